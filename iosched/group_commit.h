@@ -1,0 +1,96 @@
+// Barriers, with group commit.
+//
+// Invariants:
+// - When Barrier returns, every change that was marked dirty before the call is durable.
+// - One batch runs at a time. Its first caller leads it, and those who arrive meanwhile share the
+//   next. Nothing but other syncs waits while it runs.
+// - A member that fails stays dirty, so it is part of every batch until it succeeds.
+
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "iosched/disk.h"
+
+namespace clogfs {
+
+// Something that barriers make durable.
+class Syncable {
+ public:
+  virtual ~Syncable() = default;
+
+  // Called before a batch, which covers the changes made so far. Throwing fails the barrier.
+  virtual SyncTarget BeginSync() = 0;
+  // Called with the batch's result. Returns the error that the barrier should report.
+  virtual std::error_code EndSync(std::error_code result) { return result; }
+  // Starts writeback of the changes that are not yet on their way. True if there were any.
+  virtual bool Pace() noexcept { return false; }
+
+ private:
+  friend class GroupCommit;
+  bool dirty_ = false;  // Guarded by the GroupCommit's mutex.
+};
+
+struct BarrierCounts {
+  uint64_t batches = 0;
+  uint64_t failed_batches = 0;
+  uint64_t files_synced = 0;  // Those of SyncTarget::Kind::kFile.
+  uint64_t most_files_in_a_batch = 0;
+};
+
+class GroupCommit {
+ public:
+  explicit GroupCommit(Disk& disk) : disk_(disk) {}
+
+  // Call this after making a change, and before acknowledging it.
+  void MarkDirty(std::shared_ptr<Syncable> member);
+
+  // Throws std::system_error if anything could not be made durable.
+  void Barrier();
+
+  // Syncs `target`, and `member` unless it is null, in a batch of their own between two barriers'
+  // batches. The other members stay dirty. Returns the target's result.
+  std::error_code SyncAside(SyncTarget target, const std::shared_ptr<Syncable>& member);
+
+  // Starts writeback on at most this many members, those that have been dirty longest first.
+  void Pace(size_t most_members);
+
+  // What the unsynced changes tie up: a descriptor for each member, and the images that are kept
+  // in case a sync fails.
+  size_t HeldMembers() const { return held_members_; }
+  uint64_t HeldBytes() const { return *held_bytes_; }
+  // Members keep this count themselves, and may outlive the GroupCommit.
+  std::shared_ptr<std::atomic<uint64_t>> held_bytes() const { return held_bytes_; }
+
+  BarrierCounts Counts() const;
+
+ private:
+  using Members = std::vector<std::shared_ptr<Syncable>>;
+  struct Batch {
+    bool done = false;
+    std::error_code error;
+  };
+
+  void Enlist(std::shared_ptr<Syncable> member);
+  void Lead(std::unique_lock<std::mutex>& lock);
+  std::vector<std::error_code> Sync(const Members& members, uint64_t& files);
+
+  Disk& disk_;
+  mutable std::mutex mutex_;
+  std::condition_variable batch_done_;
+  Members dirty_;
+  std::shared_ptr<Batch> running_;
+  // Held while the disk works. Two syncs of one descriptor at once could hide an error from one.
+  std::mutex disk_mutex_;
+  std::shared_ptr<Batch> next_ = std::make_shared<Batch>();
+  BarrierCounts counts_;
+  std::atomic<size_t> held_members_ = 0;
+  const std::shared_ptr<std::atomic<uint64_t>> held_bytes_ =
+      std::make_shared<std::atomic<uint64_t>>(0);
+};
+
+}  // namespace clogfs

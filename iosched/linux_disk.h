@@ -1,0 +1,37 @@
+// The Disk interface on Linux.
+
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "iosched/descriptor.h"
+#include "iosched/disk.h"
+
+namespace clogfs {
+
+// These reach what the descriptor was opened on, even after something is mounted over it.
+// `name` is for messages.
+std::unique_ptr<File> LinuxFileFrom(Descriptor fd, std::string name);
+std::unique_ptr<Directory> LinuxDirectoryFrom(Descriptor fd, std::string name);
+
+// Follows symlinks.
+std::unique_ptr<Directory> OpenLinuxDirectory(const std::string& path);
+
+// The descriptor behind a target, whose handle must come from the functions above.
+int DescriptorOf(const SyncTarget& target);
+
+// Runs batches through io_uring. Null where the kernel or a sandbox forbids that.
+std::unique_ptr<Disk> MakeUringDisk();
+// Runs batches on a pool of threads.
+std::unique_ptr<Disk> MakePoolDisk();
+
+inline std::unique_ptr<Disk> MakeLinuxDisk() {
+  std::unique_ptr<Disk> disk = MakeUringDisk();
+  return disk ? std::move(disk) : MakePoolDisk();
+}
+
+// Syncs that wait at the same time share the device's cache flush, so the more at once the better.
+inline constexpr unsigned kParallelSyncs = 64;
+
+}  // namespace clogfs

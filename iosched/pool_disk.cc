@@ -1,0 +1,87 @@
+// Batches without io_uring: the caller starts writeback on every file, then threads sync them.
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "iosched/linux_disk.h"
+
+namespace clogfs {
+namespace {
+
+std::error_code ErrorOf(int result) {
+  return result < 0 ? std::error_code(errno, std::generic_category()) : std::error_code();
+}
+
+std::error_code SyncOne(const SyncTarget& target) {
+  const int fd = DescriptorOf(target);
+  return ErrorOf(target.kind == SyncTarget::Kind::kFileData ? fdatasync(fd) : fsync(fd));
+}
+
+class PoolDisk final : public Disk {
+ public:
+  std::vector<std::error_code> Sync(std::span<const SyncTarget> targets) override {
+    const std::lock_guard one_batch(batch_mutex_);
+    std::vector<std::error_code> results(targets.size());
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (targets[i].kind == SyncTarget::Kind::kDirectory) continue;
+      results[i] = ErrorOf(sync_file_range(DescriptorOf(targets[i]), 0, 0, SYNC_FILE_RANGE_WRITE));
+    }
+    Grow(std::min<size_t>(targets.size(), kParallelSyncs));
+
+    std::unique_lock lock(mutex_);
+    targets_ = targets;
+    results_ = results;
+    untaken_ = unfinished_ = targets.size();
+    for (size_t i = 1; i < targets.size(); ++i) work_.notify_one();
+    Drain(lock);
+    finished_.wait(lock, [this] { return unfinished_ == 0; });
+    return results;
+  }
+
+  std::string_view Method() const override { return "threads"; }
+
+ private:
+  // The caller works too, so a batch completes even if no thread can be had.
+  void Grow(size_t workers) try {
+    while (threads_.size() + 1 < workers) {
+      threads_.emplace_back([this](const std::stop_token& stop) {
+        std::unique_lock lock(mutex_);
+        while (work_.wait(lock, stop, [this] { return untaken_ > 0; })) Drain(lock);
+      });
+    }
+  } catch (const std::system_error&) {
+    return;
+  }
+
+  void Drain(std::unique_lock<std::mutex>& lock) {
+    while (untaken_ > 0) {
+      const size_t index = --untaken_;
+      const SyncTarget target = targets_[index];
+      lock.unlock();
+      const std::error_code error = SyncOne(target);
+      lock.lock();
+      if (error) results_[index] = error;
+      if (--unfinished_ == 0) finished_.notify_one();
+    }
+  }
+
+  std::mutex batch_mutex_;
+  std::mutex mutex_;
+  std::condition_variable_any work_;
+  std::condition_variable finished_;
+  std::span<const SyncTarget> targets_;
+  std::span<std::error_code> results_;
+  size_t untaken_ = 0;
+  size_t unfinished_ = 0;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Disk> MakePoolDisk() { return std::make_unique<PoolDisk>(); }
+
+}  // namespace clogfs

@@ -1,0 +1,99 @@
+// A batch is two submissions. The first starts writeback on every file, so that the device gets
+// all the data at once. The second syncs them all, so that they share its cache flushes.
+
+#include <fcntl.h>
+#include <liburing.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "iosched/linux_disk.h"
+
+namespace clogfs {
+namespace {
+
+constexpr size_t kRingEntries = 1024;
+
+class UringDisk final : public Disk {
+ public:
+  ~UringDisk() override {
+    if (open_) io_uring_queue_exit(&ring_);
+  }
+
+  // False unless a request really completes: some sandboxes allow the set-up and nothing else.
+  bool Open() {
+    open_ = io_uring_queue_init(kRingEntries, &ring_, 0) == 0;
+    if (!open_) return false;
+    // The default is four workers a core. Kernels before 5.15 refuse this, and are only slower.
+    std::array<unsigned, 2> workers = {kParallelSyncs, 0};
+    io_uring_register_iowq_max_workers(&ring_, workers.data());
+    std::error_code result;
+    io_uring_prep_nop(Queue(result));
+    Complete();
+    return !result && !broken_;
+  }
+
+  std::vector<std::error_code> Sync(std::span<const SyncTarget> targets) override {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::error_code> results(targets.size());
+    for (size_t i = 0; i < targets.size() && targets.size() > 1 && !broken_; ++i) {
+      if (targets[i].kind == SyncTarget::Kind::kDirectory) continue;
+      io_uring_prep_sync_file_range(Queue(results[i]), DescriptorOf(targets[i]), 0, 0,
+                                    SYNC_FILE_RANGE_WRITE);
+      if (queued_.size() == kRingEntries) Complete();
+    }
+    Complete();
+    for (size_t i = 0; i < targets.size() && !broken_; ++i) {
+      const bool data_only = targets[i].kind == SyncTarget::Kind::kFileData;
+      io_uring_prep_fsync(Queue(results[i]), DescriptorOf(targets[i]),
+                          data_only ? IORING_FSYNC_DATASYNC : 0);
+      if (queued_.size() == kRingEntries) Complete();
+    }
+    Complete();
+    if (broken_) std::fill(results.begin(), results.end(), broken_);
+    return results;
+  }
+
+  std::string_view Method() const override { return "io_uring"; }
+
+ private:
+  io_uring_sqe* Queue(std::error_code& result) {
+    queued_.emplace_back(io_uring_get_sqe(&ring_), &result);
+    return queued_.back().first;
+  }
+
+  // Submits what is queued and waits for all of it.
+  void Complete() {
+    for (const auto& [request, result] : queued_) io_uring_sqe_set_data(request, result);
+    unsigned waiting = queued_.size();
+    queued_.clear();
+    while (waiting > 0) {
+      const int status = io_uring_submit_and_wait(&ring_, waiting);
+      if (status < 0 && status != -EINTR && status != -EAGAIN) {
+        // Requests may still be in flight, so no later completion on this ring can be trusted.
+        broken_.assign(-status, std::generic_category());
+        return;
+      }
+      for (io_uring_cqe* done = nullptr; io_uring_peek_cqe(&ring_, &done) == 0; --waiting) {
+        auto* result = static_cast<std::error_code*>(io_uring_cqe_get_data(done));
+        if (done->res < 0) result->assign(-done->res, std::generic_category());
+        io_uring_cqe_seen(&ring_, done);
+      }
+    }
+  }
+
+  std::mutex mutex_;
+  io_uring ring_{};
+  bool open_ = false;
+  std::error_code broken_;
+  std::vector<std::pair<io_uring_sqe*, std::error_code*>> queued_;
+};
+
+}  // namespace
+
+std::unique_ptr<Disk> MakeUringDisk() {
+  auto disk = std::make_unique<UringDisk>();
+  return disk->Open() ? std::move(disk) : nullptr;
+}
+
+}  // namespace clogfs
