@@ -1,0 +1,29 @@
+add_library(clogengine STATIC
+  catalog.cc
+  control_file.cc
+  data_directory.cc
+  encoding.cc
+  engine.cc
+  gate.cc
+  healer.cc
+  intent_log.cc
+  lineage.cc
+  linux_servers.cc
+  log_record.cc
+  maintenance.cc
+  native_directory.cc
+  page_cache.cc
+  protection.cc
+  recovery.cc
+  rocksdb_store.cc
+  scrubber.cc
+  second_copy.cc
+  segment.cc
+  segment_store.cc
+  server_tracker.cc
+  slru_directory.cc
+  state_folder.cc
+  trash.cc)
+target_link_libraries(clogengine
+  PUBLIC iosched fmt::fmt spdlog::spdlog
+  PRIVATE PkgConfig::isal ${ROCKSDB_LIBRARY})

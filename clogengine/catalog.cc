@@ -1,0 +1,88 @@
+#include "clogengine/catalog.h"
+
+#include <endian.h>
+
+namespace clogfs {
+namespace {
+
+// The small rows sort together, so that mounting reads no pages.
+constexpr ByteView kControlKey = "c";
+constexpr ByteView kHeadKey = "h";
+constexpr ByteView kSummaryPrefix = "i";
+constexpr ByteView kPagePrefix = "p";
+
+Bytes SegmentKey(ByteView prefix, SegmentId segment) {
+  Bytes key(prefix);
+  Put(key, segment.slru);
+  Put<uint32_t>(key, htobe32(segment.number));
+  return key;
+}
+
+Bytes PageKey(PageId page) {
+  Bytes key = SegmentKey(kPagePrefix, page.segment);
+  Put<uint8_t>(key, page.page);
+  return key;
+}
+
+template <typename Value>
+Bytes Encoded(const Value& value) {
+  Bytes bytes;
+  Encode(value, bytes);
+  return bytes;
+}
+
+}  // namespace
+
+void CatalogUpdate::Add(const LogRecord& record) {
+  if (const auto* pages = std::get_if<PagesRecord>(&record)) {
+    rows_[SegmentKey(kSummaryPrefix, pages->segment)] = Encoded(pages->summary);
+    PageNumber page = pages->first_page;
+    for (const SharedBytes& image : pages->images) {
+      rows_[PageKey({pages->segment, page++})] = *image;
+    }
+  } else if (const auto* forget = std::get_if<ForgetRecord>(&record)) {
+    rows_[SegmentKey(kSummaryPrefix, forget->segment)] = std::nullopt;
+    for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
+      rows_[PageKey({forget->segment, page})] = std::nullopt;
+    }
+  } else if (const auto* control = std::get_if<ControlRecord>(&record)) {
+    rows_[Bytes(kControlKey)] = Encoded(*control);
+  }
+}
+
+CatalogHead Catalog::Head() const {
+  const std::optional<Bytes> value = store_->Get(kHeadKey);
+  if (!value) throw Malformed("the catalog has no head");
+  Decoder input(*value);
+  return {input.Get<Epoch>(), input.Get<LogPosition>()};
+}
+
+ControlRecord Catalog::Control() const {
+  const std::optional<Bytes> value = store_->Get(kControlKey);
+  if (!value) return {};
+  Decoder input(*value);
+  return DecodeControlRecord(input);
+}
+
+SegmentIndex Catalog::Segments() const {
+  SegmentIndex index;
+  store_->Scan(kSummaryPrefix, [&](ByteView key, ByteView value) {
+    Decoder name(key.substr(kSummaryPrefix.size()));
+    const SegmentId segment{DecodeSlru(name), be32toh(name.Get<uint32_t>())};
+    Decoder summary(value);
+    index.emplace_hint(index.end(), segment, DecodeSummary(summary));
+  });
+  return index;
+}
+
+std::optional<Bytes> Catalog::Page(PageId page) const { return store_->Get(PageKey(page)); }
+
+void Catalog::Apply(CatalogUpdate update, CatalogHead head) {
+  Bytes value;
+  Put(value, head.epoch);
+  Put(value, head.applied);
+  update.rows_[Bytes(kHeadKey)] = value;
+  store_->Write(update.rows_);
+}
+
+}  // namespace clogfs

@@ -1,0 +1,50 @@
+// The catalog: every recorded segment's summary and pages, as of one position in the intent log.
+
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "clogengine/intent_log.h"
+#include "clogengine/log_record.h"
+#include "clogengine/store.h"
+
+namespace clogfs {
+
+using SegmentIndex = std::map<SegmentId, SegmentSummary>;
+
+// Where the log takes over.
+struct CatalogHead {
+  Epoch epoch = 0;
+  LogPosition applied = 0;
+};
+
+// Log records, gathered for one atomic write. A later record replaces an earlier one's pages.
+class CatalogUpdate {
+ public:
+  void Add(const LogRecord& record);
+  size_t Rows() const { return rows_.size(); }
+
+ private:
+  friend class Catalog;
+  StoreBatch rows_;
+};
+
+class Catalog {
+ public:
+  explicit Catalog(std::unique_ptr<Store> store) : store_(std::move(store)) {}
+
+  CatalogHead Head() const;
+  ControlRecord Control() const;
+  SegmentIndex Segments() const;
+  std::optional<Bytes> Page(PageId page) const;
+
+  // Stores the update and its head together, durably.
+  void Apply(CatalogUpdate update, CatalogHead head);
+  void SetPaused(bool paused) { store_->SetPaused(paused); }
+
+ private:
+  const std::unique_ptr<Store> store_;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,49 @@
+// What global/pg_control says.
+
+#pragma once
+
+#include <optional>
+
+#include "clogengine/segment.h"
+#include "clogengine/version.h"
+#include "iosched/bytes.h"
+
+namespace clogfs {
+
+using WalLocation = uint64_t;
+
+inline constexpr uint64_t kControlFileBytes = 8 * kKiB;
+
+// PostgreSQL's DBState.
+enum class ClusterState : uint32_t {
+  kStartingUp = 0,
+  kShutDown = 1,
+  kShutDownInRecovery = 2,
+  kShuttingDown = 3,
+  kInCrashRecovery = 4,
+  kInArchiveRecovery = 5,
+  kInProduction = 6,
+};
+
+struct ControlFile {
+  uint64_t system_id = 0;
+  ClusterState state = ClusterState::kStartingUp;
+  WalLocation checkpoint = 0;
+  WalLocation redo = 0;
+  uint32_t timeline = 0;
+  uint32_t next_xid_epoch = 0;
+  Xid next_xid = 0;
+  Xid oldest_xid = 0;
+  uint32_t next_multixact = 0;
+  uint32_t next_member = 0;
+  uint32_t oldest_multixact = 0;
+  Xid oldest_commit_ts_xid = 0;  // 0 while commit timestamps are off.
+  Xid newest_commit_ts_xid = 0;
+  WalLocation min_recovery_point = 0;
+  uint32_t block_bytes = 0;
+};
+
+// Empty unless the image has this version's layout and its CRC holds.
+std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion version);
+
+}  // namespace clogfs

@@ -1,0 +1,80 @@
+#include "clogengine/data_directory.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <sstream>
+
+#include "clogengine/problem.h"
+#include "iosched/linux_disk.h"
+
+namespace clogfs {
+namespace {
+
+constexpr const char* kWhereToLook =
+    "Name the folder that holds PG_VERSION. \"SHOW data_directory\" in psql prints it.";
+
+Problem Unusable(const std::string& path, const std::string& detail, const std::string& hint) {
+  return Problem(fmt::format("cannot use \"{}\" as a data directory", path), detail, hint,
+                 Problem::Kind::kNoDataDirectory);
+}
+
+std::optional<PostgresVersion> SupportedVersion(const std::string& name) {
+  for (PostgresVersion version = kPostgres94; version <= kPostgres18;) {
+    if (version.Name() == name) return version;
+    version.number += version < kPostgres96 ? 1 : 100 - version.number % 100;
+  }
+  return std::nullopt;
+}
+
+DataDirectory Inspect(const std::string& path) {
+  const std::unique_ptr<Directory> folder = OpenLinuxDirectory(path);
+  if (!folder->Stat("PG_VERSION")) {
+    if (!folder->Stat("postgresql.conf")) {
+      throw Unusable(path, "It has no PG_VERSION file.", kWhereToLook);
+    }
+    throw Unusable(path, "It holds a cluster's configuration, but has no PG_VERSION file.",
+                   "Name the folder that data_directory in postgresql.conf points to. On Debian, "
+                   "pg_lsclusters shows it.");
+  }
+  std::string name;
+  std::istringstream(folder->Open("PG_VERSION", Access::kRead)->Read(0, 16)) >> name;
+  const std::optional<PostgresVersion> version = SupportedVersion(name);
+  if (!version) {
+    throw Unusable(path, fmt::format("Its PG_VERSION file names the unknown version {:?}.", name),
+                   "This clogfs supports PostgreSQL 9.4 to 18.");
+  }
+  if (!folder->Stat("global")) throw Unusable(path, "It has no \"global\" folder.", kWhereToLook);
+  const FileStatus status = folder->Stat(".").value();
+  return {path, *version, status.st_uid, status.st_gid};
+}
+
+}  // namespace
+
+DataDirectory FindDataDirectory(const std::string& given_path) {
+  try {
+    return Inspect(std::filesystem::canonical(given_path));
+  } catch (const std::system_error& error) {
+    const bool denied = error.code() == std::errc::permission_denied;
+    throw Unusable(given_path, error.code().message() + ".",
+                   denied ? "Run clogfs as root or as the data directory's owner." : kWhereToLook);
+  }
+}
+
+ControlFile RequireUsableControlFile(const DataDirectory& data, ByteView image) {
+  const std::optional<ControlFile> control = ParseControlFile(image, data.version);
+  if (!control || image.size() > kControlFileBytes) {
+    throw Unusable(data.path,
+                   fmt::format("{} does not verify as a control file of PostgreSQL {}.",
+                               kControlFilePath, data.version.Name()),
+                   "Look at it with pg_controldata. It is damaged, or comes from a fork of "
+                   "PostgreSQL or from another kind of processor.");
+  }
+  if (control->block_bytes != kPageBytes) {
+    throw Unusable(data.path, fmt::format("Its pages have {} bytes.", control->block_bytes),
+                   "clogfs supports only PostgreSQL's default page size of 8192 bytes.");
+  }
+  return *control;
+}
+
+}  // namespace clogfs

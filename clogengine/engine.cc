@@ -1,0 +1,70 @@
+#include "clogengine/engine.h"
+
+namespace clogfs {
+
+Engine::Engine(EngineWorld world, const EngineSettings& settings)
+    : world_(std::move(world)),
+      settings_(settings),
+      group_(world_.disk),
+      control_(world_.files.control),
+      servers_(world_.servers),
+      state_(world_.files.global, world_.disk, world_.open_store, settings_),
+      trash_(world_.files.global, world_.disk, world_.clock, world_.version, settings_),
+      protection_(state_, group_, servers_, world_.clock, doorbell_, settings_),
+      lineage_(control_, servers_, protection_, world_.kernel_cache, world_.clock),
+      healer_(natives_, lineage_, servers_, trash_, counters_),
+      segments_(natives_, protection_, healer_, servers_, trash_),
+      gate_({control_, natives_, servers_, protection_, lineage_, group_, world_.kernel_cache,
+             doorbell_, counters_},
+            world_.version),
+      recovery_({world_.files, natives_, control_, state_, protection_, gate_, healer_, trash_,
+                 counters_}),
+      scrubber_(natives_, segments_, servers_, world_.clock, settings_),
+      maintenance_({state_, servers_, group_, protection_, recovery_, scrubber_, trash_,
+                    world_.clock, settings_}) {
+  for (const auto& [slru, directory] : world_.files.slrus) {
+    NativeDirectory& native =
+        natives_.try_emplace(slru, directory, SlruPath(slru, world_.version), group_).first->second;
+    directories_.try_emplace(slru, slru, native, segments_, protection_, servers_, settings_.mode,
+                             counters_);
+  }
+  recovery_.AtMount();
+}
+
+void Engine::PrepareUnmount() {
+  servers_.StopDeferring();
+  maintenance_.WindDown();
+  protection_.Barrier();
+  if (ServerRuns()) {
+    // It will go on changing the native files, at first under the same pg_control.
+    protection_.Void("clogfs was unmounted under a running server");
+  } else if (const std::shared_ptr<SecondCopy> copy = protection_.Copy()) {
+    protection_.LogAndPublish(*copy, CleanStopRecord{});
+  }
+  protection_.Barrier();
+}
+
+EngineStatus Engine::Status() {
+  const std::shared_ptr<Server> server = servers_.Running();
+  EngineStatus status{.mode = settings_.mode,
+                      .sync_method = world_.disk.Method(),
+                      .server_pid = server ? server->Pid() : 0,
+                      .deferring = settings_.mode == Mode::kCheckpoint && servers_.Deferring(),
+                      .resting = servers_.Resting(),
+                      .why_unprotected = protection_.WhyOff(),
+                      .barriers = group_.Counts(),
+                      .pages_lost = healer_.LostPages(),
+                      .scrub_passes = scrubber_.passes()};
+  const std::shared_ptr<SecondCopy> copy = protection_.Copy();
+  for (const SegmentId segment : ListSegments(natives_)) {
+    const std::optional<FileStatus> file = natives_.at(segment.slru).Stat(SegmentName(segment));
+    if (!file || !S_ISREG(file->st_mode)) continue;
+    const std::optional<SegmentSummary> summary = copy ? copy->Summary(segment) : std::nullopt;
+    const PageNumber recorded = summary ? summary->Pages() : 0;
+    status.pages_recorded += recorded;
+    status.pages_unprotected += std::max(PagesIn(file->st_size), recorded) - recorded;
+  }
+  return status;
+}
+
+}  // namespace clogfs

@@ -1,0 +1,83 @@
+// The SLRU engine: puts the parts together, and is all that the layers above see of them.
+
+#pragma once
+
+#include <map>
+
+#include "clogengine/data_directory.h"
+#include "clogengine/gate.h"
+#include "clogengine/maintenance.h"
+#include "clogengine/slru_directory.h"
+
+namespace clogfs {
+
+struct EngineWorld {
+  PostgresVersion version;
+  NativeFiles files;
+  Disk& disk;
+  StoreOpener open_store;
+  Clock& clock;
+  Servers& servers;
+  KernelCache& kernel_cache;
+};
+
+struct EngineStatus {
+  Mode mode;
+  std::string_view sync_method;
+  pid_t server_pid = 0;  // 0 if none runs.
+  bool deferring = false;
+  bool resting = false;
+  std::string why_unprotected;  // Empty while protection is on.
+  BarrierCounts barriers;
+  uint64_t pages_recorded = 0;
+  uint64_t pages_unprotected = 0;
+  uint64_t pages_lost = 0;
+  uint64_t scrub_passes = 0;
+};
+
+class Engine {
+ public:
+  // Recovers. No server may be running.
+  Engine(EngineWorld world, const EngineSettings& settings);
+
+  SlruDirectory& directory(Slru slru) { return directories_.at(slru); }
+  Gate& gate() { return gate_; }
+
+  // Makes every earlier change durable, or throws.
+  void Barrier() { protection_.Barrier(); }
+
+  // One thread should call Maintain in a loop, and wait on the doorbell for as long as it says.
+  std::chrono::milliseconds Maintain() { return maintenance_.Step(); }
+  Doorbell& maintenance_doorbell() { return doorbell_; }
+
+  // Stops deferring for good and runs a barrier. If this throws while a server runs, the gate must
+  // stay. Call it before detaching, and again after the last request.
+  void PrepareUnmount();
+
+  bool ServerRuns() const { return servers_.Running() != nullptr; }
+  EngineStatus Status();
+  const Counters& counters() const { return counters_; }
+
+ private:
+  const EngineWorld world_;
+  const EngineSettings settings_;
+  Counters counters_;
+  Doorbell doorbell_;
+  GroupCommit group_;
+  NativeDirectories natives_;
+  NativeControl control_;
+  ServerTracker servers_;
+  StateFolder state_;
+  Trash trash_;
+  Protection protection_;
+  Lineage lineage_;
+  Healer healer_;
+  SegmentStore segments_;
+  Gate gate_;
+  Recovery recovery_;
+  Scrubber scrubber_;
+  Maintenance maintenance_;
+  std::map<Slru, SlruDirectory> directories_;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,95 @@
+#include "clogengine/maintenance.h"
+
+#include <spdlog/spdlog.h>
+
+namespace clogfs {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr milliseconds kIdleStep(250);
+constexpr milliseconds kScrubbingStep(50);
+constexpr milliseconds kPacingInterval(200);
+constexpr size_t kFilesPacedAtOnce = 32;
+constexpr seconds kFlushInterval(60);
+constexpr seconds kAdoptionInterval(5);
+
+}  // namespace
+
+milliseconds Maintenance::Step() {
+  const std::lock_guard lock(step_mutex_);
+  try {
+    const bool scrubbing = Work();
+    last_failure_.clear();
+    return scrubbing ? kScrubbingStep : kIdleStep;
+  } catch (const std::runtime_error& error) {
+    if (std::exchange(last_failure_, error.what()) != error.what()) {
+      spdlog::error("background work failed: {}", error.what());
+    }
+    return kIdleStep;
+  }
+}
+
+void Maintenance::WindDown() {
+  const std::lock_guard lock(step_mutex_);
+  winding_down_ = true;
+}
+
+bool Maintenance::Work() {
+  if (parts_.servers.Resting()) {
+    Rest();
+    return false;
+  }
+  resting_ = false;
+  if (parts_.protection.BarrierDue()) parts_.protection.Barrier();
+  if (parts_.settings.pace_writeback && parts_.clock.Now() >= next_pacing_) {
+    next_pacing_ = parts_.clock.Now() + kPacingInterval;
+    parts_.group.Pace(kFilesPacedAtOnce);
+  }
+
+  if (!winding_down_) AdoptIfDue();
+  const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
+  if (!copy) return false;
+  if (!parts_.state.Intact()) {
+    parts_.protection.Void("the state was deleted");
+    return false;
+  }
+  FlushIfDue(*copy);
+  if (winding_down_) return false;
+  parts_.trash.Prune();
+  return parts_.scrubber.Step(*copy);
+}
+
+// Tools such as pg_rewind may now delete the state, and fail if new files keep appearing in it.
+void Maintenance::Rest() {
+  if (std::exchange(resting_, true)) return;
+  parts_.protection.CloseVoidedCopy();
+  if (const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy()) copy->SetPaused(true);
+  spdlog::info("the server has exited");
+  parts_.protection.Barrier();
+}
+
+void Maintenance::AdoptIfDue() {
+  if (parts_.protection.Copy() || parts_.clock.Now() < next_adoption_) return;
+  if (parts_.servers.UngatedServerRuns() || !parts_.protection.CloseVoidedCopy()) return;
+  next_adoption_ = parts_.clock.Now() + kAdoptionInterval;
+  if (parts_.recovery.Adopt()) parts_.scrubber.Restart();
+}
+
+void Maintenance::FlushIfDue(SecondCopy& copy) {
+  copy.SetPaused(false);
+  if (copy.Fill() >= kFlushAtFill) {
+    parts_.protection.Barrier();
+  } else if (parts_.clock.Now() < next_flush_) {
+    return;
+  }
+  next_flush_ = parts_.clock.Now() + kFlushInterval;
+  try {
+    copy.Flush();
+  } catch (const std::runtime_error& error) {
+    parts_.protection.Void(error.what());
+  }
+}
+
+}  // namespace clogfs

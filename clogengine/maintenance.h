@@ -1,0 +1,51 @@
+// The engine's background work: pacing, flushing, scrubbing, adopting and pruning the trash.
+// The engine has no threads of its own, so its owner calls Step from one.
+
+#pragma once
+
+#include <chrono>
+#include <mutex>
+
+#include "clogengine/recovery.h"
+#include "clogengine/scrubber.h"
+
+namespace clogfs {
+
+class Maintenance {
+ public:
+  struct Parts {
+    const StateFolder& state;
+    const ServerTracker& servers;
+    GroupCommit& group;
+    Protection& protection;
+    Recovery& recovery;
+    Scrubber& scrubber;
+    Trash& trash;
+    Clock& clock;
+    const EngineSettings& settings;
+  };
+
+  explicit Maintenance(Parts parts) : parts_(parts) {}
+
+  // Does what is due, and returns how long the next call may wait. Failures are logged.
+  std::chrono::milliseconds Step();
+  // Waits for the step under way. Later ones only keep the log and the barriers moving.
+  void WindDown();
+
+ private:
+  bool Work();
+  void Rest();
+  void AdoptIfDue();
+  void FlushIfDue(SecondCopy& copy);
+
+  const Parts parts_;
+  std::mutex step_mutex_;
+  bool winding_down_ = false;
+  bool resting_ = false;
+  std::string last_failure_;
+  Clock::Instant next_adoption_;
+  Clock::Instant next_flush_;
+  Clock::Instant next_pacing_;
+};
+
+}  // namespace clogfs

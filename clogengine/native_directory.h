@@ -1,0 +1,68 @@
+// One SLRU directory as it is on disk. Every change made here is covered by the next barrier.
+// It knows nothing of segments, and keeps exactly one writable TrackedFile for each file.
+
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "clogengine/segment.h"
+#include "iosched/disk.h"
+#include "iosched/tracked_file.h"
+
+namespace clogfs {
+
+class NativeDirectory {
+ public:
+  // `name` is the path from the data directory.
+  NativeDirectory(std::shared_ptr<Directory> directory, std::string name, GroupCommit& group);
+
+  const std::string& name() const { return name_; }
+
+  std::shared_ptr<TrackedFile> Open(const std::string& path, Access access);
+  // Null if nothing has that name.
+  std::shared_ptr<TrackedFile> OpenIfPresent(const std::string& path, Access access);
+  std::shared_ptr<TrackedFile> Create(const std::string& path, mode_t mode);
+  // Lets go of open files whose names now lead elsewhere, after changes from outside.
+  void CloseReplacedFiles();
+
+  std::optional<FileStatus> Stat(const std::string& path) { return directory_->Stat(path); }
+  std::vector<DirectoryEntry> List(const std::string& path) { return directory_->List(path); }
+  std::string ReadSymlink(const std::string& path) { return directory_->ReadSymlink(path); }
+  DiskSpace Space() { return directory_->Space(); }
+
+  void SetAttributes(const std::string& path, const Attributes& attributes);
+  void MakeDirectory(const std::string& path, mode_t mode);
+  void MakeSymlink(const std::string& path, const std::string& target);
+  void RemoveDirectory(const std::string& path);
+  void Unlink(const std::string& path);
+  void Rename(const std::string& from, const std::string& to);
+
+ private:
+  struct OpenFile {
+    std::weak_ptr<TrackedFile> file;
+    Access access;
+  };
+
+  std::shared_ptr<TrackedFile> Track(const std::string& path, std::unique_ptr<File> file,
+                                     Access access);
+  std::shared_ptr<Syncable> Entries(const std::string& folder);
+  std::shared_ptr<Syncable> ParentOf(const std::string& path);
+
+  const std::shared_ptr<Directory> directory_;
+  const std::string name_;
+  GroupCommit& group_;
+  const std::shared_ptr<TrackedDirectory> entries_;
+
+  std::mutex mutex_;
+  // A file stays open while it is unsynced, in use, or among the last few opened.
+  std::map<std::string, OpenFile> open_files_;
+  std::deque<std::shared_ptr<TrackedFile>> last_opened_;
+};
+
+using NativeDirectories = std::map<Slru, NativeDirectory>;
+
+}  // namespace clogfs

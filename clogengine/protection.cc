@@ -1,0 +1,115 @@
+#include "clogengine/protection.h"
+
+#include <spdlog/spdlog.h>
+
+namespace clogfs {
+
+std::shared_ptr<SecondCopy> Protection::Copy() const {
+  const std::lock_guard lock(mutex_);
+  return copy_;
+}
+
+std::shared_ptr<SecondCopy> Protection::CopyForChange() {
+  std::shared_ptr<SecondCopy> copy = Copy();
+  if (!copy || !servers_.Resting()) return copy;
+  Void("the files were changed after the server had stopped");
+  return nullptr;
+}
+
+std::string Protection::WhyOff() const {
+  const std::lock_guard lock(mutex_);
+  return copy_ ? "" : why_off_;
+}
+
+void Protection::Install(std::shared_ptr<SecondCopy> copy) {
+  const std::lock_guard lock(mutex_);
+  copy_ = std::move(copy);
+}
+
+void Protection::Void(const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  state_.Void();
+  ++voids_;
+  why_off_ = reason;
+  if (!copy_) return;
+  voided_copy_ = std::exchange(copy_, nullptr);
+  spdlog::warn("protection is off: {}", reason);
+  maintenance_.Ring();
+}
+
+void Protection::MakeVoidDurable() {
+  std::unique_lock lock(mutex_);
+  const uint64_t voids = voids_;
+  if (durable_voids_ == voids) return;
+  lock.unlock();
+  state_.SyncVoid();
+  lock.lock();
+  durable_voids_ = std::max(durable_voids_, voids);
+}
+
+bool Protection::CloseVoidedCopy() {
+  std::shared_ptr<SecondCopy> last_reference;  // Closing is slow, so it happens after unlocking.
+  const std::lock_guard lock(mutex_);
+  if (voided_copy_.use_count() > 1) return false;
+  last_reference = std::exchange(voided_copy_, nullptr);
+  return true;
+}
+
+std::optional<LogPosition> Protection::Log(SecondCopy& copy, const LogRecord& record) {
+  try {
+    const LogPosition end = copy.Append(record);
+    group_.MarkDirty(copy.log());
+    return end;
+  } catch (const std::system_error& error) {
+    Void(error.what());
+    return std::nullopt;
+  }
+}
+
+void Protection::LogAndPublish(SecondCopy& copy, const LogRecord& record) {
+  if (const std::optional<LogPosition> end = Log(copy, record)) copy.Publish(record, *end);
+}
+
+void Protection::Barrier() {
+  group_.Barrier();
+  VoidIfLogFailed();
+  MakeVoidDurable();
+}
+
+void Protection::SyncWithLog(SyncTarget target) {
+  const std::shared_ptr<SecondCopy> copy = Copy();
+  const std::error_code error = group_.SyncAside(target, copy ? copy->log() : nullptr);
+  if (error) throw std::system_error(error, "could not sync");
+  VoidIfLogFailed();
+}
+
+void Protection::VoidIfLogFailed() {
+  if (const std::shared_ptr<SecondCopy> copy = Copy()) {
+    const std::error_code failure = copy->log()->Failure();
+    if (failure) Void("the intent log failed: " + failure.message());
+  }
+}
+
+bool Protection::BarrierDue() const {
+  return 2 * group_.HeldMembers() >= settings_.most_unsynced_files ||
+         2 * group_.HeldBytes() >= settings_.most_unsynced_bytes;
+}
+
+void Protection::WaitForRoom() {
+  if (BarrierDue()) maintenance_.Ring();
+  if (group_.HeldMembers() >= settings_.most_unsynced_files ||
+      group_.HeldBytes() >= settings_.most_unsynced_bytes) {
+    Barrier();
+  }
+
+  const std::shared_ptr<SecondCopy> copy = CopyForChange();
+  if (!copy || copy->Fill() < kFlushAtFill) return;
+  maintenance_.Ring();
+  const Clock::Instant deadline = clock_.Now() + settings_.log_full_timeout;
+  while (copy->Fill() >= kWaitAtFill && Copy() == copy) {
+    if (clock_.Now() >= deadline) return Void("the intent log stayed full for too long");
+    clock_.Sleep(std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace clogfs

@@ -1,0 +1,104 @@
+#include "clogengine/recovery.h"
+
+#include <spdlog/spdlog.h>
+
+#include <set>
+
+namespace clogfs {
+namespace {
+
+// An earlier daemon, or a server without one, may have left anything unsynced. From here on, a
+// barrier with nothing to do can rightly return at once.
+void SyncEverything(const NativeFiles& files) {
+  std::set<dev_t> synced;
+  const auto sync = [&](Directory& directory) {
+    if (synced.insert(directory.Stat(".").value().st_dev).second) directory.SyncFilesystem();
+  };
+  sync(*files.global);
+  for (const auto& [slru, directory] : files.slrus) sync(*directory);
+}
+
+}  // namespace
+
+void Recovery::AtMount() {
+  StateCondition condition = StateFolder::Inspect(*parts_.files.global);
+  SyncEverything(parts_.files);
+
+  std::shared_ptr<SecondCopy> copy;
+  try {
+    if (condition == StateCondition::kValid) copy = parts_.state.Open(StoreAccess::kReadWrite);
+  } catch (const std::runtime_error& error) {
+    spdlog::warn("{}", error.what());
+    condition = StateCondition::kUnreadable;
+  }
+  const RecoveryPlan plan = PlanRecovery(
+      condition, {.control_is_recorded = copy && parts_.control.IsRecordedIn(*copy),
+                  .has_backup_label = parts_.files.data->Stat("backup_label").has_value()});
+  if (plan.action == RecoveryPlan::Action::kReplay) {
+    Replay(copy);
+  } else {
+    parts_.protection.Void(plan.reason);
+  }
+  copy.reset();
+  if (!parts_.protection.Copy()) Adopt();
+  parts_.protection.Barrier();
+}
+
+void Recovery::Replay(const std::shared_ptr<SecondCopy>& copy) {
+  RestoreSegments(*copy);
+  // Until the native files have the replayed pages durably, the log must keep naming them.
+  parts_.protection.Barrier();
+  try {
+    copy->StartEpoch();
+    parts_.gate.Protect(copy);
+  } catch (const std::runtime_error& error) {
+    parts_.protection.Void(error.what());
+  }
+}
+
+// Pages that differ in a segment of the right size wait until they are read or scrubbed.
+void Recovery::RestoreSegments(SecondCopy& copy) {
+  std::map<SegmentId, PageSet> unsettled;
+  for (const PageId& page : copy.unsettled_pages()) unsettled[page.segment].set(page.page);
+
+  for (const SegmentId segment : copy.Segments()) {
+    const SegmentSummary summary = copy.Summary(segment).value();
+    const auto status = parts_.natives.at(segment.slru).Stat(SegmentName(segment));
+    const auto pages = unsettled.find(segment);
+    if (pages == unsettled.end() && status && status->st_size >= summary.size) continue;
+    parts_.healer.Restore({copy, segment, summary}, unsettled[segment]);
+    if (parts_.protection.BarrierDue()) parts_.protection.Barrier();
+  }
+}
+
+bool Recovery::Adopt() {
+  if (!parts_.protection.CloseVoidedCopy()) return false;
+  const std::string reason = parts_.protection.WhyOff();
+  try {
+    parts_.protection.MakeVoidDurable();
+    if (!parts_.state.HasRoom()) throw std::runtime_error("the disk has too little free space");
+    TrashOldCatalog();
+    for (auto& [slru, native] : parts_.natives) native.CloseReplacedFiles();
+    parts_.healer.ForgetAllLosses();
+    parts_.gate.Protect(parts_.state.Create());
+  } catch (const std::runtime_error& error) {
+    if (reason != error.what()) spdlog::warn("protection is off: {}", error.what());
+    parts_.protection.Void(error.what());
+    return false;
+  }
+  ++parts_.counters.adoptions;
+  spdlog::info("adopted the native files as they are ({})", reason);
+  return true;
+}
+
+void Recovery::TrashOldCatalog() {
+  if (!parts_.state.HasCatalog()) return;
+  try {
+    parts_.state.Open(StoreAccess::kReadWrite)->StartEpoch();
+  } catch (const std::runtime_error& error) {
+    spdlog::debug("the old catalog goes to the trash without its log: {}", error.what());
+  }
+  parts_.trash.KeepCatalog();
+}
+
+}  // namespace clogfs

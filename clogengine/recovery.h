@@ -1,0 +1,68 @@
+// Getting from whatever state is found to a copy that can be trusted. Any step may be interrupted:
+// the next mount then starts over.
+
+#pragma once
+
+#include <string>
+
+#include "clogengine/data_directory.h"
+#include "clogengine/gate.h"
+#include "clogengine/healer.h"
+
+namespace clogfs {
+
+struct RecoveryPlan {
+  enum class Action { kReplay, kAdopt };
+  Action action;
+  const char* reason;  // Why it adopts.
+};
+
+constexpr RecoveryPlan PlanRecovery(StateCondition state, const LineageFacts& lineage) {
+  using Action = RecoveryPlan::Action;
+  switch (state) {
+    case StateCondition::kAbsent:
+      return {Action::kAdopt, "there was no state"};
+    case StateCondition::kUnreadable:
+      return {Action::kAdopt, "the state could not be read"};
+    case StateCondition::kVoid:
+      return {Action::kAdopt, "the state was void"};
+    case StateCondition::kValid:
+      break;
+  }
+  const std::optional<const char*> doubt = DoubtAbout(lineage);
+  return doubt ? RecoveryPlan{Action::kAdopt, *doubt} : RecoveryPlan{Action::kReplay, ""};
+}
+
+class Recovery {
+ public:
+  struct Parts {
+    const NativeFiles& files;
+    NativeDirectories& natives;
+    NativeControl& control;
+    const StateFolder& state;
+    Protection& protection;
+    Gate& gate;
+    Healer& healer;
+    Trash& trash;
+    Counters& counters;
+  };
+
+  explicit Recovery(Parts parts) : parts_(parts) {}
+
+  // Runs before any request is served. Throws if the native files cannot be made safe. If only the
+  // state cannot be kept, it returns with protection off.
+  void AtMount();
+
+  // With protection off: takes the native files as right, and starts a new catalog. Returns false,
+  // with protection still off, if it cannot.
+  bool Adopt();
+
+ private:
+  void Replay(const std::shared_ptr<SecondCopy>& copy);
+  void RestoreSegments(SecondCopy& copy);
+  void TrashOldCatalog();
+
+  const Parts parts_;
+};
+
+}  // namespace clogfs

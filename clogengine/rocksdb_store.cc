@@ -1,0 +1,113 @@
+#include <rocksdb/cache.h>
+#include <rocksdb/db.h>
+#include <rocksdb/table.h>
+
+#include <stdexcept>
+
+#include "clogengine/store.h"
+
+namespace clogfs {
+namespace {
+
+void Check(const rocksdb::Status& status, const std::string& action) {
+  if (!status.ok()) throw std::runtime_error("could not " + action + ": " + status.ToString());
+}
+
+// Failures reach the daemon's log as exceptions. RocksDB's own log would only grow the state.
+class SilentLogger final : public rocksdb::Logger {
+ public:
+  using Logger::Logv;
+  void Logv(const char* /*format*/, va_list /*arguments*/) override {}
+};
+
+// The defaults suit a large database. They would preallocate 75 MB and start a dozen threads.
+rocksdb::Options SmallOptions(StoreAccess access) {
+  rocksdb::Options options;
+  options.create_if_missing = options.error_if_exists = access == StoreAccess::kCreate;
+  options.info_log = std::make_shared<SilentLogger>();
+  options.allow_fallocate = false;
+  options.max_background_jobs = 2;
+  options.max_file_opening_threads = 1;
+  options.max_open_files = 48;
+  options.table_cache_numshardbits = 0;
+  options.max_manifest_file_size = kMiB;
+  options.stats_dump_period_sec = 0;
+  options.stats_persist_period_sec = 0;
+  options.skip_stats_update_on_db_open = true;
+  options.max_bgerror_resume_count = 0;
+  options.avoid_flush_during_shutdown = true;
+  options.write_buffer_size = 8 * kMiB;
+  options.arena_block_size = 64 * kKiB;
+  options.writable_file_max_buffer_size = 256 * kKiB;
+  options.target_file_size_base = 8 * kMiB;
+  options.max_bytes_for_level_base = 32 * kMiB;
+  options.compression = rocksdb::kLZ4Compression;
+
+  rocksdb::BlockBasedTableOptions table;
+  table.block_size = 8 * kKiB;
+  table.block_cache = rocksdb::NewLRUCache(kMiB, 0);
+  table.cache_index_and_filter_blocks = true;
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  return options;
+}
+
+class RocksDbStore final : public Store {
+ public:
+  RocksDbStore(const std::string& path, StoreAccess access) {
+    const rocksdb::Options options = SmallOptions(access);
+    rocksdb::DB* db = nullptr;
+    Check(access == StoreAccess::kRead ? rocksdb::DB::OpenForReadOnly(options, path, &db)
+                                       : rocksdb::DB::Open(options, path, &db),
+          "open the catalog");
+    db_.reset(db);
+  }
+
+  std::optional<Bytes> Get(ByteView key) override {
+    Bytes value;
+    const rocksdb::Status status = db_->Get({}, key, &value);
+    if (status.IsNotFound()) return std::nullopt;
+    Check(status, "read the catalog");
+    return value;
+  }
+
+  void Scan(ByteView prefix, const std::function<void(ByteView, ByteView)>& visit) override {
+    const std::unique_ptr<rocksdb::Iterator> row(db_->NewIterator({}));
+    for (row->Seek(prefix); row->Valid() && row->key().starts_with(prefix); row->Next()) {
+      visit(row->key().ToStringView(), row->value().ToStringView());
+    }
+    Check(row->status(), "read the catalog");
+  }
+
+  void Write(const StoreBatch& batch) override {
+    rocksdb::WriteBatch rows;
+    for (const auto& [key, value] : batch) {
+      Check(value ? rows.Put(key, *value) : rows.Delete(key), "write the catalog");
+    }
+    // The intent log is this database's write-ahead log. A batch lands in one memtable, and a
+    // flush installs that memtable whole or not at all.
+    rocksdb::WriteOptions write;
+    write.disableWAL = true;
+    Check(db_->Write(write, &rows), "write the catalog");
+    Check(db_->Flush({}), "flush the catalog");
+  }
+
+  void SetPaused(bool paused) override {
+    if (paused == paused_) return;
+    Check(paused ? db_->PauseBackgroundWork() : db_->ContinueBackgroundWork(), "pause the catalog");
+    paused_ = paused;
+  }
+
+ private:
+  std::unique_ptr<rocksdb::DB> db_;
+  bool paused_ = false;
+};
+
+}  // namespace
+
+StoreOpener RocksDbOpener(const std::string& data_directory) {
+  return [data_directory](const std::string& folder, StoreAccess access) {
+    return std::make_unique<RocksDbStore>(data_directory + "/" + folder, access);
+  };
+}
+
+}  // namespace clogfs

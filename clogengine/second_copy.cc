@@ -1,0 +1,131 @@
+#include "clogengine/second_copy.h"
+
+#include <spdlog/spdlog.h>
+
+namespace clogfs {
+namespace {
+
+// An update is in memory three times over while it is written, so a flush goes in parts.
+constexpr size_t kMostRowsPerUpdate = 384;
+
+}  // namespace
+
+SecondCopy::SecondCopy(std::unique_ptr<Store> store, std::unique_ptr<File> log,
+                       uint64_t cache_bytes)
+    : catalog_(std::move(store)),
+      index_(catalog_.Segments()),
+      control_(catalog_.Control()),
+      cache_(cache_bytes) {
+  const CatalogHead head = catalog_.Head();
+  log_ = std::make_shared<IntentLog>(std::move(log), head.epoch, head.applied);
+  replayed_end_ = head.applied;
+  while (const std::optional<IntentLog::Entry> entry = log_->Read(replayed_end_)) {
+    Publish(entry->record, entry->end);
+    replayed_end_ = entry->end;
+    if (std::holds_alternative<CleanStopRecord>(entry->record)) unsettled_pages_.clear();
+    if (const auto* pages = std::get_if<PagesRecord>(&entry->record)) {
+      for (PageNumber i = 0; i < pages->images.size(); ++i) {
+        unsettled_pages_.insert({pages->segment, pages->first_page + i});
+      }
+    }
+  }
+}
+
+void SecondCopy::StartEpoch() {
+  const Epoch next = log_->epoch() + 1;
+  ApplyToCatalog(replayed_end_, next);
+  log_->Resume(next, replayed_end_);
+  unsettled_pages_.clear();
+}
+
+void SecondCopy::Flush() {
+  const LogPosition synced = log_->synced();
+  if (synced > log_->released()) ApplyToCatalog(synced, log_->epoch());
+}
+
+// The images come from the log, because the cache may already hold newer ones.
+void SecondCopy::ApplyToCatalog(LogPosition end, Epoch epoch_after) {
+  LogPosition position = log_->released();
+  do {
+    CatalogUpdate update;
+    while (position < end && update.Rows() < kMostRowsPerUpdate) {
+      const std::optional<IntentLog::Entry> entry = log_->Read(position);
+      if (!entry) throw Malformed("a record of the intent log is damaged");
+      update.Add(entry->record);
+      position = entry->end;
+    }
+    catalog_.Apply(std::move(update), {position < end ? log_->epoch() : epoch_after, position});
+    log_->Release(position);
+    const std::lock_guard lock(mutex_);
+    cache_.Release(position);
+  } while (position < end);
+}
+
+void SecondCopy::Publish(const LogRecord& record, LogPosition end) {
+  const std::lock_guard lock(mutex_);
+  if (const auto* pages = std::get_if<PagesRecord>(&record)) {
+    index_[pages->segment] = pages->summary;
+    PageNumber page = pages->first_page;
+    for (const SharedBytes& image : pages->images) {
+      cache_.PutChanged({pages->segment, page++}, image, end);
+    }
+  } else if (const auto* forget = std::get_if<ForgetRecord>(&record)) {
+    index_.erase(forget->segment);
+    cache_.Forget(forget->segment);
+  } else if (const auto* control = std::get_if<ControlRecord>(&record)) {
+    control_ = *control;
+  }
+}
+
+std::optional<SegmentSummary> SecondCopy::Summary(SegmentId segment) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = index_.find(segment);
+  if (found == index_.end()) return std::nullopt;
+  return found->second;
+}
+
+std::vector<SegmentId> SecondCopy::Segments() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<SegmentId> segments;
+  segments.reserve(index_.size());
+  for (const auto& [segment, summary] : index_) segments.push_back(segment);
+  return segments;
+}
+
+ControlRecord SecondCopy::Control() const {
+  const std::lock_guard lock(mutex_);
+  return control_;
+}
+
+SharedBytes SecondCopy::CachedPage(PageId page) {
+  const std::lock_guard lock(mutex_);
+  return cache_.Find(page);
+}
+
+void SecondCopy::CachePage(PageId page, SharedBytes image) {
+  const std::lock_guard lock(mutex_);
+  cache_.PutUnchanged(page, std::move(image));
+}
+
+SharedBytes SecondCopy::GoodPage(PageId page, const SegmentSummary& summary) {
+  if (SharedBytes cached = CachedPage(page)) return cached;
+  try {
+    std::optional<Bytes> stored = catalog_.Page(page);
+    if (stored && summary.Matches(page.page, *stored)) {
+      stored->resize(PageLength(summary.size, page.page));
+      return Share(std::move(*stored));
+    }
+  } catch (const std::runtime_error& error) {
+    spdlog::warn("{}", error.what());
+  }
+  return nullptr;
+}
+
+double SecondCopy::Fill() const {
+  const LogPosition released = log_->released();
+  const auto used = static_cast<double>(log_->end() - released);
+  const std::lock_guard lock(mutex_);
+  return std::max(used / static_cast<double>(log_->capacity()), cache_.ChangedShare());
+}
+
+}  // namespace clogfs

@@ -1,0 +1,228 @@
+#include "clogengine/segment_store.h"
+
+#include <spdlog/spdlog.h>
+
+#include <list>
+
+#include "iosched/descriptor.h"
+
+namespace clogfs {
+
+std::optional<Recorded> SegmentStore::Find(SecondCopy* copy, SegmentId segment) const {
+  const std::optional<SegmentSummary> summary = copy ? copy->Summary(segment) : std::nullopt;
+  if (!summary) return std::nullopt;
+  return Recorded{*copy, segment, *summary};
+}
+
+std::shared_ptr<TrackedFile> SegmentStore::Open(SegmentId segment, Access access) {
+  return natives_.at(segment.slru).Open(SegmentName(segment), access);
+}
+
+Bytes SegmentStore::Read(SegmentId segment, uint64_t offset, size_t size) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  return ReadLocked(protection_.Copy().get(), segment, offset, size);
+}
+
+// Recorded bytes are verified. Those past the record's end are served as they are found.
+Bytes SegmentStore::ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size) {
+  Bytes content;
+  const std::optional<Recorded> recorded = Find(copy, segment);
+  while (recorded && content.size() < size && offset + content.size() < recorded->summary.size) {
+    const uint64_t at = offset + content.size();
+    const SharedBytes page = healer_.VerifiedPage(*recorded, at / kPageBytes);
+    if (!page) return Open(segment, Access::kRead)->Read(offset, size);
+    content.append(*page, at % kPageBytes, size - content.size());
+  }
+  if (content.size() == size) return content;
+  NativeDirectory& directory = natives_.at(segment.slru);
+  const auto file = recorded ? directory.OpenIfPresent(SegmentName(segment), Access::kRead)
+                             : Open(segment, Access::kRead);
+  if (file) content += file->Read(offset + content.size(), size - content.size());
+  return content;
+}
+
+std::optional<FileStatus> SegmentStore::Stat(SegmentId segment) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  return StatLocked(protection_.Copy().get(), segment);
+}
+
+std::optional<FileStatus> SegmentStore::StatLocked(SecondCopy* copy, SegmentId segment) {
+  NativeDirectory& directory = natives_.at(segment.slru);
+  const std::string name = SegmentName(segment);
+  std::optional<FileStatus> status = directory.Stat(name);
+  const std::optional<Recorded> recorded = Find(copy, segment);
+  if (!recorded || (status && status->st_size >= recorded->summary.size)) return status;
+
+  directory.CloseReplacedFiles();
+  if (!healer_.Heal(*recorded)) return status;
+  status = directory.Stat(name);
+  // PostgreSQL would take ENOENT for a page of zeros.
+  if (!status) ThrowErrno(EIO, "restore", directory.name() + "/" + name);
+  status->st_size = std::max<off_t>(status->st_size, recorded->summary.size);
+  return status;
+}
+
+void SegmentStore::Write(pid_t caller, SegmentId segment, uint64_t offset,
+                         const SharedBytes& data) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  const std::shared_ptr<SecondCopy> copy = protection_.CopyForChange();
+  const std::optional<FileStatus> status = copy ? StatLocked(copy.get(), segment) : std::nullopt;
+  const std::shared_ptr<TrackedFile> file = Open(segment, Access::kReadWrite);
+  if (!status) return file->Write(offset, data);
+
+  const uint64_t size = status->st_size;
+  if (offset < size && !servers_.IsServer(caller)) KeepBeforeForeignWrite(caller, segment);
+  if (std::max(size, offset + data->size()) > kSegmentBytes) {
+    Forget(*copy, segment);  // Whatever this file now is, it is no segment.
+    return file->Write(offset, data);
+  }
+
+  const LogRecord record = Describe(*copy, segment, size, offset, data);
+  const std::optional<LogPosition> logged = protection_.Log(*copy, record);
+  try {
+    file->Write(offset, data);
+  } catch (const std::system_error&) {
+    if (logged) Retract(*copy, std::get<PagesRecord>(record));
+    throw;
+  }
+  if (logged) copy->Publish(record, *logged);
+}
+
+// The record of a write: the pages that it changes, and all that were unrecorded until now.
+PagesRecord SegmentStore::Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size,
+                                   uint64_t offset, const SharedBytes& data) {
+  PagesRecord record{segment, copy.Summary(segment).value_or(SegmentSummary{})};
+  const uint64_t end = offset + data->size();
+  const uint64_t recorded_size = record.summary.size;
+  record.summary.size = std::max({recorded_size, native_size, end});
+  const bool has_unrecorded_bytes = std::max(native_size, offset) > recorded_size;
+  record.first_page = std::min(offset, has_unrecorded_bytes ? recorded_size : offset) / kPageBytes;
+  const PageNumber end_page = PagesIn(has_unrecorded_bytes ? record.summary.size : end);
+
+  for (PageNumber page = record.first_page; page < end_page; ++page) {
+    const uint64_t start = page * kPageBytes;
+    const size_t length = PageLength(record.summary.size, page);
+    SharedBytes image = data;  // What PostgreSQL writes: exactly one page.
+    if (offset != start || data->size() != length) {
+      const bool covered = offset <= start && end >= start + length;
+      Bytes bytes = covered ? Bytes() : ReadLocked(&copy, segment, start, length);
+      bytes.resize(length);
+      const uint64_t from = std::max(offset, start);
+      const uint64_t to = std::min(end, start + length);
+      if (from < to) bytes.replace(from - start, to - from, *data, from - offset, to - from);
+      image = Share(std::move(bytes));
+    }
+    record.summary.crcs.at(page) = Crc32c(*image);
+    record.images.push_back(std::move(image));
+  }
+  return record;
+}
+
+// The log says that a write happened, and it failed. Log what the segment was before.
+void SegmentStore::Retract(SecondCopy& copy, const PagesRecord& failed) {
+  const std::optional<Recorded> before = Find(&copy, failed.segment);
+  if (!before) return protection_.LogAndPublish(copy, ForgetRecord{failed.segment});
+  PagesRecord record{failed.segment, before->summary, failed.first_page};
+  const auto end_page =
+      std::min<PageNumber>(failed.first_page + failed.images.size(), before->summary.Pages());
+  try {
+    for (PageNumber page = failed.first_page; page < end_page; ++page) {
+      record.images.push_back(healer_.VerifiedPage(*before, page));
+      if (!record.images.back()) return;
+    }
+  } catch (const std::system_error&) {
+    return Forget(copy, failed.segment);
+  }
+  protection_.LogAndPublish(copy, record);
+}
+
+void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
+                           const std::function<void()>& change) {
+  std::sort(segments.begin(), segments.end());
+  segments.erase(std::unique(segments.begin(), segments.end()), segments.end());
+  std::list<SegmentLocks::Guard> locks;
+  for (const SegmentId segment : segments) locks.emplace_back(locks_, segment);
+  const std::shared_ptr<SecondCopy> copy = protection_.CopyForChange();
+  if (!copy) return change();
+
+  for (const SegmentId segment : segments) {
+    if (!copy->Summary(segment) || servers_.IsServer(caller) || !servers_.Running()) continue;
+    const std::string path = natives_.at(segment.slru).name() + "/" + SegmentName(segment);
+    spdlog::warn("refused to let {} remove, rename or truncate \"{}\" under a running server",
+                 servers_.Describe(caller), path);
+    ThrowErrno(EPERM, "change", path);
+  }
+  for (const SegmentId segment : segments) {
+    // What survives the change will be recorded as it is found, so it must be right.
+    if (const std::optional<Recorded> recorded = Find(copy.get(), segment)) healer_.Heal(*recorded);
+    KeepInTrash(segment);
+    Forget(*copy, segment);
+  }
+  change();
+  try {
+    for (const SegmentId segment : segments) RecordWhole(*copy, segment);
+  } catch (const std::system_error& error) {
+    spdlog::warn("left a segment for the scrubber: {}", error.what());
+  }
+}
+
+void SegmentStore::Forget(SecondCopy& copy, SegmentId segment) {
+  if (copy.Summary(segment)) protection_.LogAndPublish(copy, ForgetRecord{segment});
+  healer_.ForgetLosses(segment);
+}
+
+// The trash is a courtesy here, and must not keep the server from freeing space.
+void SegmentStore::KeepInTrash(SegmentId segment) {
+  try {
+    const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
+    if (!status || !S_ISREG(status->st_mode)) return;
+    trash_.KeepRemoved(segment, Open(segment, Access::kRead)->Read(0, kSegmentBytes));
+  } catch (const std::system_error& error) {
+    spdlog::warn("could not keep a segment in the trash: {}", error.what());
+  }
+}
+
+// A tool that rewrites a segment piece by piece fills the trash only once.
+void SegmentStore::KeepBeforeForeignWrite(pid_t caller, SegmentId segment) {
+  {
+    const std::lock_guard lock(foreign_mutex_);
+    const std::pair write(caller, segment);
+    if (std::exchange(last_foreign_write_, write) == write) return;
+  }
+  KeepInTrash(segment);
+}
+
+void SegmentStore::RecordWhole(SecondCopy& copy, SegmentId segment) {
+  const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
+  if (!status || !S_ISREG(status->st_mode) || status->st_size > off_t{kSegmentBytes}) return;
+  const Bytes content = ReadLocked(&copy, segment, 0, kSegmentBytes);
+  PagesRecord record{segment, {static_cast<uint32_t>(content.size())}};
+  for (PageNumber page = 0; page < record.summary.Pages(); ++page) {
+    record.images.push_back(Share(Bytes(PageOf(content, page))));
+    record.summary.crcs.at(page) = Crc32c(*record.images.back());
+  }
+  protection_.LogAndPublish(copy, record);
+}
+
+uint64_t SegmentStore::Scrub(SegmentId segment) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  const std::shared_ptr<SecondCopy> copy = protection_.Copy();
+  if (!copy) return 0;
+  const std::optional<FileStatus> status = StatLocked(copy.get(), segment);
+  const std::optional<Recorded> recorded = Find(copy.get(), segment);
+  bool needs_recording = status && (!recorded || status->st_size > recorded->summary.size);
+  if (status && recorded) {
+    const std::shared_ptr<TrackedFile> file = Open(segment, Access::kRead);
+    file->DropCachedPages();
+    if (DamagedPages(recorded->summary, file->Read(0, kSegmentBytes)).any()) {
+      if (!healer_.Heal(*recorded)) return 0;
+    }
+    for (PageNumber page = 0; page < recorded->summary.Pages(); ++page) {
+      needs_recording |= !copy->GoodPage({segment, page}, recorded->summary);
+    }
+  }
+  if (needs_recording) RecordWhole(*copy, segment);
+  return status ? std::min<uint64_t>(status->st_size, kSegmentBytes) : 0;
+}
+
+}  // namespace clogfs

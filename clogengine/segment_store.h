@@ -1,0 +1,69 @@
+// Reading and changing segments, with the copy kept in step.
+//
+// Invariants:
+// - A native page is written only once its record is in the log file. So the copy is never older
+//   than the native file, and healing under a live server cannot go backwards.
+// - A segment is recorded whole, in one record, and from then on without gaps. So the copy is never
+//   emptier than the native file, and restoring from it cannot leave a hole.
+// - Unlink, rename and truncate first forget the segment, which is harmless whether or not they
+//   then succeed.
+
+#pragma once
+
+#include <functional>
+
+#include "clogengine/healer.h"
+#include "clogengine/protection.h"
+#include "clogengine/segment_locks.h"
+
+namespace clogfs {
+
+class SegmentStore {
+ public:
+  SegmentStore(NativeDirectories& natives, Protection& protection, Healer& healer,
+               const ServerTracker& servers, Trash& trash)
+      : natives_(natives),
+        protection_(protection),
+        healer_(healer),
+        servers_(servers),
+        trash_(trash) {}
+
+  Bytes Read(SegmentId segment, uint64_t offset, size_t size);
+  // Never empty for a recorded segment, and never shorter than its record.
+  std::optional<FileStatus> Stat(SegmentId segment);
+  void Write(pid_t caller, SegmentId segment, uint64_t offset, const SharedBytes& data);
+
+  // Runs `change`, an unlink, rename or truncate that affects these segments. Throws EPERM if they
+  // are recorded, a server runs and the caller is not part of it.
+  void Replace(pid_t caller, std::vector<SegmentId> segments, const std::function<void()>& change);
+
+  // Checks a segment as the device has it, mends either side from the other, and records what is
+  // not yet recorded. Returns the number of bytes read.
+  uint64_t Scrub(SegmentId segment);
+
+ private:
+  std::optional<Recorded> Find(SecondCopy* copy, SegmentId segment) const;
+  std::shared_ptr<TrackedFile> Open(SegmentId segment, Access access);
+  Bytes ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size);
+  std::optional<FileStatus> StatLocked(SecondCopy* copy, SegmentId segment);
+
+  PagesRecord Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size, uint64_t offset,
+                       const SharedBytes& data);
+  void Retract(SecondCopy& copy, const PagesRecord& failed);
+  void RecordWhole(SecondCopy& copy, SegmentId segment);
+  void Forget(SecondCopy& copy, SegmentId segment);
+  void KeepInTrash(SegmentId segment);
+  void KeepBeforeForeignWrite(pid_t caller, SegmentId segment);
+
+  NativeDirectories& natives_;
+  Protection& protection_;
+  Healer& healer_;
+  const ServerTracker& servers_;
+  Trash& trash_;
+  SegmentLocks locks_;
+
+  std::mutex foreign_mutex_;
+  std::optional<std::pair<pid_t, SegmentId>> last_foreign_write_;
+};
+
+}  // namespace clogfs

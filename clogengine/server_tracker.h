@@ -1,0 +1,54 @@
+// What the gate has seen of the server, and what follows from it.
+//
+// - A server is "gated" once it has read pg_control through the gate. It then uses the mounts.
+// - Its fsyncs may be deferred once it has also written pg_control through the gate.
+// - From a gated server's exit until the next one is gated, the daemon rests.
+
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "clogengine/surroundings.h"
+
+namespace clogfs {
+
+class ServerTracker {
+ public:
+  explicit ServerTracker(Servers& servers) : servers_(servers) {}
+
+  // Returns true if this read makes a new server gated.
+  bool NoteGateRead(pid_t reader);
+  void NoteGateWrite(pid_t writer);
+  // For good: the mounts are about to go.
+  void StopDeferring();
+
+  // Whether the process is part of the gated server.
+  bool IsServer(pid_t process) const;
+  bool MayDeferFor(pid_t process) const;
+  bool Deferring() const;
+  bool Resting() const;
+
+  // Any live server, gated or not.
+  std::shared_ptr<Server> Running() const;
+  // A live server that is not gated: it is just starting, or it works on the native files.
+  bool UngatedServerRuns() const;
+
+  std::string Describe(pid_t process) const { return servers_.Describe(process); }
+
+ private:
+  struct Seen {
+    std::shared_ptr<Server> gated;
+    bool wrote_control = false;
+    bool stopped = false;
+  };
+
+  Seen Snapshot() const;
+  std::shared_ptr<Server> DeferredServer() const;
+
+  Servers& servers_;
+  mutable std::mutex mutex_;
+  Seen seen_;
+};
+
+}  // namespace clogfs

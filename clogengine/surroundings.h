@@ -1,0 +1,62 @@
+// Everything outside the engine, apart from the disk and the catalog's store. A simulation replaces
+// all of it.
+
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <thread>
+
+namespace clogfs {
+
+class Clock {
+ public:
+  using Instant = std::chrono::steady_clock::time_point;
+  using Date = std::chrono::system_clock::time_point;
+
+  virtual ~Clock() = default;
+  virtual Instant Now() = 0;
+  virtual Date Today() = 0;
+  virtual void Sleep(std::chrono::microseconds duration) = 0;
+};
+
+class SystemClock final : public Clock {
+ public:
+  Instant Now() override { return std::chrono::steady_clock::now(); }
+  Date Today() override { return std::chrono::system_clock::now(); }
+  void Sleep(std::chrono::microseconds duration) override { std::this_thread::sleep_for(duration); }
+};
+
+// One run of a postmaster, with its direct children. A later process with the same PID is not it.
+class Server {
+ public:
+  virtual ~Server() = default;
+  virtual pid_t Pid() const = 0;
+  virtual bool Alive() = 0;
+  // False once the postmaster has exited.
+  virtual bool Includes(pid_t process) = 0;
+};
+
+class Servers {
+ public:
+  virtual ~Servers() = default;
+  // The server that runs in the data directory now, or null.
+  virtual std::shared_ptr<Server> Find() = 0;
+  // Names any process, for the daemon's log.
+  virtual std::string Describe(pid_t process) = 0;
+};
+
+// What the kernel remembers of the mounted directories.
+class KernelCache {
+ public:
+  virtual ~KernelCache() = default;
+  // Returns at once, so it is safe inside any request.
+  virtual void StartDropping() = 0;
+  // Deadlocks inside a directory's request. Only a read of the gate may call it.
+  virtual void WaitUntilDropped() = 0;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,51 @@
+// Plain files that hold whatever was removed or replaced. An entry is named TIME.REASON.WHAT, so
+// the names sort by age. Every call throws on failure.
+
+#pragma once
+
+#include <mutex>
+
+#include "clogengine/segment.h"
+#include "clogengine/settings.h"
+#include "clogengine/surroundings.h"
+#include "iosched/disk.h"
+
+namespace clogfs {
+
+class Trash {
+ public:
+  Trash(std::shared_ptr<Directory> global, Disk& disk, Clock& clock, PostgresVersion version,
+        const EngineSettings& settings)
+      : global_(std::move(global)),
+        disk_(disk),
+        clock_(clock),
+        version_(version),
+        settings_(settings) {}
+
+  // What clogfs itself is about to overwrite. Durable when this returns.
+  void KeepDisplaced(SegmentId segment, ByteView content);
+  // What a process is about to remove or overwrite. Skipped when the disk is nearly full.
+  void KeepRemoved(SegmentId segment, ByteView content);
+  // Moves the state's catalog here.
+  void KeepCatalog();
+
+  // Removes the entries that are too old, and the oldest until the rest fit. The newest entry stays
+  // whatever its size. Cheap when there is nothing to do.
+  void Prune();
+
+ private:
+  std::string NewEntry(std::string_view reason, std::string_view what);
+  std::unique_ptr<File> Keep(std::string_view reason, SegmentId segment, ByteView content);
+
+  const std::shared_ptr<Directory> global_;
+  Disk& disk_;
+  Clock& clock_;
+  const PostgresVersion version_;
+  const EngineSettings& settings_;
+
+  std::mutex mutex_;
+  Clock::Date newest_;
+  Clock::Instant next_prune_;
+};
+
+}  // namespace clogfs
