@@ -55,6 +55,7 @@ class Engine {
   void PrepareUnmount();
 
   bool ServerRuns() const { return servers_.Running() != nullptr; }
+  bool Resting() const { return servers_.Resting(); }
   EngineStatus Status();
   const Counters& counters() const { return counters_; }
 

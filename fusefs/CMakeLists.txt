@@ -1,0 +1,23 @@
+add_library(fusefs STATIC
+  cache_dropper.cc
+  channel.cc
+  control_socket.cc
+  daemon_log.cc
+  directory_fs.cc
+  fsync_queue.cc
+  gate_fs.cc
+  keeper.cc
+  mount_sites.cc
+  mount_table.cc
+  mounted_engine.cc
+  node_table.cc
+  owner.cc
+  replies.cc
+  session.cc
+  signals.cc
+  status_report.cc
+  unmount.cc
+  worker.cc)
+target_link_libraries(fusefs
+  PUBLIC clogengine nlohmann_json::nlohmann_json
+  PRIVATE PkgConfig::fuse3 PkgConfig::mount)

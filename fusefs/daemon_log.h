@@ -1,0 +1,35 @@
+// The worker's log: rotating files in the state folder, and standard error when in the foreground.
+
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "clogengine/data_directory.h"
+
+namespace clogfs {
+
+std::string DaemonLogPath(const DataDirectory& data);
+
+// Becomes spdlog's default logger.
+class DaemonLog {
+ public:
+  DaemonLog(const DataDirectory& data, bool foreground);
+  ~DaemonLog();
+
+  // The last messages so far, for the command that mounts to show.
+  std::vector<std::string> RecentMessages() const;
+  // Opens the file again if it was deleted, or could not be made, and its folder exists.
+  void Repair();
+
+ private:
+  struct Sinks;
+
+  void OpenFile();
+
+  const std::string path_;
+  const std::unique_ptr<Sinks> sinks_;
+};
+
+}  // namespace clogfs

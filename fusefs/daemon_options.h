@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "clogengine/data_directory.h"
+#include "clogengine/settings.h"
+#include "iosched/linux_disk.h"
+
+namespace clogfs {
+
+struct DaemonOptions {
+  DataDirectory data;
+  EngineSettings settings;
+  bool foreground = false;
+  // Called in the worker, as the owner.
+  std::function<std::unique_ptr<Disk>()> make_disk = MakeLinuxDisk;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,237 @@
+#include "fusefs/directory_fs.h"
+
+#include <fcntl.h>
+
+#include <cstdio>
+
+#include "fusefs/replies.h"
+#include "iosched/descriptor.h"
+
+namespace clogfs {
+namespace {
+
+// Every change passes through the kernel's cache, or is followed by DropKernelCache.
+constexpr double kCacheSeconds = 24 * 60 * 60;
+
+}  // namespace
+
+fuse_lowlevel_ops DirectoryFs::Operations() {
+  return {
+      .init = TuneConnection,
+      .lookup = Callback<&DirectoryFs::Lookup>::Call,
+      .forget = Callback<&DirectoryFs::Forget>::Call,
+      .getattr = Callback<&DirectoryFs::GetAttributes>::Call,
+      .setattr = Callback<&DirectoryFs::SetAttributes>::Call,
+      .readlink = Callback<&DirectoryFs::ReadSymlink>::Call,
+      .mknod = Callback<&DirectoryFs::MakeFile>::Call,
+      .mkdir = Callback<&DirectoryFs::MakeDirectory>::Call,
+      .unlink = Callback<&DirectoryFs::Unlink>::Call,
+      .rmdir = Callback<&DirectoryFs::RemoveDirectory>::Call,
+      .symlink = Callback<&DirectoryFs::MakeSymlink>::Call,
+      .rename = Callback<&DirectoryFs::Rename>::Call,
+      // A second name would be a way to change a segment unseen.
+      .link = [](fuse_req_t request, auto...) { fuse_reply_err(request, EPERM); },
+      .open = [](fuse_req_t request, auto...) { fuse_reply_err(request, ENOSYS); },
+      .read = Callback<&DirectoryFs::Read>::Call,
+      .write = Callback<&DirectoryFs::Write>::Call,
+      .fsync = Callback<&DirectoryFs::Fsync>::Call,
+      .opendir = Callback<&DirectoryFs::OpenDirectory>::Call,
+      .readdir = Callback<&DirectoryFs::ReadDirectory>::Call,
+      .releasedir = Callback<&DirectoryFs::CloseDirectory>::Call,
+      .fsyncdir = Callback<&DirectoryFs::FsyncDirectory>::Call,
+      .statfs = Callback<&DirectoryFs::StatFilesystem>::Call,
+  };
+}
+
+void DirectoryFs::DropKernelCache(fuse_session* session) const {
+  fuse_lowlevel_notify_inval_inode(session, NodeTable::kRoot, 0, 0);
+  for (const auto& [node, parent, name, is_directory] : nodes_.Names()) {
+    fuse_lowlevel_notify_inval_inode(session, node, 0, 0);
+    // A folder's entry stays, because it may be someone's working directory.
+    if (!is_directory) fuse_lowlevel_notify_inval_entry(session, parent, name.data(), name.size());
+  }
+}
+
+FileStatus DirectoryFs::StatusOf(const NodeTable::Place& place) {
+  if (place.orphan) return place.orphan->Stat();
+  const std::optional<FileStatus> status = directory_.Stat(place.path);
+  if (!status) ThrowErrno(ENOENT, "find", place.path);
+  return *status;
+}
+
+void DirectoryFs::ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  const FileStatus status = StatusOf({nodes_.ChildPath(parent, name)});
+  const fuse_entry_param entry{.ino = nodes_.Remember(parent, name, S_ISDIR(status.st_mode)),
+                               .attr = status,
+                               .attr_timeout = kCacheSeconds,
+                               .entry_timeout = kCacheSeconds};
+  if (fuse_reply_entry(request, &entry) != 0) nodes_.Forget(entry.ino, 1);
+}
+
+void DirectoryFs::Lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  const std::shared_lock lock(names_mutex_);
+  ReplyEntry(request, parent, name);
+}
+
+void DirectoryFs::Forget(fuse_req_t request, fuse_ino_t node, uint64_t lookups) {
+  nodes_.Forget(node, lookups);
+  fuse_reply_none(request);
+}
+
+void DirectoryFs::GetAttributes(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*info*/) {
+  const std::shared_lock lock(names_mutex_);
+  const FileStatus status = StatusOf(nodes_.Find(node));
+  fuse_reply_attr(request, &status, kCacheSeconds);
+}
+
+void DirectoryFs::SetAttributes(fuse_req_t request, fuse_ino_t node, FileStatus* wanted, int which,
+                                fuse_file_info* /*info*/) {
+  const std::shared_lock lock(names_mutex_);
+  const NodeTable::Place place = nodes_.Find(node);
+  if ((which & FUSE_SET_ATTR_SIZE) != 0) {
+    place.orphan ? place.orphan->Truncate(wanted->st_size)
+                 : directory_.Truncate(CallerOf(request), place.path, wanted->st_size);
+  }
+  if (const std::optional<Attributes> attributes = AttributesFrom(*wanted, which)) {
+    place.orphan ? place.orphan->SetAttributes(*attributes)
+                 : directory_.SetAttributes(place.path, *attributes);
+  }
+  const FileStatus status = StatusOf(place);
+  fuse_reply_attr(request, &status, kCacheSeconds);
+}
+
+void DirectoryFs::ReadSymlink(fuse_req_t request, fuse_ino_t node) {
+  const std::shared_lock lock(names_mutex_);
+  fuse_reply_readlink(request, directory_.ReadSymlink(nodes_.Find(node).path).c_str());
+}
+
+void DirectoryFs::MakeFile(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
+                           dev_t /*device*/) {
+  if (!S_ISREG(mode)) ThrowErrno(EPERM, "create the special file", name);
+  const std::shared_lock lock(names_mutex_);
+  directory_.Create(nodes_.ChildPath(parent, name), mode & ALLPERMS);
+  ReplyEntry(request, parent, name);
+}
+
+void DirectoryFs::MakeDirectory(fuse_req_t request, fuse_ino_t parent, const char* name,
+                                mode_t mode) {
+  const std::shared_lock lock(names_mutex_);
+  directory_.MakeDirectory(nodes_.ChildPath(parent, name), mode & ALLPERMS);
+  ReplyEntry(request, parent, name);
+}
+
+void DirectoryFs::MakeSymlink(fuse_req_t request, const char* target, fuse_ino_t parent,
+                              const char* name) {
+  const std::shared_lock lock(names_mutex_);
+  directory_.MakeSymlink(nodes_.ChildPath(parent, name), target);
+  ReplyEntry(request, parent, name);
+}
+
+void DirectoryFs::Unlink(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  const std::lock_guard lock(names_mutex_);
+  const std::string path = nodes_.ChildPath(parent, name);
+  std::shared_ptr<TrackedFile> orphan = directory_.KeepOpen(path);
+  directory_.Unlink(CallerOf(request), path);
+  nodes_.Unlink(parent, name, std::move(orphan));
+  fuse_reply_err(request, 0);
+}
+
+void DirectoryFs::RemoveDirectory(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  const std::lock_guard lock(names_mutex_);
+  directory_.RemoveDirectory(nodes_.ChildPath(parent, name));
+  nodes_.Unlink(parent, name, nullptr);
+  fuse_reply_err(request, 0);
+}
+
+void DirectoryFs::Rename(fuse_req_t request, fuse_ino_t parent, const char* name,
+                         fuse_ino_t new_parent, const char* new_name, unsigned flags) {
+  // The kernel has already refused RENAME_NOREPLACE if the new name exists.
+  if ((flags & ~RENAME_NOREPLACE) != 0) ThrowErrno(EINVAL, "exchange", name);
+  const std::lock_guard lock(names_mutex_);
+  const std::string to = nodes_.ChildPath(new_parent, new_name);
+  std::shared_ptr<TrackedFile> orphan = directory_.KeepOpen(to);
+  directory_.Rename(CallerOf(request), nodes_.ChildPath(parent, name), to);
+  nodes_.Unlink(new_parent, new_name, std::move(orphan));
+  nodes_.Rename(parent, name, new_parent, new_name);
+  fuse_reply_err(request, 0);
+}
+
+void DirectoryFs::Read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
+                       fuse_file_info* /*info*/) {
+  const std::shared_lock lock(names_mutex_);
+  const NodeTable::Place place = nodes_.Find(node);
+  const Bytes data =
+      place.orphan ? place.orphan->Read(offset, size) : directory_.Read(place.path, offset, size);
+  fuse_reply_buf(request, data.data(), data.size());
+}
+
+void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, size_t size,
+                        off_t offset, fuse_file_info* info) {
+  {
+    const std::shared_lock lock(names_mutex_);
+    const NodeTable::Place place = nodes_.Find(node);
+    place.orphan ? place.orphan->Write(offset, Share(Bytes(data, size)))
+                 : directory_.Write(CallerOf(request), place.path, offset, {data, size});
+  }
+  // The kernel follows a cached O_DSYNC write with an FSYNC, but leaves a direct one to us.
+  if ((info->flags & O_DSYNC) != 0 && (info->flags & O_DIRECT) != 0) fsyncs_.Barrier();
+  fuse_reply_write(request, size);
+}
+
+void DirectoryFs::ReplySync(fuse_req_t request, SyncAction action) {
+  if (action == SyncAction::kBarrier) return fsyncs_.ReplyAfterBarrier(request);
+  fuse_reply_err(request, 0);
+}
+
+void DirectoryFs::Fsync(fuse_req_t request, fuse_ino_t node, int /*data_only*/,
+                        fuse_file_info* /*info*/) {
+  ReplySync(request, directory_.Fsync(CallerOf(request), nodes_.Find(node).path));
+}
+
+void DirectoryFs::FsyncDirectory(fuse_req_t request, fuse_ino_t /*node*/, int /*data_only*/,
+                                 fuse_file_info* /*info*/) {
+  ReplySync(request, directory_.FsyncDirectory(CallerOf(request)));
+}
+
+void DirectoryFs::OpenDirectory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+  const std::lock_guard lock(listings_mutex_);
+  info->fh = ++last_listing_;
+  fuse_reply_open(request, info);
+}
+
+void DirectoryFs::ReadDirectory(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
+                                fuse_file_info* info) {
+  const std::lock_guard lock(listings_mutex_);
+  std::vector<DirectoryEntry>& entries = listings_[info->fh];
+  if (offset == 0 || entries.empty()) {
+    const std::shared_lock names(names_mutex_);
+    const std::string path = nodes_.Find(node).path;
+    entries = directory_.List(path);
+    // Resolving ".." on the native side could cross into our own mount, so it gets no true inode.
+    const ino_t inode = StatusOf({path}).st_ino;
+    entries.insert(entries.begin(), {{".", inode, S_IFDIR}, {"..", inode, S_IFDIR}});
+  }
+  Bytes reply(size, '\0');
+  size_t used = 0;
+  for (size_t i = offset; i < entries.size(); ++i) {
+    const FileStatus status{.st_ino = entries[i].inode, .st_mode = entries[i].type};
+    const size_t needed = fuse_add_direntry(request, &reply[used], size - used,
+                                            entries[i].name.c_str(), &status, i + 1);
+    if (needed > size - used) break;
+    used += needed;
+  }
+  fuse_reply_buf(request, reply.data(), used);
+}
+
+void DirectoryFs::CloseDirectory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+  const std::lock_guard lock(listings_mutex_);
+  listings_.erase(info->fh);
+  fuse_reply_err(request, 0);
+}
+
+void DirectoryFs::StatFilesystem(fuse_req_t request, fuse_ino_t /*node*/) {
+  const DiskSpace space = directory_.Space();
+  fuse_reply_statfs(request, &space);
+}
+
+}  // namespace clogfs

@@ -1,0 +1,69 @@
+// Adapts FUSE requests to one SlruDirectory.
+//
+// OPEN is answered with ENOSYS, after which the kernel sends neither OPEN nor RELEASE and keeps its
+// page cache across opens. CREATE is left out too, so files are made through MKNOD.
+
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include <shared_mutex>
+
+#include "clogengine/slru_directory.h"
+#include "fusefs/fsync_queue.h"
+#include "fusefs/node_table.h"
+
+namespace clogfs {
+
+class DirectoryFs {
+ public:
+  DirectoryFs(SlruDirectory& directory, FsyncQueue& fsyncs)
+      : directory_(directory), fsyncs_(fsyncs) {}
+
+  static fuse_lowlevel_ops Operations();
+
+  // Must not be called from a request.
+  void DropKernelCache(fuse_session* session) const;
+
+ private:
+  void Lookup(fuse_req_t request, fuse_ino_t parent, const char* name);
+  void Forget(fuse_req_t request, fuse_ino_t node, uint64_t lookups);
+  void GetAttributes(fuse_req_t request, fuse_ino_t node, fuse_file_info* info);
+  void SetAttributes(fuse_req_t request, fuse_ino_t node, FileStatus* wanted, int which,
+                     fuse_file_info* info);
+  void ReadSymlink(fuse_req_t request, fuse_ino_t node);
+  void MakeFile(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, dev_t device);
+  void MakeDirectory(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode);
+  void MakeSymlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name);
+  void Unlink(fuse_req_t request, fuse_ino_t parent, const char* name);
+  void RemoveDirectory(fuse_req_t request, fuse_ino_t parent, const char* name);
+  void Rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent,
+              const char* new_name, unsigned flags);
+  void Read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset, fuse_file_info* info);
+  void Write(fuse_req_t request, fuse_ino_t node, const char* data, size_t size, off_t offset,
+             fuse_file_info* info);
+  void Fsync(fuse_req_t request, fuse_ino_t node, int data_only, fuse_file_info* info);
+  void FsyncDirectory(fuse_req_t request, fuse_ino_t node, int data_only, fuse_file_info* info);
+  void OpenDirectory(fuse_req_t request, fuse_ino_t node, fuse_file_info* info);
+  void ReadDirectory(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
+                     fuse_file_info* info);
+  void CloseDirectory(fuse_req_t request, fuse_ino_t node, fuse_file_info* info);
+  void StatFilesystem(fuse_req_t request, fuse_ino_t node);
+
+  FileStatus StatusOf(const NodeTable::Place& place);
+  void ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* name);
+  void ReplySync(fuse_req_t request, SyncAction action);
+
+  SlruDirectory& directory_;
+  FsyncQueue& fsyncs_;
+  NodeTable nodes_;
+  // Held exclusively to take a name away, so a node's path stays true while a request uses it.
+  std::shared_mutex names_mutex_;
+
+  // What each open directory held when its reader last started from the top.
+  std::mutex listings_mutex_;
+  std::map<uint64_t, std::vector<DirectoryEntry>> listings_;
+  uint64_t last_listing_ = 0;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,37 @@
+// Answers the fsyncs that need a barrier, from a thread of its own. However many wait, the
+// sessions' threads stay free for writes, reads and deferred fsyncs.
+
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "clogengine/engine.h"
+
+namespace clogfs {
+
+class FsyncQueue {
+ public:
+  explicit FsyncQueue(Engine& engine)
+      : engine_(engine), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+  // Replies with the result of a barrier that begins after this call.
+  void ReplyAfterBarrier(fuse_req_t request);
+  // For the rare request that must do more than that before it replies.
+  void Barrier() { engine_.Barrier(); }
+
+ private:
+  void Run(const std::stop_token& stop);
+
+  Engine& engine_;
+  std::mutex mutex_;
+  std::condition_variable_any arrived_;
+  std::vector<fuse_req_t> waiting_;
+  std::jthread thread_;
+};
+
+}  // namespace clogfs

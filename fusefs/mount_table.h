@@ -1,0 +1,40 @@
+// A data directory's mounts, as this mount namespace has them.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "clogengine/data_directory.h"
+#include "iosched/descriptor.h"
+
+namespace clogfs {
+
+struct VisibleMount {
+  std::string path;
+  dev_t device;  // Tells one FUSE connection from another.
+};
+
+class MountTable {
+ public:
+  explicit MountTable(const DataDirectory& data);
+
+  // Mounts a new FUSE connection over `site`, whose name is `path`. Returns its /dev/fuse
+  // descriptor. Requests wait until that is served.
+  Descriptor Attach(const Descriptor& site, const std::string& path) const;
+
+  // Oldest first. Sends no request, so it works on dead mounts too.
+  std::vector<VisibleMount> List() const;
+  // Files that are open stay usable for as long as the connection is served.
+  void DetachAll() const;
+
+ private:
+  // The mounts' source. It names the data directory by device and inode, so it needs no quoting
+  // and holds whatever the path was.
+  std::string source_;
+};
+
+// Throws a Problem that says what is missing.
+void RequireFuseDevice();
+
+}  // namespace clogfs

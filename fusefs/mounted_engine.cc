@@ -1,0 +1,54 @@
+#include "fusefs/mounted_engine.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "clogengine/linux_servers.h"
+
+namespace clogfs {
+
+MountedEngine::MountedEngine(const DaemonOptions& options, const NativeFiles& files)
+    : disk_(options.make_disk()),
+      servers_(MakeLinuxServers(options.data)),
+      kernel_cache_([this] {
+        for (const auto& [directory, session] : cached_) directory->DropKernelCache(session);
+      }),
+      engine_({options.data.version, files, *disk_, RocksDbOpener(options.data.path), clock_,
+               *servers_, kernel_cache_},
+              options.settings),
+      fsyncs_(engine_),
+      gate_(engine_.gate(), files.global) {}
+
+MountedEngine& MountedEngine::Start(const DaemonOptions& options, const NativeFiles& files,
+                                    std::vector<Connection> connections) {
+  auto* mounted = new MountedEngine(options, files);
+  for (Connection& connection : connections) mounted->Connect(std::move(connection));
+  for (Session* session : mounted->sessions_) session->Start();
+  std::thread([&engine = mounted->engine_] {
+    while (true) engine.maintenance_doorbell().Wait(engine.Maintain());
+  }).detach();
+  return *mounted;
+}
+
+void MountedEngine::Connect(Connection connection) {
+  if (!connection.slru) {
+    sessions_.push_back(new Session(std::move(connection.device), GateFs::Operations(), &gate_));
+    return;
+  }
+  DirectoryFs& directory = directories_.emplace_back(engine_.directory(*connection.slru), fsyncs_);
+  sessions_.push_back(
+      new Session(std::move(connection.device), DirectoryFs::Operations(), &directory));
+  cached_.emplace_back(&directory, sessions_.back()->get());
+}
+
+size_t MountedEngine::EndedConnections() const {
+  return std::count_if(sessions_.begin(), sessions_.end(), std::mem_fn(&Session::Ended));
+}
+
+uint64_t MountedEngine::Requests() const {
+  uint64_t requests = 0;
+  for (const Session* session : sessions_) requests += session->requests();
+  return requests;
+}
+
+}  // namespace clogfs

@@ -1,0 +1,47 @@
+// The engine, with the threads that feed it requests and run its background work.
+
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "clogengine/engine.h"
+#include "fusefs/cache_dropper.h"
+#include "fusefs/daemon_options.h"
+#include "fusefs/directory_fs.h"
+#include "fusefs/gate_fs.h"
+#include "fusefs/session.h"
+#include "fusefs/worker.h"
+
+namespace clogfs {
+
+// Like its sessions, this lasts until the process exits.
+class MountedEngine {
+ public:
+  // Recovers, and then starts serving.
+  static MountedEngine& Start(const DaemonOptions& options, const NativeFiles& files,
+                              std::vector<Connection> connections);
+
+  Engine& engine() { return engine_; }
+  size_t Connections() const { return sessions_.size(); }
+  size_t EndedConnections() const;
+  uint64_t Requests() const;
+
+ private:
+  MountedEngine(const DaemonOptions& options, const NativeFiles& files);
+
+  void Connect(Connection connection);
+
+  const std::unique_ptr<Disk> disk_;
+  const std::unique_ptr<Servers> servers_;
+  SystemClock clock_;
+  std::list<DirectoryFs> directories_;
+  std::vector<std::pair<const DirectoryFs*, fuse_session*>> cached_;
+  std::vector<Session*> sessions_;
+  CacheDropper kernel_cache_;
+  Engine engine_;
+  FsyncQueue fsyncs_;
+  GateFs gate_;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,35 @@
+// One FUSE connection and the threads that serve it.
+
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include <atomic>
+
+#include "iosched/descriptor.h"
+
+namespace clogfs {
+
+// A thread that waits for a request can be woken only by the connection's end, and a copy of the
+// mount in another namespace puts that off for ever. So a Session lasts until its process exits.
+class Session {
+ public:
+  Session(Descriptor device, const fuse_lowlevel_ops& operations, void* user_data);
+  ~Session() = delete;
+
+  void Start();
+
+  fuse_session* get() const { return session_; }
+  // Whether the kernel has closed the connection.
+  bool Ended() const { return ended_; }
+  uint64_t requests() const { return requests_; }
+
+ private:
+  void Serve();
+
+  fuse_session* session_;
+  std::atomic<bool> ended_ = false;
+  std::atomic<uint64_t> requests_ = 0;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,26 @@
+// What `clogfs status` reports. The keys are a promise to users: add, but never rename or remove.
+
+#pragma once
+
+#include "clogengine/data_directory.h"
+#include "clogengine/engine.h"
+#include "fusefs/channel.h"
+
+namespace clogfs {
+
+struct DaemonFacts {
+  pid_t keeper_pid = 0;
+  pid_t worker_pid = 0;
+  uint64_t fuse_requests = 0;
+};
+
+Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, const EngineStatus& engine,
+                   const Counters& counters);
+
+// Has the same keys, with null for all that only a daemon knows.
+Json UnmountedReport(const DataDirectory& data, bool dead_mounts);
+
+// Asks the daemon, if there is one.
+Json FetchStatus(const DataDirectory& data);
+
+}  // namespace clogfs

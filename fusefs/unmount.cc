@@ -1,0 +1,91 @@
+#include "fusefs/unmount.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "clogengine/linux_servers.h"
+#include "clogengine/state_folder.h"
+#include "fusefs/control_socket.h"
+#include "fusefs/daemon_log.h"
+#include "fusefs/mount_sites.h"
+#include "fusefs/mount_table.h"
+#include "fusefs/owner.h"
+#include "iosched/linux_disk.h"
+
+namespace clogfs {
+namespace {
+
+constexpr std::chrono::seconds kExitTimeout(40);
+
+// Returns what failed in the daemon's last barrier, if anything did.
+std::string AskToUnmount(const DataDirectory& data, const Channel& daemon) {
+  daemon.Send({{"command", "unmount"}});
+  const Json reply = daemon.Receive(Channel::kForever).value_or(Json::object());
+  if (!reply.value("detached", true)) MountTable(data).DetachAll();
+  return reply.value("failure", "");
+}
+
+void VoidState(const DataDirectory& data) {
+  const AsOwner as_owner(data);
+  const std::unique_ptr<Disk> disk = MakePoolDisk();
+  const EngineSettings settings;
+  const StateFolder state(OpenLinuxDirectory(data.PathOf("global")), *disk, {}, settings);
+  state.Void();
+  state.SyncVoid();
+}
+
+}  // namespace
+
+bool ClearDeadMounts(const DataDirectory& data) {
+  const MountTable table(data);
+  const std::vector<VisibleMount> mounts = table.List();
+  if (mounts.empty()) return false;
+  // The pages whose fsyncs were deferred are hidden beneath the mounts, and must be durable before
+  // a server can reach pg_control again.
+  for (const VisibleMount& mount : mounts) {
+    OpenLinuxDirectory(std::filesystem::path(mount.path).parent_path())->SyncFilesystem();
+  }
+  if (MakeLinuxServers(data)->Find()) VoidState(data);
+  table.DetachAll();
+  // A directory that is a filesystem of its own comes within reach only now.
+  for (const VisibleMount& mount : mounts) {
+    if (std::filesystem::is_directory(mount.path)) OpenLinuxDirectory(mount.path)->SyncFilesystem();
+  }
+  return true;
+}
+
+Unmounted Unmount(const DataDirectory& data) {
+  RequireRootOrOwner(data);
+  SystemClock clock;
+  Clock::Instant deadline = clock.Now() + kExitTimeout;
+  bool had_daemon = false;
+  bool asked = false;
+  std::string failure;
+  Descriptor lock;
+  // A daemon that holds the lock and does not listen is just starting, or just ending.
+  while (!(lock = TryDaemonLock(data))) {
+    had_daemon = true;
+    if (const auto daemon = asked ? std::nullopt : ConnectToDaemon(data)) {
+      failure = AskToUnmount(data, *daemon);
+      asked = true;
+      deadline = clock.Now() + kExitTimeout;
+    }
+    if (clock.Now() > deadline) {
+      throw Problem(fmt::format("the daemon for \"{}\" has not exited", data.path),
+                    fmt::format("Its log is \"{}\".", DaemonLogPath(data)),
+                    "If its socket was deleted, SIGTERM unmounts it just as safely.");
+    }
+    clock.Sleep(std::chrono::milliseconds(2));
+  }
+  const bool cleared = ClearDeadMounts(data);
+  RemoveStaleSocket(data);
+  if (!failure.empty()) {
+    throw Problem("unmounted, but the last barrier failed", failure + ".",
+                  "Check the disk. The server will replay the missing changes from its WAL.");
+  }
+  if (cleared) return Unmounted::kDeadMounts;
+  return had_daemon ? Unmounted::kByDaemon : Unmounted::kNothingMounted;
+}
+
+}  // namespace clogfs

@@ -1,0 +1,192 @@
+#include "fusefs/worker.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "fusefs/control_socket.h"
+#include "fusefs/daemon_log.h"
+#include "fusefs/mount_table.h"
+#include "fusefs/mounted_engine.h"
+#include "fusefs/owner.h"
+#include "fusefs/signals.h"
+#include "fusefs/status_report.h"
+
+namespace clogfs {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr int kTickMs = 1000;
+constexpr seconds kClientTimeout(1);
+// After detaching, files that are still open are served until they have been quiet for this long.
+constexpr seconds kQuietTime(2);
+constexpr seconds kLongestDrain(30);
+
+class Worker {
+ public:
+  Worker(const DaemonOptions& options, const NativeFiles& files,
+         std::vector<Connection> connections, const Channel& keeper)
+      : data_(options.data),
+        keeper_(keeper),
+        keeper_pid_(getppid()),
+        table_(data_),
+        mountinfo_(Checked(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), "watch the mounts")),
+        listener_(data_),
+        log_(data_, options.foreground),
+        mounted_(MountedEngine::Start(options, files, std::move(connections))) {
+    keeper_.Send({{"messages", log_.RecentMessages()}});
+    spdlog::info("clogfs {} is serving \"{}\" in {} mode", CLOGFS_VERSION, data_.path,
+                 ModeName(options.settings.mode));
+  }
+
+  [[noreturn]] void Run() {
+    Logged([this] { WatchMounts(); });
+    while (true) {
+      std::array<pollfd, 3> events = {{{signals_.fd(), POLLIN, 0},
+                                       {listener_.fd(), POLLIN, 0},
+                                       {mountinfo_.get(), POLLPRI, 0}}};
+      poll(events.data(), events.size(), kTickMs);
+      const auto& [signal, client, mounts] = events;
+      if (signal.revents != 0) Logged([this] { ObeySignal(); });
+      if (client.revents != 0) Logged([this] { ServeClient(); });
+      if (mounts.revents != 0 || lost_a_mount_ || mounted_.EndedConnections() > 0) {
+        Logged([this] { WatchMounts(); });
+      }
+      Logged([this] { RepairOwnFiles(); });
+    }
+  }
+
+ private:
+  // Whatever fails here, the mounts go on being served.
+  void Logged(const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      if (std::exchange(last_failure_, error.what()) == error.what()) return;
+      spdlog::error("{}. {}", error.what(), Problem::From(error).detail());
+    }
+  }
+
+  void ObeySignal() {
+    signals_.Consume();
+    spdlog::info("unmounting on a signal");
+    Unmount(nullptr);
+  }
+
+  void ServeClient() {
+    const std::optional<Channel> client = listener_.Accept();
+    if (!client) return;
+    try {
+      const std::optional<Json> request = client->Receive(kClientTimeout);
+      const std::string command = request ? request->value("command", "") : "";
+      if (command == "unmount") return Unmount(&*client);
+      if (command != "status") throw Problem("the daemon does not know this command");
+      Engine& engine = mounted_.engine();
+      client->Send(MountedReport(data_, {keeper_pid_, getpid(), mounted_.Requests()},
+                                 engine.Status(), engine.counters()));
+    } catch (const std::exception& error) {
+      client->SendProblem(Problem::From(error));
+    }
+  }
+
+  // The connection outlives a mount while another namespace has a copy, so only the table tells.
+  void WatchMounts() {
+    std::set<dev_t> connections;
+    for (const VisibleMount& mount : table_.List()) connections.insert(mount.device);
+    if (connections.size() == mounted_.Connections() && mounted_.EndedConnections() == 0) return;
+    if (!std::exchange(lost_a_mount_, true)) spdlog::warn("a mount has gone, so all must go");
+    Unmount(nullptr);
+  }
+
+  // Someone may have deleted them. A resting daemon must create no files.
+  void RepairOwnFiles() {
+    if (mounted_.engine().Resting()) return;
+    listener_.Repair();
+    log_.Repair();
+  }
+
+  // Exits the process, unless the mounts have to stay. `client` may be null.
+  void Unmount(const Channel* client) {
+    MakeSafeToDetach();
+    keeper_.Send({{"command", "detach"}});
+    if (!keeper_.Receive(Channel::kForever) && !table_.List().empty()) {
+      // The keeper has died. Serve on, without deferring, until someone with the right detaches.
+      if (client != nullptr) client->Send({{"detached", false}});
+      return;
+    }
+    Drain();
+    Json reply = {{"detached", true}};
+    try {
+      mounted_.engine().PrepareUnmount();
+    } catch (const std::exception& error) {
+      spdlog::error("the last barrier failed: {}", error.what());
+      reply["failure"] = error.what();
+    }
+    spdlog::info("unmounted");
+    listener_.Remove();
+    if (client != nullptr) client->Send(reply);
+    _exit(reply.contains("failure") ? 1 : 0);
+  }
+
+  void MakeSafeToDetach() {
+    try {
+      mounted_.engine().PrepareUnmount();
+    } catch (const std::exception& error) {
+      // With no server, pg_control stays where it is, and replay makes up for what was not synced.
+      if (!mounted_.engine().ServerRuns()) return;
+      throw Problem(fmt::format("cannot unmount \"{}\"", data_.path),
+                    fmt::format("The barrier failed ({}), so without clogfs the server's next "
+                                "checkpoint would pass pages that are not on disk.",
+                                error.what()),
+                    "Mend the disk, or stop the server first.");
+    }
+  }
+
+  void Drain() {
+    SystemClock clock;
+    const Clock::Instant deadline = clock.Now() + kLongestDrain;
+    Clock::Instant quiet_at = clock.Now() + kQuietTime;
+    uint64_t requests = mounted_.Requests();
+    while (mounted_.EndedConnections() < mounted_.Connections() &&
+           clock.Now() < std::min(deadline, quiet_at)) {
+      clock.Sleep(std::chrono::milliseconds(2));
+      const uint64_t now = mounted_.Requests();
+      if (std::exchange(requests, now) != now) quiet_at = clock.Now() + kQuietTime;
+    }
+  }
+
+  const DataDirectory& data_;
+  const Channel& keeper_;
+  const pid_t keeper_pid_;
+  const StopSignals signals_;
+  const MountTable table_;
+  const Descriptor mountinfo_;
+  ControlListener listener_;
+  DaemonLog log_;
+  MountedEngine& mounted_;
+  bool lost_a_mount_ = false;
+  std::string last_failure_;
+};
+
+}  // namespace
+
+void RunWorker(const DaemonOptions& options, const NativeFiles& files,
+               std::vector<Connection> connections, const Channel& keeper) {
+  try {
+    BecomeOwner(options.data);
+    umask(077);
+    // Pages are allocated by one thread and freed by another. An arena for each would hoard them.
+    mallopt(M_ARENA_MAX, 1);
+    Worker(options, files, std::move(connections), keeper).Run();
+  } catch (const std::exception& error) {
+    keeper.SendProblem(Problem::From(error));
+  }
+  _exit(1);
+}
+
+}  // namespace clogfs
