@@ -1,0 +1,15 @@
+add_library(cli STATIC
+  mount_command.cc
+  program.cc
+  status_command.cc
+  unmount_command.cc)
+target_link_libraries(cli PUBLIC fusefs)
+
+# What the clogfs and clogfs-lab programs share.
+add_library(command_line STATIC command_line.cc)
+target_link_libraries(command_line PRIVATE CLI11::CLI11)
+target_link_libraries(cli PUBLIC command_line)
+
+add_executable(clogfs main.cc)
+target_link_libraries(clogfs PRIVATE cli)
+install(TARGETS clogfs)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdlib>
+#include <string>
+
+#include "cli/command_line.h"
+#include "clogengine/data_directory.h"
+#include "clogengine/problem.h"
+
+namespace clogfs {
+
+// -D DIR, or else PGDATA, as PostgreSQL's own tools have it.
+class DataDirectoryOption {
+ public:
+  DataDirectoryOption() {
+    if (const char* from_environment = std::getenv("PGDATA")) path_ = from_environment;
+  }
+
+  Option Describe() {
+    return {"-D,--pgdata", "DIR", "The data directory (default: PGDATA)", &path_};
+  }
+
+  DataDirectory Find() const {
+    if (!path_.empty()) return FindDataDirectory(path_);
+    throw Problem("no data directory was given", "",
+                  "Use -D DIR, or set PGDATA. Note that sudo does not pass PGDATA on.",
+                  Problem::Kind::kUsage);
+  }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,21 @@
+#include "cli/program.h"
+
+namespace clogfs {
+
+Program ClogfsProgram() {
+  Program program{
+      "clogfs",
+      "clogfs batches the fsyncs of PostgreSQL's transaction-status files, and protects their "
+      "pages.",
+      "Examples:\n"
+      "  clogfs mount -D /var/lib/postgresql/15/main\n"
+      "  clogfs status -D /var/lib/postgresql/15/main\n"
+      "\n"
+      "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 not mounted, 4 no usable data directory."};
+  for (const auto make : {MakeMountCommand, MakeUnmountCommand, MakeStatusCommand}) {
+    program.commands.push_back(make());
+  }
+  return program;
+}
+
+}  // namespace clogfs
