@@ -1,0 +1,44 @@
+#include "lab/clogfs_program.h"
+
+namespace clogfs::lab {
+
+Path OwnProgram() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+Path ClogfsBinary() { return OwnProgram().replace_filename("clogfs"); }
+
+Mount::Mount(Path data, const std::vector<std::string>& options, std::vector<std::string> program)
+    : data_(std::move(data)) {
+  program.insert(program.end(), {"-D", data_});
+  program.insert(program.end(), options.begin(), options.end());
+  said_ = RunOrThrow({program});
+  const nlohmann::json status = Status();
+  daemon_ = {status.at("keeper_pid"), status.at("worker_pid")};
+}
+
+Mount::~Mount() {
+  if (mounted_) Run(Command({"unmount"}));
+}
+
+Launch Mount::Command(const std::vector<std::string>& arguments) const {
+  Launch launch{{ClogfsBinary()}};
+  launch.command.insert(launch.command.end(), arguments.begin(), arguments.end());
+  launch.command.insert(launch.command.end(), {"-D", data_});
+  return launch;
+}
+
+nlohmann::json Mount::Status() const {
+  return nlohmann::json::parse(RunOrThrow(Command({"status", "--format", "json"})));
+}
+
+uint64_t Mount::Count(const std::string& status_key) const { return Status().at(status_key); }
+
+std::string Mount::StatusText() const { return RunOrThrow(Command({"status"})); }
+
+void Mount::Unmount() {
+  RunOrThrow(Command({"unmount"}));
+  mounted_ = false;
+}
+
+void Mount::KillDaemon() { KillAndAwait(std::exchange(daemon_, {})); }
+
+}  // namespace clogfs::lab

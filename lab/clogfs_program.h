@@ -1,0 +1,44 @@
+// Drives the clogfs program, as an administrator would.
+
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "lab/process.h"
+
+namespace clogfs::lab {
+
+// The running program, and the clogfs that is installed beside it.
+Path OwnProgram();
+Path ClogfsBinary();
+
+// A mounted data directory. If it still is when this is destroyed, it is unmounted.
+class Mount {
+ public:
+  // `program` must offer clogfs's mount command.
+  explicit Mount(Path data, const std::vector<std::string>& options = {},
+                 std::vector<std::string> program = {ClogfsBinary(), "mount"});
+  Mount(const Mount&) = delete;
+  Mount& operator=(const Mount&) = delete;
+  ~Mount();
+
+  // What `clogfs mount` printed.
+  const std::string& said() const { return said_; }
+  nlohmann::json Status() const;
+  uint64_t Count(const std::string& status_key) const;
+  std::string StatusText() const;
+
+  void Unmount();
+  // SIGKILL for both of the daemon's processes. The mounts stay, dead.
+  void KillDaemon();
+
+ private:
+  Launch Command(const std::vector<std::string>& arguments) const;
+
+  const Path data_;
+  std::string said_;
+  std::vector<pid_t> daemon_;
+  bool mounted_ = true;
+};
+
+}  // namespace clogfs::lab

@@ -1,0 +1,60 @@
+// A scratch PostgreSQL cluster. It listens only on a socket in its own folder.
+
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "lab/connection.h"
+#include "lab/installation.h"
+
+namespace clogfs::lab {
+
+using Settings = std::map<std::string, std::string>;
+
+class Cluster {
+ public:
+  // `home` gets the socket and the server's log, and the data too unless `data` is given.
+  Cluster(Installation postgres, const Path& home, const Path& data = {});
+  ~Cluster();
+
+  void Initialize(const std::vector<std::string>& initdb_options = {});
+  // Takes a base backup of a running primary, and sets it up to follow that.
+  void InitializeAsStandbyOf(const Cluster& primary);
+  // Appends to postgresql.conf. The values are quoted.
+  void Configure(const Settings& settings) const;
+
+  // Returns once it accepts connections. Throws a Problem that quotes its log if it does not.
+  void Start();
+  // Start in two steps. The second returns false if the server exits first.
+  void Launch();
+  bool AwaitConnections();
+  // A fast shutdown.
+  void Stop();
+  // SIGKILL for the postmaster and all its children.
+  void Kill();
+
+  bool Running() const { return postmaster_ && postmaster_->Running(); }
+  pid_t Pid() const { return postmaster_->pid(); }
+
+  Connection Connect(const std::string& database = "postgres") const;
+  // One of the installation's programs, as the owner, and set up to connect to this cluster.
+  lab::Launch Tool(const std::string& name, const std::vector<std::string>& arguments) const;
+
+  const Installation& postgres() const { return postgres_; }
+  const Path& data() const { return data_; }
+  Path LogFile() const { return home_ / "server.log"; }
+  std::string LogTail() const;
+
+ private:
+  const Installation postgres_;
+  const Path home_;
+  const Path data_;
+  std::unique_ptr<Process> postmaster_;
+};
+
+// Makes a folder that only the clusters' user may enter.
+void MakeClusterFolder(const Path& path);
+
+}  // namespace clogfs::lab

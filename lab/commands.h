@@ -1,0 +1,34 @@
+// The subcommands of clogfs-lab.
+
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <ostream>
+
+#include "cli/command_line.h"
+#include "clogengine/problem.h"
+#include "lab/sandbox.h"
+
+namespace clogfs::lab {
+
+std::unique_ptr<Command> MakeDemoCommand();
+
+inline Option BindirOption(std::string* bindir) {
+  return {"--bindir", "DIR", "The folder that holds postgres (default: search for one)", bindir};
+}
+
+// Runs a command's body in a sandbox, and reports there what it throws.
+inline ExitCode RunSandboxed(Console console,
+                             const std::function<ExitCode(const Path& scratch)>& body) {
+  return static_cast<ExitCode>(RunInSandbox([&](const Path& scratch) {
+    try {
+      return static_cast<int>(body(scratch));
+    } catch (const std::exception& error) {
+      console.err << Problem::From(error).Report("clogfs-lab");
+      return static_cast<int>(ExitCode::kFailed);
+    }
+  }));
+}
+
+}  // namespace clogfs::lab

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "clogengine/version.h"
+#include "lab/process.h"
+
+namespace clogfs::lab {
+
+// A PostgreSQL to run.
+struct Installation {
+  Path bindir;
+  PostgresVersion version;
+
+  // With an empty `bindir`, looks on PATH and then where Debian and the PGDG packages install.
+  static Installation Find(const std::string& bindir);
+
+  std::string Tool(const std::string& name) const { return bindir / name; }
+};
+
+}  // namespace clogfs::lab

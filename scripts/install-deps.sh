@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Installs what building, testing and the lab need, on Debian 12. Does nothing if all is there.
+# Further packages may be named as arguments.
+set -euo pipefail
+
+packages=(
+  build-essential cmake ninja-build pkg-config
+  libcli11-dev libfmt-dev libfuse3-dev libisal-dev libmount-dev libpq-dev librocksdb-dev
+  libspdlog-dev liburing-dev nlohmann-json3-dev
+  libgmock-dev libgtest-dev librapidcheck-dev
+  e2fsprogs fuse3 postgresql-15 xfsprogs
+  "$@"
+)
+
+missing=()
+for package in "${packages[@]}"; do
+  state=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null || true)
+  [[ $state == installed ]] || missing+=("$package")
+done
+((${#missing[@]} > 0)) || exit 0
+
+if ((EUID != 0)); then
+  echo "install-deps.sh: error: installing ${missing[*]} needs root. Run it with sudo." >&2
+  exit 1
+fi
+apt-get update
+DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${missing[@]}"

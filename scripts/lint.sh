@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Runs clang-format, shellcheck and clang-tidy on all the code. BUILD_DIR must be configured.
+set -euo pipefail
+cd "$(dirname "$(realpath "$0")")/.."
+
+git ls-files -z '*.cc' '*.h' | xargs -0 clang-format --dry-run --Werror
+git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+git ls-files -z '*.cc' |
+  xargs -0 -n 1 -P "$(nproc)" clang-tidy -p "${BUILD_DIR:-build}" --quiet \
+    --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Installs the dependencies, builds, and runs every test against Debian's PostgreSQL 15.
+# With micromamba on PATH they also run against 9.5, 13 and 18.
+#
+#   scripts/test.sh [--all-versions] [CTEST_OPTION...]
+set -euo pipefail
+top=$(dirname "$(dirname "$(realpath "$0")")")
+
+versions=()
+if [[ ${1:-} == --all-versions ]]; then
+  shift
+  versions=(9.5 9.6 10 11 12 13 14 16 17 18)
+  if ! command -v micromamba >/dev/null; then
+    echo "test.sh: error: --all-versions needs micromamba on PATH." >&2
+    exit 1
+  fi
+elif command -v micromamba >/dev/null; then
+  versions=(9.5 13 18)
+fi
+
+"$top/scripts/install-deps.sh"
+CLOGFS_TEST_BINDIRS=$({
+  echo /usr/lib/postgresql/15/bin
+  "$top/scripts/install-postgres.sh" "${versions[@]}"
+} | paste -s -d :)
+export CLOGFS_TEST_BINDIRS
+
+"$top/scripts/build.sh"
+ctest --test-dir "${BUILD_DIR:-$top/build}" --parallel "$(nproc)" --output-on-failure \
+  --no-tests=error "$@"
