@@ -1,4 +1,5 @@
 add_library(cli STATIC
+  daemon_flags.cc
   mount_command.cc
   program.cc
   status_command.cc

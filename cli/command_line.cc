@@ -52,7 +52,8 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
   for (const auto& command : program.commands) {
     const Command::Description description = command->Describe();
     CLI::App* parser = app.add_subcommand(description.name, description.summary);
-    parser->group("Commands")->footer("Examples:\n" + description.examples);
+    parser->group(description.hidden ? "" : "Commands")
+        ->footer("Examples:\n" + description.examples);
     for (const Option& option : description.options) AddOption(*parser, option);
     commands[parser] = command.get();
   }

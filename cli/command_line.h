@@ -45,6 +45,7 @@ class Command {
     std::string summary;
     std::string examples;
     std::vector<Option> options;
+    bool hidden = false;  // Left out of the program's help.
   };
 
   virtual ~Command() = default;

@@ -13,6 +13,7 @@ add_library(fusefs STATIC
   node_table.cc
   owner.cc
   replies.cc
+  served_file.cc
   session.cc
   signals.cc
   status_report.cc

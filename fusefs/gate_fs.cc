@@ -5,14 +5,6 @@
 #include "fusefs/replies.h"
 
 namespace clogfs {
-namespace {
-
-void OpenDirect(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
-  info->direct_io = 1;
-  fuse_reply_open(request, info);
-}
-
-}  // namespace
 
 fuse_lowlevel_ops GateFs::Operations() {
   return {

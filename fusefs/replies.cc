@@ -41,6 +41,11 @@ std::optional<Attributes> AttributesFrom(const FileStatus& wanted, int which) {
   return to;
 }
 
+void OpenDirect(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+  info->direct_io = 1;
+  fuse_reply_open(request, info);
+}
+
 void TuneConnection(void* /*user_data*/, fuse_conn_info* connection) {
   // AUTO_INVAL_DATA costs a GETATTR on each read after a write. ATOMIC_O_TRUNC needs OPEN requests.
   // The writeback cache would hide from us who wrote a page, and in which order.

@@ -1,4 +1,4 @@
-// What the two filesystems share in answering requests.
+// What the filesystems share in answering requests.
 
 #pragma once
 
@@ -40,6 +40,9 @@ inline pid_t CallerOf(fuse_req_t request) { return fuse_req_ctx(request)->pid; }
 
 // All that a SETATTR asks for, but the size.
 std::optional<Attributes> AttributesFrom(const FileStatus& wanted, int which);
+
+// Answers OPEN so that every read and write becomes a request.
+void OpenDirect(fuse_req_t request, fuse_ino_t node, fuse_file_info* info);
 
 // The settings that keep an eviction at two requests and a cached read at none.
 void TuneConnection(void* user_data, fuse_conn_info* connection);

@@ -8,9 +8,24 @@ add_library(lab_rig STATIC
   sandbox.cc)
 target_link_libraries(lab_rig PUBLIC clogengine nlohmann_json::nlohmann_json PkgConfig::pq)
 
+add_library(lab STATIC
+  crash/campaign.cc
+  crash/ledger.cc
+  crash/machine.cc
+  crash/scenario.cc
+  crash/workload.cc
+  disk/disk_script.cc
+  disk/lab_disk.cc
+  disk/loop_device.cc
+  disk/volatile_disk.cc)
+target_link_libraries(lab PUBLIC lab_rig fusefs)
+
 add_executable(clogfs-lab
+  crash_command.cc
   demo_command.cc
-  main.cc)
-target_link_libraries(clogfs-lab PRIVATE lab_rig command_line)
+  disk_command.cc
+  main.cc
+  unsafe_mount_command.cc)
+target_link_libraries(clogfs-lab PRIVATE lab cli)
 add_dependencies(clogfs-lab clogfs)
 install(TARGETS clogfs-lab)

@@ -39,6 +39,11 @@ void Mount::Unmount() {
   mounted_ = false;
 }
 
+void Mount::Abandon() {
+  KillDaemon();
+  mounted_ = false;
+}
+
 void Mount::KillDaemon() { KillAndAwait(std::exchange(daemon_, {})); }
 
 }  // namespace clogfs::lab

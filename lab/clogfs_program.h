@@ -31,6 +31,8 @@ class Mount {
   void Unmount();
   // SIGKILL for both of the daemon's processes. The mounts stay, dead.
   void KillDaemon();
+  // For when the disk has gone: kills the daemon, and leaves its mounts to go with the filesystem.
+  void Abandon();
 
  private:
   Launch Command(const std::vector<std::string>& arguments) const;

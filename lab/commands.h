@@ -13,6 +13,9 @@
 namespace clogfs::lab {
 
 std::unique_ptr<Command> MakeDemoCommand();
+std::unique_ptr<Command> MakeCrashCommand();
+std::unique_ptr<Command> MakeDiskCommand();
+std::unique_ptr<Command> MakeUnsafeMountCommand();
 
 inline Option BindirOption(std::string* bindir) {
   return {"--bindir", "DIR", "The folder that holds postgres (default: search for one)", bindir};

@@ -31,7 +31,8 @@ int ExitCodeOf(int status) {
 class ScratchFolder {
  public:
   ScratchFolder() {
-    std::string name = canonical(std::filesystem::temp_directory_path()) / "clogfs-lab-XXXXXX";
+    std::string name = canonical(std::filesystem::temp_directory_path()) / kScratchPrefix;
+    name += "XXXXXX";
     if (mkdtemp(name.data()) == nullptr) ThrowErrno(errno, "create", name);
     path_ = name;
     permissions(path_, std::filesystem::perms(0755));

@@ -8,6 +8,8 @@
 
 namespace clogfs::lab {
 
+inline constexpr const char* kScratchPrefix = "clogfs-lab-";
+
 // Each throws a Problem that says what is lacking.
 void RequireRootAndFuse();
 void RequireLoopDevices();

@@ -1,0 +1,25 @@
+// The options of a command that starts the daemon.
+
+#pragma once
+
+#include <vector>
+
+#include "cli/data_directory_option.h"
+#include "fusefs/daemon_options.h"
+
+namespace clogfs {
+
+class DaemonFlags {
+ public:
+  std::vector<Option> Describe();
+  // Call once the options have their values.
+  DaemonOptions Resolve() const;
+
+ private:
+  DataDirectoryOption data_;
+  std::string mode_ = "auto";
+  uint64_t cache_mib_ = EngineSettings().cache_bytes / kMiB;
+  uint64_t log_mib_ = EngineSettings().log_bytes / kMiB;
+};
+
+}  // namespace clogfs

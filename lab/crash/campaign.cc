@@ -1,0 +1,98 @@
+#include "lab/crash/campaign.h"
+
+#include <fmt/core.h>
+#include <sys/mount.h>
+
+#include "clogengine/problem.h"
+#include "lab/crash/workload.h"
+
+namespace clogfs::lab {
+namespace {
+
+// Each scenario's cuts. One during a recovery needs another just before it.
+constexpr std::array kAims = {Aim::kBeforeControlWrite, Aim::kInsideBarrier, Aim::kAfterTwoPhase,
+                              Aim::kClogfsRecovery,     Aim::kAnyWrite,      Aim::kCatalogFlush,
+                              Aim::kServerRecovery,     Aim::kUnmount,       Aim::kAnyFlush,
+                              Aim::kInsideBarrier};
+
+class Campaign {
+ public:
+  Campaign(const CampaignOptions& options, const Path& scratch, std::ostream& out)
+      : options_(options),
+        scratch_(scratch),
+        out_(out),
+        prepared_(options.postgres, scratch / "prepared") {
+    PrepareCluster(prepared_);
+  }
+
+  void Run() {
+    for (uint64_t seed = options_.seed; cuts_ < options_.cuts; ++seed) RunScenario(seed);
+  }
+
+  void PrintSummary() const {
+    for (const Tally* tally : {&by_aim_, &by_shape_, &tally_}) {
+      out_ << "\n";
+      for (const auto& [label, count] : *tally) out_ << fmt::format("{:>9}  {}\n", count, label);
+    }
+  }
+
+ private:
+  void RunScenario(uint64_t seed) {
+    Scenario scenario(prepared_, scratch_ / "scenario", options_.subject, seed, tally_);
+    out_ << fmt::format("seed {}: {}", seed, scenario.shape().Name()) << std::endl;
+    try {
+      for (const Aim aim : kAims) {
+        if (cuts_ == options_.cuts) break;
+        const bool cuts_recovery = aim == Aim::kClogfsRecovery || aim == Aim::kServerRecovery;
+        if (!cuts_recovery) scenario.Recover();
+        ++cuts_;
+        const std::string_view where = AimName(scenario.Cut(aim));
+        ++by_aim_[fmt::format("cuts {}", where)];
+        ++by_shape_["cuts in " + scenario.shape().Name()];
+        out_ << fmt::format("  cut {} of {}, {}", cuts_, options_.cuts, where) << std::endl;
+      }
+      scenario.Recover();
+    } catch (const std::runtime_error& error) {
+      std::string evidence = options_.evidence_parent / fmt::format("clogfs-crash-{}-XXXXXX", seed);
+      if (mkdtemp(evidence.data()) == nullptr) evidence = options_.evidence_parent;
+      scenario.KeepEvidence(evidence);
+      throw Problem(fmt::format("loss at cut {}, with seed {}: {}", cuts_, seed, error.what()),
+                    Problem::From(error).detail(),
+                    fmt::format("The disk images and logs are in \"{}\". --seed {} makes the same "
+                                "choices again, though the timing will differ.",
+                                evidence, seed));
+    }
+  }
+
+  const CampaignOptions& options_;
+  const Path scratch_;
+  std::ostream& out_;
+  Cluster prepared_;
+  uint64_t cuts_ = 0;
+  Tally by_aim_;
+  Tally by_shape_;
+  Tally tally_;
+};
+
+}  // namespace
+
+void RunCampaign(const CampaignOptions& options, const Path& scratch, std::ostream& out) {
+  // The images are copied at every cut, which should not wear out a real disk.
+  Checked(mount("clogfs-lab", scratch.c_str(), "tmpfs", 0, "mode=0755"), "mount a tmpfs on",
+          scratch.native());
+  out << fmt::format("PostgreSQL {} from {}", options.postgres.version.Name(),
+                     options.postgres.bindir.native())
+      << std::endl;
+  Campaign campaign(options, scratch, out);
+  try {
+    campaign.Run();
+  } catch (const Problem&) {
+    campaign.PrintSummary();
+    out.flush();
+    throw;
+  }
+  campaign.PrintSummary();
+  out << fmt::format("\n{} power cuts, nothing lost.\n", options.cuts);
+}
+
+}  // namespace clogfs::lab

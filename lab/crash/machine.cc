@@ -1,0 +1,56 @@
+#include "lab/crash/machine.h"
+
+#include <iostream>
+
+namespace clogfs::lab {
+namespace {
+
+// A server's children lose their parent if it panics, so it is their folder that tells them.
+std::vector<pid_t> ProcessesWorkingIn(const Path& folder) {
+  std::vector<pid_t> found;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    std::error_code gone;
+    const pid_t process = std::atoi(entry.path().filename().c_str());
+    if (process != 0 && read_symlink(entry.path() / "cwd", gone) == folder)
+      found.push_back(process);
+  }
+  return found;
+}
+
+}  // namespace
+
+Machine::Machine(const Hardware& hardware, Images images, Dice& dice)
+    : server_(hardware.postgres, hardware.folder / "server", hardware.DataDirectory()) {
+  const bool snapshot = images == Images::kSnapshotAtCut;
+  for (const std::string& disk : hardware.disks) {
+    disks_.emplace_back(
+        LabDisk::Options{snapshot ? hardware.ImageAtCut(disk) : hardware.Image(disk),
+                         hardware.filesystem, hardware.MountPoint(disk), dice.Any(), snapshot});
+  }
+}
+
+Machine::~Machine() {
+  try {
+    if (server_.Running() || clogfs_) CutPower();
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << "\n";
+  }
+}
+
+void Machine::MountClogfs(const std::vector<std::string>& command) {
+  clogfs_.emplace(server_.data(), std::vector<std::string>(), command);
+}
+
+void Machine::SetFlushTime(std::chrono::microseconds time) {
+  for (LabDisk& disk : disks_) disk.SetFlushTime(time);
+}
+
+void Machine::CutPower() {
+  for (LabDisk& disk : disks_) disk.Command("cut");
+  server_.Kill();
+  KillAndAwait(ProcessesWorkingIn(server_.data()));
+  if (clogfs_) clogfs_->Abandon();
+  clogfs_.reset();
+}
+
+}  // namespace clogfs::lab

@@ -1,0 +1,88 @@
+// One cluster's life through a series of power cuts.
+//
+// After each cut it is recovered twice from the same images: on the native files alone, in a
+// snapshot that is thrown away, and through clogfs. The second goes on to the next cut.
+
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+
+#include "clogengine/sync_policy.h"
+#include "lab/crash/ledger.h"
+#include "lab/crash/machine.h"
+
+namespace clogfs::lab {
+
+enum class Subject { kClogfs, kUnsafeControl, kNativeOnly };
+enum class Layout { kOneDisk, kWalApart, kStandby };
+
+// Any twelve seeds in a row cover every combination.
+struct Shape {
+  Mode mode;
+  std::string filesystem;
+  Layout layout;
+
+  static Shape Of(uint64_t seed);
+  std::string Name() const;
+};
+
+enum class Aim {
+  kAnyWrite,
+  kAnyFlush,
+  kInsideBarrier,
+  kBeforeControlWrite,
+  kAfterTwoPhase,
+  kCatalogFlush,
+  kUnmount,
+  kClogfsRecovery,
+  kServerRecovery,
+  kAnyMoment,  // What a cut becomes if its aim does not come about.
+};
+
+std::string_view AimName(Aim aim);
+
+// Counts by label, in the words of the summary.
+using Tally = std::map<std::string, uint64_t>;
+
+class Scenario {
+ public:
+  // `prepared` is a stopped cluster from PrepareCluster. `folder` must not exist yet.
+  Scenario(const Cluster& prepared, const Path& folder, Subject subject, uint64_t seed,
+           Tally& tally);
+  ~Scenario();
+
+  const Shape& shape() const { return shape_; }
+
+  // Cuts the power and recovers on the native files. Returns where the cut fell. Throws on a loss.
+  Aim Cut(Aim aim);
+  // Recovers from the last cut through clogfs, unless that has been done. Throws on a loss.
+  void Recover();
+
+  // Copies the images from the last cut, and the logs.
+  void KeepEvidence(const Path& to);
+
+ private:
+  void Install(const Cluster& prepared);
+  void Boot();
+  void MountSubject();
+  bool CutUnderLoad(Aim aim);
+  bool CutDuringRecovery(Aim aim);
+  std::string TriggerFor(Aim aim);
+  Observation Check(Cluster& server, const std::string& how);
+  void AwaitStandby(const Cluster& standby);
+
+  const Subject subject_;
+  const Shape shape_;
+  const Hardware hardware_;
+  Dice dice_;
+  Tally& tally_;
+  Ledger ledger_;
+  Bytes control_prefix_;
+  std::unique_ptr<Cluster> primary_;  // Only for a standby. It never loses power.
+  std::unique_ptr<Machine> machine_;
+  std::optional<Observation> seen_natively_;
+};
+
+}  // namespace clogfs::lab

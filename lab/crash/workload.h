@@ -1,0 +1,50 @@
+// Concurrent clients that keep all four SLRUs busy, and note in the ledger what they are told.
+
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <thread>
+#include <vector>
+
+#include "lab/crash/ledger.h"
+#include "lab/dice.h"
+
+namespace clogfs::lab {
+
+// Initializes a cluster for the workload, and leaves it stopped.
+void PrepareCluster(Cluster& cluster);
+
+class Workload {
+ public:
+  struct Options {
+    const Cluster& primary;
+    const Cluster* standby;  // If there is one, it is made to take restartpoints.
+    Ledger& ledger;
+    uint64_t seed;
+    // Whether a server may rightly be failing by now.
+    std::function<bool()> power_is_off;
+  };
+
+  explicit Workload(Options options);
+  ~Workload() { Finish(); }
+
+  // Waits for the clients to stop. Returns the errors that they met while the power was on.
+  std::vector<std::string> Finish();
+
+ private:
+  using Step = std::function<void(Connection&, Dice&)>;
+
+  void AddClient(const Cluster& server, Step step);
+  void Transact(Connection& session, Dice& dice, uint64_t longest_pause_ms);
+  void Pause(uint64_t milliseconds) const;
+
+  const Options options_;
+  Dice dice_;
+  std::atomic<bool> stopping_ = false;
+  std::mutex mutex_;
+  std::vector<std::string> errors_;
+  std::vector<std::thread> clients_;
+};
+
+}  // namespace clogfs::lab

@@ -1,0 +1,31 @@
+#include "lab/disk/loop_device.h"
+
+#include <fcntl.h>
+#include <linux/loop.h>
+#include <sys/ioctl.h>
+
+namespace clogfs::lab {
+namespace {
+
+Descriptor OpenForWriting(const std::string& path) {
+  return Descriptor(Checked(open(path.c_str(), O_RDWR | O_CLOEXEC), "open", path));
+}
+
+}  // namespace
+
+LoopDevice::LoopDevice(const std::string& backing_path) {
+  const Descriptor backing = OpenForWriting(backing_path);
+  const Descriptor control = OpenForWriting("/dev/loop-control");
+  loop_config config{};
+  config.fd = backing.get();
+  config.info.lo_flags = LO_FLAGS_AUTOCLEAR;
+  while (true) {
+    const int number = Checked(ioctl(control.get(), LOOP_CTL_GET_FREE), "find a free loop device");
+    path_ = "/dev/loop" + std::to_string(number);
+    device_ = OpenForWriting(path_);
+    if (ioctl(device_.get(), LOOP_CONFIGURE, &config) == 0) return;
+    if (errno != EBUSY) ThrowErrno(errno, "set up", path_);  // Else someone was quicker.
+  }
+}
+
+}  // namespace clogfs::lab
