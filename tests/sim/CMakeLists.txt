@@ -1,0 +1,32 @@
+add_library(clogfs_sim STATIC
+  cached_file.cc
+  cluster.cc
+  content.cc
+  disk_image.cc
+  scheduler.cc
+  sim_disk.cc
+  sim_handles.cc
+  sim_store.cc)
+target_link_libraries(clogfs_sim PUBLIC clogengine)
+# A task that would block passes the baton on instead. See scheduler.h.
+target_link_options(clogfs_sim INTERFACE
+  LINKER:--undefined=__wrap_pthread_mutex_lock
+  LINKER:--wrap=pthread_mutex_lock
+  LINKER:--wrap=_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE)
+
+add_library(clogfs_sim_checks STATIC
+  crash_states.cc
+  file_requests.cc
+  model.cc
+  native_check.cc
+  random_history.cc
+  recovery_check.cc
+  run.cc
+  sequences.cc
+  stamps.cc
+  step.cc
+  workload.cc)
+target_link_libraries(clogfs_sim_checks PUBLIC clogfs_sim)
+
+add_executable(clogfs-sim campaign_main.cc)
+target_link_libraries(clogfs-sim PRIVATE clogfs_sim_checks CLI11::CLI11)

@@ -1,0 +1,87 @@
+// A PostgreSQL 13 data directory on a simulated disk, with a real Engine to mount over it.
+//
+//   Cluster cluster;
+//   cluster.PutFile("pg_xact/0000", page);
+//   cluster.Mount();
+//   cluster.StartServer();
+//   cluster.xact().Write(cluster.backend(), "0000", 0, other_page);
+//   cluster.Checkpoint();
+//   cluster.Damage("pg_xact/0000", 100);
+//   Cluster rebooted(cluster.image().OnlyDurable());
+
+#pragma once
+
+#include "clogengine/engine.h"
+#include "tests/sim/sim_disk.h"
+#include "tests/sim/sim_surroundings.h"
+
+namespace clogfs::sim {
+
+inline constexpr PostgresVersion kSimVersion = kPostgres13;
+inline constexpr const char* kStatePath = "global/pgsql_tmp.clogfs";
+
+// Checkpoint mode, with a log and a cache that suit segments of up to four pages.
+EngineSettings SmallSettings();
+
+// A pg_control that verifies, with these fields in it: the state, the checkpoint, its redo location
+// and minRecoveryPoint.
+Bytes ControlImage(const ControlFile& fields);
+// Empty if the native pg_control does not verify.
+std::optional<ControlFile> NativeControlFile(const DiskImage& image);
+
+// A cleanly stopped cluster with empty SLRU directories.
+DiskImage EmptyCluster();
+
+// Tells one state from the next, because each adoption makes a new marker file. kNoInode while the
+// state is void.
+InodeNumber StateMarker(const DiskImage& image);
+
+// What the state on this disk records, read without changing it. Empty if there is no valid state.
+SegmentIndex RecordedSegments(const DiskImage& image);
+
+// Paths start at the data directory.
+class Cluster {
+ public:
+  explicit Cluster(DiskImage image = EmptyCluster(), uint64_t seed = 0);
+
+  SimDisk& disk() { return disk_; }
+  DiskImage& image() { return disk_.image(); }
+  SimClock& clock() { return clock_; }
+  SimServers& servers() { return servers_; }
+  SimKernelCache& kernel_cache() { return kernel_cache_; }
+  pid_t backend() const { return servers_.backend(); }
+
+  Engine& Mount(const EngineSettings& settings = SmallSettings());
+  void Unmount();
+  // The daemon dies. The disk's cache lives on.
+  void KillDaemon() { engine_.reset(); }
+  bool Mounted() const { return engine_ != nullptr; }
+  Engine& engine() { return *engine_; }
+  SlruDirectory& xact() { return engine_->directory(Slru::kXact); }
+  // Runs maintenance until the scrubber has finished a pass. False if it does not get there.
+  bool Scrub();
+
+  // The server reads pg_control through the gate, and then writes it.
+  void StartServer();
+  void StopServer() { servers_.Stop(); }
+  void Checkpoint();
+  // The server writes pg_control through the gate, and fsyncs it.
+  void WriteControl(const ControlFile& fields);
+
+  // These work beneath the mounts, and are durable at once.
+  void PutFile(const std::string& path, ByteView content);
+  void Remove(const std::string& path);
+  // Flips the bits of one byte.
+  void Damage(const std::string& path, uint64_t offset);
+  // Flips a byte in the catalog's image of every page.
+  void DamageCatalog();
+
+ private:
+  SimDisk disk_;
+  SimClock clock_;
+  SimServers servers_;
+  SimKernelCache kernel_cache_;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace clogfs::sim

@@ -1,0 +1,82 @@
+// The whole state of a simulated filesystem, its volatile cache included. It is a value: a copy is
+// a snapshot, and shares every inode until one side changes it.
+
+#pragma once
+
+#include <sys/stat.h>
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "tests/sim/cached_file.h"
+
+namespace clogfs::sim {
+
+using InodeNumber = ino_t;  // Never reused.
+inline constexpr InodeNumber kNoInode = 0;
+inline constexpr InodeNumber kRootInode = 1;
+
+using Entries = std::map<std::string, InodeNumber, std::less<>>;
+
+struct Inode {
+  mode_t mode = 0;
+  CachedFile file;
+  Entries entries;
+  Entries durable_entries;
+  std::map<Bytes, SharedBytes, std::less<>> rows;  // Of the store that lives in this directory.
+};
+
+// Points a name at an inode, or removes it.
+struct NameEdit {
+  InodeNumber directory;
+  std::string name;
+  InodeNumber target;
+};
+
+class DiskImage {
+ public:
+  DiskImage() { NewInode(S_IFDIR | 0700); }
+
+  // Grows with every change.
+  Serial serial() const { return serial_; }
+  bool HasUnsynced() const;
+
+  const Inode& At(InodeNumber inode) const { return *inodes_.at(inode); }
+  // Counts as a change, and serial() is then its number.
+  Inode& Edit(InodeNumber inode);
+  InodeNumber NewInode(mode_t mode);
+
+  // kNoInode if nothing has that name.
+  InodeNumber Find(std::string_view path, InodeNumber from = kRootInode) const;
+  // A file as a reader sees it now. Empty if it is missing.
+  std::optional<Bytes> ReadFile(std::string_view path) const;
+
+  // The edits survive a crash together or not at all.
+  void ChangeNames(std::vector<NameEdit> edits);
+  // Makes the changes up to `last` durable: a file's content, or a directory's entries.
+  void Sync(InodeNumber inode, Serial last);
+  void SyncEverything();
+  void EvictCleanPages();
+
+  // The disk after a power cut that a seeded choice of the unsynced changes survives.
+  DiskImage AfterPowerCut(Random& random) const { return Survivors(&random); }
+  // The disk after a power cut that no unsynced change survives.
+  DiskImage OnlyDurable() const { return Survivors(nullptr); }
+
+ private:
+  struct NameChange {
+    Serial serial;
+    std::vector<NameEdit> edits;
+  };
+
+  void Persist(const NameChange& change);
+  DiskImage Survivors(Random* random) const;
+
+  Serial serial_ = 0;
+  InodeNumber last_inode_ = kNoInode;
+  std::map<InodeNumber, std::shared_ptr<Inode>> inodes_;
+  std::vector<NameChange> unsynced_names_;
+};
+
+}  // namespace clogfs::sim

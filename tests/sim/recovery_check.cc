@@ -1,0 +1,163 @@
+#include "tests/sim/recovery_check.h"
+
+#include <fmt/core.h>
+
+#include "tests/sim/cluster.h"
+#include "tests/sim/native_check.h"
+#include "tests/sim/violation.h"
+
+namespace clogfs::sim {
+namespace {
+
+ByteView From(ByteView content, uint64_t offset) {
+  return content.substr(std::min(offset, content.size()));
+}
+
+bool TrashHolds(const DiskImage& image, uint64_t offset, ByteView bytes) {
+  const InodeNumber trash = image.Find(std::string("global/") + kTrashFolder);
+  if (trash == kNoInode) return false;
+  const Entries& entries = image.At(trash).entries;
+  return std::any_of(entries.begin(), entries.end(), [&](const auto& entry) {
+    return image.At(entry.second).file.cached().Read(offset, bytes.size()) == bytes;
+  });
+}
+
+// No caller writes during this check, so every write to a native file is the engine's own.
+void RequireTrashFirst(const DiskImage& image, const Call& call) {
+  if (call.kind != Call::Kind::kWrite) return;
+  for (const SimFileName& file : kFiles) {
+    if (image.Find(file.Path()) != call.inode) continue;
+    const Bytes old = image.At(call.inode).file.cached().Read(call.offset, call.data.size());
+    if (call.data.starts_with(old) || TrashHolds(image.OnlyDurable(), call.offset, old)) return;
+    throw Violation(Promise::kDoNoHarm,
+                    file.Path() + " was overwritten before its bytes were durably in the trash");
+  }
+}
+
+FileContents ReadEverything(Engine& engine) {
+  FileContents contents;
+  for (FileIndex file = 0; file < kFiles.size(); ++file) {
+    SlruDirectory& directory = engine.directory(kFiles[file].slru);
+    if (const std::optional<FileStatus> status = directory.Stat(kFiles[file].name)) {
+      contents[file] = directory.Read(kFiles[file].name, 0, status->st_size);
+    }
+  }
+  return contents;
+}
+
+void CheckLineage(const Recovered& recovered, const Model& model, InodeNumber marker) {
+  if (recovered.certain && marker == model.bypassed_marker) {
+    throw Violation(Promise::kDoNoHarm, "the state was trusted after a run without clogfs");
+  }
+  if (model.steady_marker == kNoInode || model.control_outruns_log) return;
+  if (!recovered.certain) {
+    throw Violation(Promise::kKeepsWorking, "it adopted although lineage was certain");
+  }
+  for (FileIndex file = 0; file < kFiles.size(); ++file) {
+    if (model.files[file].recorded_under != marker || recovered.RecordedBytes(file) > 0) continue;
+    throw Violation(Promise::kKeepsWorking, kFiles[file].Path() + " is no longer recorded");
+  }
+}
+
+// The first recorded page that cannot have been as it is served at that tick.
+std::optional<std::string> Misfit(const Recovered& recovered, const Model& model, Tick tick,
+                                  InodeNumber marker) {
+  for (FileIndex file = 0; file < kFiles.size(); ++file) {
+    const uint64_t size = recovered.RecordedBytes(file);
+    for (PageNumber page = 0; page < PagesIn(size); ++page) {
+      const PageStamps found = StampsOf(PageOf(recovered.served[file], page));
+      const size_t sectors = PageLength(size, page) / kSectorBytes;
+      if (model.MayServe(file, page, found, sectors, tick, tick, marker)) continue;
+      return fmt::format("page {} of {} is {}", page, kFiles[file].Path(), Describe(found));
+    }
+  }
+  return std::nullopt;
+}
+
+void CheckOrder(const Recovered& recovered, const Model& model, const DiskImage& crashed) {
+  // The death of the daemon alone loses nothing that was acknowledged.
+  const Tick floor = !model.lost_power && !model.faulted
+                         ? model.now
+                         : std::max({model.directory_synced, model.file_synced,
+                                     NativeControlFile(crashed).value().redo});
+  const InodeNumber marker = StateMarker(crashed);
+  const std::optional<std::string> at_floor = Misfit(recovered, model, floor, marker);
+  if (!at_floor) return;
+  for (const FileModel& file : model.files) {
+    for (const std::vector<Version>& versions : file.pages) {
+      for (const Version& version : versions) {
+        if (version.begun > floor && !Misfit(recovered, model, version.begun, marker)) return;
+      }
+    }
+  }
+  throw Violation(Promise::kOrderSurvivesACrash,
+                  "the recorded pages match no single point since the last barrier, at which " +
+                      *at_floor + " is wrong");
+}
+
+// The state was read again after mounting, so this is what a second recovery would go by.
+void CheckStateAgrees(const Recovered& recovered) {
+  for (FileIndex file = 0; file < kFiles.size(); ++file) {
+    if (recovered.RecordedBytes(file) == 0) continue;
+    const SegmentSummary& summary = recovered.recorded.at(kFiles[file].Segment().value());
+    if (DamagedPages(summary, recovered.served[file]).none()) continue;
+    throw Violation(Promise::kNeverWrongData,
+                    kFiles[file].Path() + " is not served as the state records it");
+  }
+}
+
+void CheckNativeOutcome(const Recovered& recovered, const FileContents& found,
+                        const FileContents& durable) {
+  for (FileIndex file = 0; file < kFiles.size(); ++file) {
+    const uint64_t recorded = recovered.RecordedBytes(file);
+    if (From(recovered.served[file], recorded) != From(found[file], recorded)) {
+      throw Violation(Promise::kDoNoHarm,
+                      kFiles[file].Path() + " has unrecorded bytes that are not as found");
+    }
+    if (durable[file].compare(0, recorded, recovered.served[file], 0, recorded) != 0) {
+      throw Violation(Promise::kKeepsWorking, kFiles[file].Path() + " was scrubbed but not healed");
+    }
+  }
+}
+
+// Reading first and scrubbing first take different paths to the same damage.
+Recovered Recover(Cluster& cluster, bool scrub_first) {
+  Engine& engine = cluster.Mount();
+  Recovered recovered{engine.counters().adoptions == 0, RecordedSegments(cluster.image())};
+  if (!scrub_first) recovered.served = ReadEverything(engine);
+  if (!cluster.Scrub()) throw Violation(Promise::kKeepsWorking, "the scrubber does not finish");
+  if (scrub_first) recovered.served = ReadEverything(engine);
+  engine.Barrier();
+  return recovered;
+}
+
+}  // namespace
+
+uint64_t Recovered::RecordedBytes(FileIndex file) const {
+  const std::optional<SegmentId> segment = kFiles.at(file).Segment();
+  return segment && recorded.contains(*segment) ? recorded.at(*segment).size : 0;
+}
+
+Recovered CheckRecovery(const DiskImage& image, const Model& model, uint64_t seed) {
+  const Uninterrupted uninterrupted;
+  Cluster cluster(image, seed);
+  cluster.disk().Observe([&](const Call& call) {
+    RequireTrashFirst(cluster.image(), call);
+    return 0;
+  });
+  Recovered recovered;
+  try {
+    recovered = Recover(cluster, cluster.disk().random().OneIn(4));
+  } catch (const std::runtime_error& error) {
+    throw Violation(Promise::kOrderSurvivesACrash,
+                    std::string("recovery failed on a sound disk: ") + error.what());
+  }
+  CheckLineage(recovered, model, StateMarker(image));
+  CheckStateAgrees(recovered);
+  CheckOrder(recovered, model, image);
+  CheckNativeOutcome(recovered, NativeContents(image),
+                     NativeContents(cluster.image().OnlyDurable()));
+  return recovered;
+}
+
+}  // namespace clogfs::sim

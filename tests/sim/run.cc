@@ -1,0 +1,100 @@
+#include "tests/sim/run.h"
+
+#include "tests/sim/native_check.h"
+#include "tests/sim/recovery_check.h"
+#include "tests/sim/violation.h"
+
+namespace clogfs::sim {
+namespace {
+
+constexpr int kMostAttempts = 10;
+
+}  // namespace
+
+Snapshot Snapshot::AfterPowerCut(Random& random) const {
+  Snapshot after{image.AfterPowerCut(random), model};
+  after.model.NotePowerCut();
+  return after;
+}
+
+Snapshot Snapshot::OnlyDurable() const {
+  Snapshot after{image.OnlyDurable(), model};
+  after.model.NotePowerCut();
+  return after;
+}
+
+Run::Run(Snapshot start, uint64_t seed, const EngineSettings& settings)
+    : settings_(settings),
+      random_(seed),
+      model_(std::move(start.model)),
+      cluster_(std::move(start.image), random_.Next()) {
+  cluster_.disk().Observe([this](const Call& call) { return BeforeCall(call); });
+  // A lone caller that waits for room in the log would otherwise wait in vain.
+  cluster_.clock().WhileAsleep([this] {
+    if (!InTask()) cluster_.engine().Maintain();
+  });
+}
+
+int Run::BeforeCall(const Call& call) {
+  MarkCrashPoint();
+  if (!fault_ || (fault_->error == ENOSPC && !call.allocates)) return 0;
+  if (fault_->spared_calls > 0) {
+    --fault_->spared_calls;
+    return 0;
+  }
+  const int error = fault_->error;
+  if (!fault_->lasting) fault_.reset();
+  ++faults_struck_;
+  model_.NoteFault();
+  return error;
+}
+
+void Run::MarkCrashPoint() {
+  if (Marker() != model_.steady_marker) model_.steady_marker = kNoInode;
+  const std::pair now(cluster_.image().serial(), model_.now);
+  if (keep_one_in_ == 0 || std::exchange(last_marked_, now) == now) return;
+  if (random_.OneIn(keep_one_in_)) crash_points_.push_back(Now());
+}
+
+void Run::Insist(const std::function<void()>& request) {
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return request();
+    } catch (const std::runtime_error& error) {
+      if (faults_struck_ == 0 || attempt == kMostAttempts) {
+        throw Violation(Promise::kKeepsWorking, std::string("a request failed: ") + error.what());
+      }
+      if (fault_ && fault_->spared_calls == 0) fault_.reset();
+    }
+  }
+}
+
+void Run::Mount() {
+  Insist([this] { cluster_.Mount(settings_); });
+}
+
+void Run::Recover() {
+  Mount();
+  MarkCrashPoint();
+  const DiskImage& image = cluster_.image();
+  const Recovered recovered = CheckRecovery(image, model_, random_.Next());
+  const FileContents cached = NativeContents(image);
+  const FileContents durable = NativeContents(image.OnlyDurable());
+  for (FileIndex file = 0; file < kFiles.size(); ++file) {
+    for (PageNumber page = 0; page < kPagesPerFile; ++page) {
+      // A write that outran its record, or that a failed sync dropped, is like any other damage.
+      const ByteView served = PageOf(recovered.served[file], page);
+      const bool sound =
+          served == PageOf(cached[file], page) && served == PageOf(durable[file], page);
+      const bool recorded = PageLength(recovered.RecordedBytes(file), page) == kPageBytes;
+      const InodeNumber copy = recorded ? Marker() : kNoGoodCopy;
+      model_.Reset(file, page, StampsOf(served), sound ? kNoInode : copy);
+    }
+    model_.files[file].last_renamed = 0;
+  }
+  model_.lost_power = model_.control_outruns_log = false;
+  model_.NoteSteady(Marker());
+  model_.NextTick();
+}
+
+}  // namespace clogfs::sim
