@@ -137,7 +137,7 @@ void SegmentStore::Retract(SecondCopy& copy, const PagesRecord& failed) {
 }
 
 void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
-                           const std::function<void()>& change) {
+                           std::optional<Survivor> survivor, const std::function<void()>& change) {
   std::sort(segments.begin(), segments.end());
   segments.erase(std::unique(segments.begin(), segments.end()), segments.end());
   std::list<SegmentLocks::Guard> locks;
@@ -153,8 +153,12 @@ void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
     ThrowErrno(EPERM, "change", path);
   }
   for (const SegmentId segment : segments) {
-    // What survives the change will be recorded as it is found, so it must be right.
-    if (const std::optional<Recorded> recorded = Find(copy.get(), segment)) healer_.Heal(*recorded);
+    const std::optional<Recorded> recorded = Find(copy.get(), segment);
+    if (recorded && healer_.Heal(*recorded) && survivor && survivor->segment == segment) {
+      RequireSound(*recorded, survivor->bytes);
+    }
+  }
+  for (const SegmentId segment : segments) {
     KeepInTrash(segment);
     Forget(*copy, segment);
   }
@@ -163,6 +167,15 @@ void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
     for (const SegmentId segment : segments) RecordWhole(*copy, segment);
   } catch (const std::system_error& error) {
     spdlog::warn("left a segment for the scrubber: {}", error.what());
+  }
+}
+
+// What survives a change will be recorded as it is found, which would make its damage the truth.
+void SegmentStore::RequireSound(const Recorded& recorded, uint64_t bytes) {
+  const Bytes native = Open(recorded.segment, Access::kRead)->Read(0, kSegmentBytes);
+  const PageSet damaged = DamagedPages(recorded.summary, native);
+  for (PageNumber page = 0; page < PagesIn(std::min(bytes, kSegmentBytes)); ++page) {
+    if (damaged[page]) ThrowErrno(EIO, "heal", SegmentName(recorded.segment));
   }
 }
 

@@ -18,6 +18,12 @@
 
 namespace clogfs {
 
+// The start of a segment that is still a segment after a truncate or a rename.
+struct Survivor {
+  SegmentId segment;
+  uint64_t bytes = kSegmentBytes;
+};
+
 class SegmentStore {
  public:
   SegmentStore(NativeDirectories& natives, Protection& protection, Healer& healer,
@@ -35,7 +41,9 @@ class SegmentStore {
 
   // Runs `change`, an unlink, rename or truncate that affects these segments. Throws EPERM if they
   // are recorded, a server runs and the caller is not part of it.
-  void Replace(pid_t caller, std::vector<SegmentId> segments, const std::function<void()>& change);
+  // Throws EIO if the survivor is damaged and cannot be healed.
+  void Replace(pid_t caller, std::vector<SegmentId> segments, std::optional<Survivor> survivor,
+               const std::function<void()>& change);
 
   // Checks a segment as the device has it, mends either side from the other, and records what is
   // not yet recorded. Returns the number of bytes read.
@@ -50,6 +58,7 @@ class SegmentStore {
   PagesRecord Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size, uint64_t offset,
                        const SharedBytes& data);
   void Retract(SecondCopy& copy, const PagesRecord& failed);
+  void RequireSound(const Recorded& recorded, uint64_t bytes);
   void RecordWhole(SecondCopy& copy, SegmentId segment);
   void Forget(SecondCopy& copy, SegmentId segment);
   void KeepInTrash(SegmentId segment);

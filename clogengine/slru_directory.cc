@@ -31,25 +31,30 @@ void SlruDirectory::Write(pid_t caller, const std::string& path, uint64_t offset
 }
 
 void SlruDirectory::Replace(pid_t caller, std::initializer_list<std::string> paths,
-                            const std::function<void()>& change) {
+                            std::optional<Survivor> survivor, const std::function<void()>& change) {
   protection_.WaitForRoom();
   std::vector<SegmentId> segments;
   for (const std::string& path : paths) {
     if (const std::optional<SegmentId> segment = SegmentAt(path)) segments.push_back(*segment);
   }
-  segments_.Replace(caller, std::move(segments), change);
+  segments_.Replace(caller, std::move(segments), survivor, change);
 }
 
 void SlruDirectory::Truncate(pid_t caller, const std::string& path, uint64_t size) {
-  Replace(caller, {path}, [&] { native_.Open(path, Access::kReadWrite)->Truncate(size); });
+  std::optional<Survivor> survivor;
+  if (const std::optional<SegmentId> segment = SegmentAt(path)) survivor = {*segment, size};
+  Replace(caller, {path}, survivor,
+          [&] { native_.Open(path, Access::kReadWrite)->Truncate(size); });
 }
 
 void SlruDirectory::Unlink(pid_t caller, const std::string& path) {
-  Replace(caller, {path}, [&] { native_.Unlink(path); });
+  Replace(caller, {path}, std::nullopt, [&] { native_.Unlink(path); });
 }
 
 void SlruDirectory::Rename(pid_t caller, const std::string& from, const std::string& to) {
-  Replace(caller, {from, to}, [&] { native_.Rename(from, to); });
+  std::optional<Survivor> survivor;
+  if (const auto segment = SegmentAt(from); segment && SegmentAt(to)) survivor = {*segment};
+  Replace(caller, {from, to}, survivor, [&] { native_.Rename(from, to); });
 }
 
 void SlruDirectory::SetAttributes(const std::string& path, const Attributes& attributes) {

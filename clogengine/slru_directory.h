@@ -52,7 +52,7 @@ class SlruDirectory {
     return ParseSegmentName(slru_, path);
   }
   void Replace(pid_t caller, std::initializer_list<std::string> paths,
-               const std::function<void()>& change);
+               std::optional<Survivor> survivor, const std::function<void()>& change);
   SyncAction Decide(pid_t caller, SyncRequest::Target target);
 
   const Slru slru_;
