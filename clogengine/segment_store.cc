@@ -82,7 +82,7 @@ void SegmentStore::Write(pid_t caller, SegmentId segment, uint64_t offset,
   try {
     file->Write(offset, data);
   } catch (const std::system_error&) {
-    if (logged) Retract(*copy, std::get<PagesRecord>(record));
+    if (logged && !Retract(*copy, std::get<PagesRecord>(record))) copy->Publish(record, *logged);
     throw;
   }
   if (logged) copy->Publish(record, *logged);
@@ -118,22 +118,28 @@ PagesRecord SegmentStore::Describe(SecondCopy& copy, SegmentId segment, uint64_t
   return record;
 }
 
-// The log says that a write happened, and it failed. Log what the segment was before.
-void SegmentStore::Retract(SecondCopy& copy, const PagesRecord& failed) {
+// The log says that a write happened, and it failed. Log what the segment was before. Returns
+// false if a page's old bytes cannot be had. The write must then stand: forgetting the segment
+// instead would let its damage be served.
+bool SegmentStore::Retract(SecondCopy& copy, const PagesRecord& failed) {
   const std::optional<Recorded> before = Find(&copy, failed.segment);
-  if (!before) return protection_.LogAndPublish(copy, ForgetRecord{failed.segment});
+  if (!before) {
+    protection_.LogAndPublish(copy, ForgetRecord{failed.segment});
+    return true;
+  }
   PagesRecord record{failed.segment, before->summary, failed.first_page};
   const auto end_page =
       std::min<PageNumber>(failed.first_page + failed.images.size(), before->summary.Pages());
   try {
     for (PageNumber page = failed.first_page; page < end_page; ++page) {
       record.images.push_back(healer_.VerifiedPage(*before, page));
-      if (!record.images.back()) return;
+      if (!record.images.back()) return true;
     }
   } catch (const std::system_error&) {
-    return Forget(copy, failed.segment);
+    return false;
   }
   protection_.LogAndPublish(copy, record);
+  return true;
 }
 
 void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,

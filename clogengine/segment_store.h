@@ -57,7 +57,7 @@ class SegmentStore {
 
   PagesRecord Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size, uint64_t offset,
                        const SharedBytes& data);
-  void Retract(SecondCopy& copy, const PagesRecord& failed);
+  bool Retract(SecondCopy& copy, const PagesRecord& failed);
   void RequireSound(const Recorded& recorded, uint64_t bytes);
   void RecordWhole(SecondCopy& copy, SegmentId segment);
   void Forget(SecondCopy& copy, SegmentId segment);
