@@ -10,6 +10,19 @@ TrackedFile::TrackedFile(std::unique_ptr<File> file, GroupCommit& group)
 
 TrackedFile::~TrackedFile() { *group_bytes_ -= kept_bytes_; }
 
+Bytes TrackedFile::Read(uint64_t offset, size_t size) {
+  const std::lock_guard lock(mutex_);
+  Bytes content = file_->Read(offset, size);
+  if (!in_doubt_) return content;
+  // The kernel may evict the pages that a failed sync marked clean, and read the old ones back.
+  for (const KeptWrite& write : kept_) {
+    const uint64_t from = std::max(offset, write.offset);
+    const uint64_t to = std::min(offset + content.size(), write.offset + write.data->size());
+    if (from < to) write.data->copy(&content[from - offset], to - from, from - write.offset);
+  }
+  return content;
+}
+
 void TrackedFile::Write(uint64_t offset, SharedBytes data) {
   const std::lock_guard lock(mutex_);
   // A batch that takes this file meanwhile waits for the lock in BeginSync, so it covers the write.
@@ -46,6 +59,7 @@ SyncTarget TrackedFile::BeginSync() {
     for (const KeptWrite& write : kept_) file_->Write(write.offset, *write.data);
     must_rewrite_ = false;
   }
+  in_doubt_ = true;
   syncing_serial_ = paced_serial_ = last_serial_;
   return {file_.get(), SyncTarget::Kind::kFile};
 }
@@ -56,6 +70,7 @@ std::error_code TrackedFile::EndSync(std::error_code result) {
     must_rewrite_ = true;
     return result;
   }
+  in_doubt_ = false;
   std::erase_if(kept_, [this](const KeptWrite& write) { return write.serial <= syncing_serial_; });
   Recount();
   return result;

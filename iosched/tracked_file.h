@@ -23,7 +23,7 @@ class TrackedFile final : public Syncable, public std::enable_shared_from_this<T
   TrackedFile(std::unique_ptr<File> file, GroupCommit& group);
   ~TrackedFile() override;
 
-  Bytes Read(uint64_t offset, size_t size) { return file_->Read(offset, size); }
+  Bytes Read(uint64_t offset, size_t size);
   FileStatus Stat() { return file_->Stat(); }
   void DropCachedPages() { file_->DropCachedPages(); }
 
@@ -57,6 +57,7 @@ class TrackedFile final : public Syncable, public std::enable_shared_from_this<T
   uint64_t syncing_serial_ = 0;
   uint64_t paced_serial_ = 0;
   bool must_rewrite_ = false;
+  bool in_doubt_ = false;  // From the start of a sync until one has succeeded.
 };
 
 // A directory whose entries the next barrier makes durable.
