@@ -113,6 +113,14 @@ void FsyncDirectory(Run& run, FileIndex file) {
        [&] { return DirectoryOf(run, file).FsyncDirectory(UsualCaller(run)); });
 }
 
+void AbandonFailingFsync(Run& run) {
+  run.Arm({ENOSPC, 0, false});
+  bool tried = false;
+  run.Insist([&] {
+    if (!std::exchange(tried, true)) run.cluster().engine().Barrier();
+  });
+}
+
 void Unlink(Run& run, FileIndex file) {
   if (run.model().Changing(file) || !Exists(run, file)) return;
   BeginReplacing(run.model(), file, file, 0);

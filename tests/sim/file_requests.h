@@ -16,6 +16,8 @@ void WriteSectors(Run& run, pid_t caller, FileIndex file, PageNumber page, size_
 void ReadPage(Run& run, FileIndex file, PageNumber page);
 void FsyncFile(Run& run, pid_t caller, FileIndex file);
 void FsyncDirectory(Run& run, FileIndex file);
+// A barrier that is made to fail, and that nobody repeats.
+void AbandonFailingFsync(Run& run);
 void Unlink(Run& run, FileIndex file);
 void Rename(Run& run);
 void TruncateWithin(Run& run, FileIndex file, PageNumber page);

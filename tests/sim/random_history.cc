@@ -56,7 +56,8 @@ class RandomHistory {
                      {Op::kLoseFile, 1},
                      {Op::kLoseTail, 1},
                      {Op::kEvictCache, 3},
-                     {Op::kArmFault, 2}},
+                     {Op::kArmFault, 2},
+                     {Op::kAbandonedFsync, 1}},
                     random_);
     alone_ = Mix({{Op::kCheckpoint, 4}, {Op::kRestartServer, 2}},
                  {{Op::kStopServer, 1},

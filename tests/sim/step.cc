@@ -20,6 +20,8 @@ std::string Describe(const Step& step) {
       return "foreign fsync " + file;
     case Operation::kDirectoryFsync:
       return "directory fsync";
+    case Operation::kAbandonedFsync:
+      return "abandoned fsync";
     case Operation::kCheckpoint:
       return "checkpoint";
     case Operation::kStandbyUpdate:

@@ -16,6 +16,7 @@ enum class Operation {
   kFsync,
   kForeignFsync,
   kDirectoryFsync,
+  kAbandonedFsync,  // It is made to fail, and its caller does not try again.
   kCheckpoint,
   kStandbyUpdate,  // pg_control with only a new minRecoveryPoint.
   kUnlink,

@@ -38,6 +38,8 @@ void Workload::Dispatch(const Step& step) {
       return FsyncFile(run_, kToolPid, step.file);
     case Operation::kDirectoryFsync:
       return FsyncDirectory(run_, step.file);
+    case Operation::kAbandonedFsync:
+      return AbandonFailingFsync(run_);
     case Operation::kCheckpoint:
     case Operation::kStandbyUpdate:
       return UpdateControl(step.operation == Operation::kCheckpoint);

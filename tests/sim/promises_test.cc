@@ -1,0 +1,86 @@
+// The real engine against the model. A broken promise is thrown, and names its sequence or seed.
+// Each test also requires that it reached the kinds of crash state that it is about.
+
+#include <gtest/gtest.h>
+
+#include "tests/sim/random_history.h"
+#include "tests/sim/sequences.h"
+
+namespace clogfs::sim {
+namespace {
+
+Tally OverSequences(size_t most_steps,
+                    const std::function<Tally(const Sequence&, uint64_t seed)>& explore) {
+  Tally tally;
+  uint64_t seed = 0;
+  for (const Sequence& sequence : AllSequences(most_steps)) tally += explore(sequence, ++seed);
+  return tally;
+}
+
+void ExpectBothRecoveries(const Tally& tally, uint64_t at_least) {
+  EXPECT_GE(tally.replayed, at_least);
+  EXPECT_GE(tally.adopted, at_least);
+}
+
+TEST(Promises, HoldAtEveryCrashPointOfUpToThreeOperations) {
+  const Tally tally = OverSequences(3, [](const Sequence& sequence, uint64_t seed) {
+    return CrashEverywhere(sequence, Mode::kCheckpoint, seed);
+  });
+  ExpectBothRecoveries(tally, 10'000);
+}
+
+TEST(Promises, HoldAtEveryCrashPointInStrictMode) {
+  const Tally tally = OverSequences(2, [](const Sequence& sequence, uint64_t seed) {
+    return CrashEverywhere(sequence, Mode::kStrict, seed);
+  });
+  ExpectBothRecoveries(tally, 500);
+}
+
+TEST(Promises, HoldAfterAnIoErrorAtAnyCall) {
+  const Tally tally = OverSequences(2, [](const Sequence& sequence, uint64_t seed) {
+    return FailEverywhere(sequence, EIO, seed);
+  });
+  ExpectBothRecoveries(tally, 1000);
+  EXPECT_GE(tally.faults, 1000);
+}
+
+TEST(Promises, HoldWhenTheDiskFillsAtAnyCall) {
+  const Tally tally = OverSequences(2, [](const Sequence& sequence, uint64_t seed) {
+    return FailEverywhere(sequence, ENOSPC, seed);
+  });
+  ExpectBothRecoveries(tally, 500);
+  EXPECT_GE(tally.faults, 500);
+}
+
+TEST(Promises, HoldWhenRecoveryItselfCrashes) {
+  ExpectBothRecoveries(OverSequences(1, CrashEverywhereInRecovery), 200);
+}
+
+TEST(Promises, HoldWhenTheDiskFailsDuringRecovery) {
+  for (const int error : {EIO, ENOSPC}) {
+    const Tally tally = OverSequences(1, [&](const Sequence& sequence, uint64_t seed) {
+      return FailEverywhereInRecovery(sequence, error, seed);
+    });
+    EXPECT_GE(tally.faults, 50);
+  }
+}
+
+TEST(Promises, HoldInLongHistoriesWithConcurrentCallers) {
+  Tally tally;
+  for (uint64_t seed = 1; seed <= 60; ++seed) tally += RunRandomHistory(seed);
+  ExpectBothRecoveries(tally, 1000);
+  EXPECT_GE(tally.faults, 100);
+}
+
+TEST(Histories, RepeatExactlyFromTheirSeed) {
+  const auto outcome = [](uint64_t seed) {
+    const Tally tally = RunRandomHistory(seed);
+    return std::tuple(tally.faults, tally.replayed, tally.adopted);
+  };
+  EXPECT_EQ(outcome(1001), outcome(1001));
+  EXPECT_EQ(outcome(1002), outcome(1002));
+  EXPECT_NE(outcome(1001), outcome(1002));
+}
+
+}  // namespace
+}  // namespace clogfs::sim

@@ -1,0 +1,115 @@
+// Cases that the model leaves open, or that a search reaches too seldom.
+
+#include <gtest/gtest.h>
+
+#include "tests/sim/cluster.h"
+
+namespace clogfs::sim {
+namespace {
+
+Bytes Page(char fill) { return Bytes(kPageBytes, fill); }
+
+CallObserver Failing(Call::Kind kind, InodeNumber inode) {
+  return [=](const Call& call) { return call.kind == kind && call.inode == inode ? EIO : 0; };
+}
+
+// pg_xact/0000 has two pages, which are in the catalog and not in the cache.
+class Scenario : public testing::Test {
+ protected:
+  Scenario() {
+    cluster_.PutFile(kPath, Page('a') + Page('b'));
+    cluster_.Mount();
+    EXPECT_TRUE(cluster_.Scrub());
+    cluster_.Unmount();
+    cluster_.Mount();
+    cluster_.Unmount();
+    cluster_.Mount();
+    cluster_.StartServer();
+  }
+
+  void Write(PageNumber page, char fill) {
+    cluster_.xact().Write(cluster_.backend(), "0000", page * kPageBytes, Page(fill));
+  }
+  Bytes Read(PageNumber page) {
+    return cluster_.xact().Read("0000", page * kPageBytes, kPageBytes);
+  }
+  InodeNumber Log() { return cluster_.image().Find(std::string(kStatePath) + "/intent-log"); }
+
+  static constexpr const char* kPath = "pg_xact/0000";
+  Cluster cluster_;
+};
+
+TEST_F(Scenario, APageThatIsDamagedOnBothSidesIsNotServed) {
+  cluster_.Damage(kPath, 100);
+  cluster_.DamageCatalog();
+  EXPECT_THROW(Read(0), std::system_error);
+  EXPECT_EQ(Read(1), Page('b'));
+}
+
+TEST_F(Scenario, TruncatingDoesNotTurnALostPageIntoAGoodOne) {
+  cluster_.Damage(kPath, 100);
+  cluster_.DamageCatalog();
+  EXPECT_THROW(cluster_.xact().Truncate(cluster_.backend(), "0000", kPageBytes), std::system_error);
+  EXPECT_THROW(Read(0), std::system_error);
+  cluster_.xact().Truncate(cluster_.backend(), "0000", 0);
+  EXPECT_EQ(Read(0), "");
+}
+
+TEST_F(Scenario, AFailedWriteDoesNotTurnALostPageIntoAGoodOne) {
+  cluster_.Damage(kPath, kPageBytes - 1);
+  cluster_.DamageCatalog();
+  cluster_.disk().Observe(Failing(Call::Kind::kWrite, cluster_.image().Find(kPath)));
+  EXPECT_THROW(Write(0, 'c'), std::system_error);
+  cluster_.disk().Observe(nullptr);
+  ASSERT_NE(cluster_.image().ReadFile(kPath), Page('c') + Page('b'));
+  EXPECT_TRUE(Read(0) == Page('c'));
+}
+
+TEST_F(Scenario, TheServerCarriesOnWhenTheLogFails) {
+  cluster_.disk().Observe(Failing(Call::Kind::kWrite, Log()));
+  Write(0, 'c');
+  cluster_.Checkpoint();
+  EXPECT_NE(cluster_.engine().Status().why_unprotected, "");
+  const DiskImage durable = cluster_.image().OnlyDurable();
+  EXPECT_EQ(StateMarker(durable), kNoInode);
+  EXPECT_EQ(durable.ReadFile(kPath), Page('c') + Page('b'));
+}
+
+TEST_F(Scenario, AnAdoptionDoesNotRecordWhatAFailedSyncLeftOnTheMedium) {
+  cluster_.disk().Observe(Failing(Call::Kind::kWrite, Log()));
+  // Each failed sync saves a random part, and some must save less than all.
+  for (const char fill : {'c', 'd', 'e', 'f', 'g'}) {
+    Write(0, fill);
+    cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
+    EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
+    cluster_.image().EvictCleanPages();
+    EXPECT_TRUE(Read(0) == Page(fill));
+  }
+  cluster_.disk().Observe(nullptr);
+  ASSERT_TRUE(cluster_.Scrub());
+  cluster_.Checkpoint();
+
+  Cluster rebooted(cluster_.image().OnlyDurable());
+  EXPECT_EQ(rebooted.Mount().counters().adoptions, 0);
+  EXPECT_TRUE(rebooted.xact().Read("0000", 0, kPageBytes) == Page('g'));
+}
+
+// Recovery's first record is as long as the one that follows an fsync of pg_control. If that one is
+// torn, the record behind it lies exactly where the log goes on.
+TEST_F(Scenario, ARecordBehindATornOneNeverComesBack) {
+  const Bytes synced = cluster_.image().At(Log()).file.durable().Whole();
+  Write(0, 'c');
+  Bytes torn = cluster_.image().At(Log()).file.cached().Whole();
+  *std::mismatch(torn.begin(), torn.end(), synced.begin()).first ^= 1;
+  Cluster rebooted(cluster_.image().OnlyDurable());
+  rebooted.PutFile(std::string(kStatePath) + "/intent-log", torn);
+
+  for (int mount = 0; mount < 2; ++mount) {
+    EXPECT_EQ(rebooted.Mount().counters().adoptions, 0);
+    EXPECT_TRUE(rebooted.xact().Read("0000", 0, kPageBytes) == Page('a'));
+    rebooted.KillDaemon();
+  }
+}
+
+}  // namespace
+}  // namespace clogfs::sim
