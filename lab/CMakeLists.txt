@@ -13,6 +13,7 @@ add_library(lab STATIC
   crash/ledger.cc
   crash/machine.cc
   crash/scenario.cc
+  crash/server_faults.cc
   crash/workload.cc
   disk/disk_script.cc
   disk/lab_disk.cc

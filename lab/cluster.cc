@@ -10,7 +10,7 @@
 namespace clogfs::lab {
 namespace {
 
-constexpr size_t kLogTailBytes = 2000;
+constexpr size_t kLogTailBytes = 1200;
 constexpr std::chrono::seconds kStartTimeout(120);
 
 // The way of both postgresql.conf and connection strings.
@@ -81,6 +81,7 @@ void Cluster::Configure(const Settings& settings) const {
 }
 
 void Cluster::Launch() {
+  log_start_ = exists(LogFile()) ? file_size(LogFile()) : 0;
   postmaster_ = std::make_unique<Process>(Tool("postgres", {"-D", data_, "-k", home_}), LogFile());
 }
 
@@ -115,7 +116,7 @@ void Cluster::Kill() {
 Connection Cluster::Connect(const std::string& database) const { return {home_, database}; }
 
 std::string Cluster::LogTail() const {
-  const std::string log = ReadFile(LogFile());
+  const std::string log = LogSinceLaunch();
   return "Its log ends:\n" + log.substr(log.size() - std::min(log.size(), kLogTailBytes));
 }
 

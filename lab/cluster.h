@@ -45,6 +45,7 @@ class Cluster {
   const Installation& postgres() const { return postgres_; }
   const Path& data() const { return data_; }
   Path LogFile() const { return home_ / "server.log"; }
+  std::string LogSinceLaunch() const { return ReadFile(LogFile()).substr(log_start_); }
   std::string LogTail() const;
 
  private:
@@ -52,6 +53,7 @@ class Cluster {
   const Path home_;
   const Path data_;
   std::unique_ptr<Process> postmaster_;
+  size_t log_start_ = 0;
 };
 
 // Makes a folder that only the clusters' user may enter.

@@ -56,7 +56,7 @@ class Campaign {
       std::string evidence = options_.evidence_parent / fmt::format("clogfs-crash-{}-XXXXXX", seed);
       if (mkdtemp(evidence.data()) == nullptr) evidence = options_.evidence_parent;
       scenario.KeepEvidence(evidence);
-      throw Problem(fmt::format("loss at cut {}, with seed {}: {}", cuts_, seed, error.what()),
+      throw Problem(fmt::format("failed at cut {}, with seed {}: {}", cuts_, seed, error.what()),
                     Problem::From(error).detail(),
                     fmt::format("The disk images and logs are in \"{}\". --seed {} makes the same "
                                 "choices again, though the timing will differ.",

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "lab/crash/server_faults.h"
+
 namespace clogfs::lab {
 namespace {
 
@@ -57,12 +59,19 @@ Entries Ledger::Snapshot() const {
   return entries_;
 }
 
+void Ledger::NoteCheckpoint(const Entries& before) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, entry] : before) {
+    if (!entry.commit_time.empty()) entries_.at(id).checkpointed = true;
+  }
+}
+
 void Ledger::Settle(const Observation& seen) {
   const std::lock_guard lock(mutex_);
   for (auto& [id, entry] : entries_) {
     entry.fate = seen.parts.contains(id) ? Fate::kCommitted : Fate::kAborted;
     const auto time = seen.commit_times.find(id);
-    if (time != seen.commit_times.end()) entry.commit_time = time->second;
+    entry.commit_time = time != seen.commit_times.end() ? time->second : "";
   }
 }
 
@@ -82,21 +91,27 @@ std::set<EntryId> CommitPrepared(Connection& session) {
 
 // The clients never read these rows, so unless a VACUUM has, they have no hint bits: their
 // visibility comes from pg_xact, and that of `relocked` from pg_multixact too.
-Observation Observe(Connection& session, const Entries& entries) {
+Observation Observe(const Cluster& server, const Entries& entries) {
+  Connection session = server.Connect();
   Observation seen;
   for (const Row& row : session.Query("select * from entries union all select * from relocked")) {
     seen.parts[std::stoll(row[0])].insert(std::stoi(row[1]));
   }
   const auto frozen = static_cast<Xid>(session.Number("select datfrozenxid from pg_database"));
-  std::vector<std::string> young;
+  const bool server_knows = RecoversCommitTimes(session);
+  if (!server_knows) session.Query("checkpoint");  // A standby's files may lag its replay.
+  std::vector<std::string> times;
   for (const auto& [id, entry] : entries) {
-    const bool kept = static_cast<int32_t>(entry.xid - frozen) >= 0;
-    if (kept && seen.parts.contains(id)) young.push_back(fmt::format("({},'{}')", id, entry.xid));
+    const bool truncated = static_cast<int32_t>(entry.xid - frozen) < 0;
+    if (truncated || !seen.parts.contains(id)) continue;
+    if (server_knows) {
+      times.push_back(fmt::format("({}, pg_xact_commit_timestamp('{}'))", id, entry.xid));
+    } else if (entry.checkpointed) {
+      times.push_back(fmt::format("({}, {})", id, StoredCommitTime(server, entry.xid)));
+    }
   }
-  if (young.empty()) return seen;
-  for (const Row& row : session.Query(
-           fmt::format("select id, pg_xact_commit_timestamp(x::xid) from (values {}) v (id, x)",
-                       fmt::join(young, ",")))) {
+  if (times.empty()) return seen;
+  for (const Row& row : session.Query(fmt::format("values {}", fmt::join(times, ",")))) {
     seen.commit_times[std::stoll(row[0])] = row[1];
   }
   return seen;

@@ -29,7 +29,8 @@ enum class Fate {
 struct Entry {
   Fate fate = Fate::kAborted;
   Xid xid = 0;
-  std::string commit_time;  // Empty if the client never learnt it.
+  std::string commit_time;    // Empty if the client never learnt it.
+  bool checkpointed = false;  // Its commit time was known before a checkpoint that then completed.
 };
 
 using Entries = std::map<EntryId, Entry>;
@@ -51,6 +52,8 @@ class Ledger {
   EntryId NewEntry();
   void Set(EntryId id, Entry entry);
   Entries Snapshot() const;
+  // `before` is a snapshot from before a checkpoint that has now completed.
+  void NoteCheckpoint(const Entries& before);
   // Takes what a server that passed the check says as certain from now on.
   void Settle(const Observation& seen);
   uint64_t AcknowledgedCommits() const;
@@ -64,7 +67,7 @@ class Ledger {
 // Returns those that were prepared.
 std::set<EntryId> CommitPrepared(Connection& session);
 // Fills in all but `prepared`.
-Observation Observe(Connection& session, const Entries& entries);
+Observation Observe(const Cluster& server, const Entries& entries);
 // Does nothing where the cluster lacks the extension. Returns whether it ran, and throws on damage.
 bool RunAmcheck(Connection& session, PostgresVersion version);
 

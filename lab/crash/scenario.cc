@@ -4,6 +4,7 @@
 
 #include "clogengine/data_directory.h"
 #include "clogengine/problem.h"
+#include "lab/crash/server_faults.h"
 #include "lab/crash/workload.h"
 #include "lab/disk/disk_script.h"
 
@@ -234,16 +235,9 @@ bool Scenario::CutDuringRecovery(Aim aim) {
 }
 
 void Scenario::AwaitStandby(const Cluster& standby) {
-  const bool old_names = hardware_.postgres.version < kPostgres10;
-  Connection primary = primary_->Connect();
-  primary.Query("select txid_current()");
-  const std::string written = primary.Value(old_names ? "select pg_current_xlog_location()"
-                                                      : "select pg_current_wal_lsn()");
-  const std::string caught_up =
-      fmt::format("select {}() >= '{}'",
-                  old_names ? "pg_last_xlog_replay_location" : "pg_last_wal_replay_lsn", written);
+  const std::string mark = primary_->Connect().Value("update fuel set n = n + 1 returning n");
   Connection session = standby.Connect();
-  if (!Eventually([&] { return session.Value(caught_up) == "t"; })) {
+  if (!Eventually([&] { return session.Value("select max(n) from fuel") == mark; })) {
     throw Problem("the standby does not catch up", standby.LogTail());
   }
 }
@@ -253,11 +247,16 @@ Observation Scenario::Check(Cluster& server, const std::string& how) try {
   if (primary_) primary_->Connect().Query("checkpoint");
   server.Start();
   if (primary_) AwaitStandby(server);
+  if (!primary_ && OverlooksTwoPhaseFile(server)) {
+    ++tally_["restarts for a pg_twophase file that PostgreSQL itself overlooked"];
+    server.Stop();
+    server.Start();
+  }
   Connection session = server.Connect();
   // A standby's clients finished what they had prepared, since their primary stayed up.
   const std::set<EntryId> prepared = primary_ ? std::set<EntryId>() : CommitPrepared(session);
   const Entries entries = ledger_.Snapshot();
-  Observation seen = Observe(session, entries);
+  Observation seen = Observe(server, entries);
   seen.prepared = prepared;
 
   std::vector<std::string> losses = Discrepancies(entries, seen);

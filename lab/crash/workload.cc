@@ -109,12 +109,18 @@ Workload::Workload(Options options) : options_(std::move(options)), dice_(option
   AddClient(primary, [](Connection& session, Dice& dice) {
     session.Query(fmt::format("select burn({})", dice.Between(200, 2000)));
   });
-  const Step checkpoint = [this](Connection& session, Dice& dice) {
+  AddClient(primary, [this](Connection& session, Dice& dice) {
     Pause(dice.Between(10, 200));
-    if (!stopping_) session.Query("checkpoint");
-  };
-  AddClient(primary, checkpoint);
-  if (options_.standby != nullptr) AddClient(*options_.standby, checkpoint);
+    const Entries before = options_.ledger.Snapshot();
+    session.Query("checkpoint");
+    options_.ledger.NoteCheckpoint(before);
+  });
+  if (options_.standby != nullptr) {
+    AddClient(*options_.standby, [this](Connection& session, Dice& dice) {
+      Pause(dice.Between(10, 200));
+      session.Query("checkpoint");
+    });
+  }
   // Not every time, because it sets the hint bits of all that has committed so far.
   if (dice_.Percent(30)) {
     AddClient(primary, [this](Connection& session, Dice& dice) {
