@@ -72,6 +72,11 @@ void Cluster::Initialize(const std::vector<std::string>& initdb_options) {
 void Cluster::InitializeAsStandbyOf(const Cluster& primary) {
   MakeClusterFolder(data_);
   RunOrThrow(primary.Tool("pg_basebackup", {"-D", data_, "-X", "stream", "-c", "fast", "-R"}));
+  if (postgres_.version >= kPostgres10) return;
+  // These leave a socket's folder out of the connection string that they write.
+  const std::string source =
+      fmt::format("host={} port={} user={}", Quoted(primary.home_), kPort, kSuperuser);
+  AppendToFile(data_ / "recovery.conf", "primary_conninfo = " + Quoted(source) + "\n");
 }
 
 void Cluster::Configure(const Settings& settings) const {
