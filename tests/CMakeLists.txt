@@ -1,4 +1,25 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+# Scratch files, and what a test does when it cannot run.
+add_library(test_files STATIC files.cc)
+target_link_libraries(test_files PUBLIC lab_rig GTest::gtest)
+
+# For suites that mount: a main that runs them in a sandbox, and a fixture with a cluster.
+add_library(sandboxed_test_main STATIC cluster_fixture.cc sandboxed_test_main.cc)
+target_link_libraries(sandboxed_test_main PUBLIC test_files)
+add_dependencies(sandboxed_test_main clogfs)
+
+# add_suite(NAME SOURCES file... LIBRARIES target...)
+function(add_suite name)
+  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${suite_SOURCES})
+  target_link_libraries(${name} PRIVATE ${suite_LIBRARIES})
+  # Optimising test bodies doubles their compile time and gains nothing.
+  target_compile_options(${name} PRIVATE -O0)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1500)
+endfunction()
+
+add_subdirectory(lab)
 add_subdirectory(sim)

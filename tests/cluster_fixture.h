@@ -1,0 +1,73 @@
+// Fixtures that give each test a stopped cluster of its own, with nothing mounted.
+
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <optional>
+
+#include "clogengine/segment.h"
+#include "lab/clogfs_program.h"
+#include "lab/cluster.h"
+#include "tests/expectations.h"
+#include "tests/files.h"
+#include "tests/sandboxed_test_main.h"
+
+namespace clogfs::test {
+
+using lab::Eventually;
+using lab::Mount;
+using lab::Outcome;
+
+// The folders in CLOGFS_TEST_BINDIRS. Without it, one empty name, for whatever is installed.
+std::vector<std::string> TestBindirs();
+
+// Runs on the first of TestBindirs.
+class ClusterFixture : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+  virtual std::string Bindir() const { return TestBindirs().front(); }
+  // Without tables and WAL the cluster can be mounted but not started, and is far quicker to copy.
+  virtual bool NeedsServer() const { return true; }
+
+  lab::Cluster& cluster() { return *cluster_; }
+  PostgresVersion version() const { return cluster_->postgres().version; }
+  const Path& data() const { return cluster_->data(); }
+  Path Folder(Slru slru) const { return data() / SlruPath(slru, version()); }
+  Path Xact() const { return Folder(Slru::kXact); }
+  Path Control() const { return data() / "global/pg_control"; }
+  Path State() const { return data() / "global/pgsql_tmp.clogfs"; }
+
+  // Runs `clogfs ARGUMENTS -D DATA`, whatever comes of it.
+  Outcome Clogfs(std::vector<std::string> arguments) const;
+  // The clogfs mounts beneath this test's folder, dead ones included.
+  std::vector<std::string> MountPoints() const;
+  // The contents of the trash's files whose names contain `part`, oldest first.
+  std::vector<Bytes> Trashed(const std::string& part) const;
+
+  const ScratchFolder scratch_{SandboxFolder()};
+
+ private:
+  std::unique_ptr<lab::Cluster> cluster_;
+};
+
+// Runs on each of TestBindirs. Instantiate it with CLOGFS_ON_EACH_VERSION.
+class VersionFixture : public ClusterFixture, public testing::WithParamInterface<std::string> {
+ public:
+  static std::string NameOf(const testing::TestParamInfo<std::string>& bindir);
+
+ protected:
+  std::string Bindir() const override { return GetParam(); }
+};
+
+#define CLOGFS_ON_EACH_VERSION(suite) \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(TestBindirs()), VersionFixture::NameOf)
+
+// Waits until the scrubber has recorded every page, and says whether it did.
+bool BecomesProtected(const Mount& mount);
+
+// Has the server use up this many transaction IDs, quickly, and commit them.
+void BurnXids(lab::Connection& session, int count);
+
+}  // namespace clogfs::test
