@@ -24,6 +24,15 @@ void SilenceStandardStreams() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), fd);
 }
 
+// Otherwise one of our own descriptors would take a closed stream's number, and be silenced.
+void FillClosedStandardStreams() {
+  Descriptor null;
+  do {
+    null.Release();
+    null = Descriptor(Checked(open("/dev/null", O_RDWR), "open", "/dev/null"));
+  } while (null.get() <= STDERR_FILENO);
+}
+
 std::vector<std::string> AwaitReady(const Channel& channel, const DataDirectory& data) {
   const std::optional<Json> message = channel.Receive(Channel::kForever);
   if (message) return message->at("messages");
@@ -129,6 +138,7 @@ class Keeper {
 
 void MountAndServe(const DaemonOptions& options, const ReadyCallback& ready) {
   RequireRootOrOwner(options.data);
+  FillClosedStandardStreams();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   if (options.foreground) return Keeper(options).Run(ready);
