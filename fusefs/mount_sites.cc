@@ -28,6 +28,7 @@ Descriptor OpenOwned(const DataDirectory& data, const std::string& relative, int
   Descriptor fd(open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK));
   if (!fd) {
     const int error = errno;
+    if (error == EMFILE || error == ENFILE || error == ENOMEM) ThrowErrno(error, "open", path);
     throw refuse(std::string(strerror(error)) + ".",
                  error == EACCES ? chown_hint
                                  : fmt::format("Every cluster of PostgreSQL {} has it. Check that "

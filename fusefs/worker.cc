@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <set>
@@ -26,6 +27,21 @@ constexpr seconds kClientTimeout(1);
 // After detaching, files that are still open are served until they have been quiet for this long.
 constexpr seconds kQuietTime(2);
 constexpr seconds kLongestDrain(30);
+
+// Each unsynced file and each known backend takes a descriptor, and a write that finds none left
+// is a PANIC for the server.
+void SecureDescriptors() {
+  constexpr rlim_t kLeast = 1024;
+  rlimit limit{};
+  Checked(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on open files");
+  if (limit.rlim_max < kLeast) {
+    throw Problem("the limit on open files is too low",
+                  fmt::format("It is {}, and the daemon needs {}.", limit.rlim_max, kLeast),
+                  "Raise it with \"ulimit -n\", or with LimitNOFILE in a systemd unit.");
+  }
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 class Worker {
  public:
@@ -178,6 +194,7 @@ class Worker {
 void RunWorker(const DaemonOptions& options, const NativeFiles& files,
                std::vector<Connection> connections, const Channel& keeper) {
   try {
+    SecureDescriptors();
     BecomeOwner(options.data);
     umask(077);
     // Pages are allocated by one thread and freed by another. An arena for each would hoard them.
