@@ -38,7 +38,9 @@ std::string StatusText(const Json& report) {
   row("PostgreSQL", get("postgres_version"));
   row("mode", get("mode"));
   row("server", server);
-  row("daemon", fmt::format("keeper PID {}, worker PID {}", get("keeper_pid"), get("worker_pid")));
+  const std::string keeper =
+      report.at("keeper_pid").is_null() ? "the keeper has died" : "keeper PID " + get("keeper_pid");
+  row("daemon", fmt::format("{}, worker PID {}", keeper, get("worker_pid")));
   row("protection", report.at("protected") ? "on" : "OFF: " + get("unprotected_reason"));
   row("pages", fmt::format("{} recorded, {} unprotected, {} healed, {} lost", get("pages_recorded"),
                            get("pages_unprotected"), get("pages_healed"), get("pages_lost")));

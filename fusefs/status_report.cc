@@ -24,7 +24,7 @@ Json Running(const DaemonFacts& daemon, const EngineStatus& engine, const Counte
   return {{"clogfs_version", CLOGFS_VERSION},
           {"mode", ModeName(engine.mode)},
           {"sync_method", engine.sync_method},
-          {"keeper_pid", daemon.keeper_pid},
+          {"keeper_pid", daemon.keeper_pid != 0 ? Json(daemon.keeper_pid) : Json()},
           {"worker_pid", daemon.worker_pid},
           {"server_pid", engine.server_pid != 0 ? Json(engine.server_pid) : Json()},
           {"deferring", engine.deferring},

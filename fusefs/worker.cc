@@ -103,8 +103,9 @@ class Worker {
       if (command == "unmount") return Unmount(&*client);
       if (command != "status") throw Problem("the daemon does not know this command");
       Engine& engine = mounted_.engine();
-      client->Send(MountedReport(data_, {keeper_pid_, getpid(), mounted_.Requests()},
-                                 engine.Status(), engine.counters()));
+      const pid_t keeper = getppid() == keeper_pid_ ? keeper_pid_ : 0;
+      client->Send(MountedReport(data_, {keeper, getpid(), mounted_.Requests()}, engine.Status(),
+                                 engine.counters()));
     } catch (const std::exception& error) {
       client->SendProblem(Problem::From(error));
     }
