@@ -4,6 +4,7 @@
 
 #include "fusefs/control_socket.h"
 #include "fusefs/daemon_log.h"
+#include "fusefs/mount_sites.h"
 #include "fusefs/mount_table.h"
 
 namespace clogfs {
@@ -75,7 +76,14 @@ Json FetchStatus(const DataDirectory& data) {
                     fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
     }
   }
-  return UnmountedReport(data, !MountTable(data).List().empty());
+  const bool has_mounts = !MountTable(data).List().empty();
+  if (has_mounts && !TryDaemonLock(data)) {
+    throw Problem(
+        fmt::format("cannot reach the daemon for \"{}\"", data.path),
+        "It is starting or stopping, or its socket was deleted.",
+        "A deleted socket comes back when a server starts. \"clogfs unmount\" can do without it.");
+  }
+  return UnmountedReport(data, has_mounts);
 }
 
 }  // namespace clogfs

@@ -17,6 +17,7 @@ namespace clogfs {
 namespace {
 
 constexpr std::chrono::seconds kExitTimeout(40);
+constexpr std::chrono::seconds kSocketTimeout(2);
 
 // Returns what failed in the daemon's last barrier, if anything did.
 std::string AskToUnmount(const DataDirectory& data, const Channel& daemon) {
@@ -59,6 +60,7 @@ Unmounted Unmount(const DataDirectory& data) {
   RequireRootOrOwner(data);
   SystemClock clock;
   Clock::Instant deadline = clock.Now() + kExitTimeout;
+  const Clock::Instant socket_deadline = clock.Now() + kSocketTimeout;
   bool had_daemon = false;
   bool asked = false;
   std::string failure;
@@ -70,6 +72,11 @@ Unmounted Unmount(const DataDirectory& data) {
       failure = AskToUnmount(data, *daemon);
       asked = true;
       deadline = clock.Now() + kExitTimeout;
+    } else if (!asked && clock.Now() > socket_deadline && !MakeLinuxServers(data)->Find()) {
+      // A resting daemon does not replace a deleted socket. With no server nothing is deferred, so
+      // it is safe to detach first, and the daemon stops when it notices.
+      MountTable(data).DetachAll();
+      asked = true;
     }
     if (clock.Now() > deadline) {
       throw Problem(fmt::format("the daemon for \"{}\" has not exited", data.path),
