@@ -72,6 +72,7 @@ class StatusCommand final : public Command {
     RequireRootOrOwner(data);
     const Json report = FetchStatus(data);
     console.out << (format_ == "json" ? JsonText(report, 2) + "\n" : StatusText(report));
+    if (!console.out.flush()) throw Problem("could not write to standard output");
     return report.at("mounted") ? ExitCode::kDone : ExitCode::kNotMounted;
   }
 
