@@ -9,7 +9,7 @@
 namespace clogfs {
 
 struct DaemonFacts {
-  pid_t keeper_pid = 0;
+  pid_t keeper_pid = 0;  // 0 once it has died.
   pid_t worker_pid = 0;
   uint64_t fuse_requests = 0;
 };

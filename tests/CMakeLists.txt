@@ -10,6 +10,9 @@ add_library(sandboxed_test_main STATIC cluster_fixture.cc sandboxed_test_main.cc
 target_link_libraries(sandboxed_test_main PUBLIC test_files)
 add_dependencies(sandboxed_test_main clogfs)
 
+add_library(workload STATIC postgres/workload.cc)
+target_link_libraries(workload PUBLIC lab_rig GTest::gtest)
+
 # add_suite(NAME SOURCES file... LIBRARIES target...)
 function(add_suite name)
   cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LIBRARIES")
@@ -20,6 +23,22 @@ function(add_suite name)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1500)
 endfunction()
+
+add_suite(unit_tests
+  SOURCES clogengine/catalog_test.cc clogengine/decisions_test.cc clogengine/intent_log_test.cc
+          clogengine/page_cache_test.cc clogengine/trash_test.cc
+          iosched/group_commit_test.cc iosched/linux_disk_test.cc
+  LIBRARIES test_files GTest::gtest_main)
+add_suite(fusefs_tests
+  SOURCES fusefs/daemon_test.cc fusefs/model_test.cc fusefs/protection_test.cc
+          fusefs/requests_test.cc
+  LIBRARIES sandboxed_test_main workload rapidcheck)
+add_suite(cli_tests
+  SOURCES cli/program_test.cc
+  LIBRARIES sandboxed_test_main)
+add_suite(postgres_tests
+  SOURCES postgres/control_file_test.cc postgres/server_test.cc
+  LIBRARIES sandboxed_test_main workload)
 
 add_subdirectory(lab)
 add_subdirectory(sim)

@@ -1,0 +1,253 @@
+// When clogfs heals, when it must not, and how it does without its state.
+
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "tests/cluster_fixture.h"
+#include "tests/postgres/workload.h"
+
+namespace clogfs::test {
+namespace {
+
+// Starts with a segment that an earlier mount recorded.
+class Remount : public ClusterFixture {
+ protected:
+  bool NeedsServer() const override { return false; }
+
+  void SetUp() override {
+    ClusterFixture::SetUp();
+    if (IsSkipped() || HasFailure()) return;
+    const Mount mount(data());
+    EXPECT_TRUE(Mentions(mount.said(), "there was no state"));
+    WriteFile(Segment(), recorded_);
+    ASSERT_TRUE(BecomesProtected(mount));
+  }
+
+  Path Segment() const { return Xact() / "0001"; }
+
+  void ExpectHealing(uint64_t pages, const std::vector<Bytes>& displaced) {
+    Mount mount(data());
+    EXPECT_TRUE(ReadFile(Segment()) == recorded_);
+    EXPECT_EQ(mount.Count("pages_healed"), pages);
+    EXPECT_EQ(mount.Count("adoptions"), 0U);
+    mount.Unmount();
+    EXPECT_TRUE(ReadFile(Segment()) == recorded_);
+    EXPECT_TRUE(Trashed("displaced") == displaced);
+  }
+
+  // Changes a recorded segment and removes another, and expects the next mount to leave it so.
+  void ExpectAdoption(const std::string& reason) {
+    FlipBit(Segment(), 9000);
+    ASSERT_TRUE(remove(Xact() / "0000"));
+    const Listing found = ListTree(Xact());
+    Mount mount(data());
+    EXPECT_TRUE(Mentions(mount.said(), reason));
+    EXPECT_TRUE(BecomesProtected(mount));
+    EXPECT_EQ(Differences(found, ListTree(Xact())), "");
+    EXPECT_EQ(mount.Count("adoptions"), 1U);
+    mount.Unmount();
+    EXPECT_EQ(Differences(found, ListTree(Xact())), "");
+  }
+
+  const Bytes recorded_ = Noise(3 * kPageBytes, 1);
+};
+
+TEST_F(Remount, ADeletedSegmentComesBack) {
+  remove(Segment());
+  ExpectHealing(3, {});
+}
+
+TEST_F(Remount, AShortenedSegmentComesBack) {
+  resize_file(Segment(), kPageBytes + 100);
+  ExpectHealing(2, {ReadFile(Segment())});
+}
+
+TEST_F(Remount, AFlippedBitIsHealedAndTheDamagedBytesAreKept) {
+  FlipBit(Segment(), 9000);
+  ExpectHealing(1, {ReadFile(Segment())});
+}
+
+TEST_F(Remount, TheCatalogHealsAsTheLogDoes) {
+  Mount(data()).Unmount();  // Recovery moves the log's records to the catalog.
+  FlipBit(Segment(), 9000);
+  ExpectHealing(1, {ReadFile(Segment())});
+}
+
+TEST_F(Remount, TheScrubberHealsWhatNobodyReads) {
+  FlipBit(Segment(), 0);
+  const Mount mount(data());
+  EXPECT_TRUE(Eventually([&] { return mount.Count("pages_healed") == 1; }));
+}
+
+TEST_F(Remount, DamageBeneathALiveMountIsNeverServed) {
+  const Descriptor native = OpenFile(Segment(), O_RDWR);
+  const Mount mount(data());
+  ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") == 1; }));
+  FlipBit(native.ProcPath(), 9000);
+  EXPECT_TRUE(ReadFile(Segment()) == recorded_);
+}
+
+TEST_F(Remount, BytesWithNoRecordStayAsFound) {
+  WriteAt(Segment(), recorded_.size(), "beyond the record");
+  FlipBit(Segment(), 0);
+  Mount mount(data());
+  EXPECT_TRUE(ReadFile(Segment()) == recorded_ + "beyond the record");
+}
+
+TEST_F(Remount, ABackupLabelMakesItAdopt) {
+  WriteFile(data() / "backup_label", "");
+  ExpectAdoption("backup_label");
+}
+
+TEST_F(Remount, AnyChangeToPgControlMakesItAdopt) {
+  FlipBit(Control(), 8000);  // Beyond what the CRC covers.
+  ExpectAdoption("pg_control is not the one");
+  EXPECT_TRUE(Mentions(NamesIn(State() / "trash").at(0), "catalog"));
+}
+
+TEST_F(Remount, VoidStateMakesItAdopt) {
+  remove(State() / "valid");
+  ExpectAdoption("the state was void");
+}
+
+TEST_F(Remount, AnUnreadableCatalogMakesItAdopt) {
+  WriteFile(State() / "catalog/CURRENT", "nonsense");
+  ExpectAdoption("the state could not be read");
+}
+
+TEST_F(Remount, AMissingLogMakesItAdopt) {
+  remove(State() / "intent-log");
+  ExpectAdoption("the state could not be read");
+}
+
+TEST_F(Remount, DeletedStateMakesItAdopt) {
+  remove_all(State());
+  ExpectAdoption("there was no state");
+}
+
+// A filesystem small enough to fill.
+class SmallDisk {
+ public:
+  explicit SmallDisk(Path path) : path_(std::move(path)) {
+    create_directory(path_);
+    Checked(mount("small", path_.c_str(), "tmpfs", 0, "size=160m"), "mount", path_.native());
+  }
+  ~SmallDisk() { umount2(path_.c_str(), MNT_DETACH); }
+
+  void Fill() const {
+    const Descriptor ballast = OpenFile(path_ / "ballast", O_WRONLY | O_CREAT | O_APPEND);
+    const Bytes block(kMiB, '\0');
+    while (write(ballast.get(), block.data(), block.size()) > 0) continue;
+  }
+  void Free() const { remove(path_ / "ballast"); }
+  const Path& path() const { return path_; }
+
+ private:
+  const Path path_;
+};
+
+using LiveServer = ClusterFixture;
+
+TEST_F(LiveServer, ARunWithoutClogfsIsNotRolledBack) {
+  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  cluster().Start();
+  const Workload workload(cluster(), "a");
+  cluster().Stop();
+
+  const Mount mount(data());
+  EXPECT_TRUE(Mentions(mount.said(), "adopted"));
+  cluster().Start();
+  workload.Verify(cluster());
+  EXPECT_EQ(mount.Count("pages_healed"), 0U);
+  cluster().Stop();
+}
+
+TEST_F(LiveServer, OthersMayNotRemoveRenameOrTruncateARecordedSegment) {
+  const Mount mount(data());
+  cluster().Start();
+  ASSERT_TRUE(BecomesProtected(mount));
+  const Path segment = Xact() / "0000";
+  const Path other = Xact() / "other";
+  WriteFile(other, "no segment");
+  const Listing before = ListTree(Xact());
+
+  EXPECT_TRUE(Mentions(lab::Run({{"rm", segment}, lab::ClusterUser()}).err, "not permitted"));
+  EXPECT_EQ(ErrnoOf(unlink(segment.c_str())), EPERM);
+  EXPECT_EQ(ErrnoOf(truncate(segment.c_str(), 0)), EPERM);
+  EXPECT_EQ(ErrnoOf(open(segment.c_str(), O_WRONLY | O_TRUNC)), EPERM);
+  EXPECT_EQ(ErrnoOf(rename(segment.c_str(), other.c_str())), EPERM);
+  EXPECT_EQ(ErrnoOf(rename(other.c_str(), segment.c_str())), EPERM);
+  EXPECT_EQ(Differences(before, ListTree(Xact())), "");
+  EXPECT_EQ(ErrnoOf(unlink(other.c_str())), 0);
+
+  cluster().Stop();
+  EXPECT_EQ(ErrnoOf(unlink(segment.c_str())), 0);
+}
+
+TEST_F(LiveServer, WhatOthersOverwriteGoesToTheTrash) {
+  const Mount mount(data());
+  cluster().Start();
+  const Bytes before = ReadFile(Xact() / "0000");
+  WriteAt(Xact() / "0000", 8000, "overwritten");
+  EXPECT_TRUE(Trashed("0000") == std::vector{before});
+  cluster().Stop();
+}
+
+TEST_F(LiveServer, ItCarriesOnWhenTheStateIsDeletedAndProtectionResumes) {
+  Mount mount(data());
+  cluster().Start();
+  const Workload before(cluster(), "a");
+  rename(State(), scratch_ / "deleted");  // In one step, so that it cannot race the daemon.
+  remove_all(scratch_ / "deleted");
+  const Workload after(cluster(), "b");
+  ASSERT_TRUE(Eventually([&] { return mount.Count("adoptions") == 2; }));
+  ASSERT_TRUE(BecomesProtected(mount));
+  cluster().Stop();
+  mount.Unmount();
+
+  remove(Xact() / "0000");
+  const Mount again(data());
+  cluster().Start();
+  before.Verify(cluster());
+  after.Verify(cluster());
+  cluster().Stop();
+}
+
+TEST_F(LiveServer, ItCarriesOnWhenTheDiskIsFullAndProtectionResumes) {
+  const SmallDisk disk(scratch_ / "disk");
+  lab::Cluster server(cluster().postgres(), scratch_ / "small", disk.path() / "data");
+  lab::RunOrThrow({{"cp", "-a", data(), server.data()}});
+  const Mount mount(server.data());
+  server.Start();
+  const Workload workload(server, "a");
+  lab::Connection session = server.Connect();
+  session.Query("checkpoint");
+  const Path scratch_segment = server.data() / SlruPath(Slru::kXact, version()) / "0007";
+  WriteFile(scratch_segment, Noise(kSegmentBytes, 0));
+
+  // Overwriting needs no new space, until the log's records have to move to the catalog.
+  disk.Fill();
+  unsigned writes = 0;
+  ASSERT_TRUE(Eventually([&] {
+    WriteAt(scratch_segment, 0, Noise(kSegmentBytes, ++writes));
+    return mount.Status().at("protected") == false;
+  }));
+  EXPECT_FALSE(exists(server.data() / "global/pgsql_tmp.clogfs/valid"));
+  EXPECT_TRUE(Mentions(mount.StatusText(), "OFF"));
+  WriteAt(scratch_segment, 0, Noise(kSegmentBytes, ++writes));
+  EXPECT_EQ(fsync(OpenFile(scratch_segment, O_RDONLY).get()), 0);
+  session.Query("select txid_current()");  // A checkpoint would need space of its own.
+
+  disk.Free();
+  ASSERT_TRUE(BecomesProtected(mount));
+  server.Stop();
+  server.Start();
+  workload.Verify(server);
+  EXPECT_TRUE(ReadFile(scratch_segment) == Noise(kSegmentBytes, writes));
+  EXPECT_EQ(mount.Count("pages_healed"), 0U);
+  server.Stop();
+}
+
+}  // namespace
+}  // namespace clogfs::test

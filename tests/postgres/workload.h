@@ -1,0 +1,45 @@
+// Transactions of every kind that the SLRUs record, and what each should leave behind.
+//
+// Nothing reads a row between its transaction's end and Verify. So no row has hint bits, and the
+// server has to get every answer from the SLRUs.
+
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "lab/cluster.h"
+
+namespace clogfs::test {
+
+// Early releases of 9.5 and 9.6 lose them at each restart, with or without clogfs.
+bool ForgetsCommitTimes(lab::Connection& session);
+
+class Workload {
+ public:
+  // Makes tables whose names start with `name`, and leaves one transaction prepared.
+  Workload(const lab::Cluster& cluster, std::string name);
+
+  // Fails the test unless the server gives every answer right.
+  void Verify(const lab::Cluster& cluster) const;
+  // Starts a stopped cluster, and says whether it runs and gives every answer right.
+  bool HoldsOnceStarted(lab::Cluster& cluster) const;
+  // Commits the prepared transaction, and expects its row.
+  void CommitPrepared(const lab::Cluster& cluster) const;
+
+ private:
+  std::string WrongAnswers(const lab::Cluster& cluster) const;
+  std::string Insert(int id) const;
+  void EndTransactions(lab::Connection& session);
+  void UseSavepoints(lab::Connection& session);
+  void Prepare(lab::Connection& session);
+  void ShareLocks(lab::Connection& session, lab::Connection locker);
+
+  const std::string name_;
+  std::string server_run_;
+  std::vector<lab::Row> visible_;
+  std::vector<lab::Row> locked_;
+  std::map<std::string, std::string> commit_times_;  // By transaction ID.
+};
+
+}  // namespace clogfs::test
