@@ -13,7 +13,6 @@ add_library(fusefs STATIC
   node_table.cc
   owner.cc
   replies.cc
-  served_file.cc
   session.cc
   signals.cc
   status_report.cc
@@ -22,3 +21,7 @@ add_library(fusefs STATIC
 target_link_libraries(fusefs
   PUBLIC clogengine nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::fuse3 PkgConfig::mount)
+
+# Filesystems that only the lab mounts.
+add_library(lab_filesystems STATIC bare_fs.cc served_file.cc)
+target_link_libraries(lab_filesystems PUBLIC fusefs PRIVATE PkgConfig::fuse3)

@@ -8,12 +8,6 @@
 #include "iosched/descriptor.h"
 
 namespace clogfs {
-namespace {
-
-// Every change passes through the kernel's cache, or is followed by DropKernelCache.
-constexpr double kCacheSeconds = 24 * 60 * 60;
-
-}  // namespace
 
 fuse_lowlevel_ops DirectoryFs::Operations() {
   return {
@@ -30,8 +24,8 @@ fuse_lowlevel_ops DirectoryFs::Operations() {
       .symlink = Callback<&DirectoryFs::MakeSymlink>::Call,
       .rename = Callback<&DirectoryFs::Rename>::Call,
       // A second name would be a way to change a segment unseen.
-      .link = [](fuse_req_t request, auto...) { fuse_reply_err(request, EPERM); },
-      .open = [](fuse_req_t request, auto...) { fuse_reply_err(request, ENOSYS); },
+      .link = ReplyAlways<EPERM>,
+      .open = ReplyAlways<ENOSYS>,
       .read = Callback<&DirectoryFs::Read>::Call,
       .write = Callback<&DirectoryFs::Write>::Call,
       .fsync = Callback<&DirectoryFs::Fsync>::Call,

@@ -1,9 +1,6 @@
 #include "fusefs/served_file.h"
 
-#include <fuse.h>
-
 #include <algorithm>
-#include <system_error>
 
 #include "fusefs/replies.h"
 #include "fusefs/session.h"
@@ -49,8 +46,6 @@ class ServedFile {
 }  // namespace
 
 void ServeFile(const std::string& path, FileContent& content) {
-  Descriptor device(fuse_open_channel(path.c_str(), "subtype=clogfs-lab"));
-  if (!device) throw std::runtime_error("could not mount over \"" + path + "\"");
   const fuse_lowlevel_ops operations = {
       .getattr = Callback<&ServedFile::GetAttributes>::Call,
       .open = OpenDirect,
@@ -58,7 +53,7 @@ void ServeFile(const std::string& path, FileContent& content) {
       .write = Callback<&ServedFile::Write>::Call,
       .fsync = Callback<&ServedFile::Fsync>::Call,
   };
-  (new Session(std::move(device), operations, new ServedFile(content)))->Start();
+  Session::MountAndStart(path, "noatime", operations, new ServedFile(content));
 }
 
 }  // namespace clogfs

@@ -1,5 +1,7 @@
 #include "fusefs/session.h"
 
+#include <fuse.h>
+
 #include <array>
 #include <stdexcept>
 #include <thread>
@@ -28,6 +30,13 @@ Session::Session(Descriptor device, const fuse_lowlevel_ops& operations, void* u
 
 void Session::Start() {
   for (int i = 0; i < kThreadsPerMount; ++i) std::thread(&Session::Serve, this).detach();
+}
+
+void Session::MountAndStart(const std::string& path, const std::string& options,
+                            const fuse_lowlevel_ops& operations, void* user_data) {
+  Descriptor device(fuse_open_channel(path.c_str(), ("subtype=clogfs-lab," + options).c_str()));
+  if (!device) throw std::runtime_error("could not mount over \"" + path + "\"");
+  (new Session(std::move(device), operations, user_data))->Start();
 }
 
 void Session::Serve() {

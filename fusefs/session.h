@@ -18,6 +18,9 @@ class Session {
   ~Session() = delete;
 
   void Start();
+  // For the lab's filesystems, which need no keeper.
+  static void MountAndStart(const std::string& path, const std::string& options,
+                            const fuse_lowlevel_ops& operations, void* user_data);
 
   fuse_session* get() const { return session_; }
   // Whether the kernel has closed the connection.

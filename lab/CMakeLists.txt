@@ -9,6 +9,12 @@ add_library(lab_rig STATIC
 target_link_libraries(lab_rig PUBLIC clogengine nlohmann_json::nlohmann_json PkgConfig::pq)
 
 add_library(lab STATIC
+  bench/pgbench.cc
+  bench/results.cc
+  bench/server_workloads.cc
+  bench/stage.cc
+  bench/stand_in.cc
+  bench/syscall_workloads.cc
   crash/campaign.cc
   crash/ledger.cc
   crash/machine.cc
@@ -19,14 +25,15 @@ add_library(lab STATIC
   disk/lab_disk.cc
   disk/loop_device.cc
   disk/volatile_disk.cc)
-target_link_libraries(lab PUBLIC lab_rig fusefs)
+target_link_libraries(lab PUBLIC lab_rig lab_filesystems)
 
 add_executable(clogfs-lab
+  altered_mount_command.cc
+  bench_command.cc
   crash_command.cc
   demo_command.cc
   disk_command.cc
-  main.cc
-  unsafe_mount_command.cc)
+  main.cc)
 target_link_libraries(clogfs-lab PRIVATE lab cli)
 add_dependencies(clogfs-lab clogfs)
 install(TARGETS clogfs-lab)

@@ -23,11 +23,11 @@ std::string Quoted(const std::string& text) {
   return quoted + "'";
 }
 
+}  // namespace
+
 void GiveToClusterUser(const Path& path) {
   Checked(lchown(path.c_str(), ClusterUser().uid, ClusterUser().gid), "chown", path.native());
 }
-
-}  // namespace
 
 void MakeClusterFolder(const Path& path) {
   create_directories(path);
@@ -77,6 +77,16 @@ void Cluster::InitializeAsStandbyOf(const Cluster& primary) {
   const std::string source =
       fmt::format("host={} port={} user={}", Quoted(primary.home_), kPort, kSuperuser);
   AppendToFile(data_ / "recovery.conf", "primary_conninfo = " + Quoted(source) + "\n");
+}
+
+void Cluster::InitializeAsCopyOf(const Cluster& other) const {
+  RunOrThrow({{"cp", "-a", "--", other.data(), data_}});
+}
+
+void Cluster::MoveWal(const Path& folder) const {
+  const Path wal = data_ / (postgres_.version < kPostgres10 ? "pg_xlog" : "pg_wal");
+  RunOrThrow({{"mv", "--", wal, folder}});
+  create_symlink(folder, wal);
 }
 
 void Cluster::Configure(const Settings& settings) const {

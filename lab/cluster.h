@@ -22,6 +22,10 @@ class Cluster {
   void Initialize(const std::vector<std::string>& initdb_options = {});
   // Takes a base backup of a running primary, and sets it up to follow that.
   void InitializeAsStandbyOf(const Cluster& primary);
+  // `other` must be stopped.
+  void InitializeAsCopyOf(const Cluster& other) const;
+  // Leaves a symlink behind. `folder` must not exist yet.
+  void MoveWal(const Path& folder) const;
   // Appends to postgresql.conf. The values are quoted.
   void Configure(const Settings& settings) const;
 
@@ -56,6 +60,7 @@ class Cluster {
   size_t log_start_ = 0;
 };
 
+void GiveToClusterUser(const Path& path);
 // Makes a folder that only the clusters' user may enter.
 void MakeClusterFolder(const Path& path);
 

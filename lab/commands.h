@@ -15,7 +15,8 @@ namespace clogfs::lab {
 std::unique_ptr<Command> MakeDemoCommand();
 std::unique_ptr<Command> MakeCrashCommand();
 std::unique_ptr<Command> MakeDiskCommand();
-std::unique_ptr<Command> MakeUnsafeMountCommand();
+std::unique_ptr<Command> MakeBenchCommand();
+std::unique_ptr<Command> MakeAlteredMountCommand();
 
 inline Option BindirOption(std::string* bindir) {
   return {"--bindir", "DIR", "The folder that holds postgres (default: search for one)", bindir};
@@ -26,6 +27,7 @@ inline ExitCode RunSandboxed(Console console,
                              const std::function<ExitCode(const Path& scratch)>& body) {
   return static_cast<ExitCode>(RunInSandbox([&](const Path& scratch) {
     try {
+      KeepInMemory(scratch);
       return static_cast<int>(body(scratch));
     } catch (const std::exception& error) {
       console.err << Problem::From(error).Report("clogfs-lab");

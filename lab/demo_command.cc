@@ -1,103 +1,117 @@
 #include <fmt/core.h>
 
+#include "lab/bench/pgbench.h"
+#include "lab/bench/workloads.h"
 #include "lab/clogfs_program.h"
-#include "lab/cluster.h"
 #include "lab/commands.h"
+#include "lab/crash/scenario.h"
+#include "lab/crash/workload.h"
 
 namespace clogfs::lab {
 namespace {
 
-// pgbench's own transaction adds one row of history, and changes one account by the same amount.
-struct Books {
-  int64_t history_rows;
-  int64_t history_sum;
-  int64_t account_sum;
-};
+constexpr uint64_t kRounds = 3;
 
-Books ReadBooks(const Cluster& cluster) {
+void ShowPgbench(const Installation& postgres, const Path& folder, uint64_t seconds,
+                 std::ostream& out) {
+  out << fmt::format("\n1. pgbench on a scratch cluster under clogfs, for {} s\n\n", seconds)
+      << std::flush;
+  Cluster cluster(postgres, folder);
+  cluster.Initialize();
+  // Few buffers and commit timestamps make the server evict SLRU pages within seconds.
+  cluster.Configure({{"shared_buffers", "16MB"}, {"track_commit_timestamp", "on"}});
+  Mount mount(cluster.data());
+  out << mount.said() << std::flush;
+  cluster.Start();
+  RunOrThrow(cluster.Tool("pgbench", {"-i", "-q", "-s", "4"}));
+  const PgbenchRun run = RunPgbench(cluster, "", {"-c", "8", "-T", std::to_string(seconds)});
+  cluster.Connect().Query("checkpoint");
+  out << fmt::format("pgbench committed {} transactions.\n", run.transactions)
+      << mount.StatusText();
+
+  out << "\n2. Unmounting, and starting again on the native files alone\n\n" << std::flush;
+  cluster.Stop();
+  mount.Unmount();
+  cluster.Start();
+  // Each transaction adds a row of history, which nothing has read yet, and changes an account by
+  // the same amount.
   Connection session = cluster.Connect();
-  return {session.Number("select count(*) from pgbench_history"),
-          session.Number("select sum(delta) from pgbench_history"),
-          session.Number("select sum(abalance) from pgbench_accounts")};
+  const uint64_t rows = session.Number("select count(*) from pgbench_history");
+  const int64_t paid = session.Number("select sum(delta) from pgbench_history");
+  const int64_t held = session.Number("select sum(abalance) from pgbench_accounts");
+  out << fmt::format("{} rows of history. They sum to {}, and the accounts to {}.\n", rows, paid,
+                     held);
+  if (rows != run.transactions || paid != held) {
+    throw Problem("the native files do not hold what pgbench committed");
+  }
+  out << "The native files hold every row.\n";
 }
 
-// What follows `label` on its line.
-std::string After(const std::string& text, const std::string& label) {
-  const size_t start = text.find(label);
-  if (start == std::string::npos) throw Problem("pgbench did not print \"" + label + "\"", text);
-  return text.substr(start + label.size(), text.find('\n', start) - start - label.size());
+void ShowSpeed(const Installation& postgres, const Path& folder, std::ostream& out) {
+  out << "\n3. Native and clogfs side by side, on a disk with a slow flush\n\n";
+  const bool stalls = postgres.version < kPostgres14;
+  if (!stalls) {
+    out << fmt::format(
+        "PostgreSQL {} no longer has the eviction stall, so its transactions get no faster.\n"
+        "What it gains is checksums on these files, and one batch for a checkpoint's fsyncs\n"
+        "of them, as below. To see the stall go, name PostgreSQL 13 or older with --bindir.\n\n",
+        postgres.version.Name());
+  }
+  out << "Medians of " << kRounds
+      << " rounds, each with its range. fsync=off is the unsafe ceiling.\n"
+      << std::flush;
+  const BenchSetup setup{postgres, folder, kRounds};
+  out << (stalls ? CommitTimestamps(setup) : CheckpointSync(setup)).Table();
+}
+
+void ShowPowerCut(const Installation& postgres, const Path& folder, std::ostream& out) {
+  out << "\n4. Cutting the power under load, in the middle of a checkpoint\n\n" << std::flush;
+  Cluster prepared(postgres, folder / "prepared");
+  PrepareCluster(prepared);
+  Tally tally;
+  {
+    // The seeds of the mode that this version gets by default, on ext4 with its WAL apart.
+    const uint64_t seed = AutoMode(postgres.version) == Mode::kCheckpoint ? 1 : 4;
+    Scenario scenario(prepared, folder / "scenario", Subject::kClogfs, seed, tally);
+    scenario.Recover();
+    out << "The power went " << AimName(scenario.Cut(Aim::kBeforeControlWrite)) << ".\n";
+    scenario.Recover();
+  }
+  out << fmt::format(
+      "All {} acknowledged commits are there, both through clogfs and on the native files.\n",
+      tally.at(kAcknowledgedCommits));
 }
 
 class DemoCommand final : public Command {
  public:
   Description Describe() override {
     return {"demo",
-            "Run pgbench on a scratch cluster under clogfs, and show what clogfs did",
+            "Show clogfs at work on scratch clusters, in about a minute",
             "  sudo clogfs-lab demo\n"
             "  sudo clogfs-lab demo --bindir /usr/lib/postgresql/13/bin",
             {BindirOption(&bindir_),
-             {"--seconds", "N", "How long pgbench runs (default: 10)",
-              Option::Number{&seconds_, 1, 3600}}}};
+             {"--seconds", "N", "How long pgbench runs in the first step (default: 8)",
+              Option::Number{&seconds_, 1, 600}}}};
   }
 
   ExitCode Run(Console console) override {
     RequireRootAndFuse();
     const Installation postgres = Installation::Find(bindir_);
     return RunSandboxed(console, [&](const Path& scratch) {
-      Cluster cluster(postgres, scratch / "demo");
-      return Show(cluster, console.out);
+      console.out << fmt::format("PostgreSQL {} from {}\n", postgres.version.Name(),
+                                 postgres.bindir.native());
+      ShowPgbench(postgres, scratch / "pgbench", seconds_, console.out);
+      RequireLoopDevices();
+      RequireMkfs("ext4");
+      ShowSpeed(postgres, scratch / "speed", console.out);
+      ShowPowerCut(postgres, scratch / "cut", console.out);
+      return ExitCode::kDone;
     });
   }
 
  private:
-  ExitCode Show(Cluster& cluster, std::ostream& out) const {
-    const Installation& postgres = cluster.postgres();
-    out << fmt::format("1. Making a scratch cluster with PostgreSQL {} from {}\n",
-                       postgres.version.Name(), postgres.bindir.native())
-        << std::flush;
-    cluster.Initialize();
-    // Few buffers and commit timestamps make the server evict SLRU pages within seconds.
-    cluster.Configure({{"shared_buffers", "16MB"}, {"track_commit_timestamp", "on"}});
-
-    Mount mount(cluster.data());
-    out << "\n2. Mounting\n" << mount.said();
-    out << fmt::format("\n3. Running pgbench with 8 clients for {} seconds\n", seconds_)
-        << std::flush;
-    cluster.Start();
-    RunOrThrow(cluster.Tool("pgbench", {"-i", "-q", "-s", "4"}));
-    const std::string report =
-        RunOrThrow(cluster.Tool("pgbench", {"-n", "-c", "8", "-T", std::to_string(seconds_)}));
-    const int64_t committed = std::stoll(After(report, "transactions actually processed: "));
-    out << fmt::format("{} transactions, {:.0f} a second\n", committed,
-                       std::stod(After(report, "tps = ")));
-    cluster.Connect().Query("checkpoint");
-
-    out << "\n4. What clogfs did\n" << mount.StatusText();
-    if (postgres.version >= kPostgres14) {
-      out << "From 14 on, PostgreSQL defers these fsyncs itself, so clogfs only batches them and\n"
-             "protects the pages. To see them deferred, name 13 or older with --bindir.\n";
-    }
-
-    // No row has been read since its commit, so the answers must come from the SLRUs.
-    out << "\n5. Stopping, unmounting, and starting again on the native files alone\n"
-        << std::flush;
-    cluster.Stop();
-    mount.Unmount();
-    cluster.Start();
-    const Books books = ReadBooks(cluster);
-    cluster.Stop();
-    out << fmt::format(
-        "{} rows of history for {} transactions; they sum to {}, the accounts to {}\n",
-        books.history_rows, committed, books.history_sum, books.account_sum);
-    if (books.history_rows != committed || books.history_sum != books.account_sum) {
-      throw Problem("the native files do not hold what pgbench committed");
-    }
-    out << "The native files hold every row.\n";
-    return ExitCode::kDone;
-  }
-
   std::string bindir_;
-  uint64_t seconds_ = 10;
+  uint64_t seconds_ = 8;
 };
 
 }  // namespace

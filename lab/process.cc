@@ -85,6 +85,17 @@ Process::Process(const Launch& launch, const Path& log) {
   pid_ = Spawn(launch, file.get(), file.get(), -1);
 }
 
+Process::Process(const std::function<void()>& body) : pid_(Checked(fork(), "start a process")) {
+  if (pid_ != 0) return;
+  try {
+    body();
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    _exit(1);
+  }
+  _exit(0);
+}
+
 Process::~Process() {
   Signal(SIGKILL);
   Wait();

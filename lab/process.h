@@ -39,6 +39,9 @@ class Process {
   Process(const Launch& launch, int out, int err, int in = -1);
   // Both outputs are appended to `log`.
   Process(const Launch& launch, const Path& log);
+  // Runs `body` in a copy of this process, which must have only one thread. Exits with 1 if it
+  // throws.
+  explicit Process(const std::function<void()>& body);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();

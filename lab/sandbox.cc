@@ -95,6 +95,11 @@ void RequireRootAndFuse() {
 
 void RequireLoopDevices() { RequireDevice("/dev/loop-control", "loop devices", "loop"); }
 
+void KeepInMemory(const Path& folder) {
+  Checked(mount("clogfs-lab", folder.c_str(), "tmpfs", 0, "mode=0755"), "mount a tmpfs on",
+          folder.native());
+}
+
 int RunInSandbox(const std::function<int(const Path& scratch)>& body) {
   sigset_t awaited;
   sigset_t before;

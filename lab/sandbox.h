@@ -23,4 +23,7 @@ void RequireLoopDevices();
 // must have only one thread.
 int RunInSandbox(const std::function<int(const Path& scratch)>& body);
 
+// Inside a sandbox: mounts a tmpfs over the folder, so that the machine's own disk plays no part.
+void KeepInMemory(const Path& folder);
+
 }  // namespace clogfs::lab

@@ -8,7 +8,7 @@ packages=(
   libcli11-dev libfmt-dev libfuse3-dev libisal-dev libmount-dev libpq-dev librocksdb-dev
   libspdlog-dev liburing-dev nlohmann-json3-dev
   libgmock-dev libgtest-dev librapidcheck-dev
-  e2fsprogs fuse3 postgresql-15 xfsprogs
+  bindfs e2fsprogs fuse3 postgresql-15 xfsprogs
   "$@"
 )
 

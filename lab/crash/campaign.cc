@@ -1,7 +1,6 @@
 #include "lab/crash/campaign.h"
 
 #include <fmt/core.h>
-#include <sys/mount.h>
 
 #include "clogengine/problem.h"
 #include "lab/crash/workload.h"
@@ -77,9 +76,6 @@ class Campaign {
 }  // namespace
 
 void RunCampaign(const CampaignOptions& options, const Path& scratch, std::ostream& out) {
-  // The images are copied at every cut, which should not wear out a real disk.
-  Checked(mount("clogfs-lab", scratch.c_str(), "tmpfs", 0, "mode=0755"), "mount a tmpfs on",
-          scratch.native());
   out << fmt::format("PostgreSQL {} from {}", options.postgres.version.Name(),
                      options.postgres.bindir.native())
       << std::endl;

@@ -22,8 +22,6 @@ std::vector<std::string> DisksFor(Layout layout) {
   return {"data"};
 }
 
-void CopyTree(const Path& from, const Path& to) { RunOrThrow({{"cp", "-a", "--", from, to}}); }
-
 // What a file in pg_twophase starts with.
 Bytes TwoPhaseMagic(PostgresVersion version) {
   const char lowest = version < kPostgres96 ? 0x32 : version < kPostgres11 ? 0x33 : 0x34;
@@ -73,7 +71,7 @@ Scenario::Scenario(const Cluster& prepared, const Path& folder, Subject subject,
 }
 
 Scenario::~Scenario() {
-  tally_["commits acknowledged to the clients"] += ledger_.AcknowledgedCommits();
+  tally_[kAcknowledgedCommits] += ledger_.AcknowledgedCommits();
   machine_.reset();
   primary_.reset();
   std::error_code left_for_the_sandbox;
@@ -83,10 +81,9 @@ Scenario::~Scenario() {
 void Scenario::Install(const Cluster& prepared) {
   const PostgresVersion version = hardware_.postgres.version;
   Machine machine(hardware_, Machine::Images::kLive, dice_);
-  const Path data = hardware_.DataDirectory();
   if (shape_.layout == Layout::kStandby) {
     primary_ = std::make_unique<Cluster>(hardware_.postgres, hardware_.folder / "primary");
-    CopyTree(prepared.data(), primary_->data());
+    primary_->InitializeAsCopyOf(prepared);
     // Both recoveries of the standby need the same WAL from it.
     primary_->Configure({version < kPostgres13 ? Settings::value_type("wal_keep_segments", "1000")
                                                : Settings::value_type("wal_keep_size", "16GB")});
@@ -94,13 +91,9 @@ void Scenario::Install(const Cluster& prepared) {
     machine.server().InitializeAsStandbyOf(*primary_);
     return;
   }
-  CopyTree(prepared.data(), data);
-  if (shape_.layout == Layout::kWalApart) {
-    const Path wal = data / (version < kPostgres10 ? "pg_xlog" : "pg_wal");
-    CopyTree(wal, hardware_.MountPoint("wal") / "wal");
-    remove_all(wal);
-    create_symlink(hardware_.MountPoint("wal") / "wal", wal);
-  }
+  machine.server().InitializeAsCopyOf(prepared);
+  if (shape_.layout == Layout::kWalApart)
+    machine.server().MoveWal(hardware_.MountPoint("wal") / "wal");
 }
 
 void Scenario::Boot() {
@@ -110,7 +103,8 @@ void Scenario::Boot() {
 void Scenario::MountSubject() {
   if (subject_ == Subject::kNativeOnly) return;
   std::vector<std::string> command = {ClogfsBinary(), "mount"};
-  if (subject_ == Subject::kUnsafeControl) command = {OwnProgram(), "unsafe-mount"};
+  if (subject_ == Subject::kUnsafeControl)
+    command = {OwnProgram(), "altered-mount", "--lying-disk"};
   // The smallest cache and log, so that the catalog is flushed and the log reused under load.
   command.insert(command.end(), {"--mode", std::string(ModeName(shape_.mode)), "--cache-mib", "1",
                                  "--log-mib", "4"});

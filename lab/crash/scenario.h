@@ -45,6 +45,7 @@ std::string_view AimName(Aim aim);
 
 // Counts by label, in the words of the summary.
 using Tally = std::map<std::string, uint64_t>;
+inline constexpr const char* kAcknowledgedCommits = "commits acknowledged to the clients";
 
 class Scenario {
  public:

@@ -1,4 +1,4 @@
-// The control for `clogfs-lab crash`: the real daemon, on a Disk whose barriers sync nothing.
+// The real daemon with one part taken out, as a control for the crash campaign or the benchmark.
 
 #include "cli/daemon_flags.h"
 #include "fusefs/keeper.h"
@@ -26,31 +26,39 @@ class LyingDisk final : public Disk {
   const std::unique_ptr<Disk> real_ = MakeLinuxDisk();
 };
 
-class UnsafeMountCommand final : public Command {
+class AlteredMountCommand final : public Command {
  public:
   Description Describe() override {
-    return {.name = "unsafe-mount",
-            .summary = "Mount with barriers that sync nothing; only for crash --unsafe-control",
-            .options = flags_.Describe(),
+    std::vector<Option> options = flags_.Describe();
+    options.push_back({"--lying-disk", "", "Barriers sync nothing", &lying_disk_});
+    options.push_back({"--no-pacer", "", "Writeback is not paced", &no_pacer_});
+    return {.name = "altered-mount",
+            .summary = "Mount with a part of clogfs taken out; only for the lab's own use",
+            .options = options,
             .hidden = true};
   }
 
   ExitCode Run(Console /*console*/) override {
     DaemonOptions options = flags_.Resolve();
     if (options.data.path.find(kScratchPrefix) == std::string::npos) {
-      throw Problem("this command loses data on purpose, and mounts only the lab's own clusters");
+      throw Problem("this command can lose data, and mounts only the lab's own clusters");
     }
-    options.make_disk = [] { return std::make_unique<LyingDisk>(); };
+    if (lying_disk_) options.make_disk = [] { return std::make_unique<LyingDisk>(); };
+    options.settings.pace_writeback = !no_pacer_;
     MountAndServe(options, [](const auto& /*messages*/) {});
     return ExitCode::kDone;
   }
 
  private:
   DaemonFlags flags_;
+  bool lying_disk_ = false;
+  bool no_pacer_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Command> MakeUnsafeMountCommand() { return std::make_unique<UnsafeMountCommand>(); }
+std::unique_ptr<Command> MakeAlteredMountCommand() {
+  return std::make_unique<AlteredMountCommand>();
+}
 
 }  // namespace clogfs::lab

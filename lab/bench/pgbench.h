@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lab/bench/results.h"
+#include "lab/cluster.h"
+
+namespace clogfs::lab {
+
+struct PgbenchRun {
+  uint64_t transactions = 0;
+  double per_second = 0;
+  // The rest only if the options ask for a log, with -l.
+  uint64_t skipped = 0;
+  Samples latencies_ms;
+  Samples ends_s;  // When each of those ended, counted from the first.
+};
+
+// Runs `script`, or with an empty one, pgbench's own TPC-B.
+PgbenchRun RunPgbench(const Cluster& cluster, const std::string& script,
+                      std::vector<std::string> options);
+
+}  // namespace clogfs::lab

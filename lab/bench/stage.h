@@ -1,0 +1,75 @@
+// The contenders of a benchmark. Each has a copy of one cluster, on a lab disk of its own with
+// ext4, and its WAL in memory.
+
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <list>
+#include <optional>
+
+#include "clogengine/segment.h"
+#include "lab/clogfs_program.h"
+#include "lab/cluster.h"
+#include "lab/disk/lab_disk.h"
+
+namespace clogfs::lab {
+
+struct Contender {
+  enum class Kind { kNative, kFsyncOff, kClogfs, kBindfs, kBareFuse };
+
+  std::string name;
+  Kind kind;
+  std::vector<std::string> mount_command;  // For kClogfs.
+};
+
+inline const Contender kNative{"native", Contender::Kind::kNative};
+inline const Contender kFsyncOff{"fsync=off", Contender::Kind::kFsyncOff};
+inline const Contender kBindfs{"bindfs", Contender::Kind::kBindfs};
+inline const Contender kBareFuse{"bare FUSE", Contender::Kind::kBareFuse};
+Contender Clogfs(const std::string& mode = "auto");
+
+class Stage {
+ public:
+  Stage(Contender contender, const Cluster& prepared, const Path& folder,
+        std::chrono::microseconds flush_time);
+  ~Stage();
+
+  const std::string& name() const { return contender_.name; }
+  bool fsyncs() const { return contender_.kind != Contender::Kind::kFsyncOff; }
+  Cluster& cluster() { return cluster_; }
+  Mount& clogfs() { return clogfs_.value(); }
+  const Path& folder() const { return folder_; }
+
+  // bindfs and the bare filesystem cover only pg_xact.
+  Path SlruFolder(Slru slru) const;
+
+ private:
+  void MountContender();
+
+  const Contender contender_;
+  const Path folder_;
+  LabDisk disk_;
+  std::optional<Process> filesystem_;
+  std::optional<Mount> clogfs_;
+  Cluster cluster_;
+};
+
+class Stages {
+ public:
+  // The folder must not exist yet, and is removed afterwards.
+  Stages(const std::vector<Contender>& contenders, const Cluster& prepared, const Path& folder,
+         std::chrono::microseconds flush_time);
+  ~Stages();
+
+  // Gives each contender one turn a round, and has a different one go first each time.
+  void Interleave(uint64_t rounds, const std::function<void(Stage&)>& turn);
+
+  std::list<Stage>& all() { return stages_; }
+
+ private:
+  const Path folder_;
+  std::list<Stage> stages_;
+};
+
+}  // namespace clogfs::lab

@@ -1,0 +1,33 @@
+// The benchmark's workloads. docs/performance.md says what each shows.
+
+#pragma once
+
+#include "lab/bench/results.h"
+#include "lab/installation.h"
+
+namespace clogfs::lab {
+
+struct BenchSetup {
+  Installation postgres;
+  Path folder;  // Must not exist yet.
+  uint64_t rounds = 0;
+  Path timeline;  // If set, CommitTimestamps writes latency over time there.
+};
+
+// System calls, from a stand-in for the server. Any version's data directory will do.
+Results Evictions(const BenchSetup& setup);
+Results CachedReads(const BenchSetup& setup);
+Results CheckpointSync(const BenchSetup& setup);
+Results PacedWriteback(const BenchSetup& setup);
+Results EvictionsDuringBarrier(const BenchSetup& setup);
+Results ConcurrentFsyncs(const BenchSetup& setup);
+
+// pgbench on a real server. The first three need one that fsyncs its evictions: 13 or older.
+Results XidStall(const BenchSetup& setup);
+Results CommitTimestamps(const BenchSetup& setup);
+Results FixedRate(const BenchSetup& setup);
+Results ManyClients(const BenchSetup& setup);
+Results FastDisk(const BenchSetup& setup);
+Results Footprint(const BenchSetup& setup);
+
+}  // namespace clogfs::lab

@@ -1,0 +1,130 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "lab/bench/workloads.h"
+#include "lab/commands.h"
+#include "lab/disk/lab_disk.h"
+
+namespace clogfs::lab {
+namespace {
+
+// Which of the given servers a workload runs on. "Stalling" is 13 or older.
+enum class Wants { kNewest, kOldestStalling, kNewestStalling, kOldestAndNewest };
+
+struct Workload {
+  const char* name;
+  Results (*run)(const BenchSetup&);
+  Wants wants = Wants::kNewest;
+};
+
+constexpr std::array<Workload, 12> kWorkloads = {{
+    {"evict", Evictions},
+    {"read", CachedReads},
+    {"checkpoint", CheckpointSync},
+    {"pacer", PacedWriteback},
+    {"blocking", EvictionsDuringBarrier},
+    {"group", ConcurrentFsyncs},
+    {"stall", XidStall, Wants::kOldestStalling},
+    {"commit-ts", CommitTimestamps, Wants::kNewestStalling},
+    {"rate", FixedRate, Wants::kNewestStalling},
+    {"updates", ManyClients, Wants::kOldestAndNewest},
+    {"tpcb", FastDisk},
+    {"footprint", Footprint},
+}};
+
+// `servers` is sorted by version.
+std::vector<Installation> Choose(std::vector<Installation> servers, Wants wants) {
+  if (wants == Wants::kOldestStalling || wants == Wants::kNewestStalling) {
+    std::erase_if(servers, [](const Installation& one) { return one.version >= kPostgres14; });
+  }
+  if (servers.size() <= 1) return servers;
+  if (wants == Wants::kOldestAndNewest) return {servers.front(), servers.back()};
+  return {wants == Wants::kOldestStalling ? servers.front() : servers.back()};
+}
+
+void Replace(const Path& path, const std::string& content) {
+  if (!(std::ofstream(path) << content << std::flush)) ThrowErrno(errno, "write", path.native());
+}
+
+class BenchCommand final : public Command {
+ public:
+  Description Describe() override {
+    return {"bench",
+            "Measure clogfs beside native PostgreSQL, on a disk with a slow flush",
+            "  sudo clogfs-lab bench --only evict --only checkpoint\n"
+            "  sudo clogfs-lab bench --bindir /opt/pg13/bin --bindir /opt/pg18/bin --json out.json",
+            {{"--bindir", "DIR",
+              "A folder that holds postgres; may be repeated (default: search for one)", &bindirs_},
+             {"--only", "NAME", "Run just this; may be repeated. One of " + Names(), &only_},
+             {"--rounds", "N", "Turns for each contender (default: 5)",
+              Option::Number{&rounds_, 1, 1000}},
+             {"--json", "FILE", "Write the results there too", &json_},
+             {"--timeline", "FILE", "Write commit-ts's latency over time there", &timeline_}}};
+  }
+
+  ExitCode Run(Console console) override {
+    for (const std::string& name : only_) {
+      if (std::any_of(kWorkloads.begin(), kWorkloads.end(),
+                      [&](const Workload& workload) { return workload.name == name; })) {
+        continue;
+      }
+      throw Problem(fmt::format("there is no workload \"{}\"", name), "",
+                    "Choose from " + Names() + ".", Problem::Kind::kUsage);
+    }
+    RequireRootAndFuse();
+    RequireLoopDevices();
+    RequireMkfs("ext4");
+    if (bindirs_.empty()) bindirs_.emplace_back();
+    for (const std::string& bindir : bindirs_) servers_.push_back(Installation::Find(bindir));
+    std::sort(servers_.begin(), servers_.end(),
+              [](const Installation& a, const Installation& b) { return a.version < b.version; });
+    for (const std::string& output : {json_, timeline_}) {
+      if (!output.empty()) Replace(output, "");
+    }
+    return RunSandboxed(console, [&](const Path& scratch) {
+      RunWorkloads(scratch / "bench", console.out);
+      return ExitCode::kDone;
+    });
+  }
+
+ private:
+  static std::string Names() {
+    std::vector<const char*> names;
+    for (const Workload& workload : kWorkloads) names.push_back(workload.name);
+    return fmt::format("{}", fmt::join(names, ", "));
+  }
+
+  void RunWorkloads(const Path& folder, std::ostream& out) const {
+    out << fmt::format("Medians of {} interleaved rounds, each with its range.\n\n", rounds_)
+        << std::flush;
+    std::vector<Results> all;
+    for (const Workload& workload : kWorkloads) {
+      if (!only_.empty() && std::count(only_.begin(), only_.end(), workload.name) == 0) continue;
+      const std::vector<Installation> chosen = Choose(servers_, workload.wants);
+      if (chosen.empty()) {
+        out << workload.name << ": not run. It needs PostgreSQL 13 or older; see --bindir.\n\n";
+      }
+      for (const Installation& postgres : chosen) {
+        all.push_back(workload.run({postgres, folder, rounds_, timeline_}));
+        remove_all(folder);
+        out << all.back().Table() << all.back().Targets() << std::endl;
+      }
+      if (!json_.empty()) Replace(json_, JsonOf(all));
+    }
+  }
+
+  std::vector<std::string> bindirs_;
+  std::vector<std::string> only_;
+  uint64_t rounds_ = 5;
+  std::string json_;
+  std::string timeline_;
+  std::vector<Installation> servers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeBenchCommand() { return std::make_unique<BenchCommand>(); }
+
+}  // namespace clogfs::lab
