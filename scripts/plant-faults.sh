@@ -1,0 +1,52 @@
+#!/bin/bash
+# Shows that the simulation can fail: plants each fault of tests/sim/faults in a scratch copy of the
+# tree, and requires the test that the fault names to catch it. See docs/simulation.md.
+#
+# Usage: scripts/plant-faults.sh [FAULT...]
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+tree=$scratch/tree
+log=$scratch/log
+
+faults=()
+for name in "$@"; do faults+=("$root/tests/sim/faults/$name.sed"); done
+[ $# -gt 0 ] || faults=("$root"/tests/sim/faults/*.sed)
+
+die() {
+  tail -n 30 "$log" >&2
+  echo "plant-faults: error: $*" >&2
+  exit 1
+}
+field() { sed -n "s/^# $1: //p" "${@:2}"; }
+build() { cmake --build "$tree/build" --target sim_tests >"$log" 2>&1; }
+run() { "$tree/build/bin/sim_tests" --gtest_filter="$1" >"$log" 2>&1; }
+
+mkdir "$tree"
+cp -R "$root"/{CMakeLists.txt,cli,clogengine,fusefs,iosched,lab,tests} "$tree"
+# The build of the whole project may install files from these.
+for folder in docs mount_scripts scripts; do
+  if [ -d "$root/$folder" ]; then cp -R "$root/$folder" "$tree"; fi
+done
+export CCACHE_BASEDIR=$tree
+cmake -S "$tree" -B "$tree/build" -G Ninja >"$log" 2>&1 || die "cannot configure the copy"
+build || die "cannot build the copy"
+run "$(field test "${faults[@]}" | paste -sd:)" || die "the tests fail with no fault planted"
+
+for fault in "${faults[@]}"; do
+  name=$(basename "$fault" .sed)
+  file=$(field file "$fault")
+  test=$(field test "$fault")
+  : >"$log"
+  cp "$tree/$file" "$scratch/original"
+  sed -E -i -f "$fault" "$tree/$file"
+  if cmp -s "$scratch/original" "$tree/$file"; then die "$name no longer applies to $file"; fi
+  build || die "$name does not compile"
+  if run "$test"; then die "$name was not caught by $test"; fi
+  said=$(grep -m 1 -o -e "$(field says "$fault").*" "$log") || die "$name failed in another way"
+  printf '%s: caught by %s\n  %.94s\n' "$name" "$test" "$said"
+  cp "$scratch/original" "$tree/$file"
+done
+echo "All ${#faults[@]} planted faults were caught."
