@@ -49,7 +49,7 @@ Bytes ControlImage(const ControlFile& fields) {
   PutAt(image, 40, fields.redo);
   PutAt(image, 136, fields.min_recovery_point);
   PutAt<uint32_t>(image, 216, kPageBytes);
-  PutAt(image, kCrcOffset, Crc32c(ByteView(image).substr(0, kCrcOffset)));
+  PutAt(image, kCrcOffset, Crc32c({image.data(), kCrcOffset}));
   return image;
 }
 
