@@ -24,6 +24,9 @@ DaemonOptions DaemonFlags::Resolve() const {
     if (mode_ == ModeName(mode)) options.settings.mode = mode;
   }
   options.settings.cache_bytes = cache_mib_ * kMiB;
+  // Unsynced images are mostly the cache's own, so a larger cache can hold more of them.
+  options.settings.most_unsynced_bytes =
+      std::max(options.settings.most_unsynced_bytes, options.settings.cache_bytes);
   options.settings.log_bytes = log_mib_ * kMiB;
   return options;
 }

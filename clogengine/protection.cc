@@ -91,7 +91,7 @@ void Protection::VoidIfLogFailed() {
 }
 
 bool Protection::BarrierDue() const {
-  return 2 * group_.HeldMembers() >= settings_.most_unsynced_files ||
+  return 4 * group_.HeldMembers() >= 3 * settings_.most_unsynced_files ||
          2 * group_.HeldBytes() >= settings_.most_unsynced_bytes;
 }
 

@@ -62,7 +62,7 @@ class Protection {
   void SyncWithLog(SyncTarget target);
   // Holds a change back while too much waits for a barrier or a flush. Call with no lock held.
   void WaitForRoom();
-  // Whether unsynced changes have used up half of what WaitForRoom allows.
+  // Whether unsynced changes are nearing what WaitForRoom allows.
   bool BarrierDue() const;
 
  private:
