@@ -86,7 +86,7 @@ class Directory : public Handle {
 struct SyncTarget {
   enum class Kind {
     kFile,       // fsync
-    kFileData,   // fdatasync
+    kFileData,   // At least fdatasync
     kDirectory,  // fsync
   };
   Handle* handle = nullptr;

@@ -31,6 +31,12 @@ inline std::unique_ptr<Disk> MakeLinuxDisk() {
   return disk ? std::move(disk) : MakePoolDisk();
 }
 
+// Alone, fdatasync saves a journal commit. Beside an fsync the commit happens anyway, and joining
+// it is free, whereas fdatasync would put a cache flush of its own in the commit's way.
+inline bool SyncsDataOnly(std::span<const SyncTarget> batch) {
+  return batch.size() == 1 && batch[0].kind == SyncTarget::Kind::kFileData;
+}
+
 // Syncs that wait at the same time share the device's cache flush, so the more at once the better.
 inline constexpr unsigned kParallelSyncs = 64;
 

@@ -16,9 +16,9 @@ std::error_code ErrorOf(int result) {
   return result < 0 ? std::error_code(errno, std::generic_category()) : std::error_code();
 }
 
-std::error_code SyncOne(const SyncTarget& target) {
+std::error_code SyncOne(const SyncTarget& target, bool data_only) {
   const int fd = DescriptorOf(target);
-  return ErrorOf(target.kind == SyncTarget::Kind::kFileData ? fdatasync(fd) : fsync(fd));
+  return ErrorOf(data_only ? fdatasync(fd) : fsync(fd));
 }
 
 class PoolDisk final : public Disk {
@@ -61,8 +61,9 @@ class PoolDisk final : public Disk {
     while (untaken_ > 0) {
       const size_t index = --untaken_;
       const SyncTarget target = targets_[index];
+      const bool data_only = SyncsDataOnly(targets_);
       lock.unlock();
-      const std::error_code error = SyncOne(target);
+      const std::error_code error = SyncOne(target, data_only);
       lock.lock();
       if (error) results_[index] = error;
       if (--unfinished_ == 0) finished_.notify_one();

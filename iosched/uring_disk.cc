@@ -44,9 +44,8 @@ class UringDisk final : public Disk {
     }
     Complete();
     for (size_t i = 0; i < targets.size() && !broken_; ++i) {
-      const bool data_only = targets[i].kind == SyncTarget::Kind::kFileData;
       io_uring_prep_fsync(Queue(results[i]), DescriptorOf(targets[i]),
-                          data_only ? IORING_FSYNC_DATASYNC : 0);
+                          SyncsDataOnly(targets) ? IORING_FSYNC_DATASYNC : 0);
       if (queued_.size() == kRingEntries) Complete();
     }
     Complete();
