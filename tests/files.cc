@@ -14,7 +14,7 @@ ScratchFolder::ScratchFolder(const Path& parent) {
   std::string name = parent / "test-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) ThrowErrno(errno, "create", name);
   path_ = name;
-  permissions(path_, std::filesystem::perms(0755));
+  permissions(path_, std::filesystem::perms{0755});
 }
 
 ScratchFolder::~ScratchFolder() {

@@ -149,7 +149,7 @@ TEST_F(Refusal, AtAnyStepLeavesNothingMountedAndTheFilesAsTheyWere) {
 }
 
 TEST_F(Refusal, ByTheWorkerTakesAllTheMountsBack) {
-  permissions(data() / "global", std::filesystem::perms(0500));
+  permissions(data() / "global", std::filesystem::perms{0500});
   ExpectRefusal(1, "Permission denied");
 }
 

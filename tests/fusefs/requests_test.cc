@@ -73,11 +73,11 @@ TEST_F(Requests, AListingLongerThanOneReplyIsComplete) {
 TEST_F(Requests, AReadOnlyFileCanBeCopiedIn) {
   const Path source = scratch_ / "backup";
   WriteFile(source, Noise(kSegmentBytes, 1));
-  permissions(source, std::filesystem::perms(0444));
+  permissions(source, std::filesystem::perms{0444});
   const Mount mount(data());
   AsOwner({"cp", source, "0001"});
   EXPECT_TRUE(ReadFile(Xact() / "0001") == ReadFile(source));
-  EXPECT_EQ(status(Xact() / "0001").permissions(), std::filesystem::perms(0444));
+  EXPECT_EQ(status(Xact() / "0001").permissions(), std::filesystem::perms{0444});
 }
 
 TEST_F(Requests, AFileThatLostItsNameIsNotConfusedWithItsSuccessor) {
@@ -102,12 +102,12 @@ TEST_F(Requests, HardLinksAndSpecialFilesAreRefused) {
 TEST_F(Requests, FileModesKeepOtherUsersOut) {
   // So that only the segment's own mode stands in the way.
   for (const Path& folder : {data().parent_path(), data(), Xact()}) {
-    permissions(folder, std::filesystem::perms(0755));
+    permissions(folder, std::filesystem::perms{0755});
   }
   const Mount mount(data());
   const lab::Launch stranger{{"cat", Xact() / "0000"}, lab::User{54321, 54321}};
   EXPECT_TRUE(Mentions(lab::Run(stranger).err, "Permission denied"));
-  permissions(Xact() / "0000", std::filesystem::perms(0644));
+  permissions(Xact() / "0000", std::filesystem::perms{0644});
   EXPECT_EQ(lab::Run(stranger).exit_code, 0);
 }
 
