@@ -81,6 +81,7 @@ TEST_F(Remount, TheScrubberHealsWhatNobodyReads) {
 }
 
 TEST_F(Remount, DamageBeneathALiveMountIsNeverServed) {
+  Mount(data()).Unmount();  // Pages that are still in the log would be served from the cache.
   const Descriptor native = OpenFile(Segment(), O_RDWR);
   const Mount mount(data());
   ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") == 1; }));
