@@ -32,8 +32,8 @@ Engine::Engine(EngineWorld world, const EngineSettings& settings)
 }
 
 void Engine::PrepareUnmount() {
-  servers_.StopDeferring();
-  maintenance_.WindDown();
+  servers_.SetUnmounting(true);
+  maintenance_.SetUnmounting(true);
   protection_.Barrier();
   if (ServerRuns()) {
     // It will go on changing the native files, at first under the same pg_control.
@@ -42,6 +42,16 @@ void Engine::PrepareUnmount() {
     protection_.LogAndPublish(*copy, CleanStopRecord{});
   }
   protection_.Barrier();
+}
+
+void Engine::CancelUnmount() {
+  servers_.SetUnmounting(false);
+  maintenance_.SetUnmounting(false);
+}
+
+bool Engine::ServerUsesMounts() const {
+  const std::shared_ptr<Server> server = servers_.Running();
+  return server && server->UsesMounts();
 }
 
 EngineStatus Engine::Status() {

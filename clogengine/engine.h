@@ -50,11 +50,14 @@ class Engine {
   std::chrono::milliseconds Maintain() { return maintenance_.Step(); }
   Doorbell& maintenance_doorbell() { return doorbell_; }
 
-  // Stops deferring for good and runs a barrier. If this throws while a server runs, the gate must
+  // Stops deferring and runs a barrier. If this throws while a server runs, the gate must
   // stay. Call it before detaching, and again after the last request.
   void PrepareUnmount();
+  // For when all the mounts have stayed after all.
+  void CancelUnmount();
 
   bool ServerRuns() const { return servers_.Running() != nullptr; }
+  bool ServerUsesMounts() const;
   bool Resting() const { return servers_.Resting(); }
   EngineStatus Status();
   const Counters& counters() const { return counters_; }

@@ -35,11 +35,13 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
   after.resize(std::max(after.size(), offset + data.size()));
   after.replace(offset, data.size(), data);
   const std::optional<ControlFile> parsed = ParseControlFile(after, version_);
-  const bool trusted = parsed && parts_.servers.IsServer(caller);
+  const bool trusted =
+      parsed && parts_.servers.IsServer(caller) && parts_.servers.ConfirmUseOfMounts();
 
   if (const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy()) {
     if (!trusted) {
-      parts_.protection.Void("pg_control was written by " + parts_.servers.Describe(caller));
+      parts_.protection.Void("pg_control was written by " + parts_.servers.Describe(caller) +
+                             ", which is not a server that uses the mounts");
     } else if (parts_.lineage.Confirm(*copy)) {
       parts_.protection.LogAndPublish(*copy, ControlRecord{{before, after}});
     }

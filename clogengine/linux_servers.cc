@@ -3,10 +3,10 @@
 
 #include "clogengine/linux_servers.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <charconv>
-#include <filesystem>
 #include <fstream>
 #include <mutex>
 #include <unordered_map>
@@ -35,13 +35,47 @@ std::string StatusField(pid_t process, std::string_view label) {
   return {};
 }
 
+// Which file a path leads to. It may lie in one of our own mounts or in a hung one, so no
+// filesystem is asked.
+struct Place {
+  uint32_t device_major = 0;
+  uint32_t device_minor = 0;
+  uint64_t inode = 0;
+  int error = 0;
+
+  static Place At(const std::string& path) {
+    struct statx status {};
+    if (statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_INO, &status) != 0) {
+      return {.error = errno};
+    }
+    return {status.stx_dev_major, status.stx_dev_minor, status.stx_ino};
+  }
+
+  bool operator==(const Place&) const = default;
+  bool OnDeviceOf(const Place& other) const {
+    return error == 0 && device_major == other.device_major && device_minor == other.device_minor;
+  }
+};
+
+// The SLRU directories, by their paths from the data directory.
+using Places = std::map<std::string, Place>;
+
+std::string WorkingDirectoryOf(pid_t process) { return fmt::format("/proc/{}/cwd", process); }
+
 class LinuxServer final : public Server {
  public:
-  explicit LinuxServer(pid_t pid) : pid_(pid), postmaster_(pid) {}
+  // `view` leads to the data directory, if possible as the server has it.
+  LinuxServer(pid_t pid, std::string view, Places mounts)
+      : pid_(pid), postmaster_(pid), view_(std::move(view)), mounts_(std::move(mounts)) {}
 
   pid_t Pid() const override { return pid_; }
   bool Alive() override { return postmaster_.Alive(); }
   bool Includes(pid_t process) override { return Alive() && (process == pid_ || IsChild(process)); }
+  bool UsesMounts() override {
+    return std::all_of(mounts_.begin(), mounts_.end(), [this](const auto& mount) {
+      return Place::At(view_ + "/" + mount.first).OnDeviceOf(mount.second);
+    });
+  }
 
  private:
   // Reading /proc costs as much as the rest of an eviction, so known children are remembered.
@@ -60,6 +94,8 @@ class LinuxServer final : public Server {
 
   const pid_t pid_;
   const ProcessWatch postmaster_;
+  const std::string view_;
+  const Places mounts_;
   std::mutex mutex_;
   std::unordered_map<pid_t, ProcessWatch> children_;
 };
@@ -67,18 +103,28 @@ class LinuxServer final : public Server {
 class LinuxServers final : public Servers {
  public:
   explicit LinuxServers(DataDirectory data)
-      : data_(std::move(data)), folder_(OpenLinuxDirectory(data_.path)) {}
+      : data_(std::move(data)),
+        folder_(OpenLinuxDirectory(data_.path)),
+        here_(Place::At(data_.path)) {
+    for (const Slru slru : SlrusOf(data_.version)) {
+      const std::string path = SlruPath(slru, data_.version);
+      mounts_[path] = Place::At(data_.PathOf(path));
+    }
+  }
 
   std::shared_ptr<Server> Find() override {
     const pid_t recorded = RecordedPid();
     if (recorded == 0) return nullptr;
     if (auto server = AsServer(recorded)) return server;
+    std::shared_ptr<Server> plausible;
     for (const DirectoryEntry& entry : OpenLinuxDirectory("/proc")->List(".")) {
       const pid_t process = LeadingNumber(entry.name);
-      if (process == 0 || !WorksHere(process).value_or(false)) continue;
-      if (LeadingNumber(StatusField(process, "NSpid:")) == recorded) return AsServer(process);
+      if (process == 0 || LeadingNumber(StatusField(process, "NSpid:")) != recorded) continue;
+      std::shared_ptr<Server> server = AsServer(process);
+      if (server && Place::At(WorkingDirectoryOf(process)) == here_) return server;
+      if (server) plausible = std::move(server);
     }
-    return nullptr;
+    return plausible;
   }
 
   std::string Describe(pid_t process) override {
@@ -95,26 +141,21 @@ class LinuxServers final : public Servers {
     }
   }
 
-  // Empty if we may not look.
-  std::optional<bool> WorksHere(pid_t process) const {
-    std::error_code error;
-    const bool here =
-        std::filesystem::equivalent(fmt::format("/proc/{}/cwd", process), data_.path, error);
-    if (error == std::errc::permission_denied) return std::nullopt;
-    return here;
-  }
-
   std::shared_ptr<Server> AsServer(pid_t process) const {
-    auto server = std::make_shared<LinuxServer>(process);
-    const std::optional<bool> here = WorksHere(process);
+    const Place works_in = Place::At(WorkingDirectoryOf(process));
+    const bool visible = works_in.error != EACCES;
+    auto server = std::make_shared<LinuxServer>(
+        process, visible ? WorkingDirectoryOf(process) : data_.path, mounts_);
     // Where we may not look, go by the owner, as PostgreSQL does.
     const bool plausible =
-        here ? *here : StatusField(process, "Uid:") == std::to_string(data_.owner);
+        visible ? works_in == here_ : StatusField(process, "Uid:") == std::to_string(data_.owner);
     return plausible && process != getpid() && server->Alive() ? server : nullptr;
   }
 
   const DataDirectory data_;
   const std::unique_ptr<Directory> folder_;
+  const Place here_;
+  Places mounts_;
 };
 
 }  // namespace

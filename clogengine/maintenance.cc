@@ -31,9 +31,9 @@ milliseconds Maintenance::Step() {
   }
 }
 
-void Maintenance::WindDown() {
+void Maintenance::SetUnmounting(bool unmounting) {
   const std::lock_guard lock(step_mutex_);
-  winding_down_ = true;
+  unmounting_ = unmounting;
 }
 
 bool Maintenance::Work() {
@@ -48,7 +48,10 @@ bool Maintenance::Work() {
     parts_.group.Pace(kFilesPacedAtOnce);
   }
 
-  if (!winding_down_) AdoptIfDue();
+  if (!unmounting_) {
+    parts_.trash.Prune();
+    AdoptIfDue();
+  }
   const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
   if (!copy) return false;
   if (!parts_.state.Intact()) {
@@ -56,9 +59,7 @@ bool Maintenance::Work() {
     return false;
   }
   FlushIfDue(*copy);
-  if (winding_down_) return false;
-  parts_.trash.Prune();
-  return parts_.scrubber.Step(*copy);
+  return !unmounting_ && parts_.scrubber.Step(*copy);
 }
 
 // Tools such as pg_rewind may now delete the state, and fail if new files keep appearing in it.

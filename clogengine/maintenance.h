@@ -29,8 +29,8 @@ class Maintenance {
 
   // Does what is due, and returns how long the next call may wait. Failures are logged.
   std::chrono::milliseconds Step();
-  // Waits for the step under way. Later ones only keep the log and the barriers moving.
-  void WindDown();
+  // Waits for the step under way. While unmounting, a step only keeps the log and barriers moving.
+  void SetUnmounting(bool unmounting);
 
  private:
   bool Work();
@@ -40,7 +40,7 @@ class Maintenance {
 
   const Parts parts_;
   std::mutex step_mutex_;
-  bool winding_down_ = false;
+  bool unmounting_ = false;
   bool resting_ = false;
   std::string last_failure_;
   Clock::Instant next_adoption_;

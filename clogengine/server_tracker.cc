@@ -9,9 +9,10 @@ ServerTracker::Seen ServerTracker::Snapshot() const {
 
 bool ServerTracker::NoteGateRead(pid_t reader) {
   const std::shared_ptr<Server> before = Snapshot().gated;
-  if (before && before->Alive()) return false;
+  // The last postmaster may still be exiting when the next one starts.
+  if (before && before->Includes(reader)) return false;
   const std::shared_ptr<Server> found = servers_.Find();
-  if (!found || !found->Includes(reader)) return false;
+  if (!found || !found->Includes(reader) || !found->UsesMounts()) return false;
 
   const std::lock_guard lock(mutex_);
   if (seen_.gated != before) return false;
@@ -27,9 +28,17 @@ void ServerTracker::NoteGateWrite(pid_t writer) {
   if (seen_.gated == gated) seen_.wrote_control = true;
 }
 
-void ServerTracker::StopDeferring() {
+bool ServerTracker::ConfirmUseOfMounts() {
+  const std::shared_ptr<Server> gated = Snapshot().gated;
+  if (gated && gated->UsesMounts()) return true;
   const std::lock_guard lock(mutex_);
-  seen_.stopped = true;
+  if (seen_.gated == gated) seen_ = {.unmounting = seen_.unmounting};
+  return false;
+}
+
+void ServerTracker::SetUnmounting(bool unmounting) {
+  const std::lock_guard lock(mutex_);
+  seen_.unmounting = unmounting;
 }
 
 bool ServerTracker::IsServer(pid_t process) const {
@@ -39,7 +48,7 @@ bool ServerTracker::IsServer(pid_t process) const {
 
 std::shared_ptr<Server> ServerTracker::DeferredServer() const {
   const Seen seen = Snapshot();
-  return seen.wrote_control && !seen.stopped ? seen.gated : nullptr;
+  return seen.wrote_control && !seen.unmounting ? seen.gated : nullptr;
 }
 
 bool ServerTracker::MayDeferFor(pid_t process) const {

@@ -1,6 +1,6 @@
 // What the gate has seen of the server, and what follows from it.
 //
-// - A server is "gated" once it has read pg_control through the gate. It then uses the mounts.
+// - A server is "gated" once it has read pg_control through the gate, while it uses the mounts.
 // - Its fsyncs may be deferred once it has also written pg_control through the gate.
 // - From a gated server's exit until the next one is gated, the daemon rests.
 
@@ -20,8 +20,10 @@ class ServerTracker {
   // Returns true if this read makes a new server gated.
   bool NoteGateRead(pid_t reader);
   void NoteGateWrite(pid_t writer);
-  // For good: the mounts are about to go.
-  void StopDeferring();
+  // Ends the gated server's standing, and returns false, if it no longer uses the mounts.
+  bool ConfirmUseOfMounts();
+  // Nothing is deferred while the mounts are about to go.
+  void SetUnmounting(bool unmounting);
 
   // Whether the process is part of the gated server.
   bool IsServer(pid_t process) const;
@@ -40,7 +42,7 @@ class ServerTracker {
   struct Seen {
     std::shared_ptr<Server> gated;
     bool wrote_control = false;
-    bool stopped = false;
+    bool unmounting = false;
   };
 
   Seen Snapshot() const;

@@ -38,6 +38,9 @@ class Server {
   virtual bool Alive() = 0;
   // False once the postmaster has exited.
   virtual bool Includes(pid_t process) = 0;
+  // Whether its paths to the SLRU directories lead into our mounts. A folder may have been moved, a
+  // symlink changed, or a mount detached in its namespace only.
+  virtual bool UsesMounts() { return true; }
 };
 
 class Servers {

@@ -8,6 +8,7 @@ void FsyncQueue::ReplyAfterBarrier(fuse_req_t request) {
   {
     const std::lock_guard lock(mutex_);
     waiting_.push_back(request);
+    ++unanswered_;
   }
   arrived_.notify_one();
 }
@@ -24,6 +25,7 @@ void FsyncQueue::Run(const std::stop_token& stop) {
       result = ErrnoFor(error);
     }
     for (fuse_req_t request : requests) fuse_reply_err(request, result);
+    unanswered_ -= requests.size();
     lock.lock();
   }
 }

@@ -23,6 +23,7 @@ class FsyncQueue {
   void ReplyAfterBarrier(fuse_req_t request);
   // For the rare request that must do more than that before it replies.
   void Barrier() { engine_.Barrier(); }
+  bool Busy() const { return unanswered_ > 0; }
 
  private:
   void Run(const std::stop_token& stop);
@@ -31,6 +32,7 @@ class FsyncQueue {
   std::mutex mutex_;
   std::condition_variable_any arrived_;
   std::vector<fuse_req_t> waiting_;
+  std::atomic<size_t> unanswered_ = 0;
   std::jthread thread_;
 };
 

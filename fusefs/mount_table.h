@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,8 @@ class MountTable {
   // Oldest first. Sends no request, so it works on dead mounts too.
   std::vector<VisibleMount> List() const;
   // Files that are open stay usable for as long as the connection is served.
-  void DetachAll() const;
+  // The gate goes last.
+  void DetachAll(const std::function<void(const VisibleMount&)>& after_each = {}) const;
 
  private:
   // The mounts' source. It names the data directory by device and inode, so it needs no quoting

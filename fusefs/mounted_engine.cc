@@ -45,6 +45,11 @@ size_t MountedEngine::EndedConnections() const {
   return std::count_if(sessions_.begin(), sessions_.end(), std::mem_fn(&Session::Ended));
 }
 
+bool MountedEngine::Busy() const {
+  return fsyncs_.Busy() ||
+         std::any_of(sessions_.begin(), sessions_.end(), std::mem_fn(&Session::Busy));
+}
+
 uint64_t MountedEngine::Requests() const {
   uint64_t requests = 0;
   for (const Session* session : sessions_) requests += session->requests();

@@ -26,6 +26,8 @@ class MountedEngine {
   size_t Connections() const { return sessions_.size(); }
   size_t EndedConnections() const;
   uint64_t Requests() const;
+  // Whether a request waits for its answer.
+  bool Busy() const;
 
  private:
   MountedEngine(const DaemonOptions& options, const NativeFiles& files);

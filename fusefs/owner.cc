@@ -14,7 +14,8 @@ namespace {
 // Takes on the owner's supplementary groups, and returns the primary one.
 gid_t JoinOwnersGroups(const DataDirectory& data) {
   const passwd* user = getpwuid(data.owner);
-  const gid_t group = user != nullptr ? user->pw_gid : data.group;
+  const gid_t folder_group = data.group != 0 ? data.group : data.owner;  // Never root's.
+  const gid_t group = user != nullptr ? user->pw_gid : folder_group;
   Checked(user != nullptr ? initgroups(user->pw_name, group) : setgroups(0, nullptr),
           "take on the groups of the owner of", data.path);
   return group;

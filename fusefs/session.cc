@@ -46,7 +46,9 @@ void Session::Serve() {
     if (size == -EINTR || size == -EAGAIN) continue;
     if (size <= 0) break;
     ++requests_;
+    ++answering_;
     fuse_session_process_buf(session_, &buffer);
+    --answering_;
   }
   free(buffer.mem);
   ended_ = true;

@@ -25,6 +25,7 @@ class Session {
   fuse_session* get() const { return session_; }
   // Whether the kernel has closed the connection.
   bool Ended() const { return ended_; }
+  bool Busy() const { return answering_ > 0; }
   uint64_t requests() const { return requests_; }
 
  private:
@@ -33,6 +34,7 @@ class Session {
   fuse_session* session_;
   std::atomic<bool> ended_ = false;
   std::atomic<uint64_t> requests_ = 0;
+  std::atomic<int> answering_ = 0;
 };
 
 }  // namespace clogfs

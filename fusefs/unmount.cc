@@ -48,11 +48,12 @@ bool ClearDeadMounts(const DataDirectory& data) {
     OpenLinuxDirectory(std::filesystem::path(mount.path).parent_path())->SyncFilesystem();
   }
   if (MakeLinuxServers(data)->Find()) VoidState(data);
-  table.DetachAll();
-  // A directory that is a filesystem of its own comes within reach only now.
-  for (const VisibleMount& mount : mounts) {
-    if (std::filesystem::is_directory(mount.path)) OpenLinuxDirectory(mount.path)->SyncFilesystem();
-  }
+  table.DetachAll([](const VisibleMount& mount) {
+    // A directory that is a filesystem of its own comes within reach only now.
+    std::error_code still_covered;
+    if (!std::filesystem::is_directory(mount.path, still_covered)) return;
+    OpenLinuxDirectory(mount.path)->SyncFilesystem();
+  });
   return true;
 }
 

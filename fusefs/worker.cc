@@ -26,7 +26,8 @@ constexpr int kTickMs = 1000;
 constexpr seconds kClientTimeout(1);
 // After detaching, files that are still open are served until they have been quiet for this long.
 constexpr seconds kQuietTime(2);
-constexpr seconds kLongestDrain(30);
+constexpr seconds kQuietTimeWithServer(10);
+constexpr seconds kLongestDrain(120);
 
 // Each unsynced file and each known backend takes a descriptor, and a write that finds none left
 // is a PANIC for the server.
@@ -112,10 +113,14 @@ class Worker {
   }
 
   // The connection outlives a mount while another namespace has a copy, so only the table tells.
-  void WatchMounts() {
+  bool AllMountsAreThere() const {
     std::set<dev_t> connections;
     for (const VisibleMount& mount : table_.List()) connections.insert(mount.device);
-    if (connections.size() == mounted_.Connections() && mounted_.EndedConnections() == 0) return;
+    return connections.size() == mounted_.Connections() && mounted_.EndedConnections() == 0;
+  }
+
+  void WatchMounts() {
+    if (AllMountsAreThere()) return;
     if (!std::exchange(lost_a_mount_, true)) spdlog::warn("a mount has gone, so all must go");
     Unmount(nullptr);
   }
@@ -129,12 +134,23 @@ class Worker {
 
   // Exits the process, unless the mounts have to stay. `client` may be null.
   void Unmount(const Channel* client) {
-    MakeSafeToDetach();
-    keeper_.Send({{"command", "detach"}});
-    if (!keeper_.Receive(Channel::kForever) && !table_.List().empty()) {
-      // The keeper has died. Serve on, without deferring, until someone with the right detaches.
-      if (client != nullptr) client->Send({{"detached", false}});
-      return;
+    try {
+      MakeSafeToDetach();
+      keeper_.Send({{"command", "detach"}});
+      if (!keeper_.Receive(Channel::kForever) && !table_.List().empty()) {
+        // Serve on, without deferring, until the client has detached in the keeper's place.
+        if (client != nullptr) return client->Send({{"detached", false}});
+        throw Problem("cannot unmount", "The keeper has died. Use \"clogfs unmount\".");
+      }
+    } catch (const std::exception&) {
+      if (AllMountsAreThere()) mounted_.engine().CancelUnmount();
+      throw;
+    }
+    if (mounted_.engine().ServerUsesMounts()) {
+      lost_a_mount_ = true;  // So this is tried again at each tick.
+      throw Problem("the daemon stays until the server has stopped",
+                    "The mounts are detached here, but the server has copies of them in a mount "
+                    "namespace of its own. Nothing is deferred any longer.");
     }
     Drain();
     Json reply = {{"detached", true}};
@@ -167,13 +183,15 @@ class Worker {
   void Drain() {
     SystemClock clock;
     const Clock::Instant deadline = clock.Now() + kLongestDrain;
-    Clock::Instant quiet_at = clock.Now() + kQuietTime;
+    const seconds quiet_time = mounted_.engine().ServerRuns() ? kQuietTimeWithServer : kQuietTime;
+    Clock::Instant quiet_at = clock.Now() + quiet_time;
     uint64_t requests = mounted_.Requests();
     while (mounted_.EndedConnections() < mounted_.Connections() &&
            clock.Now() < std::min(deadline, quiet_at)) {
       clock.Sleep(std::chrono::milliseconds(2));
       const uint64_t now = mounted_.Requests();
-      if (std::exchange(requests, now) != now) quiet_at = clock.Now() + kQuietTime;
+      if (std::exchange(requests, now) != now || mounted_.Busy())
+        quiet_at = clock.Now() + quiet_time;
     }
   }
 

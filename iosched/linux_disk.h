@@ -21,6 +21,9 @@ std::unique_ptr<Directory> OpenLinuxDirectory(const std::string& path);
 // The descriptor behind a target, whose handle must come from the functions above.
 int DescriptorOf(const SyncTarget& target);
 
+// In the calling thread.
+std::error_code SyncDirectly(const SyncTarget& target, bool data_only);
+
 // Runs batches through io_uring. Null where the kernel or a sandbox forbids that.
 std::unique_ptr<Disk> MakeUringDisk();
 // Runs batches on a pool of threads.

@@ -16,11 +16,6 @@ std::error_code ErrorOf(int result) {
   return result < 0 ? std::error_code(errno, std::generic_category()) : std::error_code();
 }
 
-std::error_code SyncOne(const SyncTarget& target, bool data_only) {
-  const int fd = DescriptorOf(target);
-  return ErrorOf(data_only ? fdatasync(fd) : fsync(fd));
-}
-
 class PoolDisk final : public Disk {
  public:
   std::vector<std::error_code> Sync(std::span<const SyncTarget> targets) override {
@@ -63,7 +58,7 @@ class PoolDisk final : public Disk {
       const SyncTarget target = targets_[index];
       const bool data_only = SyncsDataOnly(targets_);
       lock.unlock();
-      const std::error_code error = SyncOne(target, data_only);
+      const std::error_code error = SyncDirectly(target, data_only);
       lock.lock();
       if (error) results_[index] = error;
       if (--unfinished_ == 0) finished_.notify_one();
@@ -82,6 +77,11 @@ class PoolDisk final : public Disk {
 };
 
 }  // namespace
+
+std::error_code SyncDirectly(const SyncTarget& target, bool data_only) {
+  const int fd = DescriptorOf(target);
+  return ErrorOf(data_only ? fdatasync(fd) : fsync(fd));
+}
 
 std::unique_ptr<Disk> MakePoolDisk() { return std::make_unique<PoolDisk>(); }
 

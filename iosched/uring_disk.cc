@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <liburing.h>
 
-#include <algorithm>
 #include <mutex>
 
 #include "iosched/linux_disk.h"
@@ -49,7 +48,13 @@ class UringDisk final : public Disk {
       if (queued_.size() == kRingEntries) Complete();
     }
     Complete();
-    if (broken_) std::fill(results.begin(), results.end(), broken_);
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (broken_) results[i] = broken_;
+      // The kernel could not start a worker, as at a limit on processes, and so never tried.
+      if (results[i] == std::errc::operation_canceled) {
+        results[i] = SyncDirectly(targets[i], SyncsDataOnly(targets));
+      }
+    }
     return results;
   }
 
@@ -75,7 +80,8 @@ class UringDisk final : public Disk {
       }
       for (io_uring_cqe* done = nullptr; io_uring_peek_cqe(&ring_, &done) == 0; --waiting) {
         auto* result = static_cast<std::error_code*>(io_uring_cqe_get_data(done));
-        if (done->res < 0) result->assign(-done->res, std::generic_category());
+        const bool would_hide_error = *result && done->res == -ECANCELED;
+        if (done->res < 0 && !would_hide_error) result->assign(-done->res, std::generic_category());
         io_uring_cqe_seen(&ring_, done);
       }
     }

@@ -127,6 +127,10 @@ void Scenario::Recover() {
     throw Problem("clogfs does not protect every page after its recovery", status.dump());
   }
   if (!after_cut) return;
+  // Adopting loses nothing, so it would hide a log or a catalog that does not survive a cut.
+  if (!std::exchange(may_adopt_, false) && status.at("adoptions") != 0) {
+    throw Problem("clogfs did not recover its own state", machine_->clogfs()->said());
+  }
   ++tally_[status.at("adoptions") == 0 ? "recoveries that replayed the intent log"
                                        : "recoveries that adopted the native files"];
   tally_["pages that recovery brought into line"] += status.at("pages_healed").get<uint64_t>();
@@ -136,6 +140,9 @@ Aim Scenario::Cut(Aim aim) {
   const bool in_recovery = aim == Aim::kClogfsRecovery || aim == Aim::kServerRecovery;
   const bool hit = in_recovery && !machine_ ? CutDuringRecovery(aim) : CutUnderLoad(aim);
   machine_.reset();
+  // An unmount voids the state. And the gate skips its barrier when a standby, or a server that
+  // begins its recovery again, writes pg_control, so that image can outlive its record.
+  may_adopt_ |= aim == Aim::kUnmount || aim == Aim::kServerRecovery || primary_;
   for (const std::string& disk : hardware_.disks) {
     CopyImage(hardware_.Image(disk), hardware_.ImageAtCut(disk));
   }

@@ -84,6 +84,7 @@ class Scenario {
   std::unique_ptr<Cluster> primary_;  // Only for a standby. It never loses power.
   std::unique_ptr<Machine> machine_;
   std::optional<Observation> seen_natively_;
+  bool may_adopt_ = false;
 };
 
 }  // namespace clogfs::lab

@@ -200,6 +200,47 @@ TEST_F(DaemonWithServer, SigtermUnmountsAndTheServerCarriesOn) {
   workload.Verify(cluster());
 }
 
+TEST_F(DaemonWithServer, ItStaysForAServerThatHasItsOwnCopyOfTheMounts) {
+  const Mount mount(data());
+  lab::Launch launch = cluster().Tool("postgres", {"-D", data(), "-k", data().parent_path()});
+  launch.command.insert(launch.command.begin(),
+                        {"unshare", "--mount", "--setgid", std::to_string(launch.user->gid),
+                         "--setuid", std::to_string(launch.user->uid)});
+  launch.user.reset();
+  lab::Process server(launch, scratch_ / "server.log");
+  ASSERT_TRUE(
+      Eventually([&] { return lab::Run(cluster().Tool("pg_isready", {})).exit_code == 0; }));
+
+  const Outcome outcome = Clogfs({"unmount"});
+  EXPECT_TRUE(Mentions(outcome.err, "stays until the server has stopped"));
+  EXPECT_TRUE(MountPoints().empty());
+  EXPECT_NO_THROW(cluster().Connect().Query("select txid_current(); checkpoint"));
+  server.Signal(SIGINT);
+  EXPECT_EQ(server.Wait(), 0);
+  EXPECT_TRUE(Eventually([&] { return Clogfs({"status"}).exit_code == 3; }));
+}
+
+TEST_F(DaemonWithServer, AfterARefusedUnmountItDefersAndProtectsAgain) {
+  const Mount mounted(data(), {"--mode", "checkpoint"});
+  cluster().Start();
+  lab::KillAndAwait({static_cast<pid_t>(mounted.Count("keeper_pid"))});
+  ASSERT_EQ(kill(static_cast<pid_t>(mounted.Count("worker_pid")), SIGTERM), 0);
+  EXPECT_TRUE(Eventually([&] { return mounted.Count("adoptions") == 2; }));
+  EXPECT_EQ(mounted.Status().at("deferring"), true);
+}
+
+TEST_F(DaemonWithServer, ItDoesNotWaitForItselfOverAProcessThatWorksInAMount) {
+  const Mount mount(data());
+  ASSERT_TRUE(BecomesProtected(mount));
+  lab::Process script({{"sh", "-c", "echo $$ > ../postmaster.pid && ls && mv 0000 0000.bak"},
+                       lab::ClusterUser(),
+                       {},
+                       Xact()},
+                      scratch_ / "script.log");
+  ASSERT_TRUE(Eventually([&] { return !script.Running(); }));
+  EXPECT_EQ(script.Wait(), 0);
+}
+
 TEST_F(DaemonWithServer, NoCheckpointIsRecordedOnceTheDaemonHasDied) {
   Mount mount(data(), {"--mode", "checkpoint"});
   cluster().Start();
