@@ -33,20 +33,29 @@ Bytes Encoded(const Value& value) {
 
 }  // namespace
 
+void CatalogUpdate::Set(const Bytes& key, std::optional<Bytes> value) {
+  constexpr uint64_t kRowOverhead = 128;
+  const auto [row, is_new] = rows_.try_emplace(key);
+  if (is_new) size_ += kRowOverhead;
+  if (row->second) size_ -= row->second->size();
+  if (value) size_ += value->size();
+  row->second = std::move(value);
+}
+
 void CatalogUpdate::Add(const LogRecord& record) {
   if (const auto* pages = std::get_if<PagesRecord>(&record)) {
-    rows_[SegmentKey(kSummaryPrefix, pages->segment)] = Encoded(pages->summary);
+    Set(SegmentKey(kSummaryPrefix, pages->segment), Encoded(pages->summary));
     PageNumber page = pages->first_page;
     for (const SharedBytes& image : pages->images) {
-      rows_[PageKey({pages->segment, page++})] = *image;
+      Set(PageKey({pages->segment, page++}), *image);
     }
   } else if (const auto* forget = std::get_if<ForgetRecord>(&record)) {
-    rows_[SegmentKey(kSummaryPrefix, forget->segment)] = std::nullopt;
+    Set(SegmentKey(kSummaryPrefix, forget->segment), std::nullopt);
     for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
-      rows_[PageKey({forget->segment, page})] = std::nullopt;
+      Set(PageKey({forget->segment, page}), std::nullopt);
     }
   } else if (const auto* control = std::get_if<ControlRecord>(&record)) {
-    rows_[Bytes(kControlKey)] = Encoded(*control);
+    Set(Bytes(kControlKey), Encoded(*control));
   }
 }
 

@@ -23,11 +23,16 @@ struct CatalogHead {
 class CatalogUpdate {
  public:
   void Add(const LogRecord& record);
-  size_t Rows() const { return rows_.size(); }
+  // Roughly the memory that it takes.
+  uint64_t Size() const { return size_; }
 
  private:
   friend class Catalog;
+
+  void Set(const Bytes& key, std::optional<Bytes> value);
+
   StoreBatch rows_;
+  uint64_t size_ = 0;
 };
 
 class Catalog {

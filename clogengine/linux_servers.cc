@@ -70,7 +70,7 @@ class LinuxServer final : public Server {
 
   pid_t Pid() const override { return pid_; }
   bool Alive() override { return postmaster_.Alive(); }
-  bool Includes(pid_t process) override { return Alive() && (process == pid_ || IsChild(process)); }
+  bool Includes(pid_t process) override { return process == pid_ ? Alive() : IsChild(process); }
   bool UsesMounts() override {
     return std::all_of(mounts_.begin(), mounts_.end(), [this](const auto& mount) {
       return Place::At(view_ + "/" + mount.first).OnDeviceOf(mount.second);
@@ -82,10 +82,10 @@ class LinuxServer final : public Server {
   bool IsChild(pid_t process) {
     const std::lock_guard lock(mutex_);
     if (const auto known = children_.find(process); known != children_.end()) {
-      if (known->second.Alive()) return true;
+      if (postmaster_.AliveWith(known->second)) return true;
       children_.erase(known);
     }
-    if (LeadingNumber(StatusField(process, "PPid:")) != pid_) return false;
+    if (LeadingNumber(StatusField(process, "PPid:")) != pid_ || !Alive()) return false;
     if (children_.size() == kMostRememberedChildren) children_.clear();
     // The process is waiting for our answer, so its PID cannot have changed hands meanwhile.
     children_.try_emplace(process, process);

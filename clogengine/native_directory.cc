@@ -19,7 +19,10 @@ std::shared_ptr<TrackedFile> NativeDirectory::Track(const std::string& path,
   auto tracked = std::make_shared<TrackedFile>(std::move(file), group_);
   last_opened_.push_back(tracked);
   if (last_opened_.size() > kFilesKeptOpen) last_opened_.pop_front();
-  std::erase_if(open_files_, [](const auto& entry) { return entry.second.file.expired(); });
+  if (open_files_.size() >= sweep_at_size_) {
+    std::erase_if(open_files_, [](const auto& entry) { return entry.second.file.expired(); });
+    sweep_at_size_ = 2 * open_files_.size();
+  }
   open_files_[path] = {tracked, access};
   return tracked;
 }

@@ -30,6 +30,7 @@ class NativeDirectory {
   void CloseReplacedFiles();
 
   std::optional<FileStatus> Stat(const std::string& path) { return directory_->Stat(path); }
+  std::optional<uint64_t> SizeOf(const std::string& path) { return directory_->SizeOf(path); }
   std::vector<DirectoryEntry> List(const std::string& path) { return directory_->List(path); }
   std::string ReadSymlink(const std::string& path) { return directory_->ReadSymlink(path); }
   DiskSpace Space() { return directory_->Space(); }
@@ -61,6 +62,7 @@ class NativeDirectory {
   // A file stays open while it is unsynced, in use, or among the last few opened.
   std::map<std::string, OpenFile> open_files_;
   std::deque<std::shared_ptr<TrackedFile>> last_opened_;
+  size_t sweep_at_size_ = 0;
 };
 
 using NativeDirectories = std::map<Slru, NativeDirectory>;

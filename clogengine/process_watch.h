@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 
 #include "iosched/descriptor.h"
@@ -21,6 +22,12 @@ class ProcessWatch {
   }
 
   bool Alive() const { return !WaitForExit({}); }
+
+  // Whether both are alive, for the price of one.
+  bool AliveWith(const ProcessWatch& other) const {
+    std::array<pollfd, 2> exited = {{{fd_.get(), POLLIN, 0}, {other.fd_.get(), POLLIN, 0}}};
+    return fd_ && other.fd_ && poll(exited.data(), exited.size(), 0) == 0;
+  }
 
   bool WaitForExit(std::chrono::milliseconds timeout) const {
     pollfd exited{fd_.get(), POLLIN, 0};

@@ -76,6 +76,13 @@ void Protection::Barrier() {
   MakeVoidDurable();
 }
 
+bool Protection::AllDurable() const {
+  // In this order: a batch that has just ended may have left the log failed, and the state to void.
+  if (group_.HeldMembers() > 0) return false;
+  const std::lock_guard lock(mutex_);
+  return !(copy_ && copy_->log()->Failure()) && durable_voids_ == voids_;
+}
+
 void Protection::SyncWithLog(SyncTarget target) {
   const std::shared_ptr<SecondCopy> copy = Copy();
   const std::error_code error = group_.SyncAside(target, copy ? copy->log() : nullptr);
@@ -102,8 +109,8 @@ void Protection::WaitForRoom() {
     Barrier();
   }
 
-  const std::shared_ptr<SecondCopy> copy = CopyForChange();
-  if (!copy || copy->Fill() < kFlushAtFill) return;
+  const std::shared_ptr<SecondCopy> copy = Copy();
+  if (!copy || copy->Fill() < kFlushAtFill || servers_.Resting()) return;
   maintenance_.Ring();
   const Clock::Instant deadline = clock_.Now() + settings_.log_full_timeout;
   while (copy->Fill() >= kWaitAtFill && Copy() == copy) {

@@ -58,6 +58,8 @@ class Protection {
 
   // Makes every earlier change durable, in the native files and in the log, or throws.
   void Barrier();
+  // Whether a barrier would have nothing to do.
+  bool AllDurable() const;
   // Syncs one file and the log in one batch, and leaves the segments for the next barrier.
   void SyncWithLog(SyncTarget target);
   // Holds a change back while too much waits for a barrier or a flush. Call with no lock held.

@@ -6,7 +6,7 @@ namespace clogfs {
 namespace {
 
 // An update is in memory three times over while it is written, so a flush goes in parts.
-constexpr size_t kMostRowsPerUpdate = 384;
+constexpr uint64_t kMostUpdateBytes = 2560 * kKiB;
 
 }  // namespace
 
@@ -48,7 +48,7 @@ void SecondCopy::ApplyToCatalog(LogPosition end, Epoch epoch_after) {
   LogPosition position = log_->released();
   do {
     CatalogUpdate update;
-    while (position < end && update.Rows() < kMostRowsPerUpdate) {
+    while (position < end && update.Size() < kMostUpdateBytes) {
       const std::optional<IntentLog::Entry> entry = log_->Read(position);
       if (!entry) throw Malformed("a record of the intent log is damaged");
       update.Add(entry->record);

@@ -62,16 +62,24 @@ std::optional<FileStatus> SegmentStore::StatLocked(SecondCopy* copy, SegmentId s
   return status;
 }
 
+// StatLocked's answer, by a cheaper way while nothing needs restoring.
+uint64_t SegmentStore::SizeOf(SecondCopy& copy, SegmentId segment) {
+  const std::optional<uint64_t> size = natives_.at(segment.slru).SizeOf(SegmentName(segment));
+  if (size && *size >= copy.Summary(segment).value_or(SegmentSummary{}).size) return *size;
+  return StatLocked(&copy, segment).value_or(FileStatus{}).st_size;
+}
+
 void SegmentStore::Write(pid_t caller, SegmentId segment, uint64_t offset,
                          const SharedBytes& data) {
   const SegmentLocks::Guard lock(locks_, segment);
-  const std::shared_ptr<SecondCopy> copy = protection_.CopyForChange();
-  const std::optional<FileStatus> status = copy ? StatLocked(copy.get(), segment) : std::nullopt;
-  const std::shared_ptr<TrackedFile> file = Open(segment, Access::kReadWrite);
-  if (!status) return file->Write(offset, data);
+  const bool from_server = servers_.IsServer(caller);  // Which shows that we are not at rest.
+  const std::shared_ptr<SecondCopy> copy =
+      from_server ? protection_.Copy() : protection_.CopyForChange();
+  if (!copy) return Open(segment, Access::kReadWrite)->Write(offset, data);
 
-  const uint64_t size = status->st_size;
-  if (offset < size && !servers_.IsServer(caller)) KeepBeforeForeignWrite(caller, segment);
+  const uint64_t size = SizeOf(*copy, segment);
+  const std::shared_ptr<TrackedFile> file = Open(segment, Access::kReadWrite);
+  if (offset < size && !from_server) KeepBeforeForeignWrite(caller, segment);
   if (std::max(size, offset + data->size()) > kSegmentBytes) {
     Forget(*copy, segment);  // Whatever this file now is, it is no segment.
     return file->Write(offset, data);

@@ -54,6 +54,7 @@ class SegmentStore {
   std::shared_ptr<TrackedFile> Open(SegmentId segment, Access access);
   Bytes ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size);
   std::optional<FileStatus> StatLocked(SecondCopy* copy, SegmentId segment);
+  uint64_t SizeOf(SecondCopy& copy, SegmentId segment);
 
   PagesRecord Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size, uint64_t offset,
                        const SharedBytes& data);

@@ -15,24 +15,32 @@ Bytes SlruDirectory::Read(const std::string& path, uint64_t offset, size_t size)
                  : native_.Open(path, Access::kRead)->Read(offset, size);
 }
 
-void SlruDirectory::Create(const std::string& path, mode_t mode) {
+void SlruDirectory::BeginChange() {
+  protection_.CopyForChange();
   protection_.WaitForRoom();
+}
+
+void SlruDirectory::Create(const std::string& path, mode_t mode) {
+  BeginChange();
   // This restores a recorded segment that has gone missing, rather than start it afresh.
   if (Stat(path)) ThrowErrno(EEXIST, "create", path);
   native_.Create(path, mode);
 }
 
 void SlruDirectory::Write(pid_t caller, const std::string& path, uint64_t offset, ByteView data) {
-  protection_.WaitForRoom();
   const std::optional<SegmentId> segment = SegmentAt(path);
-  if (!segment) return native_.Open(path, Access::kReadWrite)->Write(offset, Share(Bytes(data)));
+  if (!segment) {
+    BeginChange();
+    return native_.Open(path, Access::kReadWrite)->Write(offset, Share(Bytes(data)));
+  }
+  protection_.WaitForRoom();
   segments_.Write(caller, *segment, offset, Share(Bytes(data)));
   if (offset % kPageBytes == 0) counters_.page_writes += data.size() / kPageBytes;
 }
 
 void SlruDirectory::Replace(pid_t caller, std::initializer_list<std::string> paths,
                             std::optional<Survivor> survivor, const std::function<void()>& change) {
-  protection_.WaitForRoom();
+  BeginChange();
   std::vector<SegmentId> segments;
   for (const std::string& path : paths) {
     if (const std::optional<SegmentId> segment = SegmentAt(path)) segments.push_back(*segment);
@@ -58,22 +66,22 @@ void SlruDirectory::Rename(pid_t caller, const std::string& from, const std::str
 }
 
 void SlruDirectory::SetAttributes(const std::string& path, const Attributes& attributes) {
-  protection_.WaitForRoom();
+  BeginChange();
   native_.SetAttributes(path, attributes);
 }
 
 void SlruDirectory::MakeDirectory(const std::string& path, mode_t mode) {
-  protection_.WaitForRoom();
+  BeginChange();
   native_.MakeDirectory(path, mode);
 }
 
 void SlruDirectory::MakeSymlink(const std::string& path, const std::string& target) {
-  protection_.WaitForRoom();
+  BeginChange();
   native_.MakeSymlink(path, target);
 }
 
 void SlruDirectory::RemoveDirectory(const std::string& path) {
-  protection_.WaitForRoom();
+  BeginChange();
   native_.RemoveDirectory(path);
 }
 

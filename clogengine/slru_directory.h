@@ -51,6 +51,7 @@ class SlruDirectory {
   std::optional<SegmentId> SegmentAt(const std::string& path) const {
     return ParseSegmentName(slru_, path);
   }
+  void BeginChange();
   void Replace(pid_t caller, std::initializer_list<std::string> paths,
                std::optional<Survivor> survivor, const std::function<void()>& change);
   SyncAction Decide(pid_t caller, SyncRequest::Target target);

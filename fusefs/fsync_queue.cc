@@ -5,6 +5,11 @@
 namespace clogfs {
 
 void FsyncQueue::ReplyAfterBarrier(fuse_req_t request) {
+  // After the first of a checkpoint's fsyncs, this is the usual case.
+  if (engine_.AllDurable()) {
+    fuse_reply_err(request, 0);
+    return;
+  }
   {
     const std::lock_guard lock(mutex_);
     waiting_.push_back(request);

@@ -69,6 +69,11 @@ class Directory : public Handle {
   virtual std::unique_ptr<Directory> OpenDirectory(const std::string& path) = 0;
   // Empty if nothing has that name.
   virtual std::optional<FileStatus> Stat(const std::string& path) = 0;
+  // The same, for the size alone.
+  virtual std::optional<uint64_t> SizeOf(const std::string& path) {
+    const std::optional<FileStatus> status = Stat(path);
+    return status ? std::optional<uint64_t>(status->st_size) : std::nullopt;
+  }
   // Without "." and "..".
   virtual std::vector<DirectoryEntry> List(const std::string& path) = 0;
   virtual void SetAttributes(const std::string& path, const Attributes& attributes) = 0;

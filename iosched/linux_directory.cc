@@ -102,6 +102,15 @@ class LinuxDirectory final : public Directory {
     return status;
   }
 
+  // Once a file's times have been read, Linux stamps its next write exactly, through the journal.
+  std::optional<uint64_t> SizeOf(const std::string& path) override {
+    struct statx status {};
+    const int result = statx(fd(), path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_SIZE, &status);
+    if (result < 0 && errno == ENOENT) return std::nullopt;
+    Check(result, "stat", path);
+    return status.stx_size;
+  }
+
   std::vector<DirectoryEntry> List(const std::string& path) override {
     Descriptor opened = OpenAt(path, O_RDONLY | O_DIRECTORY);
     const std::unique_ptr<DIR, int (*)(DIR*)> stream(fdopendir(opened.get()), closedir);
