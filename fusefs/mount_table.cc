@@ -98,8 +98,7 @@ std::vector<VisibleMount> MountTable::List() const {
 }
 
 void MountTable::DetachAll(const std::function<void(const VisibleMount&)>& after_each) const {
-  // One unmount may propagate to other rows, so the table is read afresh each time. The gate was
-  // mounted last, and so goes last.
+  // One unmount may propagate to other rows, so the table is read afresh each time.
   for (std::vector<VisibleMount> mounts = List(); !mounts.empty(); mounts = List()) {
     geteuid() == 0 ? DetachAsRoot(mounts.front()) : DetachAsUser(mounts.front());
     if (after_each) after_each(mounts.front());

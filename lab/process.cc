@@ -137,14 +137,21 @@ std::string RunOrThrow(const Launch& launch) {
       outcome.err.empty() ? outcome.out : outcome.err);
 }
 
+std::vector<pid_t> AllProcesses() {
+  std::vector<pid_t> processes;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    const pid_t process = std::atoi(entry.path().filename().c_str());
+    if (process != 0) processes.push_back(process);
+  }
+  return processes;
+}
+
 std::vector<pid_t> ChildrenOf(pid_t parent) {
   std::vector<pid_t> children;
   const std::string parent_line = fmt::format("\nPPid:\t{}\n", parent);
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    const pid_t process = std::atoi(entry.path().filename().c_str());
-    if (process == 0) continue;
+  for (const pid_t process : AllProcesses()) {
     std::ostringstream status;
-    status << std::ifstream(entry.path() / "status").rdbuf();
+    status << std::ifstream(fmt::format("/proc/{}/status", process)).rdbuf();
     if (status.str().find(parent_line) != std::string::npos) children.push_back(process);
   }
   return children;

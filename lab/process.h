@@ -69,6 +69,8 @@ Outcome Run(const Launch& launch);
 // Returns standard output. Throws a Problem that quotes the program if it fails.
 std::string RunOrThrow(const Launch& launch);
 
+// In a sandbox, these are only its own.
+std::vector<pid_t> AllProcesses();
 std::vector<pid_t> ChildrenOf(pid_t parent);
 // Returns once they have all exited. They need not be our children.
 void KillAndAwait(const std::vector<pid_t>& processes);

@@ -99,13 +99,15 @@ Results CheckpointSync(const BenchSetup& setup) {
       const double writing = MicrosecondsFor([&] {
         for (uint32_t i = 0; i < kManySegments; ++i) slru.WritePage(i * kPagesPerSegment, false);
       });
-      return Samples{writing, MicrosecondsFor([&] {
-                       slru.FsyncDirectory();
-                       for (uint32_t i = 0; i < kManySegments; ++i) slru.FsyncSegment(i);
-                     })};
+      const double directory = MicrosecondsFor([&] { slru.FsyncDirectory(); });
+      const double segments = MicrosecondsFor([&] {
+        for (uint32_t i = 0; i < kManySegments; ++i) slru.FsyncSegment(i);
+      });
+      return Samples{writing / 1000, directory / 1000, segments / 1000};
     })[0];
-    results.Add("syncing, ms", stage.name(), times[1] / 1000);
-    results.Add("writing and syncing, ms", stage.name(), (times[0] + times[1]) / 1000);
+    results.Add("syncing, ms", stage.name(), times[1] + times[2]);
+    results.Add("of which the directory's fsync, ms", stage.name(), times[1]);
+    results.Add("writing and syncing, ms", stage.name(), times[0] + times[1] + times[2]);
   });
   results.AtLeast("native / clogfs, syncing", Ratio(results, "syncing, ms", "native", "clogfs"), 6);
   return results;

@@ -1,18 +1,22 @@
 #include "lab/crash/machine.h"
 
+#include <fstream>
 #include <iostream>
 
 namespace clogfs::lab {
 namespace {
 
-// A server's children lose their parent if it panics, so it is their folder that tells them.
-std::vector<pid_t> ProcessesWorkingIn(const Path& folder) {
+// A server's children lose their parent if it panics, and a daemon may lose its disk before it can
+// tell its PID. So they are known by working in the data directory, or by having it as an argument.
+std::vector<pid_t> ProcessesOf(const Path& data) {
   std::vector<pid_t> found;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+  for (const pid_t process : AllProcesses()) {
     std::error_code gone;
-    const pid_t process = std::atoi(entry.path().filename().c_str());
-    if (process != 0 && read_symlink(entry.path() / "cwd", gone) == folder)
-      found.push_back(process);
+    const Path entry = "/proc/" + std::to_string(process);
+    bool is_ours = read_symlink(entry / "cwd", gone) == data;
+    std::ifstream command(entry / "cmdline");
+    for (std::string word; std::getline(command, word, '\0');) is_ours |= word == data;
+    if (is_ours) found.push_back(process);
   }
   return found;
 }
@@ -48,7 +52,7 @@ void Machine::SetFlushTime(std::chrono::microseconds time) {
 void Machine::CutPower() {
   for (LabDisk& disk : disks_) disk.Command("cut");
   server_.Kill();
-  KillAndAwait(ProcessesWorkingIn(server_.data()));
+  KillAndAwait(ProcessesOf(server_.data()));
   if (clogfs_) clogfs_->Abandon();
   clogfs_.reset();
 }
