@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ctime>
 #include <fstream>
 #include <future>
 #include <thread>
@@ -101,16 +102,16 @@ CheckpointTimes TakeCheckpoints(const Cluster& cluster, int count, milliseconds 
 }
 
 double CpuSeconds(const std::vector<uint64_t>& processes) {
-  double nanoseconds = 0;
+  double seconds = 0;
   for (const uint64_t process : processes) {
-    for (const auto& thread :
-         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", process))) {
-      double on_cpu = 0;
-      std::ifstream(thread.path() / "schedstat") >> on_cpu;
-      nanoseconds += on_cpu;
-    }
+    clockid_t clock = 0;
+    timespec used{};
+    const int error = clock_getcpuclockid(static_cast<pid_t>(process), &clock);
+    if (error != 0) ThrowErrno(error, "find the daemon's CPU time");
+    Checked(clock_gettime(clock, &used), "read the daemon's CPU time");
+    seconds += static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
   }
-  return nanoseconds / 1e9;
+  return seconds;
 }
 
 double PeakResidentMib(uint64_t process) {

@@ -224,6 +224,7 @@ bool Scenario::CutDuringRecovery(Aim aim) {
       // A starting server syncs every file, then writes pg_control, and then replays.
       disk.Command(
           fmt::format("cut any {} after-sector {}", dice_.Between(1, 60), Hex(control_prefix_)));
+      RemoveFutureTwoPhaseFiles(machine_->server());
       machine_->server().Launch();
       Eventually([&] { return disk.PowerIsOff(); }, kAimTimeout);
     }
@@ -246,13 +247,11 @@ void Scenario::AwaitStandby(const Cluster& standby) {
 Observation Scenario::Check(Cluster& server, const std::string& how) try {
   // A standby opens only once it has seen a list of running transactions with no overflow.
   if (primary_) primary_->Connect().Query("checkpoint");
+  if (const int removed = RemoveFutureTwoPhaseFiles(server); removed > 0) {
+    tally_["pg_twophase files removed for a server that fails to"] += removed;
+  }
   server.Start();
   if (primary_) AwaitStandby(server);
-  if (!primary_ && OverlooksTwoPhaseFile(server)) {
-    ++tally_["restarts for a pg_twophase file that PostgreSQL itself overlooked"];
-    server.Stop();
-    server.Start();
-  }
   Connection session = server.Connect();
   // A standby's clients finished what they had prepared, since their primary stayed up.
   const std::set<EntryId> prepared = primary_ ? std::set<EntryId>() : CommitPrepared(session);

@@ -4,6 +4,8 @@
 
 #include <fstream>
 
+#include "clogengine/data_directory.h"
+
 namespace clogfs::lab {
 
 bool RecoversCommitTimes(Connection& session) {
@@ -26,9 +28,18 @@ std::string StoredCommitTime(const Cluster& server, Xid xid) {
                      microseconds / 1'000'000, microseconds % 1'000'000);
 }
 
-bool OverlooksTwoPhaseFile(const Cluster& server) {
-  return server.LogSinceLaunch().find("could not remove file \"pg_twophase/FFFFFFFF") !=
-         std::string::npos;
+int RemoveFutureTwoPhaseFiles(const Cluster& stopped) {
+  int removed = 0;
+  for (const auto& file : std::filesystem::directory_iterator(stopped.data() / "pg_twophase")) {
+    const std::string name = file.path().filename();
+    if (name.size() != 16) continue;
+    const std::optional<ControlFile> control =
+        ParseControlFile(ReadFile(stopped.data() / kControlFilePath), stopped.postgres().version);
+    if (!control) break;  // The server will say so.
+    const uint64_t next_xid = uint64_t{control->next_xid_epoch} << 32 | control->next_xid;
+    if (std::stoull(name, nullptr, 16) >= next_xid && remove(file.path())) ++removed;
+  }
+  return removed;
 }
 
 }  // namespace clogfs::lab

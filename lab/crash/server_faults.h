@@ -15,9 +15,10 @@ bool RecoversCommitTimes(Connection& session);
 // As an SQL expression.
 std::string StoredCommitTime(const Cluster& server, Xid xid);
 
-// A checkpoint that is cut short can leave a pg_twophase file newer than pg_control. From 17 on,
-// recovery tries to remove it under a wrong name, and then skips the transaction's WAL record
-// because the file exists. The server runs without that prepared transaction until its next start.
-bool OverlooksTwoPhaseFile(const Cluster& server);
+// A checkpoint that is cut short can leave a pg_twophase file newer than pg_control, perhaps torn.
+// Recovery means to remove it and replay the transaction from the WAL. 18.6 gets the file's 64-bit
+// name wrong, and then loses the transaction or refuses its next start. So where names have that
+// form, this removes such files beforehand. Returns how many.
+int RemoveFutureTwoPhaseFiles(const Cluster& stopped);
 
 }  // namespace clogfs::lab
