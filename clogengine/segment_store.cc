@@ -168,8 +168,11 @@ void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
   }
   for (const SegmentId segment : segments) {
     const std::optional<Recorded> recorded = Find(copy.get(), segment);
-    if (recorded && healer_.Heal(*recorded) && survivor && survivor->segment == segment) {
+    if (!recorded) continue;
+    if (survivor && survivor->segment == segment && survivor->bytes > 0) {
       RequireSound(*recorded, survivor->bytes);
+    } else {
+      healer_.Heal(*recorded);  // So that the trash gets the right bytes.
     }
   }
   for (const SegmentId segment : segments) {
@@ -186,6 +189,11 @@ void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
 
 // What survives a change will be recorded as it is found, which would make its damage the truth.
 void SegmentStore::RequireSound(const Recorded& recorded, uint64_t bytes) {
+  // While its sync is under way, a file reads as it was written, which could hide damage.
+  protection_.Barrier();
+  if (!healer_.Heal(recorded)) return;
+  // The healing must be durable before the record that could repeat it is dropped.
+  protection_.Barrier();
   const Bytes native = Open(recorded.segment, Access::kRead)->Read(0, kSegmentBytes);
   const PageSet damaged = DamagedPages(recorded.summary, native);
   for (PageNumber page = 0; page < PagesIn(std::min(bytes, kSegmentBytes)); ++page) {

@@ -65,6 +65,11 @@ TEST(Promises, HoldWhenTheDiskFailsDuringRecovery) {
   }
 }
 
+// This history renames a segment that has a flipped byte while other callers run barriers.
+TEST(Promises, HoldWhenADamagedSegmentIsRenamedAmidBarriers) {
+  EXPECT_GT(RunRandomHistory(317).States(), 0U);
+}
+
 TEST(Promises, HoldInLongHistoriesWithConcurrentCallers) {
   Tally tally;
   for (uint64_t seed = 1; seed <= 60; ++seed) tally += RunRandomHistory(seed);
