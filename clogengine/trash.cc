@@ -48,12 +48,15 @@ std::unique_ptr<File> Trash::Keep(std::string_view reason, SegmentId segment, By
 }
 
 void Trash::KeepDisplaced(SegmentId segment, ByteView content) {
+  StateFolder::MakeFolder(*global_);  // Someone may have deleted it a moment ago.
   const std::unique_ptr<File> file = Keep("displaced", segment, content);
   const std::unique_ptr<Directory> trash = global_->OpenDirectory(kTrashFolder);
   const std::unique_ptr<Directory> state = global_->OpenDirectory(kStateFolder);
   constexpr auto kEntries = SyncTarget::Kind::kDirectory;
-  SyncOrThrow(disk_, {{file.get()}, {trash.get(), kEntries}, {state.get(), kEntries}},
-              kTrashFolder);
+  SyncOrThrow(
+      disk_,
+      {{file.get()}, {trash.get(), kEntries}, {state.get(), kEntries}, {global_.get(), kEntries}},
+      kTrashFolder);
 }
 
 void Trash::KeepRemoved(SegmentId segment, ByteView content) {
