@@ -1,5 +1,7 @@
 #include "lab/connection.h"
 
+#include <poll.h>
+
 #include <array>
 
 namespace clogfs::lab {
@@ -12,6 +14,26 @@ PGconn* Connect(const std::string& socket_directory, const std::string& database
   return PQconnectdbParams(keys.data(), values.data(), 0);
 }
 
+using Result = std::unique_ptr<PGresult, void (*)(PGresult*)>;
+
+// PQexec with a time limit. A server that has lost a multixact's offset waits for it for ever, and
+// where no statement_timeout can interrupt it.
+Result Execute(PGconn* session, const std::string& sql) {
+  constexpr int kAnswerTimeoutMs = 90'000;
+  Result last(nullptr, PQclear);
+  if (PQsendQuery(session, sql.c_str()) == 0) return last;
+  while (true) {
+    while (PQisBusy(session) != 0) {
+      pollfd readable{PQsocket(session), POLLIN, 0};
+      if (poll(&readable, 1, kAnswerTimeoutMs) == 0) throw SqlError("no answer to: " + sql);
+      if (PQconsumeInput(session) == 0) throw SqlError(PQerrorMessage(session));
+    }
+    PGresult* next = PQgetResult(session);
+    if (next == nullptr) return last;
+    last.reset(next);
+  }
+}
+
 }  // namespace
 
 Connection::Connection(const std::string& socket_directory, const std::string& database)
@@ -22,8 +44,7 @@ Connection::Connection(const std::string& socket_directory, const std::string& d
 }
 
 std::vector<Row> Connection::Query(const std::string& sql) {
-  const std::unique_ptr<PGresult, void (*)(PGresult*)> result(PQexec(session_.get(), sql.c_str()),
-                                                              PQclear);
+  const Result result = Execute(session_.get(), sql);
   const ExecStatusType status = PQresultStatus(result.get());
   if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
     throw SqlError(PQerrorMessage(session_.get()));
