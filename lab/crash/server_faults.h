@@ -1,5 +1,5 @@
-// Faults of PostgreSQL's own that power cuts bring out, with or without clogfs. Each allowance is
-// as narrow as its fault. `clogfs-lab crash --without-clogfs` shows them on the native files.
+// Faults of PostgreSQL's own that power cuts bring out, on the native files too. Each allowance is
+// as narrow as its fault.
 
 #pragma once
 
