@@ -49,6 +49,12 @@ void Engine::CancelUnmount() {
   maintenance_.SetUnmounting(false);
 }
 
+std::shared_ptr<SecondCopy> Engine::TrustedCopy() {
+  const std::shared_ptr<SecondCopy> copy = protection_.Copy();
+  const bool ungated_server_runs = servers_.UngatedServerRuns();
+  return copy && !DoubtAbout({control_.IsRecordedIn(*copy), ungated_server_runs}) ? copy : nullptr;
+}
+
 bool Engine::ServerUsesMounts() const {
   const std::shared_ptr<Server> server = servers_.Running();
   return server && server->UsesMounts();

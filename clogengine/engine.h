@@ -57,6 +57,12 @@ class Engine {
   // For when all the mounts have stayed after all.
   void CancelUnmount();
 
+  // For looking at the native files beside the copy, with no healing. Look inside Hold.
+  NativeDirectories& natives() { return natives_; }
+  // Null unless protection is on and lineage is certain. Never voids the state.
+  std::shared_ptr<SecondCopy> TrustedCopy();
+  void Hold(SegmentId segment, const std::function<void()>& look) { segments_.Hold(segment, look); }
+
   bool ServerRuns() const { return servers_.Running() != nullptr; }
   bool ServerUsesMounts() const;
   bool Resting() const { return servers_.Resting(); }

@@ -49,6 +49,12 @@ class SegmentStore {
   // not yet recorded. Returns the number of bytes read.
   uint64_t Scrub(SegmentId segment);
 
+  // Runs `look` while nothing can change the segment or its record.
+  void Hold(SegmentId segment, const std::function<void()>& look) {
+    const SegmentLocks::Guard lock(locks_, segment);
+    look();
+  }
+
  private:
   std::optional<Recorded> Find(SecondCopy* copy, SegmentId segment) const;
   std::shared_ptr<TrackedFile> Open(SegmentId segment, Access access);

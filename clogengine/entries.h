@@ -1,0 +1,45 @@
+// Which transactions, multixacts or members the pages of each SLRU hold. All of them are numbered
+// modulo 2^32.
+
+#pragma once
+
+#include <array>
+
+#include "clogengine/segment.h"
+
+namespace clogfs {
+
+using Entry = uint32_t;
+
+// Both ends count.
+struct EntryRange {
+  Entry first = 0;
+  Entry last = 0;
+};
+
+constexpr uint32_t EntriesPerPage(Slru slru) {
+  constexpr std::array<uint32_t, 4> kEntries = {32768, 819, 2048, 1636};
+  return kEntries.at(static_cast<size_t>(slru));
+}
+
+// In the singular, for messages.
+constexpr std::string_view EntryNoun(Slru slru) {
+  return slru == Slru::kOffsets ? "multixact" : slru == Slru::kMembers ? "member" : "XID";
+}
+
+constexpr PageId PageHolding(Slru slru, Entry entry) {
+  const uint32_t page = entry / EntriesPerPage(slru);
+  return {{slru, page / kPagesPerSegment}, page % kPagesPerSegment};
+}
+
+// The numbers run out partway through the last segment of two of the SLRUs.
+constexpr EntryRange EntriesOf(SegmentId segment, PageNumber first_page = 0,
+                               PageNumber last_page = kPagesPerSegment - 1) {
+  const auto start_of = [&](uint64_t page) {
+    return (uint64_t{segment.number} * kPagesPerSegment + page) * EntriesPerPage(segment.slru);
+  };
+  const auto capped = [](uint64_t entry) -> Entry { return std::min<uint64_t>(entry, ~Entry{0}); };
+  return {capped(start_of(first_page)), capped(start_of(uint64_t{last_page} + 1) - 1)};
+}
+
+}  // namespace clogfs
