@@ -46,6 +46,7 @@ class Engine {
   // Makes every earlier change durable, or throws.
   void Barrier() { protection_.Barrier(); }
   bool AllDurable() const { return protection_.AllDurable(); }
+  void ObserveBarriers(BatchObserver observer) { group_.Observe(std::move(observer)); }
 
   // One thread should call Maintain in a loop, and wait on the doorbell for as long as it says.
   std::chrono::milliseconds Maintain() { return maintenance_.Step(); }

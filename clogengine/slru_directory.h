@@ -23,6 +23,8 @@ class SlruDirectory {
         mode_(mode),
         counters_(counters) {}
 
+  Slru slru() const { return slru_; }
+
   std::optional<FileStatus> Stat(const std::string& path);
   Bytes Read(const std::string& path, uint64_t offset, size_t size);
   std::vector<DirectoryEntry> List(const std::string& path) { return native_.List(path); }

@@ -12,10 +12,13 @@ add_library(fusefs STATIC
   mounted_engine.cc
   node_table.cc
   owner.cc
+  process_title.cc
   replies.cc
   session.cc
   signals.cc
   status_report.cc
+  trace_feed.cc
+  trace_line.cc
   unmount.cc
   worker.cc)
 target_link_libraries(fusefs

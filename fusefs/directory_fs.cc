@@ -53,6 +53,11 @@ FileStatus DirectoryFs::StatusOf(const NodeTable::Place& place) {
   return *status;
 }
 
+Event DirectoryFs::Begin(Event::Kind kind, fuse_req_t request, const std::string& path,
+                         uint64_t offset, uint64_t size) const {
+  return {kind, CallerOf(request), directory_.slru(), path, offset, size};
+}
+
 void DirectoryFs::ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* name) {
   const FileStatus status = StatusOf({nodes_.ChildPath(parent, name)});
   const fuse_entry_param entry{.ino = nodes_.Remember(parent, name, S_ISDIR(status.st_mode)),
@@ -154,8 +159,11 @@ void DirectoryFs::Read(fuse_req_t request, fuse_ino_t node, size_t size, off_t o
                        fuse_file_info* /*info*/) {
   const std::shared_lock lock(names_mutex_);
   const NodeTable::Place place = nodes_.Find(node);
-  const Bytes data =
-      place.orphan ? place.orphan->Read(offset, size) : directory_.Read(place.path, offset, size);
+  Bytes data;
+  activity_.Time({Event::Kind::kRead}, [&] {
+    data =
+        place.orphan ? place.orphan->Read(offset, size) : directory_.Read(place.path, offset, size);
+  });
   fuse_reply_buf(request, data.data(), data.size());
 }
 
@@ -164,27 +172,33 @@ void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, s
   {
     const std::shared_lock lock(names_mutex_);
     const NodeTable::Place place = nodes_.Find(node);
-    place.orphan ? place.orphan->Write(offset, Share(Bytes(data, size)))
-                 : directory_.Write(CallerOf(request), place.path, offset, {data, size});
+    activity_.Time(Begin(Event::Kind::kWrite, request, place.path, offset, size), [&] {
+      place.orphan ? place.orphan->Write(offset, Share(Bytes(data, size)))
+                   : directory_.Write(CallerOf(request), place.path, offset, {data, size});
+    });
   }
   // The kernel follows a cached O_DSYNC write with an FSYNC, but leaves a direct one to us.
   if ((info->flags & O_DSYNC) != 0 && (info->flags & O_DIRECT) != 0) fsyncs_.Barrier();
   fuse_reply_write(request, size);
 }
 
-void DirectoryFs::ReplySync(fuse_req_t request, SyncAction action) {
-  if (action == SyncAction::kBarrier) return fsyncs_.ReplyAfterBarrier(request);
+void DirectoryFs::ReplySync(fuse_req_t request, Event event, SyncAction action) {
+  if (action == SyncAction::kBarrier) return fsyncs_.ReplyAfterBarrier(request, std::move(event));
+  event.kind = Event::Kind::kDeferredFsync;
+  activity_.End(std::move(event));
   fuse_reply_err(request, 0);
 }
 
 void DirectoryFs::Fsync(fuse_req_t request, fuse_ino_t node, int /*data_only*/,
                         fuse_file_info* /*info*/) {
-  ReplySync(request, directory_.Fsync(CallerOf(request), nodes_.Find(node).path));
+  const Event event = Begin(Event::Kind::kFsync, request, nodes_.Find(node).path);
+  ReplySync(request, event, directory_.Fsync(event.caller, event.path));
 }
 
 void DirectoryFs::FsyncDirectory(fuse_req_t request, fuse_ino_t /*node*/, int /*data_only*/,
                                  fuse_file_info* /*info*/) {
-  ReplySync(request, directory_.FsyncDirectory(CallerOf(request)));
+  const Event event = Begin(Event::Kind::kFsync, request, ".");
+  ReplySync(request, event, directory_.FsyncDirectory(event.caller));
 }
 
 void DirectoryFs::OpenDirectory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {

@@ -17,8 +17,8 @@ namespace clogfs {
 
 class DirectoryFs {
  public:
-  DirectoryFs(SlruDirectory& directory, FsyncQueue& fsyncs)
-      : directory_(directory), fsyncs_(fsyncs) {}
+  DirectoryFs(SlruDirectory& directory, FsyncQueue& fsyncs, Activity& activity)
+      : directory_(directory), fsyncs_(fsyncs), activity_(activity) {}
 
   static fuse_lowlevel_ops Operations();
 
@@ -52,10 +52,13 @@ class DirectoryFs {
 
   FileStatus StatusOf(const NodeTable::Place& place);
   void ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* name);
-  void ReplySync(fuse_req_t request, SyncAction action);
+  Event Begin(Event::Kind kind, fuse_req_t request, const std::string& path, uint64_t offset = 0,
+              uint64_t size = 0) const;
+  void ReplySync(fuse_req_t request, Event event, SyncAction action);
 
   SlruDirectory& directory_;
   FsyncQueue& fsyncs_;
+  Activity& activity_;
   NodeTable nodes_;
   // Held exclusively to take a name away, so a node's path stays true while a request uses it.
   std::shared_mutex names_mutex_;

@@ -4,15 +4,16 @@
 
 namespace clogfs {
 
-void FsyncQueue::ReplyAfterBarrier(fuse_req_t request) {
+void FsyncQueue::ReplyAfterBarrier(fuse_req_t request, Event event) {
   // After the first of a checkpoint's fsyncs, this is the usual case.
   if (engine_.AllDurable()) {
+    activity_.End(std::move(event));
     fuse_reply_err(request, 0);
     return;
   }
   {
     const std::lock_guard lock(mutex_);
-    waiting_.push_back(request);
+    waiting_.emplace_back(request, std::move(event));
     ++unanswered_;
   }
   arrived_.notify_one();
@@ -21,7 +22,7 @@ void FsyncQueue::ReplyAfterBarrier(fuse_req_t request) {
 void FsyncQueue::Run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (arrived_.wait(lock, stop, [this] { return !waiting_.empty(); })) {
-    const std::vector<fuse_req_t> requests = std::exchange(waiting_, {});
+    auto requests = std::exchange(waiting_, {});
     lock.unlock();
     int result = 0;
     try {
@@ -29,7 +30,10 @@ void FsyncQueue::Run(const std::stop_token& stop) {
     } catch (const std::exception& error) {
       result = ErrnoFor(error);
     }
-    for (fuse_req_t request : requests) fuse_reply_err(request, result);
+    for (auto& [request, event] : requests) {
+      activity_.End(std::move(event), result);
+      fuse_reply_err(request, result);
+    }
     unanswered_ -= requests.size();
     lock.lock();
   }

@@ -11,16 +11,19 @@
 #include <vector>
 
 #include "clogengine/engine.h"
+#include "fusefs/activity.h"
 
 namespace clogfs {
 
 class FsyncQueue {
  public:
-  explicit FsyncQueue(Engine& engine)
-      : engine_(engine), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+  FsyncQueue(Engine& engine, Activity& activity)
+      : engine_(engine),
+        activity_(activity),
+        thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
   // Replies with the result of a barrier that begins after this call.
-  void ReplyAfterBarrier(fuse_req_t request);
+  void ReplyAfterBarrier(fuse_req_t request, Event event);
   // For the rare request that must do more than that before it replies.
   void Barrier() { engine_.Barrier(); }
   bool Busy() const { return unanswered_ > 0; }
@@ -29,9 +32,10 @@ class FsyncQueue {
   void Run(const std::stop_token& stop);
 
   Engine& engine_;
+  Activity& activity_;
   std::mutex mutex_;
   std::condition_variable_any arrived_;
-  std::vector<fuse_req_t> waiting_;
+  std::vector<std::pair<fuse_req_t, Event>> waiting_;
   std::atomic<size_t> unanswered_ = 0;
   std::jthread thread_;
 };

@@ -39,7 +39,10 @@ void GateFs::Read(fuse_req_t request, fuse_ino_t /*node*/, size_t size, off_t of
 
 void GateFs::Write(fuse_req_t request, fuse_ino_t /*node*/, const char* data, size_t size,
                    off_t offset, fuse_file_info* info) {
-  gate_.Write(CallerOf(request), offset, {data, size});
+  activity_.Time({.kind = Event::Kind::kControlWrite, .caller = CallerOf(request), .size = size},
+                 [&] {
+                   gate_.Write(CallerOf(request), offset, {data, size});
+                 });
   // The kernel sends no FSYNC after a direct write.
   if ((info->flags & O_DSYNC) != 0) gate_.Fsync();
   fuse_reply_write(request, size);
@@ -47,7 +50,7 @@ void GateFs::Write(fuse_req_t request, fuse_ino_t /*node*/, const char* data, si
 
 void GateFs::Fsync(fuse_req_t request, fuse_ino_t /*node*/, int /*data_only*/,
                    fuse_file_info* /*info*/) {
-  gate_.Fsync();
+  activity_.Time({Event::Kind::kControlFsync, CallerOf(request)}, [&] { gate_.Fsync(); });
   fuse_reply_err(request, 0);
 }
 

@@ -7,12 +7,14 @@
 #include <fuse_lowlevel.h>
 
 #include "clogengine/gate.h"
+#include "fusefs/activity.h"
 
 namespace clogfs {
 
 class GateFs {
  public:
-  GateFs(Gate& gate, std::shared_ptr<Directory> global) : gate_(gate), global_(std::move(global)) {}
+  GateFs(Gate& gate, std::shared_ptr<Directory> global, Activity& activity)
+      : gate_(gate), global_(std::move(global)), activity_(activity) {}
 
   static fuse_lowlevel_ops Operations();
 
@@ -28,6 +30,7 @@ class GateFs {
 
   Gate& gate_;
   const std::shared_ptr<Directory> global_;
+  Activity& activity_;
 };
 
 }  // namespace clogfs

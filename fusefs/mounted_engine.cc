@@ -8,7 +8,9 @@
 namespace clogfs {
 
 MountedEngine::MountedEngine(const DaemonOptions& options, const NativeFiles& files)
-    : disk_(options.make_disk()),
+    : files_(files),
+      activity_(options.data.version),
+      disk_(options.make_disk()),
       servers_(MakeLinuxServers(options.data)),
       kernel_cache_([this] {
         for (const auto& [directory, session] : cached_) directory->DropKernelCache(session);
@@ -16,8 +18,12 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const NativeFiles& fi
       engine_({options.data.version, files, *disk_, RocksDbOpener(options.data.path), clock_,
                *servers_, kernel_cache_},
               options.settings),
-      fsyncs_(engine_),
-      gate_(engine_.gate(), files.global) {}
+      fsyncs_(engine_, activity_),
+      gate_(engine_.gate(), files.global, activity_) {
+  engine_.ObserveBarriers([this](auto start, uint64_t synced, std::error_code result) {
+    activity_.End({.kind = Event::Kind::kBarrier, .size = synced, .start = start}, result.value());
+  });
+}
 
 MountedEngine& MountedEngine::Start(const DaemonOptions& options, const NativeFiles& files,
                                     std::vector<Connection> connections) {
@@ -35,7 +41,8 @@ void MountedEngine::Connect(Connection connection) {
     sessions_.push_back(new Session(std::move(connection.device), GateFs::Operations(), &gate_));
     return;
   }
-  DirectoryFs& directory = directories_.emplace_back(engine_.directory(*connection.slru), fsyncs_);
+  DirectoryFs& directory =
+      directories_.emplace_back(engine_.directory(*connection.slru), fsyncs_, activity_);
   sessions_.push_back(
       new Session(std::move(connection.device), DirectoryFs::Operations(), &directory));
   cached_.emplace_back(&directory, sessions_.back()->get());

@@ -23,6 +23,8 @@ class MountedEngine {
                               std::vector<Connection> connections);
 
   Engine& engine() { return engine_; }
+  Activity& activity() { return activity_; }
+  const NativeFiles& files() const { return files_; }
   size_t Connections() const { return sessions_.size(); }
   size_t EndedConnections() const;
   uint64_t Requests() const;
@@ -34,6 +36,8 @@ class MountedEngine {
 
   void Connect(Connection connection);
 
+  const NativeFiles files_;
+  Activity activity_;
   const std::unique_ptr<Disk> disk_;
   const std::unique_ptr<Servers> servers_;
   SystemClock clock_;

@@ -6,6 +6,7 @@
 #include "fusefs/daemon_log.h"
 #include "fusefs/mount_sites.h"
 #include "fusefs/mount_table.h"
+#include "fusefs/mounted_engine.h"
 
 namespace clogfs {
 namespace {
@@ -51,10 +52,9 @@ Json Running(const DaemonFacts& daemon, const EngineStatus& engine, const Counte
 
 }  // namespace
 
-Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, const EngineStatus& engine,
-                   const Counters& counters) {
+Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, MountedEngine& mounted) {
   Json report = Identity(data, true, false);
-  report.update(Running(daemon, engine, counters));
+  report.update(Running(daemon, mounted.engine().Status(), mounted.engine().counters()));
   return report;
 }
 

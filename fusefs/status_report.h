@@ -3,10 +3,11 @@
 #pragma once
 
 #include "clogengine/data_directory.h"
-#include "clogengine/engine.h"
 #include "fusefs/channel.h"
 
 namespace clogfs {
+
+class MountedEngine;
 
 struct DaemonFacts {
   pid_t keeper_pid = 0;  // 0 once it has died.
@@ -14,8 +15,7 @@ struct DaemonFacts {
   uint64_t fuse_requests = 0;
 };
 
-Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, const EngineStatus& engine,
-                   const Counters& counters);
+Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, MountedEngine& mounted);
 
 // Has the same keys, with null for all that only a daemon knows.
 Json UnmountedReport(const DataDirectory& data, bool dead_mounts);

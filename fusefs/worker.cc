@@ -102,11 +102,10 @@ class Worker {
       const std::optional<Json> request = client->Receive(kClientTimeout);
       const std::string command = request ? request->value("command", "") : "";
       if (command == "unmount") return Unmount(&*client);
+      if (command == "trace") return mounted_.activity().trace().AddReader(*client);
       if (command != "status") throw Problem("the daemon does not know this command");
-      Engine& engine = mounted_.engine();
       const pid_t keeper = getppid() == keeper_pid_ ? keeper_pid_ : 0;
-      client->Send(MountedReport(data_, {keeper, getpid(), mounted_.Requests()}, engine.Status(),
-                                 engine.counters()));
+      client->Send(MountedReport(data_, {keeper, getpid(), mounted_.Requests()}, mounted_));
     } catch (const std::exception& error) {
       client->SendProblem(Problem::From(error));
     }
@@ -161,6 +160,7 @@ class Worker {
       reply["failure"] = error.what();
     }
     spdlog::info("unmounted");
+    mounted_.activity().trace().Finish();
     listener_.Remove();
     if (client != nullptr) client->Send(reply);
     _exit(reply.contains("failure") ? 1 : 0);

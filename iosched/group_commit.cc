@@ -37,6 +37,7 @@ void GroupCommit::Lead(std::unique_lock<std::mutex>& lock) {
   for (const auto& member : members) member->dirty_ = false;
 
   lock.unlock();
+  const auto start = std::chrono::steady_clock::now();
   uint64_t files = 0;
   const std::vector<std::error_code> results = Sync(members, files);
   lock.lock();
@@ -54,6 +55,7 @@ void GroupCommit::Lead(std::unique_lock<std::mutex>& lock) {
     counts_.files_synced += files;
     counts_.most_files_in_a_batch = std::max(counts_.most_files_in_a_batch, files);
   }
+  if (observer_) observer_(start, files, running_->error);
   std::exchange(running_, nullptr)->done = true;
   batch_done_.notify_all();
 }

@@ -9,7 +9,9 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -42,6 +44,10 @@ struct BarrierCounts {
   uint64_t most_files_in_a_batch = 0;
 };
 
+// Hears of each batch as it ends: when it began, how many files it had, and its result.
+using BatchObserver =
+    std::function<void(std::chrono::steady_clock::time_point, uint64_t, std::error_code)>;
+
 class GroupCommit {
  public:
   explicit GroupCommit(Disk& disk) : disk_(disk) {}
@@ -67,6 +73,8 @@ class GroupCommit {
   std::shared_ptr<std::atomic<uint64_t>> held_bytes() const { return held_bytes_; }
 
   BarrierCounts Counts() const;
+  // Call this before other threads run barriers. The observer must not wait or call back.
+  void Observe(BatchObserver observer) { observer_ = std::move(observer); }
 
  private:
   using Members = std::vector<std::shared_ptr<Syncable>>;
@@ -88,6 +96,7 @@ class GroupCommit {
   std::mutex disk_mutex_;
   std::shared_ptr<Batch> next_ = std::make_shared<Batch>();
   BarrierCounts counts_;
+  BatchObserver observer_;
   std::atomic<size_t> held_members_ = 0;
   const std::shared_ptr<std::atomic<uint64_t>> held_bytes_ =
       std::make_shared<std::atomic<uint64_t>>(0);
