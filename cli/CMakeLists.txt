@@ -1,10 +1,13 @@
 add_library(cli STATIC
   daemon_flags.cc
+  trace_command.cc
+  doctor_command.cc
   mount_command.cc
   program.cc
+  prometheus.cc
   status_command.cc
   unmount_command.cc)
-target_link_libraries(cli PUBLIC fusefs)
+target_link_libraries(cli PUBLIC doctor fusefs)
 
 # What the clogfs and clogfs-lab programs share.
 add_library(command_line STATIC command_line.cc)

@@ -11,6 +11,8 @@ namespace clogfs {
 std::unique_ptr<Command> MakeMountCommand();
 std::unique_ptr<Command> MakeUnmountCommand();
 std::unique_ptr<Command> MakeStatusCommand();
+std::unique_ptr<Command> MakeTraceCommand();
+std::unique_ptr<Command> MakeDoctorCommand();
 
 Program ClogfsProgram();
 

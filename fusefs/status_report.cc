@@ -2,16 +2,21 @@
 
 #include <fmt/core.h>
 
+#include "clogengine/headroom.h"
+#include "clogengine/linux_servers.h"
 #include "fusefs/control_socket.h"
 #include "fusefs/daemon_log.h"
 #include "fusefs/mount_sites.h"
 #include "fusefs/mount_table.h"
 #include "fusefs/mounted_engine.h"
+#include "fusefs/owner.h"
 
 namespace clogfs {
 namespace {
 
 constexpr std::chrono::seconds kStatusTimeout(30);
+// How long a daemon may be without a socket, as while it replaces its worker.
+constexpr std::chrono::seconds kRestartTimeout(3);
 
 Json Identity(const DataDirectory& data, bool mounted, bool dead_mounts) {
   return {{"mounted", mounted},
@@ -50,40 +55,130 @@ Json Running(const DaemonFacts& daemon, const EngineStatus& engine, const Counte
           {"scrub_passes", engine.scrub_passes}};
 }
 
-}  // namespace
+Json Space(const SpaceUsed& used) {
+  const auto or_null = [](std::optional<double> share) { return share ? Json(*share) : Json(); };
+  return {{"xid_space_used", or_null(used.xids)},
+          {"multixact_space_used", or_null(used.multixacts)},
+          {"member_space_used", or_null(used.members)}};
+}
 
-Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, MountedEngine& mounted) {
-  Json report = Identity(data, true, false);
-  report.update(Running(daemon, mounted.engine().Status(), mounted.engine().counters()));
+SpaceUsed ReadSpaceUsed(File& control_file, Directory& offsets, PostgresVersion version) {
+  try {
+    const std::optional<ControlFile> control = ReadLiveControlFile(control_file, version);
+    if (control) return SpaceUsedBy(*control, FirstMemberOf(control->oldest_multixact, offsets));
+  } catch (const std::system_error&) {
+    // A failing disk is when the rest of the report matters most.
+  }
+  return {};
+}
+
+Json Histogram(const LatencyHistogram& histogram) {
+  Json buckets = Json::object();
+  uint64_t count = 0;
+  size_t bucket = 0;
+  for (const int64_t bound_us : LatencyHistogram::kBoundsUs) {
+    count += histogram.CountIn(bucket++);
+    buckets[fmt::format("{}", static_cast<double>(bound_us) / 1e6)] = count;
+  }
+  return {{"count", count + histogram.CountIn(bucket)},
+          {"sum_seconds", histogram.SumSeconds()},
+          {"buckets", buckets}};
+}
+
+Json Latencies(const Activity& activity) {
+  // In the order of Event::Kind.
+  constexpr std::array<const char*, Event::kKinds> kNames = {
+      "read", "write", "deferred_fsync", "fsync", "control_write", "control_fsync", "barrier"};
+  Json latencies;
+  for (size_t kind = 0; kind < kNames.size(); ++kind) {
+    latencies[kNames[kind]] = Histogram(activity.latency(static_cast<Event::Kind>(kind)));
+  }
+  return latencies;
+}
+
+// Every key, with null for all but the identity.
+Json BlankReport(const DataDirectory& data, bool dead_mounts) {
+  Json unknown = Running({}, {}, {});
+  unknown.update(Space({}));
+  for (Json& value : unknown) value = nullptr;
+  Json report = Identity(data, false, dead_mounts);
+  report.update(unknown);
+  report["server_bypassing"] = false;
+  report["latencies"] = nullptr;
   return report;
 }
 
 Json UnmountedReport(const DataDirectory& data, bool dead_mounts) {
-  Json unknown = Running({}, {}, {});
-  for (Json& value : unknown) value = nullptr;
-  Json report = Identity(data, false, dead_mounts);
-  report.update(unknown);
+  const AsOwner as_owner(data);
+  Json report = BlankReport(data, dead_mounts);
+  const std::unique_ptr<Directory> folder = OpenLinuxDirectory(data.path);
+  if (const std::shared_ptr<Server> server = MakeLinuxServers(data)->Find()) {
+    report["server_pid"] = server->Pid();
+    report["server_bypassing"] =
+        !dead_mounts && folder->Stat(std::string("global/") + kStateFolder).has_value();
+  }
+  if (dead_mounts) return report;
+  try {
+    const auto offsets = OpenLinuxDirectory(data.PathOf(SlruPath(Slru::kOffsets, data.version)));
+    report.update(Space(
+        ReadSpaceUsed(*folder->Open(kControlFilePath, Access::kRead), *offsets, data.version)));
+  } catch (const std::system_error&) {
+    // An incomplete data directory is not mounted either. "clogfs doctor" says what it lacks.
+  }
+  return report;
+}
+
+// Empty if no daemon listens, or if it went away meanwhile.
+std::optional<Json> AskDaemon(const DataDirectory& data) {
+  const std::optional<Channel> daemon = ConnectToDaemon(data);
+  if (!daemon) return std::nullopt;
+  const auto deadline = std::chrono::steady_clock::now() + kStatusTimeout;
+  daemon->Send({{"command", "status"}});
+  if (const std::optional<Json> answer = daemon->Receive(kStatusTimeout)) {
+    // After an upgrade of the package, the daemon is older than we are and lacks some keys.
+    Json report = BlankReport(data, false);
+    report.update(*answer);
+    return report;
+  }
+  if (std::chrono::steady_clock::now() < deadline) return std::nullopt;
+  throw Problem(fmt::format("the daemon for \"{}\" does not answer", data.path),
+                "It may be recovering, or waiting for the disk.",
+                fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
+}
+
+}  // namespace
+
+Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, MountedEngine& mounted) {
+  Engine& engine = mounted.engine();
+  const EngineStatus status = engine.Status();
+  Json report = Identity(data, true, false);
+  report.update(Running(daemon, status, engine.counters()));
+  const NativeFiles& files = mounted.files();
+  report.update(
+      Space(ReadSpaceUsed(*files.control, *files.slrus.at(Slru::kOffsets), data.version)));
+  // Asked twice, so that a server that starts or exits meanwhile does not count.
+  report["server_bypassing"] =
+      status.server_pid != 0 && !engine.ServerUsesMounts() && engine.ServerRuns();
+  report["latencies"] = Latencies(mounted.activity());
   return report;
 }
 
 Json FetchStatus(const DataDirectory& data) {
-  if (const std::optional<Channel> daemon = ConnectToDaemon(data)) {
-    daemon->Send({{"command", "status"}});
-    if (std::optional<Json> report = daemon->Receive(kStatusTimeout)) return std::move(*report);
-    if (ConnectToDaemon(data)) {
-      throw Problem(fmt::format("the daemon for \"{}\" does not answer", data.path),
-                    "It may be recovering, or waiting for the disk.",
-                    fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
-    }
-  }
-  const bool has_mounts = !MountTable(data).List().empty();
-  if (has_mounts && !TryDaemonLock(data)) {
-    throw Problem(
-        fmt::format("cannot reach the daemon for \"{}\"", data.path),
-        "It is starting or stopping, or its socket was deleted.",
-        "A deleted socket comes back when a server starts. \"clogfs unmount\" can do without it.");
-  }
-  return UnmountedReport(data, has_mounts);
+  const auto deadline = std::chrono::steady_clock::now() + kRestartTimeout;
+  do {
+    if (std::optional<Json> report = AskDaemon(data)) return std::move(*report);
+    const bool has_mounts = !MountTable(data).List().empty();
+    Json report = UnmountedReport(data, has_mounts);
+    // Trying the lock could fail a mount that is just starting, so it needs a sign of a daemon.
+    // Of one whose mounts are in another namespace, the only sign is its server.
+    const bool suspected = has_mounts || report.at("server_bypassing");
+    if (!suspected || TryDaemonLock(data)) return report;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  } while (std::chrono::steady_clock::now() < deadline);
+  throw Problem(
+      fmt::format("cannot reach the daemon for \"{}\"", data.path),
+      "It is starting or stopping, or its socket was deleted.",
+      "A deleted socket comes back when a server starts. \"clogfs unmount\" can do without it.");
 }
 
 }  // namespace clogfs

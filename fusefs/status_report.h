@@ -17,10 +17,8 @@ struct DaemonFacts {
 
 Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, MountedEngine& mounted);
 
-// Has the same keys, with null for all that only a daemon knows.
-Json UnmountedReport(const DataDirectory& data, bool dead_mounts);
-
-// Asks the daemon, if there is one.
+// Asks the daemon. If there is none, the report has the same keys, with null for all that only a
+// daemon knows.
 Json FetchStatus(const DataDirectory& data);
 
 }  // namespace clogfs

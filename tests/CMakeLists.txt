@@ -41,4 +41,5 @@ add_suite(postgres_tests
   LIBRARIES sandboxed_test_main workload)
 
 add_subdirectory(lab)
+add_subdirectory(monitoring)
 add_subdirectory(sim)

@@ -269,9 +269,10 @@ TEST_F(Status, HasTheSameJsonKeysMountedOrNot) {
   const std::string pinned =
       "adoptions barriers barriers_failed clogfs_version control_writes data_directory "
       "dead_mounts deferring files_synced fsyncs_deferred fsyncs_received fuse_requests "
-      "keeper_pid largest_barrier_files log_file mode mounted page_writes pages_healed pages_lost "
+      "keeper_pid largest_barrier_files latencies log_file member_space_used mode mounted "
+      "multixact_space_used page_writes pages_healed pages_lost "
       "pages_recorded pages_unprotected postgres_version protected resting scrub_passes "
-      "server_pid sync_method unprotected_reason worker_pid ";
+      "server_bypassing server_pid sync_method unprotected_reason worker_pid xid_space_used ";
   const auto keys = [&](bool mounted) {
     const auto status = nlohmann::json::parse(Clogfs({"status", "--format", "JSON"}).out);
     EXPECT_EQ(status.at("mounted"), mounted);

@@ -1,0 +1,10 @@
+add_library(doctor STATIC
+  cluster_checks.cc
+  examination.cc
+  fsync_probe.cc
+  load_sample.cc
+  machine_checks.cc
+  server_settings.cc
+  verdict.cc
+  wal_tail.cc)
+target_link_libraries(doctor PUBLIC fusefs)

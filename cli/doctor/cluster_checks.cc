@@ -1,0 +1,124 @@
+#include "cli/doctor/cluster_checks.h"
+
+#include <fmt/format.h>
+
+#include "clogengine/settings.h"
+#include "clogengine/state_folder.h"
+#include "fusefs/mount_sites.h"
+
+namespace clogfs::doctor {
+namespace {
+
+// With its default settings, autovacuum starts to fight at a tenth to a half.
+constexpr double kWarningShare = 0.5;
+constexpr double kProblemShare = 0.9;
+
+std::vector<std::string> UnusableSegments(const DataDirectory& data, const NativeFiles& files) {
+  constexpr mode_t kNeeded = S_IRUSR | S_IWUSR;
+  std::vector<std::string> paths;
+  for (const auto& [slru, folder] : files.slrus) {
+    for (const DirectoryEntry& entry : folder->List(".")) {
+      if (!ParseSegmentName(slru, entry.name)) continue;
+      const std::optional<FileStatus> file = folder->Stat(entry.name);
+      if (file && (file->st_uid != data.owner || (file->st_mode & kNeeded) != kNeeded)) {
+        paths.push_back(SlruPath(slru, data.version) + "/" + entry.name);
+      }
+    }
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+Finding JudgeFiles(const DataDirectory& data, const NativeFiles& files) {
+  if (const std::vector<std::string> paths = UnusableSegments(data, files); !paths.empty()) {
+    const std::string more = paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : "";
+    return {"files", Level::kProblem,
+            fmt::format("The owner or the mode is wrong for {}{}. This is not corruption.",
+                        paths.front(), more),
+            fmt::format("In the data directory, with nothing mounted, run: chown {0} {1} && chmod "
+                        "u+rw {1}",
+                        data.owner, paths.front())};
+  }
+  const uint64_t needed = 2 * EngineSettings{}.log_bytes;
+  const uint64_t free = FreeBytes(*files.global);
+  if (free < needed && !files.global->Stat(kStateFolder)) {
+    return {"files", Level::kWarning,
+            fmt::format("Only {} MiB are free, and protection needs {} MiB to start.", free / kMiB,
+                        needed / kMiB),
+            "Make room, or mount with a smaller --log-mib."};
+  }
+  return {"files", Level::kOk, "pg_control verifies, and the SLRU files belong to the owner."};
+}
+
+Finding JudgeSpace(const char* check, const char* noun, const Json& share, const char* cure) {
+  if (share.is_null()) {
+    return {check, Level::kNote, fmt::format("The share of {} in use could not be read.", noun)};
+  }
+  const double used = share;
+  const std::string message = fmt::format("{:.1f}% of {} is in use.", 100 * used, noun);
+  if (used < kWarningShare) return {check, Level::kOk, message};
+  return {check, used < kProblemShare ? Level::kWarning : Level::kProblem,
+          message + " Near 100%, the server refuses writes that need more.", cure};
+}
+
+}  // namespace
+
+Finding CheckFiles(const DataDirectory& data) {
+  try {
+    return JudgeFiles(data, OpenMountSites(data).files);
+  } catch (const std::exception& error) {
+    const Problem problem = Problem::From(error);
+    return {"files", Level::kProblem,
+            fmt::format("clogfs {}. {}", problem.what(), problem.detail()), problem.hint()};
+  }
+}
+
+Finding JudgeDaemon(const Json& status) {
+  if (status.at("dead_mounts")) {
+    return {"daemon", Level::kProblem,
+            "The daemon has died, and its mounts answer \"Transport endpoint is not connected\".",
+            R"("clogfs mount" and "clogfs unmount" both clear them.)"};
+  }
+  if (status.at("server_bypassing")) {
+    return {"daemon", Level::kProblem,
+            fmt::format("The server (PID {}) is bypassing clogfs: it works on the native files, so "
+                        "nothing is deferred or protected.",
+                        status.at("server_pid").dump()),
+            "Restart it under \"clogfs run\", or after \"clogfs mount\". If clogfs was removed on "
+            "purpose, unmount and delete global/pgsql_tmp.clogfs."};
+  }
+  if (!status.at("mounted")) return {"daemon", Level::kOk, "clogfs is not mounted."};
+  if (status.at("pages_lost") > 0) {
+    return {"daemon", Level::kProblem,
+            fmt::format("Pages damaged in both the native file and the copy: {}.",
+                        status.at("pages_lost").dump()),
+            "\"clogfs check\" names them."};
+  }
+  if (!status.at("protected")) {
+    return {"daemon", Level::kWarning,
+            fmt::format("Protection is off: {}.", status.value("unprotected_reason", "")),
+            fmt::format("The daemon's log is {:?}.", status.value("log_file", ""))};
+  }
+  if (status.at("keeper_pid").is_null()) {
+    return {"daemon", Level::kWarning, "The keeper has died, so a dead worker cannot be replaced.",
+            "Unmount and mount again at the server's next restart."};
+  }
+  return {"daemon", Level::kOk,
+          fmt::format("clogfs is mounted in {} mode, and protects the cluster.",
+                      status.value("mode", ""))};
+}
+
+Findings JudgeHeadroom(const Json& status) {
+  return {JudgeSpace("xid_space", "XID space", status.at("xid_space_used"),
+                     "End old transactions, prepared transactions and replication slots. Then "
+                     "VACUUM the tables with the greatest age(relfrozenxid)."),
+          JudgeSpace("multixact_space", "multixact space", status.at("multixact_space_used"),
+                     "End old transactions. Then VACUUM the tables with the greatest "
+                     "mxid_age(relminmxid)."),
+          JudgeSpace("member_space", "multixact member space", status.at("member_space_used"),
+                     "PostgreSQL gives little or no warning of this. VACUUM (FREEZE) the tables "
+                     "with the greatest mxid_age(relminmxid), and lower "
+                     "autovacuum_multixact_freeze_max_age.")};
+}
+
+}  // namespace clogfs::doctor

@@ -1,0 +1,18 @@
+// Whether anything in the cluster stands in clogfs's way, or in the server's.
+
+#pragma once
+
+#include "cli/doctor/finding.h"
+#include "clogengine/data_directory.h"
+#include "fusefs/channel.h"
+
+namespace clogfs::doctor {
+
+// Call this as the owner, and not on dead mounts.
+Finding CheckFiles(const DataDirectory& data);
+
+// These two take a report as `clogfs status` has it.
+Finding JudgeDaemon(const Json& status);
+Findings JudgeHeadroom(const Json& status);
+
+}  // namespace clogfs::doctor

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "clogengine/data_directory.h"
+
+namespace clogfs::doctor {
+
+using Seconds = std::chrono::duration<double>;
+
+struct FsyncTimes {
+  Seconds median{};
+  Seconds longest{};
+  size_t samples = 0;
+};
+
+// Times what an eviction costs without clogfs: a page is added to a file, which is then fsynced.
+// Call this as the owner. The file is gone afterwards, even after Ctrl-C. Throws std::system_error.
+FsyncTimes ProbeFsync(const DataDirectory& data);
+
+}  // namespace clogfs::doctor

@@ -1,0 +1,41 @@
+// Watches a running server for a while, from outside: its WAL, and its processes in /proc.
+
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "clogengine/data_directory.h"
+
+namespace clogfs::doctor {
+
+// Each for one second.
+struct WalRates {
+  double xids = 0;
+  double subtransactions = 0;
+  // Signs of a transaction with more subtransactions than a backend can list in shared memory.
+  double subtransaction_overflows = 0;
+  double offset_pages = 0;
+  double member_pages = 0;
+};
+
+struct LockWaits {
+  // For rows, tables and advisory locks: the mean number of backends that wait.
+  double waiting_backends = 0;
+  // For lightweight locks: the share of the time in which several backends wait.
+  double contended_share = 0;
+};
+
+struct LoadSample {
+  std::optional<WalRates> rates;
+  std::string why_no_rates;
+  LockWaits locks;
+};
+
+// Call this as the owner.
+LoadSample SampleLoad(const DataDirectory& data, pid_t postmaster, std::chrono::seconds duration);
+
+}  // namespace clogfs::doctor

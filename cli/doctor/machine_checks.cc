@@ -1,0 +1,79 @@
+#include "cli/doctor/machine_checks.h"
+
+#include <fmt/core.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <sstream>
+
+#include "clogengine/problem.h"
+#include "fusefs/mount_table.h"
+#include "iosched/linux_disk.h"
+
+namespace clogfs::doctor {
+namespace {
+
+// Empty if it is not on PATH.
+std::optional<FileStatus> FindFusermount() {
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "/usr/bin:/bin");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    FileStatus status{};
+    if (stat((folder + "/fusermount3").c_str(), &status) == 0) return status;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Finding JudgeKernel(const std::string& release) {
+  std::pair version{0, 0};
+  char dot = 0;
+  std::istringstream(release) >> version.first >> dot >> version.second;
+  if (version < std::pair{5, 9}) {
+    return {"kernel", Level::kProblem, fmt::format("Linux {} is too old.", release),
+            "clogfs needs Linux 5.9 or later."};
+  }
+  if (version < std::pair{6, 9}) {
+    return {"kernel", Level::kWarning,
+            fmt::format("Linux {} cannot resend FUSE requests, so a worker that dies is not "
+                        "replaced. The server would then stop, safely, with nothing lost.",
+                        release),
+            "From Linux 6.9 on, the server sees only a pause."};
+  }
+  return {"kernel", Level::kOk,
+          fmt::format("Linux {} can resend FUSE requests, so a worker that dies is replaced.",
+                      release)};
+}
+
+Finding CheckKernel() {
+  utsname system{};
+  Checked(uname(&system), "read the kernel's version");
+  return JudgeKernel(system.release);
+}
+
+Finding CheckFuse() {
+  try {
+    RequireFuseDevice();
+  } catch (const Problem& problem) {
+    return {"fuse", Level::kProblem, "This user cannot open /dev/fuse: " + problem.detail(),
+            problem.hint()};
+  }
+  const std::optional<FileStatus> fusermount = FindFusermount();
+  if (fusermount && fusermount->st_uid == 0 && (fusermount->st_mode & S_ISUID) != 0) {
+    return {"fuse", Level::kOk, "/dev/fuse opens, and fusermount3 is installed."};
+  }
+  return {"fuse", geteuid() == 0 ? Level::kNote : Level::kProblem,
+          fmt::format("/dev/fuse opens, but fusermount3 is {}, so only root can mount.",
+                      fusermount ? "not setuid root" : "not on PATH"),
+          "To mount as the data directory's owner, install the fuse3 package."};
+}
+
+Finding CheckIoUring() {
+  if (MakeUringDisk()) return {"io_uring", Level::kOk, "Barriers can use io_uring."};
+  return {"io_uring", Level::kNote,
+          "io_uring is forbidden here, so barriers use threads. They are just as safe.",
+          "The cause is usually a container's seccomp profile, or kernel.io_uring_disabled."};
+}
+
+}  // namespace clogfs::doctor

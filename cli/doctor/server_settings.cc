@@ -1,0 +1,140 @@
+#include "cli/doctor/server_settings.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "clogengine/process_watch.h"
+#include "iosched/linux_disk.h"
+
+namespace clogfs::doctor {
+namespace {
+
+using Words = std::vector<std::string>;
+using std::filesystem::path;
+
+constexpr std::chrono::seconds kAnswerTimeout(10);
+constexpr size_t kMostTextBytes = 64 * kKiB;
+
+// Runs a program away from our terminal and our descriptors. Empty unless it succeeds in time.
+std::optional<std::string> OutputOf(Words command, std::string variable) {
+  Descriptor output(Checked(memfd_create("output", MFD_CLOEXEC), "create a file in memory"));
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  posix_spawn_file_actions_addchdir_np(&files, "/");
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  std::vector<char*> arguments;
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  const std::array<char*, 2> environment = {variable.data(), nullptr};
+
+  pid_t child = 0;
+  const int error =
+      posix_spawn(&child, arguments[0], &files, &attributes, arguments.data(), environment.data());
+  posix_spawn_file_actions_destroy(&files);
+  posix_spawnattr_destroy(&attributes);
+  if (error != 0) return std::nullopt;
+  if (!ProcessWatch(child).WaitForExit(kAnswerTimeout)) kill(child, SIGKILL);
+  int status = 0;
+  if (waitpid(child, &status, 0) < 0 || status != 0) return std::nullopt;
+  return LinuxFileFrom(std::move(output), "output")->Read(0, kMostTextBytes);
+}
+
+Words LastCommandLine(const DataDirectory& data) {
+  try {
+    const auto file = OpenLinuxDirectory(data.path)->Open("postmaster.opts", Access::kRead);
+    return ParsePostmasterOpts(file->Read(0, kMostTextBytes));
+  } catch (const std::system_error&) {
+    return {};  // The cluster has never run.
+  }
+}
+
+// The ways in which this cluster may be started, the likeliest first.
+std::vector<Words> CommandLinesToTry(const DataDirectory& data) {
+  const std::string version = data.version.Name();
+  Words programs = {"/usr/lib/postgresql/" + version + "/bin/postgres",
+                    "/usr/pgsql-" + version + "/bin/postgres"};
+  std::vector<Words> option_lists;
+  if (const Words last = LastCommandLine(data); !last.empty()) {
+    const path name = path(last[0]).filename();
+    if (name == "postgres" || name == "postmaster") programs.insert(programs.begin(), last[0]);
+    Words options(last.begin() + 1, last.end());
+    option_lists.push_back(options);
+    // The last -D counts. The recorded one may be relative, or from before the cluster moved.
+    options.insert(options.end(), {"-D", data.path});
+    option_lists.push_back(options);
+  }
+  option_lists.push_back({"-D", data.path});
+  std::error_code not_debian;
+  for (const path& folder :
+       std::filesystem::directory_iterator("/etc/postgresql/" + version, not_debian)) {
+    option_lists.push_back({"-D", folder});
+  }
+
+  std::vector<Words> commands;
+  for (const std::string& program : programs) {
+    for (Words command : option_lists) {
+      command.insert(command.begin(), program);
+      commands.push_back(std::move(command));
+    }
+  }
+  return commands;
+}
+
+// Empty on failure.
+std::string Ask(const DataDirectory& data, Words command, const char* setting) {
+  command.insert(command.begin() + 1, {"-C", setting});
+  std::string value = OutputOf(std::move(command), "PGDATA=" + data.path).value_or("");
+  if (value.ends_with('\n')) value.pop_back();
+  return value;
+}
+
+}  // namespace
+
+Words ParsePostmasterOpts(std::string_view content) {
+  // The server puts each argument in double quotes, and escapes nothing.
+  content = content.substr(0, content.find_last_not_of("\r\n") + 1);
+  const size_t program_end = content.find(" \"");
+  if (content.empty() || (program_end != std::string_view::npos && !content.ends_with('"'))) {
+    return {};
+  }
+  Words words = {std::string(content.substr(0, program_end))};
+  for (size_t start = program_end; start < content.size() - 2;) {
+    const size_t end = std::min(content.find("\" \"", start + 2), content.size() - 1);
+    words.emplace_back(content.substr(start + 2, end - start - 2));
+    start = end + 1;
+  }
+  return words;
+}
+
+std::optional<ServerSettings> ReadServerSettings(const DataDirectory& data) {
+  for (const Words& command : CommandLinesToTry(data)) {
+    const auto ask = [&](const char* setting) { return Ask(data, command, setting); };
+    // A copy of a cluster inherits the original's postmaster.opts.
+    std::error_code missing;
+    if (!std::filesystem::equivalent(ask("data_directory"), data.path, missing)) continue;
+    const auto number = [&](const char* name) { return std::atoll(ask(name).c_str()); };
+    ServerSettings settings{
+        .fsync = ask("fsync") != "off",
+        .track_commit_timestamp = ask("track_commit_timestamp") == "on",
+        .update_process_title = ask("update_process_title") != "off",
+        .shared_buffer_pages = static_cast<uint64_t>(number("shared_buffers")),
+        .checkpoint_timeout = std::chrono::seconds(number("checkpoint_timeout")),
+        .config_file = ask("config_file")};
+    if (settings.checkpoint_timeout.count() > 0 && !settings.config_file.empty()) return settings;
+  }
+  return std::nullopt;
+}
+
+}  // namespace clogfs::doctor

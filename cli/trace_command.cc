@@ -1,0 +1,145 @@
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <ostream>
+#include <thread>
+
+#include "cli/data_directory_option.h"
+#include "cli/program.h"
+#include "fusefs/control_socket.h"
+#include "fusefs/daemon_log.h"
+#include "fusefs/mount_sites.h"
+#include "fusefs/owner.h"
+#include "fusefs/status_report.h"
+
+namespace clogfs {
+namespace {
+
+constexpr std::chrono::seconds kAnswerTimeout(30);
+constexpr std::chrono::milliseconds kReconnectInterval(20);
+
+std::string Row(std::string_view time, std::string_view pid, std::string_view process,
+                std::string_view operation, std::string_view file, std::string_view page,
+                std::string_view covers, std::string_view took, std::string_view result) {
+  return fmt::format("{:<15} {:>7} {:<12} {:<7} {:<26} {:>5} {:<29} {:>9} {}\n", time, pid, process,
+                     operation, file, page, covers, took, result);
+}
+
+// Names come from users, and must neither break the line nor reach the terminal as commands.
+std::string Word(const Json& line, const char* key) {
+  if (!line.contains(key)) return "-";
+  if (!line.at(key).is_string()) return line.at(key).dump();
+  const std::string text = line.at(key);
+  const bool plain = std::ranges::all_of(text, [](char c) { return c > ' ' && c < 0x7F; });
+  return plain ? text : fmt::format("{:?}", text);
+}
+
+std::string LineText(const Json& line) {
+  const int64_t time_us = line.at("time_us");
+  const std::string time =
+      fmt::format("{:%T}.{:06}", fmt::localtime(time_us / 1'000'000), time_us % 1'000'000);
+  std::string page = Word(line, "page");
+  if (const int pages = line.value("pages", 1); pages > 1) {
+    page += fmt::format("-{}", line.value("page", 0) + pages - 1);
+  }
+  std::string covers = "-";
+  if (line.contains("entry")) {
+    covers = fmt::format("{}s {}-{}", Word(line, "entry"), Word(line, "first"), Word(line, "last"));
+  } else if (line.contains("files")) {
+    covers = Word(line, "files") + (line.at("files") == 1 ? " file" : " files");
+  }
+  std::string result = Word(line, "result");
+  if (line.contains("error")) result += ": " + line.value("error", "");
+  return Row(time, Word(line, "pid"), Word(line, "process"), Word(line, "operation"),
+             Word(line, "file"), page, covers,
+             fmt::format("{:.3f}", line.value("duration_us", 0.0) / 1000), result);
+}
+
+// Empty if no worker answers.
+std::optional<Channel> Subscribe(const DataDirectory& data) {
+  std::optional<Channel> daemon = ConnectToDaemon(data);
+  if (!daemon) return std::nullopt;
+  daemon->Send({{"command", "trace"}});
+  return daemon->Receive(kAnswerTimeout) ? std::move(daemon) : std::nullopt;
+}
+
+// Waits for as long as a daemon lives: it may be replacing its worker.
+Channel AwaitWorker(const DataDirectory& data) {
+  while (true) {
+    if (std::optional<Channel> daemon = Subscribe(data)) return std::move(*daemon);
+    if (TryDaemonLock(data)) {
+      throw Problem(fmt::format("the daemon for \"{}\" has died", data.path), "",
+                    fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
+    }
+    std::this_thread::sleep_for(kReconnectInterval);
+  }
+}
+
+class TraceCommand final : public Command {
+ public:
+  Description Describe() override {
+    return {"trace",
+            "Print a live line for each SLRU write, fsync and barrier",
+            "  clogfs trace -D /var/lib/postgresql/13/main\n"
+            "  clogfs trace --format json | jq 'select(.duration_us > 1000)'",
+            {data_.Describe(),
+             {"--format", "FORMAT", "The form of each line (default: text)",
+              Option::Choice{&format_, {"text", "json"}}}}};
+  }
+
+  ExitCode Run(Console console) override {
+    const DataDirectory data = data_.Find();
+    RequireRootOrOwner(data);
+    if (const Json status = FetchStatus(data); !status.at("mounted")) {
+      throw Problem(fmt::format("clogfs is not mounted on \"{}\"", data.path),
+                    status.at("dead_mounts") ? "Its daemon has died." : "",
+                    "A trace shows what passes through the mounts. \"clogfs doctor\" needs none.",
+                    Problem::Kind::kNotMounted);
+    }
+    Channel daemon = AwaitWorker(data);
+    Print(console, {{"notice", "started"}},
+          Row("TIME", "PID", "PROCESS", "OP", "FILE", "PAGE", "COVERS", "MS", "RESULT"));
+    while (!Follow(daemon, console)) {
+      daemon = AwaitWorker(data);
+      Print(console, {{"notice", "worker_restarted"}},
+            "-- the worker was restarted, and lines may be missing here\n");
+    }
+    Print(console, {{"notice", "unmounted"}}, "-- unmounted\n");
+    return ExitCode::kDone;
+  }
+
+ private:
+  // Returns true after an unmount, and false if the worker has gone without one.
+  bool Follow(const Channel& daemon, Console console) const {
+    while (const std::optional<Json> message = daemon.Receive(Channel::kForever)) {
+      if (const uint64_t lost = message->at("lost"); lost > 0) {
+        Print(console, {{"notice", "lost"}, {"lines", lost}},
+              fmt::format("-- {} lines lost, because this reader fell behind\n", lost));
+      }
+      if (message->contains("unmounted")) return true;
+      for (const Json& line : message->at("lines")) {
+        console.out << (format_ == "json" ? JsonText(line) + "\n" : LineText(line));
+      }
+      Flush(console);
+    }
+    return false;
+  }
+
+  void Print(Console console, const Json& json, const std::string& text) const {
+    console.out << (format_ == "json" ? JsonText(json) + "\n" : text);
+    Flush(console);
+  }
+
+  static void Flush(Console console) {
+    if (!console.out.flush()) throw Problem("could not write to standard output");
+  }
+
+  DataDirectoryOption data_;
+  std::string format_ = "text";
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeTraceCommand() { return std::make_unique<TraceCommand>(); }
+
+}  // namespace clogfs

@@ -1,0 +1,110 @@
+# Example Prometheus alert rules for the output of `clogfs status --format prometheus`.
+# The thresholds are starting points.
+groups:
+  - name: clogfs
+    rules:
+      - alert: ClogfsDaemonDied
+        expr: clogfs_dead_mounts == 1
+        labels: {severity: critical}
+        annotations:
+          summary: 'The daemon for {{ $labels.data_directory }} has died. Run "clogfs unmount" and start the server.'
+
+      - alert: ClogfsDaemonUnreachable
+        expr: clogfs_status_failed == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The daemon for {{ $labels.data_directory }} does not answer.'
+
+      - alert: ClogfsPagesLost
+        expr: clogfs_pages_lost > 0
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.data_directory }} has pages that are damaged beyond healing. Run "clogfs check".'
+
+      # A counter starts from 0 with each worker, and may have risen before it is first scraped.
+      - alert: ClogfsBarriersFailing
+        expr: >
+          increase(clogfs_barriers_failed_total[15m]) > 0
+          or (clogfs_barriers_failed_total > 0 unless clogfs_barriers_failed_total offset 15m)
+        labels: {severity: critical}
+        annotations:
+          summary: 'The disk of {{ $labels.data_directory }} fails to sync.'
+
+      - alert: ClogfsPagesHealed
+        expr: >
+          increase(clogfs_pages_healed_total[1h]) > 0
+          or (clogfs_pages_healed_total > 0 unless clogfs_pages_healed_total offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: 'Pages of {{ $labels.data_directory }} were healed. Unless the power failed, find what damaged them.'
+
+      - alert: ClogfsServerBypassing
+        expr: clogfs_server_bypassing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The server in {{ $labels.data_directory }} runs without clogfs.'
+
+      - alert: ClogfsProtectionOff
+        expr: clogfs_protected == 0 and clogfs_resting == 0 and clogfs_server_bypassing == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Protection is off for {{ $labels.data_directory }}. "clogfs status" says why.'
+
+      - alert: ClogfsKeeperDied
+        expr: clogfs_keeper_running == 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'The keeper for {{ $labels.data_directory }} has died, so a dead worker cannot be replaced.'
+
+      - alert: ClogfsWorkerRestarted
+        expr: increase(clogfs_worker_restarts_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'The worker for {{ $labels.data_directory }} died or hung, and was replaced.'
+
+      - alert: ClogfsSlowWrites
+        expr: histogram_quantile(0.99, rate(clogfs_operation_duration_seconds_bucket{operation="write"}[10m])) > 0.01
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: 'One SLRU write in a hundred takes over 10 ms in {{ $labels.data_directory }}.'
+
+      - alert: ClogfsXidSpaceLow
+        expr: clogfs_xid_space_used_ratio > 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.data_directory }} has used {{ $value | humanizePercentage }} of its XIDs.'
+
+      - alert: ClogfsMultixactSpaceLow
+        expr: clogfs_multixact_space_used_ratio > 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.data_directory }} has used {{ $value | humanizePercentage }} of its multixacts.'
+
+      - alert: ClogfsMemberSpaceLow
+        expr: clogfs_member_space_used_ratio > 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.data_directory }} has used {{ $value | humanizePercentage }} of its multixact member space.'
+
+      - alert: ClogfsWritesAboutToStop
+        expr: >
+          clogfs_xid_space_used_ratio > 0.9
+          or clogfs_multixact_space_used_ratio > 0.9
+          or clogfs_member_space_used_ratio > 0.9
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.data_directory }} is close to wraparound. Run "clogfs doctor".'
+
+      # node_exporter goes on serving a file that nothing renews, and a failed run leaves it empty.
+      - alert: ClogfsMetricsStale
+        expr: >
+          time() - clogfs_status_timestamp_seconds > 600
+          or (clogfs_status_timestamp_seconds offset 1h unless clogfs_status_timestamp_seconds)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The metrics of {{ $labels.data_directory }} are no longer being written.'

@@ -1,0 +1,259 @@
+// `clogfs doctor`: its reasoning by itself, and its measurements against real servers.
+
+#include <fmt/core.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <set>
+#include <thread>
+
+#include "cli/doctor/machine_checks.h"
+#include "cli/doctor/verdict.h"
+#include "cli/doctor/wal_tail.h"
+#include "tests/cluster_fixture.h"
+
+namespace clogfs::test {
+namespace {
+
+using doctor::Level;
+using nlohmann::json;
+using std::chrono::microseconds;
+using Gain = doctor::Verdict::Gain;
+
+doctor::Evidence BusyServer(double xids_per_second, microseconds fsync_time) {
+  return {.version = kPostgres13,
+          .settings = {.track_commit_timestamp = true},
+          .fsync_time = fsync_time,
+          .rates = doctor::WalRates{xids_per_second}};
+}
+
+TEST(Verdict, PromisesSpeedOnlyWhereEvictionsStall) {
+  doctor::Evidence evidence = BusyServer(32760, microseconds(5000));
+  // 41 new pages a second, less the 32 and 16 that each checkpoint cleans.
+  EXPECT_NEAR(Judge(evidence).stalls_per_second.value_or(0), 41 - 48.0 / 300, 0.01);
+  EXPECT_EQ(Judge(evidence).gain, Gain::kThroughput);
+  EXPECT_EQ(Judge(BusyServer(500, microseconds(5000))).gain, Gain::kLatency);
+  EXPECT_EQ(Judge(BusyServer(40, microseconds(5000))).gain, Gain::kNone);
+  EXPECT_EQ(Judge(BusyServer(32760, microseconds(80))).gain, Gain::kNone);
+  evidence.rates.reset();
+  EXPECT_EQ(Judge(evidence).gain, Gain::kUnknown);
+  evidence.settings.fsync = false;
+  EXPECT_EQ(Judge(evidence).gain, Gain::kNone);
+  evidence = BusyServer(32760, microseconds(5000));
+  evidence.version = kPostgres14;
+  EXPECT_TRUE(Mentions(Judge(evidence).summary, "You would gain no speed here"));
+}
+
+TEST(Verdict, DoesNotBlameLocksForTheQueueBehindAnFsync) {
+  const auto level = [](microseconds fsync_time) {
+    doctor::Evidence evidence = BusyServer(32760, fsync_time);
+    evidence.locks = {.contended_share = 0.5};
+    return JudgeOtherCauses(evidence, Judge(evidence)).back().level;
+  };
+  EXPECT_EQ(level(microseconds(10000)), Level::kOk);
+  EXPECT_EQ(level(microseconds(500)), Level::kWarning);
+}
+
+TEST(Kernel, IsJudgedByWhatItCanDo) {
+  EXPECT_EQ(doctor::JudgeKernel("4.18.0-553.el8_10.x86_64").level, Level::kProblem);
+  EXPECT_EQ(doctor::JudgeKernel("5.10.0-33-amd64").level, Level::kWarning);
+  EXPECT_TRUE(Mentions(doctor::JudgeKernel("6.8.12").message, "not replaced"));
+  EXPECT_EQ(doctor::JudgeKernel("6.9-rc1").level, Level::kOk);
+  EXPECT_EQ(doctor::JudgeKernel("6.12.9+bpo-amd64").level, Level::kOk);
+}
+
+TEST(PostmasterOpts, AreSplitAsTheServerJoinedThem) {
+  using Words = std::vector<std::string>;
+  EXPECT_EQ(doctor::ParsePostmasterOpts("/my pg/postgres \"-D\" \"a \"b\" c\" \"\" \"-i\"\r\n"),
+            (Words{"/my pg/postgres", "-D", "a \"b\" c", "", "-i"}));
+  EXPECT_EQ(doctor::ParsePostmasterOpts("postgres\n"), Words{"postgres"});
+  EXPECT_EQ(doctor::ParsePostmasterOpts("postgres \"-D"), Words{});
+  EXPECT_EQ(doctor::ParsePostmasterOpts("\n"), Words{});
+}
+
+// Runs a statement over and over in each of several sessions.
+class Load {
+ public:
+  Load(const lab::Cluster& cluster, int sessions, const std::string& sql) {
+    for (int i = 0; i < sessions; ++i) {
+      threads_.emplace_back(
+          [session = cluster.Connect(), sql](const std::stop_token& stop) mutable {
+            while (!stop.stop_requested()) session.Query(sql);
+          });
+    }
+  }
+  ~Load() {
+    for (std::jthread& thread : threads_) thread.request_stop();
+  }
+
+ private:
+  std::vector<std::jthread> threads_;
+};
+
+template <typename Fixture>
+class Examined : public Fixture {
+ protected:
+  json Examine(const std::string& seconds = "1") {
+    const Outcome outcome = this->Clogfs({"doctor", "--format", "json", "--seconds", seconds});
+    EXPECT_EQ(outcome.err, "");
+    return json::parse(outcome.out);
+  }
+
+  // The level, the message and the hint.
+  static std::string Said(const json& report, const char* check) {
+    const json& finding = report.at("checks").at(check);
+    return fmt::format("{}: {} {}", finding.value("level", ""), finding.value("message", ""),
+                       finding.at("hint").dump());
+  }
+};
+
+using Doctor = Examined<ClusterFixture>;
+
+TEST_F(Doctor, MeasuresTheDiskAndLeavesNothingBehind) {
+  const Listing before = ListTree(data());
+  const json report = Examine();
+  EXPECT_GT(report.at("fsync_seconds"), 0);
+  EXPECT_TRUE(report.at("xids_per_second").is_null());
+  EXPECT_EQ(Differences(before, ListTree(data())), "");
+
+  std::string names;
+  for (const auto& item : report.items()) names += item.key() + " ";
+  EXPECT_EQ(names,
+            "checks data_directory deferred_per_second fsync_seconds gain postgres_version "
+            "stalled_share stalls_per_second summary xids_per_second ");
+  const Outcome given = Clogfs({"doctor", "--xid-rate", "20000"});
+  EXPECT_EQ(given.exit_code, 0) << given.out;
+  EXPECT_TRUE(Mentions(given.out, "The estimate is for 20000 XIDs a second"));
+}
+
+TEST_F(Doctor, NamesWhatStandsInTheWay) {
+  ASSERT_EQ(chown((Xact() / "0000").c_str(), 0, 0), 0);
+  EXPECT_TRUE(Mentions(Said(Examine(), "files"), fmt::format("chown {} ", lab::ClusterUser().uid)));
+  EXPECT_EQ(Clogfs({"doctor"}).exit_code, 1);
+  lab::GiveToClusterUser(Xact() / "0000");
+
+  // In the sandbox's namespace only: a device on a nodev mount cannot be opened, even by root.
+  ASSERT_EQ(mount("/dev/fuse", "/dev/fuse", nullptr, MS_BIND, nullptr), 0);
+  EXPECT_EQ(mount(nullptr, "/dev/fuse", nullptr, MS_REMOUNT | MS_BIND | MS_NODEV, nullptr), 0);
+  EXPECT_TRUE(Said(Examine(), "fuse").starts_with("problem"));
+  ASSERT_EQ(umount("/dev/fuse"), 0);
+
+  Mount mounted(data());
+  mounted.KillDaemon();
+  EXPECT_TRUE(Mentions(Said(Examine(), "daemon"), "problem: The daemon has died"));
+  ASSERT_EQ(Clogfs({"unmount"}).exit_code, 0);
+
+  FlipBit(Control(), 40);
+  EXPECT_TRUE(Mentions(Said(Examine(), "files"), "does not verify"));
+}
+
+TEST_F(Doctor, RunsTheProgramInPostmasterOptsOnlyAsTheOwner) {
+  const Path program = data() / "postgres";
+  WriteFile(program, "#!/bin/sh\necho $(id -ru) $(id -u) >\"$PGDATA/ran\"\nexit 1\n");
+  permissions(program, std::filesystem::perms{0755});
+  WriteFile(data() / "postmaster.opts", program.native() + "\n");
+  lab::GiveToClusterUser(data() / "postmaster.opts");
+  Examine();
+  EXPECT_EQ(ReadFile(data() / "ran"), fmt::format("{0} {0}\n", lab::ClusterUser().uid));
+}
+
+TEST_F(Doctor, SaysThatClogfsWillNotHelpWithRowLocks) {
+  cluster().Start();
+  cluster().Connect().Query("create table hot as select 0 as n");
+  EXPECT_TRUE(Said(Examine(), "locks").starts_with("ok"));
+  const Load load(cluster(), 4, "update hot set n = n + 1; select pg_sleep(0.05)");
+  const std::string said = Said(Examine(), "locks");
+  EXPECT_TRUE(Mentions(said, "clogfs will not help"));
+  EXPECT_TRUE(Mentions(said, "pg_locks"));
+}
+
+using DoctorOfServer = Examined<VersionFixture>;
+CLOGFS_ON_EACH_VERSION(DoctorOfServer);
+
+TEST_P(DoctorOfServer, ReadsSettingsThatAreKeptElsewhereOrGivenAsOptions) {
+  rename(data() / "postgresql.conf", scratch_ / "my settings.conf");
+  {
+    lab::Process server(
+        cluster().Tool("postgres", {"-D", data(), "-k", data(), "-B", "3MB", "-F", "-c",
+                                    "config_file=" + (scratch_ / "my settings.conf").native()}),
+        scratch_ / "log");
+    ASSERT_TRUE(
+        Eventually([&] { return !!Mentions(ReadFile(scratch_ / "log"), "ready to accept"); }));
+    server.Signal(SIGINT);
+    server.Wait();
+  }
+  const json report = Examine();
+  EXPECT_TRUE(
+      Mentions(Said(report, "settings"),
+               "warning: fsync is off, shared_buffers is 3 MiB, track_commit_timestamp is on"));
+  EXPECT_TRUE(Mentions(report.at("summary"), "You would gain no speed here"));
+}
+
+TEST_P(DoctorOfServer, SeesEveryXidInTheWalAcrossLongRecordsAndSwitches) {
+  cluster().Start();
+  lab::Connection session = cluster().Connect();
+  session.Query("create table t (n int)");
+  doctor::WalTail tail(FindDataDirectory(data()));
+  std::set<Xid> seen;
+  const auto advance = [&] { tail.Advance([&](const auto& record) { seen.insert(record.xid); }); };
+  const Xid first = session.Number("insert into t values (0) returning txid_current()");
+  for (int round = 0; round < 2; ++round) {
+    BurnXids(session, 2500);
+    session.Query(version() < kPostgres10 ? "select pg_switch_xlog()" : "select pg_switch_wal()");
+    advance();
+  }
+  const Xid last = session.Number("insert into t values (0) returning txid_current()");
+  EXPECT_TRUE(Eventually([&] { return advance(), seen.contains(last); }));
+  seen.erase(0);
+  EXPECT_EQ(seen.size(), last - first + 1);
+}
+
+TEST_P(DoctorOfServer, SaysThatClogfsWillNotHelpWithSubtransactions) {
+  cluster().Start();
+  cluster().Connect().Query("create table t (n int)");
+  const auto said_of = [&](int savepoints) {
+    std::string sql = "begin;";
+    for (int i = 0; i < savepoints; ++i) sql += "savepoint s; insert into t values (1); release s;";
+    const Load load(cluster(), 1, sql + "commit");
+    const json report = Examine();
+    EXPECT_GT(report.at("xids_per_second"), 0);
+    return Said(report, "subtransactions");
+  };
+  EXPECT_TRUE(said_of(60).starts_with("ok"));
+  const std::string said = said_of(70);
+  EXPECT_TRUE(Mentions(said, "clogfs will not help"));
+  EXPECT_TRUE(Mentions(said, "fewer SAVEPOINTs"));
+}
+
+TEST_P(DoctorOfServer, SaysThatClogfsWillNotHelpWithLocksInsideTheServer) {
+  // A committer then sleeps while it holds the lock for writing WAL.
+  cluster().Configure({{"commit_delay", "100000"}, {"commit_siblings", "0"}});
+  cluster().Start();
+  cluster().Connect().Query("create table t (n int)");
+  const Load load(cluster(), 8, "insert into t values (1)");
+  const std::string said = Said(Examine(), "lightweight_locks");
+  EXPECT_TRUE(Mentions(said, "clogfs will not help"));
+  EXPECT_TRUE(Mentions(said, "wait_event"));
+}
+
+TEST_P(DoctorOfServer, EstimatesTheFsyncsThatClogfsDefers) {
+  const Mount mount(data());
+  cluster().Start();
+  lab::Connection session = cluster().Connect();
+  BurnXids(session, 4000);  // Fills the server's cache.
+  const Load load(cluster(), 1,
+                  "do $$ begin for i in 1..50 loop begin insert into burnt values (i); "
+                  "exception when division_by_zero then null; end; end loop; end $$");
+  const json report = Examine("2");
+  if (version() >= kPostgres14) {
+    EXPECT_EQ(report.at("gain"), "none");
+    return;
+  }
+  const double deferred = report.at("deferred_per_second");
+  EXPECT_GT(deferred, 0);
+  EXPECT_NEAR(report.at("stalls_per_second"), deferred, 0.4 * deferred + 0.7) << report;
+}
+
+}  // namespace
+}  // namespace clogfs::test
