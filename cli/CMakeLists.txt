@@ -2,6 +2,7 @@ add_library(cli STATIC
   daemon_flags.cc
   mount_command.cc
   program.cc
+  run_command.cc
   status_command.cc
   unmount_command.cc)
 target_link_libraries(cli PUBLIC fusefs)
@@ -9,7 +10,7 @@ target_link_libraries(cli PUBLIC fusefs)
 # What the clogfs and clogfs-lab programs share.
 add_library(command_line STATIC command_line.cc)
 target_link_libraries(command_line PRIVATE CLI11::CLI11)
-target_link_libraries(cli PUBLIC command_line)
+target_link_libraries(cli PUBLIC command_line PRIVATE PkgConfig::systemd)
 
 add_executable(clogfs main.cc)
 target_link_libraries(clogfs PRIVATE cli)

@@ -22,6 +22,13 @@ ExitCode ExitCodeFor(Problem::Kind kind) {
   }
 }
 
+class CommandWordsFormatter final : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App* /*app*/, std::string name) const override {
+    return "Usage: " + name + " [OPTIONS] -- COMMAND...\n";
+  }
+};
+
 void AddOption(CLI::App& app, const Option& option) {
   if (auto* const* flag = std::get_if<bool*>(&option.target)) {
     app.add_flag(option.names, **flag, option.help);
@@ -49,6 +56,7 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
   app.require_subcommand(0, 1)->footer(program.footer);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   std::map<const CLI::App*, Command*> commands;
+  bool lacks_command_words = false;
   for (const auto& command : program.commands) {
     const Command::Description description = command->Describe();
     CLI::App* parser = app.add_subcommand(description.name, description.summary);
@@ -56,6 +64,14 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
         ->footer("Examples:\n" + description.examples);
     for (const Option& option : description.options) AddOption(*parser, option);
     commands[parser] = command.get();
+    if (description.command_words == nullptr) continue;
+    parser->formatter(std::make_shared<CommandWordsFormatter>());
+    if (arguments.empty() || arguments[0] != description.name) continue;
+    // The parser would split a word such as "[a,b]", so it never sees them.
+    const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
+    if (dashes != arguments.end()) description.command_words->assign(dashes + 1, arguments.end());
+    arguments.erase(dashes, arguments.end());
+    lacks_command_words = description.command_words->empty();
   }
 
   const auto usage = [&](const std::string& message) {
@@ -70,8 +86,9 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
     app.exit(help, console.out, console.err);
     return ExitCode::kDone;
   } catch (const CLI::ParseError& error) {
-    throw usage(error.what());
+    if (!lacks_command_words) throw usage(error.what());
   }
+  if (lacks_command_words) throw usage("name the command to run after \"--\"");
   if (app.get_subcommands().empty()) throw usage("no command was given");
   return commands.at(app.get_subcommands()[0])->Run(console);
 }

@@ -46,6 +46,8 @@ class Command {
     std::string examples;
     std::vector<Option> options;
     bool hidden = false;  // Left out of the program's help.
+    // If set, the command needs another one after "--", and that goes here untouched.
+    std::vector<std::string>* command_words = nullptr;
   };
 
   virtual ~Command() = default;

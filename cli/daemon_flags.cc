@@ -14,7 +14,22 @@ std::vector<Option> DaemonFlags::Describe() {
            Option::Number{&cache_mib_, 1, 1024}},
           {"--log-mib", "N",
            fmt::format("The intent log's size, when a new one is made (default: {})", log_mib_),
-           Option::Number{&log_mib_, 4, 1024}}};
+           Option::Number{&log_mib_, 4, 1024}},
+          {"--scrub-mib-per-second", "N",
+           fmt::format("How fast the scrubber reads (default: {})", scrub_mib_per_second_),
+           Option::Number{&scrub_mib_per_second_, 1, 4096}},
+          {"--scrub-hours", "N",
+           fmt::format("The pause between the scrubber's passes (default: {})", scrub_hours_),
+           Option::Number{&scrub_hours_, 1, 8760}},
+          {"--trash-mib", "N", fmt::format("The trash's size (default: {})", trash_mib_),
+           Option::Number{&trash_mib_, 1, 1 << 20}},
+          {"--trash-days", "N",
+           fmt::format("How long the trash keeps an entry (default: {})", trash_days_),
+           Option::Number{&trash_days_, 1, 3650}},
+          {"--hang-seconds", "N",
+           fmt::format("A worker that is frozen for this long is replaced (default: {})",
+                       hang_seconds_),
+           Option::Number{&hang_seconds_, 1, 3600}}};
 }
 
 DaemonOptions DaemonFlags::Resolve() const {
@@ -28,6 +43,11 @@ DaemonOptions DaemonFlags::Resolve() const {
   options.settings.most_unsynced_bytes =
       std::max(options.settings.most_unsynced_bytes, options.settings.cache_bytes);
   options.settings.log_bytes = log_mib_ * kMiB;
+  options.settings.scrub_bytes_per_second = scrub_mib_per_second_ * kMiB;
+  options.settings.scrub_interval = std::chrono::hours(scrub_hours_);
+  options.settings.trash_bytes = trash_mib_ * kMiB;
+  options.settings.trash_age = std::chrono::days(trash_days_);
+  options.hang_timeout = std::chrono::seconds(hang_seconds_);
   return options;
 }
 

@@ -20,6 +20,11 @@ class DaemonFlags {
   std::string mode_ = "auto";
   uint64_t cache_mib_ = EngineSettings().cache_bytes / kMiB;
   uint64_t log_mib_ = EngineSettings().log_bytes / kMiB;
+  uint64_t scrub_mib_per_second_ = EngineSettings().scrub_bytes_per_second / kMiB;
+  uint64_t scrub_hours_ = EngineSettings().scrub_interval / std::chrono::hours(1);
+  uint64_t trash_mib_ = EngineSettings().trash_bytes / kMiB;
+  uint64_t trash_days_ = EngineSettings().trash_age / std::chrono::days(1);
+  uint64_t hang_seconds_ = DaemonOptions().hang_timeout.count();
 };
 
 }  // namespace clogfs

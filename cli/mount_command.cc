@@ -1,8 +1,10 @@
+#include <systemd/sd-daemon.h>
+
 #include <ostream>
 
 #include "cli/daemon_flags.h"
 #include "cli/program.h"
-#include "fusefs/keeper.h"
+#include "fusefs/daemon_start.h"
 
 namespace clogfs {
 namespace {
@@ -28,6 +30,7 @@ class MountCommand final : public Command {
       }
       console.out << "clogfs: mounted on \"" << options.data.path << "\" in "
                   << ModeName(options.settings.mode) << " mode" << std::endl;
+      if (foreground_) sd_notify(0, "READY=1");
     });
     return ExitCode::kDone;
   }

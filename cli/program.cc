@@ -12,7 +12,8 @@ Program ClogfsProgram() {
       "  clogfs status -D /var/lib/postgresql/15/main\n"
       "\n"
       "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 not mounted, 4 no usable data directory."};
-  for (const auto make : {MakeMountCommand, MakeUnmountCommand, MakeStatusCommand}) {
+  for (const auto make :
+       {MakeRunCommand, MakeMountCommand, MakeUnmountCommand, MakeStatusCommand}) {
     program.commands.push_back(make());
   }
   return program;

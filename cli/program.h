@@ -9,6 +9,7 @@
 namespace clogfs {
 
 std::unique_ptr<Command> MakeMountCommand();
+std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeUnmountCommand();
 std::unique_ptr<Command> MakeStatusCommand();
 

@@ -1,6 +1,7 @@
 add_library(clogengine STATIC
   catalog.cc
   control_file.cc
+  damage_history.cc
   data_directory.cc
   encoding.cc
   engine.cc
@@ -8,6 +9,7 @@ add_library(clogengine STATIC
   healer.cc
   intent_log.cc
   lineage.cc
+  linux_native_watch.cc
   linux_servers.cc
   log_record.cc
   maintenance.cc
@@ -20,6 +22,7 @@ add_library(clogengine STATIC
   second_copy.cc
   segment.cc
   segment_store.cc
+  sentry.cc
   server_tracker.cc
   slru_directory.cc
   state_folder.cc

@@ -7,20 +7,22 @@ Engine::Engine(EngineWorld world, const EngineSettings& settings)
       settings_(settings),
       group_(world_.disk),
       control_(world_.files.control),
-      servers_(world_.servers),
+      servers_(world_.servers, world_.handover),
       state_(world_.files.global, world_.disk, world_.open_store, settings_),
       trash_(world_.files.global, world_.disk, world_.clock, world_.version, settings_),
-      protection_(state_, group_, servers_, world_.clock, doorbell_, settings_),
+      protection_(state_, group_, servers_, world_.handover, world_.clock, doorbell_, settings_),
       lineage_(control_, servers_, protection_, world_.kernel_cache, world_.clock),
-      healer_(natives_, lineage_, servers_, trash_, counters_),
-      segments_(natives_, protection_, healer_, servers_, trash_),
-      gate_({control_, natives_, servers_, protection_, lineage_, group_, world_.kernel_cache,
-             doorbell_, counters_},
+      history_(world_.version, world_.clock),
+      healer_(natives_, lineage_, servers_, trash_, history_, counters_),
+      segments_(natives_, protection_, healer_, history_, servers_, trash_),
+      sentry_(world_.watch, natives_, segments_, protection_, servers_),
+      gate_({control_, natives_, servers_, protection_, sentry_, lineage_, group_,
+             world_.kernel_cache, doorbell_, counters_, [this] { maintenance_.AwaitRest(); }},
             world_.version),
-      recovery_({world_.files, natives_, control_, state_, protection_, gate_, healer_, trash_,
-                 counters_}),
-      scrubber_(natives_, segments_, servers_, world_.clock, settings_),
-      maintenance_({state_, servers_, group_, protection_, recovery_, scrubber_, trash_,
+      recovery_({world_.files, natives_, control_, servers_, world_.handover, state_, protection_,
+                 gate_, healer_, history_, trash_, counters_}),
+      scrubber_(natives_, segments_, sentry_, servers_, world_.clock, settings_),
+      maintenance_({state_, servers_, group_, protection_, recovery_, sentry_, scrubber_, trash_,
                     world_.clock, settings_}) {
   for (const auto& [slru, directory] : world_.files.slrus) {
     NativeDirectory& native =
@@ -34,7 +36,7 @@ Engine::Engine(EngineWorld world, const EngineSettings& settings)
 void Engine::PrepareUnmount() {
   servers_.SetUnmounting(true);
   maintenance_.SetUnmounting(true);
-  protection_.Barrier();
+  sentry_.Barrier();
   if (ServerRuns()) {
     // It will go on changing the native files, at first under the same pg_control.
     protection_.Void("clogfs was unmounted under a running server");
@@ -69,8 +71,8 @@ EngineStatus Engine::Status() {
                       .resting = servers_.Resting(),
                       .why_unprotected = protection_.WhyOff(),
                       .barriers = group_.Counts(),
-                      .pages_lost = healer_.LostPages(),
-                      .scrub_passes = scrubber_.passes()};
+                      .damage = history_.Report(),
+                      .scrub = scrubber_.Progress()};
   const std::shared_ptr<SecondCopy> copy = protection_.Copy();
   for (const SegmentId segment : ListSegments(natives_)) {
     const std::optional<FileStatus> file = natives_.at(segment.slru).Stat(SegmentName(segment));

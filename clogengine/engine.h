@@ -19,6 +19,8 @@ struct EngineWorld {
   Clock& clock;
   Servers& servers;
   KernelCache& kernel_cache;
+  NativeWatch& watch;
+  Handover& handover;
 };
 
 struct EngineStatus {
@@ -31,21 +33,21 @@ struct EngineStatus {
   BarrierCounts barriers;
   uint64_t pages_recorded = 0;
   uint64_t pages_unprotected = 0;
-  uint64_t pages_lost = 0;
-  uint64_t scrub_passes = 0;
+  DamageReport damage;
+  ScrubProgress scrub;
 };
 
 class Engine {
  public:
-  // Recovers. No server may be running.
+  // Recovers. No server may be running, except the one that the handover names.
   Engine(EngineWorld world, const EngineSettings& settings);
 
   SlruDirectory& directory(Slru slru) { return directories_.at(slru); }
   Gate& gate() { return gate_; }
 
   // Makes every earlier change durable, or throws.
-  void Barrier() { protection_.Barrier(); }
-  bool AllDurable() const { return protection_.AllDurable(); }
+  void Barrier() { sentry_.Barrier(); }
+  bool AllDurable() { return sentry_.AllDurable(); }
   void ObserveBarriers(BatchObserver observer) { group_.Observe(std::move(observer)); }
 
   // One thread should call Maintain in a loop, and wait on the doorbell for as long as it says.
@@ -83,8 +85,10 @@ class Engine {
   Trash trash_;
   Protection protection_;
   Lineage lineage_;
+  DamageHistory history_;
   Healer healer_;
   SegmentStore segments_;
+  Sentry sentry_;
   Gate gate_;
   Recovery recovery_;
   Scrubber scrubber_;

@@ -23,7 +23,11 @@ Bytes Gate::Read(pid_t caller, uint64_t offset, size_t size) {
     parts_.kernel_cache.WaitUntilDropped();
     parts_.maintenance.Ring();
   }
-  if (new_server) spdlog::info("a server started: {}", parts_.servers.Describe(caller));
+  if (new_server) {
+    parts_.sentry.ForgetLostWrites();
+    spdlog::info("a server started: {}", parts_.servers.Describe(caller));
+  }
+  if (parts_.servers.Resting()) parts_.await_rest();
   return parts_.control.With([&](File& file) { return file.Read(offset, size); });
 }
 
@@ -47,7 +51,7 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
     }
   }
   if (!trusted || NeedsBarrier(ParseControlFile(before, version_), parsed)) {
-    parts_.protection.Barrier();
+    parts_.sentry.Barrier();
   }
   parts_.control.With([&](File& file) { file.Write(offset, data); });
   unsynced_image_ = std::move(after);
@@ -59,7 +63,7 @@ void Gate::Truncate(uint64_t size) {
   if (size > kControlFileBytes) ThrowErrno(EFBIG, "extend", "global/pg_control");
   const std::lock_guard lock(writer_mutex_);
   parts_.protection.Void("pg_control was truncated");
-  parts_.protection.Barrier();
+  parts_.sentry.Barrier();
   parts_.control.With([&](File& file) { file.Truncate(size); });
   if (unsynced_image_) unsynced_image_->resize(size);
 }

@@ -7,11 +7,12 @@
 
 #pragma once
 
+#include <functional>
 #include <mutex>
 
 #include "clogengine/counters.h"
 #include "clogengine/lineage.h"
-#include "clogengine/native_directory.h"
+#include "clogengine/sentry.h"
 
 namespace clogfs {
 
@@ -22,11 +23,13 @@ class Gate {
     NativeDirectories& natives;
     ServerTracker& servers;
     Protection& protection;
+    Sentry& sentry;
     Lineage& lineage;
     GroupCommit& group;
     KernelCache& kernel_cache;
     Doorbell& maintenance;
     Counters& counters;
+    std::function<void()> await_rest;  // Returns once the background work has stopped.
   };
 
   Gate(Parts parts, PostgresVersion version);

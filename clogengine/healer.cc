@@ -5,6 +5,25 @@
 #include "iosched/descriptor.h"
 
 namespace clogfs {
+namespace {
+
+// A bad sector spoils only its own page, and writing that page makes the drive replace the sector.
+NativeSegment Salvage(TrackedFile& file) {
+  const uint64_t size = std::min<uint64_t>(file.Stat().st_size, kSegmentBytes);
+  NativeSegment native{Bytes()};
+  for (PageNumber page = 0; page < PagesIn(size); ++page) {
+    try {
+      *native.content += file.Read(page * kPageBytes, kPageBytes);
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::io_error) throw;
+      native.content->append(PageLength(size, page), '\0');
+      native.damaged.set(page);
+    }
+  }
+  return native;
+}
+
+}  // namespace
 
 PageSet DamagedPages(const SegmentSummary& summary, ByteView native) {
   PageSet damaged;
@@ -18,10 +37,18 @@ std::string Healer::PathOf(SegmentId segment) const {
   return natives_.at(segment.slru).name() + "/" + SegmentName(segment);
 }
 
-std::optional<Bytes> Healer::ReadNative(SegmentId segment) {
+NativeSegment Healer::Examine(const Recorded& recorded) {
+  const SegmentId segment = recorded.segment;
   const auto file = natives_.at(segment.slru).OpenIfPresent(SegmentName(segment), Access::kRead);
-  if (!file) return std::nullopt;
-  return file->Read(0, kSegmentBytes);
+  NativeSegment native;
+  try {
+    if (file) native.content = file->Read(0, kSegmentBytes);
+  } catch (const std::system_error&) {
+    native = Salvage(*file);
+  }
+  const ByteView found = native.content ? *native.content : ByteView();
+  native.damaged |= DamagedPages(recorded.summary, found);
+  return native;
 }
 
 SharedBytes Healer::VerifiedPage(const Recorded& recorded, PageNumber page) {
@@ -55,14 +82,9 @@ bool Healer::Heal(const Recorded& recorded) {
 }
 
 void Healer::Restore(const Recorded& recorded, PageSet unsettled) {
-  Rewrite(recorded, ReadNative(recorded.segment), unsettled);
-}
-
-void Healer::Rewrite(const Recorded& recorded, const std::optional<Bytes>& native,
-                     PageSet unsettled) {
   const SegmentId segment = recorded.segment;
+  const auto [native, damaged] = Examine(recorded);
   const ByteView found = native ? *native : ByteView();
-  const PageSet damaged = DamagedPages(recorded.summary, found);
 
   std::map<PageNumber, SharedBytes> images;
   PageSet healed;
@@ -73,7 +95,7 @@ void Healer::Rewrite(const Recorded& recorded, const std::optional<Bytes>& nativ
     const size_t present = PageOf(found, page).size();
     SharedBytes image = recorded.copy.GoodPage({segment, page}, recorded.summary);
     if (!image && damaged[page]) {
-      NoteLoss({segment, page});
+      history_.NoteLoss({segment, page});
       would_leave_hole |= present < kPageBytes;
     }
     if (!image || would_leave_hole) continue;
@@ -92,33 +114,7 @@ void Healer::Rewrite(const Recorded& recorded, const std::optional<Bytes>& nativ
   for (const auto& [page, image] : images) file->Write(page * kPageBytes, image);
 
   counters_.pages_healed += healed.count();
-  if (!native) {
-    spdlog::warn("restored the missing segment \"{}\"", PathOf(segment));
-  } else if (healed.any()) {
-    spdlog::warn("healed {} page(s) of \"{}\"", healed.count(), PathOf(segment));
-  }
-}
-
-void Healer::NoteLoss(PageId page) {
-  const std::lock_guard lock(mutex_);
-  if (!lost_.insert(page).second) return;
-  spdlog::error("page {} of \"{}\" is damaged, and so is its copy", page.page,
-                PathOf(page.segment));
-}
-
-size_t Healer::LostPages() const {
-  const std::lock_guard lock(mutex_);
-  return lost_.size();
-}
-
-void Healer::ForgetAllLosses() {
-  const std::lock_guard lock(mutex_);
-  lost_.clear();
-}
-
-void Healer::ForgetLosses(SegmentId segment) {
-  const std::lock_guard lock(mutex_);
-  lost_.erase(lost_.lower_bound({segment, 0}), lost_.lower_bound({segment, kPagesPerSegment}));
+  if (!native || healed.any()) history_.NoteHealing(segment, healed.count(), !native);
 }
 
 }  // namespace clogfs

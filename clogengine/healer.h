@@ -10,17 +10,13 @@
 
 #pragma once
 
-#include <bitset>
-#include <set>
-
 #include "clogengine/counters.h"
+#include "clogengine/damage_history.h"
 #include "clogengine/lineage.h"
 #include "clogengine/native_directory.h"
 #include "clogengine/trash.h"
 
 namespace clogfs {
-
-using PageSet = std::bitset<kPagesPerSegment>;
 
 // A recorded segment, and the copy that records it.
 struct Recorded {
@@ -32,19 +28,29 @@ struct Recorded {
 // The recorded pages that the native content lacks or has wrong.
 PageSet DamagedPages(const SegmentSummary& summary, ByteView native);
 
+// A recorded segment's native file.
+struct NativeSegment {
+  std::optional<Bytes> content;  // Empty if the file is missing. Zeros stand for unreadable pages.
+  PageSet damaged;
+};
+
 class Healer {
  public:
   Healer(NativeDirectories& natives, Lineage& lineage, const ServerTracker& servers, Trash& trash,
-         Counters& counters)
+         DamageHistory& history, Counters& counters)
       : natives_(natives),
         lineage_(lineage),
         servers_(servers),
         trash_(trash),
+        history_(history),
         counters_(counters) {}
 
   // The page's recorded bytes. Null if lineage turns out to be lost, which leaves the native file
   // as the only truth. Throws EIO if neither side has them.
   SharedBytes VerifiedPage(const Recorded& recorded, PageNumber page);
+
+  // Changes nothing.
+  NativeSegment Examine(const Recorded& recorded);
 
   // Checks the whole segment, and heals what it can. A failure to heal is only logged, because the
   // copy still serves. Returns false if lineage turns out to be lost.
@@ -54,27 +60,15 @@ class Healer {
   // in case an error in syncing them died with the last daemon. Throws on failure.
   void Restore(const Recorded& recorded, PageSet unsettled);
 
-  // Recorded pages for which neither side had the right bytes when they were last looked at.
-  size_t LostPages() const;
-  // For when the segment's record is dropped or replaced.
-  void ForgetLosses(SegmentId segment);
-  void ForgetAllLosses();
-
  private:
-  // Empty if the file is missing.
-  std::optional<Bytes> ReadNative(SegmentId segment);
-  void Rewrite(const Recorded& recorded, const std::optional<Bytes>& native, PageSet unsettled);
-  void NoteLoss(PageId page);
   std::string PathOf(SegmentId segment) const;
 
   NativeDirectories& natives_;
   Lineage& lineage_;
   const ServerTracker& servers_;
   Trash& trash_;
+  DamageHistory& history_;
   Counters& counters_;
-
-  mutable std::mutex mutex_;
-  std::set<PageId> lost_;
 };
 
 }  // namespace clogfs

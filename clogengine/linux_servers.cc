@@ -131,6 +131,8 @@ class LinuxServers final : public Servers {
     return fmt::format("{:?} (PID {})", StatusField(process, "Name:"), process);
   }
 
+  bool IsPgRewind(pid_t process) override { return StatusField(process, "Name:") == "pg_rewind"; }
+
  private:
   pid_t RecordedPid() {
     try {

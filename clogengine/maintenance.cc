@@ -9,7 +9,7 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 constexpr milliseconds kIdleStep(250);
-constexpr milliseconds kScrubbingStep(50);
+constexpr milliseconds kBusyStep(50);
 constexpr milliseconds kPacingInterval(200);
 constexpr size_t kFilesPacedAtOnce = 32;
 constexpr seconds kFlushInterval(60);
@@ -18,16 +18,25 @@ constexpr seconds kAdoptionInterval(5);
 }  // namespace
 
 milliseconds Maintenance::Step() {
+  return Attempt([this] { return Work(); }) ? kBusyStep : kIdleStep;
+}
+
+void Maintenance::AwaitRest() {
+  Attempt([this] { return parts_.servers.Resting() && Work(); });
+}
+
+// Returns whether more work is waiting.
+bool Maintenance::Attempt(const std::function<bool()>& work) {
   const std::lock_guard lock(step_mutex_);
   try {
-    const bool scrubbing = Work();
+    const bool busy = work();
     last_failure_.clear();
-    return scrubbing ? kScrubbingStep : kIdleStep;
+    return busy;
   } catch (const std::runtime_error& error) {
     if (std::exchange(last_failure_, error.what()) != error.what()) {
       spdlog::error("background work failed: {}", error.what());
     }
-    return kIdleStep;
+    return false;
   }
 }
 
@@ -48,7 +57,9 @@ bool Maintenance::Work() {
     parts_.group.Pace(kFilesPacedAtOnce);
   }
 
+  bool mending = false;
   if (!unmounting_) {
+    mending = parts_.sentry.Step();
     parts_.trash.Prune();
     AdoptIfDue();
   }
@@ -59,7 +70,7 @@ bool Maintenance::Work() {
     return false;
   }
   FlushIfDue(*copy);
-  return !unmounting_ && parts_.scrubber.Step(*copy);
+  return !unmounting_ && (parts_.scrubber.Step(*copy) || mending);
 }
 
 // Tools such as pg_rewind may now delete the state, and fail if new files keep appearing in it.
@@ -67,15 +78,19 @@ void Maintenance::Rest() {
   if (std::exchange(resting_, true)) return;
   parts_.protection.CloseVoidedCopy();
   if (const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy()) copy->SetPaused(true);
-  spdlog::info("the server has exited");
+  spdlog::info("resting until a server starts");
   parts_.protection.Barrier();
 }
 
 void Maintenance::AdoptIfDue() {
   if (parts_.protection.Copy() || parts_.clock.Now() < next_adoption_) return;
   if (parts_.servers.UngatedServerRuns() || !parts_.protection.CloseVoidedCopy()) return;
+  // Adopting would make whatever took a lost segment's place pass for that segment.
+  if (parts_.sentry.HasLostWrites() && parts_.servers.GatedServerRuns()) return;
   next_adoption_ = parts_.clock.Now() + kAdoptionInterval;
-  if (parts_.recovery.Adopt()) parts_.scrubber.Restart();
+  if (!parts_.recovery.Adopt()) return;
+  parts_.scrubber.Restart();
+  parts_.protection.Barrier();  // From here on a new worker can take over.
 }
 
 void Maintenance::FlushIfDue(SecondCopy& copy) {

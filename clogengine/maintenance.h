@@ -1,5 +1,5 @@
-// The engine's background work: pacing, flushing, scrubbing, adopting and pruning the trash.
-// The engine has no threads of its own, so its owner calls Step from one.
+// The engine's background work: pacing, mending, flushing, scrubbing, adopting and pruning the
+// trash. The engine has no threads of its own, so its owner calls Step from one.
 
 #pragma once
 
@@ -19,6 +19,7 @@ class Maintenance {
     GroupCommit& group;
     Protection& protection;
     Recovery& recovery;
+    Sentry& sentry;
     Scrubber& scrubber;
     Trash& trash;
     Clock& clock;
@@ -31,8 +32,11 @@ class Maintenance {
   std::chrono::milliseconds Step();
   // Waits for the step under way. While unmounting, a step only keeps the log and barriers moving.
   void SetUnmounting(bool unmounting);
+  // If the daemon should be resting, returns once it creates no more files.
+  void AwaitRest();
 
  private:
+  bool Attempt(const std::function<bool()>& work);
   bool Work();
   void Rest();
   void AdoptIfDue();

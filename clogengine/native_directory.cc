@@ -16,14 +16,19 @@ NativeDirectory::NativeDirectory(std::shared_ptr<Directory> directory, std::stri
 
 std::shared_ptr<TrackedFile> NativeDirectory::Track(const std::string& path,
                                                     std::unique_ptr<File> file, Access access) {
+  const ino_t inode = file->Stat().st_ino;
   auto tracked = std::make_shared<TrackedFile>(std::move(file), group_);
   last_opened_.push_back(tracked);
   if (last_opened_.size() > kFilesKeptOpen) last_opened_.pop_front();
   if (open_files_.size() >= sweep_at_size_) {
-    std::erase_if(open_files_, [](const auto& entry) { return entry.second.file.expired(); });
+    std::erase_if(open_files_, [](const auto& entry) {
+      return entry.second.file.expired() && !entry.second.written;
+    });
     sweep_at_size_ = 2 * open_files_.size();
   }
-  open_files_[path] = {tracked, access};
+  OpenFile& entry = open_files_[path];
+  if (entry.written && entry.inode != inode) lost_names_.insert(path);
+  entry = {tracked, access, inode, entry.written || access == Access::kReadWrite};
   return tracked;
 }
 
@@ -58,11 +63,35 @@ std::shared_ptr<TrackedFile> NativeDirectory::Create(const std::string& path, mo
 void NativeDirectory::CloseReplacedFiles() {
   const std::lock_guard lock(mutex_);
   std::erase_if(open_files_, [this](const auto& entry) {
-    const std::shared_ptr<TrackedFile> file = entry.second.file.lock();
-    if (!file) return true;
-    const std::optional<FileStatus> named = directory_->Stat(entry.first);
-    return !named || named->st_ino != file->Stat().st_ino;
+    const auto& [path, open] = entry;
+    if (open.file.expired() && !open.written) return true;
+    const std::optional<FileStatus> named = directory_->Stat(path);
+    if (named && named->st_ino == open.inode) return false;
+    if (open.written) lost_names_.insert(path);
+    return true;
   });
+}
+
+std::set<std::string> NativeDirectory::LostNames() {
+  const std::lock_guard lock(mutex_);
+  return lost_names_;
+}
+
+void NativeDirectory::ForgetLostName(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  lost_names_.erase(path);
+}
+
+void NativeDirectory::ForgetClosedFiles() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(open_files_, [](const auto& entry) { return entry.second.file.expired(); });
+}
+
+void NativeDirectory::Reload(const std::string& path) noexcept try {
+  const std::unique_ptr<File> file = directory_->Open(path, Access::kRead);
+  file->DropCachedPages();
+  file->Read(0, kSegmentBytes);
+} catch (const std::system_error&) {
 }
 
 std::shared_ptr<Syncable> NativeDirectory::Entries(const std::string& folder) {
@@ -73,6 +102,11 @@ std::shared_ptr<Syncable> NativeDirectory::Entries(const std::string& folder) {
 std::shared_ptr<Syncable> NativeDirectory::ParentOf(const std::string& path) {
   const size_t slash = path.rfind('/');
   return Entries(slash == std::string::npos ? "." : path.substr(0, slash));
+}
+
+void NativeDirectory::MarkDirty(const std::string& path) {
+  Open(path, Access::kReadWrite)->MarkDirty();
+  group_.MarkDirty(ParentOf(path));
 }
 
 void NativeDirectory::SetAttributes(const std::string& path, const Attributes& attributes) {
@@ -112,6 +146,7 @@ void NativeDirectory::Unlink(const std::string& path) {
   const std::lock_guard lock(mutex_);
   directory_->Unlink(path);
   open_files_.erase(path);
+  lost_names_.erase(path);
   group_.MarkDirty(parent);
 }
 

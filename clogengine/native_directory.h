@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "clogengine/segment.h"
@@ -28,6 +29,14 @@ class NativeDirectory {
   std::shared_ptr<TrackedFile> Create(const std::string& path, mode_t mode);
   // Lets go of open files whose names now lead elsewhere, after changes from outside.
   void CloseReplacedFiles();
+  // The names that CloseReplacedFiles found to be gone from files that were open for writing.
+  std::set<std::string> LostNames();
+  void ForgetLostName(const std::string& path);
+  // A file that was written and closed can still lose its name, until this is called.
+  void ForgetClosedFiles();
+  // Has the kernel read the file from the device again. A failure is left for the next read to
+  // find.
+  void Reload(const std::string& path) noexcept;
 
   std::optional<FileStatus> Stat(const std::string& path) { return directory_->Stat(path); }
   std::optional<uint64_t> SizeOf(const std::string& path) { return directory_->SizeOf(path); }
@@ -35,6 +44,8 @@ class NativeDirectory {
   std::string ReadSymlink(const std::string& path) { return directory_->ReadSymlink(path); }
   DiskSpace Space() { return directory_->Space(); }
 
+  // Has the next barrier sync a file that someone else made, and its name.
+  void MarkDirty(const std::string& path);
   void SetAttributes(const std::string& path, const Attributes& attributes);
   void MakeDirectory(const std::string& path, mode_t mode);
   void MakeSymlink(const std::string& path, const std::string& target);
@@ -46,6 +57,8 @@ class NativeDirectory {
   struct OpenFile {
     std::weak_ptr<TrackedFile> file;
     Access access;
+    ino_t inode = 0;
+    bool written = false;  // It is, or was, open for writing.
   };
 
   std::shared_ptr<TrackedFile> Track(const std::string& path, std::unique_ptr<File> file,
@@ -63,6 +76,7 @@ class NativeDirectory {
   std::map<std::string, OpenFile> open_files_;
   std::deque<std::shared_ptr<TrackedFile>> last_opened_;
   size_t sweep_at_size_ = 0;
+  std::set<std::string> lost_names_;
 };
 
 using NativeDirectories = std::map<Slru, NativeDirectory>;

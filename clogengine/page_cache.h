@@ -17,6 +17,11 @@ class PageCache {
 
   // Null on a miss.
   SharedBytes Find(PageId page);
+  // Whether the catalog has yet to get the page's image.
+  bool IsChanged(PageId page) const {
+    const auto slot = slots_.find(page);
+    return slot != slots_.end() && slot->second.logged != 0;
+  }
   // For an image whose record ends at `logged`.
   void PutChanged(PageId page, SharedBytes image, LogPosition logged);
   // For an image that the catalog has. Never replaces one.

@@ -23,12 +23,14 @@ std::string Protection::WhyOff() const {
 
 void Protection::Install(std::shared_ptr<SecondCopy> copy) {
   const std::lock_guard lock(mutex_);
+  handover_.log_end = copy->log()->end();
   copy_ = std::move(copy);
 }
 
 void Protection::Void(const std::string& reason) {
   const std::lock_guard lock(mutex_);
   state_.Void();
+  handover_.unlogged_changes = true;
   ++voids_;
   why_off_ = reason;
   if (!copy_) return;
@@ -59,6 +61,9 @@ std::optional<LogPosition> Protection::Log(SecondCopy& copy, const LogRecord& re
   try {
     const LogPosition end = copy.Append(record);
     group_.MarkDirty(copy.log());
+    for (LogPosition known = handover_.log_end;
+         known < end && !handover_.log_end.compare_exchange_weak(known, end);) {
+    }
     return end;
   } catch (const std::system_error& error) {
     Void(error.what());
@@ -71,9 +76,15 @@ void Protection::LogAndPublish(SecondCopy& copy, const LogRecord& record) {
 }
 
 void Protection::Barrier() {
+  const std::shared_ptr<SecondCopy> copy = Copy();
+  const LogPosition written = copy ? copy->Written() : 0;
   group_.Barrier();
   VoidIfLogFailed();
   MakeVoidDurable();
+  if (!copy) return;
+  copy->Settle(written);
+  const std::lock_guard lock(mutex_);
+  if (copy_ == copy) handover_.unlogged_changes = false;
 }
 
 bool Protection::AllDurable() const {

@@ -28,10 +28,12 @@ inline constexpr double kWaitAtFill = 0.75;
 class Protection {
  public:
   Protection(const StateFolder& state, GroupCommit& group, const ServerTracker& servers,
-             Clock& clock, Doorbell& maintenance, const EngineSettings& settings)
+             Handover& handover, Clock& clock, Doorbell& maintenance,
+             const EngineSettings& settings)
       : state_(state),
         group_(group),
         servers_(servers),
+        handover_(handover),
         clock_(clock),
         maintenance_(maintenance),
         settings_(settings) {}
@@ -56,7 +58,8 @@ class Protection {
   // Logs a record that takes effect at once.
   void LogAndPublish(SecondCopy& copy, const LogRecord& record);
 
-  // Makes every earlier change durable, in the native files and in the log, or throws.
+  // Makes every earlier change durable, in the native files and in the log, or throws. Whether
+  // the files still have their names is for the Sentry to say.
   void Barrier();
   // Whether a barrier would have nothing to do.
   bool AllDurable() const;
@@ -73,6 +76,7 @@ class Protection {
   const StateFolder& state_;
   GroupCommit& group_;
   const ServerTracker& servers_;
+  Handover& handover_;
   Clock& clock_;
   Doorbell& maintenance_;
   const EngineSettings& settings_;

@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "clogengine/problem.h"
+
 namespace clogfs {
 namespace {
 
@@ -31,23 +33,44 @@ void Recovery::AtMount() {
     spdlog::warn("{}", error.what());
     condition = StateCondition::kUnreadable;
   }
-  const RecoveryPlan plan = PlanRecovery(
-      condition, {.control_is_recorded = copy && parts_.control.IsRecordedIn(*copy),
-                  .has_backup_label = parts_.files.data->Stat("backup_label").has_value()});
+  // A server that uses the mounts and is not gated is waiting for its first read of the gate.
+  const std::shared_ptr<Server> server = parts_.servers.Running();
+  const bool bypassed = server && !server->UsesMounts();
+  const RecoveryPlan plan = Plan(condition, copy.get(), bypassed);
   if (plan.action == RecoveryPlan::Action::kReplay) {
     Replay(copy);
   } else {
     parts_.protection.Void(plan.reason);
   }
   copy.reset();
-  if (!parts_.protection.Copy()) Adopt();
+  if (!parts_.protection.Copy() && !bypassed) Adopt();
   parts_.protection.Barrier();
+}
+
+RecoveryPlan Recovery::Plan(StateCondition condition, const SecondCopy* copy, bool bypassed) const {
+  if (copy != nullptr && copy->replayed_end() < parts_.handover.log_end) {
+    condition = StateCondition::kUnreadable;
+  }
+  // Under a live server, a backup_label is that of a backup being taken.
+  const bool live = parts_.servers.GatedServerRuns();
+  const RecoveryPlan plan = PlanRecovery(
+      condition, {.control_is_recorded = copy != nullptr && parts_.control.IsRecordedIn(*copy),
+                  .ungated_server_runs = bypassed,
+                  .has_backup_label = !live && parts_.files.data->Stat("backup_label")});
+  const bool adopts = plan.action == RecoveryPlan::Action::kAdopt;
+  if (!live || !(adopts || parts_.handover.unlogged_changes)) return plan;
+  // An error in syncing may have died with the last worker, and only the log could make up for it.
+  throw Problem("cannot take over under the running server",
+                fmt::format("Its latest changes cannot be written again, because {}.",
+                            adopts ? plan.reason : "protection was off"),
+                "The server stops without loss. Mount again and start it.");
 }
 
 void Recovery::Replay(const std::shared_ptr<SecondCopy>& copy) {
   RestoreSegments(*copy);
   // Until the native files have the replayed pages durably, the log must keep naming them.
   parts_.protection.Barrier();
+  if (parts_.servers.GatedServerRuns()) RewriteControl(*copy);
   try {
     copy->StartEpoch();
     parts_.gate.Protect(copy);
@@ -71,6 +94,15 @@ void Recovery::RestoreSegments(SecondCopy& copy) {
   }
 }
 
+// The server will repeat its fsync, or has yet to hear that its write was done. Either way it means
+// pg_control to be the newer image, and the barrier that this needs has just been run.
+void Recovery::RewriteControl(const SecondCopy& copy) {
+  const std::vector<Bytes> images = copy.Control().images;
+  if (images.size() < 2) return;
+  parts_.control.With([&](File& file) { file.Write(0, images.back()); });
+  parts_.protection.SyncWithLog(parts_.control.sync_target());
+}
+
 bool Recovery::Adopt() {
   if (!parts_.protection.CloseVoidedCopy()) return false;
   const std::string reason = parts_.protection.WhyOff();
@@ -79,7 +111,7 @@ bool Recovery::Adopt() {
     if (!parts_.state.HasRoom()) throw std::runtime_error("the disk has too little free space");
     TrashOldCatalog();
     for (auto& [slru, native] : parts_.natives) native.CloseReplacedFiles();
-    parts_.healer.ForgetAllLosses();
+    parts_.history.ForgetAllLosses();
     parts_.gate.Protect(parts_.state.Create());
   } catch (const std::runtime_error& error) {
     if (reason != error.what()) spdlog::warn("protection is off: {}", error.what());

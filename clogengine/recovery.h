@@ -39,18 +39,22 @@ class Recovery {
     const NativeFiles& files;
     NativeDirectories& natives;
     NativeControl& control;
+    const ServerTracker& servers;
+    const Handover& handover;
     const StateFolder& state;
     Protection& protection;
     Gate& gate;
     Healer& healer;
+    DamageHistory& history;
     Trash& trash;
     Counters& counters;
   };
 
   explicit Recovery(Parts parts) : parts_(parts) {}
 
-  // Runs before any request is served. Throws if the native files cannot be made safe. If only the
-  // state cannot be kept, it returns with protection off.
+  // Runs before any request is served, at mount and when a new worker takes over. Throws if the
+  // native files cannot be made safe. If only the state cannot be kept, it returns with protection
+  // off.
   void AtMount();
 
   // With protection off: takes the native files as right, and starts a new catalog. Returns false,
@@ -58,8 +62,10 @@ class Recovery {
   bool Adopt();
 
  private:
+  RecoveryPlan Plan(StateCondition condition, const SecondCopy* copy, bool bypassed) const;
   void Replay(const std::shared_ptr<SecondCopy>& copy);
   void RestoreSegments(SecondCopy& copy);
+  void RewriteControl(const SecondCopy& copy);
   void TrashOldCatalog();
 
   const Parts parts_;

@@ -9,6 +9,8 @@ namespace {
 
 // Unused allowance builds up for no longer than this.
 constexpr auto kLongestBurst = std::chrono::milliseconds(100);
+// A server that runs one barrier after another still lets a segment through this often.
+constexpr auto kLongestPause = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -34,6 +36,26 @@ void Scrubber::BeginPass(const SecondCopy& copy) {
   // pg_xact goes first: it is the smallest, and matters most.
   remaining_.assign(segments.rbegin(), segments.rend());
   in_pass_ = true;
+  const std::lock_guard lock(progress_mutex_);
+  progress_.segments_done = 0;
+  progress_.segments = remaining_.size();
+}
+
+// The server has first call on the log, and its barriers on the disk.
+bool Scrubber::MustGiveWay(const SecondCopy& copy, Clock::Instant now) const {
+  return copy.Fill() >= kFlushAtFill || servers_.Resting() ||
+         (sentry_.BarrierRuns() && now < last_scrub_ + kLongestPause);
+}
+
+uint64_t Scrubber::Scrub(SegmentId segment) {
+  // This waits for the device, so it comes before the segment's lock is taken.
+  natives_.at(segment.slru).Reload(SegmentName(segment));
+  try {
+    return segments_.Scrub(segment);
+  } catch (const std::system_error& error) {
+    spdlog::error("the scrubber {}", error.what());
+    return kSegmentBytes;
+  }
 }
 
 bool Scrubber::Step(const SecondCopy& copy) {
@@ -42,24 +64,29 @@ bool Scrubber::Step(const SecondCopy& copy) {
   if (!in_pass_) BeginPass(copy);
 
   paid_until_ = std::max(paid_until_, now - kLongestBurst);
-  // The server's writes have first call on the log.
-  while (!remaining_.empty() && paid_until_ <= now && copy.Fill() < kFlushAtFill &&
-         !servers_.Resting()) {
-    uint64_t bytes = kPageBytes;
-    try {
-      bytes = std::max(bytes, segments_.Scrub(remaining_.back()));
-    } catch (const std::system_error& error) {
-      spdlog::error("the scrubber {}", error.what());
-    }
+  // On a disk that is slower than the rate, the rest of the background work must still get a turn.
+  while (!remaining_.empty() && paid_until_ <= now && clock_.Now() < now + kLongestBurst &&
+         !MustGiveWay(copy, now)) {
+    const uint64_t bytes = std::max(kPageBytes, Scrub(remaining_.back()));
     remaining_.pop_back();
+    last_scrub_ = now;
     paid_until_ +=
         std::chrono::nanoseconds(bytes * std::nano::den / settings_.scrub_bytes_per_second);
   }
+
+  const std::lock_guard lock(progress_mutex_);
+  progress_.segments_done = progress_.segments - remaining_.size();
   if (!remaining_.empty()) return true;
   in_pass_ = false;
   next_pass_ = now + settings_.scrub_interval;
-  ++passes_;
+  ++progress_.passes;
+  progress_.last_pass_ended = clock_.Today();
   return false;
+}
+
+ScrubProgress Scrubber::Progress() const {
+  const std::lock_guard lock(progress_mutex_);
+  return progress_;
 }
 
 }  // namespace clogfs

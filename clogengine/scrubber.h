@@ -3,22 +3,31 @@
 
 #pragma once
 
-#include <atomic>
+#include <mutex>
 #include <vector>
 
-#include "clogengine/segment_store.h"
+#include "clogengine/sentry.h"
 
 namespace clogfs {
 
 // The files in the native directories that are named as segments.
 std::vector<SegmentId> ListSegments(NativeDirectories& natives);
 
+struct ScrubProgress {
+  // Of the pass under way, or else of the last one.
+  uint64_t segments_done = 0;
+  uint64_t segments = 0;
+  uint64_t passes = 0;
+  std::optional<Clock::Date> last_pass_ended;
+};
+
 class Scrubber {
  public:
-  Scrubber(NativeDirectories& natives, SegmentStore& segments, const ServerTracker& servers,
-           Clock& clock, const EngineSettings& settings)
+  Scrubber(NativeDirectories& natives, SegmentStore& segments, const Sentry& sentry,
+           const ServerTracker& servers, Clock& clock, const EngineSettings& settings)
       : natives_(natives),
         segments_(segments),
+        sentry_(sentry),
         servers_(servers),
         clock_(clock),
         settings_(settings) {}
@@ -28,13 +37,17 @@ class Scrubber {
   // Drops the pass under way, and makes a new one due.
   void Restart();
 
-  uint64_t passes() const { return passes_; }
+  ScrubProgress Progress() const;
 
  private:
   void BeginPass(const SecondCopy& copy);
+  bool MustGiveWay(const SecondCopy& copy, Clock::Instant now) const;
+  // Returns the number of bytes read.
+  uint64_t Scrub(SegmentId segment);
 
   NativeDirectories& natives_;
   SegmentStore& segments_;
+  const Sentry& sentry_;
   const ServerTracker& servers_;
   Clock& clock_;
   const EngineSettings& settings_;
@@ -43,7 +56,10 @@ class Scrubber {
   bool in_pass_ = false;
   Clock::Instant next_pass_;
   Clock::Instant paid_until_;  // When the bytes read so far are within the rate.
-  std::atomic<uint64_t> passes_ = 0;
+  Clock::Instant last_scrub_;
+
+  mutable std::mutex progress_mutex_;
+  ScrubProgress progress_;
 };
 
 }  // namespace clogfs

@@ -38,9 +38,31 @@ void SecondCopy::StartEpoch() {
   unsettled_pages_.clear();
 }
 
+SecondCopy::WriteUnderWay::WriteUnderWay(SecondCopy& copy) : copy_(copy) {
+  const std::lock_guard lock(copy_.mutex_);
+  start_ = copy_.writes_under_way_.insert(copy_.log_->end());
+}
+
+SecondCopy::WriteUnderWay::~WriteUnderWay() {
+  const std::lock_guard lock(copy_.mutex_);
+  copy_.writes_under_way_.erase(start_);
+}
+
+LogPosition SecondCopy::Written() const {
+  const std::lock_guard lock(mutex_);
+  return writes_under_way_.empty() ? log_->end() : *writes_under_way_.begin();
+}
+
+void SecondCopy::Settle(LogPosition written) {
+  const std::lock_guard lock(mutex_);
+  settled_ = std::max(settled_, written);
+}
+
 void SecondCopy::Flush() {
-  const LogPosition synced = log_->synced();
-  if (synced > log_->released()) ApplyToCatalog(synced, log_->epoch());
+  std::unique_lock lock(mutex_);
+  const LogPosition end = std::min(log_->synced(), settled_);
+  lock.unlock();
+  if (end > log_->released()) ApplyToCatalog(end, log_->epoch());
 }
 
 // The images come from the log, because the cache may already hold newer ones.
@@ -108,7 +130,19 @@ void SecondCopy::CachePage(PageId page, SharedBytes image) {
 }
 
 SharedBytes SecondCopy::GoodPage(PageId page, const SegmentSummary& summary) {
-  if (SharedBytes cached = CachedPage(page)) return cached;
+  const SharedBytes cached = CachedPage(page);
+  return cached ? cached : StoredPage(page, summary);
+}
+
+bool SecondCopy::KeepsIntact(PageId page, const SegmentSummary& summary) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (cache_.IsChanged(page)) return true;
+  }
+  return StoredPage(page, summary) != nullptr;
+}
+
+SharedBytes SecondCopy::StoredPage(PageId page, const SegmentSummary& summary) {
   try {
     std::optional<Bytes> stored = catalog_.Page(page);
     if (stored && summary.Matches(page.page, *stored)) {

@@ -3,6 +3,8 @@
 // Invariants:
 // - Every recorded page's current image is in the cache or in the catalog.
 // - The catalog is always the result of some prefix of the log, and of synced records only.
+// - A record stays in the log until a barrier has covered its native write. So the log names every
+//   page that a new worker must write again.
 // - Callers hold a segment's lock around anything that names that segment.
 
 #pragma once
@@ -19,11 +21,25 @@ namespace clogfs {
 
 class SecondCopy {
  public:
+  // Spans a record's Append and its native write, so that no barrier claims to cover that write.
+  class WriteUnderWay {
+   public:
+    explicit WriteUnderWay(SecondCopy& copy);
+    WriteUnderWay(const WriteUnderWay&) = delete;
+    WriteUnderWay& operator=(const WriteUnderWay&) = delete;
+    ~WriteUnderWay();
+
+   private:
+    SecondCopy& copy_;
+    std::multiset<LogPosition>::iterator start_;
+  };
+
   // Reads the catalog's index and the log's valid prefix. Writes nothing.
   SecondCopy(std::unique_ptr<Store> store, std::unique_ptr<File> log, uint64_t cache_bytes);
 
   // The pages that the replayed records changed since the last clean stop.
   const std::set<PageId>& unsettled_pages() const { return unsettled_pages_; }
+  LogPosition replayed_end() const { return replayed_end_; }
   // Moves the replayed records into the catalog and starts a new epoch. Needed before Append.
   void StartEpoch();
 
@@ -35,12 +51,19 @@ class SecondCopy {
   void CachePage(PageId page, SharedBytes image);
   // From the cache or the catalog. Null if the copy of this page is damaged.
   SharedBytes GoodPage(PageId page, const SegmentSummary& summary);
+  // Whether the catalog has the page right, or is about to get it. The cache cannot hide damage
+  // here.
+  bool KeepsIntact(PageId page, const SegmentSummary& summary);
 
   // Recording takes two steps, so that the native write can come between them.
   LogPosition Append(const LogRecord& record) { return log_->Append(record); }
   void Publish(const LogRecord& record, LogPosition end);
 
-  // Moves the synced records into the catalog, which frees log space and cache. One caller only.
+  // The native files have the writes of all records before this position.
+  LogPosition Written() const;
+  // A barrier succeeded that began once Written had returned this.
+  void Settle(LogPosition written);
+  // Moves the settled records into the catalog, which frees log space and cache. One caller only.
   void Flush();
   void SetPaused(bool paused) { catalog_.SetPaused(paused); }
 
@@ -49,6 +72,7 @@ class SecondCopy {
   const std::shared_ptr<IntentLog>& log() const { return log_; }
 
  private:
+  SharedBytes StoredPage(PageId page, const SegmentSummary& summary);
   void ApplyToCatalog(LogPosition end, Epoch epoch_after);
 
   Catalog catalog_;
@@ -60,6 +84,8 @@ class SecondCopy {
   SegmentIndex index_;
   ControlRecord control_;
   PageCache cache_;
+  std::multiset<LogPosition> writes_under_way_;
+  LogPosition settled_ = 0;
 };
 
 }  // namespace clogfs

@@ -86,6 +86,7 @@ void SegmentStore::Write(pid_t caller, SegmentId segment, uint64_t offset,
   }
 
   const LogRecord record = Describe(*copy, segment, size, offset, data);
+  const SecondCopy::WriteUnderWay under_way(*copy);
   const std::optional<LogPosition> logged = protection_.Log(*copy, record);
   try {
     file->Write(offset, data);
@@ -194,8 +195,7 @@ void SegmentStore::RequireSound(const Recorded& recorded, uint64_t bytes) {
   if (!healer_.Heal(recorded)) return;
   // The healing must be durable before the record that could repeat it is dropped.
   protection_.Barrier();
-  const Bytes native = Open(recorded.segment, Access::kRead)->Read(0, kSegmentBytes);
-  const PageSet damaged = DamagedPages(recorded.summary, native);
+  const PageSet damaged = healer_.Examine(recorded).damaged;
   for (PageNumber page = 0; page < PagesIn(std::min(bytes, kSegmentBytes)); ++page) {
     if (damaged[page]) ThrowErrno(EIO, "heal", SegmentName(recorded.segment));
   }
@@ -203,7 +203,7 @@ void SegmentStore::RequireSound(const Recorded& recorded, uint64_t bytes) {
 
 void SegmentStore::Forget(SecondCopy& copy, SegmentId segment) {
   if (copy.Summary(segment)) protection_.LogAndPublish(copy, ForgetRecord{segment});
-  healer_.ForgetLosses(segment);
+  history_.ForgetLosses(segment);
 }
 
 // The trash is a courtesy here, and must not keep the server from freeing space.
@@ -244,20 +244,50 @@ uint64_t SegmentStore::Scrub(SegmentId segment) {
   const std::shared_ptr<SecondCopy> copy = protection_.Copy();
   if (!copy) return 0;
   const std::optional<FileStatus> status = StatLocked(copy.get(), segment);
+  if (!status) return 0;
   const std::optional<Recorded> recorded = Find(copy.get(), segment);
-  bool needs_recording = status && (!recorded || status->st_size > recorded->summary.size);
-  if (status && recorded) {
-    const std::shared_ptr<TrackedFile> file = Open(segment, Access::kRead);
-    file->DropCachedPages();
-    if (DamagedPages(recorded->summary, file->Read(0, kSegmentBytes)).any()) {
-      if (!healer_.Heal(*recorded)) return 0;
-    }
-    for (PageNumber page = 0; page < recorded->summary.Pages(); ++page) {
-      needs_recording |= !copy->GoodPage({segment, page}, recorded->summary);
-    }
+  if (recorded) {
+    const NativeSegment native = healer_.Examine(*recorded);
+    history_.ForgetLosses(segment, ~native.damaged);
+    if (native.damaged.any() && !healer_.Heal(*recorded)) return 0;
+    MendCopy(*recorded, native.content.value_or(""));
   }
-  if (needs_recording) RecordWhole(*copy, segment);
-  return status ? std::min<uint64_t>(status->st_size, kSegmentBytes) : 0;
+  if (!recorded || status->st_size > recorded->summary.size) RecordWhole(*copy, segment);
+  return std::min<uint64_t>(status->st_size, kSegmentBytes);
+}
+
+// Page by page, so that one which is lost on both sides does not hold up the others.
+void SegmentStore::MendCopy(const Recorded& recorded, ByteView native) {
+  const auto& [copy, segment, summary] = recorded;
+  for (PageNumber page = 0; page < summary.Pages(); ++page) {
+    if (copy.KeepsIntact({segment, page}, summary)) continue;
+    const ByteView found = PageOf(native, page).substr(0, PageLength(summary.size, page));
+    const SharedBytes image =
+        summary.Matches(page, found) ? Share(Bytes(found)) : copy.CachedPage({segment, page});
+    if (!image) continue;
+    protection_.LogAndPublish(copy, PagesRecord{segment, summary, page, {image}});
+    history_.NoteMendedCopy({segment, page});
+  }
+}
+
+bool SegmentStore::Mend(SegmentId segment) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  const std::shared_ptr<SecondCopy> copy = protection_.Copy();
+  const std::optional<Recorded> recorded = Find(copy.get(), segment);
+  if (!recorded) return false;
+  const auto is_sound = [&] {
+    const NativeSegment native = healer_.Examine(*recorded);
+    return native.content && native.damaged.none();
+  };
+  if (!is_sound() && !(healer_.Heal(*recorded) && is_sound())) return false;
+
+  // A replacement with the right bytes is not yet known to be durable.
+  NativeDirectory& directory = natives_.at(segment.slru);
+  if (directory.LostNames().contains(SegmentName(segment))) {
+    directory.MarkDirty(SegmentName(segment));
+    directory.ForgetLostName(SegmentName(segment));
+  }
+  return true;
 }
 
 }  // namespace clogfs

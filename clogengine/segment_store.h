@@ -27,10 +27,11 @@ struct Survivor {
 class SegmentStore {
  public:
   SegmentStore(NativeDirectories& natives, Protection& protection, Healer& healer,
-               const ServerTracker& servers, Trash& trash)
+               DamageHistory& history, const ServerTracker& servers, Trash& trash)
       : natives_(natives),
         protection_(protection),
         healer_(healer),
+        history_(history),
         servers_(servers),
         trash_(trash) {}
 
@@ -45,9 +46,12 @@ class SegmentStore {
   void Replace(pid_t caller, std::vector<SegmentId> segments, std::optional<Survivor> survivor,
                const std::function<void()>& change);
 
-  // Checks a segment as the device has it, mends either side from the other, and records what is
-  // not yet recorded. Returns the number of bytes read.
+  // Checks a segment, mends either side from the other, and records what is not yet recorded.
+  // Returns the number of bytes read.
   uint64_t Scrub(SegmentId segment);
+  // For a segment that may have been changed from outside. Returns true if it is recorded, and its
+  // native file is now right and will be synced by the next barrier.
+  bool Mend(SegmentId segment);
 
   // Runs `look` while nothing can change the segment or its record.
   void Hold(SegmentId segment, const std::function<void()>& look) {
@@ -67,6 +71,7 @@ class SegmentStore {
   bool Retract(SecondCopy& copy, const PagesRecord& failed);
   void RequireSound(const Recorded& recorded, uint64_t bytes);
   void RecordWhole(SecondCopy& copy, SegmentId segment);
+  void MendCopy(const Recorded& recorded, ByteView native);
   void Forget(SecondCopy& copy, SegmentId segment);
   void KeepInTrash(SegmentId segment);
   void KeepBeforeForeignWrite(pid_t caller, SegmentId segment);
@@ -74,6 +79,7 @@ class SegmentStore {
   NativeDirectories& natives_;
   Protection& protection_;
   Healer& healer_;
+  DamageHistory& history_;
   const ServerTracker& servers_;
   Trash& trash_;
   SegmentLocks locks_;

@@ -1,6 +1,33 @@
 #include "clogengine/server_tracker.h"
 
 namespace clogfs {
+namespace {
+
+class ExitedServer final : public Server {
+ public:
+  pid_t Pid() const override { return Handover::kAtRest; }
+  bool Alive() override { return false; }
+  bool Includes(pid_t /*process*/) override { return false; }
+};
+
+}  // namespace
+
+ServerTracker::ServerTracker(Servers& servers, Handover& handover)
+    : servers_(servers), handover_(handover) {
+  if (handover_.gated_server == 0) return;
+  const std::shared_ptr<Server> found = servers_.Find();
+  if (found && found->Pid() == handover_.gated_server && found->UsesMounts()) {
+    seen_ = {found, handover_.server_wrote_control};
+  } else {
+    SetGated(std::make_shared<ExitedServer>());
+  }
+}
+
+void ServerTracker::SetGated(std::shared_ptr<Server> gated) {
+  handover_.server_wrote_control = seen_.wrote_control = false;
+  handover_.gated_server = gated ? gated->Pid() : 0;
+  seen_.gated = std::move(gated);
+}
 
 ServerTracker::Seen ServerTracker::Snapshot() const {
   const std::lock_guard lock(mutex_);
@@ -12,27 +39,27 @@ bool ServerTracker::NoteGateRead(pid_t reader) {
   // The last postmaster may still be exiting when the next one starts.
   if (before && before->Includes(reader)) return false;
   const std::shared_ptr<Server> found = servers_.Find();
-  if (!found || !found->Includes(reader) || !found->UsesMounts()) return false;
+  const bool from_server = found && found->Includes(reader) && found->UsesMounts();
+  if (!from_server && (found || !servers_.IsPgRewind(reader))) return false;
 
   const std::lock_guard lock(mutex_);
   if (seen_.gated != before) return false;
-  seen_.gated = found;
-  seen_.wrote_control = false;
-  return true;
+  SetGated(from_server ? found : std::make_shared<ExitedServer>());
+  return from_server;
 }
 
 void ServerTracker::NoteGateWrite(pid_t writer) {
   const std::shared_ptr<Server> gated = Snapshot().gated;
   if (!gated || !gated->Includes(writer)) return;
   const std::lock_guard lock(mutex_);
-  if (seen_.gated == gated) seen_.wrote_control = true;
+  if (seen_.gated == gated) handover_.server_wrote_control = seen_.wrote_control = true;
 }
 
 bool ServerTracker::ConfirmUseOfMounts() {
   const std::shared_ptr<Server> gated = Snapshot().gated;
   if (gated && gated->UsesMounts()) return true;
   const std::lock_guard lock(mutex_);
-  if (seen_.gated == gated) seen_ = {.unmounting = seen_.unmounting};
+  if (seen_.gated == gated) SetGated(nullptr);
   return false;
 }
 
@@ -64,6 +91,11 @@ bool ServerTracker::Deferring() const {
 bool ServerTracker::Resting() const {
   const std::shared_ptr<Server> gated = Snapshot().gated;
   return gated && !gated->Alive();
+}
+
+bool ServerTracker::GatedServerRuns() const {
+  const std::shared_ptr<Server> gated = Snapshot().gated;
+  return gated && gated->Alive();
 }
 
 std::shared_ptr<Server> ServerTracker::Running() const {

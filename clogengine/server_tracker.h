@@ -2,20 +2,24 @@
 //
 // - A server is "gated" once it has read pg_control through the gate, while it uses the mounts.
 // - Its fsyncs may be deferred once it has also written pg_control through the gate.
-// - From a gated server's exit until the next one is gated, the daemon rests.
+// - From a gated server's exit until the next one is gated, the daemon rests. It also does from
+//   when pg_rewind reads the gate, because that fails if files appear in the state as it deletes
+//   it.
 
 #pragma once
 
 #include <memory>
 #include <mutex>
 
+#include "clogengine/handover.h"
 #include "clogengine/surroundings.h"
 
 namespace clogfs {
 
 class ServerTracker {
  public:
-  explicit ServerTracker(Servers& servers) : servers_(servers) {}
+  // Goes on from what the last worker saw.
+  ServerTracker(Servers& servers, Handover& handover);
 
   // Returns true if this read makes a new server gated.
   bool NoteGateRead(pid_t reader);
@@ -30,6 +34,7 @@ class ServerTracker {
   bool MayDeferFor(pid_t process) const;
   bool Deferring() const;
   bool Resting() const;
+  bool GatedServerRuns() const;
 
   // Any live server, gated or not.
   std::shared_ptr<Server> Running() const;
@@ -46,9 +51,12 @@ class ServerTracker {
   };
 
   Seen Snapshot() const;
+  // Hold the lock.
+  void SetGated(std::shared_ptr<Server> gated);
   std::shared_ptr<Server> DeferredServer() const;
 
   Servers& servers_;
+  Handover& handover_;
   mutable std::mutex mutex_;
   Seen seen_;
 };

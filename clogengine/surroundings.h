@@ -50,6 +50,7 @@ class Servers {
   virtual std::shared_ptr<Server> Find() = 0;
   // Names any process, for the daemon's log.
   virtual std::string Describe(pid_t process) = 0;
+  virtual bool IsPgRewind(pid_t /*process*/) { return false; }
 };
 
 // What the kernel remembers of the mounted directories.

@@ -3,9 +3,11 @@ add_library(fusefs STATIC
   channel.cc
   control_socket.cc
   daemon_log.cc
+  daemon_start.cc
   directory_fs.cc
   fsync_queue.cc
   gate_fs.cc
+  inheritance.cc
   keeper.cc
   mount_sites.cc
   mount_table.cc
@@ -17,6 +19,7 @@ add_library(fusefs STATIC
   session.cc
   signals.cc
   status_report.cc
+  tenant.cc
   trace_feed.cc
   trace_line.cc
   unmount.cc

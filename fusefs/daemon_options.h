@@ -13,6 +13,8 @@ struct DaemonOptions {
   DataDirectory data;
   EngineSettings settings;
   bool foreground = false;
+  bool ends_with_its_server = false;  // Started by `clogfs run`.
+  std::chrono::seconds hang_timeout{10};
   // Called in the worker, as the owner.
   std::function<std::unique_ptr<Disk>()> make_disk = MakeLinuxDisk;
 };

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "fusefs/replies.h"
+#include "fusefs/session.h"
 #include "iosched/descriptor.h"
 
 namespace clogfs {
@@ -58,6 +59,14 @@ Event DirectoryFs::Begin(Event::Kind kind, fuse_req_t request, const std::string
   return {kind, CallerOf(request), directory_.slru(), path, offset, size};
 }
 
+bool DirectoryFs::AlreadyMade(const std::string& path) {
+  return Session::RequestIsRepeated() && directory_.Stat(path);
+}
+
+bool DirectoryFs::AlreadyGone(const std::string& path) {
+  return Session::RequestIsRepeated() && !directory_.Stat(path);
+}
+
 void DirectoryFs::ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* name) {
   const FileStatus status = StatusOf({nodes_.ChildPath(parent, name)});
   const fuse_entry_param entry{.ino = nodes_.Remember(parent, name, S_ISDIR(status.st_mode)),
@@ -108,21 +117,26 @@ void DirectoryFs::MakeFile(fuse_req_t request, fuse_ino_t parent, const char* na
                            dev_t /*device*/) {
   if (!S_ISREG(mode)) ThrowErrno(EPERM, "create the special file", name);
   const std::shared_lock lock(names_mutex_);
-  directory_.Create(nodes_.ChildPath(parent, name), mode & ALLPERMS);
+  const std::string path = nodes_.ChildPath(parent, name);
+  AlreadyMade(path) ? directory_.SetAttributes(path, {.mode = mode & ALLPERMS})
+                    : directory_.Create(path, mode & ALLPERMS);
   ReplyEntry(request, parent, name);
 }
 
 void DirectoryFs::MakeDirectory(fuse_req_t request, fuse_ino_t parent, const char* name,
                                 mode_t mode) {
   const std::shared_lock lock(names_mutex_);
-  directory_.MakeDirectory(nodes_.ChildPath(parent, name), mode & ALLPERMS);
+  const std::string path = nodes_.ChildPath(parent, name);
+  AlreadyMade(path) ? directory_.SetAttributes(path, {.mode = mode & ALLPERMS})
+                    : directory_.MakeDirectory(path, mode & ALLPERMS);
   ReplyEntry(request, parent, name);
 }
 
 void DirectoryFs::MakeSymlink(fuse_req_t request, const char* target, fuse_ino_t parent,
                               const char* name) {
   const std::shared_lock lock(names_mutex_);
-  directory_.MakeSymlink(nodes_.ChildPath(parent, name), target);
+  const std::string path = nodes_.ChildPath(parent, name);
+  if (!AlreadyMade(path)) directory_.MakeSymlink(path, target);
   ReplyEntry(request, parent, name);
 }
 
@@ -130,14 +144,15 @@ void DirectoryFs::Unlink(fuse_req_t request, fuse_ino_t parent, const char* name
   const std::lock_guard lock(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
   std::shared_ptr<TrackedFile> orphan = directory_.KeepOpen(path);
-  directory_.Unlink(CallerOf(request), path);
+  if (!AlreadyGone(path)) directory_.Unlink(CallerOf(request), path);
   nodes_.Unlink(parent, name, std::move(orphan));
   fuse_reply_err(request, 0);
 }
 
 void DirectoryFs::RemoveDirectory(fuse_req_t request, fuse_ino_t parent, const char* name) {
   const std::lock_guard lock(names_mutex_);
-  directory_.RemoveDirectory(nodes_.ChildPath(parent, name));
+  const std::string path = nodes_.ChildPath(parent, name);
+  if (!AlreadyGone(path)) directory_.RemoveDirectory(path);
   nodes_.Unlink(parent, name, nullptr);
   fuse_reply_err(request, 0);
 }
@@ -148,10 +163,13 @@ void DirectoryFs::Rename(fuse_req_t request, fuse_ino_t parent, const char* name
   if ((flags & ~RENAME_NOREPLACE) != 0) ThrowErrno(EINVAL, "exchange", name);
   const std::lock_guard lock(names_mutex_);
   const std::string to = nodes_.ChildPath(new_parent, new_name);
-  std::shared_ptr<TrackedFile> orphan = directory_.KeepOpen(to);
-  directory_.Rename(CallerOf(request), nodes_.ChildPath(parent, name), to);
-  nodes_.Unlink(new_parent, new_name, std::move(orphan));
-  nodes_.Rename(parent, name, new_parent, new_name);
+  const std::string from = nodes_.ChildPath(parent, name);
+  std::shared_ptr<TrackedFile> orphan;
+  if (!AlreadyGone(from)) {
+    orphan = directory_.KeepOpen(to);
+    directory_.Rename(CallerOf(request), from, to);
+  }
+  nodes_.Rename(parent, name, new_parent, new_name, std::move(orphan));
   fuse_reply_err(request, 0);
 }
 
@@ -202,29 +220,28 @@ void DirectoryFs::FsyncDirectory(fuse_req_t request, fuse_ino_t /*node*/, int /*
 }
 
 void DirectoryFs::OpenDirectory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
-  const std::lock_guard lock(listings_mutex_);
-  info->fh = ++last_listing_;
+  info->fh = listings_.Open();
   fuse_reply_open(request, info);
 }
 
 void DirectoryFs::ReadDirectory(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
                                 fuse_file_info* info) {
-  const std::lock_guard lock(listings_mutex_);
-  std::vector<DirectoryEntry>& entries = listings_[info->fh];
-  if (offset == 0 || entries.empty()) {
+  const auto listing = listings_.Of(info->fh, offset, [&] {
     const std::shared_lock names(names_mutex_);
     const std::string path = nodes_.Find(node).path;
-    entries = directory_.List(path);
+    std::vector<DirectoryEntry> entries = directory_.List(path);
     // Resolving ".." on the native side could cross into our own mount, so it gets no true inode.
     const ino_t inode = StatusOf({path}).st_ino;
-    entries.insert(entries.begin(), {{".", inode, S_IFDIR}, {"..", inode, S_IFDIR}});
-  }
+    entries.insert(entries.end(), {{".", inode, S_IFDIR}, {"..", inode, S_IFDIR}});
+    return entries;
+  });
   Bytes reply(size, '\0');
   size_t used = 0;
-  for (size_t i = offset; i < entries.size(); ++i) {
-    const FileStatus status{.st_ino = entries[i].inode, .st_mode = entries[i].type};
-    const size_t needed = fuse_add_direntry(request, &reply[used], size - used,
-                                            entries[i].name.c_str(), &status, i + 1);
+  for (auto next = listing->upper_bound(offset); next != listing->end(); ++next) {
+    const auto& [position, entry] = *next;
+    const FileStatus status{.st_ino = entry.inode, .st_mode = entry.type};
+    const size_t needed = fuse_add_direntry(request, &reply[used], size - used, entry.name.c_str(),
+                                            &status, position);
     if (needed > size - used) break;
     used += needed;
   }
@@ -232,8 +249,7 @@ void DirectoryFs::ReadDirectory(fuse_req_t request, fuse_ino_t node, size_t size
 }
 
 void DirectoryFs::CloseDirectory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
-  const std::lock_guard lock(listings_mutex_);
-  listings_.erase(info->fh);
+  listings_.Close(info->fh);
   fuse_reply_err(request, 0);
 }
 

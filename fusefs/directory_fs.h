@@ -2,6 +2,9 @@
 //
 // OPEN is answered with ENOSYS, after which the kernel sends neither OPEN nor RELEASE and keeps its
 // page cache across opens. CREATE is left out too, so files are made through MKNOD.
+//
+// After a worker has died, the kernel repeats the requests that it had not answered. Each handler
+// then succeeds if its work turns out to be done.
 
 #pragma once
 
@@ -11,14 +14,19 @@
 
 #include "clogengine/slru_directory.h"
 #include "fusefs/fsync_queue.h"
+#include "fusefs/listings.h"
 #include "fusefs/node_table.h"
 
 namespace clogfs {
 
 class DirectoryFs {
  public:
-  DirectoryFs(SlruDirectory& directory, FsyncQueue& fsyncs, Activity& activity)
-      : directory_(directory), fsyncs_(fsyncs), activity_(activity) {}
+  DirectoryFs(SlruDirectory& directory, FsyncQueue& fsyncs, Activity& activity,
+              std::shared_ptr<File> node_slots)
+      : directory_(directory),
+        fsyncs_(fsyncs),
+        activity_(activity),
+        nodes_(std::move(node_slots)) {}
 
   static fuse_lowlevel_ops Operations();
 
@@ -51,6 +59,8 @@ class DirectoryFs {
   void StatFilesystem(fuse_req_t request, fuse_ino_t node);
 
   FileStatus StatusOf(const NodeTable::Place& place);
+  bool AlreadyMade(const std::string& path);
+  bool AlreadyGone(const std::string& path);
   void ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* name);
   Event Begin(Event::Kind kind, fuse_req_t request, const std::string& path, uint64_t offset = 0,
               uint64_t size = 0) const;
@@ -63,10 +73,7 @@ class DirectoryFs {
   // Held exclusively to take a name away, so a node's path stays true while a request uses it.
   std::shared_mutex names_mutex_;
 
-  // What each open directory held when its reader last started from the top.
-  std::mutex listings_mutex_;
-  std::map<uint64_t, std::vector<DirectoryEntry>> listings_;
-  uint64_t last_listing_ = 0;
+  Listings listings_;
 };
 
 }  // namespace clogfs

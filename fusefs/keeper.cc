@@ -1,160 +1,203 @@
 #include "fusefs/keeper.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
+#include <spdlog/spdlog.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <cstring>
+#include <fstream>
 
 #include "fusefs/daemon_log.h"
 #include "fusefs/mount_sites.h"
 #include "fusefs/mount_table.h"
 #include "fusefs/owner.h"
+#include "fusefs/pulse.h"
 #include "fusefs/signals.h"
-#include "fusefs/unmount.h"
 #include "fusefs/worker.h"
 
 namespace clogfs {
 namespace {
+
+// A request that crashes one worker is sent again, and would crash them all.
+constexpr int kMostShortLives = 10;
+constexpr std::chrono::seconds kShortLife(60);
 
 void SilenceStandardStreams() {
   const Descriptor null(Checked(open("/dev/null", O_RDWR | O_CLOEXEC), "open", "/dev/null"));
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), fd);
 }
 
-// Otherwise one of our own descriptors would take a closed stream's number, and be silenced.
-void FillClosedStandardStreams() {
-  Descriptor null;
-  do {
-    null.Release();
-    null = Descriptor(Checked(open("/dev/null", O_RDWR), "open", "/dev/null"));
-  } while (null.get() <= STDERR_FILENO);
-}
+// The worker inherits this. Without CAP_SYS_RESOURCE the kernel says no, and nothing changes.
+void AskToBeSparedByTheOomKiller() { std::ofstream("/proc/self/oom_score_adj") << "-1000"; }
 
-std::vector<std::string> AwaitReady(const Channel& channel, const DataDirectory& data) {
-  const std::optional<Json> message = channel.Receive(Channel::kForever);
-  if (message) return message->at("messages");
-  throw Problem("the daemon died while it was starting", "",
-                fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
-}
+struct WorkerLife {
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  bool served = false;
+  bool hung = false;
+  int wait_status = 0;
+  std::optional<Problem> refusal;
+
+  std::string Death() const {
+    return hung ? "hung" : fmt::format("died of SIG{}", sigabbrev_np(WTERMSIG(wait_status)));
+  }
+  // Being killed from outside is not the worker's own doing.
+  bool CountsAsShort() const {
+    return !(served && WTERMSIG(wait_status) == SIGKILL) &&
+           std::chrono::steady_clock::now() < start + kShortLife;
+  }
+};
 
 class Keeper {
  public:
-  explicit Keeper(const DaemonOptions& options)
-      : options_(options), data_(options.data), table_(data_), lock_(TryDaemonLock(data_)) {
-    if (!lock_) {
-      throw Problem(fmt::format("clogfs is already mounted on \"{}\"", data_.path), "",
-                    "\"clogfs status\" shows it, and \"clogfs unmount\" ends it.");
-    }
-  }
+  Keeper(const DaemonOptions& options, Tenant* tenant, NativeFiles files, ReadyCallback ready)
+      : options_(options),
+        data_(options.data),
+        tenant_(tenant),
+        ready_(std::move(ready)),
+        table_(data_),
+        inheritance_(std::move(files)) {}
 
-  void Run(const ReadyCallback& ready) {
-    RequireNoServer(data_);
-    RequireFuseDevice();
-    ClearDeadMounts(data_);
-    MountSites sites = OpenMountSites(data_);
-    Checked(chdir("/"), "change to", "/");
-
-    auto [to_worker, to_keeper] = Channel::Pair();
-    std::vector<std::string> messages;
+  void Run(std::vector<MountSite> sites) {
     try {
-      StartWorker(std::move(sites), to_worker, std::move(to_keeper));
-      messages = AwaitReady(to_worker, data_);
-    } catch (const std::exception&) {
-      if (worker_ != 0) waitpid(worker_, nullptr, 0);
-      table_.DetachAll();
+      Mount(std::move(sites));
+      KeepWorkers();
+    } catch (const std::exception& error) {
+      inheritance_.connections.clear();
+      ready_ ? table_.DetachAll() : Log(Problem::From(error));
       throw;
     }
-    ready(messages);
-    Supervise(to_worker);
   }
 
  private:
-  void StartWorker(MountSites sites, Channel& to_worker, Channel to_keeper) {
-    std::vector<Connection> connections;
-    for (const MountSite& site : sites.sites) {
-      connections.push_back({site.slru, table_.Attach(site.place, site.path)});
+  void Mount(std::vector<MountSite> sites) {
+    for (MountSite& site : sites) {
+      inheritance_.connections.emplace_back(site.slru, table_.Attach(site.place, site.path));
+      site.place.Close();
     }
     // A server writes postmaster.pid before it opens anything that we mount over. So one that began
     // since the first look is either seen now, or comes through the mounts.
     RequireNoServer(data_);
+    if (tenant_ != nullptr) tenant_->Watch(data_);
     if (!options_.foreground) SilenceStandardStreams();
-    worker_ = Checked(fork(), "start the worker");
-    if (worker_ != 0) return;
-    to_worker.Close();
-    sites.sites.clear();
-    RunWorker(options_, sites.files, std::move(connections), to_keeper);
   }
 
-  void Supervise(const Channel& worker) {
-    while (true) {
-      std::array<pollfd, 2> events = {{{signals_.fd(), POLLIN, 0}, {worker.fd(), POLLIN, 0}}};
-      poll(events.data(), events.size(), -1);
-      if (events[0].revents != 0) {
-        signals_.Consume();
-        kill(worker_, SIGTERM);
+  void KeepWorkers() {
+    for (int short_lives = 0;; ++inheritance_.worker_restarts) {
+      const WorkerLife life = RunOneWorker();
+      if (life.wait_status == 0) return;
+      if (life.refusal) throw Problem(*life.refusal);
+      if (ready_) throw Stopped("the daemon died while it was starting", "");
+      if (WIFEXITED(life.wait_status)) throw Stopped("the worker did not stop cleanly", "");
+
+      inheritance_.last_death = life.Death();
+      const std::string failure = "the worker " + life.Death() + ", and is not replaced";
+      short_lives = life.CountsAsShort() ? short_lives + 1 : 0;
+      if (short_lives == kMostShortLives) {
+        throw Stopped(failure, fmt::format("{} in a row died soon after starting. ", short_lives));
       }
-      if (events[1].revents == 0) continue;
-      if (!worker.Receive(Channel::kForever)) break;
-      try {
-        table_.DetachAll();
-        worker.Send(Json::object());
-      } catch (const std::exception& error) {
-        worker.SendProblem(Problem::From(error));
+      for (const Connection& connection : inheritance_.connections) {
+        if (connection.Resend()) continue;
+        throw Stopped(failure, "The kernel cannot resend its requests, which takes Linux 6.9. ");
       }
     }
-    int status = 0;
-    if (waitpid(worker_, &status, 0) == worker_ && status == 0) return;
-    throw Problem("the worker did not stop cleanly",
-                  fmt::format("Its log is \"{}\".", DaemonLogPath(data_)),
-                  "\"clogfs unmount\" clears any mounts that it left.");
+  }
+
+  WorkerLife RunOneWorker() {
+    auto [to_worker, to_keeper] = Channel::Pair();
+    const pid_t worker = Checked(fork(), "start the worker");
+    if (worker == 0) {
+      to_worker.Close();
+      RunWorker(options_, inheritance_, to_keeper);
+    }
+    to_keeper.Close();
+    if (stopping_) kill(worker, SIGTERM);
+
+    WorkerLife life;
+    PulseWatch pulse(inheritance_.shared->pulse, options_.hang_timeout);
+    while (true) {
+      const int tenant = tenant_ != nullptr ? tenant_->fd() : -1;
+      std::array<pollfd, 3> events = {
+          {{signals_.fd(), POLLIN, 0}, {to_worker.fd(), POLLIN, 0}, {tenant, POLLIN, 0}}};
+      poll(events.data(), events.size(), static_cast<int>(pulse.interval().count()));
+      if (events[0].revents != 0) signals_.Consume();
+      if (events[0].revents != 0 || TenantHasJustLeft()) {
+        stopping_ = true;
+        kill(worker, SIGTERM);
+      }
+      if (events[1].revents != 0 && !Hear(to_worker, life)) break;
+      if (pulse.Stopped()) life.hung = kill(worker, SIGKILL) == 0;
+    }
+    waitpid(worker, &life.wait_status, 0);
+    return life;
+  }
+
+  bool TenantHasJustLeft() try {
+    const bool a_server_has_run = inheritance_.shared->handover.gated_server != 0;
+    if (tenant_ == nullptr || !tenant_->HasLeft(a_server_has_run)) return false;
+    tenant_ = nullptr;
+    return true;
+  } catch (const std::system_error&) {
+    return std::exchange(tenant_, nullptr) != nullptr;  // Unmounting is safe at any time.
+  }
+
+  // Returns false once the worker has gone.
+  bool Hear(const Channel& worker, WorkerLife& life) {
+    std::optional<Json> message;
+    try {
+      message = worker.Receive(Channel::kForever);
+    } catch (const Problem& problem) {
+      life.refusal = problem;
+    }
+    if (!message) return false;
+    if (message->contains("messages")) {
+      life.served = true;
+      if (ready_) std::exchange(ready_, nullptr)(message->at("messages"));
+      return true;
+    }
+    try {
+      table_.DetachAll();
+      worker.Send(Json::object());
+    } catch (const std::exception& error) {
+      worker.SendProblem(Problem::From(error));
+    }
+    return true;
+  }
+
+  Problem Stopped(const std::string& what, const std::string& why) const {
+    return Problem(
+        what, fmt::format("{}The log is \"{}\".", why, DaemonLogPath(data_)),
+        ready_ ? "" : "\"clogfs mount\" and \"clogfs unmount\" clear any mounts it left.");
+  }
+
+  void Log(const Problem& problem) const {
+    const AsOwner as_owner(data_);
+    const DaemonLog log(data_, false);
+    spdlog::critical("{}. {} {}", problem.what(), problem.detail(), problem.hint());
   }
 
   const DaemonOptions& options_;
   const DataDirectory& data_;
+  Tenant* tenant_;
+  ReadyCallback ready_;  // Empty once it has been called.
   const StopSignals signals_;
   const MountTable table_;
-  const Descriptor lock_;
-  pid_t worker_ = 0;
+  Inheritance inheritance_;
+  bool stopping_ = false;
 };
-
-[[noreturn]] void RunKeeperInBackground(const DaemonOptions& options, const Channel& starter) {
-  setsid();
-  // An inherited pipe would keep whoever reads it waiting for as long as the daemon lives.
-  close_range(STDERR_FILENO + 1, starter.fd() - 1, 0);
-  close_range(starter.fd() + 1, ~0U, 0);
-  try {
-    Keeper(options).Run([&](const auto& messages) { starter.Send({{"messages", messages}}); });
-    _exit(0);
-  } catch (const std::exception& error) {
-    starter.SendProblem(Problem::From(error));
-    _exit(1);
-  }
-}
 
 }  // namespace
 
-void MountAndServe(const DaemonOptions& options, const ReadyCallback& ready) {
-  RequireRootOrOwner(options.data);
-  FillClosedStandardStreams();
+void RunKeeper(const DaemonOptions& options, Tenant* tenant, const ReadyCallback& ready) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
-  if (options.foreground) return Keeper(options).Run(ready);
-
-  auto [to_keeper, to_starter] = Channel::Pair();
-  const pid_t keeper = Checked(fork(), "start the daemon");
-  if (keeper == 0) RunKeeperInBackground(options, to_starter);
-  to_starter.Close();
-  std::vector<std::string> messages;
-  try {
-    messages = AwaitReady(to_keeper, options.data);
-  } catch (const std::exception&) {
-    waitpid(keeper, nullptr, 0);
-    throw;
-  }
-  ready(messages);
+  umask(077);
+  AskToBeSparedByTheOomKiller();
+  MountSites opened = OpenMountSites(options.data);
+  Checked(chdir("/"), "change to", "/");
+  Keeper(options, tenant, std::move(opened.files), ready).Run(std::move(opened.sites));
 }
 
 }  // namespace clogfs

@@ -1,5 +1,11 @@
-// The keeper: the daemon's first process. It mounts, starts the worker, and keeps root only to
-// unmount. If the worker dies, the mounts stay and return errors, so PostgreSQL stops safely.
+// The keeper: the daemon's first process. It mounts, runs the worker, and keeps root only to
+// unmount.
+//
+// Invariants:
+// - It never touches the mounts, which may have no worker.
+// - It holds their /dev/fuse descriptors, so between two workers requests wait and do not fail.
+// - A worker starts only once the last one has been reaped.
+// - If it gives up, the mounts stay and return errors, so PostgreSQL stops safely.
 
 #pragma once
 
@@ -8,16 +14,16 @@
 #include <vector>
 
 #include "fusefs/daemon_options.h"
+#include "fusefs/tenant.h"
 
 namespace clogfs {
 
 // Gets what recovery had to say.
 using ReadyCallback = std::function<void(const std::vector<std::string>& messages)>;
 
-// Mounts, and calls `ready` once requests are served. With `options.foreground`, this process is
-// the keeper and returns after the unmount. Otherwise it returns straight after `ready`.
-//
-// If it cannot mount, it throws with nothing mounted. The process must have only one thread.
-void MountAndServe(const DaemonOptions& options, const ReadyCallback& ready);
+// Makes this process the keeper: mounts, calls `ready` once requests are served, and returns after
+// the unmount. If it cannot mount, it throws with nothing mounted. `tenant` may be null. The caller
+// must hold the daemon lock, and have only one thread.
+void RunKeeper(const DaemonOptions& options, Tenant* tenant, const ReadyCallback& ready);
 
 }  // namespace clogfs

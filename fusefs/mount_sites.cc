@@ -80,7 +80,7 @@ void RequireNoServer(const DataDirectory& data) {
   throw Problem(
       fmt::format("cannot mount over \"{}\"", data.PathOf(SlruPath(Slru::kXact, data.version))),
       fmt::format("A server is running in this data directory (PID {}).", server->Pid()),
-      "Stop it, mount, and start it again.");
+      "Stop it first. Then mount and start it, or start it with \"clogfs run\".");
 }
 
 Descriptor TryDaemonLock(const DataDirectory& data) {

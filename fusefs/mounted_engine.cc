@@ -7,16 +7,18 @@
 
 namespace clogfs {
 
-MountedEngine::MountedEngine(const DaemonOptions& options, const NativeFiles& files)
+MountedEngine::MountedEngine(const DaemonOptions& options, const NativeFiles& files,
+                             Handover& handover)
     : files_(files),
       activity_(options.data.version),
       disk_(options.make_disk()),
       servers_(MakeLinuxServers(options.data)),
+      watch_(MakeLinuxNativeWatch(files)),
       kernel_cache_([this] {
         for (const auto& [directory, session] : cached_) directory->DropKernelCache(session);
       }),
       engine_({options.data.version, files, *disk_, RocksDbOpener(options.data.path), clock_,
-               *servers_, kernel_cache_},
+               *servers_, kernel_cache_, *watch_, handover},
               options.settings),
       fsyncs_(engine_, activity_),
       gate_(engine_.gate(), files.global, activity_) {
@@ -25,27 +27,29 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const NativeFiles& fi
   });
 }
 
-MountedEngine& MountedEngine::Start(const DaemonOptions& options, const NativeFiles& files,
-                                    std::vector<Connection> connections) {
-  auto* mounted = new MountedEngine(options, files);
-  for (Connection& connection : connections) mounted->Connect(std::move(connection));
+MountedEngine& MountedEngine::Start(const DaemonOptions& options, Inheritance& inheritance) {
+  auto* mounted = new MountedEngine(options, inheritance.files, inheritance.shared->handover);
+  for (Connection& connection : inheritance.connections) mounted->Connect(connection);
   for (Session* session : mounted->sessions_) session->Start();
+  // The last worker may have died before it had done this.
+  mounted->kernel_cache_.StartDropping();
   std::thread([&engine = mounted->engine_] {
     while (true) engine.maintenance_doorbell().Wait(engine.Maintain());
   }).detach();
   return *mounted;
 }
 
-void MountedEngine::Connect(Connection connection) {
-  if (!connection.slru) {
+void MountedEngine::Connect(Connection& connection) {
+  if (connection.slru) {
+    DirectoryFs& directory = directories_.emplace_back(engine_.directory(*connection.slru), fsyncs_,
+                                                       activity_, connection.nodes);
+    sessions_.push_back(
+        new Session(std::move(connection.device), DirectoryFs::Operations(), &directory));
+    cached_.emplace_back(&directory, sessions_.back()->get());
+  } else {
     sessions_.push_back(new Session(std::move(connection.device), GateFs::Operations(), &gate_));
-    return;
   }
-  DirectoryFs& directory =
-      directories_.emplace_back(engine_.directory(*connection.slru), fsyncs_, activity_);
-  sessions_.push_back(
-      new Session(std::move(connection.device), DirectoryFs::Operations(), &directory));
-  cached_.emplace_back(&directory, sessions_.back()->get());
+  sessions_.back()->Greet(*connection.init_request);
 }
 
 size_t MountedEngine::EndedConnections() const {

@@ -10,8 +10,8 @@
 #include "fusefs/daemon_options.h"
 #include "fusefs/directory_fs.h"
 #include "fusefs/gate_fs.h"
+#include "fusefs/inheritance.h"
 #include "fusefs/session.h"
-#include "fusefs/worker.h"
 
 namespace clogfs {
 
@@ -19,8 +19,7 @@ namespace clogfs {
 class MountedEngine {
  public:
   // Recovers, and then starts serving.
-  static MountedEngine& Start(const DaemonOptions& options, const NativeFiles& files,
-                              std::vector<Connection> connections);
+  static MountedEngine& Start(const DaemonOptions& options, Inheritance& inheritance);
 
   Engine& engine() { return engine_; }
   Activity& activity() { return activity_; }
@@ -32,14 +31,15 @@ class MountedEngine {
   bool Busy() const;
 
  private:
-  MountedEngine(const DaemonOptions& options, const NativeFiles& files);
+  MountedEngine(const DaemonOptions& options, const NativeFiles& files, Handover& handover);
 
-  void Connect(Connection connection);
+  void Connect(Connection& connection);
 
   const NativeFiles files_;
   Activity activity_;
   const std::unique_ptr<Disk> disk_;
   const std::unique_ptr<Servers> servers_;
+  const std::unique_ptr<NativeWatch> watch_;
   SystemClock clock_;
   std::list<DirectoryFs> directories_;
   std::vector<std::pair<const DirectoryFs*, fuse_session*>> cached_;

@@ -1,4 +1,8 @@
 // The kernel's node IDs for one mounted directory, and the paths they stand for.
+//
+// The kernel goes on using them after a worker has died. So each node has a slot in a file that the
+// keeper holds, and every change is written there before the kernel hears of it. A request that is
+// then repeated can count a lookup twice, which only keeps a slot for too long.
 
 #pragma once
 
@@ -20,7 +24,7 @@ class NodeTable {
   static constexpr NodeId kRoot = 1;
 
   // Where a node's operations go. The kernel does not tell us of opens, so a file that loses its
-  // name stays open here, as an orphan, until the kernel forgets the node.
+  // name stays open here, as an orphan, until the kernel forgets the node or the worker dies.
   struct Place {
     std::string path;
     std::shared_ptr<TrackedFile> orphan;
@@ -33,6 +37,8 @@ class NodeTable {
     bool is_directory;
   };
 
+  explicit NodeTable(std::shared_ptr<File> slots);
+
   // These two throw ENOENT for a node that has neither a name nor an orphan.
   Place Find(NodeId node) const;
   std::string ChildPath(NodeId parent, const std::string& name) const;
@@ -41,11 +47,10 @@ class NodeTable {
   NodeId Remember(NodeId parent, const std::string& name, bool is_directory);
   void Forget(NodeId node, uint64_t lookups);
 
-  // `orphan` may be null.
+  // These two may be repeated. `orphan`, the file that loses its name, may be null.
   void Unlink(NodeId parent, const std::string& name, std::shared_ptr<TrackedFile> orphan);
-  // The new name must be free.
   void Rename(NodeId parent, const std::string& name, NodeId new_parent,
-              const std::string& new_name);
+              const std::string& new_name, std::shared_ptr<TrackedFile> orphan);
 
   std::vector<Name> Names() const;
 
@@ -60,10 +65,14 @@ class NodeTable {
 
   std::string PathOf(NodeId node) const;
   std::string PathOf(const Key& key) const;
+  void TakeName(const Key& key, std::shared_ptr<TrackedFile> orphan);
+  void Save(NodeId id, const Node& node) const;
 
+  const std::shared_ptr<File> slots_;
   mutable std::mutex mutex_;
   std::unordered_map<NodeId, Node> nodes_;
   std::map<Key, NodeId> named_;
+  std::vector<NodeId> free_ids_;
   NodeId last_id_ = kRoot;
 };
 

@@ -41,6 +41,14 @@ void BecomeOwner(const DataDirectory& data) {
   Checked(setuid(data.owner), "become the owner of", data.path);
 }
 
+void TakeOwnersEnvironment(const DataDirectory& data) {
+  const passwd* user = geteuid() == 0 ? getpwuid(data.owner) : nullptr;
+  if (user == nullptr) return;
+  setenv("HOME", user->pw_dir, 1);
+  setenv("USER", user->pw_name, 1);
+  setenv("LOGNAME", user->pw_name, 1);
+}
+
 AsOwner::AsOwner(const DataDirectory& data) : was_root_(geteuid() == 0), group_(getegid()) {
   if (!was_root_) return;
   groups_.resize(getgroups(0, nullptr));

@@ -14,6 +14,9 @@ void RequireRootOrOwner(const DataDirectory& data);
 // For good. Does nothing unless we are root.
 void BecomeOwner(const DataDirectory& data);
 
+// Sets HOME, USER and LOGNAME as a login would. Does nothing unless we are root.
+void TakeOwnersEnvironment(const DataDirectory& data);
+
 // While this lives, files are reached with the owner's rights, so a link that the owner planted
 // leads nowhere new.
 class AsOwner {

@@ -1,8 +1,12 @@
 #include "fusefs/session.h"
 
 #include <fuse.h>
+#include <linux/fuse.h>
 
 #include <array>
+#include <cstring>
+#include <list>
+#include <mutex>
 #include <stdexcept>
 #include <thread>
 
@@ -12,6 +16,30 @@ namespace {
 // No thread waits for a barrier on an fsync's behalf, so a few are enough for any number of
 // callers.
 constexpr int kThreadsPerMount = 4;
+
+// FUSE_UNIQUE_RESEND, which Debian 12's headers do not know.
+constexpr uint64_t kResent = uint64_t{1} << 63;
+thread_local bool request_is_repeated = false;
+
+using Instant = std::chrono::steady_clock::time_point;
+
+// For each serving thread, when it took the request that it is answering.
+std::mutex threads_mutex;
+auto& answering_since = *new std::list<std::atomic<Instant>>;
+
+std::atomic<Instant>& RegisterThread() {
+  const std::lock_guard lock(threads_mutex);
+  return answering_since.emplace_back(Instant::max());
+}
+
+// If a worker is killed while the kernel faults in its buffer, the request fails instead of being
+// sent again. So the part that PostgreSQL's requests fill is touched in advance.
+fuse_buf NewBuffer() {
+  constexpr size_t kLibfuseBufferPages = 257;
+  fuse_buf buffer{.mem = malloc(kLibfuseBufferPages * getpagesize())};
+  if (buffer.mem != nullptr) explicit_bzero(buffer.mem, 16 * kKiB);
+  return buffer;
+}
 
 }  // namespace
 
@@ -28,6 +56,20 @@ Session::Session(Descriptor device, const fuse_lowlevel_ops& operations, void* u
   }
 }
 
+void Session::Greet(File& init_request) {
+  Bytes request = ReadWhole(init_request);
+  if (request.empty()) {
+    fuse_buf first{};
+    const int size = Checked(fuse_session_receive_buf(session_, &first), "read from /dev/fuse");
+    request.assign(static_cast<const char*>(first.mem), size);
+    free(first.mem);
+    init_request.Write(0, request);
+  }
+  // The kernel ignores a second reply.
+  const fuse_buf buffer{.size = request.size(), .mem = request.data()};
+  fuse_session_process_buf(session_, &buffer);
+}
+
 void Session::Start() {
   for (int i = 0; i < kThreadsPerMount; ++i) std::thread(&Session::Serve, this).detach();
 }
@@ -40,18 +82,32 @@ void Session::MountAndStart(const std::string& path, const std::string& options,
 }
 
 void Session::Serve() {
-  fuse_buf buffer{};
+  std::atomic<Instant>& since = RegisterThread();
+  fuse_buf buffer = NewBuffer();
   while (true) {
     const int size = fuse_session_receive_buf(session_, &buffer);
     if (size == -EINTR || size == -EAGAIN) continue;
     if (size <= 0) break;
     ++requests_;
     ++answering_;
+    since.store(std::chrono::steady_clock::now(), std::memory_order_relaxed);
+    request_is_repeated = (static_cast<fuse_in_header*>(buffer.mem)->unique & kResent) != 0;
     fuse_session_process_buf(session_, &buffer);
+    since.store(Instant::max(), std::memory_order_relaxed);
     --answering_;
   }
   free(buffer.mem);
   ended_ = true;
+}
+
+bool Session::RequestIsRepeated() { return request_is_repeated; }
+
+std::chrono::steady_clock::duration Session::LongestAnswer() {
+  const Instant now = std::chrono::steady_clock::now();
+  Instant oldest = now;
+  const std::lock_guard lock(threads_mutex);
+  for (const std::atomic<Instant>& since : answering_since) oldest = std::min(oldest, since.load());
+  return now - oldest;
 }
 
 }  // namespace clogfs

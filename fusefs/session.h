@@ -5,8 +5,10 @@
 #include <fuse_lowlevel.h>
 
 #include <atomic>
+#include <chrono>
 
 #include "iosched/descriptor.h"
+#include "iosched/disk.h"
 
 namespace clogfs {
 
@@ -17,6 +19,9 @@ class Session {
   Session(Descriptor device, const fuse_lowlevel_ops& operations, void* user_data);
   ~Session() = delete;
 
+  // Answers the kernel's INIT, and keeps it in `init_request`. The kernel sends it only once, so a
+  // later worker takes it from there. Call this before Start, or not at all.
+  void Greet(File& init_request);
   void Start();
   // For the lab's filesystems, which need no keeper.
   static void MountAndStart(const std::string& path, const std::string& options,
@@ -27,6 +32,11 @@ class Session {
   bool Ended() const { return ended_; }
   bool Busy() const { return answering_ > 0; }
   uint64_t requests() const { return requests_; }
+
+  // Inside a handler: whether a worker that has died may have acted on this request.
+  static bool RequestIsRepeated();
+  // For how long the oldest request that any session is answering has been under way.
+  static std::chrono::steady_clock::duration LongestAnswer();
 
  private:
   void Serve();

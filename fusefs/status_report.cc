@@ -45,9 +45,9 @@ Json Running(const DaemonFacts& daemon, const EngineStatus& engine, const Counte
           {"pages_recorded", engine.pages_recorded},
           {"pages_unprotected", engine.pages_unprotected},
           {"pages_healed", counters.pages_healed.load()},
-          {"pages_lost", engine.pages_lost},
+          {"pages_lost", engine.damage.pages_lost},
           {"adoptions", counters.adoptions.load()},
-          {"scrub_passes", engine.scrub_passes}};
+          {"scrub_passes", engine.scrub.passes}};
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ struct DaemonFacts {
   pid_t keeper_pid = 0;  // 0 once it has died.
   pid_t worker_pid = 0;
   uint64_t fuse_requests = 0;
+  uint64_t worker_restarts = 0;
 };
 
 Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, MountedEngine& mounted);

@@ -19,12 +19,13 @@ namespace {
 constexpr std::chrono::seconds kExitTimeout(40);
 constexpr std::chrono::seconds kSocketTimeout(2);
 
-// Returns what failed in the daemon's last barrier, if anything did.
-std::string AskToUnmount(const DataDirectory& data, const Channel& daemon) {
+// Returns what failed in the daemon's last barrier, if anything did. Empty if the worker died.
+std::optional<std::string> AskToUnmount(const DataDirectory& data, const Channel& daemon) {
   daemon.Send({{"command", "unmount"}});
-  const Json reply = daemon.Receive(Channel::kForever).value_or(Json::object());
-  if (!reply.value("detached", true)) MountTable(data).DetachAll();
-  return reply.value("failure", "");
+  const std::optional<Json> reply = daemon.Receive(Channel::kForever);
+  if (!reply) return std::nullopt;
+  if (!reply->value("detached", true)) MountTable(data).DetachAll();
+  return reply->value("failure", "");
 }
 
 void VoidState(const DataDirectory& data) {
@@ -70,8 +71,9 @@ Unmounted Unmount(const DataDirectory& data) {
   while (!(lock = TryDaemonLock(data))) {
     had_daemon = true;
     if (const auto daemon = asked ? std::nullopt : ConnectToDaemon(data)) {
-      failure = AskToUnmount(data, *daemon);
-      asked = true;
+      const std::optional<std::string> answer = AskToUnmount(data, *daemon);
+      failure = answer.value_or("");
+      asked = answer.has_value();
       deadline = clock.Now() + kExitTimeout;
     } else if (!asked && clock.Now() > socket_deadline && !MakeLinuxServers(data)->Find()) {
       // A resting daemon does not replace a deleted socket. With no server nothing is deferred, so

@@ -14,6 +14,7 @@
 #include "fusefs/mount_table.h"
 #include "fusefs/mounted_engine.h"
 #include "fusefs/owner.h"
+#include "fusefs/pulse.h"
 #include "fusefs/signals.h"
 #include "fusefs/status_report.h"
 
@@ -46,17 +47,19 @@ void SecureDescriptors() {
 
 class Worker {
  public:
-  Worker(const DaemonOptions& options, const NativeFiles& files,
-         std::vector<Connection> connections, const Channel& keeper)
-      : data_(options.data),
+  Worker(const DaemonOptions& options, Inheritance& inheritance, const Channel& keeper)
+      : options_(options),
+        data_(options.data),
+        restarts_(inheritance.worker_restarts),
         keeper_(keeper),
         keeper_pid_(getppid()),
         table_(data_),
         mountinfo_(Checked(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), "watch the mounts")),
         listener_(data_),
         log_(data_, options.foreground),
-        mounted_(MountedEngine::Start(options, files, std::move(connections))) {
+        mounted_(MountedEngine::Start(options, inheritance)) {
     keeper_.Send({{"messages", log_.RecentMessages()}});
+    if (restarts_ > 0) spdlog::warn("took over from a worker that {}", inheritance.last_death);
     spdlog::info("clogfs {} is serving \"{}\" in {} mode", CLOGFS_VERSION, data_.path,
                  ModeName(options.settings.mode));
   }
@@ -91,7 +94,7 @@ class Worker {
 
   void ObeySignal() {
     signals_.Consume();
-    spdlog::info("unmounting on a signal");
+    spdlog::info("told to unmount");
     Unmount(nullptr);
   }
 
@@ -103,9 +106,13 @@ class Worker {
       const std::string command = request ? request->value("command", "") : "";
       if (command == "unmount") return Unmount(&*client);
       if (command == "trace") return mounted_.activity().trace().AddReader(*client);
+      if (command == "lifetime") {
+        return client->Send({{"ends_with_its_server", options_.ends_with_its_server}});
+      }
       if (command != "status") throw Problem("the daemon does not know this command");
       const pid_t keeper = getppid() == keeper_pid_ ? keeper_pid_ : 0;
-      client->Send(MountedReport(data_, {keeper, getpid(), mounted_.Requests()}, mounted_));
+      client->Send(
+          MountedReport(data_, {keeper, getpid(), mounted_.Requests(), restarts_}, mounted_));
     } catch (const std::exception& error) {
       client->SendProblem(Problem::From(error));
     }
@@ -195,7 +202,9 @@ class Worker {
     }
   }
 
+  const DaemonOptions& options_;
   const DataDirectory& data_;
+  const uint64_t restarts_;
   const Channel& keeper_;
   const pid_t keeper_pid_;
   const StopSignals signals_;
@@ -210,15 +219,14 @@ class Worker {
 
 }  // namespace
 
-void RunWorker(const DaemonOptions& options, const NativeFiles& files,
-               std::vector<Connection> connections, const Channel& keeper) {
+void RunWorker(const DaemonOptions& options, Inheritance& inheritance, const Channel& keeper) {
   try {
     SecureDescriptors();
     BecomeOwner(options.data);
-    umask(077);
     // Pages are allocated by one thread and freed by another. An arena for each would hoard them.
     mallopt(M_ARENA_MAX, 1);
-    Worker(options, files, std::move(connections), keeper).Run();
+    StartPulse(inheritance.shared->pulse, options.hang_timeout);
+    Worker(options, inheritance, keeper).Run();
   } catch (const std::exception& error) {
     keeper.SendProblem(Problem::From(error));
   }

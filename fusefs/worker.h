@@ -2,21 +2,15 @@
 
 #pragma once
 
-#include <vector>
-
 #include "fusefs/channel.h"
 #include "fusefs/daemon_options.h"
+#include "fusefs/inheritance.h"
 
 namespace clogfs {
 
-struct Connection {
-  std::optional<Slru> slru;  // Empty for the gate.
-  Descriptor device;
-};
-
 // Sends the keeper {"messages": [...]} once requests are served, or a Problem. Later it sends
 // {"command": "detach"} when the mounts may go, and expects a reply. Exits with 0 after an unmount.
-[[noreturn]] void RunWorker(const DaemonOptions& options, const NativeFiles& files,
-                            std::vector<Connection> connections, const Channel& keeper);
+[[noreturn]] void RunWorker(const DaemonOptions& options, Inheritance& inheritance,
+                            const Channel& keeper);
 
 }  // namespace clogfs

@@ -27,11 +27,14 @@ pid_t PidOf(const Mount& mount, const std::string& process) {
 }
 
 // Holds for the calling thread and the processes that it starts, as a container's filter would.
-void Forbid(uint32_t system_call) {
-  std::array<sock_filter, 4> steps = {{
+// With a `size`, only the calls whose third argument that is.
+void Forbid(uint32_t system_call, uint32_t error = EPERM, uint32_t size = 0) {
+  std::array<sock_filter, 6> steps = {{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, system_call, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, system_call, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, size, 0, size != 0),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   }};
   const sock_fprog filter{steps.size(), steps.data()};
@@ -120,12 +123,18 @@ TEST_F(Daemon, UnmountingAnyOneMountByHandTakesThemAll) {
   }
 }
 
-TEST_F(Daemon, AKilledWorkerLeavesDeadMountsThatUnmountClears) {
-  const Mount mount(data());
-  const ProcessWatch keeper(PidOf(mount, "keeper"));
-  lab::KillAndAwait({PidOf(mount, "worker")});
+TEST_F(Daemon, WhereTheKernelCannotResendAKilledWorkerLeavesDeadMountsThatUnmountClears) {
+  std::optional<Mount> mount;
+  std::async(std::launch::async, [&] {
+    // An older kernel answers the 16 bytes of the notice in this way.
+    Forbid(SYS_write, EINVAL, 16);
+    mount.emplace(data());
+  }).get();
+  const ProcessWatch keeper(PidOf(*mount, "keeper"));
+  lab::KillAndAwait({PidOf(*mount, "worker")});
   ASSERT_TRUE(keeper.WaitForExit(kPatience));
   ExpectDeadMounts();
+  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "Linux 6.9"));
   const Outcome unmount = Clogfs({"unmount"});
   EXPECT_EQ(unmount.exit_code, 0);
   EXPECT_TRUE(Mentions(unmount.out, "cleared a dead daemon's mounts"));

@@ -98,9 +98,10 @@ Engine& Cluster::Mount(const EngineSettings& settings) {
   for (const Slru slru : SlrusOf(kSimVersion)) {
     files.slrus[slru] = disk_.OpenDirectory(SlruPath(slru, kSimVersion));
   }
-  engine_ = std::make_unique<Engine>(EngineWorld{kSimVersion, std::move(files), disk_,
-                                                 disk_.Stores(), clock_, servers_, kernel_cache_},
-                                     settings);
+  engine_ = std::make_unique<Engine>(
+      EngineWorld{kSimVersion, std::move(files), disk_, disk_.Stores(), clock_, servers_,
+                  kernel_cache_, watch_, handover_.emplace()},
+      settings);
   return *engine_;
 }
 
@@ -110,11 +111,11 @@ void Cluster::Unmount() {
 }
 
 bool Cluster::Scrub() {
-  const uint64_t passes = engine_->Status().scrub_passes;
+  const uint64_t passes = engine_->Status().scrub.passes;
   if (passes > 0) clock_.Advance(EngineSettings().scrub_interval);
   for (int step = 0; step < kMostStepsInAScrub; ++step) {
     clock_.Advance(engine_->Maintain());
-    if (engine_->Status().scrub_passes > passes) return true;
+    if (engine_->Status().scrub.passes > passes) return true;
   }
   return false;
 }

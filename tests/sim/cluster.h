@@ -81,6 +81,8 @@ class Cluster {
   SimClock clock_;
   SimServers servers_;
   SimKernelCache kernel_cache_;
+  SimNativeWatch watch_;
+  std::optional<Handover> handover_;
   std::unique_ptr<Engine> engine_;
 };
 

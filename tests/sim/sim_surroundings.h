@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "clogengine/native_watch.h"
 #include "clogengine/surroundings.h"
 #include "tests/sim/scheduler.h"
 
@@ -89,6 +90,13 @@ class SimKernelCache final : public KernelCache {
  private:
   uint64_t started_ = 0;
   uint64_t finished_ = 0;
+};
+
+class SimNativeWatch final : public NativeWatch {
+ public:
+  NativeChanges Take() override { return std::exchange(changes, {}); }
+
+  NativeChanges changes;
 };
 
 }  // namespace clogfs::sim

@@ -1,0 +1,55 @@
+// How the keeper tells a worker that hangs from one that is idle, or that waits for a slow disk.
+
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "fusefs/session.h"
+
+namespace clogfs {
+
+// The keeper counts its own looks and not the time, so a machine that was paused loses no worker.
+inline constexpr int kLooksInAHang = 4;
+// A request may rightly wait for a barrier, and a new worker would wait for the same disk.
+inline constexpr int kHangsInAStuckRequest = 30;
+
+// In the worker: beats from now on, unless the process is frozen or a request is stuck.
+inline void StartPulse(std::atomic<uint64_t>& pulse, std::chrono::milliseconds hang_timeout) {
+  std::thread([&pulse, hang_timeout] {
+    while (true) {
+      if (Session::LongestAnswer() < kHangsInAStuckRequest * hang_timeout) ++pulse;
+      std::this_thread::sleep_for(hang_timeout / (2 * kLooksInAHang));
+    }
+  }).detach();
+}
+
+// In the keeper.
+class PulseWatch {
+ public:
+  PulseWatch(const std::atomic<uint64_t>& pulse, std::chrono::milliseconds hang_timeout)
+      : pulse_(pulse), interval_(hang_timeout / kLooksInAHang) {}
+
+  // Call Stopped at least this often.
+  std::chrono::milliseconds interval() const { return interval_; }
+
+  bool Stopped() {
+    const auto now = std::chrono::steady_clock::now();
+    if (now >= last_look_ + interval_) {
+      last_look_ = now;
+      const uint64_t beats = pulse_;
+      silent_looks_ = std::exchange(beats_, beats) == beats ? silent_looks_ + 1 : 0;
+    }
+    return silent_looks_ >= kLooksInAHang;
+  }
+
+ private:
+  const std::atomic<uint64_t>& pulse_;
+  const std::chrono::milliseconds interval_;
+  std::chrono::steady_clock::time_point last_look_ = std::chrono::steady_clock::now();
+  uint64_t beats_ = 0;
+  int silent_looks_ = 0;
+};
+
+}  // namespace clogfs
