@@ -4,9 +4,9 @@
 set -euo pipefail
 
 packages=(
-  build-essential cmake ninja-build pkg-config
+  build-essential cmake file lowdown ninja-build pkg-config
   libcli11-dev libfmt-dev libfuse3-dev libisal-dev libmount-dev libpq-dev librocksdb-dev
-  libspdlog-dev liburing-dev nlohmann-json3-dev
+  libspdlog-dev libsystemd-dev liburing-dev nlohmann-json3-dev
   libgmock-dev libgtest-dev librapidcheck-dev
   bindfs e2fsprogs fuse3 postgresql-15 xfsprogs
   "$@"

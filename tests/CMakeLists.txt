@@ -42,3 +42,4 @@ add_suite(postgres_tests
 
 add_subdirectory(lab)
 add_subdirectory(sim)
+add_subdirectory(tools)

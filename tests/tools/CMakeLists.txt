@@ -1,0 +1,15 @@
+add_library(tools_fixture STATIC scratch_system.cc tools_fixture.cc)
+target_link_libraries(tools_fixture PUBLIC sandboxed_test_main workload)
+target_compile_options(tools_fixture PRIVATE -O0)
+target_compile_definitions(tools_fixture PUBLIC CLOGFS_BUILD_DIR="${PROJECT_BINARY_DIR}"
+  CLOGFS_CMAKE="${CMAKE_COMMAND}" CLOGFS_CPACK="${CMAKE_CPACK_COMMAND}")
+add_dependencies(tools_fixture clogfs-lab man_pages)
+
+add_suite(tools_tests
+  SOURCES data_tools_test.cc installed_files_test.cc systemd_test.cc
+  LIBRARIES tools_fixture)
+
+# Not for ctest: scripts/test-tools.sh installs what these need, and runs them.
+add_executable(slow_tools_tests EXCLUDE_FROM_ALL package_test.cc patroni_test.cc pgbackrest_test.cc)
+target_link_libraries(slow_tools_tests PRIVATE tools_fixture)
+target_compile_options(slow_tools_tests PRIVATE -O0)

@@ -1,0 +1,196 @@
+// mount.clogfs, Patroni's wrapper without Patroni, the man pages and the completion.
+
+#include <fmt/core.h>
+
+#include <regex>
+#include <set>
+
+#include "tests/tools/tools_fixture.h"
+
+namespace clogfs::test {
+namespace {
+
+class MountHelper : public InstalledFixture {
+ protected:
+  bool NeedsServer() const override { return false; }
+};
+
+TEST_F(MountHelper, FstabMountsOnceHoweverOftenItIsAskedAndUmountEndsEverything) {
+  const Path awkward = scratch_ / "my data";
+  create_directory_symlink(data(), awkward);
+  WriteFile("/etc/fstab",
+            fmt::format("clogfs {}/my\\040data/{} clogfs defaults,nofail,mode=checkpoint,"
+                        "x-systemd.before=postgresql.service 0 0\n",
+                        scratch_.path().native(), Xact().filename().native()));
+  ASSERT_TRUE(Succeeds({{"mount", "-a"}}));
+  const nlohmann::json first = StatusOf(data());
+  EXPECT_EQ(first.at("mode"), "checkpoint");
+  EXPECT_TRUE(Succeeds({{"mountpoint", Xact()}}));  // Which systemd insists on.
+
+  EXPECT_TRUE(Succeeds({{"mount", "-a"}}));
+  EXPECT_EQ(StatusOf(data()).at("worker_pid"), first.at("worker_pid"));
+  ASSERT_EQ(MountPoints().size(), 5);
+
+  // A daemon that is slow to end must not be taken for one that serves.
+  const pid_t keeper = first.at("keeper_pid");
+  kill(keeper, SIGSTOP);
+  EXPECT_TRUE(Succeeds({{"umount", Xact()}}));
+  lab::Process remount({{"mount", "-a"}}, scratch_ / "log");
+  EXPECT_FALSE(Eventually([&] { return !remount.Running(); }, std::chrono::milliseconds(500)));
+  kill(keeper, SIGCONT);
+  EXPECT_EQ(remount.Wait(), 0) << ReadFile(scratch_ / "log");
+  EXPECT_EQ(MountPoints().size(), 5);
+
+  EXPECT_TRUE(Succeeds({{"umount", Xact()}}));
+  EXPECT_TRUE(Eventually([&] { return MountPoints().empty(); }));
+}
+
+TEST_F(MountHelper, TheTargetMayBeTheDataDirectoryAndDeadMountsAreReplaced) {
+  for (const Path& target : {data(), data() / "", Xact()}) {
+    Mount(data()).Abandon();
+    EXPECT_TRUE(Succeeds({{"mount", "-t", "clogfs", "-o", "log-mib=4", data(), target}}));
+    EXPECT_EQ(StatusOf(data()).at("mounted"), true);
+    EXPECT_EQ(MountPoints().size(), 5);
+    EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
+  }
+}
+
+TEST_F(MountHelper, MistakesMountNothingAndGiveMountsExitCodes) {
+  const auto expect = [&](const Words& arguments, int exit_code, const std::string& words) {
+    lab::Launch mount{{"mount", "-t", "clogfs"}};
+    mount.command.insert(mount.command.end(), arguments.begin(), arguments.end());
+    const Outcome outcome = lab::Run(mount);
+    EXPECT_EQ(outcome.exit_code, exit_code) << outcome.err;
+    EXPECT_TRUE(Mentions(outcome.err, words));
+    EXPECT_EQ(MountPoints().size(), 0);
+  };
+  expect({"-o", "mood=strict", "clogfs", data()}, 1, "unknown option \"mood=strict\"");
+  expect({"-o", "mode=fast", "clogfs", data()}, 1, "--mode");
+  expect({"-s", "-o", "ro", "clogfs", data()}, 1, "\"ro\"");
+  expect({data(), scratch_.path()}, 1, "is not the data directory");
+  expect({"clogfs", scratch_.path()}, 32, "PG_VERSION");
+  expect({"--fake", "clogfs", data()}, 0, "");
+}
+
+class PatroniWrapper : public InstalledFixture {
+ protected:
+  void SetUp() override {
+    InstalledFixture::SetUp();
+    if (system_) MakePatroniBinDir(cluster().postgres().bindir, bin_);
+  }
+
+  lab::Launch Wrapped(const std::string& name, const Words& arguments) {
+    lab::Launch launch = cluster().Tool(name, arguments);
+    launch.command[0] = bin_ / name;
+    launch.environment.emplace_back("CLOGFS_OPTIONS=--mode checkpoint --log-mib 4");
+    return launch;
+  }
+
+  const Path bin_ = scratch_ / "bin dir";
+};
+
+TEST_F(PatroniWrapper, OnlyStartingAServerMountsAndTheServerKeepsThePid) {
+  const lab::Launch question = Wrapped("postgres", {"-D", data(), "-C", "max_connections"});
+  EXPECT_EQ(lab::RunOrThrow(question), "20\n");
+  EXPECT_EQ(lab::RunOrThrow(Wrapped("postgres", {"--version"})),
+            lab::RunOrThrow(cluster().Tool("postgres", {"--version"})));
+  EXPECT_TRUE(Succeeds(Wrapped("postgres", {"--single", "-D", data(), "template1"})));
+  EXPECT_TRUE(Succeeds(Wrapped("pg_rewind", {"--help"})));
+  EXPECT_FALSE(exists(State()));
+
+  lab::Process server(Wrapped("postgres", {"-D", data(), "-k", data()}), cluster().LogFile());
+  ASSERT_TRUE(ServedByClogfs(data())) << cluster().LogTail();
+  EXPECT_EQ(PostmasterOf(data()), server.pid());
+  EXPECT_EQ(StatusOf(data()).at("mode"), "checkpoint");
+  EXPECT_EQ(lab::RunOrThrow(question), "20\n");
+  EXPECT_TRUE(Succeeds(Wrapped("pg_controldata", {data()})));
+  EXPECT_TRUE(FailsSaying(Wrapped("pg_rewind", {"-D", data()}), "no source specified"));
+  EXPECT_TRUE(ServedByClogfs(data()));
+}
+
+TEST_F(PatroniWrapper, ADeadDaemonsMountsAreClearedWhenPgControlIsRead) {
+  lab::RunOrThrow({{"clogfs", "mount", "-D", data()}, lab::ClusterUser()});
+  const nlohmann::json status = StatusOf(data());
+  lab::KillAndAwait({status.at("keeper_pid"), status.at("worker_pid")});
+  ASSERT_TRUE(FailsSaying(cluster().Tool("pg_controldata", {data()}), "not connected"));
+
+  const std::string said = lab::RunOrThrow(Wrapped("pg_controldata", {data()}));
+  EXPECT_EQ(said, lab::RunOrThrow(cluster().Tool("pg_controldata", {data()})));
+}
+
+TEST_F(PatroniWrapper, WithoutTheLinkToPgCtlItSaysSo) {
+  remove(bin_ / "pg_ctl");
+  EXPECT_TRUE(FailsSaying(Wrapped("postgres", {"--version"}), "cannot find the real postgres"));
+}
+
+using Offers = std::set<std::string>;
+
+Offers Matches(const std::string& text, const std::string& pattern) {
+  const std::regex expression(pattern);
+  return {std::sregex_token_iterator(text.begin(), text.end(), expression, 1), {}};
+}
+
+Offers CommandsOf(const std::string& program) {
+  const std::string help = lab::RunOrThrow({{program, "--help"}});
+  const size_t start = help.find("Commands:");
+  return Matches(help.substr(start, help.find("\n\n", start) - start), "\n  ([a-z-]+) ");
+}
+
+Offers OptionsOf(const std::string& program, const std::string& command) {
+  return Matches(lab::RunOrThrow({{program, command, "--help"}}), "\n  (?:-.,)?(--[a-z-]+)");
+}
+
+class Help : public MountHelper {
+ protected:
+  Words Packages() const override { return {"bash-completion"}; }
+
+  // What Tab offers at the end of the last word.
+  Offers Complete(const Words& words) const {
+    lab::Launch bash{{"bash", "-c", R"(
+      source /usr/share/bash-completion/bash_completion
+      source "/usr/share/bash-completion/completions/$1"
+      COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMP_LINE="$*" COMP_POINT=${#COMP_LINE}
+      _clogfs "$1"
+      printf '%s\n' "${COMPREPLY[@]}")",
+                      "bash"}};
+    bash.command.insert(bash.command.end(), words.begin(), words.end());
+    bash.directory = scratch_.path();
+    return Matches(lab::RunOrThrow(bash), "(.+)\n");
+  }
+};
+
+TEST_F(Help, TabOffersEveryCommandAndOptionAndTheirValues) {
+  for (const std::string program : {"clogfs", "clogfs-lab"}) {
+    Offers expected = CommandsOf(program);
+    ASSERT_GE(expected.size(), 3);
+    for (const std::string& command : expected) {
+      EXPECT_EQ(Complete({program, command, "--"}), OptionsOf(program, command)) << command;
+    }
+    expected.insert({"--help", "--version"});
+    EXPECT_EQ(Complete({program, ""}), expected);
+  }
+  EXPECT_EQ(Complete({"clogfs", "unm"}), Offers{"unmount"});
+  EXPECT_EQ(Complete({"clogfs", "mount", "--mode", ""}), (Offers{"auto", "checkpoint", "strict"}));
+  EXPECT_EQ(Complete({"clogfs", "mount", "--foreground", "--m"}), Offers{"--mode"});
+  EXPECT_EQ(Complete({"clogfs", "mount", "--log-mib", ""}), Offers{});
+  EXPECT_EQ(Complete({"clogfs", "status", "-D", "ho"}), Offers{"home"});
+  EXPECT_EQ(Complete({"clogfs", "run", "--", "pg_ctlclu"}), Offers{"pg_ctlcluster"});
+}
+
+TEST_F(Help, TheManPagesNameEveryCommandAndOption) {
+  for (const std::string program : {"clogfs", "clogfs-lab"}) {
+    std::string manual = lab::RunOrThrow(
+        {{"sh", "-c", "zcat /usr/share/man/man1/$0.1.gz /usr/share/man/man7/clogfs-*", program}});
+    std::erase(manual, '\\');
+    for (const std::string& command : CommandsOf(program)) {
+      const std::string name = program == "clogfs" ? "clogfs " + command : "fB" + command;
+      EXPECT_TRUE(manual.find(name) != std::string::npos) << program << " " << command;
+      for (const std::string& option : OptionsOf(program, command)) {
+        EXPECT_TRUE(manual.find(option) != std::string::npos) << command << " " << option;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace clogfs::test

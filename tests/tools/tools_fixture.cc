@@ -1,0 +1,116 @@
+#include "tests/tools/tools_fixture.h"
+
+#include <fmt/format.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "clogengine/process_watch.h"
+#include "lab/sandbox.h"
+
+namespace clogfs::test {
+namespace {
+
+testing::AssertionResult Judged(bool good, const lab::Launch& launch, const Outcome& outcome) {
+  return testing::AssertionResult(good)
+         << fmt::format("\"{}\" exited with {}:\n{}{}", fmt::join(launch.command, " "),
+                        outcome.exit_code, outcome.out, outcome.err);
+}
+
+}  // namespace
+
+testing::AssertionResult Succeeds(const lab::Launch& launch) {
+  const Outcome outcome = lab::Run(launch);
+  return Judged(outcome.exit_code == 0, launch, outcome);
+}
+
+testing::AssertionResult FailsSaying(const lab::Launch& launch, const std::string& words) {
+  const Outcome outcome = lab::Run(launch);
+  return Judged(outcome.exit_code != 0 && Mentions(outcome.out + outcome.err, words), launch,
+                outcome);
+}
+
+nlohmann::json StatusOf(const Path& data) {
+  const Outcome outcome = lab::Run({{"clogfs", "status", "--format", "json", "-D", data}});
+  if (outcome.out.empty()) return {{"mounted", false}, {"error", outcome.err}};
+  return nlohmann::json::parse(outcome.out);
+}
+
+testing::AssertionResult ServedByClogfs(const Path& data) {
+  nlohmann::json status;
+  const auto served = [&] {
+    status = StatusOf(data);
+    return status["server_pid"] == PostmasterOf(data) && status["control_writes"] > 0 &&
+           status["protected"] == true && status["pages_unprotected"] == 0;
+  };
+  return testing::AssertionResult(Eventually(served, std::chrono::seconds(20)) &&
+                                  status["pages_healed"] == 0)
+         << status;
+}
+
+pid_t PostmasterOf(const Path& data) {
+  pid_t pid = 0;
+  std::ifstream(data / "postmaster.pid") >> pid;
+  return pid;
+}
+
+void StopServer(const Path& data, int signal) {
+  const pid_t pid = PostmasterOf(data);
+  ASSERT_GT(pid, 0);
+  const ProcessWatch postmaster(pid);
+  kill(pid, signal);
+  ASSERT_TRUE(postmaster.WaitForExit(std::chrono::seconds(60)));
+}
+
+void MakePatroniBinDir(const Path& real, const Path& wrapped) {
+  lab::RunOrThrow({{"cp", "-rs", real, wrapped}});
+  lab::RunOrThrow({{"sh", "-c", "ln -sf /usr/share/clogfs/patroni/* \"$0\"", wrapped}});
+}
+
+void InstalledFixture::SetUp() {
+  for (const std::string& package : Packages()) {
+    if (lab::Run({{"dpkg-query", "-W", "-f", "${db:Status-Status}", package}}).out != "installed") {
+      return CannotRun("the package " + package + " is not installed");
+    }
+  }
+  // Mounting syncs the whole filesystem, which on a shared disk takes long.
+  lab::KeepInMemory(scratch_.path());
+  ClusterFixture::SetUp();
+  if (IsSkipped() || HasFailure()) return;
+  system_.emplace();
+  // Another clogfs may be installed on this machine.
+  setenv("PATH", "/usr/sbin:/usr/bin", 1);
+  Install();
+}
+
+void InstalledFixture::Install() {
+  lab::RunOrThrow({{CLOGFS_CMAKE, "--install", CLOGFS_BUILD_DIR, "--prefix", "/usr"}});
+}
+
+void InstalledFixture::TearDown() {
+  for (const Path& served : served_) {
+    if (PostmasterOf(served) > 0) StopServer(served, SIGQUIT);
+    lab::Run({{lab::ClogfsBinary(), "unmount", "-D", served}});
+  }
+  ClusterFixture::TearDown();
+  umount2(scratch_.path().c_str(), MNT_DETACH);
+}
+
+void EachWayFixture::Start(const lab::Cluster& cluster) {
+  const Path& data = cluster.data();
+  served_.insert(data);
+  cluster.Configure({{"unix_socket_directories", cluster.LogFile().parent_path()}});
+  lab::Launch start = cluster.Tool("pg_ctl", {"start", "-w", "-D", data, "-l", cluster.LogFile()});
+  if (!Visible()) {
+    start.command.insert(start.command.begin(), {"clogfs", "run", "-D", data, "--"});
+    start.user.reset();
+  } else if (StatusOf(data).at("mounted") == false) {
+    lab::RunOrThrow({{"clogfs", "mount", "-D", data}});
+  }
+  const testing::AssertionResult started = Succeeds(start);
+  if (!started) throw std::runtime_error(started.message() + cluster.LogTail());
+  EXPECT_TRUE(ServedByClogfs(data));
+}
+
+}  // namespace clogfs::test

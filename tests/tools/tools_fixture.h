@@ -1,0 +1,60 @@
+// Fixtures for using clogfs as it is installed, with the programs that administrators have.
+
+#pragma once
+
+#include <csignal>
+#include <set>
+
+#include "tests/cluster_fixture.h"
+#include "tests/tools/scratch_system.h"
+
+namespace clogfs::test {
+
+using Words = std::vector<std::string>;
+
+inline constexpr const char* kDebianBindir = "/usr/lib/postgresql/15/bin";
+
+// Each quotes the program's output.
+testing::AssertionResult Succeeds(const lab::Launch& launch);
+testing::AssertionResult FailsSaying(const lab::Launch& launch, const std::string& words);
+
+nlohmann::json StatusOf(const Path& data);
+// Whether the running server goes through clogfs, with every page recorded and none healed.
+testing::AssertionResult ServedByClogfs(const Path& data);
+// 0 without a postmaster.pid.
+pid_t PostmasterOf(const Path& data);
+// Returns the moment that the postmaster has exited, which pg_ctl would notice only later.
+void StopServer(const Path& data, int signal = SIGINT);
+// As docs/setup.md has it.
+void MakePatroniBinDir(const Path& real, const Path& wrapped);
+
+// A scratch system with clogfs installed in /usr, and a stopped cluster.
+class InstalledFixture : public ClusterFixture {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+  virtual void Install();
+  // The Debian packages that the test needs.
+  virtual Words Packages() const { return {}; }
+
+  std::optional<ScratchSystem> system_;
+  // Data directories whose servers are no children of ours. TearDown stops and unmounts them.
+  std::set<Path> served_;
+};
+
+enum class Way { kRun, kMount };
+
+// Runs once with its servers under `clogfs run`, and once on visible mounts that outlast them.
+class EachWayFixture : public InstalledFixture, public testing::WithParamInterface<Way> {
+ protected:
+  bool Visible() const { return GetParam() == Way::kMount; }
+  // Mounts first, unless the mounts are there.
+  void Start(const lab::Cluster& cluster);
+};
+
+#define CLOGFS_EACH_WAY(suite)                                                                     \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Way::kRun, Way::kMount), [](const auto& way) { \
+    return way.param == Way::kRun ? "run" : "mount";                                               \
+  })
+
+}  // namespace clogfs::test
