@@ -4,6 +4,7 @@ install(FILES systemd/clogfs@.service DESTINATION lib/systemd/system)
 # These take effect only once an administrator links to them.
 set(shared ${CMAKE_INSTALL_DATADIR}/clogfs)
 install(DIRECTORY systemd DESTINATION ${shared} FILES_MATCHING PATTERN *.conf)
-install(PROGRAMS patroni/postgres patroni/pg_controldata patroni/pg_rewind
-        DESTINATION ${shared}/patroni)
+install(PROGRAMS patroni/start-server DESTINATION ${shared}/patroni)
+install(PROGRAMS patroni/bin/postgres patroni/bin/pg_controldata patroni/bin/pg_rewind
+        DESTINATION ${shared}/patroni/bin)
 install(FILES clogfs-alerts.yml DESTINATION ${shared} OPTIONAL)

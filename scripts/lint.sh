@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/.."
 
 git ls-files -z '*.cc' '*.h' | xargs -0 clang-format --dry-run --Werror
-git ls-files -z '*.sh' '*.bash' .ci/run mount_scripts/mount.clogfs mount_scripts/patroni/postgres |
+git ls-files -z '*.sh' '*.bash' .ci/run mount_scripts/mount.clogfs mount_scripts/patroni |
   xargs -0 shellcheck
 git ls-files -z '*.cc' |
   xargs -0 -n 1 -P "$(nproc)" clang-tidy -p "${BUILD_DIR:-build}" --quiet \

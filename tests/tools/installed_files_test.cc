@@ -89,7 +89,7 @@ class PatroniWrapper : public InstalledFixture {
   const Path bin_ = scratch_ / "bin dir";
 };
 
-TEST_F(PatroniWrapper, OnlyStartingAServerMountsAndTheServerKeepsThePid) {
+TEST_F(PatroniWrapper, OnlyStartingAServerMounts) {
   const lab::Launch question = Wrapped("postgres", {"-D", data(), "-C", "max_connections"});
   EXPECT_EQ(lab::RunOrThrow(question), "20\n");
   EXPECT_EQ(lab::RunOrThrow(Wrapped("postgres", {"--version"})),
@@ -100,12 +100,36 @@ TEST_F(PatroniWrapper, OnlyStartingAServerMountsAndTheServerKeepsThePid) {
 
   lab::Process server(Wrapped("postgres", {"-D", data(), "-k", data()}), cluster().LogFile());
   ASSERT_TRUE(ServedByClogfs(data())) << cluster().LogTail();
-  EXPECT_EQ(PostmasterOf(data()), server.pid());
   EXPECT_EQ(StatusOf(data()).at("mode"), "checkpoint");
   EXPECT_EQ(lab::RunOrThrow(question), "20\n");
   EXPECT_TRUE(Succeeds(Wrapped("pg_controldata", {data()})));
   EXPECT_TRUE(FailsSaying(Wrapped("pg_rewind", {"-D", data()}), "no source specified"));
   EXPECT_TRUE(ServedByClogfs(data()));
+  server.Signal(SIGINT);
+  EXPECT_EQ(server.Wait(), 0);
+}
+
+TEST_F(PatroniWrapper, AfterASlowMountTheServerIsAFreshProcessThatStillGetsTheSignals) {
+  lab::Launch launch = Wrapped("postgres", {"-D", data(), "-k", data()});
+  launch.environment.push_back(PathWithSlowMounting(scratch_ / "slow"));
+  lab::Process wrapper(launch, cluster().LogFile());
+  ASSERT_TRUE(ServedByClogfs(data())) << cluster().LogTail();
+  EXPECT_EQ(lab::ChildrenOf(wrapper.pid()), std::vector{PostmasterOf(data())});
+  wrapper.Signal(SIGHUP);
+  EXPECT_TRUE(Eventually([&] { return Mentions(cluster().LogTail(), "received SIGHUP"); }));
+  wrapper.Signal(SIGINT);
+  EXPECT_EQ(wrapper.Wait(), 0);
+  EXPECT_TRUE(Mentions(cluster().LogTail(), "received fast shutdown request"));
+  EXPECT_EQ(PostmasterOf(data()), 0);
+}
+
+TEST_F(PatroniWrapper, AfterAQuickMountTheServerKeepsThePid) {
+  const std::string future_ms = "99999999999999";  // So that no load on this machine makes it slow.
+  const Path out = scratch_ / "pid";
+  lab::Process wrapper(
+      {{"/usr/share/clogfs/patroni/start-server", future_ms, "sh", "-c", "echo $$"}}, out);
+  EXPECT_EQ(wrapper.Wait(), 0);
+  EXPECT_EQ(std::stoi(ReadFile(out)), wrapper.pid());
 }
 
 TEST_F(PatroniWrapper, ADeadDaemonsMountsAreClearedWhenPgControlIsRead) {

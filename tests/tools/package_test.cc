@@ -37,7 +37,7 @@ TEST_F(Package, InstallingUpgradingAndRemovingItDisturbNoCluster) {
   EXPECT_EQ(lab::RunOrThrow({{"dpkg-query", "--control-list", "clogfs"}}), "md5sums\n");
   const std::string contents = lab::RunOrThrow({{"dpkg", "--listfiles", "clogfs"}});
   EXPECT_FALSE(Mentions(contents, ".service.d"));
-  for (const char* name : {"/clogfs@.service", "/debian-run.conf", "/patroni/postgres",
+  for (const char* name : {"/clogfs@.service", "/debian-run.conf", "/patroni/bin/postgres",
                            "/clogfs-alerts.yml", "/completions/clogfs"}) {
     EXPECT_TRUE(Mentions(contents, name));
   }

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "clogengine/process_watch.h"
 #include "tests/tools/tools_fixture.h"
 
 namespace clogfs::test {
@@ -69,8 +70,9 @@ class Node {
     lab::GiveToClusterUser(Configuration());
   }
 
-  void Start() {
-    patroni_.emplace(lab::Launch{{"patroni", Configuration()}, lab::ClusterUser()},
+  // Kills this node's Patroni first, if one runs.
+  void Start(const Words& environment = {}) {
+    patroni_.emplace(lab::Launch{{"patroni", Configuration()}, lab::ClusterUser(), environment},
                      server_.LogFile());
   }
 
@@ -214,7 +216,7 @@ TEST_F(Patroni, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit
   };
   a.Start();
   ASSERT_TRUE(leads(a)) << a.server().LogTail();
-  b.Start();
+  b.Start({PathWithSlowMounting(scratch_ / "slow")});
   ASSERT_TRUE(Follows(b, a));
   a.server().Connect().Query("create table entries (id bigint)");
   const Clients clients({&a, &b});
@@ -222,6 +224,18 @@ TEST_F(Patroni, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit
 
   ASSERT_TRUE(Succeeds(a.Patronictl({"switchover", "--candidate", "b", "--force"})));
   ASSERT_NO_FATAL_FAILURE(ExpectNothingLost(clients, b, a));
+
+  // A new Patroni must recognise the server of its predecessor, whose mounting was slow.
+  const pid_t postmaster = PostmasterOf(b.data());
+  const size_t log_start = file_size(b.server().LogFile());
+  b.Start();
+  ASSERT_TRUE(Eventually([&] {
+    return Mentions(ReadFile(b.server().LogFile()).substr(log_start),
+                    "establishing a new patroni connection");
+  })) << b.server().LogTail();
+  ASSERT_FALSE(Mentions(ReadFile(b.server().LogFile()), "is not postmaster"));
+  ASSERT_NO_FATAL_FAILURE(ExpectNothingLost(clients, b, a));
+  EXPECT_EQ(PostmasterOf(b.data()), postmaster);
 
   Diverge(b);
   b.Kill();
@@ -232,14 +246,23 @@ TEST_F(Patroni, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit
   EXPECT_TRUE(Mentions(ReadFile(b.server().LogFile()), "rewinding from last common checkpoint"));
   EXPECT_TRUE(Mentions(ReadFile(b.server().LogFile()), "pg_rewind exit code=0"));
 
-  // Patroni deletes the data directory the moment that the server has stopped, while the daemon may
-  // still be ending. So more than one try.
-  for (int round = 0; round < 3; ++round) {
+  // Patroni deletes the data directory the moment that the server has stopped. The second time, the
+  // daemon has certainly not ended by then.
+  for (const bool daemon_lingers : {false, true}) {
     WriteFile(b.data() / "old", "");
-    ASSERT_TRUE(Succeeds(a.Patronictl({"reinit", "test", "b", "--force", "--wait"})));
+    const pid_t keeper = StatusOf(b.data()).at("keeper_pid");
+    const ProcessWatch old_daemon(keeper);
+    if (daemon_lingers) kill(keeper, SIGSTOP);
+    ASSERT_TRUE(Succeeds(a.Patronictl({"reinit", "test", "b", "--force"})));
+    if (daemon_lingers) {
+      EXPECT_TRUE(Eventually([&] { return exists(b.data().parent_path() / "data.failed"); }));
+      kill(keeper, SIGCONT);
+    }
+    EXPECT_TRUE(old_daemon.WaitForExit(kPatience));
     ASSERT_NO_FATAL_FAILURE(ExpectNothingLost(clients, a, b));
     EXPECT_FALSE(exists(b.data() / "old"));
-    EXPECT_FALSE(exists(b.data().parent_path() / "data.failed"));
+    EXPECT_EQ(MountPoints().size(), 10);
+    remove_all(b.data().parent_path() / "data.failed");
   }
 
   ASSERT_TRUE(Succeeds(a.Patronictl({"switchover", "--candidate", "b", "--force"})));

@@ -65,7 +65,15 @@ void StopServer(const Path& data, int signal) {
 
 void MakePatroniBinDir(const Path& real, const Path& wrapped) {
   lab::RunOrThrow({{"cp", "-rs", real, wrapped}});
-  lab::RunOrThrow({{"sh", "-c", "ln -sf /usr/share/clogfs/patroni/* \"$0\"", wrapped}});
+  lab::RunOrThrow({{"sh", "-c", "ln -sf /usr/share/clogfs/patroni/bin/* \"$0\"", wrapped}});
+}
+
+std::string PathWithSlowMounting(const Path& new_folder) {
+  create_directory(new_folder);
+  WriteFile(new_folder / "clogfs",
+            "#!/bin/sh\n[ \"$1\" != run ] || sleep 4\nexec /usr/bin/clogfs \"$@\"\n");
+  permissions(new_folder / "clogfs", std::filesystem::perms(0755));
+  return "PATH=" + new_folder.native() + ":/usr/bin";
 }
 
 void InstalledFixture::SetUp() {

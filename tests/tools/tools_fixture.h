@@ -27,6 +27,8 @@ pid_t PostmasterOf(const Path& data);
 void StopServer(const Path& data, int signal = SIGINT);
 // As docs/setup.md has it.
 void MakePatroniBinDir(const Path& real, const Path& wrapped);
+// A PATH=... under which `clogfs run` takes four seconds longer, as with much to sync.
+std::string PathWithSlowMounting(const Path& new_folder);
 
 // A scratch system with clogfs installed in /usr, and a stopped cluster.
 class InstalledFixture : public ClusterFixture {
