@@ -43,3 +43,4 @@ add_suite(postgres_tests
 add_subdirectory(lab)
 add_subdirectory(monitoring)
 add_subdirectory(sim)
+add_subdirectory(tools)
