@@ -1,12 +1,13 @@
 add_library(cli STATIC
   daemon_flags.cc
-  trace_command.cc
   doctor_command.cc
   mount_command.cc
   program.cc
   prometheus.cc
   run_command.cc
   status_command.cc
+  status_text.cc
+  trace_command.cc
   unmount_command.cc)
 target_link_libraries(cli PUBLIC doctor fusefs)
 

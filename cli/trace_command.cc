@@ -68,7 +68,8 @@ Channel AwaitWorker(const DataDirectory& data) {
   while (true) {
     if (std::optional<Channel> daemon = Subscribe(data)) return std::move(*daemon);
     if (TryDaemonLock(data)) {
-      throw Problem(fmt::format("the daemon for \"{}\" has died", data.path), "",
+      throw Problem(fmt::format("the daemon for \"{}\" has gone", data.path),
+                    "It said nothing of an unmount, so it has probably died.",
                     fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
     }
     std::this_thread::sleep_for(kReconnectInterval);

@@ -18,6 +18,7 @@ add_library(fusefs STATIC
   replies.cc
   session.cc
   signals.cc
+  status_parts.cc
   status_report.cc
   tenant.cc
   trace_feed.cc

@@ -10,6 +10,7 @@
 #include "fusefs/mount_table.h"
 #include "fusefs/mounted_engine.h"
 #include "fusefs/owner.h"
+#include "fusefs/status_parts.h"
 
 namespace clogfs {
 namespace {
@@ -26,13 +27,16 @@ Json Identity(const DataDirectory& data, bool mounted, bool dead_mounts) {
           {"log_file", DaemonLogPath(data)}};
 }
 
-Json Running(const DaemonFacts& daemon, const EngineStatus& engine, const Counters& counters) {
+Json Running(PostgresVersion version, const DaemonFacts& daemon, const EngineStatus& engine,
+             const Counters& counters) {
   const bool is_protected = engine.why_unprotected.empty();
+  const std::optional<Clock::Date> scrubbed = engine.scrub.last_pass_ended;
   return {{"clogfs_version", CLOGFS_VERSION},
           {"mode", ModeName(engine.mode)},
           {"sync_method", engine.sync_method},
           {"keeper_pid", daemon.keeper_pid != 0 ? Json(daemon.keeper_pid) : Json()},
           {"worker_pid", daemon.worker_pid},
+          {"worker_restarts", daemon.worker_restarts},
           {"server_pid", engine.server_pid != 0 ? Json(engine.server_pid) : Json()},
           {"deferring", engine.deferring},
           {"resting", engine.resting},
@@ -51,8 +55,15 @@ Json Running(const DaemonFacts& daemon, const EngineStatus& engine, const Counte
           {"pages_unprotected", engine.pages_unprotected},
           {"pages_healed", counters.pages_healed.load()},
           {"pages_lost", engine.damage.pages_lost},
+          {"copies_mended", engine.damage.copies_mended},
+          {"healed_segments", HealedSegmentsJson(engine.damage, version)},
+          {"lost_segments", LostSegmentsJson(engine.damage, version)},
           {"adoptions", counters.adoptions.load()},
-          {"scrub_passes", engine.scrub.passes}};
+          {"scrub_passes", engine.scrub.passes},
+          {"scrub_segments", engine.scrub.segments},
+          {"scrub_segments_done", engine.scrub.segments_done},
+          {"last_scrub_time",
+           scrubbed ? Json(std::chrono::system_clock::to_time_t(*scrubbed)) : Json()}};
 }
 
 Json Space(const SpaceUsed& used) {
@@ -72,33 +83,9 @@ SpaceUsed ReadSpaceUsed(File& control_file, Directory& offsets, PostgresVersion 
   return {};
 }
 
-Json Histogram(const LatencyHistogram& histogram) {
-  Json buckets = Json::object();
-  uint64_t count = 0;
-  size_t bucket = 0;
-  for (const int64_t bound_us : LatencyHistogram::kBoundsUs) {
-    count += histogram.CountIn(bucket++);
-    buckets[fmt::format("{}", static_cast<double>(bound_us) / 1e6)] = count;
-  }
-  return {{"count", count + histogram.CountIn(bucket)},
-          {"sum_seconds", histogram.SumSeconds()},
-          {"buckets", buckets}};
-}
-
-Json Latencies(const Activity& activity) {
-  // In the order of Event::Kind.
-  constexpr std::array<const char*, Event::kKinds> kNames = {
-      "read", "write", "deferred_fsync", "fsync", "control_write", "control_fsync", "barrier"};
-  Json latencies;
-  for (size_t kind = 0; kind < kNames.size(); ++kind) {
-    latencies[kNames[kind]] = Histogram(activity.latency(static_cast<Event::Kind>(kind)));
-  }
-  return latencies;
-}
-
 // Every key, with null for all but the identity.
 Json BlankReport(const DataDirectory& data, bool dead_mounts) {
-  Json unknown = Running({}, {}, {});
+  Json unknown = Running(data.version, {}, {}, {});
   unknown.update(Space({}));
   for (Json& value : unknown) value = nullptr;
   Json report = Identity(data, false, dead_mounts);
@@ -108,16 +95,17 @@ Json BlankReport(const DataDirectory& data, bool dead_mounts) {
   return report;
 }
 
-Json UnmountedReport(const DataDirectory& data, bool dead_mounts) {
+Json UnmountedReport(const DataDirectory& data, bool has_mounts) {
   const AsOwner as_owner(data);
-  Json report = BlankReport(data, dead_mounts);
   const std::unique_ptr<Directory> folder = OpenLinuxDirectory(data.path);
-  if (const std::shared_ptr<Server> server = MakeLinuxServers(data)->Find()) {
-    report["server_pid"] = server->Pid();
-    report["server_bypassing"] =
-        !dead_mounts && folder->Stat(std::string("global/") + kStateFolder).has_value();
-  }
-  if (dead_mounts) return report;
+  const std::shared_ptr<Server> server = MakeLinuxServers(data)->Find();
+  const bool expected = server && folder->Stat(std::string("global/") + kStateFolder);
+  // With nothing mounted here, a server that sees other files than we do has mounts of its own.
+  const bool dead_mounts = has_mounts || (expected && !server->UsesMounts() && server->Alive());
+  Json report = BlankReport(data, dead_mounts);
+  if (server) report["server_pid"] = server->Pid();
+  report["server_bypassing"] = expected && !dead_mounts;
+  if (has_mounts) return report;
   try {
     const auto offsets = OpenLinuxDirectory(data.PathOf(SlruPath(Slru::kOffsets, data.version)));
     report.update(Space(
@@ -152,14 +140,14 @@ Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, Mounted
   Engine& engine = mounted.engine();
   const EngineStatus status = engine.Status();
   Json report = Identity(data, true, false);
-  report.update(Running(daemon, status, engine.counters()));
+  report.update(Running(data.version, daemon, status, engine.counters()));
   const NativeFiles& files = mounted.files();
   report.update(
       Space(ReadSpaceUsed(*files.control, *files.slrus.at(Slru::kOffsets), data.version)));
   // Asked twice, so that a server that starts or exits meanwhile does not count.
   report["server_bypassing"] =
       status.server_pid != 0 && !engine.ServerUsesMounts() && engine.ServerRuns();
-  report["latencies"] = Latencies(mounted.activity());
+  report["latencies"] = LatenciesJson(mounted.activity());
   return report;
 }
 
@@ -167,11 +155,10 @@ Json FetchStatus(const DataDirectory& data) {
   const auto deadline = std::chrono::steady_clock::now() + kRestartTimeout;
   do {
     if (std::optional<Json> report = AskDaemon(data)) return std::move(*report);
-    const bool has_mounts = !MountTable(data).List().empty();
-    Json report = UnmountedReport(data, has_mounts);
+    Json report = UnmountedReport(data, !MountTable(data).List().empty());
     // Trying the lock could fail a mount that is just starting, so it needs a sign of a daemon.
     // Of one whose mounts are in another namespace, the only sign is its server.
-    const bool suspected = has_mounts || report.at("server_bypassing");
+    const bool suspected = report.at("dead_mounts") || report.at("server_bypassing");
     if (!suspected || TryDaemonLock(data)) return report;
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   } while (std::chrono::steady_clock::now() < deadline);

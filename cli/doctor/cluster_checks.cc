@@ -77,7 +77,8 @@ Finding JudgeDaemon(const Json& status) {
   if (status.at("dead_mounts")) {
     return {"daemon", Level::kProblem,
             "The daemon has died, and its mounts answer \"Transport endpoint is not connected\".",
-            R"("clogfs mount" and "clogfs unmount" both clear them.)"};
+            R"("clogfs mount" and "clogfs unmount" both clear them. Those of "clogfs run" go )"
+            "when the server stops."};
   }
   if (status.at("server_bypassing")) {
     return {"daemon", Level::kProblem,

@@ -8,7 +8,9 @@
 #include <set>
 #include <sstream>
 
+#include "cli/status_text.h"
 #include "clogengine/headroom.h"
+#include "fusefs/status_parts.h"
 #include "tests/cluster_fixture.h"
 
 namespace clogfs::test {
@@ -78,6 +80,32 @@ TEST_F(Metrics, CountWhatWasDoneAndHowLongItTook) {
   EXPECT_LE(writes.at("sum_seconds"), most);
 }
 
+TEST_F(Metrics, AndTheOtherFormatsTellOfHealingAndScrubbing) {
+  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  remove(Xact() / "0000");
+  const Mount mount(data());
+  ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
+  const json status = mount.Status();
+  const std::string file = SlruPath(Slru::kXact, version()) + "/0000";
+  ASSERT_EQ(status.at("healed_segments").size(), 1U);
+  EXPECT_EQ(status.at("healed_segments")[0].at("file"), file);
+  EXPECT_GT(status.at("scrub_segments"), 0);
+  EXPECT_EQ(status.at("scrub_segments_done"), status.at("scrub_segments"));
+  EXPECT_TRUE(Mentions(mount.StatusText(), file + ": the whole file, at 2"));
+  const std::string text = Scrape(data(), 0);
+  EXPECT_TRUE(Mentions(text, Sample("pages_healed_total", "1")));
+  EXPECT_TRUE(
+      Mentions(text, Sample("last_scrub_timestamp_seconds", status.at("last_scrub_time").dump())));
+}
+
+TEST_F(Metrics, AndTheOtherFormatsTellOfLostPages) {
+  Json report = Json::parse(Mount(data()).Status().dump());
+  const DamageReport damage{.lost = {{{Slru::kXact, 1}, PageSet(0b1010)}}};
+  report["lost_segments"] = LostSegmentsJson(damage, kPostgres13);
+  EXPECT_TRUE(
+      Mentions(StatusText(report), "pg_xact/0001: page(s) 1, 3, within XIDs 1081344 to 1179647"));
+}
+
 TEST_F(Metrics, SayNoMoreThanIsKnownWithoutADaemon) {
   const std::string unmounted = Scrape(data(), 3);
   EXPECT_TRUE(Mentions(unmounted, Sample("mounted", "0")));
@@ -125,7 +153,7 @@ TEST_F(Metrics, OfClustersWithAwkwardPathsStayApart) {
 
 TEST_F(Metrics, AreThoseThatTheAlertsAndTheManualName) {
   const Mount mount(data());
-  ASSERT_TRUE(BecomesProtected(mount));
+  ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
   const std::string text = Scrape(data(), 0);
   const std::string manual = ReadFile(CLOGFS_SOURCE_DIR "/docs/monitoring.md");
   const auto each = [](const std::string& within, const std::regex& pattern, const auto& check) {
@@ -233,6 +261,21 @@ TEST_F(Bypass, IsAServerWithoutTheMountsOnceClogfsHasBeenSetUp) {
   ExpectBypassing(false);
   mount.Unmount();
   ExpectBypassing(true);
+}
+
+TEST_F(Bypass, IsNotAServerWhoseOwnMountsHaveDied) {
+  lab::Process server({{lab::ClogfsBinary(), "run", "-D", data(), "--",
+                        cluster().postgres().Tool("postgres"), "-k", data().parent_path()}},
+                      scratch_ / "log");
+  ASSERT_TRUE(
+      Eventually([&] { return !!Mentions(ReadFile(scratch_ / "log"), "ready to accept"); }));
+  json status = json::parse(Clogfs({"status", "--format", "json"}).out);
+  lab::KillAndAwait({status.at("keeper_pid"), status.at("worker_pid")});
+  status = json::parse(Clogfs({"status", "--format", "json"}).out);
+  EXPECT_EQ(status.at("dead_mounts"), true);
+  EXPECT_EQ(status.at("server_bypassing"), false);
+  server.Signal(SIGQUIT);
+  server.Wait();
 }
 
 TEST_F(Bypass, IsAServerOutsideTheNamespaceOfTheMounts) {

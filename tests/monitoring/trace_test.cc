@@ -7,6 +7,7 @@
 #include <list>
 #include <sstream>
 
+#include "cli/doctor/machine_checks.h"
 #include "fusefs/process_title.h"
 #include "tests/cluster_fixture.h"
 
@@ -135,8 +136,40 @@ TEST_F(Trace, FailsWithoutADaemon) {
   Reader reader(data(), scratch_ / "json");
   mount.KillDaemon();
   EXPECT_EQ(reader.ExitCode(), 1);
-  EXPECT_TRUE(Mentions(reader.Text(), "has died"));
+  EXPECT_TRUE(Mentions(reader.Text(), "has gone"));
   EXPECT_EQ(Clogfs({"trace"}).exit_code, 3);
+}
+
+TEST_F(Trace, CarriesOnWithTheNextWorker) {
+  if (doctor::CheckKernel().level != doctor::Level::kOk)
+    return CannotRun("replacing a worker takes Linux 6.9");
+  Mount mount(data());
+  Reader reader(data(), scratch_ / "json");
+  lab::KillAndAwait({static_cast<pid_t>(mount.Count("worker_pid"))});
+  EXPECT_EQ(mount.Count("worker_restarts"), 1U);
+  ASSERT_TRUE(reader.Prints("worker_restarted"));
+  WriteFile(Xact() / "notes", "x");
+  EXPECT_TRUE(reader.Prints("/notes"));
+  mount.Unmount();
+  EXPECT_EQ(reader.ExitCode(), 0);
+}
+
+using TraceOfRun = ClusterFixture;
+
+TEST_F(TraceOfRun, WorksFromOutsideTheNamespaceAndEndsWithTheServer) {
+  lab::Process server({{lab::ClogfsBinary(), "run", "-D", data(), "--",
+                        cluster().postgres().Tool("postgres"), "-k", data().parent_path()}},
+                      scratch_ / "log");
+  ASSERT_TRUE(
+      Eventually([&] { return !!Mentions(ReadFile(scratch_ / "log"), "ready to accept"); }));
+  ASSERT_TRUE(MountPoints().empty());
+  Reader reader(data(), scratch_ / "json");
+  const Outcome doctor = Clogfs({"doctor", "--seconds", "1"});
+  EXPECT_EQ(doctor.exit_code, 0) << doctor.out;
+  EXPECT_TRUE(Mentions(doctor.out, "protects the cluster"));
+  server.Signal(SIGINT);
+  EXPECT_EQ(reader.ExitCode(), 0);
+  EXPECT_FALSE(reader.Lines({{"file", "global/pg_control"}, {"operation", "write"}}).empty());
 }
 
 using TraceOfServer = VersionFixture;

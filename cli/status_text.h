@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "fusefs/channel.h"
+
+namespace clogfs {
+
+// A status report, for people.
+std::string StatusText(const Json& report);
+
+}  // namespace clogfs
