@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "clogengine/settings.h"
 #include "clogengine/state_folder.h"
 #include "fusefs/mount_sites.h"
@@ -32,12 +34,15 @@ std::vector<std::string> UnusableSegments(const DataDirectory& data, const Nativ
 Finding JudgeFiles(const DataDirectory& data, const NativeFiles& files) {
   if (const std::vector<std::string> paths = UnusableSegments(data, files); !paths.empty()) {
     const std::string more = paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : "";
+    std::set<std::string> folders;
+    for (const std::string& path : paths) folders.insert(path.substr(0, path.rfind('/') + 1));
     return {"files", Level::kProblem,
             fmt::format("The owner or the mode is wrong for {}{}. This is not corruption.",
                         paths.front(), more),
-            fmt::format("In the data directory, with nothing mounted, run: chown {0} {1} && chmod "
-                        "u+rw {1}",
-                        data.owner, paths.front())};
+            fmt::format(
+                "In the data directory, with nothing mounted, run: chown -R {0} {1} && chmod -R "
+                "u+rw {1}",
+                data.owner, fmt::join(folders, " "))};
   }
   const uint64_t needed = 2 * EngineSettings{}.log_bytes;
   const uint64_t free = FreeBytes(*files.global);

@@ -29,8 +29,13 @@ class Examiner {
     ReadSettings();
     MeasureDisk();
     MeasureLoad();
+    Add(JudgeOtherCauses(evidence_, Judge(evidence_)));
+    // Only now, so that the checks above rest on what was seen.
+    if (request_.xid_rate) {
+      evidence_.rates = evidence_.rates.value_or(WalRates{});
+      evidence_.rates->xids = *request_.xid_rate;
+    }
     result_.verdict = Judge(evidence_);
-    Add(JudgeOtherCauses(evidence_, result_.verdict));
     return result_;
   }
 
@@ -124,8 +129,6 @@ class Examiner {
     }
     if (request_.xid_rate) {
       message += fmt::format(" The estimate is for {:.0f} XIDs a second.", *request_.xid_rate);
-      evidence_.rates = evidence_.rates.value_or(WalRates{});
-      evidence_.rates->xids = *request_.xid_rate;
     }
     Add({"load", level, message});
   }

@@ -138,7 +138,7 @@ Verdict Judge(const Evidence& evidence) {
   } else {
     verdict.gain = share < kNoticeableShare ? Gain::kLatency : Gain::kThroughput;
     verdict.summary = fmt::format(
-        "Without clogfs, {} for {:.1f} ms about {}, which is {:.2f}% of the time. clogfs removes "
+        "Without clogfs, {} for {:.1f} ms about {}, which is {:.2f}% of the time.\nclogfs removes "
         "those stalls. {}",
         evidence.standby ? "replay stalls" : "transactions stall", fsync_ms, HowOften(stalls),
         100 * share,

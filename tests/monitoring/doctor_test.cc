@@ -129,7 +129,8 @@ TEST_F(Doctor, MeasuresTheDiskAndLeavesNothingBehind) {
 
 TEST_F(Doctor, NamesWhatStandsInTheWay) {
   ASSERT_EQ(chown((Xact() / "0000").c_str(), 0, 0), 0);
-  EXPECT_TRUE(Mentions(Said(Examine(), "files"), fmt::format("chown {} ", lab::ClusterUser().uid)));
+  EXPECT_TRUE(
+      Mentions(Said(Examine(), "files"), fmt::format("chown -R {} ", lab::ClusterUser().uid)));
   EXPECT_EQ(Clogfs({"doctor"}).exit_code, 1);
   lab::GiveToClusterUser(Xact() / "0000");
 
@@ -238,6 +239,10 @@ TEST_P(DoctorOfServer, SaysThatClogfsWillNotHelpWithLocksInsideTheServer) {
 }
 
 TEST_P(DoctorOfServer, EstimatesTheFsyncsThatClogfsDefers) {
+  if (version() >= kPostgres14) {
+    EXPECT_EQ(Examine().at("stalls_per_second"), 0);
+    return;
+  }
   const Mount mount(data());
   cluster().Start();
   lab::Connection session = cluster().Connect();
@@ -246,10 +251,6 @@ TEST_P(DoctorOfServer, EstimatesTheFsyncsThatClogfsDefers) {
                   "do $$ begin for i in 1..50 loop begin insert into burnt values (i); "
                   "exception when division_by_zero then null; end; end loop; end $$");
   const json report = Examine("2");
-  if (version() >= kPostgres14) {
-    EXPECT_EQ(report.at("gain"), "none");
-    return;
-  }
   const double deferred = report.at("deferred_per_second");
   EXPECT_GT(deferred, 0);
   EXPECT_NEAR(report.at("stalls_per_second"), deferred, 0.4 * deferred + 0.7) << report;

@@ -178,8 +178,8 @@ CLOGFS_ON_EACH_VERSION(TraceOfServer);
 TEST_P(TraceOfServer, NamesTheProcessesAndTheXids) {
   cluster().Configure({{"cluster_name", "15/main"}});
   const Mount mount(data());
-  cluster().Start();
   const Reader reader(data(), scratch_ / "json");
+  cluster().Start();
   lab::Connection session = cluster().Connect();
   const int64_t xid = session.Number("select txid_current()");
   // More pages of pg_commit_ts than any version keeps with so little memory.
