@@ -14,8 +14,9 @@ FileStatus Gate::Stat() {
 
 Bytes Gate::Read(pid_t caller, uint64_t offset, size_t size) {
   const bool new_server = parts_.servers.NoteGateRead(caller);
-  const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
+  std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
   const bool lineage_lost = copy && !parts_.lineage.Confirm(*copy);
+  copy.reset();  // Coming to rest closes a voided copy, unless it is in use.
   if (new_server || lineage_lost) {
     // While no server ran, a tool may have changed the native files beneath the mounts.
     for (auto& [slru, native] : parts_.natives) native.CloseReplacedFiles();

@@ -33,9 +33,12 @@ add_suite(fusefs_tests
   SOURCES fusefs/daemon_test.cc fusefs/model_test.cc fusefs/protection_test.cc
           fusefs/requests_test.cc
   LIBRARIES sandboxed_test_main workload rapidcheck)
+add_suite(keeper_tests
+  SOURCES fusefs/keeper_test.cc
+  LIBRARIES sandboxed_test_main workload)
 add_suite(cli_tests
-  SOURCES cli/program_test.cc
-  LIBRARIES sandboxed_test_main)
+  SOURCES cli/program_test.cc cli/run_test.cc
+  LIBRARIES tools_fixture)
 add_suite(postgres_tests
   SOURCES postgres/control_file_test.cc postgres/server_test.cc
   LIBRARIES sandboxed_test_main workload)

@@ -141,7 +141,8 @@ TEST_F(Refusal, AtAnyStepLeavesNothingMountedAndTheFilesAsTheyWere) {
     const Outcome outcome = lab::Run({{"prlimit", fmt::format("--nofile={}", limit),
                                        lab::ClogfsBinary(), "mount", "-D", data()}});
     ExpectError(outcome, 1, "open files");
-    failed_mounts += Mentions(outcome.err, "cannot mount over") ? 1 : 0;
+    failed_mounts +=
+        Mentions(outcome.err, "cannot mount over") || Mentions(outcome.err, "clogfs-nodes") ? 1 : 0;
     ASSERT_TRUE(MountPoints().empty());
     ASSERT_EQ(Differences(before, ListTree(data())), "");
   }

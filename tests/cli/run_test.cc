@@ -1,0 +1,196 @@
+// `clogfs run`, and mounting without root.
+
+#include <fmt/core.h>
+#include <sys/mount.h>
+
+#include <csignal>
+
+#include "clogengine/process_watch.h"
+#include "tests/cluster_fixture.h"
+#include "tests/postgres/workload.h"
+#include "tests/tools/scratch_system.h"
+
+namespace clogfs::test {
+namespace {
+
+using Words = std::vector<std::string>;
+
+class Running : public VersionFixture {
+ protected:
+  // The command's first word names one of PostgreSQL's programs, unless it has a slash.
+  lab::Launch Under(const Words& command) {
+    lab::Launch launch = cluster().Tool(command.front(), {command.begin() + 1, command.end()});
+    launch.command.insert(launch.command.begin(), {program_, "run", "-D", data(), "--"});
+    launch.user = user_;
+    return launch;
+  }
+  Words PgCtlStart(const std::string& wait) {
+    return {"pg_ctl", "start", wait, "-l", Home() / "pg_ctl.log", "-o", "-k " + Home().native()};
+  }
+  void PgCtlStop() { lab::RunOrThrow(cluster().Tool("pg_ctl", {"stop", "-w", "-D", data()})); }
+  Path Home() { return data().parent_path(); }
+
+  bool Answers() {
+    return Eventually([&] { return lab::Run(cluster().Tool("pg_isready", {})).exit_code == 0; });
+  }
+  nlohmann::json Status() {
+    return nlohmann::json::parse(Clogfs({"status", "--format", "json"}).out);
+  }
+  bool DaemonEnds() {
+    return Eventually([&] {
+      return lab::Run({{"flock", "-n", data() / "global", "true"}}).exit_code == 0;
+    });
+  }
+
+  void TearDown() override {
+    if (!IsSkipped()) {
+      lab::Run(cluster().Tool("pg_ctl", {"stop", "-m", "immediate", "-D", data()}));
+      Clogfs({"unmount"});
+    }
+    VersionFixture::TearDown();
+  }
+
+  Path program_ = lab::ClogfsBinary();
+  std::optional<lab::User> user_;
+};
+CLOGFS_ON_EACH_VERSION(Running);
+
+TEST_P(Running, PostgresKeepsThePidAndTheSignalsAndOthersSeeOrdinaryFiles) {
+  lab::Process server(Under({"postgres", "-k", Home()}), scratch_ / "log");
+  ASSERT_TRUE(Answers()) << ReadFile(scratch_ / "log");
+  const nlohmann::json status = Status();
+  EXPECT_EQ(status.at("server_pid"), server.pid());
+  EXPECT_GT(status.at("control_writes"), 0);
+  EXPECT_TRUE(MountPoints().empty());
+  const std::vector<pid_t> children = lab::ChildrenOf(server.pid());
+  EXPECT_EQ(std::count(children.begin(), children.end(), status.at("keeper_pid")), 0);
+
+  const Workload workload(cluster(), "a");
+  server.Signal(SIGINT);
+  EXPECT_EQ(server.Wait(), 0);
+  ASSERT_TRUE(DaemonEnds());
+  EXPECT_TRUE(exists(State() / "valid"));
+  EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
+}
+
+TEST_P(Running, PgCtlCanStartStraightAfterEachStop) {
+  for (const char* wait : {"-w", "-W", "-w", "-W"}) {
+    const Outcome start = lab::Run(Under(PgCtlStart(wait)));
+    ASSERT_EQ(start.exit_code, 0) << start.err;
+    ASSERT_TRUE(Answers());
+    cluster().Connect().Query("select txid_current(); checkpoint");
+    EXPECT_GT(Status().at("page_writes"), 0) << wait;
+    EXPECT_TRUE(Mentions(lab::Run(Under(PgCtlStart("-w"))).err, "already mounted"));
+    PgCtlStop();
+  }
+  EXPECT_TRUE(DaemonEnds());
+  EXPECT_TRUE(NamesIn(State() / "trash").empty()) << "lineage was lost";
+}
+
+// What does not depend on the version runs on one.
+class RunOnce : public Running {};
+INSTANTIATE_TEST_SUITE_P(, RunOnce, testing::Values(TestBindirs().front()), VersionFixture::NameOf);
+
+TEST_P(RunOnce, TheCommandGetsItsWordsAndTheOwnerAndGivesTheExitStatus) {
+  const Outcome outcome =
+      lab::Run(Under({"/bin/sh", "-c", R"(printf '%s|' $(id -u) "$PGDATA" "$@"; exit 7)", "sh",
+                      "[a,b]", "", "--help", "--", "-D"}));
+  EXPECT_EQ(outcome.exit_code, 7);
+  EXPECT_EQ(outcome.out,
+            fmt::format("{}|{}|[a,b]||--help|--|-D|", lab::ClusterUser().uid, data().native()));
+  EXPECT_TRUE(DaemonEnds());
+}
+
+TEST_P(RunOnce, TheCommandInheritsNoBlockedOrIgnoredSignal) {
+  const Words show = {"/bin/grep", "-E", "^(Sig(Blk|Ign)|Umask)", "/proc/self/status"};
+  EXPECT_EQ(lab::Run(Under(show)).out, lab::RunOrThrow({show}));
+}
+
+TEST_P(RunOnce, ACommandThatIsMissingOrCannotRunLeavesNoDaemon) {
+  for (const Words& usage : {Words{"run"}, Words{"run", "postgres"}}) {
+    const Outcome outcome = Clogfs(usage);
+    EXPECT_EQ(outcome.exit_code, 2);
+    EXPECT_TRUE(Mentions(outcome.err, "after \"--\""));
+  }
+  const Outcome outcome = lab::Run(Under({"/no/such/program"}));
+  EXPECT_EQ(outcome.exit_code, 1);
+  EXPECT_TRUE(Mentions(outcome.err, "cannot run \"/no/such/program\""));
+  EXPECT_TRUE(DaemonEnds());
+}
+
+TEST_P(RunOnce, UnmountReachesItsMountsAndTheServerCarriesOn) {
+  lab::RunOrThrow(Under(PgCtlStart("-w")));
+  const Workload workload(cluster(), "a");
+  EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
+  cluster().Connect().Query("checkpoint");
+  workload.Verify(cluster());
+}
+
+TEST_P(RunOnce, LaterMountsOfTheHostArrive) {
+  const Path shared = scratch_ / "shared";
+  create_directory(shared);
+  Checked(mount("shared", shared.c_str(), "tmpfs", 0, "mode=0755"), "mount");
+  Checked(mount(nullptr, shared.c_str(), nullptr, MS_SHARED, nullptr), "share");
+  lab::RunOrThrow(Under(PgCtlStart("-w")));
+  create_directory(shared / "disk");
+  Checked(mount("disk", (shared / "disk").c_str(), "tmpfs", 0, nullptr), "mount");
+  lab::MakeClusterFolder(shared / "disk/space");
+  EXPECT_NO_THROW(cluster().Connect().Query(
+      fmt::format("create tablespace later location '{}'", (shared / "disk/space").native())));
+  PgCtlStop();
+  umount2(shared.c_str(), MNT_DETACH);
+}
+
+// The owner gets a FUSE device and a clogfs that it can reach, in this suite's namespace only.
+class WithoutRoot : public Running {
+ protected:
+  void SetUp() override {
+    Running::SetUp();
+    if (IsSkipped() || HasFailure()) return;
+    system_.emplace();
+    program_ = scratch_ / "clogfs";
+    copy_file(lab::ClogfsBinary(), program_);
+    user_ = lab::ClusterUser();
+  }
+
+  Outcome AsOwner(const std::string& command) {
+    return lab::Run({{program_, command, "-D", data()}, user_});
+  }
+
+  std::optional<ScratchSystem> system_;
+};
+INSTANTIATE_TEST_SUITE_P(, WithoutRoot, testing::Values(TestBindirs().front()),
+                         VersionFixture::NameOf);
+
+TEST_P(WithoutRoot, TheOwnerMountsReplacesAWorkerAndUnmounts) {
+  const Outcome mounted = AsOwner("mount");
+  ASSERT_EQ(mounted.exit_code, 0) << mounted.err;
+  EXPECT_EQ(MountPoints().size(), 5U);
+  cluster().Start();
+  const Workload workload(cluster(), "a");
+  lab::KillAndAwait({Status().at("worker_pid")});
+  cluster().Connect().Query("checkpoint");
+  EXPECT_EQ(AsOwner("status").exit_code, 0);
+  EXPECT_EQ(Status().at("protected"), true);
+  EXPECT_EQ(AsOwner("unmount").exit_code, 0);
+  EXPECT_TRUE(MountPoints().empty());
+  workload.Verify(cluster());
+}
+
+TEST_P(WithoutRoot, TheOwnerRunsAServerAndClearsDeadMounts) {
+  lab::RunOrThrow(Under(PgCtlStart("-w")));
+  EXPECT_EQ(MountPoints().size(), 5U);
+  PgCtlStop();
+  ASSERT_TRUE(DaemonEnds());
+  EXPECT_TRUE(MountPoints().empty());
+
+  ASSERT_EQ(AsOwner("mount").exit_code, 0);
+  lab::KillAndAwait({Status().at("keeper_pid"), Status().at("worker_pid")});
+  EXPECT_TRUE(Mentions(AsOwner("status").out, "has died"));
+  const Outcome again = lab::Run(Under(PgCtlStart("-w")));
+  EXPECT_EQ(again.exit_code, 0) << again.err;
+  EXPECT_EQ(MountPoints().size(), 5U);
+}
+
+}  // namespace
+}  // namespace clogfs::test

@@ -1,0 +1,199 @@
+// A worker that dies or hangs is replaced, and those who use the mounts see only a pause.
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <future>
+#include <random>
+#include <set>
+
+#include "clogengine/process_watch.h"
+#include "tests/cluster_fixture.h"
+#include "tests/postgres/workload.h"
+
+namespace clogfs::test {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Returns once the next worker serves.
+void Replace(const Mount& mount, int signal = SIGKILL) {
+  const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
+  const ProcessWatch watch(worker);
+  ASSERT_EQ(kill(worker, signal), 0);
+  ASSERT_TRUE(watch.WaitForExit(std::chrono::seconds(60)));
+  ASSERT_NE(mount.Count("worker_pid"), worker);
+}
+
+// Runs `round` over and over, while the worker is replaced this often. Every `freeze_every`th one
+// is frozen, and the others are killed.
+void ReplaceDuring(const Mount& mount, int times, int freeze_every,
+                   const std::function<void()>& round) {
+  std::atomic<bool> done = false;
+  auto rounds = std::async(std::launch::async, [&] {
+    while (!done) round();
+  });
+  const std::shared_ptr<void> finish(nullptr, [&](void*) { done = true; });
+  std::mt19937 random(1);
+  for (int i = 1;
+       i <= times && rounds.wait_for(milliseconds(random() % 60)) != std::future_status::ready;
+       ++i) {
+    Replace(mount, i % freeze_every == 0 ? SIGSTOP : SIGKILL);
+  }
+  done = true;
+  rounds.get();
+}
+
+class Keeper : public ClusterFixture {
+ protected:
+  bool NeedsServer() const override { return false; }
+};
+
+TEST_F(Keeper, OpenFilesOutliveAWorker) {
+  const Mount mount(data());
+  create_directory(Xact() / "folder");
+  WriteFile(Xact() / "0001", "segment");
+  WriteFile(Xact() / "before", "other");
+  const Descriptor segment = OpenFile(Xact() / "0001", O_RDWR);
+  const Descriptor renamed = OpenFile(Xact() / "before", O_RDWR);
+  rename(Xact() / "before", Xact() / "folder/after");
+
+  Replace(mount);
+  WriteFile(Xact() / "0002", "takes a node ID");
+  EXPECT_EQ(pwrite(segment.get(), "S", 1, 0), 1);
+  EXPECT_EQ(pwrite(renamed.get(), "O", 1, 0), 1);
+  EXPECT_EQ(fsync(renamed.get()), 0);
+  EXPECT_EQ(ReadFile(Xact() / "0001"), "Segment");
+  EXPECT_EQ(ReadFile(Xact() / "folder/after"), "Other");
+  EXPECT_EQ(ReadFile(Xact() / "0002"), "takes a node ID");
+  EXPECT_EQ(mount.Count("worker_restarts"), 1U);
+  EXPECT_EQ(mount.Count("adoptions"), 0U);
+  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "a worker that died of SIGKILL"));
+}
+
+TEST_F(Keeper, AListingThatSpansTwoWorkersSkipsNothing) {
+  const Mount mount(data());
+  const Path folder = Xact() / "many";
+  create_directory(folder);
+  std::set<std::string> unseen = {".", ".."};
+  for (int i = 0; i < 500; ++i) {
+    WriteFile(folder / *unseen.insert(fmt::format("{:0200}", i)).first, "");
+  }
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  while (const dirent* entry = readdir(listing.get())) {
+    EXPECT_EQ(unseen.erase(entry->d_name), 1U) << entry->d_name;
+    unlinkat(dirfd(listing.get()), entry->d_name, 0);  // As the server does when it truncates.
+    if (unseen.size() == 450) Replace(mount);
+  }
+  EXPECT_EQ(unseen.size(), 0U);
+}
+
+TEST_F(Keeper, ARequestThatWasDoneAndNotAnsweredSucceedsWhenItIsRepeated) {
+  const Mount mount(data());
+  const Path folder = Xact() / "folder";
+  ReplaceDuring(mount, 60, 61, [&] {
+    Checked(mkdir(folder.c_str(), 0700), "mkdir");
+    const Descriptor file = OpenFile(folder / "a", O_RDWR | O_CREAT | O_EXCL);
+    Checked(symlink("a", (folder / "b").c_str()), "symlink");
+    Checked(::rename((folder / "a").c_str(), (folder / "b").c_str()), "rename");
+    Checked(write(file.get(), "x", 1), "write");
+    Checked(unlink((folder / "b").c_str()), "unlink");
+    Checked(rmdir(folder.c_str()), "rmdir");
+  });
+}
+
+TEST_F(Keeper, AWorkerThatKeepsCrashingIsGivenUp) {
+  const Mount mount(data());
+  const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
+  for (int crash = 1; crash < 10; ++crash) Replace(mount, SIGUSR1);
+  kill(static_cast<pid_t>(mount.Count("worker_pid")), SIGUSR1);
+  ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
+  EXPECT_EQ(ErrnoOf(open(Control().c_str(), O_RDONLY)), ENOTCONN);
+  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "died of SIGUSR1, and is not replaced"));
+}
+
+TEST_F(Keeper, BothProcessesAskToBeSparedByTheOomKiller) {
+  const auto score_of = [](uint64_t pid) {
+    return ReadFile(fmt::format("/proc/{}/oom_score_adj", pid));
+  };
+  if (lab::Run({{"choom", "-n", "-1000", "true"}}).exit_code != 0) {
+    GTEST_SKIP() << "this system lets nobody lower the score";
+  }
+  const Mount mount(data());
+  EXPECT_EQ(score_of(mount.Count("keeper_pid")), "-1000\n");
+  EXPECT_EQ(score_of(mount.Count("worker_pid")), "-1000\n");
+}
+
+using KeeperWithServer = ClusterFixture;
+
+TEST_F(KeeperWithServer, ANewWorkerGoesOnDeferringAndResting) {
+  const Mount mount(data(), {"--mode", "checkpoint"});
+  cluster().Start();
+  WriteFile(data() / "backup_label", "");  // As an exclusive backup leaves it.
+  Replace(mount);
+  EXPECT_EQ(mount.Status().at("deferring"), true);
+  EXPECT_EQ(mount.Count("adoptions"), 0U);
+  remove(data() / "backup_label");
+  cluster().Stop();
+  Replace(mount);
+  EXPECT_EQ(mount.Status().at("resting"), true);
+}
+
+TEST_F(KeeperWithServer, WithoutItsLogNoWorkerTakesOverAndNothingIsLost) {
+  const Mount mount(data(), {"--mode", "checkpoint"});
+  cluster().Start();
+  const Workload workload(cluster(), "a");
+  const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
+  const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
+  kill(worker, SIGSTOP);
+  remove(State() / "valid");
+  kill(worker, SIGKILL);
+  ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
+  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "cannot take over"));
+  EXPECT_THROW(cluster().Connect().Query("checkpoint"), lab::SqlError);
+  cluster().Kill();
+  const Mount again(data());
+  EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
+}
+
+using KeeperOnEachVersion = VersionFixture;
+CLOGFS_ON_EACH_VERSION(KeeperOnEachVersion);
+
+TEST_P(KeeperOnEachVersion, AHundredKilledOrFrozenWorkersCostPgbenchNothing) {
+  Mount mount(data(), {"--hang-seconds", "1"});
+  cluster().Start();
+  const Workload workload(cluster(), "a");
+  lab::Connection session = cluster().Connect();
+  session.Query("create table done (n int); create table shared as select 1 as n");
+  std::ofstream(scratch_ / "script.sql")
+      << "with locked as (select n from shared for share) insert into done select n from locked;\n";
+
+  int64_t transactions = 0;
+  ReplaceDuring(mount, 100, 25, [&] {
+    const lab::Launch pgbench =
+        cluster().Tool("pgbench", {"-n", "-c", "4", "-t", "500", "-f", scratch_ / "script.sql"});
+    auto load = std::async(std::launch::async, lab::RunOrThrow, pgbench);
+    while (load.wait_for(milliseconds(20)) != std::future_status::ready)
+      session.Query("checkpoint");
+    EXPECT_TRUE(Mentions(load.get(), "2000/2000"));
+    transactions += 2000;
+  });
+  EXPECT_GE(mount.Count("worker_restarts"), 100U);
+  EXPECT_EQ(mount.Count("adoptions"), 0U);
+  for (const char* level : {"ERROR", "FATAL:  could", "PANIC"}) {
+    EXPECT_FALSE(Mentions(cluster().LogSinceLaunch(), level));
+  }
+
+  cluster().Kill();
+  mount.Unmount();
+  EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
+  EXPECT_EQ(cluster().Connect().Number("select count(*) from done"), transactions);
+}
+
+}  // namespace
+}  // namespace clogfs::test
