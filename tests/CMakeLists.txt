@@ -44,5 +44,6 @@ add_suite(postgres_tests
   LIBRARIES sandboxed_test_main workload)
 
 add_subdirectory(lab)
+add_subdirectory(monitoring)
 add_subdirectory(sim)
 add_subdirectory(tools)
