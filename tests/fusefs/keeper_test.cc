@@ -117,16 +117,18 @@ TEST_F(Keeper, AWorkerThatKeepsCrashingIsGivenUp) {
   EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "died of SIGUSR1, and is not replaced"));
 }
 
-TEST_F(Keeper, BothProcessesAskToBeSparedByTheOomKiller) {
-  const auto score_of = [](uint64_t pid) {
-    return ReadFile(fmt::format("/proc/{}/oom_score_adj", pid));
-  };
-  if (lab::Run({{"choom", "-n", "-1000", "true"}}).exit_code != 0) {
-    GTEST_SKIP() << "this system lets nobody lower the score";
-  }
-  const Mount mount(data());
-  EXPECT_EQ(score_of(mount.Count("keeper_pid")), "-1000\n");
-  EXPECT_EQ(score_of(mount.Count("worker_pid")), "-1000\n");
+// Many systems refuse even root, so a plain file stands in for the kernel's.
+TEST_F(Keeper, ItAsksToBeSparedByTheOomKiller) {
+  const Path score = scratch_ / "score";
+  WriteFile(score, "");
+  const char* script =
+      R"(mount --bind "$2" /proc/$$/oom_score_adj && exec "$0" mount --foreground -D "$1")";
+  const lab::Process keeper({{"sh", "-c", script, lab::ClogfsBinary(), data(), score}},
+                            scratch_ / "log");
+  ASSERT_TRUE(Eventually([&] { return Clogfs({"status"}).exit_code == 0; }))
+      << ReadFile(scratch_ / "log");
+  EXPECT_EQ(ReadFile(score), "-1000");
+  EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
 }
 
 using KeeperWithServer = ClusterFixture;
