@@ -13,7 +13,10 @@ FileStatus Gate::Stat() {
 }
 
 Bytes Gate::Read(pid_t caller, uint64_t offset, size_t size) {
-  const bool new_server = parts_.servers.NoteGateRead(caller);
+  const ServerTracker::Reader reader = parts_.servers.NoteGateRead(caller);
+  const bool new_server = reader == ServerTracker::Reader::kNewServer;
+  // Its first change would void the state. By then it has listed the marker, and fails without it.
+  if (reader == ServerTracker::Reader::kPgRewind) parts_.protection.Void("pg_rewind has run");
   std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
   const bool lineage_lost = copy && !parts_.lineage.Confirm(*copy);
   copy.reset();  // Coming to rest closes a voided copy, unless it is in use.

@@ -34,18 +34,18 @@ ServerTracker::Seen ServerTracker::Snapshot() const {
   return seen_;
 }
 
-bool ServerTracker::NoteGateRead(pid_t reader) {
+ServerTracker::Reader ServerTracker::NoteGateRead(pid_t reader) {
   const std::shared_ptr<Server> before = Snapshot().gated;
   // The last postmaster may still be exiting when the next one starts.
-  if (before && before->Includes(reader)) return false;
+  if (before && before->Includes(reader)) return Reader::kOther;
   const std::shared_ptr<Server> found = servers_.Find();
   const bool from_server = found && found->Includes(reader) && found->UsesMounts();
-  if (!from_server && (found || !servers_.IsPgRewind(reader))) return false;
+  if (!from_server && (found || !servers_.IsPgRewind(reader))) return Reader::kOther;
 
   const std::lock_guard lock(mutex_);
-  if (seen_.gated != before) return false;
+  if (seen_.gated != before) return Reader::kOther;
   SetGated(from_server ? found : std::make_shared<ExitedServer>());
-  return from_server;
+  return from_server ? Reader::kNewServer : Reader::kPgRewind;
 }
 
 void ServerTracker::NoteGateWrite(pid_t writer) {

@@ -21,8 +21,8 @@ class ServerTracker {
   // Goes on from what the last worker saw.
   ServerTracker(Servers& servers, Handover& handover);
 
-  // Returns true if this read makes a new server gated.
-  bool NoteGateRead(pid_t reader);
+  enum class Reader { kNewServer, kPgRewind, kOther };
+  Reader NoteGateRead(pid_t reader);
   void NoteGateWrite(pid_t writer);
   // Ends the gated server's standing, and returns false, if it no longer uses the mounts.
   bool ConfirmUseOfMounts();
