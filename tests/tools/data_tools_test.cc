@@ -63,8 +63,9 @@ TEST_P(DataTools, RewindWorksWhereNoServerHasRunSinceTheMount) {
     StopServer(data());
     Clogfs({"unmount"});
     remove_all(State());  // So that the daemon is busy filling a new catalog.
-    ASSERT_EQ(Clogfs({"mount"}).exit_code, 0);
-    if (!Visible()) Clogfs({"unmount"});
+    const Words mount = Visible() ? Words{"clogfs", "mount", "-D", data()}
+                                  : Words{"clogfs", "run", "-D", data(), "--", "true"};
+    ASSERT_TRUE(Succeeds({mount}));
   });
 }
 

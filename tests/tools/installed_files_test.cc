@@ -48,7 +48,8 @@ TEST_F(MountHelper, FstabMountsOnceHoweverOftenItIsAskedAndUmountEndsEverything)
 TEST_F(MountHelper, TheTargetMayBeTheDataDirectoryAndDeadMountsAreReplaced) {
   for (const Path& target : {data(), data() / "", Xact()}) {
     Mount(data()).Abandon();
-    EXPECT_TRUE(Succeeds({{"mount", "-t", "clogfs", "-o", "log-mib=4", data(), target}}));
+    EXPECT_TRUE(Succeeds(
+        {{"mount", "-t", "clogfs", "-so", "log-mib=4,trash-days=2,other", data(), target}}));
     EXPECT_EQ(StatusOf(data()).at("mounted"), true);
     EXPECT_EQ(MountPoints().size(), 5);
     EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
@@ -69,6 +70,7 @@ TEST_F(MountHelper, MistakesMountNothingAndGiveMountsExitCodes) {
   expect({"-s", "-o", "ro", "clogfs", data()}, 1, "\"ro\"");
   expect({data(), scratch_.path()}, 1, "is not the data directory");
   expect({"clogfs", scratch_.path()}, 32, "PG_VERSION");
+  expect({"-o", "foreground=1", "clogfs", data()}, 1, "unknown option");
   expect({"--fake", "clogfs", data()}, 0, "");
 }
 
@@ -111,7 +113,7 @@ TEST_F(PatroniWrapper, OnlyStartingAServerMounts) {
 
 TEST_F(PatroniWrapper, AfterASlowMountTheServerIsAFreshProcessThatStillGetsTheSignals) {
   lab::Launch launch = Wrapped("postgres", {"-D", data(), "-k", data()});
-  launch.environment.push_back(PathWithSlowMounting(scratch_ / "slow"));
+  launch.command.insert(launch.command.begin(), {"env", PathWithSlowMounting(scratch_ / "slow")});
   lab::Process wrapper(launch, cluster().LogFile());
   ASSERT_TRUE(ServedByClogfs(data())) << cluster().LogTail();
   EXPECT_EQ(lab::ChildrenOf(wrapper.pid()), std::vector{PostmasterOf(data())});
@@ -140,6 +142,12 @@ TEST_F(PatroniWrapper, ADeadDaemonsMountsAreClearedWhenPgControlIsRead) {
 
   const std::string said = lab::RunOrThrow(Wrapped("pg_controldata", {data()}));
   EXPECT_EQ(said, lab::RunOrThrow(cluster().Tool("pg_controldata", {data()})));
+}
+
+TEST_F(PatroniWrapper, ARewindBeginsOnlyOnceTheMountsHaveGone) {
+  lab::RunOrThrow({{"clogfs", "mount", "-D", data()}, lab::ClusterUser()});
+  EXPECT_TRUE(FailsSaying(Wrapped("pg_rewind", {"-D", data()}), "no source specified"));
+  EXPECT_EQ(MountPoints().size(), 0);
 }
 
 TEST_F(PatroniWrapper, WithoutTheLinkToPgCtlItSaysSo) {

@@ -193,11 +193,16 @@ TEST_F(Systemd, ThePgdgUnitsMainProcessIsThePostmasterAndTheDaemonEndsBeforeItWo
   EXPECT_TRUE(ServedByClogfs(data()));
   EXPECT_EQ(MountPoints().size(), 0);
 
+  const pid_t keeper = StatusOf(data()).at("keeper_pid");
+  kill(keeper, SIGSTOP);  // So that the daemon is slow to end.
   main.Signal(SIGINT);
   EXPECT_EQ(main.Wait(), 0);
   lab::Launch after_stop = unit.Command("ExecStopPost");
   after_stop.user = lab::ClusterUser();
-  EXPECT_TRUE(Succeeds(after_stop));
+  lab::Process waiting(after_stop, scratch_ / "journal");
+  EXPECT_FALSE(Eventually([&] { return !waiting.Running(); }, std::chrono::milliseconds(500)));
+  kill(keeper, SIGCONT);
+  EXPECT_EQ(waiting.Wait(), 0);
   EXPECT_TRUE(DaemonIsGone(data()));
   EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
 }
