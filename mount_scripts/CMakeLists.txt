@@ -7,4 +7,4 @@ install(DIRECTORY systemd DESTINATION ${shared} FILES_MATCHING PATTERN *.conf)
 install(PROGRAMS patroni/start-server DESTINATION ${shared}/patroni)
 install(PROGRAMS patroni/bin/postgres patroni/bin/pg_controldata patroni/bin/pg_rewind
         DESTINATION ${shared}/patroni/bin)
-install(FILES clogfs-alerts.yml DESTINATION ${shared} OPTIONAL)
+install(FILES clogfs-alerts.yml DESTINATION ${shared})
