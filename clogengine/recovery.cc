@@ -24,7 +24,15 @@ void SyncEverything(const NativeFiles& files) {
 
 void Recovery::AtMount() {
   StateCondition condition = StateFolder::Inspect(*parts_.files.global);
-  SyncEverything(parts_.files);
+  try {
+    SyncEverything(parts_.files);
+  } catch (const std::system_error& error) {
+    // The keeper's descriptors report, once, any error that the filesystem has had since the mount.
+    // If it hit one of our pages, the replay writes that again.
+    if (parts_.handover.gated_server == 0) throw;
+    spdlog::warn("{}", error.what());
+    SyncEverything(parts_.files);
+  }
 
   std::shared_ptr<SecondCopy> copy;
   try {
@@ -43,7 +51,7 @@ void Recovery::AtMount() {
     parts_.protection.Void(plan.reason);
   }
   copy.reset();
-  if (!parts_.protection.Copy() && !bypassed) Adopt();
+  if (!parts_.protection.Copy() && !bypassed && !parts_.servers.Resting()) Adopt();
   parts_.protection.Barrier();
 }
 

@@ -272,6 +272,10 @@ void SegmentStore::MendCopy(const Recorded& recorded, ByteView native) {
 
 bool SegmentStore::Mend(SegmentId segment) {
   const SegmentLocks::Guard lock(locks_, segment);
+  return MendLocked(segment);
+}
+
+bool SegmentStore::MendLocked(SegmentId segment) {
   const std::shared_ptr<SecondCopy> copy = protection_.Copy();
   const std::optional<Recorded> recorded = Find(copy.get(), segment);
   if (!recorded) return false;
@@ -279,14 +283,15 @@ bool SegmentStore::Mend(SegmentId segment) {
     const NativeSegment native = healer_.Examine(*recorded);
     return native.content && native.damaged.none();
   };
-  if (!is_sound() && !(healer_.Heal(*recorded) && is_sound())) return false;
+  return is_sound() || (healer_.Heal(*recorded) && is_sound());
+}
 
-  // A replacement with the right bytes is not yet known to be durable.
-  NativeDirectory& directory = natives_.at(segment.slru);
-  if (directory.LostNames().contains(SegmentName(segment))) {
-    directory.MarkDirty(SegmentName(segment));
-    directory.ForgetLostName(SegmentName(segment));
-  }
+bool SegmentStore::Reclaim(SegmentId segment) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  if (!MendLocked(segment)) return false;
+  // A replacement may have the right bytes, and is not known to be durable.
+  natives_.at(segment.slru).MarkDirty(SegmentName(segment));
+  natives_.at(segment.slru).ForgetLostName(SegmentName(segment));
   return true;
 }
 

@@ -49,9 +49,11 @@ class SegmentStore {
   // Checks a segment, mends either side from the other, and records what is not yet recorded.
   // Returns the number of bytes read.
   uint64_t Scrub(SegmentId segment);
-  // For a segment that may have been changed from outside. Returns true if it is recorded, and its
-  // native file is now right and will be synced by the next barrier.
+  // For a segment that may have been written from outside. Returns true if it is recorded, and its
+  // native file is now right.
   bool Mend(SegmentId segment);
+  // The same for one that may have lost its name. The next barrier syncs the file that now has it.
+  bool Reclaim(SegmentId segment);
 
   // Runs `look` while nothing can change the segment or its record.
   void Hold(SegmentId segment, const std::function<void()>& look) {
@@ -71,6 +73,7 @@ class SegmentStore {
   bool Retract(SecondCopy& copy, const PagesRecord& failed);
   void RequireSound(const Recorded& recorded, uint64_t bytes);
   void RecordWhole(SecondCopy& copy, SegmentId segment);
+  bool MendLocked(SegmentId segment);
   void MendCopy(const Recorded& recorded, ByteView native);
   void Forget(SecondCopy& copy, SegmentId segment);
   void KeepInTrash(SegmentId segment);

@@ -35,7 +35,7 @@ bool Sentry::Mend(Suspects& suspects, size_t most) {
   for (const auto& [segment, look] : batch) {
     lock.unlock();
     try {
-      segments_.Mend(segment);
+      &suspects == &renamed_ ? segments_.Reclaim(segment) : segments_.Mend(segment);
     } catch (const std::system_error& error) {
       spdlog::error("{}", error.what());
     }
@@ -62,7 +62,7 @@ void Sentry::RequireNoLostWrites() {
   for (auto& [slru, native] : natives_) {
     for (const std::string& name : native.LostNames()) {
       const std::optional<SegmentId> segment = ParseSegmentName(slru, name);
-      if (segment && segments_.Mend(*segment)) continue;
+      if (segment && segments_.Reclaim(*segment)) continue;
       if (!segment || !servers_.Running()) native.ForgetLostName(name);
       if (!segment) continue;
       ThrowErrno(EIO, "sync the deleted or replaced segment", native.name() + "/" + name);

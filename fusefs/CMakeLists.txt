@@ -15,6 +15,7 @@ add_library(fusefs STATIC
   node_table.cc
   owner.cc
   process_title.cc
+  pulse.cc
   replies.cc
   session.cc
   signals.cc

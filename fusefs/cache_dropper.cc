@@ -1,6 +1,50 @@
 #include "fusefs/cache_dropper.h"
 
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
 namespace clogfs {
+namespace {
+
+struct Drop {
+  fuse_session* session;
+  std::vector<NodeTable::Name> names;
+};
+
+// Allocates nothing and takes no lock, since the threads that share its memory may be dead.
+void Notify(const Drop& drop) {
+  fuse_lowlevel_notify_inval_inode(drop.session, NodeTable::kRoot, 0, 0);
+  for (const auto& [node, parent, name, is_directory] : drop.names) {
+    fuse_lowlevel_notify_inval_inode(drop.session, node, 0, 0);
+    // A folder's entry stays, because it may be someone's working directory.
+    if (is_directory) continue;
+    fuse_lowlevel_notify_inval_entry(drop.session, parent, name.data(), name.size());
+  }
+}
+
+int NotifyAsChild(void* argument) {
+  const Drop& drop = *static_cast<const Drop*>(argument);
+  // The keeper takes the closing of the worker's other descriptors for its death.
+  const int device = fuse_session_fd(drop.session);
+  close_range(0, device - 1, 0);
+  close_range(device + 1, ~0U, 0);
+  Notify(drop);
+  return 0;
+}
+
+void NotifyFromAnotherProcess(Drop drop) {
+  std::vector<char> stack(64 * kKiB);
+  const pid_t child =
+      clone(NotifyAsChild, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &drop);
+  int status = 0;
+  // Stale pages must not stay, even where no process can be started.
+  if (child < 0 || waitpid(child, &status, 0) != child || status != 0) Notify(drop);
+}
+
+}  // namespace
 
 void CacheDropper::StartDropping() {
   const std::lock_guard lock(mutex_);
@@ -18,7 +62,8 @@ void CacheDropper::Run(const std::stop_token& stop) {
   while (changed_.wait(lock, stop, [this] { return done_ < asked_; })) {
     const uint64_t asked = asked_;
     lock.unlock();
-    drop_();
+    for (const auto& [session, nodes] : mounts_)
+      NotifyFromAnotherProcess({session, nodes->Names()});
     lock.lock();
     done_ = asked;
     changed_.notify_all();

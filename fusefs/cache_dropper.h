@@ -1,21 +1,28 @@
 // Drops the kernel's caches from a thread that holds no lock. The kernel takes a directory's and a
 // page's locks to do it, and holds those same locks while it waits for our replies.
+//
+// It cannot be killed while it waits for one. So the notices are sent from a process of their own,
+// which can outlive a worker and go on once the next one has replied.
 
 #pragma once
 
+#include <fuse_lowlevel.h>
+
 #include <condition_variable>
-#include <functional>
 #include <mutex>
 #include <thread>
 
 #include "clogengine/surroundings.h"
+#include "fusefs/node_table.h"
 
 namespace clogfs {
 
 class CacheDropper final : public KernelCache {
  public:
-  explicit CacheDropper(std::function<void()> drop)
-      : drop_(std::move(drop)), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+  CacheDropper() : thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+  // Call for each mounted directory, before the first drop.
+  void Add(fuse_session* session, const NodeTable& nodes) { mounts_.emplace_back(session, &nodes); }
 
   void StartDropping() override;
   void WaitUntilDropped() override;
@@ -23,7 +30,7 @@ class CacheDropper final : public KernelCache {
  private:
   void Run(const std::stop_token& stop);
 
-  const std::function<void()> drop_;
+  std::vector<std::pair<fuse_session*, const NodeTable*>> mounts_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   uint64_t asked_ = 0;

@@ -31,7 +31,7 @@ std::string DaemonLogPath(const DataDirectory& data) {
   return data.PathOf("global/") + kStateFolder + "/daemon.log";
 }
 
-DaemonLog::DaemonLog(const DataDirectory& data, bool foreground)
+DaemonLog::DaemonLog(const DataDirectory& data, bool foreground, bool at_rest)
     : path_(DaemonLogPath(data)), sinks_(std::make_unique<Sinks>()) {
   auto logger =
       std::make_shared<spdlog::logger>("", spdlog::sinks_init_list{sinks_->recent, sinks_->file});
@@ -39,7 +39,7 @@ DaemonLog::DaemonLog(const DataDirectory& data, bool foreground)
   logger->set_pattern(kPattern);
   logger->flush_on(spdlog::level::info);
   spdlog::set_default_logger(std::move(logger));
-  OpenFile();
+  if (!at_rest || std::filesystem::exists(path_)) OpenFile();
 }
 
 DaemonLog::~DaemonLog() = default;

@@ -15,7 +15,8 @@ std::string DaemonLogPath(const DataDirectory& data);
 // Becomes spdlog's default logger.
 class DaemonLog {
  public:
-  DaemonLog(const DataDirectory& data, bool foreground);
+  // At rest, a file that has been deleted is left for Repair to make.
+  DaemonLog(const DataDirectory& data, bool foreground, bool at_rest = false);
   ~DaemonLog();
 
   // The last messages so far, for the command that mounts to show.

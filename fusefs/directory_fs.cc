@@ -38,15 +38,6 @@ fuse_lowlevel_ops DirectoryFs::Operations() {
   };
 }
 
-void DirectoryFs::DropKernelCache(fuse_session* session) const {
-  fuse_lowlevel_notify_inval_inode(session, NodeTable::kRoot, 0, 0);
-  for (const auto& [node, parent, name, is_directory] : nodes_.Names()) {
-    fuse_lowlevel_notify_inval_inode(session, node, 0, 0);
-    // A folder's entry stays, because it may be someone's working directory.
-    if (!is_directory) fuse_lowlevel_notify_inval_entry(session, parent, name.data(), name.size());
-  }
-}
-
 FileStatus DirectoryFs::StatusOf(const NodeTable::Place& place) {
   if (place.orphan) return place.orphan->Stat();
   const std::optional<FileStatus> status = directory_.Stat(place.path);

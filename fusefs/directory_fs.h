@@ -30,8 +30,7 @@ class DirectoryFs {
 
   static fuse_lowlevel_ops Operations();
 
-  // Must not be called from a request.
-  void DropKernelCache(fuse_session* session) const;
+  const NodeTable& nodes() const { return nodes_; }
 
  private:
   void Lookup(fuse_req_t request, fuse_ino_t parent, const char* name);

@@ -1,5 +1,6 @@
 #include "fusefs/fsync_queue.h"
 
+#include "fusefs/pulse.h"
 #include "fusefs/replies.h"
 
 namespace clogfs {
@@ -26,6 +27,7 @@ void FsyncQueue::Run(const std::stop_token& stop) {
     lock.unlock();
     int result = 0;
     try {
+      const Answering watched;
       engine_.Barrier();
     } catch (const std::exception& error) {
       result = ErrnoFor(error);

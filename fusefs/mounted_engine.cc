@@ -14,9 +14,6 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const NativeFiles& fi
       disk_(options.make_disk()),
       servers_(MakeLinuxServers(options.data)),
       watch_(MakeLinuxNativeWatch(files)),
-      kernel_cache_([this] {
-        for (const auto& [directory, session] : cached_) directory->DropKernelCache(session);
-      }),
       engine_({options.data.version, files, *disk_, RocksDbOpener(options.data.path), clock_,
                *servers_, kernel_cache_, *watch_, handover},
               options.settings),
@@ -45,7 +42,7 @@ void MountedEngine::Connect(Connection& connection) {
                                                        activity_, connection.nodes);
     sessions_.push_back(
         new Session(std::move(connection.device), DirectoryFs::Operations(), &directory));
-    cached_.emplace_back(&directory, sessions_.back()->get());
+    kernel_cache_.Add(sessions_.back()->get(), directory.nodes());
   } else {
     sessions_.push_back(new Session(std::move(connection.device), GateFs::Operations(), &gate_));
   }

@@ -42,7 +42,6 @@ class MountedEngine {
   const std::unique_ptr<NativeWatch> watch_;
   SystemClock clock_;
   std::list<DirectoryFs> directories_;
-  std::vector<std::pair<const DirectoryFs*, fuse_session*>> cached_;
   std::vector<Session*> sessions_;
   CacheDropper kernel_cache_;
   Engine engine_;

@@ -4,26 +4,25 @@
 
 #include <atomic>
 #include <chrono>
-#include <thread>
-
-#include "fusefs/session.h"
+#include <cstdint>
+#include <utility>
 
 namespace clogfs {
 
 // The keeper counts its own looks and not the time, so a machine that was paused loses no worker.
 inline constexpr int kLooksInAHang = 4;
-// A request may rightly wait for a barrier, and a new worker would wait for the same disk.
-inline constexpr int kHangsInAStuckRequest = 30;
 
 // In the worker: beats from now on, unless the process is frozen or a request is stuck.
-inline void StartPulse(std::atomic<uint64_t>& pulse, std::chrono::milliseconds hang_timeout) {
-  std::thread([&pulse, hang_timeout] {
-    while (true) {
-      if (Session::LongestAnswer() < kHangsInAStuckRequest * hang_timeout) ++pulse;
-      std::this_thread::sleep_for(hang_timeout / (2 * kLooksInAHang));
-    }
-  }).detach();
-}
+void StartPulse(std::atomic<uint64_t>& pulse, std::chrono::milliseconds hang_timeout);
+
+// Spans a thread's work on a request.
+class Answering {
+ public:
+  Answering();
+  Answering(const Answering&) = delete;
+  Answering& operator=(const Answering&) = delete;
+  ~Answering();
+};
 
 // In the keeper.
 class PulseWatch {

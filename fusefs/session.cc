@@ -5,10 +5,10 @@
 
 #include <array>
 #include <cstring>
-#include <list>
-#include <mutex>
 #include <stdexcept>
 #include <thread>
+
+#include "fusefs/pulse.h"
 
 namespace clogfs {
 namespace {
@@ -20,17 +20,6 @@ constexpr int kThreadsPerMount = 4;
 // FUSE_UNIQUE_RESEND, which Debian 12's headers do not know.
 constexpr uint64_t kResent = uint64_t{1} << 63;
 thread_local bool request_is_repeated = false;
-
-using Instant = std::chrono::steady_clock::time_point;
-
-// For each serving thread, when it took the request that it is answering.
-std::mutex threads_mutex;
-auto& answering_since = *new std::list<std::atomic<Instant>>;
-
-std::atomic<Instant>& RegisterThread() {
-  const std::lock_guard lock(threads_mutex);
-  return answering_since.emplace_back(Instant::max());
-}
 
 // If a worker is killed while the kernel faults in its buffer, the request fails instead of being
 // sent again. So the part that PostgreSQL's requests fill is touched in advance.
@@ -82,7 +71,6 @@ void Session::MountAndStart(const std::string& path, const std::string& options,
 }
 
 void Session::Serve() {
-  std::atomic<Instant>& since = RegisterThread();
   fuse_buf buffer = NewBuffer();
   while (true) {
     const int size = fuse_session_receive_buf(session_, &buffer);
@@ -90,10 +78,9 @@ void Session::Serve() {
     if (size <= 0) break;
     ++requests_;
     ++answering_;
-    since.store(std::chrono::steady_clock::now(), std::memory_order_relaxed);
+    const Answering watched;
     request_is_repeated = (static_cast<fuse_in_header*>(buffer.mem)->unique & kResent) != 0;
     fuse_session_process_buf(session_, &buffer);
-    since.store(Instant::max(), std::memory_order_relaxed);
     --answering_;
   }
   free(buffer.mem);
@@ -101,13 +88,5 @@ void Session::Serve() {
 }
 
 bool Session::RequestIsRepeated() { return request_is_repeated; }
-
-std::chrono::steady_clock::duration Session::LongestAnswer() {
-  const Instant now = std::chrono::steady_clock::now();
-  Instant oldest = now;
-  const std::lock_guard lock(threads_mutex);
-  for (const std::atomic<Instant>& since : answering_since) oldest = std::min(oldest, since.load());
-  return now - oldest;
-}
 
 }  // namespace clogfs

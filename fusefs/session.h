@@ -5,7 +5,6 @@
 #include <fuse_lowlevel.h>
 
 #include <atomic>
-#include <chrono>
 
 #include "iosched/descriptor.h"
 #include "iosched/disk.h"
@@ -35,8 +34,6 @@ class Session {
 
   // Inside a handler: whether a worker that has died may have acted on this request.
   static bool RequestIsRepeated();
-  // For how long the oldest request that any session is answering has been under way.
-  static std::chrono::steady_clock::duration LongestAnswer();
 
  private:
   void Serve();

@@ -56,7 +56,8 @@ class Worker {
         table_(data_),
         mountinfo_(Checked(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), "watch the mounts")),
         listener_(data_),
-        log_(data_, options.foreground),
+        log_(data_, options.foreground,
+             inheritance.shared->handover.gated_server == Handover::kAtRest),
         mounted_(MountedEngine::Start(options, inheritance)) {
     keeper_.Send({{"messages", log_.RecentMessages()}});
     if (restarts_ > 0) spdlog::warn("took over from a worker that {}", inheritance.last_death);
@@ -78,6 +79,7 @@ class Worker {
         Logged([this] { WatchMounts(); });
       }
       Logged([this] { RepairOwnFiles(); });
+      Logged([this] { EndWithTheServerIfTheKeeperCannot(); });
     }
   }
 
@@ -131,6 +133,26 @@ class Worker {
     Unmount(nullptr);
   }
 
+  void EndWithTheServerIfTheKeeperCannot() {
+    if (options_.ends_with_its_server && getppid() != keeper_pid_ && mounted_.engine().Resting()) {
+      Unmount(nullptr);
+    }
+  }
+
+  // Returns false if the client must detach in the keeper's place.
+  bool DoWithoutKeeper(const Channel* client) {
+    if (!options_.ends_with_its_server) {
+      if (client != nullptr) return false;
+      throw Problem("cannot unmount", "The keeper has died. Use \"clogfs unmount\".");
+    }
+    // The mounts may be in a namespace that no client shares. They then go with its last process.
+    if (mounted_.engine().ServerUsesMounts()) {
+      throw Problem("the daemon stays until the server has stopped", "Its keeper has died.");
+    }
+    Logged([this] { table_.DetachAll(); });
+    return true;
+  }
+
   // Someone may have deleted them. A resting daemon must create no files.
   void RepairOwnFiles() {
     if (mounted_.engine().Resting()) return;
@@ -143,10 +165,9 @@ class Worker {
     try {
       MakeSafeToDetach();
       keeper_.Send({{"command", "detach"}});
-      if (!keeper_.Receive(Channel::kForever) && !table_.List().empty()) {
-        // Serve on, without deferring, until the client has detached in the keeper's place.
-        if (client != nullptr) return client->Send({{"detached", false}});
-        throw Problem("cannot unmount", "The keeper has died. Use \"clogfs unmount\".");
+      if (!keeper_.Receive(Channel::kForever) && !table_.List().empty() &&
+          !DoWithoutKeeper(client)) {
+        return client->Send({{"detached", false}});  // And serve on, without deferring.
       }
     } catch (const std::exception&) {
       if (AllMountsAreThere()) mounted_.engine().CancelUnmount();

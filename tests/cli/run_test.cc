@@ -126,6 +126,15 @@ TEST_P(RunOnce, UnmountReachesItsMountsAndTheServerCarriesOn) {
   workload.Verify(cluster());
 }
 
+TEST_P(RunOnce, AWorkerWithoutItsKeeperStillEndsWithTheServer) {
+  lab::RunOrThrow(Under(PgCtlStart("-w")));
+  lab::KillAndAwait({Status().at("keeper_pid")});
+  EXPECT_TRUE(Mentions(Clogfs({"unmount"}).err, "stays until the server has stopped"));
+  PgCtlStop();
+  const Outcome again = lab::Run(Under(PgCtlStart("-w")));
+  EXPECT_EQ(again.exit_code, 0) << again.err;
+}
+
 TEST_P(RunOnce, LaterMountsOfTheHostArrive) {
   const Path shared = scratch_ / "shared";
   create_directory(shared);

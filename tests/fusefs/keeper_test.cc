@@ -107,6 +107,20 @@ TEST_F(Keeper, ARequestThatWasDoneAndNotAnsweredSucceedsWhenItIsRepeated) {
   });
 }
 
+// A new worker drops the kernel's caches, and that waits for the lock that each mkdir holds.
+TEST_F(Keeper, AWorkerThatIsDroppingTheKernelsCachesCanBeKilled) {
+  const Mount mount(data());
+  std::vector<Descriptor> known;
+  for (int i = 0; i < 800; ++i)
+    known.push_back(OpenFile(Xact() / fmt::format("file-{}", i), O_RDWR | O_CREAT));
+  const Descriptor folder = OpenFile(Xact(), O_RDONLY);
+  ReplaceDuring(mount, 10, 11, [&] {
+    Checked(mkdirat(folder.get(), "folder", 0700), "mkdir");
+    Checked(fsync(folder.get()), "fsync");
+    Checked(unlinkat(folder.get(), "folder", AT_REMOVEDIR), "rmdir");
+  });
+}
+
 TEST_F(Keeper, AWorkerThatKeepsCrashingIsGivenUp) {
   const Mount mount(data());
   const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
@@ -144,6 +158,9 @@ TEST_F(KeeperWithServer, ANewWorkerGoesOnDeferringAndResting) {
   cluster().Stop();
   Replace(mount);
   EXPECT_EQ(mount.Status().at("resting"), true);
+  remove_all(State());  // As a restore does.
+  Replace(mount);
+  EXPECT_FALSE(exists(State()));
 }
 
 TEST_F(KeeperWithServer, WithoutItsLogNoWorkerTakesOverAndNothingIsLost) {
