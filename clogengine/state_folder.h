@@ -18,6 +18,7 @@ namespace clogfs {
 inline constexpr const char* kStateFolder = "pgsql_tmp.clogfs";
 inline constexpr const char* kCatalogFolder = "pgsql_tmp.clogfs/catalog";
 inline constexpr const char* kTrashFolder = "pgsql_tmp.clogfs/trash";
+inline constexpr const char* kUndoFolder = "pgsql_tmp.clogfs/undo";
 inline constexpr int kStateFormat = 1;
 
 enum class StateCondition { kAbsent, kUnreadable, kVoid, kValid };

@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "clogengine/state_folder.h"
 
@@ -23,7 +24,66 @@ std::string Stamp(Clock::Date date) {
 
 std::string PathOf(const std::string& entry) { return std::string(kTrashFolder) + "/" + entry; }
 
+// Who gets room first. Nothing else can tell whether a row exists once its pg_xact segment is gone,
+// whereas commit timestamps take 40 times the space and decide nothing.
+enum class Rank { kXact, kMultixact, kFolder, kCommitTs };
+
+Rank RankOf(const TrashEntry& entry) {
+  if (!entry.segment) return Rank::kFolder;
+  if (entry.segment->slru == Slru::kXact) return Rank::kXact;
+  return entry.segment->slru == Slru::kCommitTs ? Rank::kCommitTs : Rank::kMultixact;
+}
+
+// For each entry, newest first, whether there is room for it.
+std::vector<bool> Fitting(Directory& global, const std::vector<TrashEntry>& entries,
+                          uint64_t most_bytes) {
+  std::vector<bool> fits(entries.size());
+  uint64_t bytes = 0;
+  for (const Rank rank : {Rank::kXact, Rank::kMultixact, Rank::kFolder, Rank::kCommitTs}) {
+    for (size_t i = 0; i < entries.size(); ++i) {
+      if (RankOf(entries[i]) != rank) continue;
+      const uint64_t size = std::max(TreeBytes(global, entries[i].path), kPageBytes);
+      if (bytes + size > most_bytes && i > 0) break;
+      bytes += size;
+      fits[i] = true;
+    }
+  }
+  return fits;
+}
+
 }  // namespace
+
+std::string FlatName(SegmentId segment, PostgresVersion version) {
+  std::string name = SlruPath(segment.slru, version) + "/" + SegmentName(segment);
+  std::replace(name.begin(), name.end(), '/', '.');
+  return name;
+}
+
+std::optional<SegmentId> ParseFlatName(std::string_view name, PostgresVersion version) {
+  for (const Slru slru : SlrusOf(version)) {
+    const std::optional<SegmentId> segment =
+        ParseSegmentName(slru, name.substr(name.rfind('.') + 1));
+    if (segment && FlatName(*segment, version) == name) return segment;
+  }
+  return std::nullopt;
+}
+
+std::vector<TrashEntry> ListTrash(Directory& global, PostgresVersion version) {
+  std::vector<TrashEntry> entries;
+  if (!global.Stat(kTrashFolder)) return entries;
+  for (const DirectoryEntry& file : global.List(kTrashFolder)) {
+    TrashEntry& entry = entries.emplace_back(TrashEntry{PathOf(file.name)});
+    const std::string_view rest = std::string_view(file.name).substr(file.name.find('.') + 1);
+    entry.segment = ParseFlatName(rest.substr(rest.find('.') + 1), version);
+    if (rest == "replaced.catalog") entry.kind = TrashEntry::Kind::kCatalog;
+    if (!entry.segment) continue;
+    entry.kind =
+        rest.starts_with("removed.") ? TrashEntry::Kind::kRemoved : TrashEntry::Kind::kDisplaced;
+  }
+  std::sort(entries.begin(), entries.end(),
+            [](const TrashEntry& a, const TrashEntry& b) { return a.path > b.path; });
+  return entries;
+}
 
 std::string Trash::NewEntry(std::string_view reason, std::string_view what) {
   const std::lock_guard lock(mutex_);
@@ -34,9 +94,7 @@ std::string Trash::NewEntry(std::string_view reason, std::string_view what) {
 }
 
 std::unique_ptr<File> Trash::Keep(std::string_view reason, SegmentId segment, ByteView content) {
-  std::string what = SlruPath(segment.slru, version_) + "/" + SegmentName(segment);
-  std::replace(what.begin(), what.end(), '/', '.');
-  const std::string path = NewEntry(reason, what);
+  const std::string path = NewEntry(reason, FlatName(segment, version_));
   std::unique_ptr<File> file = global_->Create(path, 0600);
   try {
     file->Write(0, content);
@@ -65,23 +123,32 @@ void Trash::KeepRemoved(SegmentId segment, ByteView content) {
 
 void Trash::KeepCatalog() { global_->Rename(kCatalogFolder, NewEntry("replaced", "catalog")); }
 
+void Trash::KeepUndoFolder() { global_->Rename(kUndoFolder, NewEntry("replaced", "undo")); }
+
 void Trash::Prune() {
   {
     const std::lock_guard lock(mutex_);
     if (clock_.Now() < next_prune_) return;
     next_prune_ = clock_.Now() + kPruneInterval;
   }
-  if (!global_->Stat(kTrashFolder)) return;
-  std::vector<DirectoryEntry> entries = global_->List(kTrashFolder);
-  std::sort(entries.begin(), entries.end(),
-            [](const DirectoryEntry& a, const DirectoryEntry& b) { return a.name > b.name; });
-  const std::string oldest_kept = Stamp(clock_.Today() - settings_.trash_age);
-  uint64_t bytes = 0;
-  for (const DirectoryEntry& entry : entries) {
-    const bool newest = &entry == entries.data();
-    bytes += std::max(TreeBytes(*global_, PathOf(entry.name)), kPageBytes);
-    if (entry.name < oldest_kept || (bytes > settings_.trash_bytes && !newest)) {
-      RemoveTree(*global_, PathOf(entry.name));
+  const std::vector<TrashEntry> entries = ListTrash(*global_, version_);
+  const std::vector<bool> fits = Fitting(*global_, entries, settings_.trash_bytes);
+  const std::string oldest_kept = PathOf(Stamp(clock_.Today() - settings_.trash_age));
+  // A catalog tells which turn of the counters the segments just before it belong to. Its empty
+  // folder stays for as long as they do, so that repair does not ask a later catalog instead.
+  bool follows_segments = false;
+  for (size_t i = entries.size(); i-- > 0;) {
+    const TrashEntry& entry = entries[i];
+    const bool dates_segments =
+        entry.kind == TrashEntry::Kind::kCatalog && std::exchange(follows_segments, false);
+    if (fits[i] && entry.path >= oldest_kept) {
+      follows_segments |= entry.segment.has_value();
+    } else if (dates_segments) {
+      for (const DirectoryEntry& file : global_->List(entry.path)) {
+        RemoveTree(*global_, entry.path + "/" + file.name);
+      }
+    } else {
+      RemoveTree(*global_, entry.path);
     }
   }
 }

@@ -12,6 +12,21 @@
 
 namespace clogfs {
 
+// A segment's path with dots for slashes, such as "pg_multixact.offsets.00AB".
+std::string FlatName(SegmentId segment, PostgresVersion version);
+std::optional<SegmentId> ParseFlatName(std::string_view name, PostgresVersion version);
+
+struct TrashEntry {
+  enum class Kind { kRemoved, kDisplaced, kCatalog, kOther };
+
+  std::string path;  // Relative to global/.
+  Kind kind = Kind::kOther;
+  std::optional<SegmentId> segment;
+};
+
+// Newest first.
+std::vector<TrashEntry> ListTrash(Directory& global, PostgresVersion version);
+
 class Trash {
  public:
   Trash(std::shared_ptr<Directory> global, Disk& disk, Clock& clock, PostgresVersion version,
@@ -28,9 +43,11 @@ class Trash {
   void KeepRemoved(SegmentId segment, ByteView content);
   // Moves the state's catalog here.
   void KeepCatalog();
+  // Moves the record of an earlier repair here.
+  void KeepUndoFolder();
 
-  // Removes the entries that are too old, and the oldest until the rest fit. The newest entry stays
-  // whatever its size. Cheap when there is nothing to do.
+  // Removes the entries that are too old, and the least precious until the rest fit. The newest
+  // entry stays whatever its size. Cheap when there is nothing to do.
   void Prune();
 
  private:

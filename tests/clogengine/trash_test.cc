@@ -25,16 +25,23 @@ class SmallTrash : public testing::Test {
  protected:
   SmallTrash() { create_directory(global_ / kStateFolder); }
 
-  void Keep(char letter, size_t pages) {
-    trash_.KeepDisplaced({Slru::kOffsets, 0xAB}, Bytes(pages * kPageBytes, letter));
+  void Keep(char letter, size_t pages, Slru slru = Slru::kOffsets) {
+    trash_.KeepDisplaced({slru, 0xAB}, Bytes(pages * kPageBytes, letter));
   }
 
-  // The first letter of each entry, oldest first.
+  void KeepCatalog(size_t pages) {
+    create_directory(global_ / kCatalogFolder);
+    WriteFile(global_ / kCatalogFolder / "table", Bytes(pages * kPageBytes, 'x'));
+    trash_.KeepCatalog();
+  }
+
+  // The first letter of each entry, oldest first. A catalog is C, or _ once it has been emptied.
   std::string AfterPruning() {
     trash_.Prune();
     std::string letters;
     for (const std::string& name : NamesIn(global_ / kTrashFolder)) {
-      letters += ReadFile(global_ / kTrashFolder / name).at(0);
+      const Path path = global_ / kTrashFolder / name;
+      letters += !is_directory(path) ? ReadFile(path).at(0) : is_empty(path) ? '_' : 'C';
     }
     return letters;
   }
@@ -63,6 +70,32 @@ TEST_F(SmallTrash, TheNewestStaysWhateverItsSize) {
   Keep('a', 1);
   Keep('b', 10);
   EXPECT_EQ(AfterPruning(), "b");
+}
+
+TEST_F(SmallTrash, CommitTimestampsAndMultixactsNeverPushOutTransactionStatuses) {
+  Keep('x', 1, Slru::kXact);
+  for (const char letter : {'a', 'b', 'c'}) Keep(letter, 1, Slru::kCommitTs);
+  EXPECT_EQ(AfterPruning(), "xbc");
+  for (const char letter : {'m', 'n', 'o'}) Keep(letter, 1, Slru::kMembers);
+  EXPECT_EQ(AfterPruning(), "xno");
+}
+
+TEST_F(SmallTrash, ALargeCatalogPushesOutNoSegmentAndLeavesItsNameForThoseBeforeIt) {
+  Keep('x', 1, Slru::kXact);
+  clock_.Sleep(hours(2));
+  KeepCatalog(10);
+  EXPECT_EQ(AfterPruning(), "xC");
+  KeepCatalog(10);
+  Keep('y', 1, Slru::kXact);
+  EXPECT_EQ(AfterPruning(), "x_y");
+}
+
+TEST_F(SmallTrash, TheRecordOfTheLastRepairIsNeverPruned) {
+  create_directory(global_ / kUndoFolder);
+  Keep('a', 10);
+  clock_.Sleep(hours(25));
+  EXPECT_EQ(AfterPruning(), "");
+  EXPECT_TRUE(exists(global_ / kUndoFolder));
 }
 
 TEST_F(SmallTrash, EntriesGoWhenTheyAreTooOld) {
