@@ -38,6 +38,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
 
 add_subdirectory(iosched)
 add_subdirectory(clogengine)
+add_subdirectory(clogengine/audit)
 add_subdirectory(fusefs)
 add_subdirectory(cli)
 add_subdirectory(cli/doctor)

@@ -1,9 +1,13 @@
 add_library(cli STATIC
+  audit_output.cc
+  check_command.cc
   daemon_flags.cc
   doctor_command.cc
+  explain_command.cc
   mount_command.cc
   program.cc
   prometheus.cc
+  repair_command.cc
   run_command.cc
   status_command.cc
   status_text.cc

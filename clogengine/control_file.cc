@@ -16,17 +16,18 @@ struct Layout {
   size_t oldest_xid;
   size_t oldest_commit_ts_xid;
   size_t min_recovery_point;
+  size_t tracks_commit_ts;
   size_t block_bytes;
   size_t crc;
 };
 
 constexpr std::array<Layout, 6> kLayouts = {{
-    {kPostgres18, 40, 68, 64, 84, 112, 136, 216, 292},
-    {kPostgres12, 40, 68, 64, 84, 112, 136, 216, 288},
-    {kPostgres11, 40, 60, 64, 80, 104, 128, 208, 280},
-    {kPostgres10, 48, 68, 72, 88, 112, 136, 216, 288},
-    {kPostgres95, 48, 68, 72, 88, 112, 136, 216, 256},
-    {kPostgres94, 48, 68, 72, 88, 0, 128, 200, 240},
+    {kPostgres18, 40, 68, 64, 84, 112, 136, 200, 216, 292},
+    {kPostgres12, 40, 68, 64, 84, 112, 136, 200, 216, 288},
+    {kPostgres11, 40, 60, 64, 80, 104, 128, 188, 208, 280},
+    {kPostgres10, 48, 68, 72, 88, 112, 136, 196, 216, 288},
+    {kPostgres95, 48, 68, 72, 88, 112, 136, 196, 216, 256},
+    {kPostgres94, 48, 68, 72, 88, 0, 128, 0, 200, 240},
 }};
 
 // Up to 9.4, PostgreSQL feeds the table of the reflected CRC-32 to the algorithm for an unreflected
@@ -71,6 +72,9 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
       .newest_commit_ts_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid + 4) : 0,
       .min_recovery_point = u64(at->min_recovery_point),
       .block_bytes = u32(at->block_bytes),
+      .oldest_xid_database = u32(at->oldest_xid + 4),
+      .oldest_active_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid + 8) : 0,
+      .tracks_commit_ts = has_commit_ts && image[at->tracks_commit_ts] != 0,
   };
 }
 

@@ -41,6 +41,11 @@ struct ControlFile {
   Xid newest_commit_ts_xid = 0;
   WalLocation min_recovery_point = 0;
   uint32_t block_bytes = 0;
+  uint32_t oldest_xid_database = 0;  // 0 if pg_resetwal set oldest_xid.
+  Xid oldest_active_xid = 0;         // 0 unless an online checkpoint noted it for standbys.
+  bool tracks_commit_ts = false;     // Changes at once, whereas the XIDs wait for a checkpoint.
+
+  uint64_t FullNextXid() const { return uint64_t{next_xid_epoch} << 32 | next_xid; }
 };
 
 // Empty unless the image has this version's layout and its CRC holds.

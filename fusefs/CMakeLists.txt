@@ -20,13 +20,14 @@ add_library(fusefs STATIC
   signals.cc
   status_parts.cc
   status_report.cc
+  survey_request.cc
   tenant.cc
   trace_feed.cc
   trace_line.cc
   unmount.cc
   worker.cc)
 target_link_libraries(fusefs
-  PUBLIC clogengine nlohmann_json::nlohmann_json
+  PUBLIC audit clogengine nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::fuse3 PkgConfig::mount)
 
 # Filesystems that only the lab mounts.

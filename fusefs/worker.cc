@@ -17,6 +17,7 @@
 #include "fusefs/pulse.h"
 #include "fusefs/signals.h"
 #include "fusefs/status_report.h"
+#include "fusefs/survey_request.h"
 
 namespace clogfs {
 namespace {
@@ -105,6 +106,7 @@ class Worker {
       const std::optional<Json> request = client->Receive(kClientTimeout);
       const std::string command = request ? request->value("command", "") : "";
       if (command == "unmount") return Unmount(&*client);
+      if (command == "survey") return client->Send(AnswerSurvey(mounted_.engine(), *request));
       if (command == "trace") return mounted_.activity().trace().AddReader(*client);
       if (command == "lifetime") {
         return client->Send({{"ends_with_its_server", options_.ends_with_its_server}});

@@ -43,6 +43,7 @@ add_suite(postgres_tests
   SOURCES postgres/control_file_test.cc postgres/server_test.cc
   LIBRARIES sandboxed_test_main workload)
 
+add_subdirectory(audit)
 add_subdirectory(lab)
 add_subdirectory(monitoring)
 add_subdirectory(sim)

@@ -1,0 +1,51 @@
+#include "cli/audit_output.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <ostream>
+
+#include "fusefs/survey_request.h"
+
+namespace clogfs {
+
+void FormatOption::Print(Console console, const Json& json, const std::string& text) const {
+  console.out << (format_ == "json" ? JsonText(json, 2) + "\n" : text);
+  if (!console.out.flush()) throw Problem("could not write to standard output");
+}
+
+std::unique_ptr<AsOwner> ActAsOwnerOf(const DataDirectory& data) {
+  if (data.owner == 0) return nullptr;
+  RequireRootOrOwner(data);
+  return std::make_unique<AsOwner>(data);
+}
+
+CheckReport CheckWithProgress(ClusterView& view, Console console) {
+  const auto show = [&](uint64_t done, uint64_t segments) {
+    constexpr const char* kClearLine = "\r\033[K";
+    console.err << kClearLine;
+    if (done < segments) {
+      console.err << fmt::format("{} of {} segments ({}%)", done, segments, 100 * done / segments);
+    }
+    console.err.flush();
+  };
+  return CheckUntilSure(
+      view, [data = view.data] { return ViewCluster(data); },
+      isatty(STDERR_FILENO) != 0 ? Progress(show) : Progress());
+}
+
+void HintedLines::Add(std::string_view label, const std::string& message, const std::string& hint) {
+  if (hint != hint_) text_ = Text();
+  text_ += fmt::format("{}: {}\n", label, message);
+  hint_ = hint;
+}
+
+std::string HintedLines::Text() const {
+  return hint_.empty() ? text_ : text_ + "  hint: " + hint_ + "\n";
+}
+
+std::string Counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace clogfs

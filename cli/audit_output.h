@@ -1,0 +1,52 @@
+// What check, explain and repair have in common.
+
+#pragma once
+
+#include <optional>
+
+#include "cli/command_line.h"
+#include "clogengine/audit/check.h"
+#include "fusefs/channel.h"
+#include "fusefs/owner.h"
+
+namespace clogfs {
+
+class FormatOption {
+ public:
+  Option Describe() {
+    return {"--format", "FORMAT", "The form of the output (default: text)",
+            Option::Choice{&format_, {"text", "json"}}};
+  }
+
+  void Print(Console console, const Json& json, const std::string& text) const;
+
+ private:
+  std::string format_ = "text";
+};
+
+// Takes the owner's rights for as long as the result lives. A backup may belong to root.
+std::unique_ptr<AsOwner> ActAsOwnerOf(const DataDirectory& data);
+
+// Shows its progress if standard error is a terminal.
+CheckReport CheckWithProgress(ClusterView& view, Console console);
+
+// Gathers lines of the form "LABEL: MESSAGE". A run with the same hint shares it.
+class HintedLines {
+ public:
+  void Add(std::string_view label, const std::string& message, const std::string& hint);
+  std::string Text() const;
+
+ private:
+  std::string text_;
+  std::string hint_;
+};
+
+// Such as "1 error" or "2 errors".
+std::string Counted(uint64_t count, std::string_view noun);
+
+template <typename Value>
+Json OrNull(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+}  // namespace clogfs

@@ -1,0 +1,95 @@
+#include <fmt/core.h>
+
+#include "cli/audit_output.h"
+#include "cli/data_directory_option.h"
+#include "cli/program.h"
+#include "fusefs/survey_request.h"
+
+namespace clogfs {
+namespace {
+
+Json FindingJson(const Finding& finding, PostgresVersion version) {
+  Json json = {{"severity", NameOf(SeverityOf(finding.kind))},
+               {"kind", NameOf(finding.kind)},
+               {"file", finding.file},
+               {"last_file", finding.file},
+               {"pages", Json::array()},
+               {"entries", nullptr},
+               {"message", finding.message},
+               {"hint", finding.hint}};
+  if (!finding.verdict) return json;
+  const Verdict& verdict = *finding.verdict;
+  const EntryRange range = EntriesOf(verdict);
+  if (verdict.run_end) json["last_file"] = PathOf(verdict.run_end->segment, version);
+  json["pages"] = Numbers(verdict.pages);
+  json["entries"] = {
+      {"unit", EntryNoun(verdict.segment.slru)}, {"first", range.first}, {"last", range.last}};
+  return json;
+}
+
+Json ReportJson(const ClusterView& view, const CheckReport& report) {
+  Json findings = Json::array();
+  for (const Finding& finding : report.findings) {
+    findings.push_back(FindingJson(finding, view.data.version));
+  }
+  const bool verified = report.why_unverified.empty();
+  return {{"ok", report.Count(Severity::kError) == 0},
+          {"data_directory", view.data.path},
+          {"postgres_version", view.data.version.Name()},
+          {"mounted", view.mounted},
+          {"server_running", view.server_runs},
+          {"checksums_verified", verified},
+          {"unverified_reason", verified ? Json() : Json(report.why_unverified)},
+          {"segments", report.segments},
+          {"pages", report.pages},
+          {"pages_verified", report.pages_verified},
+          {"errors", report.Count(Severity::kError)},
+          {"warnings", report.Count(Severity::kWarning)},
+          {"findings", findings}};
+}
+
+std::string ReportText(const ClusterView& view, const CheckReport& report) {
+  HintedLines lines;
+  for (const Finding& finding : report.findings) {
+    lines.Add(NameOf(SeverityOf(finding.kind)), finding.message, finding.hint);
+  }
+  const std::string checksums =
+      report.why_unverified.empty()
+          ? fmt::format("Checksums were compared for {} of {}.", report.pages_verified,
+                        Counted(report.pages, "page"))
+          : fmt::format("Checksums were not compared: {}.", report.why_unverified);
+  return fmt::format("{}Checked {} in \"{}\": {}, {}.\n{}\n", lines.Text(),
+                     Counted(report.segments, "segment"), view.data.path,
+                     Counted(report.Count(Severity::kError), "error"),
+                     Counted(report.Count(Severity::kWarning), "warning"), checksums);
+}
+
+class CheckCommand final : public Command {
+ public:
+  Description Describe() override {
+    return {"check",
+            "Look for damage, mounted or not, and change nothing; exits with 1 if there is any",
+            "  clogfs check -D /var/lib/postgresql/15/main\n"
+            "  clogfs check -D /backups/monday --format json | jq '.findings[].file'",
+            {data_.Describe(), format_.Describe()}};
+  }
+
+  ExitCode Run(Console console) override {
+    const DataDirectory data = data_.Find();
+    const auto as_owner = ActAsOwnerOf(data);
+    ClusterView view = ViewCluster(data);
+    const CheckReport report = CheckWithProgress(view, console);
+    format_.Print(console, ReportJson(view, report), ReportText(view, report));
+    return report.Count(Severity::kError) == 0 ? ExitCode::kDone : ExitCode::kFailed;
+  }
+
+ private:
+  DataDirectoryOption data_;
+  FormatOption format_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeCheckCommand() { return std::make_unique<CheckCommand>(); }
+
+}  // namespace clogfs

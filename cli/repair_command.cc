@@ -1,0 +1,217 @@
+#include <fmt/format.h>
+
+#include "cli/audit_output.h"
+#include "cli/program.h"
+#include "clogengine/audit/repair.h"
+#include "fusefs/mount_sites.h"
+#include "fusefs/survey_request.h"
+#include "iosched/linux_disk.h"
+
+namespace clogfs {
+namespace {
+
+constexpr std::string_view kAdoption =
+    "The next mount takes all native files as right, and moves the copy to the trash.\n";
+
+// The plan, in both forms of output.
+struct Account {
+  Json steps = Json::array();
+  Json leftovers = Json::array();
+  HintedLines lines;
+  bool voids_state = false;
+
+  void AddStep(std::string_view action, const std::string& file, const std::string& message,
+               Json more, const std::string& hint = {}) {
+    steps.push_back({{"action", action},
+                     {"file", file},
+                     {"pages", Json::array()},
+                     {"sources", Json::array()},
+                     {"freshness", nullptr},
+                     {"message", message}});
+    if (!more.is_null()) steps.back().update(more);
+    lines.Add(action, message, hint);
+  }
+
+  void AddLeftovers(const std::vector<Leftover>& all) {
+    for (const Leftover& left : all) {
+      leftovers.push_back({{"file", left.file}, {"message", left.message}, {"hint", left.hint}});
+      lines.Add("cannot repair", left.message, left.hint);
+    }
+  }
+};
+
+void AddRestore(Account& account, const RepairStep& step, PostgresVersion version) {
+  const std::string file = PathOf(step.segment, version);
+  const bool certain = step.freshness == Freshness::kCertain;
+  const bool stale = step.freshness == Freshness::kStale;
+  const EntryRange range = EntriesOf({FindingKind::kShort, step.segment, step.pages});
+  const char* quality = certain ? "has the recorded checksums"
+                        : stale ? "is out of date"
+                                : "may be out of date";
+  account.AddStep("restore", file,
+                  fmt::format("{} of \"{}\" ({}) from \"{}\", which {}", PagesText(step.pages),
+                              file, EntriesText(step.segment.slru, range),
+                              fmt::join(step.sources, "\" and \""), quality),
+                  {{"pages", Numbers(step.pages)},
+                   {"sources", step.sources},
+                   {"freshness", certain ? "certain"
+                                 : stale ? "stale"
+                                         : "unproven"}},
+                  certain ? ""
+                          : "A transaction that committed after the source was saved would count "
+                            "as aborted. Copy the data directory before starting the server.");
+  account.voids_state |= step.contradicts_copy;
+}
+
+class RepairCommand final : public Command {
+ public:
+  Description Describe() override {
+    return {
+        "repair",
+        "Show, and with --apply make, repairs from the copy or the trash",
+        "  clogfs repair -D /var/lib/postgresql/15/main\n"
+        "  clogfs repair -D /var/lib/postgresql/15/main --apply\n"
+        "  clogfs repair -D /var/lib/postgresql/15/main --xid 48213 --apply\n"
+        "  clogfs repair -D /var/lib/postgresql/15/main --undo --apply",
+        {{"-D,--pgdata", "DIR", "The data directory. PGDATA is not used", &path_},
+         {"--apply", "", "Carry the plan out. Stop the server and unmount first", &apply_},
+         {"--xid", "XID", "Also bring back this XID's segment; may be repeated", &xids_},
+         {"--segment", "FILE", "The same, by a name such as pg_multixact/offsets/0003", &segments_},
+         {"--allow-stale", "", "Use a source even if it is known to lack statuses",
+          &wishes_.allow_stale},
+         {"--accept", "", "Instead, take the native files as right", &accept_},
+         {"--undo", "", "Instead, reverse the last repair", &undo_},
+         format_.Describe()}};
+  }
+
+  ExitCode Run(Console console) override {
+    ReadOptions();
+    const DataDirectory data = FindDataDirectory(path_);
+    for (const std::string& file : segments_)
+      wishes_.segments.push_back(ParseSegmentPath(file, data.version));
+    if (apply_) RequireRootOrOwner(data);
+    const auto as_owner = ActAsOwnerOf(data);
+    const Descriptor lock = apply_ ? TryDaemonLock(data) : Descriptor();
+    ClusterView view = ViewCluster(data);
+    if (apply_) RequireIdle(view, lock);
+
+    const std::unique_ptr<Disk> disk = MakePoolDisk();
+    SystemClock clock;
+    Repairer repairer(view, *disk, clock);
+    // This also refuses a state that a newer clogfs wrote.
+    const bool state_was_valid = repairer.StateIsValid();
+    Account account = undo_     ? Undo(view, repairer)
+                      : accept_ ? Accept(view, repairer, console)
+                                : Restore(view, repairer, console);
+    account.voids_state &= state_was_valid;
+    const bool acts = !account.steps.empty() || account.voids_state;
+    format_.Print(console,
+                  {{"data_directory", data.path},
+                   {"applied", apply_ && acts},
+                   {"voids_state", account.voids_state},
+                   {"steps", account.steps},
+                   {"leftovers", account.leftovers}},
+                  account.lines.Text() + Conclusion(account, acts));
+    return account.leftovers.empty() ? ExitCode::kDone : ExitCode::kFailed;
+  }
+
+ private:
+  void ReadOptions() {
+    if (path_.empty()) {
+      throw Problem("no data directory was given", "repair does not use PGDATA.", "Use -D DIR.",
+                    Problem::Kind::kUsage);
+    }
+    const bool restores = !xids_.empty() || !segments_.empty() || wishes_.allow_stale;
+    if ((accept_ && undo_) || (restores && (accept_ || undo_))) {
+      throw Problem("--accept and --undo do not go with each other, or with options for restoring",
+                    "", "Try \"clogfs repair --help\".", Problem::Kind::kUsage);
+    }
+    for (const std::string& xid : xids_) wishes_.xids.push_back(ParseXid(xid));
+  }
+
+  static void RequireIdle(const ClusterView& view, const Descriptor& lock) {
+    const std::string refusal = fmt::format("cannot repair \"{}\"", view.data.path);
+    if (view.server_runs) {
+      throw Problem(refusal, "A server is running in this data directory.",
+                    view.mounted ? "Stop it, and run \"clogfs unmount\"." : "Stop it first.");
+    }
+    if (!lock) {
+      throw Problem(refusal, "clogfs is mounted on it, or another repair is running.",
+                    "Run \"clogfs unmount\" first.");
+    }
+  }
+
+  Account Restore(ClusterView& view, Repairer& repairer, Console console) const {
+    const CheckReport report = CheckWithProgress(view, console);
+    if (apply_ && view.server_runs) RequireIdle(view, {});
+    Sources sources(view, RocksDbOpener(view.data.path));
+    const RepairPlan plan = PlanRepair(view, report, sources, wishes_);
+    if (apply_) repairer.Apply(plan, sources);
+    Account account;
+    for (const RepairStep& step : plan.steps) AddRestore(account, step, view.data.version);
+    account.AddLeftovers(plan.leftovers);
+    return account;
+  }
+
+  Account Undo(const ClusterView& view, Repairer& repairer) const {
+    if (view.mounted) {
+      throw Problem("cannot plan an undo while clogfs is mounted", "",
+                    "Stop the server, and run \"clogfs unmount\".");
+    }
+    const UndoPlan plan = repairer.PlanUndo();
+    if (plan.steps.empty() && plan.leftovers.empty()) {
+      throw Problem(fmt::format("there is no repair to undo in \"{}\"", view.data.path));
+    }
+    if (apply_) repairer.Undo(plan);
+    Account account{.voids_state = !plan.steps.empty()};
+    for (const UndoEntry& entry : plan.steps) {
+      const std::string file = PathOf(entry.segment, view.data.version);
+      account.AddStep("undo", file,
+                      fmt::format("\"{}\" {}", file,
+                                  entry.existed ? "gets its old bytes back" : "is removed again"),
+                      {});
+    }
+    account.AddLeftovers(plan.leftovers);
+    return account;
+  }
+
+  Account Accept(ClusterView& view, Repairer& repairer, Console console) const {
+    Account account{.voids_state = true};
+    for (const Finding& finding : CheckWithProgress(view, console).findings) {
+      if (finding.verdict && finding.verdict->copy_has_them) {
+        account.AddStep("accept", finding.file, finding.message,
+                        {{"pages", Numbers(finding.verdict->pages)}});
+      }
+    }
+    if (apply_) repairer.Accept();
+    return account;
+  }
+
+  std::string Conclusion(const Account& account, bool acts) const {
+    if (!acts && !account.leftovers.empty()) return "Nothing was changed.\n";
+    if (!acts)
+      return accept_ ? "There is no copy to heal from.\n" : "There is nothing to repair.\n";
+    std::string text(account.voids_state ? kAdoption : "");
+    if (!apply_) {
+      return text +
+             "Nothing was changed. To carry this out, add --apply, with the server stopped "
+             "and clogfs unmounted.\n";
+    }
+    return text + (undo_ || accept_ ? "Done.\n" : "Done. \"--undo --apply\" reverses it.\n");
+  }
+
+  std::string path_;
+  std::vector<std::string> xids_;
+  std::vector<std::string> segments_;
+  RepairWishes wishes_;
+  bool apply_ = false;
+  bool accept_ = false;
+  bool undo_ = false;
+  FormatOption format_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeRepairCommand() { return std::make_unique<RepairCommand>(); }
+
+}  // namespace clogfs

@@ -1,0 +1,30 @@
+// Looking for damage. Nothing here changes a file.
+
+#pragma once
+
+#include "clogengine/audit/finding.h"
+
+namespace clogfs {
+
+struct CheckReport {
+  std::vector<Finding> findings;  // The gravest first.
+  std::string why_unverified;     // Empty if checksums were compared.
+  uint64_t segments = 0;
+  uint64_t pages = 0;
+  uint64_t pages_verified = 0;
+
+  size_t Count(Severity severity) const;
+};
+
+using Progress = std::function<void(uint64_t segments_done, uint64_t segments)>;
+
+// One pass over these SLRUs.
+CheckReport Check(const ClusterView& view, const std::vector<Slru>& slrus,
+                  const Progress& progress = {});
+
+// Passes over all of them. A server changes the files during a pass, so errors then count only if
+// a second pass, with a new view, finds the same. `view` ends up as the last one.
+CheckReport CheckUntilSure(ClusterView& view, const std::function<ClusterView()>& look_again,
+                           const Progress& progress = {});
+
+}  // namespace clogfs

@@ -1,0 +1,146 @@
+#include "clogengine/audit/finding.h"
+
+#include <fmt/format.h>
+#include <pwd.h>
+
+namespace clogfs {
+namespace {
+
+std::string ShellWord(const std::string& text) {
+  const auto plain = [](unsigned char c) { return std::isalnum(c) || std::strchr("/._-", c); };
+  if (std::all_of(text.begin(), text.end(), plain)) return text;
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return word + "'";
+}
+
+std::string NextStepForDamage(const Verdict& verdict, const ClusterView& view) {
+  if (!verdict.copy_has_them) {
+    return fmt::format(
+        "\"{}\" shows whether an older copy or the trash has it. If not, take it from a backup. Do "
+        "not make one up with dd.",
+        RepairInvocation(view.data));
+  }
+  if (view.mounted) {
+    return "The copy is good. clogfs heals the file when a server or the scrubber next reads it.";
+  }
+  return fmt::format(
+      "The copy is good. Before starting the server, mount clogfs or run \"{} --apply\".",
+      RepairInvocation(view.data));
+}
+
+// What is the matter, and the next step.
+std::pair<std::string, std::string> Wording(const Verdict& verdict, const ClusterView& view) {
+  const std::string pages = PagesText(verdict.pages);
+  switch (verdict.kind) {
+    case FindingKind::kMissing:
+      return {"is missing", NextStepForDamage(verdict, view)};
+    case FindingKind::kShort:
+      return {"is too short, and lacks " + pages, NextStepForDamage(verdict, view)};
+    case FindingKind::kChecksum:
+      return {"has the wrong checksum in " + pages, NextStepForDamage(verdict, view)};
+    case FindingKind::kBlank:
+      return {"has only zeros in " + pages,
+              fmt::format("That is normal after pg_resetwal, or a crash in a huge transaction. "
+                          "Otherwise \"{}\" shows whether an older copy or the trash has more.",
+                          RepairInvocation(view.data))};
+    case FindingKind::kUnconfirmed:
+      return {"is gone, and VACUUM may have removed it since the last checkpoint",
+              "Check again after the server's next checkpoint, which settles it."};
+    case FindingKind::kSkipped:
+      return {"seems never to have been written",
+              "pg_resetwal and pg_upgrade leave such gaps, which do no harm. If neither was ever "
+              "run here, files were lost: take them from a backup."};
+    case FindingKind::kUnsettled:
+      return {"awaits recovery, in " + pages,
+              "That is normal in a backup and after a power cut. The WAL has those changes."};
+    default:
+      return {"was removed by VACUUM since the last checkpoint", "Nothing needs doing."};
+  }
+}
+
+}  // namespace
+
+std::string_view NameOf(Severity severity) {
+  return std::array{"error", "warning", "note"}.at(static_cast<size_t>(severity));
+}
+
+std::string_view NameOf(FindingKind kind) {
+  return std::array{"missing",     "short",   "checksum",  "unreadable", "permissions", "blank",
+                    "unconfirmed", "skipped", "unsettled", "truncated",  "stray"}
+      .at(static_cast<size_t>(kind));
+}
+
+Severity SeverityOf(FindingKind kind) {
+  if (kind <= FindingKind::kPermissions) return Severity::kError;
+  return kind <= FindingKind::kSkipped ? Severity::kWarning : Severity::kNote;
+}
+
+std::string PathOf(SegmentId segment, PostgresVersion version) {
+  return SlruPath(segment.slru, version) + "/" + SegmentName(segment);
+}
+
+EntryRange EntriesOf(const Verdict& verdict) {
+  if (verdict.kind == FindingKind::kMissing) return EntriesOf(verdict.segment);
+  const std::vector<PageNumber> pages = Numbers(verdict.pages);
+  const PageId end = verdict.run_end.value_or(PageId{verdict.segment, pages.back()});
+  return {EntriesOf(verdict.segment, pages.front()).first,
+          EntriesOf(end.segment, 0, end.page).last};
+}
+
+bool Covers(const Verdict& verdict, Slru slru, Entry entry) {
+  const EntryRange range = EntriesOf(verdict);
+  return verdict.segment.slru == slru && entry - range.first <= range.last - range.first;
+}
+
+std::vector<PageNumber> Numbers(PageSet pages) {
+  std::vector<PageNumber> numbers;
+  for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
+    if (pages[page]) numbers.push_back(page);
+  }
+  return numbers;
+}
+
+std::string PagesText(PageSet pages) {
+  const std::vector<PageNumber> starts = Numbers(pages & ~(pages << 1));
+  const std::vector<PageNumber> ends = Numbers(pages & ~(pages >> 1));
+  std::string text = pages.count() == 1 ? "page" : "pages";
+  for (size_t run = 0; run < starts.size(); ++run) {
+    text += fmt::format("{} {}", run > 0 ? "," : "", starts[run]);
+    if (ends[run] > starts[run]) text += fmt::format(" to {}", ends[run]);
+  }
+  return text;
+}
+
+std::string EntriesText(Slru slru, EntryRange range) {
+  return fmt::format("{}s {} to {}", EntryNoun(slru), range.first, range.last);
+}
+
+std::string RepairInvocation(const DataDirectory& data) {
+  return "clogfs repair -D " + ShellWord(data.path);
+}
+
+std::string ChownCommand(const DataDirectory& data, const std::string& file) {
+  const passwd* user = getpwuid(data.owner);
+  const std::string owner = user != nullptr ? ShellWord(user->pw_name) + ":"
+                                            : fmt::format("{}:{}", data.owner, data.group);
+  return fmt::format("chown {} {}", owner, ShellWord(data.PathOf(file)));
+}
+
+std::string ChmodCommand(const DataDirectory& data, const std::string& file, bool is_folder) {
+  return fmt::format("chmod u+{},go-w {}", is_folder ? "rwx" : "rw", ShellWord(data.PathOf(file)));
+}
+
+Finding Describe(const Verdict& verdict, const ClusterView& view) {
+  const std::string file = PathOf(verdict.segment, view.data.version);
+  const std::string run =
+      verdict.run_end ? fmt::format(", like those up to {},", SegmentName(verdict.run_end->segment))
+                      : "";
+  const auto [matter, hint] = Wording(verdict, view);
+  return {verdict.kind, file,
+          fmt::format("\"{}\"{} {} ({})", file, run, matter,
+                      EntriesText(verdict.segment.slru, EntriesOf(verdict))),
+          hint, verdict};
+}
+
+}  // namespace clogfs

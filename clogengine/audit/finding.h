@@ -1,0 +1,69 @@
+// What check has to say about one file, or one run of files, and how it is worded.
+
+#pragma once
+
+#include "clogengine/audit/survey.h"
+#include "clogengine/entries.h"
+
+namespace clogfs {
+
+// Only an error makes check fail.
+enum class Severity { kError, kWarning, kNote };
+
+// Their names are a promise to users. docs/repair.md says what each means.
+enum class FindingKind {
+  kMissing,
+  kShort,
+  kChecksum,
+  kUnreadable,
+  kPermissions,
+  kBlank,
+  kUnconfirmed,
+  kSkipped,
+  kUnsettled,
+  kTruncated,
+  kStray,
+};
+
+std::string_view NameOf(Severity severity);
+std::string_view NameOf(FindingKind kind);
+Severity SeverityOf(FindingKind kind);
+
+// The decision about some pages of a segment, or about a run of segments.
+struct Verdict {
+  FindingKind kind;
+  SegmentId segment;
+  PageSet pages;
+  bool copy_has_them = false;
+  std::optional<PageId> run_end;
+
+  bool operator==(const Verdict&) const = default;
+};
+
+struct Finding {
+  FindingKind kind;
+  std::string file;  // From the data directory.
+  std::string message;
+  std::string hint;
+  std::optional<Verdict> verdict;  // Empty unless it is about a segment's pages.
+
+  bool operator==(const Finding&) const = default;
+};
+
+std::string PathOf(SegmentId segment, PostgresVersion version);
+EntryRange EntriesOf(const Verdict& verdict);
+bool Covers(const Verdict& verdict, Slru slru, Entry entry);
+std::vector<PageNumber> Numbers(PageSet pages);
+// Such as "pages 0 to 2, 5".
+std::string PagesText(PageSet pages);
+// Such as "XIDs 0 to 1048575".
+std::string EntriesText(Slru slru, EntryRange range);
+
+// Commands that can be pasted into a shell, whatever the path.
+std::string RepairInvocation(const DataDirectory& data);
+std::string ChownCommand(const DataDirectory& data, const std::string& file);
+std::string ChmodCommand(const DataDirectory& data, const std::string& file, bool is_folder);
+
+Finding Describe(const Verdict& verdict, const ClusterView& view);
+
+}  // namespace clogfs

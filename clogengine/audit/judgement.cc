@@ -1,0 +1,132 @@
+#include "clogengine/audit/judgement.h"
+
+#include <set>
+
+namespace clogfs {
+namespace {
+
+class Judgement {
+ public:
+  Judgement(Slru slru, const Need& need, const SegmentsFacts& found, const Circumstances& when)
+      : slru_(slru), need_(need), found_(found), when_(when) {
+    for (size_t place = 0; place < need.segments.size(); ++place) {
+      if (!FactsOf(need.segments[place].number).Exists()) continue;
+      first_file_ = std::min(first_file_, place);
+      files_end_ = place + 1;
+    }
+  }
+
+  std::vector<Verdict> Verdicts() {
+    std::set<uint32_t> needed;
+    bool after_blank_end = false;
+    for (size_t place = 0; place < need_.segments.size(); ++place) {
+      const auto& [number, pages] = need_.segments[place];
+      const SegmentFacts& facts = FactsOf(number);
+      needed.insert(number);
+      if (facts.Exists()) after_blank_end = facts.ends_blank;
+      const PageSet absent = pages & ~facts.Present();
+      const bool recorded = (facts.damaged & ~facts.unsettled & ~facts.Present()).any();
+      const std::optional<FindingKind> excuse =
+          absent.any() && !recorded ? Excuse(place, after_blank_end) : std::nullopt;
+      if (excuse) AddToRun(*excuse, number, absent);
+      AddDamage(number, excuse ? PageSet() : absent);
+      AddBlanks(place, pages & facts.blank & ~facts.damaged);
+    }
+    for (const auto& [number, facts] : found_) {
+      if (!needed.contains(number)) AddDamage(number, {});
+    }
+    return verdicts_;
+  }
+
+ private:
+  const SegmentFacts& FactsOf(uint32_t number) const {
+    static const SegmentFacts kNothing;
+    const auto facts = found_.find(number);
+    return facts == found_.end() ? kNothing : facts->second;
+  }
+
+  bool IsLast(size_t place) const { return place + 1 == need_.segments.size(); }
+
+  // A truncation never takes the newest segment, though that may be newer than pg_control knows.
+  bool NewerFileExists(size_t place) const {
+    if (place + 1 < files_end_) return true;
+    const Entry newest = EntriesOf({slru_, need_.segments.back().number}).first;
+    return std::any_of(found_.begin(), found_.end(), [&](const auto& other) {
+      return other.second.Exists() &&
+             static_cast<int32_t>(EntriesOf({slru_, other.first}).first - newest) > 0;
+    });
+  }
+
+  std::optional<FindingKind> Excuse(size_t place, bool after_blank_end) {
+    const bool exists = FactsOf(need_.segments[place].number).Exists();
+    const bool leads = place < first_file_;
+    const bool server_needs_it = IsLast(place) && need_.last_page_is_open;
+    if (leads && need_.oldest_is_a_guess && !server_needs_it) return FindingKind::kSkipped;
+    if (!exists && !when_.shut_down && NewerFileExists(place)) {
+      if (!truncation_) truncation_ = when_.truncation();
+      // The files go in no order, so a truncation that is under way leaves gaps.
+      if (truncation_ == Truncation::kLogged) {
+        return leads ? FindingKind::kTruncated : FindingKind::kUnconfirmed;
+      }
+      if (leads && truncation_ == Truncation::kUnknown) return FindingKind::kUnconfirmed;
+    }
+    // Replay may have switched commit timestamps off and on, which removes them all.
+    if (leads && slru_ == Slru::kCommitTs && when_.in_recovery) return FindingKind::kUnconfirmed;
+    if (when_.control_is_ahead && files_end_ > 0 && place + 1 >= files_end_) {
+      return FindingKind::kUnsettled;
+    }
+    if (after_blank_end && !server_needs_it) return FindingKind::kSkipped;
+    return std::nullopt;
+  }
+
+  void AddToRun(FindingKind kind, uint32_t number, PageSet pages) {
+    const PageId end{{slru_, number}, Numbers(pages).back()};
+    if (!verdicts_.empty() && verdicts_.back().kind == kind &&
+        EntriesOf(verdicts_.back()).last + 1 == EntriesOf(end.segment).first && pages[0]) {
+      verdicts_.back().run_end = end;
+    } else {
+      verdicts_.push_back({kind, end.segment, pages});
+    }
+  }
+
+  void AddDamage(uint32_t number, PageSet absent) {
+    const SegmentFacts& facts = FactsOf(number);
+    const auto add = [&](FindingKind kind, PageSet pages) {
+      const bool copy_has_them = (pages & (facts.lost | ~facts.recorded)).none();
+      if (pages.any()) verdicts_.push_back({kind, {slru_, number}, pages, copy_has_them});
+    };
+    const PageSet wrong = facts.damaged & ~facts.unsettled;
+    add(FindingKind::kChecksum, wrong & facts.Present());
+    add(facts.Exists() ? FindingKind::kShort : FindingKind::kMissing,
+        (wrong & ~facts.Present()) | absent);
+    add(FindingKind::kUnsettled, facts.unsettled & ~absent);
+  }
+
+  // Under a server, a transaction in progress may have any number of subtransactions. Commit
+  // timestamps are zero for whatever aborted.
+  void AddBlanks(size_t place, PageSet blank) {
+    if (when_.server_runs || slru_ == Slru::kCommitTs || !need_.has_entries) return;
+    const NeededSegment& segment = need_.segments[place];
+    if (IsLast(place) && !when_.shut_down) blank.reset(Numbers(segment.pages).back());
+    if (blank.any()) verdicts_.push_back({FindingKind::kBlank, {slru_, segment.number}, blank});
+  }
+
+  const Slru slru_;
+  const Need& need_;
+  const SegmentsFacts& found_;
+  const Circumstances& when_;
+  // Places in need_.segments, between which the files lie that exist.
+  size_t first_file_ = SIZE_MAX;
+  size_t files_end_ = 0;
+  std::optional<Truncation> truncation_;
+  std::vector<Verdict> verdicts_;
+};
+
+}  // namespace
+
+std::vector<Verdict> Judge(Slru slru, const Need& need, const SegmentsFacts& found,
+                           const Circumstances& circumstances) {
+  return Judgement(slru, need, found, circumstances).Verdicts();
+}
+
+}  // namespace clogfs

@@ -1,0 +1,68 @@
+#include "clogengine/audit/needs.h"
+
+namespace clogfs {
+namespace {
+
+// How far before the next XID pg_resetwal -x used to put the oldest.
+constexpr uint32_t kGuessedXidAge = 2'000'000'000 - kFirstNormalXid;
+
+// From `first` up to `end`, which does not count.
+std::vector<NeededSegment> SegmentsHolding(Slru slru, Entry first, Entry end) {
+  std::vector<NeededSegment> segments;
+  for (uint64_t left = end - first; left > 0;) {
+    const PageId page = PageHolding(slru, first);
+    if (segments.empty() || segments.back().number != page.segment.number) {
+      segments.push_back({page.segment.number});
+    }
+    segments.back().pages.set(page.page);
+    const uint64_t on_page = EntriesOf(page.segment, page.page, page.page).last - first + 1;
+    left -= std::min(left, on_page);
+    first += on_page;
+  }
+  return segments;
+}
+
+Need Between(Slru slru, Entry oldest, Entry next) {
+  const bool open = next % EntriesPerPage(slru) != 0;
+  const Entry first = oldest == next && open ? next - 1 : oldest;
+  return {SegmentsHolding(slru, first, next), open, false, oldest != next};
+}
+
+}  // namespace
+
+Entry NextEntry(const ControlFile& control, Slru slru) {
+  if (slru == Slru::kOffsets) return control.next_multixact;
+  return slru == Slru::kMembers ? control.next_member : control.next_xid;
+}
+
+Need NeedOf(const ControlFile& control, Slru slru, std::optional<Entry> oldest_member) {
+  const Entry next = NextEntry(control, slru);
+  // An oldest that lies ahead of the next would otherwise ask for most of the number space.
+  const auto at_most_next = [&](Entry oldest) {
+    return static_cast<int32_t>(next - oldest) < 0 ? next : oldest;
+  };
+  if (slru == Slru::kMembers) return Between(slru, oldest_member.value_or(next), next);
+  if (slru == Slru::kOffsets) return Between(slru, at_most_next(control.oldest_multixact), next);
+  if (slru == Slru::kCommitTs) {
+    const Xid oldest = control.oldest_commit_ts_xid;
+    const Xid newest = control.newest_commit_ts_xid;
+    // The two start out equal, with nothing recorded, and VACUUM may move the oldest past.
+    const bool any = oldest != 0 && static_cast<int32_t>(newest - oldest) > 0;
+    if (!control.tracks_commit_ts || !any) return {};
+    return {SegmentsHolding(slru, oldest, newest + 1), true, false, true};
+  }
+  // After a wraparound the counter jumps to 3, and only handing that out makes the first page.
+  const Xid oldest = at_most_next(control.oldest_xid);
+  if (next == kFirstNormalXid) return Between(slru, oldest == next ? 0 : oldest, 0);
+  const bool guessed = control.oldest_xid_database == 0 && next - oldest >= kGuessedXidAge;
+  const bool before_the_start = guessed && WidenXid(control, oldest) < 0;
+  Need need = Between(slru, before_the_start ? kFirstNormalXid : oldest, next);
+  need.oldest_is_a_guess = guessed;
+  return need;
+}
+
+int64_t WidenXid(const ControlFile& control, Xid xid) {
+  return static_cast<int64_t>(control.FullNextXid()) + static_cast<int32_t>(xid - control.next_xid);
+}
+
+}  // namespace clogfs

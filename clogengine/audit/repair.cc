@@ -1,0 +1,123 @@
+#include "clogengine/audit/repair.h"
+
+#include <fmt/core.h>
+
+#include "clogengine/audit/native_survey.h"
+#include "clogengine/state_folder.h"
+#include "clogengine/trash.h"
+
+namespace clogfs {
+namespace {
+
+constexpr auto kEntries = SyncTarget::Kind::kDirectory;
+// Only a daemon prunes the trash or makes a state, so nothing here depends on them.
+constexpr EngineSettings kSettings;
+
+}  // namespace
+
+Repairer::Repairer(const ClusterView& view, Disk& disk, Clock& clock)
+    : view_(view),
+      disk_(disk),
+      clock_(clock),
+      global_(view.folder->OpenDirectory("global/.")),
+      undo_(global_, view.data.version) {}
+
+std::optional<Bytes> Repairer::Native(SegmentId segment) const {
+  return ReadIfPresent(*view_.folder, PathOf(segment, view_.data.version));
+}
+
+void Repairer::Put(SegmentId segment, const std::optional<Bytes>& content) {
+  const auto folder = OpenSlruFolder(*view_.folder, segment.slru, view_.data.version);
+  const std::string name = SegmentName(segment);
+  // A file follows its directory in allowing the group to read, as PostgreSQL's do.
+  const mode_t mode = folder->Stat(".").value().st_mode & 0640;
+  if (content) return ReplaceFile(disk_, *folder, name, *content, mode);
+  folder->Unlink(name);
+  SyncOrThrow(disk_, {{folder.get(), kEntries}}, name);
+}
+
+void Repairer::Apply(const RepairPlan& plan, Sources& sources) {
+  if (plan.steps.empty()) return;
+  BeginUndoFolder(plan);
+  const auto apply = [&](bool contradicting) {
+    for (const RepairStep& step : plan.steps) {
+      if (step.contradicts_copy != contradicting) continue;
+      if (contradicting) Accept();
+      const std::optional<Bytes> before = Native(step.segment);
+      const Bytes after = Repaired(before.value_or(""), step, sources);
+      undo_.Add(disk_, step.segment, before, after);
+      Put(step.segment, after);
+    }
+  };
+  // Once the state is void, a second run could no longer tell which pages are damaged.
+  apply(false);
+  apply(true);
+  undo_.Finish(disk_);
+}
+
+// A run that completes an interrupted repair adds to its record, so that one undo reverses both.
+void Repairer::BeginUndoFolder(const RepairPlan& plan) {
+  std::set<SegmentId> planned;
+  for (const RepairStep& step : plan.steps) planned.insert(step.segment);
+  std::vector<UndoEntry> again = undo_.Entries();
+  std::erase_if(again, [&](const UndoEntry& entry) { return !planned.contains(entry.segment); });
+  const auto changed = [&](const UndoEntry& entry) {
+    return undo_.Before(entry) != Native(entry.segment);
+  };
+  if (undo_.Finished() || std::any_of(again.begin(), again.end(), changed)) {
+    RetireUndoFolder();
+  } else {
+    for (const UndoEntry& entry : again) undo_.Drop(entry);
+  }
+  undo_.Make(disk_);
+}
+
+void Repairer::RetireUndoFolder() {
+  Trash(global_, disk_, clock_, view_.data.version, kSettings).KeepUndoFolder();
+  SyncOrThrow(disk_,
+              {{global_->OpenDirectory(kTrashFolder).get(), kEntries},
+               {global_->OpenDirectory(kStateFolder).get(), kEntries}},
+              kUndoFolder);
+}
+
+UndoPlan Repairer::PlanUndo() const {
+  UndoPlan plan;
+  for (const UndoEntry& entry : undo_.Entries()) {
+    const std::optional<Bytes> now = Native(entry.segment);
+    if (now == undo_.Before(entry)) continue;
+    if (now && Crc32c(*now) == entry.crc_after) {
+      plan.steps.push_back(entry);
+      continue;
+    }
+    const std::string file = PathOf(entry.segment, view_.data.version);
+    plan.leftovers.push_back(
+        {file, fmt::format("\"{}\" has changed since the repair", file),
+         fmt::format("Undoing would lose that change. The old bytes are in \"global/{}/{}\".",
+                     kUndoFolder, entry.name)});
+  }
+  if (!plan.leftovers.empty()) plan.steps.clear();
+  return plan;
+}
+
+void Repairer::Undo(const UndoPlan& plan) {
+  if (plan.steps.empty()) return;
+  Accept();
+  Trash trash(global_, disk_, clock_, view_.data.version, kSettings);
+  for (const UndoEntry& entry : plan.steps) {
+    trash.KeepDisplaced(entry.segment, Native(entry.segment).value());
+    Put(entry.segment, undo_.Before(entry));
+  }
+  RetireUndoFolder();
+}
+
+bool Repairer::StateIsValid() const {
+  return StateFolder::Inspect(*global_) == StateCondition::kValid;
+}
+
+void Repairer::Accept() {
+  const StateFolder state(global_, disk_, {}, kSettings);
+  state.Void();
+  state.SyncVoid();
+}
+
+}  // namespace clogfs

@@ -1,0 +1,193 @@
+#include "clogengine/audit/sources.h"
+
+#include "clogengine/audit/finding.h"
+#include "clogengine/audit/native_survey.h"
+#include "clogengine/audit/needs.h"
+#include "clogengine/healer.h"
+#include "clogengine/state_folder.h"
+
+namespace clogfs {
+namespace {
+
+// Whether what was recorded later is this very content, cut short or with pages zeroed, and not the
+// name's next turn. That would begin as a shorter file.
+bool IsSameFile(ByteView trashed, const SegmentSummary& later) {
+  const Bytes zeros(kPageBytes, '\0');
+  const std::vector<PageNumber> differing = Numbers(DamagedPages(later, trashed));
+  return std::ranges::all_of(differing, [&](PageNumber page) {
+    return trashed.size() <= later.size && later.Matches(page, zeros);
+  });
+}
+
+}  // namespace
+
+// A catalog, and the segments that went to the trash while it was the state's.
+struct Sources::Generation {
+  std::string path;
+  std::multimap<SegmentId, TrashEntry> trashed;  // Newest first.
+  bool opened = false;
+  std::optional<ControlFile> control;  // Empty if the catalog cannot be read.
+  SegmentIndex index;
+  std::function<std::optional<Bytes>(PageId)> read;
+
+  // A second image is one that the gate was about to write. The pages are as new as that, though it
+  // may never have reached pg_control.
+  void Date(const ControlRecord& record, const ClusterView& view) {
+    for (const Bytes& image : record.images) {
+      const std::optional<ControlFile> parsed = ParseControlFile(image, view.data.version);
+      if (!control || (parsed && parsed->checkpoint <= view.control.checkpoint)) control = parsed;
+    }
+  }
+
+  void Use(const std::shared_ptr<SecondCopy>& copy, const ClusterView& view) {
+    opened = true;
+    Date(copy->Control(), view);
+    for (const SegmentId segment : copy->Segments()) index[segment] = *copy->Summary(segment);
+    read = [copy](PageId page) -> std::optional<Bytes> {
+      const SharedBytes image = copy->GoodPage(page, copy->Summary(page.segment).value());
+      return image ? std::optional(*image) : std::nullopt;
+    };
+  }
+
+  void Open(const StoreOpener& open_store, const ClusterView& view) {
+    if (std::exchange(opened, true)) return;
+    try {
+      const auto catalog = std::make_shared<Catalog>(open_store(path, StoreAccess::kRead));
+      index = catalog->Segments();
+      read = [catalog](PageId page) { return catalog->Page(page); };
+      Date(catalog->Control(), view);
+    } catch (const std::runtime_error&) {
+      index.clear();
+    }
+  }
+
+  // Null unless the whole page is recorded.
+  const SegmentSummary* Recording(PageId page) const {
+    const auto found = index.find(page.segment);
+    if (found == index.end()) return nullptr;
+    return PageLength(found->second.size, page.page) == kPageBytes ? &found->second : nullptr;
+  }
+
+  std::optional<Bytes> GoodPage(PageId page) const {
+    try {
+      std::optional<Bytes> image = Recording(page) ? read(page) : std::nullopt;
+      return image && Recording(page)->Matches(page.page, *image) ? image : std::nullopt;
+    } catch (const std::runtime_error&) {
+      return std::nullopt;
+    }
+  }
+};
+
+Freshness FreshnessOf(PageId page, const ControlFile& then, const ControlFile& now) {
+  const uint64_t xids_since = now.FullNextXid() - then.FullNextXid();  // Huge if it went back.
+  if (then.system_id != now.system_id || then.checkpoint > now.checkpoint || xids_since > ~Xid{0}) {
+    return Freshness::kUnusable;
+  }
+  const Slru slru = page.segment.slru;
+  const Entry next = NextEntry(then, slru);
+  const Entry handed_out = NextEntry(now, slru) - next;
+  const EntryRange entries = EntriesOf(page.segment, page.page, page.page);
+  if (entries.first - next < handed_out) return Freshness::kUnusable;
+  const bool was_open = entries.first < next && next <= entries.last;
+  return was_open && handed_out > 0 ? Freshness::kStale : Freshness::kUnproven;
+}
+
+Sources::Sources(const ClusterView& view, StoreOpener open_store)
+    : view_(view), open_store_(std::move(open_store)) {
+  const StoredCopy stored =
+      OpenStoredCopy(*view.folder, open_store_, ReadControlImage(view.data, *view.folder), false);
+  certain_ = stored.copy && view.survey->WhyUnverified().empty();
+  generations_.push_back({std::string("global/") + kCatalogFolder});
+  if (stored.copy) generations_.back().Use(stored.copy, view);
+  for (TrashEntry entry : ListTrash(*view.folder->OpenDirectory("global/."), view.data.version)) {
+    entry.path = "global/" + entry.path;
+    if (entry.kind == TrashEntry::Kind::kCatalog) generations_.push_back({entry.path});
+    if (entry.segment) generations_.back().trashed.emplace(*entry.segment, entry);
+  }
+}
+
+Sources::~Sources() = default;
+
+std::optional<Offer> Sources::Find(PageId page, bool truncated) {
+  if (certain_ && generations_.front().Recording(page)) {
+    std::optional<Offer> offer = FindCertain(page);
+    // Only a copy of what was damaged before it was recorded is worth looking past.
+    if (!offer || !IsBlank(offer->image)) return offer;
+    for (Generation& generation : generations_) {
+      std::optional<Offer> older = FindIn(generation, page, truncated);
+      if (older && !IsBlank(older->image)) return older;
+    }
+    return offer;
+  }
+  std::optional<Offer> blank;
+  for (Generation& generation : generations_) {
+    std::optional<Offer> offer = FindIn(generation, page, truncated);
+    if (offer && !IsBlank(offer->image)) return offer;
+    if (!blank) blank = std::move(offer);
+  }
+  return blank;
+}
+
+// With the checksum known, any bytes that have it will do, and no others.
+std::optional<Offer> Sources::FindCertain(PageId page) {
+  const SegmentSummary& summary = *generations_.front().Recording(page);
+  for (Generation& generation : generations_) {
+    generation.Open(open_store_, view_);
+    std::optional<Bytes> image = generation.GoodPage(page);
+    if (image && summary.Matches(page.page, *image)) {
+      return Offer{generation.path, Freshness::kCertain, *image};
+    }
+    for (auto [at, end] = generation.trashed.equal_range(page.segment); at != end; ++at) {
+      image = ReadTrashed(at->second.path, page.page);
+      if (image && summary.Matches(page.page, *image)) {
+        return Offer{at->second.path, Freshness::kCertain, *image};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Offer> Sources::FindIn(Generation& generation, PageId page, bool truncated) {
+  generation.Open(open_store_, view_);
+  // The newest remains of a truncated segment can only be those of its latest turn.
+  const Freshness undated = truncated ? Freshness::kUnproven : Freshness::kUnusable;
+  const Freshness freshness =
+      generation.control ? FreshnessOf(page, *generation.control, view_.control) : undated;
+  if (freshness == Freshness::kUnusable) return std::nullopt;
+  std::optional<Offer> recorded;
+  if (std::optional<Bytes> image = generation.GoodPage(page)) {
+    recorded = {generation.path, freshness, *image};
+    if (!IsBlank(*image)) return recorded;
+  }
+
+  // Displaced bytes were damaged. And an entry older than the newest may be of an earlier turn.
+  const auto [first, end] = generation.trashed.equal_range(page.segment);
+  const auto removed = std::find_if(
+      first, end, [](const auto& at) { return at.second.kind == TrashEntry::Kind::kRemoved; });
+  if (removed == end) return recorded;
+  const std::string& path = removed->second.path;
+  const std::optional<Bytes> image = ReadTrashed(path, page.page);
+  const auto later = generation.index.find(page.segment);
+  const bool usable =
+      image && (later == generation.index.end() ||
+                IsSameFile(ReadIfPresent(*view_.folder, path).value_or(""), later->second));
+  return usable ? Offer{path, freshness, *image} : recorded;
+}
+
+std::optional<Bytes> Sources::ReadTrashed(const std::string& path, PageNumber page) const {
+  try {
+    Bytes image = view_.folder->Open(path, Access::kRead)->Read(page * kPageBytes, kPageBytes);
+    return image.size() == kPageBytes ? std::optional(std::move(image)) : std::nullopt;
+  } catch (const std::system_error&) {
+    return std::nullopt;
+  }
+}
+
+bool Sources::CopyContradicts(PageId page, ByteView image) const {
+  const SegmentIndex& index = generations_.front().index;
+  const auto found = index.find(page.segment);
+  return found != index.end() && page.page < found->second.Pages() &&
+         !found->second.Matches(page.page, image);
+}
+
+}  // namespace clogfs

@@ -1,0 +1,85 @@
+#include "clogengine/audit/undo_folder.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "clogengine/state_folder.h"
+#include "clogengine/trash.h"
+
+namespace clogfs {
+namespace {
+
+constexpr auto kEntries = SyncTarget::Kind::kDirectory;
+constexpr const char* kFinishedFile = "finished";
+constexpr const char* kNewFile = "clogfs-repair.tmp";
+
+std::string Inside(const std::string& name) { return std::string(kUndoFolder) + "/" + name; }
+
+std::string EntryName(const UndoEntry& entry, PostgresVersion version) {
+  return fmt::format("{:08X}.{}.{}", entry.crc_after, entry.existed ? "before" : "absent",
+                     FlatName(entry.segment, version));
+}
+
+}  // namespace
+
+void ReplaceFile(Disk& disk, Directory& folder, const std::string& name, ByteView content,
+                 mode_t mode) {
+  RemoveTree(folder, kNewFile);
+  const std::unique_ptr<File> file = folder.Create(kNewFile, mode);
+  try {
+    file->Write(0, content);
+    SyncOrThrow(disk, {{file.get()}}, name);
+  } catch (const std::system_error&) {
+    folder.Unlink(kNewFile);
+    throw;
+  }
+  folder.Rename(kNewFile, name);
+  SyncOrThrow(disk, {{&folder, kEntries}}, name);
+}
+
+bool UndoFolder::Exists() const { return global_->Stat(kUndoFolder).has_value(); }
+
+bool UndoFolder::Finished() const { return global_->Stat(Inside(kFinishedFile)).has_value(); }
+
+std::vector<UndoEntry> UndoFolder::Entries() const {
+  std::vector<UndoEntry> entries;
+  if (!Exists()) return entries;
+  constexpr size_t kSegmentAt = std::string_view("00000000.before.").size();
+  for (const DirectoryEntry& file : global_->List(kUndoFolder)) {
+    const std::string& name = file.name;
+    const auto segment = ParseFlatName(name.substr(std::min(kSegmentAt, name.size())), version_);
+    if (!segment) continue;
+    UndoEntry entry{name, *segment, 0, name.find(".before.") != std::string::npos};
+    std::from_chars(name.data(), name.data() + name.size(), entry.crc_after, 16);
+    if (EntryName(entry, version_) == name) entries.push_back(entry);
+  }
+  std::sort(entries.begin(), entries.end(),
+            [](const UndoEntry& a, const UndoEntry& b) { return a.segment < b.segment; });
+  return entries;
+}
+
+std::optional<Bytes> UndoFolder::Before(const UndoEntry& entry) const {
+  if (!entry.existed) return std::nullopt;
+  return ReadWhole(*global_->Open(Inside(entry.name), Access::kRead));
+}
+
+void UndoFolder::Make(Disk& disk) const {
+  if (!Exists()) global_->MakeDirectory(kUndoFolder, 0700);
+  SyncOrThrow(disk, {{global_->OpenDirectory(kStateFolder).get(), kEntries}}, kUndoFolder);
+}
+
+void UndoFolder::Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& before,
+                     ByteView after) const {
+  ReplaceFile(disk, *global_->OpenDirectory(kUndoFolder),
+              EntryName({"", segment, Crc32c(after), before.has_value()}, version_),
+              before.value_or(""), 0600);
+}
+
+void UndoFolder::Finish(Disk& disk) const {
+  ReplaceFile(disk, *global_->OpenDirectory(kUndoFolder), kFinishedFile, "", 0600);
+}
+
+void UndoFolder::Drop(const UndoEntry& entry) const { global_->Unlink(Inside(entry.name)); }
+
+}  // namespace clogfs

@@ -1,0 +1,171 @@
+#include "fusefs/survey_request.h"
+
+#include <fmt/core.h>
+
+#include "clogengine/audit/engine_survey.h"
+#include "clogengine/audit/native_survey.h"
+#include "clogengine/linux_servers.h"
+#include "fusefs/control_socket.h"
+#include "fusefs/daemon_log.h"
+#include "fusefs/mount_table.h"
+#include "fusefs/owner.h"
+#include "iosched/linux_disk.h"
+
+namespace clogfs {
+namespace {
+
+constexpr std::chrono::seconds kAnswerTimeout(60);
+// These keep a reply within one message.
+constexpr size_t kMostRuns = 1500;
+constexpr size_t kMostBytesRead = 64;
+
+// Segments travel as runs of numbers, each its first and its last.
+using Runs = std::vector<std::array<uint32_t, 2>>;
+
+Runs RunsFrom(std::span<const uint32_t> numbers, uint32_t least = 0) {
+  Runs runs;
+  for (const uint32_t number : numbers) {
+    if (number < least) continue;
+    if (runs.empty() || runs.back()[1] + 1 != number) {
+      if (runs.size() == kMostRuns) break;
+      runs.push_back({number, number});
+    }
+    runs.back()[1] = number;
+  }
+  return runs;
+}
+
+// As one flat list, since building JSON values would otherwise take as long as the checksums.
+constexpr size_t kNumbersPerSegment = 9;
+
+void Pack(const SegmentFacts& facts, std::vector<uint64_t>& out) {
+  out.insert(out.end(),
+             {facts.file.mode, facts.file.owner, static_cast<uint64_t>(facts.file.error),
+              facts.size, facts.blank.to_ulong(), facts.ends_blank ? 1U : 0U,
+              facts.recorded.to_ulong(), facts.damaged.to_ulong(), facts.lost.to_ulong()});
+}
+
+SegmentFacts Unpack(std::span<const uint64_t> in) {
+  return {{static_cast<mode_t>(in[0]), static_cast<uid_t>(in[1]), static_cast<int>(in[2])},
+          in[3],
+          in[4],
+          in[5] != 0,
+          in[6],
+          in[7],
+          in[8]};
+}
+
+class DaemonSurvey final : public Survey {
+ public:
+  explicit DaemonSurvey(DataDirectory data) : data_(std::move(data)) {}
+
+  std::string WhyUnverified() override { return Ask({{"ask", "lineage"}}).at("doubt"); }
+
+  FolderFacts List(Slru slru) override {
+    FolderFacts facts;
+    for (Runs runs(kMostRuns); runs.size() == kMostRuns;) {
+      const uint32_t from = facts.segments.empty() ? 0 : facts.segments.back() + 1;
+      const Json reply = Ask({{"ask", "list"}, {"slru", slru}, {"from", from}});
+      facts.file = {reply.at("mode"), reply.at("owner")};
+      reply.at("strays").get_to(facts.strays);
+      reply.at("stray_count").get_to(facts.stray_count);
+      reply.at("runs").get_to(runs);
+      for (const auto& [first, last] : runs) {
+        for (uint32_t number = first; number <= last; ++number) facts.segments.push_back(number);
+      }
+    }
+    return facts;
+  }
+
+  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
+    const std::vector<uint32_t> segments(numbers.begin(), numbers.end());
+    const std::vector<uint64_t> packed =
+        Ask({{"ask", "inspect"}, {"slru", slru}, {"segments", segments}}).at("facts");
+    std::vector<SegmentFacts> facts;
+    for (size_t at = 0; at + kNumbersPerSegment <= packed.size(); at += kNumbersPerSegment) {
+      facts.push_back(Unpack(std::span(packed).subspan(at)));
+    }
+    return facts;
+  }
+
+  Bytes Read(SegmentId segment, uint64_t offset, size_t size) override {
+    const std::vector<uint8_t> bytes = Ask({{"ask", "read"},
+                                            {"slru", segment.slru},
+                                            {"segment", segment.number},
+                                            {"offset", offset},
+                                            {"size", size}})
+                                           .at("bytes");
+    return {bytes.begin(), bytes.end()};
+  }
+
+ private:
+  Json Ask(Json request) const {
+    request["command"] = "survey";
+    if (const std::optional<Channel> daemon = ConnectToDaemon(data_)) {
+      daemon->Send(request);
+      if (std::optional<Json> reply = daemon->Receive(kAnswerTimeout)) return std::move(*reply);
+    }
+    throw Problem(fmt::format("the daemon for \"{}\" does not answer", data_.path),
+                  "It may have stopped just now, or be waiting for the disk.",
+                  fmt::format("Try again. Its log is \"{}\".", DaemonLogPath(data_)));
+  }
+
+  const DataDirectory data_;
+};
+
+bool DaemonListens(const DataDirectory& data) {
+  try {
+    const std::optional<Channel> daemon = ConnectToDaemon(data);
+    return daemon.has_value();
+  } catch (const std::system_error& error) {
+    // A copy that was made read-only may include the socket's name.
+    if (error.code() != std::errc::permission_denied) throw;
+    return false;
+  }
+}
+
+}  // namespace
+
+Json AnswerSurvey(Engine& engine, const Json& request) {
+  const std::unique_ptr<Survey> survey = MakeEngineSurvey(engine);
+  const std::string ask = request.at("ask");
+  if (ask == "lineage") return {{"doubt", survey->WhyUnverified()}};
+  const Slru slru = request.at("slru");
+  if (ask == "list") {
+    const FolderFacts facts = survey->List(slru);
+    return {{"mode", facts.file.mode},
+            {"owner", facts.file.owner},
+            {"strays", facts.strays},
+            {"stray_count", facts.stray_count},
+            {"runs", RunsFrom(facts.segments, request.at("from"))}};
+  }
+  if (ask == "read") {
+    const Bytes bytes = survey->Read({slru, request.at("segment")}, request.at("offset"),
+                                     std::min(request.at("size").get<size_t>(), kMostBytesRead));
+    return {{"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
+  }
+  const std::vector<uint32_t> numbers = request.at("segments");
+  if (ask != "inspect" || numbers.size() > Survey::kMostSegmentsAtOnce) {
+    throw Problem("the daemon does not know this request");
+  }
+  std::vector<uint64_t> packed;
+  for (const SegmentFacts& facts : survey->Inspect(slru, numbers)) Pack(facts, packed);
+  return {{"facts", packed}};
+}
+
+ClusterView ViewCluster(const DataDirectory& data) {
+  const bool mounted = DaemonListens(data);
+  if (!mounted && !MountTable(data).List().empty()) {
+    throw Problem(fmt::format("cannot look at the files in \"{}\"", data.path),
+                  "clogfs's mounts cover them, and no daemon answers. It has died, or is just "
+                  "starting or stopping.",
+                  "\"clogfs status\" tells which. \"clogfs unmount\" clears dead mounts.");
+  }
+  const bool server_runs = MakeLinuxServers(data)->Find() != nullptr;
+  const std::shared_ptr<Directory> folder = OpenLinuxDirectory(data.path);
+  if (!mounted) return ViewNativeFiles(data, folder, RocksDbOpener(data.path), server_runs);
+  return {data,        folder, RequireUsableControlFile(data, ReadControlImage(data, *folder)),
+          server_runs, true,   std::make_unique<DaemonSurvey>(data)};
+}
+
+}  // namespace clogfs

@@ -1,0 +1,19 @@
+// Both ends of the control socket's "survey" command. While a daemon lives, only it can look at the
+// native files without healing them, and without racing the server's writes.
+
+#pragma once
+
+#include "clogengine/audit/survey.h"
+#include "fusefs/channel.h"
+
+namespace clogfs {
+
+class Engine;
+
+Json AnswerSurvey(Engine& engine, const Json& request);
+
+// Looks through the daemon if there is one, and else at the files themselves. Throws a Problem if
+// mounts are in the way that no daemon answers for.
+ClusterView ViewCluster(const DataDirectory& data);
+
+}  // namespace clogfs
