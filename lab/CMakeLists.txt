@@ -9,6 +9,7 @@ add_library(lab_rig STATIC
 target_link_libraries(lab_rig PUBLIC clogengine nlohmann_json::nlohmann_json PkgConfig::pq)
 
 add_library(lab STATIC
+  bench/check_workload.cc
   bench/pgbench.cc
   bench/results.cc
   bench/server_workloads.cc

@@ -19,13 +19,14 @@ struct Workload {
   Wants wants = Wants::kNewest;
 };
 
-constexpr std::array<Workload, 12> kWorkloads = {{
+constexpr std::array<Workload, 13> kWorkloads = {{
     {"evict", Evictions},
     {"read", CachedReads},
     {"checkpoint", CheckpointSync},
     {"pacer", PacedWriteback},
     {"blocking", EvictionsDuringBarrier},
     {"group", ConcurrentFsyncs},
+    {"check", CheckSpeed},
     {"stall", XidStall, Wants::kOldestStalling},
     {"commit-ts", CommitTimestamps, Wants::kNewestStalling},
     {"rate", FixedRate, Wants::kNewestStalling},

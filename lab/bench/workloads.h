@@ -22,6 +22,9 @@ Results PacedWriteback(const BenchSetup& setup);
 Results EvictionsDuringBarrier(const BenchSetup& setup);
 Results ConcurrentFsyncs(const BenchSetup& setup);
 
+// `clogfs check` beside cat. Any version's data directory will do.
+Results CheckSpeed(const BenchSetup& setup);
+
 // pgbench on a real server. The first three need one that fsyncs its evictions: 13 or older.
 Results XidStall(const BenchSetup& setup);
 Results CommitTimestamps(const BenchSetup& setup);
