@@ -11,7 +11,8 @@ Program ClogfsProgram() {
       "  clogfs mount -D /var/lib/postgresql/15/main\n"
       "  clogfs status -D /var/lib/postgresql/15/main\n"
       "\n"
-      "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 not mounted, 4 no usable data directory."};
+      "Exit codes: 0 done, 1 failed or damage found, 2 wrong usage, 3 not mounted, 4 no usable "
+      "data directory."};
   for (const auto make :
        {MakeRunCommand, MakeMountCommand, MakeUnmountCommand, MakeStatusCommand, MakeTraceCommand,
         MakeCheckCommand, MakeExplainCommand, MakeRepairCommand, MakeDoctorCommand}) {

@@ -27,7 +27,9 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const NativeFiles& fi
 MountedEngine& MountedEngine::Start(const DaemonOptions& options, Inheritance& inheritance) {
   auto* mounted = new MountedEngine(options, inheritance.files, inheritance.shared->handover);
   for (Connection& connection : inheritance.connections) mounted->Connect(connection);
-  for (Session* session : mounted->sessions_) session->Start();
+  for (size_t i = 0; i < mounted->sessions_.size(); ++i) {
+    mounted->sessions_[i]->Start(inheritance.connections[i].slru ? "directory" : "gate");
+  }
   // The last worker may have died before it had done this.
   mounted->kernel_cache_.StartDropping();
   std::thread([&engine = mounted->engine_] {

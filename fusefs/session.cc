@@ -59,15 +59,19 @@ void Session::Greet(File& init_request) {
   fuse_session_process_buf(session_, &buffer);
 }
 
-void Session::Start() {
-  for (int i = 0; i < kThreadsPerMount; ++i) std::thread(&Session::Serve, this).detach();
+void Session::Start(const char* thread_name) {
+  for (int i = 0; i < kThreadsPerMount; ++i) {
+    std::thread thread(&Session::Serve, this);
+    pthread_setname_np(thread.native_handle(), thread_name);
+    thread.detach();
+  }
 }
 
 void Session::MountAndStart(const std::string& path, const std::string& options,
                             const fuse_lowlevel_ops& operations, void* user_data) {
   Descriptor device(fuse_open_channel(path.c_str(), ("subtype=clogfs-lab," + options).c_str()));
   if (!device) throw std::runtime_error("could not mount over \"" + path + "\"");
-  (new Session(std::move(device), operations, user_data))->Start();
+  (new Session(std::move(device), operations, user_data))->Start("lab");
 }
 
 void Session::Serve() {

@@ -21,7 +21,8 @@ class Session {
   // Answers the kernel's INIT, and keeps it in `init_request`. The kernel sends it only once, so a
   // later worker takes it from there. Call this before Start, or not at all.
   void Greet(File& init_request);
-  void Start();
+  // The name is for ps, top and debuggers.
+  void Start(const char* thread_name);
   // For the lab's filesystems, which need no keeper.
   static void MountAndStart(const std::string& path, const std::string& options,
                             const fuse_lowlevel_ops& operations, void* user_data);

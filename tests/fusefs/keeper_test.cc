@@ -3,7 +3,9 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -107,18 +109,38 @@ TEST_F(Keeper, ARequestThatWasDoneAndNotAnsweredSucceedsWhenItIsRepeated) {
   });
 }
 
-// A new worker drops the kernel's caches, and that waits for the lock that each mkdir holds.
+// Stops only those of a process's threads that have this name, and returns them.
+std::vector<pid_t> StopThreads(pid_t process, const std::string& name) {
+  std::vector<pid_t> stopped;
+  const Path tasks = fmt::format("/proc/{}/task", process);
+  for (const std::string& task : NamesIn(tasks)) {
+    if (ReadFile(tasks / task / "comm") != name + "\n") continue;
+    stopped.push_back(std::stoi(task));
+    Checked(ptrace(PTRACE_SEIZE, stopped.back(), 0, 0), "trace a thread");
+    Checked(ptrace(PTRACE_INTERRUPT, stopped.back(), 0, 0), "stop a thread");
+    waitpid(stopped.back(), nullptr, __WALL);
+  }
+  return stopped;
+}
+
+// The drop waits for a page's lock, which the read holds until a worker has answered it.
 TEST_F(Keeper, AWorkerThatIsDroppingTheKernelsCachesCanBeKilled) {
   const Mount mount(data());
-  std::vector<Descriptor> known;
-  for (int i = 0; i < 800; ++i)
-    known.push_back(OpenFile(Xact() / fmt::format("file-{}", i), O_RDWR | O_CREAT));
-  const Descriptor folder = OpenFile(Xact(), O_RDONLY);
-  ReplaceDuring(mount, 10, 11, [&] {
-    Checked(mkdirat(folder.get(), "folder", 0700), "mkdir");
-    Checked(fsync(folder.get()), "fsync");
-    Checked(unlinkat(folder.get(), "folder", AT_REMOVEDIR), "rmdir");
-  });
+  const Descriptor known = OpenFile(Xact() / "0000", O_RDONLY);
+  const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
+  const std::vector<pid_t> stopped = StopThreads(worker, "directory");
+  ASSERT_FALSE(stopped.empty());
+  char byte = 0;
+  auto reading = std::async(std::launch::async, pread, known.get(), &byte, 1, 0);
+  ASSERT_EQ(reading.wait_for(milliseconds(200)), std::future_status::timeout);
+  const char* script = "echo $$ > postmaster.pid && exec cat global/pg_control";
+  lab::Process server({{"sh", "-c", script}, lab::ClusterUser(), {}, data()}, scratch_ / "log");
+  EXPECT_FALSE(Eventually([&] { return !server.Running(); }, milliseconds(500)));
+
+  kill(worker, SIGKILL);
+  for (const pid_t thread : stopped) waitpid(thread, nullptr, __WALL);
+  EXPECT_EQ(reading.get(), 1);
+  EXPECT_EQ(server.Wait(), 0);
 }
 
 TEST_F(Keeper, AWorkerThatKeepsCrashingIsGivenUp) {
