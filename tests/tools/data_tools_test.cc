@@ -55,6 +55,8 @@ TEST_P(DataTools, RewindWorksAtOnceAfterAStop) {
 }
 
 TEST_P(DataTools, RewindWorksAtOnceAfterACrashWhichItMustFirstRecoverFrom) {
+  // That recovery makes the daemon adopt, and with a large log it is still at it afterwards.
+  if (Visible()) Clogfs({"mount", "--log-mib=400"});
   DivergeAndRewind([&] { StopServer(data(), SIGQUIT); });
 }
 
