@@ -54,6 +54,7 @@ TEST_F(Package, InstallingUpgradingAndRemovingItDisturbNoCluster) {
   // A daemon whose program has been replaced can still replace its worker.
   lab::KillAndAwait({worker});
   const Workload after_upgrade(cluster(), "b");
+  cluster().Connect().Query("checkpoint");
   EXPECT_TRUE(ServedByClogfs(data()));
 
   const pid_t keeper = StatusOf(data()).at("keeper_pid");

@@ -187,7 +187,7 @@ class Patroni : public InstalledFixture {
       EXPECT_GE(*rows.begin(), 0) << "a row from the abandoned timeline on " << node->name();
       EXPECT_TRUE(ServedByClogfs(node->data()));
     }
-    fmt::print("{} acknowledged commits are on both nodes\n", told.committed.size());
+    fmt::print("looked for {} acknowledged commits on both nodes\n", told.committed.size());
   }
 
   // Commits rows that the standby will never get, so that only a rewind can bring this node back.
