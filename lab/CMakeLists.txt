@@ -3,6 +3,7 @@ add_library(lab_rig STATIC
   clogfs_program.cc
   cluster.cc
   connection.cc
+  crash/server_faults.cc
   installation.cc
   process.cc
   sandbox.cc)
@@ -15,11 +16,12 @@ add_library(lab STATIC
   bench/stage.cc
   bench/stand_in.cc
   bench/syscall_workloads.cc
+  crash/aim.cc
   crash/campaign.cc
   crash/ledger.cc
   crash/machine.cc
+  crash/recovery_check.cc
   crash/scenario.cc
-  crash/server_faults.cc
   crash/workload.cc
   disk/disk_script.cc
   disk/lab_disk.cc

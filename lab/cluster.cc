@@ -23,6 +23,13 @@ std::string Quoted(const std::string& text) {
   return quoted + "'";
 }
 
+void AppendSettings(const Path& file, const Settings& settings) {
+  std::string lines;
+  for (const auto& [name, value] : settings) lines += name + " = " + Quoted(value) + "\n";
+  AppendToFile(file, lines);
+  GiveToClusterUser(file);
+}
+
 }  // namespace
 
 void GiveToClusterUser(const Path& path) {
@@ -45,7 +52,8 @@ Cluster::~Cluster() {
 }
 
 Launch Cluster::Tool(const std::string& name, const std::vector<std::string>& arguments) const {
-  lab::Launch launch{{postgres_.Tool(name)},
+  const bool old_name = name == "pg_resetwal" && postgres_.version < kPostgres10;
+  lab::Launch launch{{postgres_.Tool(old_name ? "pg_resetxlog" : name)},
                      ClusterUser(),
                      {"PGHOST=" + home_.native(), std::string("PGPORT=") + kPort,
                       std::string("PGUSER=") + kSuperuser, "PGDATABASE=postgres"}};
@@ -71,12 +79,8 @@ void Cluster::Initialize(const std::vector<std::string>& initdb_options) {
 
 void Cluster::InitializeAsStandbyOf(const Cluster& primary) {
   MakeClusterFolder(data_);
-  RunOrThrow(primary.Tool("pg_basebackup", {"-D", data_, "-X", "stream", "-c", "fast", "-R"}));
-  if (postgres_.version >= kPostgres10) return;
-  // These leave a socket's folder out of the connection string that they write.
-  const std::string source =
-      fmt::format("host={} port={} user={}", Quoted(primary.home_), kPort, kSuperuser);
-  AppendToFile(data_ / "recovery.conf", "primary_conninfo = " + Quoted(source) + "\n");
+  RunOrThrow(primary.Tool("pg_basebackup", {"-D", data_, "-X", "stream", "-c", "fast"}));
+  Follow(primary);
 }
 
 void Cluster::InitializeAsCopyOf(const Cluster& other) const {
@@ -84,15 +88,37 @@ void Cluster::InitializeAsCopyOf(const Cluster& other) const {
 }
 
 void Cluster::MoveWal(const Path& folder) const {
-  const Path wal = data_ / (postgres_.version < kPostgres10 ? "pg_xlog" : "pg_wal");
-  RunOrThrow({{"mv", "--", wal, folder}});
-  create_symlink(folder, wal);
+  RunOrThrow({{"mv", "--", WalFolder(), folder}});
+  create_symlink(folder, WalFolder());
 }
 
 void Cluster::Configure(const Settings& settings) const {
-  for (const auto& [name, value] : settings) {
-    AppendToFile(data_ / "postgresql.conf", name + " = " + Quoted(value) + "\n");
+  AppendSettings(data_ / "postgresql.conf", settings);
+}
+
+void Cluster::ConfigureRecovery(const Settings& settings) const {
+  if (postgres_.version < kPostgres12) return AppendSettings(data_ / "recovery.conf", settings);
+  Configure(settings);
+  AppendSettings(data_ / "recovery.signal", {});
+}
+
+void Cluster::Follow(const Cluster& primary) const {
+  const Settings source = {
+      {"primary_conninfo",
+       fmt::format("host={} port={} user={}", Quoted(primary.home_), kPort, kSuperuser)},
+      {"recovery_target_timeline", "latest"}};
+  if (postgres_.version < kPostgres12) {
+    ConfigureRecovery(source);
+    ConfigureRecovery({{"standby_mode", "on"}});
+  } else {
+    Configure(source);
+    AppendSettings(data_ / "standby.signal", {});
   }
+}
+
+void Cluster::KeepWal() const {
+  Configure({postgres_.version < kPostgres13 ? Settings::value_type("wal_keep_segments", "1000")
+                                             : Settings::value_type("wal_keep_size", "16GB")});
 }
 
 void Cluster::Launch() {

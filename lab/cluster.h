@@ -28,6 +28,12 @@ class Cluster {
   void MoveWal(const Path& folder) const;
   // Appends to postgresql.conf. The values are quoted.
   void Configure(const Settings& settings) const;
+  // Makes the next start an archive recovery with these settings, as each version wants them.
+  void ConfigureRecovery(const Settings& settings) const;
+  // Makes it a standby from its next start.
+  void Follow(const Cluster& primary) const;
+  // Keeps checkpoints from removing old WAL.
+  void KeepWal() const;
 
   // Returns once it accepts connections. Throws a Problem that quotes its log if it does not.
   void Start();
@@ -43,11 +49,15 @@ class Cluster {
   pid_t Pid() const { return postmaster_->pid(); }
 
   Connection Connect(const std::string& database = "postgres") const;
-  // One of the installation's programs, as the owner, and set up to connect to this cluster.
+  // One of the installation's programs, as the owner, and set up to connect to this cluster. Those
+  // that have been renamed go by their present names.
   lab::Launch Tool(const std::string& name, const std::vector<std::string>& arguments) const;
 
   const Installation& postgres() const { return postgres_; }
   const Path& data() const { return data_; }
+  Path WalFolder() const {
+    return data_ / (postgres_.version < kPostgres10 ? "pg_xlog" : "pg_wal");
+  }
   Path LogFile() const { return home_ / "server.log"; }
   std::string LogSinceLaunch() const { return ReadFile(LogFile()).substr(log_start_); }
   std::string LogTail() const;

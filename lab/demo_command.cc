@@ -12,11 +12,10 @@ namespace {
 
 constexpr uint64_t kRounds = 3;
 
-void ShowPgbench(const Installation& postgres, const Path& folder, uint64_t seconds,
-                 std::ostream& out) {
+// Leaves the cluster stopped and unmounted, and returns how many transactions were committed.
+uint64_t ShowPgbench(Cluster& cluster, uint64_t seconds, std::ostream& out) {
   out << fmt::format("\n1. pgbench on a scratch cluster under clogfs, for {} s\n\n", seconds)
       << std::flush;
-  Cluster cluster(postgres, folder);
   cluster.Initialize();
   // Few buffers and commit timestamps make the server evict SLRU pages within seconds.
   cluster.Configure({{"shared_buffers", "16MB"}, {"track_commit_timestamp", "on"}});
@@ -29,26 +28,51 @@ void ShowPgbench(const Installation& postgres, const Path& folder, uint64_t seco
   out << fmt::format("pgbench committed {} transactions.\n", run.transactions)
       << mount.StatusText();
 
-  out << "\n2. Unmounting, and starting again on the native files alone\n\n" << std::flush;
   cluster.Stop();
   mount.Unmount();
+  return run.transactions;
+}
+
+// Each transaction adds a row of history, and changes an account by the same amount. Nothing has
+// read those rows yet, so only pg_xact can tell that they were committed.
+void CountRows(Cluster& cluster, uint64_t transactions, std::ostream& out) {
   cluster.Start();
-  // Each transaction adds a row of history, which nothing has read yet, and changes an account by
-  // the same amount.
   Connection session = cluster.Connect();
   const uint64_t rows = session.Number("select count(*) from pgbench_history");
   const int64_t paid = session.Number("select sum(delta) from pgbench_history");
   const int64_t held = session.Number("select sum(abalance) from pgbench_accounts");
   out << fmt::format("{} rows of history. They sum to {}, and the accounts to {}.\n", rows, paid,
                      held);
-  if (rows != run.transactions || paid != held) {
-    throw Problem("the native files do not hold what pgbench committed");
+  if (rows != transactions || paid != held) {
+    throw Problem("the cluster does not hold what pgbench committed");
   }
+  cluster.Stop();
+}
+
+void ShowNoLockIn(const Cluster& cluster, const Path& folder, uint64_t transactions,
+                  std::ostream& out) {
+  out << "\n2. Starting a copy of the cluster on the native files alone\n\n" << std::flush;
+  Cluster copy(cluster.postgres(), folder);
+  copy.InitializeAsCopyOf(cluster);
+  CountRows(copy, transactions, out);
   out << "The native files hold every row.\n";
+  remove_all(copy.data());
+}
+
+void ShowHealing(Cluster& cluster, uint64_t transactions, std::ostream& out) {
+  const std::string segment = SlruPath(Slru::kXact, cluster.postgres().version) + "/0000";
+  out << fmt::format("\n3. Deleting {}, which says what was committed, and mounting again\n\n",
+                     segment);
+  remove(cluster.data() / segment);
+  Mount mount(cluster.data());
+  out << mount.said() << std::flush;
+  CountRows(cluster, transactions, out);
+  out << fmt::format("Every row survived. Pages restored: {}.\n", mount.Count("pages_healed"));
+  mount.Unmount();
 }
 
 void ShowSpeed(const Installation& postgres, const Path& folder, std::ostream& out) {
-  out << "\n3. Native and clogfs side by side, on a disk with a slow flush\n\n";
+  out << "\n4. Native and clogfs side by side, on a disk with a slow flush\n\n";
   const bool stalls = postgres.version < kPostgres14;
   if (!stalls) {
     out << fmt::format(
@@ -65,7 +89,7 @@ void ShowSpeed(const Installation& postgres, const Path& folder, std::ostream& o
 }
 
 void ShowPowerCut(const Installation& postgres, const Path& folder, std::ostream& out) {
-  out << "\n4. Cutting the power under load, in the middle of a checkpoint\n\n" << std::flush;
+  out << "\n5. Cutting the power under load, in the middle of a checkpoint\n\n" << std::flush;
   Cluster prepared(postgres, folder / "prepared");
   PrepareCluster(prepared);
   Tally tally;
@@ -100,7 +124,10 @@ class DemoCommand final : public Command {
     return RunSandboxed(console, [&](const Path& scratch) {
       console.out << fmt::format("PostgreSQL {} from {}\n", postgres.version.Name(),
                                  postgres.bindir.native());
-      ShowPgbench(postgres, scratch / "pgbench", seconds_, console.out);
+      Cluster cluster(postgres, scratch / "pgbench");
+      const uint64_t transactions = ShowPgbench(cluster, seconds_, console.out);
+      ShowNoLockIn(cluster, scratch / "native", transactions, console.out);
+      ShowHealing(cluster, transactions, console.out);
       RequireLoopDevices();
       RequireMkfs("ext4");
       ShowSpeed(postgres, scratch / "speed", console.out);

@@ -40,5 +40,6 @@ add_suite(postgres_tests
   SOURCES postgres/control_file_test.cc postgres/server_test.cc
   LIBRARIES sandboxed_test_main workload)
 
+add_subdirectory(healing)
 add_subdirectory(lab)
 add_subdirectory(sim)

@@ -5,13 +5,12 @@
 
 #pragma once
 
-#include <array>
-#include <map>
 #include <memory>
 
 #include "clogengine/sync_policy.h"
-#include "lab/crash/ledger.h"
+#include "lab/crash/aim.h"
 #include "lab/crash/machine.h"
+#include "lab/crash/recovery_check.h"
 
 namespace clogfs::lab {
 
@@ -28,23 +27,6 @@ struct Shape {
   std::string Name() const;
 };
 
-enum class Aim {
-  kAnyWrite,
-  kAnyFlush,
-  kInsideBarrier,
-  kBeforeControlWrite,
-  kAfterTwoPhase,
-  kCatalogFlush,
-  kUnmount,
-  kClogfsRecovery,
-  kServerRecovery,
-  kAnyMoment,  // What a cut becomes if its aim does not come about.
-};
-
-std::string_view AimName(Aim aim);
-
-// Counts by label, in the words of the summary.
-using Tally = std::map<std::string, uint64_t>;
 inline constexpr const char* kAcknowledgedCommits = "commits acknowledged to the clients";
 
 class Scenario {
@@ -70,9 +52,6 @@ class Scenario {
   void MountSubject();
   bool CutUnderLoad(Aim aim);
   bool CutDuringRecovery(Aim aim);
-  std::string TriggerFor(Aim aim);
-  Observation Check(Cluster& server, const std::string& how);
-  void AwaitStandby(const Cluster& standby);
 
   const Subject subject_;
   const Shape shape_;
@@ -80,7 +59,7 @@ class Scenario {
   Dice dice_;
   Tally& tally_;
   Ledger ledger_;
-  Bytes control_prefix_;
+  const Sights sights_;
   std::unique_ptr<Cluster> primary_;  // Only for a standby. It never loses power.
   std::unique_ptr<Machine> machine_;
   std::optional<Observation> seen_natively_;

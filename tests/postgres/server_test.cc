@@ -5,6 +5,7 @@
 #include <atomic>
 #include <future>
 
+#include "lab/crash/server_faults.h"
 #include "tests/cluster_fixture.h"
 #include "tests/postgres/workload.h"
 
@@ -80,7 +81,7 @@ TEST_P(Server, DamageToAnyOneSlruChangesTheAnswersUnlessClogfsHealsIt) {
   cluster().Start();
   const Workload workload(cluster(), "a");
   lab::Connection session = cluster().Connect();
-  const bool forgets_commit_times = ForgetsCommitTimes(session);
+  const bool forgets_commit_times = !lab::RecoversCommitTimes(session);
   cluster().Stop();
   mount.reset();
   // Not zeros: old versions wait for ever for a multixact's offset to become something else.

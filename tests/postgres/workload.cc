@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include "lab/crash/server_faults.h"
+
 namespace clogfs::test {
 namespace {
 
@@ -16,11 +18,6 @@ std::string CommitTimeQuery(const std::string& xid) {
 }
 
 }  // namespace
-
-bool ForgetsCommitTimes(lab::Connection& session) {
-  const int64_t release = session.Number("show server_version_num");
-  return release < 90506 || release == 90600 || release == 90601;
-}
 
 Workload::Workload(const lab::Cluster& cluster, std::string name) : name_(std::move(name)) {
   lab::Connection session = cluster.Connect();
@@ -89,7 +86,7 @@ std::string Workload::WrongAnswers(const lab::Cluster& cluster) const {
   for (int i = 0; i < kLockedRows; ++i) {
     ask(fmt::format("select value from {}_locked{}", name_, i), {locked_[i]});
   }
-  if (ForgetsCommitTimes(session) && session.Value(kServerRun) != server_run_) return wrong;
+  if (!lab::RecoversCommitTimes(session) && session.Value(kServerRun) != server_run_) return wrong;
   for (const auto& [xid, time] : commit_times_) ask(CommitTimeQuery(xid), {{time}});
   return wrong;
 }

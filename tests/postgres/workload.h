@@ -12,9 +12,6 @@
 
 namespace clogfs::test {
 
-// Early releases of 9.5 and 9.6 lose them at each restart, with or without clogfs.
-bool ForgetsCommitTimes(lab::Connection& session);
-
 class Workload {
  public:
   // Makes tables whose names start with `name`, and leaves one transaction prepared.

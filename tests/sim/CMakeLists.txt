@@ -16,6 +16,8 @@ target_link_options(clogfs_sim INTERFACE
 
 add_library(clogfs_sim_checks STATIC
   crash_states.cc
+  damage.cc
+  damage_trial.cc
   file_requests.cc
   model.cc
   native_check.cc

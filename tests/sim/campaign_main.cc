@@ -1,9 +1,10 @@
-// clogfs-sim: checks crash states until it has as many as were asked for.
+// clogfs-sim: checks crash states, or damages, until it has as many as were asked for.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 
+#include "tests/sim/damage_trial.h"
 #include "tests/sim/random_history.h"
 #include "tests/sim/sequences.h"
 #include "tests/sim/violation.h"
@@ -76,6 +77,29 @@ int Campaign(std::vector<Kind> kinds, uint64_t states, uint64_t first_seed) {
   return 0;
 }
 
+void PrintVerdicts(std::string_view title, const std::map<std::string_view, VerdictCounts>& rows) {
+  fmt::print("{:<32}{:>12}\n", title, fmt::join(kVerdictNames, ""));
+  for (const auto& [name, counts] : rows) fmt::print("{:<32}{:>12}\n", name, fmt::join(counts, ""));
+  fmt::print("\n");
+}
+
+int DamageCampaign(uint64_t damages, uint64_t first_seed) {
+  DamageTally tally;
+  for (uint64_t seed = first_seed; seed < first_seed + damages; ++seed) {
+    try {
+      RunDamageTrial(seed, tally);
+    } catch (const std::exception& failure) {
+      fmt::print("FAILED: {}\nTo repeat it: clogfs-sim --damages 1 --seed {}\n", failure.what(),
+                 seed);
+      return 1;
+    }
+  }
+  PrintVerdicts("damage", tally.by_kind);
+  PrintVerdicts("when", tally.by_situation);
+  fmt::print("No promise was broken. Seed {}, {} damages.\n", first_seed, damages);
+  return 0;
+}
+
 }  // namespace
 }  // namespace clogfs::sim
 
@@ -86,14 +110,19 @@ int main(int argc, char** argv) {
   for (const auto& kind : kinds) names.emplace_back(kind.name);
 
   uint64_t states = 1'000'000;
+  uint64_t damages = 0;
   uint64_t seed = 1;
   std::string only;
   CLI::App app("Checks clogfs's engine against its promises in simulated crashes.");
   app.add_option("--states", states, "Stop after this many crash states")->capture_default_str();
   app.add_option("--seed", seed, "The seed of each kind's first trial")->capture_default_str();
   app.add_option("--kind", only, "Run only this kind of trial")->check(CLI::IsMember(names));
+  app.add_option("--damages", damages, "Instead of crashing, damage files this many times")
+      ->check(CLI::PositiveNumber)
+      ->excludes("--states", "--kind");
   CLI11_PARSE(app, argc, argv);
 
+  if (damages > 0) return clogfs::sim::DamageCampaign(damages, seed);
   if (!only.empty()) std::erase_if(kinds, [&](const auto& kind) { return kind.name != only; });
   return clogfs::sim::Campaign(std::move(kinds), states, seed);
 }

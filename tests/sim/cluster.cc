@@ -73,17 +73,30 @@ InodeNumber StateMarker(const DiskImage& image) {
   return image.Find("global/pgsql_tmp.clogfs/valid");
 }
 
-SegmentIndex RecordedSegments(const DiskImage& image) {
-  if (StateMarker(image) == kNoInode) return {};
+void LookAtCopy(const DiskImage& image, const std::function<void(SecondCopy&)>& look) {
   const Uninterrupted uninterrupted;
   SimDisk disk(image, 0);
   const EngineSettings settings = SmallSettings();
-  const std::shared_ptr<SecondCopy> copy =
-      StateFolder(disk.OpenDirectory("global"), disk, disk.Stores(), settings)
-          .Open(StoreAccess::kRead);
+  look(*StateFolder(disk.OpenDirectory("global"), disk, disk.Stores(), settings)
+            .Open(StoreAccess::kRead));
+}
+
+SegmentIndex RecordedSegments(const DiskImage& image) {
   SegmentIndex index;
-  for (const SegmentId segment : copy->Segments()) index[segment] = copy->Summary(segment).value();
+  if (StateMarker(image) == kNoInode) return index;
+  LookAtCopy(image, [&](SecondCopy& copy) {
+    for (const SegmentId segment : copy.Segments()) index[segment] = copy.Summary(segment).value();
+  });
   return index;
+}
+
+bool TrashHolds(const DiskImage& image, uint64_t offset, ByteView bytes) {
+  const InodeNumber trash = image.Find(std::string("global/") + kTrashFolder);
+  if (trash == kNoInode) return false;
+  const Entries& entries = image.At(trash).entries;
+  return std::any_of(entries.begin(), entries.end(), [&](const auto& entry) {
+    return image.At(entry.second).file.cached().Read(offset, bytes.size()) == bytes;
+  });
 }
 
 Cluster::Cluster(DiskImage image, uint64_t seed) : disk_(std::move(image), seed) {
@@ -143,6 +156,11 @@ void Cluster::PutFile(const std::string& path, ByteView content) {
 }
 
 void Cluster::Remove(const std::string& path) { NameDurably(image(), path, kNoInode); }
+
+void Cluster::Overwrite(const std::string& path, uint64_t offset, ByteView bytes) {
+  Bytes content = image().ReadFile(path).value();
+  PutFile(path, content.replace(offset, bytes.size(), bytes));
+}
 
 void Cluster::Damage(const std::string& path, uint64_t offset) {
   CachedFile& file = image().Edit(image().Find(path)).file;

@@ -19,6 +19,7 @@ namespace clogfs::sim {
 
 inline constexpr PostgresVersion kSimVersion = kPostgres13;
 inline constexpr const char* kStatePath = "global/pgsql_tmp.clogfs";
+inline constexpr const char* kLogPath = "global/pgsql_tmp.clogfs/intent-log";
 
 // Checkpoint mode, with a log and a cache that suit segments of up to four pages.
 EngineSettings SmallSettings();
@@ -36,8 +37,12 @@ DiskImage EmptyCluster();
 // state is void.
 InodeNumber StateMarker(const DiskImage& image);
 
-// What the state on this disk records, read without changing it. Empty if there is no valid state.
+// Opens the state on this disk without changing it.
+void LookAtCopy(const DiskImage& image, const std::function<void(SecondCopy&)>& look);
+// What the state records. Empty if there is no valid state.
 SegmentIndex RecordedSegments(const DiskImage& image);
+// Whether an entry of the trash has these bytes at this offset.
+bool TrashHolds(const DiskImage& image, uint64_t offset, ByteView bytes);
 
 // Paths start at the data directory.
 class Cluster {
@@ -71,6 +76,7 @@ class Cluster {
   // These work beneath the mounts, and are durable at once.
   void PutFile(const std::string& path, ByteView content);
   void Remove(const std::string& path);
+  void Overwrite(const std::string& path, uint64_t offset, ByteView bytes);
   // Flips the bits of one byte.
   void Damage(const std::string& path, uint64_t offset);
   // Flips a byte in the catalog's image of every page.

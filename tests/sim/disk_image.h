@@ -24,7 +24,8 @@ struct Inode {
   CachedFile file;
   Entries entries;
   Entries durable_entries;
-  std::map<Bytes, SharedBytes, std::less<>> rows;  // Of the store that lives in this directory.
+  // Of the store that lives in this directory. A null value cannot be read.
+  std::map<Bytes, SharedBytes, std::less<>> rows;
 };
 
 // Points a name at an inode, or removes it.

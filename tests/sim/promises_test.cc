@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "tests/sim/damage_trial.h"
 #include "tests/sim/random_history.h"
 #include "tests/sim/sequences.h"
 
@@ -75,6 +76,18 @@ TEST(Promises, HoldInLongHistoriesWithConcurrentCallers) {
   for (uint64_t seed = 1; seed <= 60; ++seed) tally += RunRandomHistory(seed);
   ExpectBothRecoveries(tally, 1000);
   EXPECT_GE(tally.faults, 100);
+}
+
+TEST(Promises, HoldWhateverIsDamaged) {
+  DamageTally tally;
+  for (uint64_t seed = 1; seed <= 1000; ++seed) RunDamageTrial(seed, tally);
+  const auto count = [&](std::string_view kind, Verdict verdict) {
+    return tally.by_kind.at(kind).at(static_cast<size_t>(verdict));
+  };
+  EXPECT_GE(count("native: stale page", Verdict::kHealed), 50);
+  EXPECT_GE(count("catalog: page", Verdict::kMended), 20);
+  EXPECT_GE(count("log: flipped bit", Verdict::kAdopted), 20);
+  EXPECT_GE(count("both: the same page", Verdict::kRefused), 20);
 }
 
 TEST(Histories, RepeatExactlyFromTheirSeed) {

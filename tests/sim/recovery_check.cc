@@ -13,15 +13,6 @@ ByteView From(ByteView content, uint64_t offset) {
   return content.substr(std::min(offset, content.size()));
 }
 
-bool TrashHolds(const DiskImage& image, uint64_t offset, ByteView bytes) {
-  const InodeNumber trash = image.Find(std::string("global/") + kTrashFolder);
-  if (trash == kNoInode) return false;
-  const Entries& entries = image.At(trash).entries;
-  return std::any_of(entries.begin(), entries.end(), [&](const auto& entry) {
-    return image.At(entry.second).file.cached().Read(offset, bytes.size()) == bytes;
-  });
-}
-
 // No caller writes during this check, so every write to a native file is the engine's own.
 void RequireTrashFirst(const DiskImage& image, const Call& call) {
   if (call.kind != Call::Kind::kWrite) return;

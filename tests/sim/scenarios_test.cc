@@ -33,7 +33,7 @@ class Scenario : public testing::Test {
   Bytes Read(PageNumber page) {
     return cluster_.xact().Read("0000", page * kPageBytes, kPageBytes);
   }
-  InodeNumber Log() { return cluster_.image().Find(std::string(kStatePath) + "/intent-log"); }
+  InodeNumber Log() { return cluster_.image().Find(kLogPath); }
 
   static constexpr const char* kPath = "pg_xact/0000";
   Cluster cluster_;
@@ -102,7 +102,7 @@ TEST_F(Scenario, ARecordBehindATornOneNeverComesBack) {
   Bytes torn = cluster_.image().At(Log()).file.cached().Whole();
   *std::mismatch(torn.begin(), torn.end(), synced.begin()).first ^= 1;
   Cluster rebooted(cluster_.image().OnlyDurable());
-  rebooted.PutFile(std::string(kStatePath) + "/intent-log", torn);
+  rebooted.PutFile(kLogPath, torn);
 
   for (int mount = 0; mount < 2; ++mount) {
     EXPECT_EQ(rebooted.Mount().counters().adoptions, 0);

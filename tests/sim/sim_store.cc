@@ -15,13 +15,13 @@ class SimStore final : public Store {
     const auto& rows = disk_.image().At(folder_).rows;
     const auto found = rows.find(key);
     if (found == rows.end()) return std::nullopt;
-    return *found->second;
+    return Readable(found->second);
   }
 
   void Scan(ByteView prefix, const std::function<void(ByteView, ByteView)>& visit) override {
     Check(disk_.Announce({Call::Kind::kRead, folder_}));
     for (const auto& [key, value] : disk_.image().At(folder_).rows) {
-      if (key.starts_with(prefix)) visit(key, *value);
+      if (key.starts_with(prefix)) visit(key, Readable(value));
     }
   }
 
@@ -49,6 +49,11 @@ class SimStore final : public Store {
   }
 
  private:
+  static const Bytes& Readable(const SharedBytes& value) {
+    Check(value ? 0 : EIO);
+    return *value;
+  }
+
   SimDisk& disk_;
   const InodeNumber folder_;
   const StoreAccess access_;

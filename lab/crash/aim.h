@@ -1,0 +1,42 @@
+// The moments at which the power is cut, and how the disk is told to recognise each.
+
+#pragma once
+
+#include "iosched/bytes.h"
+#include "lab/clogfs_program.h"
+#include "lab/cluster.h"
+#include "lab/dice.h"
+
+namespace clogfs::lab {
+
+enum class Aim {
+  kAnyWrite,
+  kAnyFlush,
+  kInsideBarrier,
+  kBeforeControlWrite,
+  kAfterTwoPhase,
+  kCatalogFlush,
+  kUnmount,
+  kClogfsRecovery,
+  kServerRecovery,
+  kAnyMoment,  // What a cut becomes if its aim does not come about.
+};
+
+std::string_view AimName(Aim aim);
+
+// Makes commands for the disk that holds a copy of `prepared`.
+class Sights {
+ public:
+  explicit Sights(const Cluster& prepared);
+
+  // For a server under load. Empty if the aim makes no sense there. `clogfs` may be null.
+  std::string TriggerFor(Aim aim, const Mount* clogfs, Dice& dice) const;
+  // For either of the aims that lie in a recovery.
+  std::string TriggerInRecovery(Aim aim, Dice& dice) const;
+
+ private:
+  const PostgresVersion version_;
+  const Bytes control_prefix_;  // The system ID and the version numbers.
+};
+
+}  // namespace clogfs::lab

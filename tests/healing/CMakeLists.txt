@@ -1,0 +1,8 @@
+add_suite(healing_tests
+  SOURCES mishaps_test.cc no_harm_test.cc seeded_damage_test.cc
+  LIBRARIES sandboxed_test_main workload)
+
+# Apart, and with no mount, so that it is quick to build with a sanitizer.
+add_suite(race_tests
+  SOURCES race_test.cc
+  LIBRARIES test_files clogfs_sim GTest::gtest_main)

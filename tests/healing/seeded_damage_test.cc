@@ -1,0 +1,146 @@
+// Seeded damage to real files, RocksDB's among them, found by a real mount. The simulation does far
+// more of this, but its catalog is not RocksDB. Each round of --gtest_repeat takes new seeds.
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "lab/dice.h"
+#include "tests/cluster_fixture.h"
+
+namespace clogfs::test {
+namespace {
+
+constexpr int kDamages = 40;
+constexpr PageNumber kPages = 4;
+constexpr uint64_t kLogBytesInUse = 3 * kPageBytes;
+
+// Flips a bit of, zeroes a part of, shortens or removes a file, at an offset from `from` on.
+std::string Damage(const Path& file, uint64_t from, uint64_t bytes, lab::Dice& dice) {
+  const uint64_t offset = from + dice.Between(0, bytes - 1);
+  const uint64_t way = dice.Between(0, 5);
+  if (way <= 2) FlipBit(file, offset);
+  if (way == 3) WriteAt(file, offset, Bytes(std::min(4 * kKiB, from + bytes - offset), '\0'));
+  if (way == 4) resize_file(file, offset);
+  if (way == 5) remove(file);
+  constexpr std::array kWays = {"flipped", "flipped", "flipped", "zeroed", "cut", "removed"};
+  return fmt::format("{} {} at {}; ", file.filename().native(), kWays.at(way), offset);
+}
+
+class SeededDamage : public ClusterFixture {
+ protected:
+  bool NeedsServer() const override { return false; }
+
+  // Each mount moves the last one's writes into a table file. The last one's stay in the log.
+  void Protect() {
+    unsigned noise = 0;
+    for (const char* name : {"0000", "0001", "0002"}) {
+      truth_[name] = Noise(kPages * kPageBytes, ++noise);
+      WriteFile(Xact() / name, truth_[name]);
+      lab::GiveToClusterUser(Xact() / name);
+    }
+    for (PageNumber page = 0; page < 3; ++page) {
+      const Mount mount(data(), {"--log-mib", "4"});
+      ASSERT_TRUE(BecomesProtected(mount));
+      for (auto& [name, content] : truth_) {
+        last_page_ = Noise(kPageBytes, ++noise);
+        content.replace(page * kPageBytes, kPageBytes, last_page_);
+        WriteAt(Xact() / name, page * kPageBytes, last_page_);
+      }
+    }
+    lab::RunOrThrow({{"cp", "-a", data(), scratch_ / "protected"}});
+  }
+
+  std::string DamageCatalog(lab::Dice& dice) {
+    std::vector<Path> files;
+    for (const std::string& name : NamesIn(State() / "catalog")) {
+      const Path file = State() / "catalog" / name;
+      if (file_size(file) > 0) files.insert(files.end(), name.ends_with(".sst") ? 3 : 1, file);
+    }
+    const Path file = files.at(dice.Between(0, files.size() - 1));
+    return Damage(file, 0, file_size(file), dice);
+  }
+
+  std::string DamageLog(lab::Dice& dice) {
+    const Path log = State() / "intent-log";
+    const uint64_t end = ReadFile(log).find(last_page_) + kPageBytes;
+    return Damage(log, end - kLogBytesInUse, kLogBytesInUse, dice);
+  }
+
+  // Returns the pages that are refused. `instead` may be served in place of the truth.
+  int ReadEverything(const std::map<std::string, Bytes>& instead) {
+    int refused = 0;
+    for (const auto& [name, content] : truth_) {
+      const Descriptor file(open((Xact() / name).c_str(), O_RDONLY | O_CLOEXEC));
+      const int open_error = ErrnoOf(file.get());
+      for (PageNumber page = 0; page < kPages; ++page) {
+        Bytes served(kPageBytes, '\0');
+        const ssize_t size = pread(file.get(), served.data(), kPageBytes, page * kPageBytes);
+        if ((open_error != 0 ? open_error : ErrnoOf(size)) == EIO) {
+          ++refused;
+          continue;
+        }
+        served.resize(std::max<ssize_t>(size, 0));
+        EXPECT_TRUE(served == PageOf(content, page) || served == PageOf(instead.at(name), page))
+            << "page " << page << " of " << name;
+      }
+    }
+    return refused;
+  }
+
+  std::map<std::string, Bytes> Contents() {
+    std::map<std::string, Bytes> contents;
+    for (const auto& [name, content] : truth_) {
+      contents[name] = exists(Xact() / name) ? ReadFile(Xact() / name) : "";
+    }
+    return contents;
+  }
+
+  std::string Trial(uint64_t seed) {
+    remove_all(data());
+    lab::RunOrThrow({{"cp", "-a", scratch_ / "protected", data()}});
+    lab::Dice dice(seed);
+    const bool native = seed % 4 < 2;
+    const bool state = seed % 4 > 0;
+    std::string done = fmt::format("seed {}: ", seed);
+    const std::string victim = fmt::format("000{}", dice.Between(0, 2));
+    if (native) done += Damage(Xact() / victim, 0, kPages * kPageBytes, dice);
+    if (state) done += seed % 4 == 3 ? DamageLog(dice) : DamageCatalog(dice);
+    SCOPED_TRACE(done);
+    const std::map<std::string, Bytes> found = Contents();
+
+    Mount mount(data(), {"--log-mib", "4"});
+    const bool adopted = mount.Count("adoptions") > 0;
+    const int refused = ReadEverything(adopted ? found : truth_);
+    EXPECT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
+    mount.Unmount();
+    EXPECT_TRUE(state || !adopted);
+    EXPECT_TRUE(refused == 0 || (native && state));
+    if (refused > 0) return "refused";
+    EXPECT_TRUE(Contents() == (adopted ? found : truth_));
+    if (adopted) return native ? "unprotected" : "adopted";
+    if (!truth_[victim].starts_with(found.at(victim))) {
+      EXPECT_TRUE(Trashed("displaced") == std::vector{found.at(victim)});
+    }
+    return native ? "healed" : "mended or harmless";
+  }
+
+  std::map<std::string, Bytes> truth_;
+  Bytes last_page_;
+};
+
+TEST_F(SeededDamage, NoRecordedPageIsServedWrongAndNoGoodPageIsRolledBack) {
+  ASSERT_NO_FATAL_FAILURE(Protect());
+  static uint64_t last_seed = 0;
+  static std::map<std::string, int> verdicts;
+  for (int damage = 0; damage < kDamages; ++damage) ++verdicts[Trial(++last_seed)];
+  std::cout << "So far: " << testing::PrintToString(verdicts) << "\n";
+  for (const char* verdict : {"healed", "mended or harmless", "adopted"}) {
+    EXPECT_GT(verdicts[verdict], 0) << verdict;
+  }
+}
+
+}  // namespace
+}  // namespace clogfs::test
