@@ -1,5 +1,5 @@
 add_suite(healing_tests
-  SOURCES mishaps_test.cc no_harm_test.cc seeded_damage_test.cc
+  SOURCES in_memory.cc mishaps_test.cc no_harm_test.cc seeded_damage_test.cc
   LIBRARIES sandboxed_test_main workload)
 
 # Apart, and with no mount, so that it is quick to build with a sanitizer.

@@ -48,8 +48,9 @@ class Race : public testing::Test {
     for (uint32_t page = 0; page < kPages; ++page) {
       WriteAt(Native(page), OffsetOf(page), Image(page, 0));
     }
+    watch_ = MakeLinuxNativeWatch(files);
     engine_.emplace(EngineWorld{sim::kSimVersion, files, *disk_, RocksDbOpener(data_.path()),
-                                clock_, servers_, kernel_cache_},
+                                clock_, servers_, kernel_cache_, *watch_, handover_},
                     EngineSettings{.mode = Mode::kCheckpoint,
                                    .log_bytes = 4 * kMiB,
                                    .cache_bytes = kPages * kPageBytes,
@@ -66,8 +67,8 @@ class Race : public testing::Test {
   SlruDirectory& Xact() { return engine_->directory(Slru::kXact); }
 
   void Scrub() {
-    const uint64_t passes = engine_->Status().scrub_passes;
-    while (engine_->Status().scrub_passes < passes + 2) engine_->Maintain();
+    const uint64_t passes = engine_->Status().scrub.passes;
+    while (engine_->Status().scrub.passes < passes + 2) engine_->Maintain();
   }
 
   void Checkpoint() {
@@ -109,6 +110,8 @@ class Race : public testing::Test {
   SystemClock clock_;
   sim::SimServers servers_;
   sim::SimKernelCache kernel_cache_;
+  std::unique_ptr<NativeWatch> watch_;
+  Handover handover_;
   std::optional<Engine> engine_;
   uint64_t checkpoints_ = 0;
   std::array<std::atomic<uint32_t>, kPages> begun_{};

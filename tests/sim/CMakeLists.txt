@@ -6,6 +6,8 @@ add_library(clogfs_sim STATIC
   scheduler.cc
   sim_disk.cc
   sim_handles.cc
+  sim_keeper.cc
+  sim_native_watch.cc
   sim_store.cc)
 target_link_libraries(clogfs_sim PUBLIC clogengine)
 # A task that would block passes the baton on instead. See scheduler.h.

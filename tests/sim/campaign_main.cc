@@ -45,8 +45,9 @@ std::vector<Kind> AllKinds() {
 }
 
 void PrintRow(std::string_view name, const Tally& tally) {
-  fmt::print("{:<18}{:>10}{:>10}{:>10}{:>10}{:>10}\n", name, tally.States(), tally.replayed,
-             tally.adopted, tally.runs, tally.faults);
+  fmt::print("{:<18}{:>10}{:>10}{:>10}{:>10}{:>10}{:>11}{:>9}\n", name, tally.States(),
+             tally.replayed, tally.adopted, tally.runs, tally.faults, tally.takeovers,
+             tally.refused_takeovers);
 }
 
 int Campaign(std::vector<Kind> kinds, uint64_t states, uint64_t first_seed) {
@@ -68,8 +69,8 @@ int Campaign(std::vector<Kind> kinds, uint64_t states, uint64_t first_seed) {
     }
   }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - started;
-  fmt::print("{:<18}{:>10}{:>10}{:>10}{:>10}{:>10}\n", "kind", "states", "replayed", "adopted",
-             "runs", "faults");
+  fmt::print("{:<18}{:>10}{:>10}{:>10}{:>10}{:>10}{:>11}{:>9}\n", "kind", "states", "replayed",
+             "adopted", "runs", "faults", "takeovers", "refused");
   for (const Kind& kind : kinds) PrintRow(kind.name, kind.tally);
   PrintRow("total", total);
   fmt::print("No promise was broken. Seed {}, {:.0f} s, {:.0f} crash states a second.\n",

@@ -104,6 +104,14 @@ Cluster::Cluster(DiskImage image, uint64_t seed) : disk_(std::move(image), seed)
 }
 
 Engine& Cluster::Mount(const EngineSettings& settings) {
+  engine_.reset();
+  handover_.emplace();
+  return TakeOver(settings);
+}
+
+Engine& Cluster::TakeOver(const EngineSettings& settings) {
+  engine_.reset();
+  watch_.emplace(image(), kSimVersion);
   // The trash names its entries by the time, which must not repeat on one disk.
   clock_.Advance(std::chrono::microseconds(1'000'003) * image().serial());
   NativeFiles files{disk_.OpenDirectory("."), disk_.OpenDirectory("global"),
@@ -111,10 +119,23 @@ Engine& Cluster::Mount(const EngineSettings& settings) {
   for (const Slru slru : SlrusOf(kSimVersion)) {
     files.slrus[slru] = disk_.OpenDirectory(SlruPath(slru, kSimVersion));
   }
-  engine_ = std::make_unique<Engine>(EngineWorld{kSimVersion, std::move(files), disk_,
-                                                 disk_.Stores(), clock_, servers_, kernel_cache_},
-                                     settings);
+  engine_ =
+      std::make_unique<Engine>(EngineWorld{kSimVersion, std::move(files), disk_, disk_.Stores(),
+                                           clock_, servers_, kernel_cache_, *watch_, *handover_},
+                               settings);
   return *engine_;
+}
+
+Cluster::Remains Cluster::WhatOutlivesTheWorker() {
+  Remains remains{image()};
+  std::memcpy(remains.handover.data(), &*handover_, sizeof(Handover));
+  return remains;
+}
+
+void Cluster::GoBackTo(Remains remains) {
+  engine_.reset();
+  image() = std::move(remains.image);
+  std::memcpy(static_cast<void*>(&*handover_), remains.handover.data(), sizeof(Handover));
 }
 
 void Cluster::Unmount() {
@@ -123,11 +144,11 @@ void Cluster::Unmount() {
 }
 
 bool Cluster::Scrub() {
-  const uint64_t passes = engine_->Status().scrub_passes;
+  const uint64_t passes = engine_->Status().scrub.passes;
   if (passes > 0) clock_.Advance(EngineSettings().scrub_interval);
   for (int step = 0; step < kMostStepsInAScrub; ++step) {
     clock_.Advance(engine_->Maintain());
-    if (engine_->Status().scrub_passes > passes) return true;
+    if (engine_->Status().scrub.passes > passes) return true;
   }
   return false;
 }

@@ -13,6 +13,7 @@
 
 #include "clogengine/engine.h"
 #include "tests/sim/sim_disk.h"
+#include "tests/sim/sim_native_watch.h"
 #include "tests/sim/sim_surroundings.h"
 
 namespace clogfs::sim {
@@ -47,6 +48,11 @@ bool TrashHolds(const DiskImage& image, uint64_t offset, ByteView bytes);
 // Paths start at the data directory.
 class Cluster {
  public:
+  struct Remains {
+    DiskImage image;
+    std::array<char, sizeof(Handover)> handover;
+  };
+
   explicit Cluster(DiskImage image = EmptyCluster(), uint64_t seed = 0);
 
   SimDisk& disk() { return disk_; }
@@ -54,12 +60,18 @@ class Cluster {
   SimClock& clock() { return clock_; }
   SimServers& servers() { return servers_; }
   SimKernelCache& kernel_cache() { return kernel_cache_; }
+  SimNativeWatch& watch() { return *watch_; }
   pid_t backend() const { return servers_.backend(); }
 
   Engine& Mount(const EngineSettings& settings = SmallSettings());
   void Unmount();
   // The daemon dies. The disk's cache lives on.
   void KillDaemon() { engine_.reset(); }
+  // Only the worker dies, and a new one starts from its handover.
+  Engine& TakeOver(const EngineSettings& settings = SmallSettings());
+  Remains WhatOutlivesTheWorker();
+  // As if the worker had died when these were taken.
+  void GoBackTo(Remains remains);
   bool Mounted() const { return engine_ != nullptr; }
   Engine& engine() { return *engine_; }
   SlruDirectory& xact() { return engine_->directory(Slru::kXact); }
@@ -87,6 +99,8 @@ class Cluster {
   SimClock clock_;
   SimServers servers_;
   SimKernelCache kernel_cache_;
+  std::optional<SimNativeWatch> watch_;
+  std::optional<Handover> handover_;
   std::unique_ptr<Engine> engine_;
 };
 

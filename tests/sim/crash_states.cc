@@ -13,6 +13,8 @@ Tally& Tally::operator+=(const Tally& other) {
   faults += other.faults;
   replayed += other.replayed;
   adopted += other.adopted;
+  takeovers += other.takeovers;
+  refused_takeovers += other.refused_takeovers;
   return *this;
 }
 
@@ -39,6 +41,7 @@ void CheckCrashState(const Snapshot& state, Random& random, Tally& tally) {
 void CheckCrashPoints(Run& run, int partial_cuts, Tally& tally) {
   ++tally.runs;
   tally.faults += run.faults_struck();
+  tally.takeovers += run.takeovers();
   for (const Snapshot& point : run.crash_points()) {
     for (const Snapshot& state : CrashStatesAt(point, partial_cuts, run.random())) {
       CheckCrashState(state, run.random(), tally);

@@ -140,6 +140,7 @@ class DamageTrial {
   bool Damage() {
     const std::vector<PageAt> pages = AllPages();
     const DamageSite site{random_.Among(pages), random_.Among(pages), random_.Among(past_)};
+    victim_ = kFiles[site.page.file].Segment().value();
     const DiskImage before = cluster_.image();
     Inflict(kind_, site, cluster_, random_);
     found_ = NativeContents(cluster_.image());
@@ -154,9 +155,12 @@ class DamageTrial {
            now.ReadFile(kLogPath) != before.ReadFile(kLogPath);
   }
 
-  // A reader, a writer, a barrier or the scrubber may be the first to come across the damage.
+  // A reader, a writer, a barrier, the watch or the scrubber may be the first to come across the
+  // damage.
   void Encounter() {
+    if (cluster_.Mounted() && random_.OneIn(4)) cluster_.watch().NoteWritten(victim_);
     if (!cluster_.Mounted()) cluster_.Mount(settings_);
+    if (random_.OneIn(4)) cluster_.engine().Maintain();
     if (cluster_.engine().Resting() && random_.OneIn(2)) ReadEverything();
     if (!cluster_.servers().Running() && (cluster_.engine().Resting() || random_.OneIn(2))) {
       cluster_.StartServer();
@@ -193,7 +197,7 @@ class DamageTrial {
       throw Violation(Promise::kKeepsWorking, "the state was voided for no reason");
     }
     ReadEverything();
-    if (cluster_.engine().Status().pages_lost != refused_.size()) {
+    if (cluster_.engine().Status().damage.pages_lost != refused_.size()) {
       throw Violation(Promise::kKeepsWorking, "the status miscounts the pages that are lost");
     }
   }
@@ -268,6 +272,7 @@ class DamageTrial {
   FileContents truth_;
   FileContents found_;  // The native files after the damage, with the writes since then.
   std::set<PageAt> unsynced_;
+  SegmentId victim_;
   std::optional<PageAt> may_be_lost_;
   std::set<PageAt> refused_;
 };

@@ -54,7 +54,10 @@ std::optional<Bytes> DiskImage::ReadFile(std::string_view path) const {
 }
 
 void DiskImage::ChangeNames(std::vector<NameEdit> edits) {
-  for (const NameEdit& edit : edits) Apply(edit, Edit(edit.directory).entries);
+  for (const NameEdit& edit : edits) {
+    if (At(edit.directory).entries.contains(edit.name)) lost_names_.push_back(edit);
+    Apply(edit, Edit(edit.directory).entries);
+  }
   unsynced_names_.push_back({serial_, std::move(edits)});
 }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "tests/sim/cached_file.h"
 
@@ -55,6 +56,8 @@ class DiskImage {
 
   // The edits survive a crash together or not at all.
   void ChangeNames(std::vector<NameEdit> edits);
+  // The edits since the last call that took a name from its file.
+  std::vector<NameEdit> TakeLostNames() { return std::exchange(lost_names_, {}); }
   // Makes the changes up to `last` durable: a file's content, or a directory's entries.
   void Sync(InodeNumber inode, Serial last);
   void SyncEverything();
@@ -78,6 +81,7 @@ class DiskImage {
   InodeNumber last_inode_ = kNoInode;
   std::map<InodeNumber, std::shared_ptr<Inode>> inodes_;
   std::vector<NameChange> unsynced_names_;
+  std::vector<NameEdit> lost_names_;
 };
 
 }  // namespace clogfs::sim

@@ -124,7 +124,9 @@ void AbandonFailingFsync(Run& run) {
 void Unlink(Run& run, FileIndex file) {
   if (run.model().Changing(file) || !Exists(run, file)) return;
   BeginReplacing(run.model(), file, file, 0);
-  run.Insist([&] { DirectoryOf(run, file).Unlink(UsualCaller(run), kFiles[file].name); });
+  run.Insist([&] {
+    if (Exists(run, file)) DirectoryOf(run, file).Unlink(UsualCaller(run), kFiles[file].name);
+  });
   FinishReplacing(run.model(), file);
 }
 
@@ -136,8 +138,10 @@ void Rename(Run& run) {
   BeginReplacing(model, to, from, kPagesPerFile * kSectorsPerPage);
   BeginReplacing(model, from, from, 0);
   model.files[from].last_renamed = model.files[to].last_renamed = kNever;
-  run.Insist(
-      [&] { DirectoryOf(run, from).Rename(UsualCaller(run), kFiles[from].name, kFiles[to].name); });
+  run.Insist([&] {
+    if (!Exists(run, from)) return;  // The last worker got that far.
+    DirectoryOf(run, from).Rename(UsualCaller(run), kFiles[from].name, kFiles[to].name);
+  });
   FinishReplacing(model, from);
   FinishReplacing(model, to);
   model.files[from].last_renamed = model.files[to].last_renamed = model.now;

@@ -76,6 +76,7 @@ TEST(Promises, HoldInLongHistoriesWithConcurrentCallers) {
   for (uint64_t seed = 1; seed <= 60; ++seed) tally += RunRandomHistory(seed);
   ExpectBothRecoveries(tally, 1000);
   EXPECT_GE(tally.faults, 100);
+  EXPECT_GE(tally.takeovers, 100);
 }
 
 TEST(Promises, HoldWhateverIsDamaged) {

@@ -57,6 +57,7 @@ class RandomHistory {
                      {Op::kLoseTail, 1},
                      {Op::kEvictCache, 3},
                      {Op::kArmFault, 2},
+                     {Op::kKillWorker, 2},
                      {Op::kAbandonedFsync, 1}},
                     random_);
     alone_ = Mix({{Op::kCheckpoint, 4}, {Op::kRestartServer, 2}},
@@ -75,14 +76,10 @@ class RandomHistory {
     run.KeepCrashPoints(kOddsOfACrashPoint);
     run.Recover();
     if (!random_.OneIn(8)) workload.StartServer();
-    for (uint64_t rounds = 1 + random_.Below(kMostRoundsInARun); rounds > 0; --rounds) {
-      Round(run, workload);
-      const Step step = Pick(alone_);
-      if (step.operation == Operation::kRestartServer) {
-        BesideMaintenance(run, {[&] { workload.Do(step); }});
-      } else {
-        workload.Do(step);
-      }
+    try {
+      Rounds(run, workload);
+    } catch (const TakeoverRefused&) {
+      ++tally.refused_takeovers;
     }
     CheckCrashPoints(run, 2, tally);
     const Snapshot point =
@@ -96,18 +93,31 @@ class RandomHistory {
             static_cast<PageNumber>(random_.Below(kPagesPerFile))};
   }
 
+  void Rounds(Run& run, Workload& workload) {
+    for (uint64_t rounds = 1 + random_.Below(kMostRoundsInARun); rounds > 0; --rounds) {
+      Round(run, workload);
+      const Step step = Pick(alone_);
+      if (step.operation == Operation::kRestartServer) {
+        BesideMaintenance(run, {[&] { workload.Do(step); }});
+      } else {
+        workload.Do(step);
+      }
+    }
+  }
+
   void Round(Run& run, Workload& workload) {
     const std::function<void()> caller = [&] {
       for (int step = 0; step < kStepsInARound; ++step) workload.Do(Pick(together_));
     };
     BesideMaintenance(run, std::vector(kCallers, caller));
+    run.keeper().KillAfter(std::nullopt);
   }
 
   void BesideMaintenance(Run& run, const std::vector<std::function<void()>>& callers) {
     size_t at_work = callers.size();
     std::vector<std::function<void()>> tasks = {[&] {
       while (at_work > 0) {
-        run.cluster().engine().Maintain();
+        run.keeper().Serve([&] { run.cluster().engine().Maintain(); });
         for (uint64_t turns = 1 + random_.Below(8); turns > 0; --turns) Yield();
       }
     }};

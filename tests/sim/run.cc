@@ -1,5 +1,6 @@
 #include "tests/sim/run.h"
 
+#include "clogengine/problem.h"
 #include "tests/sim/native_check.h"
 #include "tests/sim/recovery_check.h"
 #include "tests/sim/violation.h"
@@ -8,6 +9,7 @@ namespace clogfs::sim {
 namespace {
 
 constexpr int kMostAttempts = 10;
+constexpr uint64_t kMostCallsInATakeover = 120;
 
 }  // namespace
 
@@ -37,6 +39,8 @@ Run::Run(Snapshot start, uint64_t seed, const EngineSettings& settings)
 
 int Run::BeforeCall(const Call& call) {
   MarkCrashPoint();
+  keeper_.CountCall();
+  if (keeper_.WorkerIsDead()) return 0;
   if (!fault_ || (fault_->error == ENOSPC && !call.allocates)) return 0;
   if (fault_->spared_calls > 0) {
     --fault_->spared_calls;
@@ -50,6 +54,7 @@ int Run::BeforeCall(const Call& call) {
 }
 
 void Run::MarkCrashPoint() {
+  if (keeper_.WorkerIsDead()) return;
   if (Marker() != model_.steady_marker) model_.steady_marker = kNoInode;
   const std::pair now(cluster_.image().serial(), model_.now);
   if (keep_one_in_ == 0 || std::exchange(last_marked_, now) == now) return;
@@ -57,9 +62,13 @@ void Run::MarkCrashPoint() {
 }
 
 void Run::Insist(const std::function<void()>& request) {
+  Retry([&] { keeper_.Serve(request); });
+}
+
+void Run::Retry(const std::function<void()>& action) {
   for (int attempt = 1;; ++attempt) {
     try {
-      return request();
+      return action();
     } catch (const std::runtime_error& error) {
       if (faults_struck_ == 0 || attempt == kMostAttempts) {
         throw Violation(Promise::kKeepsWorking, std::string("a request failed: ") + error.what());
@@ -67,6 +76,19 @@ void Run::Insist(const std::function<void()>& request) {
       if (fault_ && fault_->spared_calls == 0) fault_.reset();
     }
   }
+}
+
+void Run::TakeOver() {
+  if (random_.OneIn(4)) keeper_.KillAfter(random_.Below(kMostCallsInATakeover));
+  Retry([this] {
+    try {
+      cluster_.TakeOver(settings_);
+    } catch (const Problem& refusal) {
+      if (model_.steady_marker == kNoInode) throw TakeoverRefused();
+      throw Violation(Promise::kKeepsWorking, refusal.what());
+    }
+  });
+  if (cluster_.servers().Running() && !keeper_.WorkerIsDead()) ++takeovers_;
 }
 
 void Run::Mount() {

@@ -5,6 +5,7 @@
 
 #include "tests/sim/cluster.h"
 #include "tests/sim/model.h"
+#include "tests/sim/sim_keeper.h"
 
 namespace clogfs::sim {
 
@@ -23,11 +24,15 @@ struct Fault {
   bool lasting;           // It goes on until a caller has seen an error.
 };
 
+// A new worker has refused to take over. The mounts are dead, and the run is at its end.
+struct TakeoverRefused {};
+
 class Run {
  public:
   Run(Snapshot start, uint64_t seed, const EngineSettings& settings = SmallSettings());
 
   Cluster& cluster() { return cluster_; }
+  SimKeeper& keeper() { return keeper_; }
   Model& model() { return model_; }
   Random& random() { return random_; }
   const EngineSettings& settings() const { return settings_; }
@@ -38,10 +43,12 @@ class Run {
   // Mounts after a crash. What the recovery serves becomes the start of every page's history.
   void Recover();
 
-  // Repeats a request that failed because of a fault. Any other failure is a Violation.
+  // Repeats a request that failed because of a fault, or whose worker died. Any other failure is a
+  // Violation.
   void Insist(const std::function<void()>& request);
   void Arm(const Fault& fault) { fault_ = fault; }
   uint64_t faults_struck() const { return faults_struck_; }
+  uint64_t takeovers() const { return takeovers_; }
 
   // From now on, keeps one in so many crash points.
   void KeepCrashPoints(uint64_t one_in) { keep_one_in_ = one_in; }
@@ -50,14 +57,18 @@ class Run {
 
  private:
   int BeforeCall(const Call& call);
+  void Retry(const std::function<void()>& action);
+  void TakeOver();
 
   const EngineSettings settings_;
   Random random_;
   Model model_;
   Cluster cluster_;
+  SimKeeper keeper_{cluster_, [this] { TakeOver(); }};
 
   std::optional<Fault> fault_;
   uint64_t faults_struck_ = 0;
+  uint64_t takeovers_ = 0;
   uint64_t keep_one_in_ = 0;
   std::pair<Serial, Tick> last_marked_;
   std::vector<Snapshot> crash_points_;

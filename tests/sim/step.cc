@@ -46,6 +46,8 @@ std::string Describe(const Step& step) {
       return "evict the cache";
     case Operation::kArmFault:
       return "arm a fault";
+    case Operation::kKillWorker:
+      return "kill the worker";
     case Operation::kStopServer:
       return "stop the server";
     case Operation::kRestartServer:

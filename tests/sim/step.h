@@ -29,6 +29,7 @@ enum class Operation {
   kLoseTail,
   kEvictCache,
   kArmFault,
+  kKillWorker,  // A few disk calls from now.
   // No other caller may be under way during those that follow.
   kStopServer,
   kRestartServer,

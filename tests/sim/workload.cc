@@ -12,6 +12,7 @@ constexpr uint64_t kMostCallsBeforeAFault = 40;
 }  // namespace
 
 void Workload::Do(const Step& step) {
+  run_.keeper().AwaitWorker();
   const InodeNumber marker = run_.Marker();
   // Concurrent writers can fill the log, which is a reason to void the state.
   const bool must_stay_valid = marker != kNoInode && !InTask() && cluster_.servers().Running() &&
@@ -62,6 +63,8 @@ void Workload::Dispatch(const Step& step) {
     case Operation::kArmFault:
       return run_.Arm(
           {random.OneIn(3) ? ENOSPC : EIO, random.Below(kMostCallsBeforeAFault), random.OneIn(4)});
+    case Operation::kKillWorker:
+      return run_.keeper().KillAfter(random.Below(kMostCallsBeforeAFault));
     case Operation::kStopServer:
       cluster_.StopServer();
       return Maintain({});
@@ -104,9 +107,8 @@ void Workload::WriteControl(ControlFile fields, bool outruns_log) {
   writing_control_ = true;
   model_.control_outruns_log = outruns_log;
   fields.min_recovery_point = model_.NextTick();
-  Gate& gate = cluster_.engine().gate();
-  run_.Insist([&] { gate.Write(UsualCaller(run_), 0, ControlImage(fields)); });
-  run_.Insist([&] { gate.Fsync(); });
+  run_.Insist([&] { cluster_.engine().gate().Write(UsualCaller(run_), 0, ControlImage(fields)); });
+  run_.Insist([&] { cluster_.engine().gate().Fsync(); });
   model_.control_synced = fields.min_recovery_point;
   model_.control_outruns_log = writing_control_ = false;
   if (!outruns_log && !InTask()) model_.NoteSteady(run_.Marker());
@@ -115,7 +117,7 @@ void Workload::WriteControl(ControlFile fields, bool outruns_log) {
 
 void Workload::Maintain(std::chrono::microseconds after) {
   cluster_.clock().Advance(after);
-  cluster_.engine().Maintain();
+  run_.keeper().Serve([this] { cluster_.engine().Maintain(); });
 }
 
 // Only what is recorded is protected, so only that is damaged.
