@@ -44,6 +44,16 @@ void Mount::Abandon() {
   mounted_ = false;
 }
 
+void Mount::KillWorker() {
+  KillAndAwait({daemon_.at(1)});
+  daemon_.pop_back();
+}
+
+void Mount::AwaitNewWorker() {
+  Eventually([&] { return Run(Command({"status"})).exit_code == 0; });
+  daemon_.push_back(Status().at("worker_pid"));
+}
+
 void Mount::KillDaemon() { KillAndAwait(std::exchange(daemon_, {})); }
 
 }  // namespace clogfs::lab

@@ -29,6 +29,10 @@ class Mount {
   std::string StatusText() const;
 
   void Unmount();
+  // SIGKILL for the worker alone, which the keeper should replace.
+  void KillWorker();
+  // Returns once the killed worker's successor answers.
+  void AwaitNewWorker();
   // SIGKILL for both of the daemon's processes. The mounts stay, dead.
   void KillDaemon();
   // For when the disk has gone: kills the daemon, and leaves its mounts to go with the filesystem.
@@ -39,7 +43,7 @@ class Mount {
 
   const Path data_;
   std::string said_;
-  std::vector<pid_t> daemon_;
+  std::vector<pid_t> daemon_;  // The keeper, and then the worker.
   bool mounted_ = true;
 };
 

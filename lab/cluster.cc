@@ -121,9 +121,12 @@ void Cluster::KeepWal() const {
                                              : Settings::value_type("wal_keep_size", "16GB")});
 }
 
-void Cluster::Launch() {
+void Cluster::Launch(const std::vector<std::string>& wrapper) {
   log_start_ = exists(LogFile()) ? file_size(LogFile()) : 0;
-  postmaster_ = std::make_unique<Process>(Tool("postgres", {"-D", data_, "-k", home_}), LogFile());
+  lab::Launch launch = Tool("postgres", {"-D", data_, "-k", home_});
+  launch.command.insert(launch.command.begin(), wrapper.begin(), wrapper.end());
+  if (!wrapper.empty()) launch.user.reset();
+  postmaster_ = std::make_unique<Process>(launch, LogFile());
 }
 
 bool Cluster::AwaitConnections() {

@@ -38,7 +38,8 @@ class Cluster {
   // Returns once it accepts connections. Throws a Problem that quotes its log if it does not.
   void Start();
   // Start in two steps. The second returns false if the server exits first.
-  void Launch();
+  // A `wrapper` is started as ourselves, and must become the owner and execute the server.
+  void Launch(const std::vector<std::string>& wrapper = {});
   bool AwaitConnections();
   // A fast shutdown.
   void Stop();

@@ -24,6 +24,7 @@ std::string_view AimName(Aim aim) {
                                  "between pg_twophase and pg_control",
                                  "during a catalog flush",
                                  "during an unmount",
+                                 "during a new worker's takeover",
                                  "during clogfs's recovery",
                                  "during the server's recovery",
                                  "at any moment"};
@@ -57,6 +58,8 @@ std::string Sights::TriggerFor(Aim aim, const Mount* clogfs, Dice& dice) const {
       if (clogfs == nullptr) return "";
       return trigger("any", 1, aim == Aim::kUnmount ? 8 : 20,
                      fmt::format("while-syncing {}", clogfs->Count("worker_pid")));
+    case Aim::kTakeover:
+      return trigger("flush", 1, 8);
     default:
       return "";
   }

@@ -17,6 +17,7 @@ enum class Aim {
   kAfterTwoPhase,
   kCatalogFlush,
   kUnmount,
+  kTakeover,  // The worker has been killed, and a new one is starting.
   kClogfsRecovery,
   kServerRecovery,
   kAnyMoment,  // What a cut becomes if its aim does not come about.

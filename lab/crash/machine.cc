@@ -1,5 +1,6 @@
 #include "lab/crash/machine.h"
 
+#include <cstring>
 #include <fstream>
 #include <iostream>
 
@@ -22,6 +23,10 @@ std::vector<pid_t> ProcessesOf(const Path& data) {
 }
 
 }  // namespace
+
+bool KernelCanResend() {
+  return strverscmp(ReadFile("/proc/sys/kernel/osrelease").c_str(), "6.9") >= 0;
+}
 
 Machine::Machine(const Hardware& hardware, Images images, Dice& dice)
     : server_(hardware.postgres, hardware.folder / "server", hardware.DataDirectory()) {
@@ -52,7 +57,8 @@ void Machine::SetFlushTime(std::chrono::microseconds time) {
 void Machine::CutPower() {
   for (LabDisk& disk : disks_) disk.Command("cut");
   server_.Kill();
-  KillAndAwait(ProcessesOf(server_.data()));
+  // The keeper may start one more worker before it dies.
+  for (std::vector<pid_t> left; !(left = ProcessesOf(server_.data())).empty();) KillAndAwait(left);
   if (clogfs_) clogfs_->Abandon();
   clogfs_.reset();
 }

@@ -127,6 +127,16 @@ Aim Scenario::Cut(Aim aim) {
   return hit ? aim : Aim::kAnyMoment;
 }
 
+void Scenario::KillSomeWorkers() {
+  if (!MayKillWorkers() || dice_.Percent(50)) return;
+  for (uint64_t kills = dice_.Between(1, 3); kills > 0; --kills) {
+    machine_->clogfs()->KillWorker();
+    machine_->clogfs()->AwaitNewWorker();
+    ++tally_["workers killed and replaced under load"];
+    std::this_thread::sleep_for(milliseconds(dice_.Between(0, 150)));
+  }
+}
+
 bool Scenario::CutUnderLoad(Aim aim) {
   Recover();
   LabDisk& disk = machine_->data_disk();
@@ -138,9 +148,11 @@ bool Scenario::CutUnderLoad(Aim aim) {
 
   Mount* clogfs = machine_->clogfs();
   if (clogfs != nullptr) tally_["fsyncs deferred"] += clogfs->Count("fsyncs_deferred");
+  KillSomeWorkers();
   const std::string trigger = sights_.TriggerFor(aim, clogfs, dice_);
   bool hit = false;
-  if (!trigger.empty()) {
+  if (!trigger.empty() && (aim != Aim::kTakeover || MayKillWorkers())) {
+    if (aim == Aim::kTakeover) clogfs->KillWorker();
     disk.Command(trigger);
     if (aim == Aim::kUnmount) {
       // With its disk gone it may never finish, so it is not waited for.

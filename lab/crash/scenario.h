@@ -50,6 +50,8 @@ class Scenario {
   void Install(const Cluster& prepared);
   void Boot();
   void MountSubject();
+  bool MayKillWorkers() const { return subject_ == Subject::kClogfs && KernelCanResend(); }
+  void KillSomeWorkers();
   bool CutUnderLoad(Aim aim);
   bool CutDuringRecovery(Aim aim);
 

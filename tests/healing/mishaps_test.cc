@@ -40,6 +40,34 @@ TEST_P(Mishap, RemovingSegmentsThroughTheMountIsRefusedAndLoggedWithTheCulprit) 
   cluster().Stop();
 }
 
+TEST_P(Mishap, SegmentsRemovedFromOutsideTheServersNamespaceAreBackBeforeAnyBarrierReturns) {
+  cluster().Launch({lab::ClogfsBinary(), "run", "-D", data(), "--"});
+  ASSERT_TRUE(cluster().AwaitConnections()) << cluster().LogTail();
+  ASSERT_TRUE(MountPoints().empty());
+  const Workload read_at_once(cluster(), "a");
+  lab::Connection session = cluster().Connect();
+  session.Query("checkpoint");
+  const Listing whole = ListTree(Xact());
+
+  ASSERT_EQ(RemoveXactSegments().exit_code, 0);
+  EXPECT_TRUE(Eventually([&] { return exists(Xact() / "0000") && ListTree(Xact()) == whole; }));
+  read_at_once.Verify(cluster());
+
+  const Workload read_natively(cluster(), "b");
+  for (int round = 0; round < 5; ++round) {
+    const int64_t xid = session.Number("select txid_current()");
+    ASSERT_EQ(RemoveXactSegments().exit_code, 0);
+    session.Query("checkpoint");
+    ASSERT_TRUE(exists(Xact() / "0000"));
+    EXPECT_EQ(ReadFile(Xact() / "0000").at(xid / 4) >> xid % 4 * 2 & 3, 1) << "not committed";
+  }
+  cluster().Stop();
+  EXPECT_FALSE(Mentions(cluster().LogSinceLaunch(), "ERROR"));
+  EXPECT_TRUE(Eventually([&] { return Clogfs({"status"}).exit_code == 3; }));
+  cluster().Start();
+  read_natively.Verify(cluster());
+}
+
 // A starting server reads the page of its next transaction ID.
 TEST_P(Mishap, AServerThatReadsPastTheEndOfASegmentFailsAsItDoesNatively) {
   lab::RunOrThrow(cluster().Tool("pg_resetwal", {"-x", "100000", data()}));
