@@ -3,19 +3,25 @@ add_library(fusefs STATIC
   channel.cc
   control_socket.cc
   daemon_log.cc
+  daemon_start.cc
   directory_fs.cc
   fsync_queue.cc
   gate_fs.cc
+  inheritance.cc
   keeper.cc
   mount_sites.cc
   mount_table.cc
   mounted_engine.cc
   node_table.cc
   owner.cc
+  process_title.cc
   replies.cc
   session.cc
   signals.cc
   status_report.cc
+  tenant.cc
+  trace_feed.cc
+  trace_line.cc
   unmount.cc
   worker.cc)
 target_link_libraries(fusefs

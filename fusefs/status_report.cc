@@ -6,6 +6,7 @@
 #include "fusefs/daemon_log.h"
 #include "fusefs/mount_sites.h"
 #include "fusefs/mount_table.h"
+#include "fusefs/mounted_engine.h"
 
 namespace clogfs {
 namespace {
@@ -44,17 +45,16 @@ Json Running(const DaemonFacts& daemon, const EngineStatus& engine, const Counte
           {"pages_recorded", engine.pages_recorded},
           {"pages_unprotected", engine.pages_unprotected},
           {"pages_healed", counters.pages_healed.load()},
-          {"pages_lost", engine.pages_lost},
+          {"pages_lost", engine.damage.pages_lost},
           {"adoptions", counters.adoptions.load()},
-          {"scrub_passes", engine.scrub_passes}};
+          {"scrub_passes", engine.scrub.passes}};
 }
 
 }  // namespace
 
-Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, const EngineStatus& engine,
-                   const Counters& counters) {
+Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, MountedEngine& mounted) {
   Json report = Identity(data, true, false);
-  report.update(Running(daemon, engine, counters));
+  report.update(Running(daemon, mounted.engine().Status(), mounted.engine().counters()));
   return report;
 }
 
