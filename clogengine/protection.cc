@@ -83,8 +83,18 @@ void Protection::Barrier() {
   MakeVoidDurable();
   if (!copy) return;
   copy->Settle(written);
+  NoteSynced(*copy);
   const std::lock_guard lock(mutex_);
   if (copy_ == copy) handover_.unlogged_changes = false;
+}
+
+// The caller's hold on the copy keeps an adoption from making a new marker meanwhile.
+void Protection::NoteSynced(const SecondCopy& copy) try {
+  const std::lock_guard lock(note_mutex_);
+  const LogPosition synced = copy.log()->synced();
+  if (std::exchange(noted_, synced) != synced) state_.NoteSynced(synced);
+} catch (const std::system_error& error) {
+  spdlog::debug("{}", error.what());
 }
 
 bool Protection::AllDurable() const {

@@ -72,6 +72,7 @@ class Protection {
 
  private:
   void VoidIfLogFailed();
+  void NoteSynced(const SecondCopy& copy);
 
   const StateFolder& state_;
   GroupCommit& group_;
@@ -87,6 +88,9 @@ class Protection {
   std::string why_off_ = "the state is not yet loaded";
   uint64_t voids_ = 0;
   uint64_t durable_voids_ = 0;
+
+  std::mutex note_mutex_;
+  LogPosition noted_ = 0;
 };
 
 }  // namespace clogfs

@@ -23,6 +23,13 @@ int ReadFormat(Directory& global) {
   return format;
 }
 
+LogPosition ReadSynced(Directory& global) {
+  if (!global.Stat(kMarkerFile)) return 0;
+  Bytes note = global.Open(kMarkerFile, Access::kRead)->Read(0, sizeof(LogPosition));
+  note.resize(sizeof(LogPosition));
+  return GetAt<LogPosition>(note, 0);
+}
+
 std::unique_ptr<File> Replace(Directory& global, const char* path) {
   RemoveTree(global, path);
   return global.Create(path, kPrivateFile);
@@ -68,8 +75,19 @@ void StateFolder::MakeFolder(Directory& global) {
 std::shared_ptr<SecondCopy> StateFolder::Open(StoreAccess access) const {
   std::unique_ptr<File> log =
       global_->Open(kLogFile, access == StoreAccess::kRead ? Access::kRead : Access::kReadWrite);
-  return std::make_shared<SecondCopy>(open_store_(CatalogPath(), access), std::move(log),
-                                      settings_.cache_bytes);
+  const LogPosition synced = ReadSynced(*global_);
+  auto copy = std::make_shared<SecondCopy>(open_store_(CatalogPath(), access), std::move(log),
+                                           settings_.cache_bytes);
+  if (copy->replayed_end() < synced) {
+    throw Malformed("the intent log or the catalog has lost records that were synced");
+  }
+  return copy;
+}
+
+void StateFolder::NoteSynced(LogPosition position) const {
+  Bytes note;
+  Put(note, position);
+  global_->Open(kMarkerFile, Access::kReadWrite)->Write(0, note);
 }
 
 std::shared_ptr<SecondCopy> StateFolder::Create() const {

@@ -49,6 +49,10 @@ class StateFolder {
 
   // Takes effect at once, but survives a crash only after SyncVoid.
   void Void() const;
+  // Notes in the marker that the log is durable this far. Open refuses a log that ends sooner: it
+  // is damaged and not torn, and replaying it would roll good pages back. The note needs no sync,
+  // because an older one is true too.
+  void NoteSynced(LogPosition position) const;
   void SyncVoid() const;
 
  private:
