@@ -97,11 +97,17 @@ void CheckStateAgrees(const Recovered& recovered) {
   }
 }
 
-void CheckNativeOutcome(const Recovered& recovered, const FileContents& found,
+void CheckNativeOutcome(const Recovered& recovered, DiskImage crashed,
                         const FileContents& durable) {
+  const FileContents found = NativeContents(crashed);
+  // The scrubber reads the medium, which lacks what a failed sync left only in the cache.
+  crashed.SyncEverything();
+  crashed.EvictCleanPages();
+  const FileContents reloaded = NativeContents(crashed);
   for (FileIndex file = 0; file < kFiles.size(); ++file) {
     const uint64_t recorded = recovered.RecordedBytes(file);
-    if (From(recovered.served[file], recorded) != From(found[file], recorded)) {
+    const ByteView unrecorded = From(recovered.served[file], recorded);
+    if (unrecorded != From(found[file], recorded) && unrecorded != From(reloaded[file], recorded)) {
       throw Violation(Promise::kDoNoHarm,
                       kFiles[file].Path() + " has unrecorded bytes that are not as found");
     }
@@ -146,8 +152,7 @@ Recovered CheckRecovery(const DiskImage& image, const Model& model, uint64_t see
   CheckLineage(recovered, model, StateMarker(image));
   CheckStateAgrees(recovered);
   CheckOrder(recovered, model, image);
-  CheckNativeOutcome(recovered, NativeContents(image),
-                     NativeContents(cluster.image().OnlyDurable()));
+  CheckNativeOutcome(recovered, image, NativeContents(cluster.image().OnlyDurable()));
   return recovered;
 }
 

@@ -79,6 +79,10 @@ void Run::Retry(const std::function<void()>& action) {
 }
 
 void Run::TakeOver() {
+  // Only segments are logged, so nothing can make up for a failed sync of another file.
+  for (PageNumber page = 0; page < kPagesPerFile && faults_struck_ > 0; ++page) {
+    model_.NoteDamage(kOtherFile, page, kNoGoodCopy);
+  }
   if (random_.OneIn(4)) keeper_.KillAfter(random_.Below(kMostCallsInATakeover));
   Retry([this] {
     try {

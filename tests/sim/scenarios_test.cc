@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "clogengine/problem.h"
 #include "tests/sim/cluster.h"
 
 namespace clogfs::sim {
@@ -109,6 +110,66 @@ TEST_F(Scenario, ARecordBehindATornOneNeverComesBack) {
     EXPECT_TRUE(rebooted.xact().Read("0000", 0, kPageBytes) == Page('a'));
     rebooted.KillDaemon();
   }
+}
+
+TEST_F(Scenario, DamageToTheSyncedLogDoesNotRollAGoodPageBack) {
+  Write(0, 'c');
+  cluster_.engine().Barrier();
+  cluster_.KillDaemon();
+  cluster_.StopServer();
+  cluster_.Damage(kLogPath, cluster_.image().ReadFile(kLogPath)->find(Page('c')));
+  cluster_.Mount();
+  ASSERT_TRUE(cluster_.Scrub());
+  EXPECT_TRUE(cluster_.image().ReadFile(kPath) == Page('c') + Page('b'));
+}
+
+// The old worker has had the one report of each failure that the kernel gives.
+TEST_F(Scenario, ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne) {
+  for (const char fill : {'c', 'd', 'e', 'f', 'g'}) {
+    Write(0, fill);
+    cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
+    EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
+    cluster_.disk().Observe(nullptr);
+    cluster_.clock().Advance(std::chrono::minutes(2));
+    cluster_.engine().Maintain();  // The record is synced, and must stay in the log even so.
+    cluster_.TakeOver();
+    cluster_.Checkpoint();
+    EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page(fill) + Page('b'));
+  }
+}
+
+TEST_F(Scenario, ANewWorkerDoesNotHealBackwardsFromALogThatLostItsEnd) {
+  Write(0, 'c');
+  cluster_.Damage(kLogPath, cluster_.image().ReadFile(kLogPath)->find(Page('c')));
+  EXPECT_THROW(cluster_.TakeOver(), Problem);
+  EXPECT_TRUE(cluster_.image().ReadFile(kPath) == Page('c') + Page('b'));
+}
+
+TEST_F(Scenario, ANewWorkerRefusesToAnswerForWritesThatWereNeverLogged) {
+  cluster_.disk().Observe(Failing(Call::Kind::kWrite, Log()));
+  Write(0, 'c');
+  // The adoption succeeds, and the barrier after it does not.
+  cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
+  cluster_.engine().Maintain();
+  ASSERT_NE(StateMarker(cluster_.image()), kNoInode);
+  cluster_.disk().Observe(nullptr);
+  EXPECT_THROW(cluster_.TakeOver(), Problem);
+}
+
+TEST_F(Scenario, NoCheckpointPassesWritesToAFileThatIsGoneForGood) {
+  Write(1, 'c');
+  cluster_.DamageCatalog();
+  cluster_.Remove(kPath);
+  EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
+  EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
+}
+
+TEST_F(Scenario, AFileThatAnotherProcessWroteIsHealedWithoutWaitingForTheScrubber) {
+  ASSERT_TRUE(cluster_.Scrub());
+  cluster_.Damage(kPath, 100);
+  cluster_.watch().NoteWritten({Slru::kXact, 0});
+  cluster_.engine().Maintain();
+  EXPECT_TRUE(cluster_.image().ReadFile(kPath) == Page('a') + Page('b'));
 }
 
 }  // namespace

@@ -1,0 +1,5 @@
+# A new worker takes over although the log lacks writes that are not yet durable.
+# file: clogengine/protection.cc
+# test: Scenario.ANewWorkerRefusesToAnswerForWritesThatWereNeverLogged
+# says: throws nothing
+/handover_.unlogged_changes = true/d
