@@ -46,8 +46,7 @@ std::vector<Kind> AllKinds() {
 
 void PrintRow(std::string_view name, const Tally& tally) {
   fmt::print("{:<18}{:>10}{:>10}{:>10}{:>10}{:>10}{:>11}{:>9}\n", name, tally.States(),
-             tally.replayed, tally.adopted, tally.runs, tally.faults, tally.takeovers,
-             tally.refused_takeovers);
+             tally.replayed, tally.adopted, tally.runs, tally.faults, tally.takeovers, tally.stops);
 }
 
 int Campaign(std::vector<Kind> kinds, uint64_t states, uint64_t first_seed) {
@@ -70,7 +69,7 @@ int Campaign(std::vector<Kind> kinds, uint64_t states, uint64_t first_seed) {
   }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - started;
   fmt::print("{:<18}{:>10}{:>10}{:>10}{:>10}{:>10}{:>11}{:>9}\n", "kind", "states", "replayed",
-             "adopted", "runs", "faults", "takeovers", "refused");
+             "adopted", "runs", "faults", "takeovers", "stops");
   for (const Kind& kind : kinds) PrintRow(kind.name, kind.tally);
   PrintRow("total", total);
   fmt::print("No promise was broken. Seed {}, {:.0f} s, {:.0f} crash states a second.\n",

@@ -61,6 +61,7 @@ class Cluster {
   SimServers& servers() { return servers_; }
   SimKernelCache& kernel_cache() { return kernel_cache_; }
   SimNativeWatch& watch() { return *watch_; }
+  const Handover& handover() const { return *handover_; }
   pid_t backend() const { return servers_.backend(); }
 
   Engine& Mount(const EngineSettings& settings = SmallSettings());

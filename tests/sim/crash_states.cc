@@ -14,7 +14,7 @@ Tally& Tally::operator+=(const Tally& other) {
   replayed += other.replayed;
   adopted += other.adopted;
   takeovers += other.takeovers;
-  refused_takeovers += other.refused_takeovers;
+  stops += other.stops;
   return *this;
 }
 

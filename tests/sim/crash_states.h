@@ -12,7 +12,7 @@ struct Tally {
   uint64_t replayed = 0;  // Crash states that were recovered with certain lineage.
   uint64_t adopted = 0;
   uint64_t takeovers = 0;  // By a new worker, under a live server.
-  uint64_t refused_takeovers = 0;
+  uint64_t stops = 0;      // Runs that ended in a ServerMustStop.
 
   uint64_t States() const { return replayed + adopted; }
   Tally& operator+=(const Tally& other);

@@ -78,8 +78,8 @@ class RandomHistory {
     if (!random_.OneIn(8)) workload.StartServer();
     try {
       Rounds(run, workload);
-    } catch (const TakeoverRefused&) {
-      ++tally.refused_takeovers;
+    } catch (const ServerMustStop&) {
+      ++tally.stops;
     }
     CheckCrashPoints(run, 2, tally);
     const Snapshot point =

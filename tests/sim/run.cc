@@ -70,7 +70,11 @@ void Run::Retry(const std::function<void()>& action) {
     try {
       return action();
     } catch (const std::runtime_error& error) {
-      if (faults_struck_ == 0 || attempt == kMostAttempts) {
+      // Barriers must fail for a file that lost its name and then its copy too.
+      const bool lost_for_good = name_lost_under_ != kNoInode && name_lost_under_ != Marker() &&
+                                 std::strstr(error.what(), "deleted or replaced") != nullptr;
+      if (lost_for_good && attempt == kMostAttempts) throw ServerMustStop();
+      if ((faults_struck_ == 0 && !lost_for_good) || attempt == kMostAttempts) {
         throw Violation(Promise::kKeepsWorking, std::string("a request failed: ") + error.what());
       }
       if (fault_ && fault_->spared_calls == 0) fault_.reset();
@@ -78,18 +82,26 @@ void Run::Retry(const std::function<void()>& action) {
   }
 }
 
-void Run::TakeOver() {
-  // Only segments are logged, so nothing can make up for a failed sync of another file.
-  for (PageNumber page = 0; page < kPagesPerFile && faults_struck_ > 0; ++page) {
-    model_.NoteDamage(kOtherFile, page, kNoGoodCopy);
+// Only the log can make up for a sync error that died with a worker. It lacks what is no segment,
+// and what tools write while protection is off. Under a server the second ends in a refusal.
+void Run::WriteOffUnloggedChanges() {
+  const bool unlogged = !cluster_.servers().Running() && cluster_.handover().unlogged_changes;
+  for (FileIndex file = 0; file < kFiles.size(); ++file) {
+    if (kFiles[file].Segment() && !unlogged) continue;
+    for (PageNumber page = 0; page < kPagesPerFile; ++page)
+      model_.NoteDamage(file, page, kNoGoodCopy);
   }
+}
+
+void Run::TakeOver() {
+  if (faults_struck_ > 0) WriteOffUnloggedChanges();
   if (random_.OneIn(4)) keeper_.KillAfter(random_.Below(kMostCallsInATakeover));
   Retry([this] {
     try {
       cluster_.TakeOver(settings_);
     } catch (const Problem& refusal) {
-      if (model_.steady_marker == kNoInode) throw TakeoverRefused();
-      throw Violation(Promise::kKeepsWorking, refusal.what());
+      if (model_.steady_marker != kNoInode) throw Violation(Promise::kKeepsWorking, refusal.what());
+      throw ServerMustStop();
     }
   });
   if (cluster_.servers().Running() && !keeper_.WorkerIsDead()) ++takeovers_;

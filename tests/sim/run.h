@@ -24,8 +24,8 @@ struct Fault {
   bool lasting;           // It goes on until a caller has seen an error.
 };
 
-// A new worker has refused to take over. The mounts are dead, and the run is at its end.
-struct TakeoverRefused {};
+// A new worker has rightly refused to take over, or barriers rightly fail for good. The run ends.
+struct ServerMustStop {};
 
 class Run {
  public:
@@ -47,6 +47,9 @@ class Run {
   // Violation.
   void Insist(const std::function<void()>& request);
   void Arm(const Fault& fault) { fault_ = fault; }
+  void NoteLostName() {
+    if (name_lost_under_ == kNoInode) name_lost_under_ = Marker();
+  }
   uint64_t faults_struck() const { return faults_struck_; }
   uint64_t takeovers() const { return takeovers_; }
 
@@ -59,6 +62,7 @@ class Run {
   int BeforeCall(const Call& call);
   void Retry(const std::function<void()>& action);
   void TakeOver();
+  void WriteOffUnloggedChanges();
 
   const EngineSettings settings_;
   Random random_;
@@ -69,6 +73,7 @@ class Run {
   std::optional<Fault> fault_;
   uint64_t faults_struck_ = 0;
   uint64_t takeovers_ = 0;
+  InodeNumber name_lost_under_ = kNoInode;
   uint64_t keep_one_in_ = 0;
   std::pair<Serial, Tick> last_marked_;
   std::vector<Snapshot> crash_points_;

@@ -135,6 +135,7 @@ void Workload::Damage(const Step& step) {
     return model_.NoteDamage(step.file, step.page, run_.Marker());
   }
   const bool whole = step.operation == Operation::kLoseFile;
+  if (whole) run_.NoteLostName();
   whole ? cluster_.Remove(path) : cluster_.PutFile(path, content.substr(0, start));
   for (PageNumber page = whole ? 0 : step.page; page < kPagesPerFile; ++page) {
     model_.NoteDamage(step.file, page, run_.Marker());
