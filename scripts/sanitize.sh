@@ -19,7 +19,7 @@ build=$top/build-$1
 suite=${2:-race_tests}
 
 cmake -S "$top" -B "$build" -G Ninja \
-  -DCMAKE_CXX_FLAGS_RELEASE="-O1 -g1 -fsanitize=$sanitizers -fno-sanitize-recover=all"
+  -DCMAKE_CXX_FLAGS_RELEASE="-g1 -fsanitize=$sanitizers -fno-sanitize-recover=all"
 cmake --build "$build" --target "$suite"
 export TSAN_OPTIONS="halt_on_error=1 ${TSAN_OPTIONS:-}"
 # GCC 12's runtimes cannot cope with as much address randomisation as newer kernels use.

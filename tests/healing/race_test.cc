@@ -18,6 +18,7 @@ namespace {
 constexpr uint32_t kSegments = 3;
 constexpr uint32_t kPages = 8 * kSegments;
 constexpr uint32_t kWriters = 2;
+constexpr int kMostAttempts = 20;
 constexpr uint64_t kLeastHeals = 300;
 constexpr uint64_t kLeastWrites = 3000;
 
@@ -30,6 +31,17 @@ Bytes Image(uint32_t page, uint32_t version) {
   Put(image, page);
   while (image.size() < kPageBytes) image += image;
   return image;
+}
+
+// A write or a barrier may fail if its file is removed again while it is being restored.
+void Persist(const std::function<void()>& request) {
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return request();
+    } catch (const std::system_error&) {
+      if (attempt == kMostAttempts) throw;
+    }
+  }
 }
 
 class Race : public testing::Test {
@@ -79,7 +91,9 @@ class Race : public testing::Test {
   // Each page has one writer.
   void Write(uint32_t page) {
     const uint32_t version = ++begun_[page];
-    Xact().Write(servers_.backend(), NameOf(page), OffsetOf(page), Image(page, version));
+    Persist([&] {
+      Xact().Write(servers_.backend(), NameOf(page), OffsetOf(page), Image(page, version));
+    });
     done_[page] = version;
   }
 
@@ -139,7 +153,7 @@ TEST_F(Race, HealingNeverPutsAnOlderPageOverANewerOne) {
   }
   repeat([this](sim::Random& random) { Damage(random); });
   repeat([this](sim::Random& /*random*/) {
-    Checkpoint();
+    Persist([this] { Checkpoint(); });
     engine_->Status();
   });
 
