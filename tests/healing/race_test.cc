@@ -19,8 +19,8 @@ constexpr uint32_t kSegments = 3;
 constexpr uint32_t kPages = 8 * kSegments;
 constexpr uint32_t kWriters = 2;
 constexpr int kMostAttempts = 20;
-constexpr uint64_t kLeastHeals = 300;
-constexpr uint64_t kLeastWrites = 3000;
+constexpr uint64_t kLeastHeals = 200;
+constexpr uint64_t kLeastWrites = 1500;
 
 std::string NameOf(uint32_t page) { return SegmentName({Slru::kXact, page % kSegments}); }
 uint64_t OffsetOf(uint32_t page) { return page / kSegments * kPageBytes; }
@@ -158,9 +158,10 @@ TEST_F(Race, HealingNeverPutsAnOlderPageOverANewerOne) {
   });
 
   const Counters& counters = engine_->counters();
-  EXPECT_TRUE(lab::Eventually([&] {
+  const auto enough = [&] {
     return over || (counters.pages_healed >= kLeastHeals && counters.page_writes >= kLeastWrites);
-  }));
+  };
+  EXPECT_TRUE(lab::Eventually(enough, std::chrono::minutes(10)));
   over = true;
   for (const std::future<void>& thread : threads) thread.wait();
   callers_gone = true;

@@ -143,7 +143,7 @@ class DamageTrial {
     victim_ = kFiles[site.page.file].Segment().value();
     const DiskImage before = cluster_.image();
     Inflict(kind_, site, cluster_, random_);
-    found_ = NativeContents(cluster_.image());
+    found_ = damaged_ = NativeContents(cluster_.image());
     if (kind_.copy && Found(site.page) != Right(site.page)) may_be_lost_ = site.page;
     return (!kind_.native || found_ != truth_) && (!kind_.copy || StateDiffersFrom(before));
   }
@@ -238,8 +238,9 @@ class DamageTrial {
       if (page != Right(at)) {
         throw Violation(Promise::kKeepsWorking, Describe(at) + " was scrubbed but not healed");
       }
-      const bool displaced = !page.starts_with(Found(at)) && Found(at) != Bytes(kPageBytes, '\0');
-      if (displaced && !TrashHolds(durable, at.page * kPageBytes, Found(at))) {
+      const ByteView damaged = PageOf(damaged_[at.file], at.page);
+      const bool displaced = Found(at) != page && !page.starts_with(damaged);
+      if (displaced && !TrashHolds(durable, at.page * kPageBytes, damaged)) {
         throw Violation(Promise::kDoNoHarm, "the trash lacks what was in " + Describe(at));
       }
     }
@@ -270,7 +271,8 @@ class DamageTrial {
 
   Stamp last_stamp_ = kZeros;
   FileContents truth_;
-  FileContents found_;  // The native files after the damage, with the writes since then.
+  FileContents damaged_;  // The native files straight after the damage.
+  FileContents found_;    // The same, with the writes since then.
   std::set<PageAt> unsynced_;
   SegmentId victim_;
   std::optional<PageAt> may_be_lost_;
