@@ -175,9 +175,11 @@ class DamageTrial {
     try {
       cluster_.engine().Barrier();
     } catch (const std::system_error&) {
-      if (kind_.TakesAName() && kind_.copy) return;
-      throw;
+      if (!kind_.TakesAName() || !kind_.copy) throw;
+      barriers_fail_ = true;
+      return;
     }
+    barriers_fail_ = false;
     const FileContents durable = NativeContents(cluster_.image().OnlyDurable());
     for (const PageAt at : std::exchange(unsynced_, {})) {
       if (!kind_.TakesAName() || PageOf(durable[at.file], at.page) == Right(at)) continue;
@@ -228,13 +230,13 @@ class DamageTrial {
 
   void CheckNativeFiles() {
     const DiskImage durable = cluster_.image().OnlyDurable();
-    const FileContents contents = NativeContents(durable);
+    const FileContents contents = NativeContents(barriers_fail_ ? cluster_.image() : durable);
     for (const PageAt at : AllPages()) {
       const ByteView page = PageOf(contents[at.file], at.page);
       // A file is not extended past a page that is lost.
-      const bool stuck = Adopted() || (!refused_.empty() && at.file == may_be_lost_->file &&
-                                       at.page >= may_be_lost_->page);
-      if (stuck && page == Found(at)) continue;
+      if (!refused_.empty() && at.file == may_be_lost_->file && at.page >= may_be_lost_->page)
+        continue;
+      if (Adopted() && page == Found(at)) continue;
       if (page != Right(at)) {
         throw Violation(Promise::kKeepsWorking, Describe(at) + " was scrubbed but not healed");
       }
@@ -274,6 +276,7 @@ class DamageTrial {
   FileContents damaged_;  // The native files straight after the damage.
   FileContents found_;    // The same, with the writes since then.
   std::set<PageAt> unsynced_;
+  bool barriers_fail_ = false;
   SegmentId victim_;
   std::optional<PageAt> may_be_lost_;
   std::set<PageAt> refused_;

@@ -126,6 +126,7 @@ TEST_F(Scenario, DamageToTheSyncedLogDoesNotRollAGoodPageBack) {
 // The old worker has had the one report of each failure that the kernel gives.
 TEST_F(Scenario, ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne) {
   for (const char fill : {'c', 'd', 'e', 'f', 'g'}) {
+    ASSERT_TRUE(cluster_.Scrub());  // Later, it would evict the page and so show the loss.
     Write(0, fill);
     cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
     EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
