@@ -21,6 +21,8 @@ suite=${2:-race_tests}
 cmake -S "$top" -B "$build" -G Ninja \
   -DCMAKE_CXX_FLAGS_RELEASE="-g1 -fsanitize=$sanitizers -fno-sanitize-recover=all"
 cmake --build "$build" --target "$suite"
-export TSAN_OPTIONS="halt_on_error=1 ${TSAN_OPTIONS:-}"
+# RocksDB is not instrumented, so the sanitizer cannot see the atomics that order its own accesses.
+echo 'race:librocksdb.so' >"$build/suppressions"
+export TSAN_OPTIONS="halt_on_error=1 suppressions='$build/suppressions' ${TSAN_OPTIONS:-}"
 # GCC 12's runtimes cannot cope with as much address randomisation as newer kernels use.
 exec setarch --addr-no-randomize "$build/bin/$suite" "${@:3}"
