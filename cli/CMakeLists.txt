@@ -1,11 +1,19 @@
 add_library(cli STATIC
+  audit_output.cc
+  check_command.cc
   daemon_flags.cc
+  doctor_command.cc
+  explain_command.cc
   mount_command.cc
   program.cc
+  prometheus.cc
+  repair_command.cc
   run_command.cc
   status_command.cc
+  status_text.cc
+  trace_command.cc
   unmount_command.cc)
-target_link_libraries(cli PUBLIC fusefs)
+target_link_libraries(cli PUBLIC doctor fusefs)
 
 # What the clogfs and clogfs-lab programs share.
 add_library(command_line STATIC command_line.cc)

@@ -13,7 +13,8 @@ Program ClogfsProgram() {
       "\n"
       "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 not mounted, 4 no usable data directory."};
   for (const auto make :
-       {MakeRunCommand, MakeMountCommand, MakeUnmountCommand, MakeStatusCommand}) {
+       {MakeRunCommand, MakeMountCommand, MakeUnmountCommand, MakeStatusCommand, MakeTraceCommand,
+        MakeCheckCommand, MakeExplainCommand, MakeRepairCommand, MakeDoctorCommand}) {
     program.commands.push_back(make());
   }
   return program;

@@ -2,16 +2,22 @@
 
 #include <fmt/core.h>
 
+#include "clogengine/headroom.h"
+#include "clogengine/linux_servers.h"
 #include "fusefs/control_socket.h"
 #include "fusefs/daemon_log.h"
 #include "fusefs/mount_sites.h"
 #include "fusefs/mount_table.h"
 #include "fusefs/mounted_engine.h"
+#include "fusefs/owner.h"
+#include "fusefs/status_parts.h"
 
 namespace clogfs {
 namespace {
 
 constexpr std::chrono::seconds kStatusTimeout(30);
+// How long a daemon may be without a socket, as while it replaces its worker.
+constexpr std::chrono::seconds kRestartTimeout(3);
 
 Json Identity(const DataDirectory& data, bool mounted, bool dead_mounts) {
   return {{"mounted", mounted},
@@ -21,13 +27,16 @@ Json Identity(const DataDirectory& data, bool mounted, bool dead_mounts) {
           {"log_file", DaemonLogPath(data)}};
 }
 
-Json Running(const DaemonFacts& daemon, const EngineStatus& engine, const Counters& counters) {
+Json Running(PostgresVersion version, const DaemonFacts& daemon, const EngineStatus& engine,
+             const Counters& counters) {
   const bool is_protected = engine.why_unprotected.empty();
+  const std::optional<Clock::Date> scrubbed = engine.scrub.last_pass_ended;
   return {{"clogfs_version", CLOGFS_VERSION},
           {"mode", ModeName(engine.mode)},
           {"sync_method", engine.sync_method},
           {"keeper_pid", daemon.keeper_pid != 0 ? Json(daemon.keeper_pid) : Json()},
           {"worker_pid", daemon.worker_pid},
+          {"worker_restarts", daemon.worker_restarts},
           {"server_pid", engine.server_pid != 0 ? Json(engine.server_pid) : Json()},
           {"deferring", engine.deferring},
           {"resting", engine.resting},
@@ -46,44 +55,117 @@ Json Running(const DaemonFacts& daemon, const EngineStatus& engine, const Counte
           {"pages_unprotected", engine.pages_unprotected},
           {"pages_healed", counters.pages_healed.load()},
           {"pages_lost", engine.damage.pages_lost},
+          {"copies_mended", engine.damage.copies_mended},
+          {"healed_segments", HealedSegmentsJson(engine.damage, version)},
+          {"lost_segments", LostSegmentsJson(engine.damage, version)},
           {"adoptions", counters.adoptions.load()},
-          {"scrub_passes", engine.scrub.passes}};
+          {"scrub_passes", engine.scrub.passes},
+          {"scrub_segments", engine.scrub.segments},
+          {"scrub_segments_done", engine.scrub.segments_done},
+          {"last_scrub_time",
+           scrubbed ? Json(std::chrono::system_clock::to_time_t(*scrubbed)) : Json()}};
+}
+
+Json Space(const SpaceUsed& used) {
+  const auto or_null = [](std::optional<double> share) { return share ? Json(*share) : Json(); };
+  return {{"xid_space_used", or_null(used.xids)},
+          {"multixact_space_used", or_null(used.multixacts)},
+          {"member_space_used", or_null(used.members)}};
+}
+
+SpaceUsed ReadSpaceUsed(File& control_file, Directory& offsets, PostgresVersion version) {
+  try {
+    const std::optional<ControlFile> control = ReadLiveControlFile(control_file, version);
+    if (control) return SpaceUsedBy(*control, FirstMemberOf(control->oldest_multixact, offsets));
+  } catch (const std::system_error&) {
+    // A failing disk is when the rest of the report matters most.
+  }
+  return {};
+}
+
+// Every key, with null for all but the identity.
+Json BlankReport(const DataDirectory& data, bool dead_mounts) {
+  Json unknown = Running(data.version, {}, {}, {});
+  unknown.update(Space({}));
+  for (Json& value : unknown) value = nullptr;
+  Json report = Identity(data, false, dead_mounts);
+  report.update(unknown);
+  report["server_bypassing"] = false;
+  report["latencies"] = nullptr;
+  return report;
+}
+
+Json UnmountedReport(const DataDirectory& data, bool has_mounts) {
+  const AsOwner as_owner(data);
+  const std::unique_ptr<Directory> folder = OpenLinuxDirectory(data.path);
+  const std::shared_ptr<Server> server = MakeLinuxServers(data)->Find();
+  const bool expected = server && folder->Stat(std::string("global/") + kStateFolder);
+  // With nothing mounted here, a server that sees other files than we do has mounts of its own.
+  const bool dead_mounts = has_mounts || (expected && !server->UsesMounts() && server->Alive());
+  Json report = BlankReport(data, dead_mounts);
+  if (server) report["server_pid"] = server->Pid();
+  report["server_bypassing"] = expected && !dead_mounts;
+  if (has_mounts) return report;
+  try {
+    const auto offsets = OpenLinuxDirectory(data.PathOf(SlruPath(Slru::kOffsets, data.version)));
+    report.update(Space(
+        ReadSpaceUsed(*folder->Open(kControlFilePath, Access::kRead), *offsets, data.version)));
+  } catch (const std::system_error&) {
+    // An incomplete data directory is not mounted either. "clogfs doctor" says what it lacks.
+  }
+  return report;
+}
+
+// Empty if no daemon listens, or if it went away meanwhile.
+std::optional<Json> AskDaemon(const DataDirectory& data) {
+  const std::optional<Channel> daemon = ConnectToDaemon(data);
+  if (!daemon) return std::nullopt;
+  const auto deadline = std::chrono::steady_clock::now() + kStatusTimeout;
+  daemon->Send({{"command", "status"}});
+  if (const std::optional<Json> answer = daemon->Receive(kStatusTimeout)) {
+    // After an upgrade of the package, the daemon is older than we are and lacks some keys.
+    Json report = BlankReport(data, false);
+    report.update(*answer);
+    return report;
+  }
+  if (std::chrono::steady_clock::now() < deadline) return std::nullopt;
+  throw Problem(fmt::format("the daemon for \"{}\" does not answer", data.path),
+                "It may be recovering, or waiting for the disk.",
+                fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
 }
 
 }  // namespace
 
 Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, MountedEngine& mounted) {
+  Engine& engine = mounted.engine();
+  const EngineStatus status = engine.Status();
   Json report = Identity(data, true, false);
-  report.update(Running(daemon, mounted.engine().Status(), mounted.engine().counters()));
-  return report;
-}
-
-Json UnmountedReport(const DataDirectory& data, bool dead_mounts) {
-  Json unknown = Running({}, {}, {});
-  for (Json& value : unknown) value = nullptr;
-  Json report = Identity(data, false, dead_mounts);
-  report.update(unknown);
+  report.update(Running(data.version, daemon, status, engine.counters()));
+  const NativeFiles& files = mounted.files();
+  report.update(
+      Space(ReadSpaceUsed(*files.control, *files.slrus.at(Slru::kOffsets), data.version)));
+  // Asked twice, so that a server that starts or exits meanwhile does not count.
+  report["server_bypassing"] =
+      status.server_pid != 0 && !engine.ServerUsesMounts() && engine.ServerRuns();
+  report["latencies"] = LatenciesJson(mounted.activity());
   return report;
 }
 
 Json FetchStatus(const DataDirectory& data) {
-  if (const std::optional<Channel> daemon = ConnectToDaemon(data)) {
-    daemon->Send({{"command", "status"}});
-    if (std::optional<Json> report = daemon->Receive(kStatusTimeout)) return std::move(*report);
-    if (ConnectToDaemon(data)) {
-      throw Problem(fmt::format("the daemon for \"{}\" does not answer", data.path),
-                    "It may be recovering, or waiting for the disk.",
-                    fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
-    }
-  }
-  const bool has_mounts = !MountTable(data).List().empty();
-  if (has_mounts && !TryDaemonLock(data)) {
-    throw Problem(
-        fmt::format("cannot reach the daemon for \"{}\"", data.path),
-        "It is starting or stopping, or its socket was deleted.",
-        "A deleted socket comes back when a server starts. \"clogfs unmount\" can do without it.");
-  }
-  return UnmountedReport(data, has_mounts);
+  const auto deadline = std::chrono::steady_clock::now() + kRestartTimeout;
+  do {
+    if (std::optional<Json> report = AskDaemon(data)) return std::move(*report);
+    Json report = UnmountedReport(data, !MountTable(data).List().empty());
+    // Trying the lock could fail a mount that is just starting, so it needs a sign of a daemon.
+    // Of one whose mounts are in another namespace, the only sign is its server.
+    const bool suspected = report.at("dead_mounts") || report.at("server_bypassing");
+    if (!suspected || TryDaemonLock(data)) return report;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  } while (std::chrono::steady_clock::now() < deadline);
+  throw Problem(
+      fmt::format("cannot reach the daemon for \"{}\"", data.path),
+      "It is starting or stopping, or its socket was deleted.",
+      "A deleted socket comes back when a server starts. \"clogfs unmount\" can do without it.");
 }
 
 }  // namespace clogfs
