@@ -6,6 +6,8 @@ add_library(clogfs_sim STATIC
   scheduler.cc
   sim_disk.cc
   sim_handles.cc
+  sim_keeper.cc
+  sim_native_watch.cc
   sim_store.cc)
 target_link_libraries(clogfs_sim PUBLIC clogengine)
 # A task that would block passes the baton on instead. See scheduler.h.
@@ -16,6 +18,8 @@ target_link_options(clogfs_sim INTERFACE
 
 add_library(clogfs_sim_checks STATIC
   crash_states.cc
+  damage.cc
+  damage_trial.cc
   file_requests.cc
   model.cc
   native_check.cc

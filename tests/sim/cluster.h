@@ -13,12 +13,14 @@
 
 #include "clogengine/engine.h"
 #include "tests/sim/sim_disk.h"
+#include "tests/sim/sim_native_watch.h"
 #include "tests/sim/sim_surroundings.h"
 
 namespace clogfs::sim {
 
 inline constexpr PostgresVersion kSimVersion = kPostgres13;
 inline constexpr const char* kStatePath = "global/pgsql_tmp.clogfs";
+inline constexpr const char* kLogPath = "global/pgsql_tmp.clogfs/intent-log";
 
 // Checkpoint mode, with a log and a cache that suit segments of up to four pages.
 EngineSettings SmallSettings();
@@ -36,12 +38,21 @@ DiskImage EmptyCluster();
 // state is void.
 InodeNumber StateMarker(const DiskImage& image);
 
-// What the state on this disk records, read without changing it. Empty if there is no valid state.
+// Opens the state on this disk without changing it.
+void LookAtCopy(const DiskImage& image, const std::function<void(SecondCopy&)>& look);
+// What the state records. Empty if there is no valid state.
 SegmentIndex RecordedSegments(const DiskImage& image);
+// Whether an entry of the trash has these bytes at this offset.
+bool TrashHolds(const DiskImage& image, uint64_t offset, ByteView bytes);
 
 // Paths start at the data directory.
 class Cluster {
  public:
+  struct Remains {
+    DiskImage image;
+    std::array<char, sizeof(Handover)> handover;
+  };
+
   explicit Cluster(DiskImage image = EmptyCluster(), uint64_t seed = 0);
 
   SimDisk& disk() { return disk_; }
@@ -49,12 +60,19 @@ class Cluster {
   SimClock& clock() { return clock_; }
   SimServers& servers() { return servers_; }
   SimKernelCache& kernel_cache() { return kernel_cache_; }
+  SimNativeWatch& watch() { return *watch_; }
+  const Handover& handover() const { return *handover_; }
   pid_t backend() const { return servers_.backend(); }
 
   Engine& Mount(const EngineSettings& settings = SmallSettings());
   void Unmount();
   // The daemon dies. The disk's cache lives on.
   void KillDaemon() { engine_.reset(); }
+  // Only the worker dies, and a new one starts from its handover.
+  Engine& TakeOver(const EngineSettings& settings = SmallSettings());
+  Remains WhatOutlivesTheWorker();
+  // As if the worker had died when these were taken.
+  void GoBackTo(Remains remains);
   bool Mounted() const { return engine_ != nullptr; }
   Engine& engine() { return *engine_; }
   SlruDirectory& xact() { return engine_->directory(Slru::kXact); }
@@ -71,6 +89,7 @@ class Cluster {
   // These work beneath the mounts, and are durable at once.
   void PutFile(const std::string& path, ByteView content);
   void Remove(const std::string& path);
+  void Overwrite(const std::string& path, uint64_t offset, ByteView bytes);
   // Flips the bits of one byte.
   void Damage(const std::string& path, uint64_t offset);
   // Flips a byte in the catalog's image of every page.
@@ -81,7 +100,7 @@ class Cluster {
   SimClock clock_;
   SimServers servers_;
   SimKernelCache kernel_cache_;
-  SimNativeWatch watch_;
+  std::optional<SimNativeWatch> watch_;
   std::optional<Handover> handover_;
   std::unique_ptr<Engine> engine_;
 };

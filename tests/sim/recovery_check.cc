@@ -13,15 +13,6 @@ ByteView From(ByteView content, uint64_t offset) {
   return content.substr(std::min(offset, content.size()));
 }
 
-bool TrashHolds(const DiskImage& image, uint64_t offset, ByteView bytes) {
-  const InodeNumber trash = image.Find(std::string("global/") + kTrashFolder);
-  if (trash == kNoInode) return false;
-  const Entries& entries = image.At(trash).entries;
-  return std::any_of(entries.begin(), entries.end(), [&](const auto& entry) {
-    return image.At(entry.second).file.cached().Read(offset, bytes.size()) == bytes;
-  });
-}
-
 // No caller writes during this check, so every write to a native file is the engine's own.
 void RequireTrashFirst(const DiskImage& image, const Call& call) {
   if (call.kind != Call::Kind::kWrite) return;
@@ -106,11 +97,17 @@ void CheckStateAgrees(const Recovered& recovered) {
   }
 }
 
-void CheckNativeOutcome(const Recovered& recovered, const FileContents& found,
+void CheckNativeOutcome(const Recovered& recovered, DiskImage crashed,
                         const FileContents& durable) {
+  const FileContents found = NativeContents(crashed);
+  // The scrubber reads the medium, which lacks what a failed sync left only in the cache.
+  crashed.SyncEverything();
+  crashed.EvictCleanPages();
+  const FileContents reloaded = NativeContents(crashed);
   for (FileIndex file = 0; file < kFiles.size(); ++file) {
     const uint64_t recorded = recovered.RecordedBytes(file);
-    if (From(recovered.served[file], recorded) != From(found[file], recorded)) {
+    const ByteView unrecorded = From(recovered.served[file], recorded);
+    if (unrecorded != From(found[file], recorded) && unrecorded != From(reloaded[file], recorded)) {
       throw Violation(Promise::kDoNoHarm,
                       kFiles[file].Path() + " has unrecorded bytes that are not as found");
     }
@@ -155,8 +152,7 @@ Recovered CheckRecovery(const DiskImage& image, const Model& model, uint64_t see
   CheckLineage(recovered, model, StateMarker(image));
   CheckStateAgrees(recovered);
   CheckOrder(recovered, model, image);
-  CheckNativeOutcome(recovered, NativeContents(image),
-                     NativeContents(cluster.image().OnlyDurable()));
+  CheckNativeOutcome(recovered, image, NativeContents(cluster.image().OnlyDurable()));
   return recovered;
 }
 

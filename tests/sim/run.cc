@@ -1,5 +1,6 @@
 #include "tests/sim/run.h"
 
+#include "clogengine/problem.h"
 #include "tests/sim/native_check.h"
 #include "tests/sim/recovery_check.h"
 #include "tests/sim/violation.h"
@@ -8,6 +9,7 @@ namespace clogfs::sim {
 namespace {
 
 constexpr int kMostAttempts = 10;
+constexpr uint64_t kMostCallsInATakeover = 120;
 
 }  // namespace
 
@@ -37,6 +39,8 @@ Run::Run(Snapshot start, uint64_t seed, const EngineSettings& settings)
 
 int Run::BeforeCall(const Call& call) {
   MarkCrashPoint();
+  keeper_.CountCall();
+  if (keeper_.WorkerIsDead()) return 0;
   if (!fault_ || (fault_->error == ENOSPC && !call.allocates)) return 0;
   if (fault_->spared_calls > 0) {
     --fault_->spared_calls;
@@ -50,6 +54,7 @@ int Run::BeforeCall(const Call& call) {
 }
 
 void Run::MarkCrashPoint() {
+  if (keeper_.WorkerIsDead()) return;
   if (Marker() != model_.steady_marker) model_.steady_marker = kNoInode;
   const std::pair now(cluster_.image().serial(), model_.now);
   if (keep_one_in_ == 0 || std::exchange(last_marked_, now) == now) return;
@@ -57,16 +62,49 @@ void Run::MarkCrashPoint() {
 }
 
 void Run::Insist(const std::function<void()>& request) {
+  Retry([&] { keeper_.Serve(request); });
+}
+
+void Run::Retry(const std::function<void()>& action) {
   for (int attempt = 1;; ++attempt) {
     try {
-      return request();
+      return action();
     } catch (const std::runtime_error& error) {
-      if (faults_struck_ == 0 || attempt == kMostAttempts) {
+      // Barriers must fail for a file that lost its name and then its copy too.
+      const bool lost_for_good = name_lost_under_ != kNoInode && name_lost_under_ != Marker() &&
+                                 std::strstr(error.what(), "deleted or replaced") != nullptr;
+      if (lost_for_good && attempt == kMostAttempts) throw ServerMustStop();
+      if ((faults_struck_ == 0 && !lost_for_good) || attempt == kMostAttempts) {
         throw Violation(Promise::kKeepsWorking, std::string("a request failed: ") + error.what());
       }
       if (fault_ && fault_->spared_calls == 0) fault_.reset();
     }
   }
+}
+
+// Only the log can make up for a sync error that died with a worker. It lacks what is no segment,
+// and what tools write while protection is off. Under a server the second ends in a refusal.
+void Run::WriteOffUnloggedChanges() {
+  const bool unlogged = !cluster_.servers().Running() && cluster_.handover().unlogged_changes;
+  for (FileIndex file = 0; file < kFiles.size(); ++file) {
+    if (kFiles[file].Segment() && !unlogged) continue;
+    for (PageNumber page = 0; page < kPagesPerFile; ++page)
+      model_.NoteDamage(file, page, kNoGoodCopy);
+  }
+}
+
+void Run::TakeOver() {
+  if (faults_struck_ > 0) WriteOffUnloggedChanges();
+  if (random_.OneIn(4)) keeper_.KillAfter(random_.Below(kMostCallsInATakeover));
+  Retry([this] {
+    try {
+      cluster_.TakeOver(settings_);
+    } catch (const Problem& refusal) {
+      if (model_.steady_marker != kNoInode) throw Violation(Promise::kKeepsWorking, refusal.what());
+      throw ServerMustStop();
+    }
+  });
+  if (cluster_.servers().Running() && !keeper_.WorkerIsDead()) ++takeovers_;
 }
 
 void Run::Mount() {
