@@ -15,8 +15,6 @@ FileStatus Gate::Stat() {
 Bytes Gate::Read(pid_t caller, uint64_t offset, size_t size) {
   const ServerTracker::Reader reader = parts_.servers.NoteGateRead(caller);
   const bool new_server = reader == ServerTracker::Reader::kNewServer;
-  // Its first change would void the state. By then it has listed the marker, and fails without it.
-  if (reader == ServerTracker::Reader::kPgRewind) parts_.protection.Void("pg_rewind has run");
   std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
   const bool lineage_lost = copy && !parts_.lineage.Confirm(*copy);
   copy.reset();  // Coming to rest closes a voided copy, unless it is in use.
@@ -32,6 +30,8 @@ Bytes Gate::Read(pid_t caller, uint64_t offset, size_t size) {
     spdlog::info("a server started: {}", parts_.servers.Describe(caller));
   }
   if (parts_.servers.Resting()) parts_.await_rest();
+  // Its first change would void the state. By then it has listed the marker, and fails without it.
+  if (reader == ServerTracker::Reader::kPgRewind) parts_.protection.Void("pg_rewind has run");
   return parts_.control.With([&](File& file) { return file.Read(offset, size); });
 }
 

@@ -69,6 +69,14 @@ uint64_t SegmentStore::SizeOf(SecondCopy& copy, SegmentId segment) {
   return StatLocked(&copy, segment).value_or(FileStatus{}).st_size;
 }
 
+// Someone beneath the mount may remove the file at any moment, even after a look at its size.
+std::shared_ptr<TrackedFile> SegmentStore::OpenRestored(SecondCopy& copy, SegmentId segment) {
+  NativeDirectory& directory = natives_.at(segment.slru);
+  if (auto file = directory.OpenIfPresent(SegmentName(segment), Access::kReadWrite)) return file;
+  StatLocked(&copy, segment);
+  return Open(segment, Access::kReadWrite);
+}
+
 void SegmentStore::Write(pid_t caller, SegmentId segment, uint64_t offset,
                          const SharedBytes& data) {
   const SegmentLocks::Guard lock(locks_, segment);
@@ -78,7 +86,7 @@ void SegmentStore::Write(pid_t caller, SegmentId segment, uint64_t offset,
   if (!copy) return Open(segment, Access::kReadWrite)->Write(offset, data);
 
   const uint64_t size = SizeOf(*copy, segment);
-  const std::shared_ptr<TrackedFile> file = Open(segment, Access::kReadWrite);
+  const std::shared_ptr<TrackedFile> file = OpenRestored(*copy, segment);
   if (offset < size && !from_server) KeepBeforeForeignWrite(caller, segment);
   if (std::max(size, offset + data->size()) > kSegmentBytes) {
     Forget(*copy, segment);  // Whatever this file now is, it is no segment.

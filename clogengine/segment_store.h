@@ -64,6 +64,7 @@ class SegmentStore {
  private:
   std::optional<Recorded> Find(SecondCopy* copy, SegmentId segment) const;
   std::shared_ptr<TrackedFile> Open(SegmentId segment, Access access);
+  std::shared_ptr<TrackedFile> OpenRestored(SecondCopy& copy, SegmentId segment);
   Bytes ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size);
   std::optional<FileStatus> StatLocked(SecondCopy* copy, SegmentId segment);
   uint64_t SizeOf(SecondCopy& copy, SegmentId segment);

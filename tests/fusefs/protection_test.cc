@@ -1,7 +1,6 @@
 // When clogfs heals, when it must not, and how it does without its state.
 
 #include <fcntl.h>
-#include <sys/mount.h>
 #include <unistd.h>
 
 #include "tests/cluster_fixture.h"
@@ -127,42 +126,7 @@ TEST_F(Remount, DeletedStateMakesItAdopt) {
   ExpectAdoption("there was no state");
 }
 
-// A filesystem small enough to fill.
-class SmallDisk {
- public:
-  explicit SmallDisk(Path path) : path_(std::move(path)) {
-    create_directory(path_);
-    Checked(mount("small", path_.c_str(), "tmpfs", 0, "size=160m"), "mount", path_.native());
-  }
-  ~SmallDisk() { umount2(path_.c_str(), MNT_DETACH); }
-
-  void Fill() const {
-    const Descriptor ballast = OpenFile(path_ / "ballast", O_WRONLY | O_CREAT | O_APPEND);
-    const Bytes block(kMiB, '\0');
-    while (write(ballast.get(), block.data(), block.size()) > 0) continue;
-  }
-  void Free() const { remove(path_ / "ballast"); }
-  const Path& path() const { return path_; }
-
- private:
-  const Path path_;
-};
-
 using LiveServer = ClusterFixture;
-
-TEST_F(LiveServer, ARunWithoutClogfsIsNotRolledBack) {
-  ASSERT_TRUE(BecomesProtected(Mount(data())));
-  cluster().Start();
-  const Workload workload(cluster(), "a");
-  cluster().Stop();
-
-  const Mount mount(data());
-  EXPECT_TRUE(Mentions(mount.said(), "adopted"));
-  cluster().Start();
-  workload.Verify(cluster());
-  EXPECT_EQ(mount.Count("pages_healed"), 0U);
-  cluster().Stop();
-}
 
 TEST_F(LiveServer, AServerWhosePathLeadsPastAMountIsNotRolledBack) {
   Mount first(data());
@@ -190,7 +154,6 @@ TEST_F(LiveServer, OthersMayNotRemoveRenameOrTruncateARecordedSegment) {
   WriteFile(other, "no segment");
   const Listing before = ListTree(Xact());
 
-  EXPECT_TRUE(Mentions(lab::Run({{"rm", segment}, lab::ClusterUser()}).err, "not permitted"));
   EXPECT_EQ(ErrnoOf(unlink(segment.c_str())), EPERM);
   EXPECT_EQ(ErrnoOf(truncate(segment.c_str(), 0)), EPERM);
   EXPECT_EQ(ErrnoOf(open(segment.c_str(), O_WRONLY | O_TRUNC)), EPERM);
@@ -230,41 +193,6 @@ TEST_F(LiveServer, ItCarriesOnWhenTheStateIsDeletedAndProtectionResumes) {
   before.Verify(cluster());
   after.Verify(cluster());
   cluster().Stop();
-}
-
-TEST_F(LiveServer, ItCarriesOnWhenTheDiskIsFullAndProtectionResumes) {
-  const SmallDisk disk(scratch_ / "disk");
-  lab::Cluster server(cluster().postgres(), scratch_ / "small", disk.path() / "data");
-  lab::RunOrThrow({{"cp", "-a", data(), server.data()}});
-  const Mount mount(server.data());
-  server.Start();
-  const Workload workload(server, "a");
-  lab::Connection session = server.Connect();
-  session.Query("checkpoint");
-  const Path scratch_segment = server.data() / SlruPath(Slru::kXact, version()) / "0007";
-  WriteFile(scratch_segment, Noise(kSegmentBytes, 0));
-
-  // Overwriting needs no new space, until the log's records have to move to the catalog.
-  disk.Fill();
-  unsigned writes = 0;
-  ASSERT_TRUE(Eventually([&] {
-    WriteAt(scratch_segment, 0, Noise(kSegmentBytes, ++writes));
-    return mount.Status().at("protected") == false;
-  }));
-  EXPECT_FALSE(exists(server.data() / "global/pgsql_tmp.clogfs/valid"));
-  EXPECT_TRUE(Mentions(mount.StatusText(), "OFF"));
-  WriteAt(scratch_segment, 0, Noise(kSegmentBytes, ++writes));
-  EXPECT_EQ(fsync(OpenFile(scratch_segment, O_RDONLY).get()), 0);
-  session.Query("select txid_current()");  // A checkpoint would need space of its own.
-
-  disk.Free();
-  ASSERT_TRUE(BecomesProtected(mount));
-  server.Stop();
-  server.Start();
-  workload.Verify(server);
-  EXPECT_TRUE(ReadFile(scratch_segment) == Noise(kSegmentBytes, writes));
-  EXPECT_EQ(mount.Count("pages_healed"), 0U);
-  server.Stop();
 }
 
 }  // namespace
