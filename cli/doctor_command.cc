@@ -12,13 +12,12 @@ namespace clogfs {
 namespace {
 
 using doctor::Examination;
-using doctor::Finding;
 
 // In the order of the enumerations. These names are a promise to users.
 constexpr std::array kLevelNames = {"ok", "note", "warning", "problem"};
 constexpr std::array kGainNames = {"unknown", "none", "latency", "throughput"};
 
-const char* LevelOf(const Finding& finding) {
+const char* LevelOf(const doctor::Finding& finding) {
   return kLevelNames.at(static_cast<size_t>(finding.level));
 }
 
@@ -27,7 +26,7 @@ std::string ExaminationText(const DataDirectory& data, const Examination& examin
   const auto row = [&](std::string_view level, std::string_view check, const std::string& words) {
     text += fmt::format("{:<8} {:<18} {}\n", level, check, words);
   };
-  for (const Finding& finding : examination.findings) {
+  for (const doctor::Finding& finding : examination.findings) {
     row(LevelOf(finding), finding.check, finding.message);
     if (!finding.hint.empty()) row("", "", "Hint: " + finding.hint);
   }
@@ -43,7 +42,7 @@ Json ExaminationJson(const DataDirectory& data, const Examination& examination) 
     return value ? Json(*value) : Json();
   };
   Json checks = Json::object();
-  for (const Finding& finding : examination.findings) {
+  for (const doctor::Finding& finding : examination.findings) {
     checks[finding.check] = {{"level", LevelOf(finding)},
                              {"message", finding.message},
                              {"hint", finding.hint.empty() ? Json() : Json(finding.hint)}};
@@ -87,8 +86,8 @@ class DoctorCommand final : public Command {
     console.out << (format_ == "json" ? JsonText(ExaminationJson(data, examination), 2) + "\n"
                                       : ExaminationText(data, examination));
     if (!console.out.flush()) throw Problem("could not write to standard output");
-    const auto problems =
-        std::ranges::count(examination.findings, Finding::Level::kProblem, &Finding::level);
+    const auto problems = std::ranges::count(examination.findings, doctor::Finding::Level::kProblem,
+                                             &doctor::Finding::level);
     return problems > 0 ? ExitCode::kFailed : ExitCode::kDone;
   }
 

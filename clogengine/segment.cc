@@ -13,14 +13,14 @@ struct SlruLayout {
   uint32_t last_segment;
 };
 
-constexpr std::array<SlruLayout, 4> kLayouts = {{
+constexpr std::array<SlruLayout, 4> kSlruLayouts = {{
     {"pg_xact", 0x0FFF},
     {"pg_commit_ts", 0x28028},
     {"pg_multixact/offsets", 0xFFFF},
     {"pg_multixact/members", 0x14078},
 }};
 
-const SlruLayout& LayoutOf(Slru slru) { return kLayouts.at(static_cast<size_t>(slru)); }
+const SlruLayout& LayoutOf(Slru slru) { return kSlruLayouts.at(static_cast<size_t>(slru)); }
 
 }  // namespace
 

@@ -18,8 +18,8 @@ elif command -v micromamba >/dev/null; then
   versions=(9.5 13 18)
 fi
 
-# The tests use promtool from prometheus, and systemd-analyze from systemd.
-"$top/scripts/install-deps.sh" bash-completion procps prometheus systemd
+"$top/scripts/install-deps.sh" bash-completion procps systemd
+PATH=$("$top/scripts/unpack-program.sh" prometheus promtool):$PATH
 CLOGFS_TEST_BINDIRS=$({
   echo /usr/lib/postgresql/15/bin
   "$top/scripts/install-postgres.sh" "${versions[@]}"

@@ -56,14 +56,15 @@ Finding CheckFuse() {
   try {
     RequireFuseDevice();
   } catch (const Problem& problem) {
-    return {"fuse", Level::kProblem, "This user cannot open /dev/fuse: " + problem.detail(),
-            problem.hint()};
+    const bool root_could = geteuid() != 0 && access("/dev/fuse", F_OK) == 0;
+    return {"fuse", root_could ? Level::kNote : Level::kProblem,
+            "This user cannot open /dev/fuse: " + problem.detail(), problem.hint()};
   }
   const std::optional<FileStatus> fusermount = FindFusermount();
   if (fusermount && fusermount->st_uid == 0 && (fusermount->st_mode & S_ISUID) != 0) {
     return {"fuse", Level::kOk, "/dev/fuse opens, and fusermount3 is installed."};
   }
-  return {"fuse", geteuid() == 0 ? Level::kNote : Level::kProblem,
+  return {"fuse", Level::kNote,
           fmt::format("/dev/fuse opens, but fusermount3 is {}, so only root can mount.",
                       fusermount ? "not setuid root" : "not on PATH"),
           "To mount as the data directory's owner, install the fuse3 package."};

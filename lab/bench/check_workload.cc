@@ -10,7 +10,7 @@ namespace clogfs::lab {
 namespace {
 
 // All that pg_xact can hold: 2^31 transactions.
-constexpr uint32_t kSegments = 2048;
+constexpr uint32_t kCheckedSegments = 2048;
 constexpr std::chrono::minutes kLongestScrub(5);
 
 // Fills pg_xact, and returns the command that reads it all.
@@ -18,7 +18,7 @@ Launch FillXact(const Cluster& cluster) {
   Launch cat{{"cat"}};
   cat.directory = cluster.data() / SlruPath(Slru::kXact, cluster.postgres().version);
   remove(cat.directory / "0000");
-  for (uint32_t number = 0; number < kSegments; ++number) {
+  for (uint32_t number = 0; number < kCheckedSegments; ++number) {
     cat.command.push_back(SegmentName({Slru::kXact, number}));
     AppendToFile(cat.directory / cat.command.back(), Bytes(kSegmentBytes, '\x55'));
     GiveToClusterUser(cat.directory / cat.command.back());
@@ -39,7 +39,7 @@ double MillisecondsFor(const Launch& launch) {
 void RequireFullVerification(Launch check) {
   check.command.insert(check.command.end(), {"--format", "json"});
   const nlohmann::json report = nlohmann::json::parse(RunOrThrow(check));
-  if (report.at("pages_verified") < kSegments * kPagesPerSegment) {
+  if (report.at("pages_verified") < kCheckedSegments * kPagesPerSegment) {
     throw Problem("the check did not compare every checksum", report.dump());
   }
 }
@@ -48,7 +48,7 @@ void RequireFullVerification(Launch check) {
 
 Results CheckSpeed(const BenchSetup& setup) {
   Results results("check", fmt::format("{} MiB of pg_xact, all cached; the whole of each command",
-                                       kSegments * kSegmentBytes / kMiB));
+                                       kCheckedSegments * kSegmentBytes / kMiB));
   Cluster cluster(setup.postgres, setup.folder);
   cluster.Initialize();
   Launch cat = FillXact(cluster);

@@ -18,7 +18,7 @@ constexpr std::array kSituationNames = {"after an unmount",    "after the daemon
 constexpr size_t kSituationsWithNoDaemon = 3;
 constexpr FileIndex kSegments = kOtherFile;
 
-std::string Describe(PageAt at) {
+std::string NameOfPage(PageAt at) {
   return fmt::format("page {} of {}", at.page, kFiles[at.file].Path());
 }
 
@@ -183,8 +183,9 @@ class DamageTrial {
     const FileContents durable = NativeContents(cluster_.image().OnlyDurable());
     for (const PageAt at : std::exchange(unsynced_, {})) {
       if (!kind_.TakesAName() || PageOf(durable[at.file], at.page) == Right(at)) continue;
-      throw Violation(Promise::kNoCheckpointPassesItsPages,
-                      "a barrier succeeded without " + Describe(at) + ", whose file lost its name");
+      throw Violation(
+          Promise::kNoCheckpointPassesItsPages,
+          "a barrier succeeded without " + NameOfPage(at) + ", whose file lost its name");
     }
   }
 
@@ -221,10 +222,9 @@ class DamageTrial {
         continue;
       }
       if (served == Right(at) || (Adopted() && served == Found(at))) continue;
-      throw Violation(
-          Found(at) == Right(at) ? Promise::kDoNoHarm : Promise::kNeverWrongData,
-          fmt::format("{} was served as {}, and is {}", Describe(at),
-                      sim::Describe(StampsOf(served)), sim::Describe(StampsOf(Right(at)))));
+      throw Violation(Found(at) == Right(at) ? Promise::kDoNoHarm : Promise::kNeverWrongData,
+                      fmt::format("{} was served as {}, and is {}", NameOfPage(at),
+                                  Describe(StampsOf(served)), Describe(StampsOf(Right(at)))));
     }
   }
 
@@ -238,12 +238,12 @@ class DamageTrial {
         continue;
       if (Adopted() && page == Found(at)) continue;
       if (page != Right(at)) {
-        throw Violation(Promise::kKeepsWorking, Describe(at) + " was scrubbed but not healed");
+        throw Violation(Promise::kKeepsWorking, NameOfPage(at) + " was scrubbed but not healed");
       }
       const ByteView damaged = PageOf(damaged_[at.file], at.page);
       const bool displaced = Found(at) != page && !page.starts_with(damaged);
       if (displaced && !TrashHolds(durable, at.page * kPageBytes, damaged)) {
-        throw Violation(Promise::kDoNoHarm, "the trash lacks what was in " + Describe(at));
+        throw Violation(Promise::kDoNoHarm, "the trash lacks what was in " + NameOfPage(at));
       }
     }
   }
@@ -258,7 +258,8 @@ class DamageTrial {
         const std::optional<SegmentSummary> summary = copy.Summary(segment);
         const SharedBytes page = summary ? copy.GoodPage({segment, at.page}, *summary) : nullptr;
         if (refused_.contains(at) || (page && *page == Right(at))) continue;
-        throw Violation(Promise::kKeepsWorking, "the copy of " + Describe(at) + " was not mended");
+        throw Violation(Promise::kKeepsWorking,
+                        "the copy of " + NameOfPage(at) + " was not mended");
       }
     });
   }
