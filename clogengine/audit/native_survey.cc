@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "clogengine/audit/finding.h"
+#include "clogengine/audit/page_order.h"
 #include "clogengine/problem.h"
 #include "clogengine/recovery.h"
 #include "iosched/linux_disk.h"
@@ -19,18 +20,13 @@ bool StoppedCleanly(const SecondCopy& copy) {
   return clean;
 }
 
-// The server fills entries in, and leaves the filled ones alone.
-bool CouldBeNewer(ByteView native, ByteView recorded) {
-  return std::equal(recorded.begin(), recorded.end(), native.begin(), native.end(),
-                    [](char old_bits, char new_bits) { return (old_bits & ~new_bits) == 0; });
-}
-
 class NativeSurvey final : public Survey {
  public:
   NativeSurvey(const ClusterView& view, StoredCopy stored)
       : data_(view.folder),
         version_(view.data.version),
         shut_down_(view.control.state == ClusterState::kShutDown),
+        oldest_active_xid_(view.control.oldest_active_xid),
         doubt_(std::move(stored.doubt)),
         copy_(doubt_.empty() ? std::move(stored.copy) : nullptr) {}
 
@@ -97,14 +93,25 @@ class NativeSurvey final : public Survey {
       if (!facts.damaged[page] || facts.lost[page]) continue;
       const SharedBytes recorded = copy_->GoodPage({segment, page}, summary);
       facts.unsettled[page] =
-          !facts.Exists() || copy_->unsettled_pages().contains({segment, page}) ||
-          (recorded && CouldBeNewer(Read(segment, page * kPageBytes, kPageBytes), *recorded));
+          !facts.Exists() || (recorded && CrashExplains({segment, page}, *recorded));
     }
+  }
+
+  bool CrashExplains(PageId page, ByteView recorded) {
+    const Slru slru = page.segment.slru;
+    const Bytes native = Read(page.segment, page.page * kPageBytes, kPageBytes);
+    // The last checkpoint's barrier gave both sides the status of all that had ended before it.
+    if (slru == Slru::kXact && oldest_active_xid_ != 0 &&
+        DifferBefore(oldest_active_xid_, page, recorded, native)) {
+      return false;
+    }
+    return copy_->unsettled_pages().contains(page) || CouldFollow(slru, recorded, native);
   }
 
   const std::shared_ptr<Directory> data_;
   const PostgresVersion version_;
   const bool shut_down_;
+  const Xid oldest_active_xid_;
   const std::string doubt_;
   const std::shared_ptr<SecondCopy> copy_;
   std::optional<bool> crashed_;
