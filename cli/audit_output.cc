@@ -30,7 +30,7 @@ CheckReport CheckWithProgress(ClusterView& view, Console console) {
     console.err.flush();
   };
   return CheckUntilSure(
-      view, [data = view.data] { return ViewCluster(data); },
+      view, RocksDbOpener(view.data.path), [data = view.data] { return ViewCluster(data); },
       isatty(STDERR_FILENO) != 0 ? Progress(show) : Progress());
 }
 

@@ -64,7 +64,7 @@ class ExplainCommand final : public Command {
     const DataDirectory data = data_.Find();
     const auto as_owner = ActAsOwnerOf(data);
     const ClusterView view = ViewCluster(data);
-    const Explanation answer = Explain(view, xid);
+    const Explanation answer = Explain(view, RocksDbOpener(data.path), xid);
     format_.Print(console, AnswerJson(view, answer), AnswerText(view, answer));
     return answer.damaged ? ExitCode::kFailed : ExitCode::kDone;
   }

@@ -12,6 +12,9 @@ namespace {
 
 constexpr std::string_view kAdoption =
     "The next mount takes all native files as right, and moves the copy to the trash.\n";
+// The mounts of "clogfs run" go with the server.
+constexpr const char* kStopAndUnmount =
+    "Stop the server. Unless \"clogfs run\" started it, run \"clogfs unmount\" too.";
 
 // The plan, in both forms of output.
 struct Account {
@@ -133,11 +136,11 @@ class RepairCommand final : public Command {
     const std::string refusal = fmt::format("cannot repair \"{}\"", view.data.path);
     if (view.server_runs) {
       throw Problem(refusal, "A server is running in this data directory.",
-                    view.mounted ? "Stop it, and run \"clogfs unmount\"." : "Stop it first.");
+                    view.mounted ? kStopAndUnmount : "Stop it first.");
     }
     if (!lock) {
       throw Problem(refusal, "clogfs is mounted on it, or another repair is running.",
-                    "Run \"clogfs unmount\" first.");
+                    "If \"clogfs status\" says that it is mounted, run \"clogfs unmount\".");
     }
   }
 
@@ -155,8 +158,7 @@ class RepairCommand final : public Command {
 
   Account Undo(const ClusterView& view, Repairer& repairer) const {
     if (view.mounted) {
-      throw Problem("cannot plan an undo while clogfs is mounted", "",
-                    "Stop the server, and run \"clogfs unmount\".");
+      throw Problem("cannot plan an undo while clogfs is mounted", "", kStopAndUnmount);
     }
     const UndoPlan plan = repairer.PlanUndo();
     if (plan.steps.empty() && plan.leftovers.empty()) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "clogengine/audit/judgement.h"
+#include "clogengine/audit/sources.h"
 #include "clogengine/encoding.h"
 
 namespace clogfs {
@@ -19,8 +20,9 @@ constexpr std::chrono::milliseconds kPauseBetweenPasses(250);
 
 class Pass {
  public:
-  Pass(const ClusterView& view, const Progress& progress)
+  Pass(const ClusterView& view, const StoreOpener& open_store, const Progress& progress)
       : view_(view),
+        open_store_(open_store),
         progress_(progress),
         label_(ReadBackupLabel(*view.folder)),
         // A copy that was made read-only as a whole is as it should be.
@@ -137,7 +139,7 @@ class Pass {
     return GetAt<Entry>(bytes, 0);
   }
 
-  Circumstances CircumstancesOf(Slru slru) const {
+  Circumstances CircumstancesOf(Slru slru) {
     const ControlFile& control = view_.control;
     const WalLocation redo = label_ ? std::min(label_->redo, control.redo) : control.redo;
     return {.shut_down = control.state == ClusterState::kShutDown && !view_.server_runs && !label_,
@@ -147,16 +149,30 @@ class Pass {
             // A backup copies pg_control last. The label on a live server is for another's use.
             .control_is_ahead =
                 label_ && label_->checkpoint != control.checkpoint && !view_.server_runs,
-            .truncation = [this, slru, redo] {
-              return TruncationSince(*view_.folder, view_.data.version, slru, redo);
-            }};
+            .truncation =
+                [this, slru, redo] {
+                  return TruncationSince(*view_.folder, view_.data.version, slru, redo);
+                },
+            .was_written = [this](PageId page) { return WasWritten(page); }};
+  }
+
+  bool WasWritten(PageId page) {
+    try {
+      if (!std::exchange(sources_tried_, true)) sources_.emplace(view_, open_store_);
+    } catch (const std::system_error&) {
+      return false;  // A trash that cannot be listed proves nothing.
+    }
+    return sources_ && sources_->Find(page, false);
   }
 
   const ClusterView& view_;
+  const StoreOpener& open_store_;
   const Progress& progress_;
   const std::optional<BackupLabel> label_;
   const bool writable_;
   std::optional<Entry> oldest_member_;
+  bool sources_tried_ = false;
+  std::optional<Sources> sources_;
   uint64_t total_ = 0;
   uint64_t done_ = 0;
   CheckReport report_;
@@ -173,15 +189,16 @@ size_t CheckReport::Count(Severity severity) const {
                        [&](const Finding& one) { return SeverityOf(one.kind) == severity; });
 }
 
-CheckReport Check(const ClusterView& view, const std::vector<Slru>& slrus,
-                  const Progress& progress) {
-  return Pass(view, progress).Run(slrus);
+CheckReport Check(const ClusterView& view, const StoreOpener& open_store,
+                  const std::vector<Slru>& slrus, const Progress& progress) {
+  return Pass(view, open_store, progress).Run(slrus);
 }
 
-CheckReport CheckUntilSure(ClusterView& view, const std::function<ClusterView()>& look_again,
+CheckReport CheckUntilSure(ClusterView& view, const StoreOpener& open_store,
+                           const std::function<ClusterView()>& look_again,
                            const Progress& progress) {
   const std::vector<Slru> slrus = SlrusOf(view.data.version);
-  CheckReport report = Check(view, slrus, progress);
+  CheckReport report = Check(view, open_store, slrus, progress);
   for (int pass = 1; pass < kMostPasses && report.Count(Severity::kError) > 0; ++pass) {
     if (view.server_runs) std::this_thread::sleep_for(kPauseBetweenPasses);
     const ClusterView last = std::exchange(view, look_again());
@@ -189,7 +206,7 @@ CheckReport CheckUntilSure(ClusterView& view, const std::function<ClusterView()>
         last.control.checkpoint == view.control.checkpoint) {
       break;
     }
-    const CheckReport before = std::exchange(report, Check(view, slrus, progress));
+    const CheckReport before = std::exchange(report, Check(view, open_store, slrus, progress));
     if (ErrorsOf(before) == ErrorsOf(report)) break;
   }
   return report;

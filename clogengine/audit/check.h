@@ -3,6 +3,7 @@
 #pragma once
 
 #include "clogengine/audit/finding.h"
+#include "clogengine/store.h"
 
 namespace clogfs {
 
@@ -18,13 +19,14 @@ struct CheckReport {
 
 using Progress = std::function<void(uint64_t segments_done, uint64_t segments)>;
 
-// One pass over these SLRUs.
-CheckReport Check(const ClusterView& view, const std::vector<Slru>& slrus,
-                  const Progress& progress = {});
+// One pass over these SLRUs. Older copies are opened only if there is a gap to account for.
+CheckReport Check(const ClusterView& view, const StoreOpener& open_store,
+                  const std::vector<Slru>& slrus, const Progress& progress = {});
 
 // Passes over all of them. A server changes the files during a pass, so errors then count only if
 // a second pass, with a new view, finds the same. `view` ends up as the last one.
-CheckReport CheckUntilSure(ClusterView& view, const std::function<ClusterView()>& look_again,
+CheckReport CheckUntilSure(ClusterView& view, const StoreOpener& open_store,
+                           const std::function<ClusterView()>& look_again,
                            const Progress& progress = {});
 
 }  // namespace clogfs

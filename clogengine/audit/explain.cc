@@ -40,8 +40,9 @@ bool IsPrepared(Directory& data, Xid xid) {
 
 class Explainer {
  public:
-  Explainer(const ClusterView& view, GivenXid given)
+  Explainer(const ClusterView& view, const StoreOpener& open_store, GivenXid given)
       : view_(view),
+        open_store_(open_store),
         control_(view.control),
         is_backup_(!view.server_runs && view.folder->Stat("backup_label")),
         settled_(control_.state == ClusterState::kShutDown && !view.server_runs && !is_backup_),
@@ -101,6 +102,10 @@ class Explainer {
     answer_.notes.push_back(std::move(note));
   }
 
+  void SayUnknown(const Finding& finding) {
+    Say(XactStatus::kUnknown, finding.message + ". " + finding.hint);
+  }
+
   // Empty if the page is absent or fails its checksum.
   Bytes ReadSound(PageId page, uint64_t offset, size_t size) {
     if (view_.survey->List(page.segment.slru).file.error != 0) return {};
@@ -124,7 +129,7 @@ class Explainer {
 
   void WithoutPage(bool begun) {
     const std::string file = PathOf(answer_.page.segment, view_.data.version);
-    for (const Finding& finding : Check(view_, {Slru::kXact}).findings) {
+    for (const Finding& finding : Check(view_, open_store_, {Slru::kXact}).findings) {
       const bool covers =
           finding.verdict ? Covers(*finding.verdict, Slru::kXact, answer_.xid)
                           : finding.kind != FindingKind::kStray && file.starts_with(finding.file);
@@ -132,8 +137,9 @@ class Explainer {
       if (finding.kind == FindingKind::kTruncated) {
         return TooOld("It is older than the oldest XID kept: VACUUM has removed its segment.");
       }
-      answer_.damaged = SeverityOf(finding.kind) == Severity::kError;
-      return Say(XactStatus::kUnknown, finding.message + ". " + finding.hint);
+      answer_.damaged =
+          SeverityOf(finding.kind) == Severity::kError || finding.kind == FindingKind::kSkipped;
+      return SayUnknown(finding);
     }
     answer_.may_lag = !begun;
     Say(XactStatus::kUnknown, "Its page has not been written.");
@@ -143,8 +149,11 @@ class Explainer {
     // What ended before a checkpoint began is on disk. A backup's files may be older than that.
     const bool ended = control_.oldest_active_xid != 0 && !is_backup_ &&
                        static_cast<int32_t>(answer_.xid - control_.oldest_active_xid) < 0;
+    const auto [segment, page] = answer_.page;
     if (settled_ && IsPrepared(*view_.folder, answer_.xid)) {
       Say(XactStatus::kInProgress, "It is prepared, and waits for COMMIT or ROLLBACK PREPARED.");
+    } else if ((settled_ || ended) && view_.survey->InspectOne(segment).blank[page]) {
+      SayUnknown(Describe({FindingKind::kBlank, segment, PageSet().set(page)}, view_));
     } else if (settled_ || ended) {
       Say(XactStatus::kAborted,
           "It ended with no outcome, as in a crash, which counts as aborted.");
@@ -174,6 +183,7 @@ class Explainer {
   }
 
   const ClusterView& view_;
+  const StoreOpener& open_store_;
   const ControlFile& control_;
   const bool is_backup_;
   const bool settled_;  // The files have all that there is to know.
@@ -206,8 +216,8 @@ std::string_view NameOf(XactStatus status) {
       .at(static_cast<size_t>(status));
 }
 
-Explanation Explain(const ClusterView& view, GivenXid given) {
-  return Explainer(view, given).Run();
+Explanation Explain(const ClusterView& view, const StoreOpener& open_store, GivenXid given) {
+  return Explainer(view, open_store, given).Run();
 }
 
 }  // namespace clogfs

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "clogengine/audit/survey.h"
+#include "clogengine/store.h"
 
 namespace clogfs {
 
@@ -43,6 +44,6 @@ struct Explanation {
   std::vector<std::string> notes;
 };
 
-Explanation Explain(const ClusterView& view, GivenXid given);
+Explanation Explain(const ClusterView& view, const StoreOpener& open_store, GivenXid given);
 
 }  // namespace clogfs

@@ -48,12 +48,17 @@ std::pair<std::string, std::string> Wording(const Verdict& verdict, const Cluste
       return {"is gone, and VACUUM may have removed it since the last checkpoint",
               "Check again after the server's next checkpoint, which settles it."};
     case FindingKind::kSkipped:
-      return {"seems never to have been written",
-              "pg_resetwal and pg_upgrade leave such gaps, which do no harm. If neither was ever "
-              "run here, files were lost: take them from a backup."};
+      return {
+          "seems never to have been written",
+          fmt::format("pg_resetwal and pg_upgrade leave such gaps, which do no harm. If neither "
+                      "was ever run here, pages were lost. \"{}\" shows whether an older copy or "
+                      "the trash has them. If not, take them from a backup.",
+                      RepairInvocation(view.data))};
     case FindingKind::kUnsettled:
-      return {"awaits recovery, in " + pages,
-              "That is normal in a backup and after a power cut. The WAL has those changes."};
+      return {
+          "awaits recovery, in " + pages,
+          "That is normal in a backup and after a power cut. The WAL has those changes. After a "
+          "crash, start the server through clogfs, which checks these pages against the copy."};
     default:
       return {"was removed by VACUUM since the last checkpoint", "Nothing needs doing."};
   }

@@ -28,8 +28,10 @@ class Judgement {
       const bool recorded = (facts.damaged & ~facts.unsettled & ~facts.Present()).any();
       const std::optional<FindingKind> excuse =
           absent.any() && !recorded ? Excuse(place, after_blank_end) : std::nullopt;
-      if (excuse) AddToRun(*excuse, number, absent);
-      AddDamage(number, excuse ? PageSet() : absent);
+      PageSet excused = excuse ? absent : PageSet();
+      if (excuse == FindingKind::kSkipped) excused &= ~OnceWritten(place, absent);
+      if (excuse && excused.any()) AddToRun(*excuse, number, excused);
+      AddDamage(number, absent & ~excused);
       AddBlanks(place, pages & facts.blank & ~facts.damaged);
     }
     for (const auto& [number, facts] : found_) {
@@ -77,6 +79,18 @@ class Judgement {
     }
     if (after_blank_end && !server_needs_it) return FindingKind::kSkipped;
     return std::nullopt;
+  }
+
+  // The pages up to the last absent one that is known to have existed. With a made-up oldest XID,
+  // that proves no loss of a whole file: VACUUM may have removed it.
+  PageSet OnceWritten(size_t place, PageSet absent) const {
+    const uint32_t number = need_.segments[place].number;
+    if (need_.oldest_is_a_guess && !FactsOf(number).Exists()) return {};
+    PageSet written;
+    for (const PageNumber page : Numbers(absent)) {
+      if (when_.was_written({{slru_, number}, page})) written = FirstPages(page + 1);
+    }
+    return written;
   }
 
   void AddToRun(FindingKind kind, uint32_t number, PageSet pages) {

@@ -1,11 +1,14 @@
 // Deciding, for one SLRU, which absent or wrong pages are damage and which have an innocent cause.
+// The first case that fits decides:
 //
-//   the copy has it recorded                                    damage, unless a power cut explains
-//   it before the first file, and the oldest XID is a guess        skipped the WAL logs a
-//   truncation since the checkpoint              truncated, or unconfirmed in a gap before the
-//   first file, and the WAL cannot tell              unconfirmed after the last file, in a backup
-//   older than its pg_control  unsettled after a page that the counter left half used skipped,
-//   unless the server needs it anything else that pg_control needs                         damage
+// - The copy has it recorded: damage, unless a power cut explains it.
+// - Before the first file, and the oldest XID is a guess: skipped.
+// - The WAL logs a truncation since the checkpoint: truncated, or unconfirmed in a gap.
+// - Before the first file, and the WAL cannot tell: unconfirmed.
+// - After the last file, in a backup older than its pg_control: unsettled.
+// - After a page that the counter left half used: skipped, unless the server needs it or an older
+//   copy shows that it was written.
+// - Anything else that pg_control needs: damage.
 
 #pragma once
 
@@ -26,6 +29,8 @@ struct Circumstances {
   bool control_is_ahead = false;
   // Asked only if it matters, since it may read much WAL.
   std::function<Truncation()> truncation;
+  // Whether an untrusted copy or the trash has the page. Asked only about a gap.
+  std::function<bool(PageId)> was_written = [](PageId) { return false; };
 };
 
 std::vector<Verdict> Judge(Slru slru, const Need& need, const SegmentsFacts& found,

@@ -12,8 +12,10 @@ namespace clogfs {
 namespace {
 
 struct Want {
-  PageSet required;  // It is a failure to leave these.
-  PageSet blank;     // These are replaced only by something better.
+  PageSet required;    // It is a failure to leave these.
+  PageSet blank;       // These are replaced only by something better.
+  PageSet skipped;     // These may never have existed, but a source has them.
+  bool named = false;  // The user suspects the file.
   bool truncated = false;
 };
 
@@ -35,6 +37,8 @@ class Planner {
   void Consider(const Finding& finding) {
     if (finding.kind == FindingKind::kBlank) {
       wants_[finding.verdict->segment].blank |= finding.verdict->pages;
+    } else if (finding.kind == FindingKind::kSkipped) {
+      ConsiderGap(*finding.verdict);
     } else if (SeverityOf(finding.kind) != Severity::kError) {
       return;
     } else if (finding.verdict) {
@@ -44,8 +48,20 @@ class Planner {
     }
   }
 
+  // Backwards, and only as far as the sources reach. A file that came back with a gap after it
+  // would make that gap look like damage.
+  void ConsiderGap(const Verdict& gap) {
+    const EntryRange range = EntriesOf(gap);
+    for (Entry entry = range.last; Covers(gap, gap.segment.slru, entry);) {
+      const PageId page = PageHolding(gap.segment.slru, entry);
+      if (!sources_.Find(page, false)) return;
+      wants_[page.segment].skipped.set(page.page);
+      entry = EntriesOf(page.segment, page.page).first - 1;
+    }
+  }
+
   void Consider(GivenXid xid) {
-    const Explanation answer = Explain(view_, xid);
+    const Explanation answer = Explain(view_, sources_.open_store(), xid);
     if (!answer.in_reach || answer.status == XactStatus::kFuture) {
       plan_.leftovers.push_back(
           {PathOf(answer.page.segment, view_.data.version),
@@ -55,13 +71,17 @@ class Planner {
       Want& want = wants_[answer.page.segment];
       want.required.set(answer.page.page);
       want.truncated = answer.status == XactStatus::kTooOld;
+    } else if (answer.bits == 0U) {
+      wants_[answer.page.segment].named = true;
     }
   }
 
   void Consider(SegmentId segment, const CheckReport& report) {
     const std::string file = PathOf(segment, view_.data.version);
     if (blocked_.contains(SlruPath(segment.slru, view_.data.version))) return;
-    if (wants_.contains(segment) || view_.survey->InspectOne(segment).Exists()) return;
+    const SegmentFacts facts = view_.survey->InspectOne(segment);
+    if (facts.Exists()) return ConsiderExisting(segment, facts.Present().count());
+    if (wants_.contains(segment)) return;
     const EntryRange entries = EntriesOf(segment);
     if (static_cast<int32_t>(entries.first - NextEntry(view_.control, segment.slru)) >= 0) {
       plan_.leftovers.push_back({file, fmt::format("\"{}\" is not in use yet", file),
@@ -76,32 +96,66 @@ class Planner {
                        .truncated = std::ranges::none_of(report.findings, is_needed)};
   }
 
+  void ConsiderExisting(SegmentId segment, PageNumber pages) {
+    Want& want = wants_[segment];
+    want.named = true;
+    const Entry first_absent = EntriesOf(segment, pages).first;
+    // A full file, or the last before a wraparound, has no further page.
+    if (PageHolding(segment.slru, first_absent) == PageId{segment, pages} &&
+        static_cast<int32_t>(first_absent - NextEntry(view_.control, segment.slru)) < 0) {
+      want.required.set(pages);
+    }
+  }
+
+  // A daemon hands it over in pieces. Empty if it cannot be read.
+  Bytes NativePage(PageId page) const {
+    Bytes image;
+    while (image.size() < kPageBytes) {
+      const Bytes piece = view_.survey->Read(page.segment, page.page * kPageBytes + image.size(),
+                                             kPageBytes - image.size());
+      if (piece.empty()) return {};
+      image += piece;
+    }
+    return image;
+  }
+
   void PlanSegment(SegmentId segment, const Want& want) {
     const std::string file = PathOf(segment, view_.data.version);
     // Its permissions, or whatever else is in the way, have a finding of their own.
     if (blocked_.contains(file) || blocked_.contains(SlruPath(segment.slru, view_.data.version)))
       return;
 
-    const PageSet present = view_.survey->InspectOne(segment).Present();
+    const SegmentFacts facts = view_.survey->InspectOne(segment);
+    const PageSet present = facts.Present();
+    const PageSet lacking = want.required | want.skipped;
+    // The whole file may be an old one, unless the copy has recorded all that is wrong with it.
+    const bool suspect =
+        S_ISREG(facts.file.mode) && (want.named || ((lacking | want.blank) & ~facts.damaged).any());
     RepairStep step{segment, want.truncated};
-    bool withheld = false;
+    PageSet withheld;
+    PageSet conflicting;
     for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
-      const bool still_wanted = (want.required >> page).any();
-      if (present[page] ? !want.required[page] && !want.blank[page] : want.required.none())
-        continue;
-      const std::optional<Offer> offer = sources_.Find({segment, page}, want.truncated);
-      const bool too_stale = offer && offer->freshness == Freshness::kStale && !wishes_.allow_stale;
-      const bool no_gain = offer && want.blank[page] && IsBlank(offer->image);
-      if (offer && !too_stale && !no_gain) {
-        Take(step, page, *offer);
-        continue;
+      const bool seems_sound = present[page] && !want.required[page] && !want.blank[page];
+      if (seems_sound ? !suspect : !present[page] && lacking.none()) continue;
+      const PageId id{segment, page};
+      const std::optional<Offer> offer =
+          seems_sound ? sources_.FindFuller(id, NativePage(id)) : sources_.Find(id, want.truncated);
+      if (offer && offer->conflicts) {
+        conflicting.set(page);
+      } else if (offer && !(want.blank[page] && IsBlank(offer->image))) {
+        if (offer->freshness != Freshness::kStale || wishes_.allow_stale) {
+          Take(step, page, *offer);
+          step.behind[page] = seems_sound;
+          continue;
+        }
+        withheld[page] = present[page] || (lacking >> page).any();
       }
-      withheld |= too_stale && !no_gain && (still_wanted || want.blank[page]);
       if (!present[page]) break;
     }
     if (step.pages.any()) plan_.steps.push_back(step);
-    const PageSet left = want.required & ~step.pages;
-    if (left.any() || withheld) Leave(segment, left.any() ? left : want.blank, withheld);
+    const PageSet left = (want.required & ~step.pages) | withheld;
+    if (left.any()) Leave(segment, left, withheld.any());
+    if (conflicting.any()) LeaveConflict(segment, conflicting);
   }
 
   void Take(RepairStep& step, PageNumber page, const Offer& offer) const {
@@ -113,11 +167,24 @@ class Planner {
     }
   }
 
+  std::string PlaceText(SegmentId segment, PageSet pages) const {
+    return fmt::format("{} of \"{}\" ({})", PagesText(pages), PathOf(segment, view_.data.version),
+                       EntriesText(segment.slru, EntriesOf({FindingKind::kShort, segment, pages})));
+  }
+
+  void LeaveConflict(SegmentId segment, PageSet pages) {
+    plan_.leftovers.push_back(
+        {PathOf(segment, view_.data.version),
+         fmt::format("an older copy has entries that are missing from {}",
+                     PlaceText(segment, pages)),
+         "The file may be an old one, though check cannot see that. The copy disagrees with it "
+         "elsewhere, or is of another timeline, so clogfs takes neither side. Take the file from a "
+         "backup."});
+  }
+
   void Leave(SegmentId segment, PageSet pages, bool withheld) {
     const std::string file = PathOf(segment, view_.data.version);
-    const std::string what =
-        fmt::format("{} of \"{}\" ({})", PagesText(pages), file,
-                    EntriesText(segment.slru, EntriesOf({FindingKind::kShort, segment, pages})));
+    const std::string what = PlaceText(segment, pages);
     if (withheld) {
       plan_.leftovers.push_back(
           {file, fmt::format("the only copy of {} is out of date", what),
@@ -161,11 +228,16 @@ RepairPlan PlanRepair(const ClusterView& view, const CheckReport& report, Source
 
 Bytes Repaired(Bytes content, const RepairStep& step, Sources& sources) {
   for (const PageNumber page : Numbers(step.pages)) {
-    const std::optional<Offer> offer = sources.Find({step.segment, page}, step.truncated);
-    if (!offer || offer->freshness < step.freshness || content.size() < page * kPageBytes) {
+    const PageId id{step.segment, page};
+    const size_t start = std::min<size_t>(page * kPageBytes, content.size());
+    const std::optional<Offer> offer =
+        step.behind[page] ? sources.FindFuller(id, ByteView(content).substr(start, kPageBytes))
+                          : sources.Find(id, step.truncated);
+    if (!offer || offer->conflicts || offer->freshness < step.freshness ||
+        start < page * kPageBytes) {
       throw Problem("the files changed during the repair", "", "Run it again.");
     }
-    content.replace(page * kPageBytes, kPageBytes, offer->image);
+    content.replace(start, kPageBytes, offer->image);
   }
   return content;
 }

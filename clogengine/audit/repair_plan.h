@@ -23,6 +23,7 @@ struct RepairStep {
   SegmentId segment;
   bool truncated = false;
   PageSet pages;
+  PageSet behind;  // Those of the pages that are there, but older than the source's.
   std::vector<std::string> sources;
   Freshness freshness = Freshness::kCertain;  // Of the worst page.
   bool contradicts_copy = false;

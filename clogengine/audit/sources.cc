@@ -3,6 +3,7 @@
 #include "clogengine/audit/finding.h"
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/audit/needs.h"
+#include "clogengine/audit/page_order.h"
 #include "clogengine/healer.h"
 #include "clogengine/state_folder.h"
 
@@ -126,6 +127,20 @@ std::optional<Offer> Sources::Find(PageId page, bool truncated) {
     if (!blank) blank = std::move(offer);
   }
   return blank;
+}
+
+std::optional<Offer> Sources::FindFuller(PageId page, ByteView native) {
+  const Slru slru = page.segment.slru;
+  for (Generation& generation : generations_) {
+    std::optional<Offer> offer = FindIn(generation, page, false);
+    if (!offer || !KnowsMore(slru, native, offer->image)) continue;
+    // A transaction may have committed on one timeline, and have been cut off on the next.
+    const bool same_timeline =
+        generation.control && generation.control->timeline == view_.control.timeline;
+    offer->conflicts = !same_timeline || !CouldFollow(slru, native, offer->image);
+    return offer;
+  }
+  return std::nullopt;
 }
 
 // With the checksum known, any bytes that have it will do, and no others.

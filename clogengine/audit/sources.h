@@ -26,6 +26,8 @@ struct Offer {
   std::string source;  // From the data directory.
   Freshness freshness = Freshness::kUnusable;
   Bytes image;
+  // It and the native page each have something that the other lacks, or are of different timelines.
+  bool conflicts = false;
 };
 
 class Sources {
@@ -36,6 +38,9 @@ class Sources {
 
   // The best that there is. `truncated` says that the page is older than any that must exist.
   std::optional<Offer> Find(PageId page, bool truncated);
+  // The best that fills in entries which the native page leaves open, whatever is recorded now.
+  std::optional<Offer> FindFuller(PageId page, ByteView native);
+  const StoreOpener& open_store() const { return open_store_; }
   // Whether a mount could take this content for damage, and heal it away.
   bool CopyContradicts(PageId page, ByteView image) const;
 

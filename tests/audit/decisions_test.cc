@@ -150,13 +150,22 @@ class Administrator {
 
   Cluster& cluster() { return cluster_; }
 
-  CheckReport Look() { return Check(View(), SlrusOf(kSimVersion)); }
+  CheckReport Look() { return Check(View(), cluster_.disk().Stores(), SlrusOf(kSimVersion)); }
 
-  void Repair() {
+  Texts Kinds() {
+    Texts kinds;
+    for (const Finding& finding : Look().findings) kinds.emplace_back(NameOf(finding.kind));
+    return kinds;
+  }
+
+  Explanation Ask(Xid xid) { return Explain(View(), cluster_.disk().Stores(), {xid}); }
+
+  RepairPlan Repair(const RepairWishes& wishes = {}) {
     const ClusterView view = View();
     Sources sources(view, cluster_.disk().Stores());
-    Repairer(view, cluster_.disk(), cluster_.clock())
-        .Apply(PlanRepair(view, Look(), sources, {}), sources);
+    RepairPlan plan = PlanRepair(view, Look(), sources, wishes);
+    Repairer(view, cluster_.disk(), cluster_.clock()).Apply(plan, sources);
+    return plan;
   }
 
   void Undo() {
@@ -165,8 +174,8 @@ class Administrator {
     repairer.Undo(repairer.PlanUndo());
   }
 
-  void MountAndScrub() {
-    cluster_.Mount();
+  void MountAndScrub(const EngineSettings& settings = SmallSettings()) {
+    cluster_.Mount(settings);
     EXPECT_TRUE(cluster_.Scrub());
     cluster_.Unmount();
   }
@@ -208,12 +217,19 @@ Contents ContentsOf(const DiskImage& image) {
   return contents;
 }
 
-Bytes ControlThatNeedsTwoPages() {
-  Bytes control = ControlImage({.state = ClusterState::kShutDown});
-  PutAt<Xid>(control, 64, 2 * kXidsPerPage);  // The next XID, then the oldest, then the CRC.
-  PutAt<Xid>(control, 84, 3);
+Bytes ControlWithXids(const ControlFile& fields) {
+  Bytes control = ControlImage(fields);
+  PutAt(control, 48, fields.timeline);
+  PutAt(control, 64, fields.next_xid);
+  PutAt(control, 84, fields.oldest_xid);
+  PutAt(control, 120, fields.oldest_active_xid);
   PutAt(control, 288, Crc32c({control.data(), 288}));
   return control;
+}
+
+Bytes ControlThatNeedsTwoPages() {
+  return ControlWithXids(
+      {.state = ClusterState::kShutDown, .next_xid = 2 * kXidsPerPage, .oldest_xid = 3});
 }
 
 // What repair makes of pg_xact/0000, once a tool has changed it through the mount.
@@ -327,6 +343,162 @@ TEST_F(DamagedCluster, APageThatNoSourceHasIsNotGuessedAndLeavesNoHole) {
   first_.Repair();
   EXPECT_FALSE(cluster.image().ReadFile(kFiles[2]));
   EXPECT_FALSE(first_.Look().findings.at(0).verdict.value_or(Verdict{}).copy_has_them);
+}
+
+// A cluster that clogfs recorded, and whose server has since run once without it.
+class DistrustedCopy : public testing::Test {
+ protected:
+  void Record(Xid next_xid) {
+    control_.next_xid = next_xid;
+    Put(kControlFilePath, ControlWithXids(control_));
+    good_.assign(std::min<uint64_t>(next_xid / 4, kSegmentBytes), 'U');
+    Put(kFiles[0], good_);
+    if (next_xid > kXidsPerSegment) Put(kFiles[1], Bytes(kPageBytes, 'U'));
+    MountAndScrub();
+    RunWithoutClogfs();
+  }
+
+  // With room to record a full segment.
+  void MountAndScrub() { administrator_.MountAndScrub({.log_bytes = 2 * kMiB}); }
+
+  void RunWithoutClogfs() {
+    ++control_.checkpoint;
+    Put(kControlFilePath, ControlWithXids(control_));
+  }
+
+  void Put(const std::string& path, ByteView bytes) {
+    administrator_.cluster().PutFile(path, bytes);
+  }
+  Bytes Native() { return administrator_.cluster().image().ReadFile(kFiles[0]).value_or(""); }
+
+  ControlFile control_{.state = ClusterState::kShutDown, .oldest_xid = 3};
+  Administrator administrator_{EmptyCluster()};
+  Bytes good_;
+  // The first page, as it was before XID 724.
+  const Bytes early_ = Bytes(181, 'U') + Bytes(kPageBytes - 181, '\0');
+  const RepairWishes by_name_{.segments = {{Slru::kXact, 0}}};
+};
+
+TEST_F(DistrustedCopy, AnOldFileGetsBackTheStatusesThatItsPresentPageLacks) {
+  Record(2 * kXidsPerPage);
+  for (const bool adopted : {false, true}) {
+    Put(kFiles[0], early_);
+    if (adopted) MountAndScrub();
+    const RepairPlan plan = administrator_.Repair();
+    EXPECT_TRUE(plan.leftovers.empty());
+    EXPECT_EQ(plan.steps.at(0).freshness, Freshness::kUnproven);
+    EXPECT_TRUE(Native() == good_) << adopted;
+  }
+  MountAndScrub();
+  EXPECT_TRUE(Native() == good_);
+}
+
+TEST_F(DistrustedCopy, APageThatTheSourceContradictsIsLeftAndNamed) {
+  Record(2 * kXidsPerPage);
+  const Bytes with_an_abort = "V" + early_.substr(1);
+  Put(kFiles[0], with_an_abort);
+  EXPECT_EQ(administrator_.Repair().leftovers.size(), 1U);
+  EXPECT_TRUE(Native().starts_with(with_an_abort));
+}
+
+TEST_F(DistrustedCopy, ACommitOnAnotherTimelineIsNotCarriedOver) {
+  Record(2 * kXidsPerPage);
+  ++control_.timeline;
+  RunWithoutClogfs();
+  Put(kFiles[0], early_);
+  EXPECT_EQ(administrator_.Repair().leftovers.size(), 1U);
+  EXPECT_TRUE(Native().starts_with(early_));
+}
+
+TEST_F(DistrustedCopy, AnAdoptedEditIsReversedOnlyOnRequest) {
+  Record(2 * kXidsPerPage);
+  const Bytes edited = "T" + good_.substr(1);
+  Put(kFiles[0], edited);
+  MountAndScrub();
+  administrator_.cluster().Damage(kFiles[0], kPageBytes);
+  administrator_.Repair();
+  EXPECT_TRUE(Native() == edited);
+  administrator_.Repair(by_name_);
+  EXPECT_TRUE(Native() == good_);
+}
+
+TEST_F(DistrustedCopy, PagesThatWereRecordedWereNotSkipped) {
+  Record(kXidsPerSegment + kXidsPerPage);
+  for (const bool adopted : {false, true}) {
+    Put(kFiles[0], early_);
+    if (adopted) MountAndScrub();
+    EXPECT_EQ(administrator_.Kinds(), Texts{"short"});
+    EXPECT_TRUE(administrator_.Ask(kXidsPerPage).damaged);
+    EXPECT_TRUE(administrator_.Repair().leftovers.empty());
+    EXPECT_TRUE(Native() == good_);
+  }
+}
+
+TEST_F(DistrustedCopy, AGapThatNoSourceHasIsAWarningUntilItIsAskedFor) {
+  Record(kXidsPerPage);
+  control_.next_xid = kXidsPerSegment + kXidsPerPage;
+  RunWithoutClogfs();
+  Put(kFiles[0], good_.substr(0, 181) + early_.substr(181));
+  Put(kFiles[1], good_);
+  EXPECT_EQ(administrator_.Kinds(), Texts{"skipped"});
+  EXPECT_TRUE(administrator_.Repair().leftovers.empty());
+  EXPECT_TRUE(administrator_.Ask(kXidsPerPage).damaged);
+  EXPECT_EQ(administrator_.Repair(by_name_).leftovers.size(), 1U);
+}
+
+TEST_F(DistrustedCopy, WhatPrecedesAMadeUpOldestXidIsNoErrorButComesBack) {
+  Record(kXidsPerSegment + kXidsPerPage);
+  control_.oldest_xid = control_.next_xid - 2'000'000'000U;
+  RunWithoutClogfs();
+  administrator_.cluster().Remove(kFiles[0]);
+  EXPECT_EQ(administrator_.Kinds(), Texts{"skipped"});
+  administrator_.Repair();
+  EXPECT_TRUE(Native() == good_);
+}
+
+TEST_F(DistrustedCopy, ABlankPageDoesNotSayThatATransactionAborted) {
+  Record(2 * kXidsPerPage);
+  Put(kFiles[0], early_ + Bytes(kPageBytes, '\0'));
+  EXPECT_EQ(administrator_.Ask(725).status, XactStatus::kAborted);
+  const Explanation answer = administrator_.Ask(kXidsPerPage + 1);
+  EXPECT_EQ(answer.status, XactStatus::kUnknown);
+  EXPECT_TRUE(answer.notes.at(0).ends_with(administrator_.Look().findings.at(0).hint));
+}
+
+// What check says after a crash, if the byte of XIDs 400 to 403 was recorded as one thing and is
+// now another. `logged` has the server write the page before the crash.
+Texts KindsAfterACrash(char recorded, char native, Xid oldest_active, bool logged = false) {
+  Administrator administrator(EmptyCluster());
+  Cluster& cluster = administrator.cluster();
+  cluster.PutFile(kControlFilePath, ControlWithXids({.state = ClusterState::kInProduction,
+                                                     .next_xid = kXidsPerPage,
+                                                     .oldest_xid = 3,
+                                                     .oldest_active_xid = oldest_active}));
+  Bytes page(kPageBytes, 'U');
+  page[100] = recorded;
+  cluster.PutFile(kFiles[0], page);
+  administrator.MountAndScrub();
+  cluster.Mount();
+  page.back() = 'V';
+  cluster.xact().Create("0001", 0600);
+  cluster.xact().Write(kToolPid, logged ? "0000" : "0001", 0, page);
+  cluster.KillDaemon();
+  cluster.Overwrite(kFiles[0], 100, Bytes(1, native));
+  return administrator.Kinds();
+}
+
+TEST(PowerCut, ExcusesOnlyChangesThatTheServerMakes) {
+  EXPECT_EQ(KindsAfterACrash(0b00, 0b11, 0), Texts{"unsettled"});
+  EXPECT_EQ(KindsAfterACrash(0b11, 0b01, 0), Texts{"unsettled"});
+  EXPECT_EQ(KindsAfterACrash(0b01, 0b11, 0), Texts{"checksum"});
+  EXPECT_EQ(KindsAfterACrash(0b10, 0b11, 0), Texts{"checksum"});
+}
+
+TEST(PowerCut, ExcusesNoChangeToWhatEndedBeforeTheCheckpoint) {
+  for (const bool logged : {false, true}) {
+    EXPECT_EQ(KindsAfterACrash(0b00, 0b01, 400, logged), Texts{"unsettled"});
+    EXPECT_EQ(KindsAfterACrash(0b00, 0b01, 401, logged), Texts{"checksum"});
+  }
 }
 
 TEST(PowerCut, NoCrashStateOfABusyServerIsTakenForDamage) {
