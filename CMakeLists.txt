@@ -13,6 +13,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 option(BUILD_TESTING "Build the test suites" ON)
 option(CLOGFS_WERROR "Treat compiler warnings as errors" OFF)
+# Most of the compiler's time, and clang-tidy's, goes to the libraries' headers. The price is that
+# names in anonymous namespaces must differ within a target.
+option(CMAKE_UNITY_BUILD "Compile each target as one unit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
@@ -31,9 +35,10 @@ find_library(ROCKSDB_LIBRARY rocksdb REQUIRED)
 
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(CLOGFS_VERSION="${PROJECT_VERSION}" FUSE_USE_VERSION=312)
-# GCC 12 reports -Wrestrict inside std::string itself (GCC bug 105329).
+# GCC 12 reports -Wrestrict inside std::string itself (GCC bug 105329), and takes the files of a
+# unit for headers.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
-                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+                    "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-subobject-linkage>"
                     $<$<BOOL:${CLOGFS_WERROR}>:-Werror>)
 
 add_subdirectory(iosched)

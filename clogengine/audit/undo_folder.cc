@@ -10,7 +10,7 @@
 namespace clogfs {
 namespace {
 
-constexpr auto kEntries = SyncTarget::Kind::kDirectory;
+constexpr auto kFolderEntries = SyncTarget::Kind::kDirectory;
 constexpr const char* kFinishedFile = "finished";
 constexpr const char* kNewFile = "clogfs-repair.tmp";
 
@@ -35,7 +35,7 @@ void ReplaceFile(Disk& disk, Directory& folder, const std::string& name, ByteVie
     throw;
   }
   folder.Rename(kNewFile, name);
-  SyncOrThrow(disk, {{&folder, kEntries}}, name);
+  SyncOrThrow(disk, {{&folder, kFolderEntries}}, name);
 }
 
 bool UndoFolder::Exists() const { return global_->Stat(kUndoFolder).has_value(); }
@@ -66,7 +66,7 @@ std::optional<Bytes> UndoFolder::Before(const UndoEntry& entry) const {
 
 void UndoFolder::Make(Disk& disk) const {
   if (!Exists()) global_->MakeDirectory(kUndoFolder, 0700);
-  SyncOrThrow(disk, {{global_->OpenDirectory(kStateFolder).get(), kEntries}}, kUndoFolder);
+  SyncOrThrow(disk, {{global_->OpenDirectory(kStateFolder).get(), kFolderEntries}}, kUndoFolder);
 }
 
 void UndoFolder::Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& before,

@@ -486,7 +486,7 @@ CLOGFS_ON_EACH_VERSION(Audit);
 class AuditAtRest : public Audit {
  protected:
   void SetUp() override {
-    VersionFixture::SetUp();
+    VersionFixture::SetUp();  // NOLINT(bugprone-parent-virtual-call): no server is wanted.
     if (IsSkipped() || HasFatalFailure()) return;
     ASSERT_TRUE(BecomesProtected(Mount(data())));
   }
