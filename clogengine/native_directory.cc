@@ -54,9 +54,10 @@ std::shared_ptr<TrackedFile> NativeDirectory::OpenIfPresent(const std::string& p
 std::shared_ptr<TrackedFile> NativeDirectory::Create(const std::string& path, mode_t mode) {
   const std::shared_ptr<Syncable> parent = ParentOf(path);
   const std::lock_guard lock(mutex_);
-  auto file = Track(path, directory_->Create(path, mode), Access::kReadWrite);
+  std::unique_ptr<File> created = directory_->Create(path, mode);
+  group_.MarkDirty(parent);  // The name is there now, whatever fails next.
+  auto file = Track(path, std::move(created), Access::kReadWrite);
   file->MarkDirty();
-  group_.MarkDirty(parent);
   return file;
 }
 
