@@ -5,37 +5,18 @@
 #include <chrono>
 
 #include "clogengine/encoding.h"
+#include "clogengine/wal_layout.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {
 namespace {
 
-// XLogPageHeaderData, and XLogLongPageHeaderData on a segment's first page.
-constexpr size_t kPageAddressAt = 8;
-constexpr size_t kContinuedBytesAt = 16;
-constexpr size_t kSegmentBytesAt = 32;
-constexpr size_t kPageBytesAt = 36;
-constexpr size_t kShortHeaderBytes = 24;
-constexpr size_t kLongHeaderBytes = 40;
-
-// XLogRecord.
-constexpr size_t kXidAt = 4;
-constexpr size_t kInfoAt = 16;
-constexpr size_t kResourceManagerAt = 17;
-constexpr size_t kCrcAt = 20;
-constexpr size_t kRecordHeaderBytes = 24;
-constexpr size_t kKeptBytes = kRecordHeaderBytes + 64;
-
-constexpr uint64_t Aligned(uint64_t position) { return (position + 7) / 8 * 8; }
-
-bool IsSegmentName(const std::string& name) {
-  return name.size() == 24 && name.find_first_not_of("0123456789ABCDEF") == std::string::npos;
-}
+constexpr size_t kKeptBytes = wal::kRecordHeaderBytes + 64;
 
 }  // namespace
 
 WalTail::WalTail(const DataDirectory& data)
-    : folder_(OpenLinuxDirectory(data.PathOf(data.version < kPostgres10 ? "pg_xlog" : "pg_wal"))) {
+    : folder_(OpenLinuxDirectory(data.PathOf(wal::Folder(data.version)))) {
   if (data.version < kPostgres95) throw Malformed("the WAL of PostgreSQL 9.4 has another format");
   std::vector<DirectoryEntry> entries = folder_->List(".");
   std::ranges::sort(entries, std::greater(), &DirectoryEntry::name);
@@ -48,16 +29,16 @@ WalTail::WalTail(const DataDirectory& data)
 }
 
 bool WalTail::TryToStartIn(const std::string& name) {
-  if (!IsSegmentName(name) || folder_->SizeOf(name).value_or(0) < kLongHeaderBytes) return false;
-  const Bytes header = folder_->Open(name, Access::kRead)->Read(0, kLongHeaderBytes);
-  segment_bytes_ = GetAt<uint32_t>(header, kSegmentBytesAt);
-  page_bytes_ = GetAt<uint32_t>(header, kPageBytesAt);
+  if (!wal::IsSegmentName(name) || folder_->SizeOf(name).value_or(0) < wal::kLongHeaderBytes)
+    return false;
+  const Bytes header = folder_->Open(name, Access::kRead)->Read(0, wal::kLongHeaderBytes);
+  segment_bytes_ = GetAt<uint32_t>(header, wal::kSegmentBytesAt);
+  page_bytes_ = GetAt<uint32_t>(header, wal::kPageBytesAt);
   timeline_ = name.substr(0, 8);
-  position_ = (std::stoull(name.substr(8, 8), nullptr, 16) << 32) +
-              std::stoull(name.substr(16), nullptr, 16) * segment_bytes_;
+  position_ = wal::StartOf(name, segment_bytes_);
   return std::has_single_bit(segment_bytes_) && segment_bytes_ >= kMiB &&
          std::has_single_bit(page_bytes_) && page_bytes_ >= kKiB && page_bytes_ <= 64 * kKiB &&
-         GetAt<uint64_t>(header, kPageAddressAt) == position_;
+         GetAt<uint64_t>(header, wal::kPageAddressAt) == position_;
 }
 
 Bytes WalTail::ReadPage(WalLocation address) {
@@ -73,21 +54,21 @@ Bytes WalTail::ReadPage(WalLocation address) {
     }
   }
   Bytes page = file->Read(address % segment_bytes_, page_bytes_);
-  if (page.size() < page_bytes_ || GetAt<uint64_t>(page, kPageAddressAt) != address) return {};
+  if (page.size() < page_bytes_ || GetAt<uint64_t>(page, wal::kPageAddressAt) != address) return {};
   return page;
 }
 
 size_t WalTail::HeaderBytes(WalLocation page) const {
-  return page % segment_bytes_ == 0 ? kLongHeaderBytes : kShortHeaderBytes;
+  return page % segment_bytes_ == 0 ? wal::kLongHeaderBytes : wal::kShortHeaderBytes;
 }
 
 bool WalTail::FindRecordStart() {
   while (!at_record_) {
     const Bytes page = ReadPage(position_);
     if (page.empty()) return false;
-    const uint64_t start = HeaderBytes(position_) + GetAt<uint32_t>(page, kContinuedBytesAt);
-    at_record_ = Aligned(start) < page_bytes_;
-    position_ += at_record_ ? Aligned(start) : page_bytes_;
+    const uint64_t start = HeaderBytes(position_) + GetAt<uint32_t>(page, wal::kContinuedBytesAt);
+    at_record_ = wal::Aligned(start) < page_bytes_;
+    position_ += at_record_ ? wal::Aligned(start) : page_bytes_;
   }
   return true;
 }
@@ -103,20 +84,20 @@ std::optional<WalRecord> WalTail::ReadRecord() {
     if (page_.second.empty()) return std::nullopt;
     if (at == page) at += HeaderBytes(page);
     if (done == 0) length = GetAt<uint32_t>(page_.second, at - page);
-    if (length < kRecordHeaderBytes) return std::nullopt;
+    if (length < wal::kRecordHeaderBytes) return std::nullopt;
     const ByteView part = ByteView(page_.second).substr(at - page, length - done);
     kept += part.substr(0, kKeptBytes - kept.size());
-    const size_t header_left = kRecordHeaderBytes - std::min(done, kRecordHeaderBytes);
+    const size_t header_left = wal::kRecordHeaderBytes - std::min(done, wal::kRecordHeaderBytes);
     crc = Crc32c(part.substr(std::min(header_left, part.size())), crc);
     done += part.size();
     at += part.size();
   }
-  if (Crc32c(ByteView(kept).substr(0, kCrcAt), crc) != GetAt<uint32_t>(kept, kCrcAt)) {
+  if (Crc32c(ByteView(kept).substr(0, wal::kCrcAt), crc) != GetAt<uint32_t>(kept, wal::kCrcAt)) {
     return std::nullopt;
   }
-  position_ = Aligned(at);
-  return WalRecord{GetAt<Xid>(kept, kXidAt), GetAt<uint8_t>(kept, kResourceManagerAt),
-                   GetAt<uint8_t>(kept, kInfoAt), kept.substr(kRecordHeaderBytes)};
+  position_ = wal::Aligned(at);
+  return WalRecord{GetAt<Xid>(kept, wal::kXidAt), GetAt<uint8_t>(kept, wal::kResourceManagerAt),
+                   GetAt<uint8_t>(kept, wal::kInfoAt), kept.substr(wal::kRecordHeaderBytes)};
 }
 
 void WalTail::Advance(const std::function<void(const WalRecord&)>& take) {

@@ -5,24 +5,16 @@
 
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/encoding.h"
+#include "clogengine/wal_layout.h"
 
 namespace clogfs {
 namespace {
 
-// XLogPageHeaderData and XLogRecord, which have not changed since 9.5.
-constexpr size_t kPageFlagsAt = 2;
-constexpr size_t kPageAddressAt = 8;
-constexpr size_t kContinuedBytesAt = 16;
-constexpr uint16_t kContinuesRecord = 1;
-constexpr uint16_t kLongHeader = 2;
-constexpr size_t kRecordHeaderBytes = 24;
-constexpr size_t kRecordKindAt = 16;  // xl_info, whose low half is flags, and then xl_rmid.
+// A record's kind is xl_info, whose low half is flags, and then xl_rmid.
 constexpr uint16_t kKindMask = 0xFFF0;
 constexpr uint16_t kClogTruncate = 0x0310;
 constexpr uint16_t kMultixactTruncate = 0x0630;
 constexpr uint16_t kCommitTsTruncate = 0x1210;
-
-constexpr uint64_t Aligned(uint64_t size) { return (size + 7) / 8 * 8; }
 
 // Looks for one kind of record in consecutive pages.
 class RecordFinder {
@@ -30,22 +22,22 @@ class RecordFinder {
   explicit RecordFinder(uint16_t kind) : kind_(kind) {}
 
   bool FoundIn(ByteView page) {
-    const auto flags = GetAt<uint16_t>(page, kPageFlagsAt);
-    uint64_t at = (flags & kLongHeader) != 0 ? 40 : 24;
+    const auto flags = GetAt<uint16_t>(page, wal::kPageFlagsAt);
+    uint64_t at = (flags & wal::kLongHeader) != 0 ? wal::kLongHeaderBytes : wal::kShortHeaderBytes;
     const std::optional<size_t> split = std::exchange(split_kind_at_, std::nullopt);
-    if ((flags & kContinuesRecord) != 0) {
+    if ((flags & wal::kContinuesRecord) != 0) {
       if (split && IsKindAt(page, at + *split)) return true;
-      at += Aligned(GetAt<uint32_t>(page, kContinuedBytesAt));
+      at += wal::Aligned(GetAt<uint32_t>(page, wal::kContinuedBytesAt));
     }
     while (at < page.size()) {
       const auto length = GetAt<uint32_t>(page, at);
-      if (length < kRecordHeaderBytes) break;
-      if (at + kRecordKindAt >= page.size()) {
-        split_kind_at_ = at + kRecordKindAt - page.size();
-      } else if (IsKindAt(page, at + kRecordKindAt)) {
+      if (length < wal::kRecordHeaderBytes) break;
+      if (at + wal::kInfoAt >= page.size()) {
+        split_kind_at_ = at + wal::kInfoAt - page.size();
+      } else if (IsKindAt(page, at + wal::kInfoAt)) {
         return true;
       }
-      at += Aligned(length);
+      at += wal::Aligned(length);
     }
     return false;
   }
@@ -59,29 +51,25 @@ class RecordFinder {
   std::optional<size_t> split_kind_at_;
 };
 
-Truncation Scan(Directory& wal, uint16_t kind, WalLocation redo) {
+Truncation Scan(Directory& folder, uint16_t kind, WalLocation redo) {
   std::vector<std::string> names;
-  for (const DirectoryEntry& entry : wal.List(".")) {
-    if (entry.name.size() == 24 &&
-        entry.name.find_first_not_of("0123456789ABCDEF") == Bytes::npos) {
-      names.push_back(entry.name);
-    }
+  for (const DirectoryEntry& entry : folder.List(".")) {
+    if (wal::IsSegmentName(entry.name)) names.push_back(entry.name);
   }
   std::sort(names.begin(), names.end());
 
   RecordFinder finder(kind);
   bool saw_redo = false;
   for (const std::string& name : names) {
-    const std::unique_ptr<File> file = wal.Open(name, Access::kRead);
+    const std::unique_ptr<File> file = folder.Open(name, Access::kRead);
     const uint64_t size = file->Stat().st_size;
-    const WalLocation start = (std::stoull(name.substr(8, 8), nullptr, 16) << 32) +
-                              std::stoull(name.substr(16), nullptr, 16) * size;
+    const WalLocation start = wal::StartOf(name, size);
     // A truncation is logged a moment before a checkpoint could learn of it, so start a page early.
     const WalLocation from = std::max(start + kPageBytes, redo - redo % kPageBytes) - kPageBytes;
     for (WalLocation address = from; address < start + size; address += kPageBytes) {
       const Bytes page = file->Read(address - start, kPageBytes);
       // The rest of a recycled file still has its old addresses.
-      if (page.size() < kPageBytes || GetAt<uint64_t>(page, kPageAddressAt) != address) break;
+      if (page.size() < kPageBytes || GetAt<uint64_t>(page, wal::kPageAddressAt) != address) break;
       saw_redo |= address / kPageBytes == redo / kPageBytes;
       if (finder.FoundIn(page)) return Truncation::kLogged;
     }
@@ -103,13 +91,13 @@ WalLocation LocationAfter(const std::string& label, const std::string& heading) 
 Truncation TruncationSince(Directory& data, PostgresVersion version, Slru slru, WalLocation redo) {
   if (version < kPostgres95) return Truncation::kUnknown;
   try {
-    const auto wal = data.OpenDirectory(version < kPostgres10 ? "pg_xlog/." : "pg_wal/.");
-    if (slru == Slru::kXact) return Scan(*wal, kClogTruncate, redo);
-    if (slru != Slru::kCommitTs) return Scan(*wal, kMultixactTruncate, redo);
+    const auto folder = data.OpenDirectory(wal::Folder(version) + "/.");
+    if (slru == Slru::kXact) return Scan(*folder, kClogTruncate, redo);
+    if (slru != Slru::kCommitTs) return Scan(*folder, kMultixactTruncate, redo);
     // This record is not flushed before the files go, so its absence proves nothing. That of
     // pg_xact, which the same VACUUM writes just before, is.
-    const bool logged = Scan(*wal, kClogTruncate, redo) == Truncation::kLogged ||
-                        Scan(*wal, kCommitTsTruncate, redo) == Truncation::kLogged;
+    const bool logged = Scan(*folder, kClogTruncate, redo) == Truncation::kLogged ||
+                        Scan(*folder, kCommitTsTruncate, redo) == Truncation::kLogged;
     return logged ? Truncation::kLogged : Truncation::kUnknown;
   } catch (const std::system_error&) {
     return Truncation::kUnknown;  // A backup may have no WAL, and a server recycles it.
