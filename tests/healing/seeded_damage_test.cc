@@ -29,6 +29,12 @@ std::string Damage(const Path& file, uint64_t from, uint64_t bytes, lab::Dice& d
   return fmt::format("{} {} at {}; ", file.filename().native(), kWays.at(way), offset);
 }
 
+// Not only at mount: a damaged table file also fails RocksDB's next compaction.
+bool GaveUp(const Mount& mount) {
+  const nlohmann::json status = mount.Status();
+  return status.at("adoptions") > 0 || status.at("protected") == false;
+}
+
 class SeededDamage : public ClusterFixture {
  protected:
   bool NeedsServer() const override { return false; }
@@ -69,8 +75,9 @@ class SeededDamage : public ClusterFixture {
     return Damage(log, end - kLogBytesInUse, kLogBytesInUse, dice);
   }
 
-  // Returns the pages that are refused. `instead` may be served in place of the truth.
-  int ReadEverything(const std::map<std::string, Bytes>& instead) {
+  // Returns the pages that are refused. What was `found` may be served once protection has gone
+  // off.
+  int ReadEverything(const Mount& mount, const std::map<std::string, Bytes>& found) {
     int refused = 0;
     for (const auto& [name, content] : truth_) {
       const Descriptor file(open((Xact() / name).c_str(), O_RDONLY | O_CLOEXEC));
@@ -83,7 +90,8 @@ class SeededDamage : public ClusterFixture {
           continue;
         }
         served.resize(std::max<ssize_t>(size, 0));
-        EXPECT_TRUE(served == PageOf(content, page) || served == PageOf(instead.at(name), page))
+        EXPECT_TRUE(served == PageOf(content, page) ||
+                    (served == PageOf(found.at(name), page) && GaveUp(mount)))
             << "page " << page << " of " << name;
       }
     }
@@ -112,14 +120,14 @@ class SeededDamage : public ClusterFixture {
     const std::map<std::string, Bytes> found = Contents();
 
     Mount mount(data(), {"--log-mib", "4"});
-    const bool adopted = mount.Count("adoptions") > 0;
-    const int refused = ReadEverything(adopted ? found : truth_);
+    const int refused = ReadEverything(mount, found);
     EXPECT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
+    const bool adopted = GaveUp(mount);
     mount.Unmount();
     EXPECT_TRUE(state || !adopted);
     EXPECT_TRUE(refused == 0 || (native && state));
     if (refused > 0) return "refused";
-    EXPECT_TRUE(Contents() == (adopted ? found : truth_));
+    EXPECT_TRUE(Contents() == truth_ || (adopted && Contents() == found));
     if (adopted) return native ? "unprotected" : "adopted";
     if (!truth_[victim].starts_with(found.at(victim))) {
       EXPECT_TRUE(Trashed("displaced") == std::vector{found.at(victim)});
