@@ -48,8 +48,9 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
 
   if (const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy()) {
     if (!trusted) {
-      parts_.protection.Void("pg_control was written by " + parts_.servers.Describe(caller) +
-                             ", which is not a server that uses the mounts");
+      parts_.protection.Void(
+          "pg_control was written by " + parts_.servers.Describe(caller) +
+          (parsed ? ", which is not a server that uses the mounts" : ", and does not verify"));
     } else if (parts_.lineage.Confirm(*copy)) {
       parts_.protection.LogAndPublish(*copy, ControlRecord{{before, after}});
     }
