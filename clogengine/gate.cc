@@ -43,14 +43,16 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
   after.resize(std::max(after.size(), offset + data.size()));
   after.replace(offset, data.size(), data);
   const std::optional<ControlFile> parsed = ParseControlFile(after, version_);
-  const bool trusted =
-      parsed && parts_.servers.IsServer(caller) && parts_.servers.ConfirmUseOfMounts();
+  const bool from_server = parts_.servers.IsServer(caller);
+  // A standby of an old release can change the image after computing its CRC, and the wait for us
+  // gives it more time to. On disk, that image would keep the server from starting after a crash.
+  if (from_server && !parsed) ThrowErrno(EIO, "write a wrong CRC to", "global/pg_control");
+  const bool trusted = from_server && parts_.servers.ConfirmUseOfMounts();
 
   if (const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy()) {
     if (!trusted) {
-      parts_.protection.Void(
-          "pg_control was written by " + parts_.servers.Describe(caller) +
-          (parsed ? ", which is not a server that uses the mounts" : ", and does not verify"));
+      parts_.protection.Void("pg_control was written by " + parts_.servers.Describe(caller) +
+                             ", which is not a server that uses the mounts");
     } else if (parts_.lineage.Confirm(*copy)) {
       parts_.protection.LogAndPublish(*copy, ControlRecord{{before, after}});
     }

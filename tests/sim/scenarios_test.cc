@@ -66,6 +66,14 @@ TEST_F(Scenario, AFailedWriteDoesNotTurnALostPageIntoAGoodOne) {
   EXPECT_TRUE(Read(0) == Page('c'));
 }
 
+TEST_F(Scenario, AServersPgControlThatDoesNotVerifyNeverReachesTheDisk) {
+  Bytes image = cluster_.image().ReadFile(kControlFilePath).value();
+  image.at(64) ^= 1;
+  EXPECT_THROW(cluster_.engine().gate().Write(cluster_.backend(), 0, image), std::system_error);
+  EXPECT_TRUE(NativeControlFile(cluster_.image()).has_value());
+  EXPECT_EQ(cluster_.engine().Status().why_unprotected, "");
+}
+
 TEST_F(Scenario, TheServerCarriesOnWhenTheLogFails) {
   cluster_.disk().Observe(Failing(Call::Kind::kWrite, Log()));
   Write(0, 'c');
