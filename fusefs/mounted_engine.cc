@@ -31,7 +31,7 @@ MountedEngine& MountedEngine::Start(const DaemonOptions& options, Inheritance& i
     mounted->sessions_[i]->Start(inheritance.connections[i].slru ? "directory" : "gate");
   }
   // The last worker may have died before it had done this.
-  mounted->kernel_cache_.StartDropping();
+  if (inheritance.worker_restarts > 0) mounted->kernel_cache_.StartDropping();
   std::thread([&engine = mounted->engine_] {
     while (true) engine.maintenance_doorbell().Wait(engine.Maintain());
   }).detach();
