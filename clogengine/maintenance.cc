@@ -83,7 +83,17 @@ void Maintenance::Rest() {
 }
 
 void Maintenance::AdoptIfDue() {
-  if (parts_.protection.Copy() || parts_.clock.Now() < next_adoption_) return;
+  if (parts_.protection.Copy()) return;
+  // If a server's paths lead past the mounts, our directories may no longer be the cluster's.
+  // Recording them would roll the real ones back, so that waits for a server that uses them.
+  constexpr Clock::Instant kOnceAServerIsGated = Clock::Instant::max();
+  const std::shared_ptr<Server> server = parts_.servers.Running();
+  if (server && !server->UsesMounts()) {
+    next_adoption_ = kOnceAServerIsGated;
+  } else if (next_adoption_ == kOnceAServerIsGated && parts_.servers.GatedServerRuns()) {
+    next_adoption_ = {};
+  }
+  if (parts_.clock.Now() < next_adoption_) return;
   if (parts_.servers.UngatedServerRuns() || !parts_.protection.CloseVoidedCopy()) return;
   // Adopting would make whatever took a lost segment's place pass for that segment.
   if (parts_.sentry.HasLostWrites() && parts_.servers.GatedServerRuns()) return;

@@ -138,6 +138,7 @@ TEST_F(LiveServer, AServerWhosePathLeadsPastAMountIsNotRolledBack) {
   const Workload workload(cluster(), "past");
   EXPECT_EQ(first.Status().at("protected"), false);
   cluster().Stop();
+  EXPECT_FALSE(Eventually([&] { return first.Count("adoptions") > 1; }, std::chrono::seconds(1)));
   first.Unmount();
 
   const Mount second(data());
