@@ -4,15 +4,11 @@
 
 namespace clogfs {
 
-std::string DamageHistory::PathOf(SegmentId segment) const {
-  return SlruPath(segment.slru, version_) + "/" + SegmentName(segment);
-}
-
 void DamageHistory::NoteHealing(SegmentId segment, size_t pages, bool was_missing) {
   if (was_missing) {
-    spdlog::warn("restored the missing segment \"{}\"", PathOf(segment));
+    spdlog::warn("restored the missing segment \"{}\"", PathOf(segment, version_));
   } else {
-    spdlog::warn("healed {} page(s) of \"{}\"", pages, PathOf(segment));
+    spdlog::warn("healed {} page(s) of \"{}\"", pages, PathOf(segment, version_));
   }
   const std::lock_guard lock(mutex_);
   healings_.push_back({clock_.Today(), segment, pages, was_missing});
@@ -20,7 +16,7 @@ void DamageHistory::NoteHealing(SegmentId segment, size_t pages, bool was_missin
 }
 
 void DamageHistory::NoteMendedCopy(PageId page) {
-  spdlog::warn("mended the copy of page {} of \"{}\"", page.page, PathOf(page.segment));
+  spdlog::warn("mended the copy of page {} of \"{}\"", page.page, PathOf(page.segment, version_));
   const std::lock_guard lock(mutex_);
   ++copies_mended_;
 }
@@ -30,7 +26,7 @@ void DamageHistory::NoteLoss(PageId page) {
   if (lost_[page.segment][page.page]) return;
   lost_[page.segment].set(page.page);
   spdlog::error("page {} of \"{}\" is damaged, and so is its copy", page.page,
-                PathOf(page.segment));
+                PathOf(page.segment, version_));
 }
 
 void DamageHistory::ForgetLosses(SegmentId segment, PageSet pages) {

@@ -46,8 +46,6 @@ class DamageHistory {
   DamageReport Report() const;
 
  private:
-  std::string PathOf(SegmentId segment) const;
-
   const PostgresVersion version_;
   Clock& clock_;
 

@@ -34,7 +34,7 @@ PageSet DamagedPages(const SegmentSummary& summary, ByteView native) {
 }
 
 std::string Healer::PathOf(SegmentId segment) const {
-  return natives_.at(segment.slru).name() + "/" + SegmentName(segment);
+  return natives_.at(segment.slru).PathOf(SegmentName(segment));
 }
 
 NativeSegment Healer::Examine(const Recorded& recorded) {

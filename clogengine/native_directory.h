@@ -21,7 +21,8 @@ class NativeDirectory {
   // `name` is the path from the data directory.
   NativeDirectory(std::shared_ptr<Directory> directory, std::string name, GroupCommit& group);
 
-  const std::string& name() const { return name_; }
+  // From the data directory, for messages.
+  std::string PathOf(const std::string& path) const { return name_ + "/" + path; }
 
   std::shared_ptr<TrackedFile> Open(const std::string& path, Access access);
   // Null if nothing has that name.

@@ -35,6 +35,10 @@ std::string SlruPath(Slru slru, PostgresVersion version) {
 
 std::string SegmentName(SegmentId segment) { return fmt::format("{:04X}", segment.number); }
 
+std::string PathOf(SegmentId segment, PostgresVersion version) {
+  return SlruPath(segment.slru, version) + "/" + SegmentName(segment);
+}
+
 std::optional<SegmentId> ParseSegmentName(Slru slru, std::string_view name) {
   SegmentId segment{slru};
   std::from_chars(name.data(), name.data() + name.size(), segment.number, 16);

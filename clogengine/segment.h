@@ -43,6 +43,8 @@ std::vector<Slru> SlrusOf(PostgresVersion version);
 std::string SlruPath(Slru slru, PostgresVersion version);
 
 std::string SegmentName(SegmentId segment);
+// Relative to the data directory.
+std::string PathOf(SegmentId segment, PostgresVersion version);
 // Accepts only a name that PostgreSQL could give a segment of this SLRU.
 std::optional<SegmentId> ParseSegmentName(Slru slru, std::string_view name);
 

@@ -57,7 +57,7 @@ std::optional<FileStatus> SegmentStore::StatLocked(SecondCopy* copy, SegmentId s
   if (!healer_.Heal(*recorded)) return status;
   status = directory.Stat(name);
   // PostgreSQL would take ENOENT for a page of zeros.
-  if (!status) ThrowErrno(EIO, "restore", directory.name() + "/" + name);
+  if (!status) ThrowErrno(EIO, "restore", directory.PathOf(name));
   status->st_size = std::max<off_t>(status->st_size, recorded->summary.size);
   return status;
 }
@@ -170,7 +170,7 @@ void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
 
   for (const SegmentId segment : segments) {
     if (!copy->Summary(segment) || servers_.IsServer(caller) || !servers_.Running()) continue;
-    const std::string path = natives_.at(segment.slru).name() + "/" + SegmentName(segment);
+    const std::string path = natives_.at(segment.slru).PathOf(SegmentName(segment));
     spdlog::warn("refused to let {} remove, rename or truncate \"{}\" under a running server",
                  servers_.Describe(caller), path);
     ThrowErrno(EPERM, "change", path);

@@ -65,7 +65,7 @@ void Sentry::RequireNoLostWrites() {
       if (segment && segments_.Reclaim(*segment)) continue;
       if (!segment || !servers_.Running()) native.ForgetLostName(name);
       if (!segment) continue;
-      ThrowErrno(EIO, "sync the deleted or replaced segment", native.name() + "/" + name);
+      ThrowErrno(EIO, "sync the deleted or replaced segment", native.PathOf(name));
     }
   }
 }

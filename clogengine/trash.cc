@@ -22,7 +22,7 @@ std::string Stamp(Clock::Date date) {
                      fraction.count() % 1'000'000);
 }
 
-std::string PathOf(const std::string& entry) { return std::string(kTrashFolder) + "/" + entry; }
+std::string InTrash(const std::string& entry) { return std::string(kTrashFolder) + "/" + entry; }
 
 // Who gets room first. Nothing else can tell whether a row exists once its pg_xact segment is gone,
 // whereas commit timestamps take 40 times the space and decide nothing.
@@ -54,7 +54,7 @@ std::vector<bool> Fitting(Directory& global, const std::vector<TrashEntry>& entr
 }  // namespace
 
 std::string FlatName(SegmentId segment, PostgresVersion version) {
-  std::string name = SlruPath(segment.slru, version) + "/" + SegmentName(segment);
+  std::string name = PathOf(segment, version);
   std::replace(name.begin(), name.end(), '/', '.');
   return name;
 }
@@ -72,7 +72,7 @@ std::vector<TrashEntry> ListTrash(Directory& global, PostgresVersion version) {
   std::vector<TrashEntry> entries;
   if (!global.Stat(kTrashFolder)) return entries;
   for (const DirectoryEntry& file : global.List(kTrashFolder)) {
-    TrashEntry& entry = entries.emplace_back(TrashEntry{PathOf(file.name)});
+    TrashEntry& entry = entries.emplace_back(TrashEntry{InTrash(file.name)});
     const std::string_view rest = std::string_view(file.name).substr(file.name.find('.') + 1);
     entry.segment = ParseFlatName(rest.substr(rest.find('.') + 1), version);
     if (rest == "replaced.catalog") entry.kind = TrashEntry::Kind::kCatalog;
@@ -90,7 +90,7 @@ std::string Trash::NewEntry(std::string_view reason, std::string_view what) {
   if (!global_->Stat(kTrashFolder)) global_->MakeDirectory(kTrashFolder, 0700);
   newest_ = std::max(clock_.Today(), newest_ + microseconds(1));
   next_prune_ = {};
-  return PathOf(fmt::format("{}.{}.{}", Stamp(newest_), reason, what));
+  return InTrash(fmt::format("{}.{}.{}", Stamp(newest_), reason, what));
 }
 
 std::unique_ptr<File> Trash::Keep(std::string_view reason, SegmentId segment, ByteView content) {
@@ -133,7 +133,7 @@ void Trash::Prune() {
   }
   const std::vector<TrashEntry> entries = ListTrash(*global_, version_);
   const std::vector<bool> fits = Fitting(*global_, entries, settings_.trash_bytes);
-  const std::string oldest_kept = PathOf(Stamp(clock_.Today() - settings_.trash_age));
+  const std::string oldest_kept = InTrash(Stamp(clock_.Today() - settings_.trash_age));
   // A catalog tells which turn of the counters the segments just before it belong to. Its empty
   // folder stays for as long as they do, so that repair does not ask a later catalog instead.
   bool follows_segments = false;

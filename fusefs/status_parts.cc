@@ -20,10 +20,6 @@ Json Histogram(const LatencyHistogram& histogram) {
           {"buckets", buckets}};
 }
 
-std::string PathOf(SegmentId segment, PostgresVersion version) {
-  return SlruPath(segment.slru, version) + "/" + SegmentName(segment);
-}
-
 }  // namespace
 
 Json LatenciesJson(const Activity& activity) {

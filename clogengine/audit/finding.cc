@@ -81,10 +81,6 @@ Severity SeverityOf(FindingKind kind) {
   return kind <= FindingKind::kSkipped ? Severity::kWarning : Severity::kNote;
 }
 
-std::string PathOf(SegmentId segment, PostgresVersion version) {
-  return SlruPath(segment.slru, version) + "/" + SegmentName(segment);
-}
-
 EntryRange EntriesOf(const Verdict& verdict) {
   if (verdict.kind == FindingKind::kMissing) return EntriesOf(verdict.segment);
   const std::vector<PageNumber> pages = Numbers(verdict.pages);

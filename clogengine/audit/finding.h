@@ -50,7 +50,6 @@ struct Finding {
   bool operator==(const Finding&) const = default;
 };
 
-std::string PathOf(SegmentId segment, PostgresVersion version);
 EntryRange EntriesOf(const Verdict& verdict);
 bool Covers(const Verdict& verdict, Slru slru, Entry entry);
 std::vector<PageNumber> Numbers(PageSet pages);
