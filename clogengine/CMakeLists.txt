@@ -13,6 +13,7 @@ add_library(clogengine STATIC
   linux_servers.cc
   log_record.cc
   maintenance.cc
+  mender.cc
   native_directory.cc
   page_cache.cc
   protection.cc

@@ -15,13 +15,14 @@ Engine::Engine(EngineWorld world, const EngineSettings& settings)
       history_(world_.version, world_.clock),
       healer_(natives_, lineage_, servers_, trash_, history_, counters_),
       segments_(natives_, protection_, healer_, history_, servers_, trash_),
-      sentry_(world_.watch, natives_, segments_, protection_, servers_),
+      mender_(natives_, segments_, protection_, healer_, history_),
+      sentry_(world_.watch, natives_, mender_, protection_, servers_),
       gate_({control_, natives_, servers_, protection_, sentry_, lineage_, group_,
              world_.kernel_cache, doorbell_, counters_, [this] { maintenance_.AwaitRest(); }},
             world_.version),
       recovery_({world_.files, natives_, control_, servers_, world_.handover, state_, protection_,
                  gate_, healer_, history_, trash_, counters_}),
-      scrubber_(natives_, segments_, sentry_, servers_, world_.clock, settings_),
+      scrubber_(natives_, mender_, sentry_, servers_, world_.clock, settings_),
       maintenance_({state_, servers_, group_, protection_, recovery_, sentry_, scrubber_, trash_,
                     world_.clock, settings_}) {
   for (const auto& [slru, directory] : world_.files.slrus) {

@@ -64,7 +64,10 @@ class Engine {
   NativeDirectories& natives() { return natives_; }
   // Null unless protection is on and lineage is certain. Never voids the state.
   std::shared_ptr<SecondCopy> TrustedCopy();
-  void Hold(SegmentId segment, const std::function<void()>& look) { segments_.Hold(segment, look); }
+  void Hold(SegmentId segment, const std::function<void()>& look) {
+    const SegmentLocks::Guard lock = segments_.Lock(segment);
+    look();
+  }
 
   bool ServerRuns() const { return servers_.Running() != nullptr; }
   bool ServerUsesMounts() const;
@@ -88,6 +91,7 @@ class Engine {
   DamageHistory history_;
   Healer healer_;
   SegmentStore segments_;
+  Mender mender_;
   Sentry sentry_;
   Gate gate_;
   Recovery recovery_;

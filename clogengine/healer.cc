@@ -25,6 +25,12 @@ NativeSegment Salvage(TrackedFile& file) {
 
 }  // namespace
 
+std::optional<Recorded> FindRecorded(SecondCopy* copy, SegmentId segment) {
+  const std::optional<SegmentSummary> summary = copy ? copy->Summary(segment) : std::nullopt;
+  if (!summary) return std::nullopt;
+  return Recorded{*copy, segment, *summary};
+}
+
 PageSet DamagedPages(const SegmentSummary& summary, ByteView native) {
   PageSet damaged;
   for (PageNumber page = 0; page < summary.Pages(); ++page) {

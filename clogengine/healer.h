@@ -25,6 +25,9 @@ struct Recorded {
   SegmentSummary summary;
 };
 
+// Empty if the segment is not recorded, or `copy` is null.
+std::optional<Recorded> FindRecorded(SecondCopy* copy, SegmentId segment);
+
 // The recorded pages that the native content lacks or has wrong.
 PageSet DamagedPages(const SegmentSummary& summary, ByteView native);
 

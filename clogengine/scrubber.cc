@@ -51,7 +51,7 @@ uint64_t Scrubber::Scrub(SegmentId segment) {
   // This waits for the device, so it comes before the segment's lock is taken.
   natives_.at(segment.slru).Reload(SegmentName(segment));
   try {
-    return segments_.Scrub(segment);
+    return mender_.Scrub(segment);
   } catch (const std::system_error& error) {
     spdlog::error("the scrubber {}", error.what());
     return kSegmentBytes;

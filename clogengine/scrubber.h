@@ -23,10 +23,10 @@ struct ScrubProgress {
 
 class Scrubber {
  public:
-  Scrubber(NativeDirectories& natives, SegmentStore& segments, const Sentry& sentry,
+  Scrubber(NativeDirectories& natives, Mender& mender, const Sentry& sentry,
            const ServerTracker& servers, Clock& clock, const EngineSettings& settings)
       : natives_(natives),
-        segments_(segments),
+        mender_(mender),
         sentry_(sentry),
         servers_(servers),
         clock_(clock),
@@ -46,7 +46,7 @@ class Scrubber {
   uint64_t Scrub(SegmentId segment);
 
   NativeDirectories& natives_;
-  SegmentStore& segments_;
+  Mender& mender_;
   const Sentry& sentry_;
   const ServerTracker& servers_;
   Clock& clock_;

@@ -8,12 +8,6 @@
 
 namespace clogfs {
 
-std::optional<Recorded> SegmentStore::Find(SecondCopy* copy, SegmentId segment) const {
-  const std::optional<SegmentSummary> summary = copy ? copy->Summary(segment) : std::nullopt;
-  if (!summary) return std::nullopt;
-  return Recorded{*copy, segment, *summary};
-}
-
 std::shared_ptr<TrackedFile> SegmentStore::Open(SegmentId segment, Access access) {
   return natives_.at(segment.slru).Open(SegmentName(segment), access);
 }
@@ -26,7 +20,7 @@ Bytes SegmentStore::Read(SegmentId segment, uint64_t offset, size_t size) {
 // Recorded bytes are verified. Those past the record's end are served as they are found.
 Bytes SegmentStore::ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size) {
   Bytes content;
-  const std::optional<Recorded> recorded = Find(copy, segment);
+  const std::optional<Recorded> recorded = FindRecorded(copy, segment);
   while (recorded && content.size() < size && offset + content.size() < recorded->summary.size) {
     const uint64_t at = offset + content.size();
     const SharedBytes page = healer_.VerifiedPage(*recorded, at / kPageBytes);
@@ -50,7 +44,7 @@ std::optional<FileStatus> SegmentStore::StatLocked(SecondCopy* copy, SegmentId s
   NativeDirectory& directory = natives_.at(segment.slru);
   const std::string name = SegmentName(segment);
   std::optional<FileStatus> status = directory.Stat(name);
-  const std::optional<Recorded> recorded = Find(copy, segment);
+  const std::optional<Recorded> recorded = FindRecorded(copy, segment);
   if (!recorded || (status && status->st_size >= recorded->summary.size)) return status;
 
   directory.CloseReplacedFiles();
@@ -139,7 +133,7 @@ PagesRecord SegmentStore::Describe(SecondCopy& copy, SegmentId segment, uint64_t
 // false if a page's old bytes cannot be had. The write must then stand: forgetting the segment
 // instead would let its damage be served.
 bool SegmentStore::Retract(SecondCopy& copy, const PagesRecord& failed) {
-  const std::optional<Recorded> before = Find(&copy, failed.segment);
+  const std::optional<Recorded> before = FindRecorded(&copy, failed.segment);
   if (!before) {
     protection_.LogAndPublish(copy, ForgetRecord{failed.segment});
     return true;
@@ -176,7 +170,7 @@ void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
     ThrowErrno(EPERM, "change", path);
   }
   for (const SegmentId segment : segments) {
-    const std::optional<Recorded> recorded = Find(copy.get(), segment);
+    const std::optional<Recorded> recorded = FindRecorded(copy.get(), segment);
     if (!recorded) continue;
     if (survivor && survivor->segment == segment && survivor->bytes > 0) {
       RequireSound(*recorded, survivor->bytes);
@@ -245,62 +239,6 @@ void SegmentStore::RecordWhole(SecondCopy& copy, SegmentId segment) {
     record.summary.crcs.at(page) = Crc32c(*record.images.back());
   }
   protection_.LogAndPublish(copy, record);
-}
-
-uint64_t SegmentStore::Scrub(SegmentId segment) {
-  const SegmentLocks::Guard lock(locks_, segment);
-  const std::shared_ptr<SecondCopy> copy = protection_.Copy();
-  if (!copy) return 0;
-  const std::optional<FileStatus> status = StatLocked(copy.get(), segment);
-  if (!status) return 0;
-  const std::optional<Recorded> recorded = Find(copy.get(), segment);
-  if (recorded) {
-    const NativeSegment native = healer_.Examine(*recorded);
-    history_.ForgetLosses(segment, ~native.damaged);
-    if (native.damaged.any() && !healer_.Heal(*recorded)) return 0;
-    MendCopy(*recorded, native.content.value_or(""));
-  }
-  if (!recorded || status->st_size > recorded->summary.size) RecordWhole(*copy, segment);
-  return std::min<uint64_t>(status->st_size, kSegmentBytes);
-}
-
-// Page by page, so that one which is lost on both sides does not hold up the others.
-void SegmentStore::MendCopy(const Recorded& recorded, ByteView native) {
-  const auto& [copy, segment, summary] = recorded;
-  for (PageNumber page = 0; page < summary.Pages(); ++page) {
-    if (copy.KeepsIntact({segment, page}, summary)) continue;
-    const ByteView found = PageOf(native, page).substr(0, PageLength(summary.size, page));
-    const SharedBytes image =
-        summary.Matches(page, found) ? Share(Bytes(found)) : copy.CachedPage({segment, page});
-    if (!image) continue;
-    protection_.LogAndPublish(copy, PagesRecord{segment, summary, page, {image}});
-    history_.NoteMendedCopy({segment, page});
-  }
-}
-
-bool SegmentStore::Mend(SegmentId segment) {
-  const SegmentLocks::Guard lock(locks_, segment);
-  return MendLocked(segment);
-}
-
-bool SegmentStore::MendLocked(SegmentId segment) {
-  const std::shared_ptr<SecondCopy> copy = protection_.Copy();
-  const std::optional<Recorded> recorded = Find(copy.get(), segment);
-  if (!recorded) return false;
-  const auto is_sound = [&] {
-    const NativeSegment native = healer_.Examine(*recorded);
-    return native.content && native.damaged.none();
-  };
-  return is_sound() || (healer_.Heal(*recorded) && is_sound());
-}
-
-bool SegmentStore::Reclaim(SegmentId segment) {
-  const SegmentLocks::Guard lock(locks_, segment);
-  if (!MendLocked(segment)) return false;
-  // A replacement may have the right bytes, and is not known to be durable.
-  natives_.at(segment.slru).MarkDirty(SegmentName(segment));
-  natives_.at(segment.slru).ForgetLostName(SegmentName(segment));
-  return true;
 }
 
 }  // namespace clogfs

@@ -46,36 +46,22 @@ class SegmentStore {
   void Replace(pid_t caller, std::vector<SegmentId> segments, std::optional<Survivor> survivor,
                const std::function<void()>& change);
 
-  // Checks a segment, mends either side from the other, and records what is not yet recorded.
-  // Returns the number of bytes read.
-  uint64_t Scrub(SegmentId segment);
-  // For a segment that may have been written from outside. Returns true if it is recorded, and its
-  // native file is now right.
-  bool Mend(SegmentId segment);
-  // The same for one that may have lost its name. The next barrier syncs the file that now has it.
-  bool Reclaim(SegmentId segment);
-
-  // Runs `look` while nothing can change the segment or its record.
-  void Hold(SegmentId segment, const std::function<void()>& look) {
-    const SegmentLocks::Guard lock(locks_, segment);
-    look();
-  }
+  // While this is held, nothing can change the segment or its record. The calls below need it.
+  SegmentLocks::Guard Lock(SegmentId segment) { return {locks_, segment}; }
+  std::optional<FileStatus> StatLocked(SecondCopy* copy, SegmentId segment);
+  // Records the segment as it is now, unless it is no regular file or too long.
+  void RecordWhole(SecondCopy& copy, SegmentId segment);
 
  private:
-  std::optional<Recorded> Find(SecondCopy* copy, SegmentId segment) const;
   std::shared_ptr<TrackedFile> Open(SegmentId segment, Access access);
   std::shared_ptr<TrackedFile> OpenRestored(SecondCopy& copy, SegmentId segment);
   Bytes ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size);
-  std::optional<FileStatus> StatLocked(SecondCopy* copy, SegmentId segment);
   uint64_t SizeOf(SecondCopy& copy, SegmentId segment);
 
   PagesRecord Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size, uint64_t offset,
                        const SharedBytes& data);
   bool Retract(SecondCopy& copy, const PagesRecord& failed);
   void RequireSound(const Recorded& recorded, uint64_t bytes);
-  void RecordWhole(SecondCopy& copy, SegmentId segment);
-  bool MendLocked(SegmentId segment);
-  void MendCopy(const Recorded& recorded, ByteView native);
   void Forget(SecondCopy& copy, SegmentId segment);
   void KeepInTrash(SegmentId segment);
   void KeepBeforeForeignWrite(pid_t caller, SegmentId segment);

@@ -17,32 +17,33 @@ void Sentry::Look() {
   const std::lock_guard lock(mutex_);
   const NativeChanges changes = watch_.Take();
   ++looks_;
-  for (const SegmentId segment : changes.written) written_[segment] = looks_;
+  for (const SegmentId segment : changes.written) written_.listed[segment] = looks_;
   if (changes.renamed.empty() && !changes.incomplete) return;
 
-  for (const SegmentId segment : changes.renamed) renamed_[segment] = looks_;
+  for (const SegmentId segment : changes.renamed) renamed_.listed[segment] = looks_;
   const std::shared_ptr<SecondCopy> copy = protection_.Copy();
   if (changes.incomplete && copy) {
-    for (const SegmentId segment : copy->Segments()) renamed_[segment] = looks_;
+    for (const SegmentId segment : copy->Segments()) renamed_.listed[segment] = looks_;
   }
   for (auto& [slru, native] : natives_) native.CloseReplacedFiles();
 }
 
 bool Sentry::Mend(Suspects& suspects, size_t most) {
   std::unique_lock lock(mutex_);
+  auto& listed = suspects.listed;
   const std::vector<std::pair<SegmentId, uint64_t>> batch(
-      suspects.begin(), std::next(suspects.begin(), std::min(most, suspects.size())));
+      listed.begin(), std::next(listed.begin(), std::min(most, listed.size())));
   for (const auto& [segment, look] : batch) {
     lock.unlock();
     try {
-      &suspects == &renamed_ ? segments_.Reclaim(segment) : segments_.Mend(segment);
+      std::invoke(suspects.remedy, mender_, segment);
     } catch (const std::system_error& error) {
       spdlog::error("{}", error.what());
     }
     if (protection_.BarrierDue()) protection_.Barrier();
     lock.lock();
-    const auto suspect = suspects.find(segment);
-    if (suspect != suspects.end() && suspect->second == look) suspects.erase(suspect);
+    const auto suspect = listed.find(segment);
+    if (suspect != listed.end() && suspect->second == look) listed.erase(suspect);
   }
   return !batch.empty();
 }
@@ -62,7 +63,7 @@ void Sentry::RequireNoLostWrites() {
   for (auto& [slru, native] : natives_) {
     for (const std::string& name : native.LostNames()) {
       const std::optional<SegmentId> segment = ParseSegmentName(slru, name);
-      if (segment && segments_.Reclaim(*segment)) continue;
+      if (segment && mender_.Reclaim(*segment)) continue;
       if (!segment || !servers_.Running()) native.ForgetLostName(name);
       if (!segment) continue;
       ThrowErrno(EIO, "sync the deleted or replaced segment", native.PathOf(name));
@@ -94,7 +95,7 @@ bool Sentry::AllDurable() {
   Look();
   {
     const std::lock_guard lock(mutex_);
-    if (!renamed_.empty()) return false;
+    if (!renamed_.listed.empty()) return false;
   }
   // In this order: mending leaves its writes dirty before it takes a segment off either list.
   return !HasLostWrites() && protection_.AllDurable();

@@ -13,18 +13,18 @@
 #include <map>
 #include <mutex>
 
+#include "clogengine/mender.h"
 #include "clogengine/native_watch.h"
-#include "clogengine/segment_store.h"
 
 namespace clogfs {
 
 class Sentry {
  public:
-  Sentry(NativeWatch& watch, NativeDirectories& natives, SegmentStore& segments,
-         Protection& protection, const ServerTracker& servers)
+  Sentry(NativeWatch& watch, NativeDirectories& natives, Mender& mender, Protection& protection,
+         const ServerTracker& servers)
       : watch_(watch),
         natives_(natives),
-        segments_(segments),
+        mender_(mender),
         protection_(protection),
         servers_(servers) {}
 
@@ -41,8 +41,10 @@ class Sentry {
   void ForgetLostWrites();
 
  private:
-  // Each with the number of the look that last reported it.
-  using Suspects = std::map<SegmentId, uint64_t>;
+  struct Suspects {
+    bool (Mender::*remedy)(SegmentId);
+    std::map<SegmentId, uint64_t> listed;  // With the number of the look that last reported each.
+  };
 
   void Look();
   // These return whether any suspects were listed.
@@ -52,15 +54,15 @@ class Sentry {
 
   NativeWatch& watch_;
   NativeDirectories& natives_;
-  SegmentStore& segments_;
+  Mender& mender_;
   Protection& protection_;
   const ServerTracker& servers_;
   std::atomic<int> barriers_running_ = 0;
 
   std::mutex mutex_;
   uint64_t looks_ = 0;
-  Suspects renamed_;
-  Suspects written_;
+  Suspects renamed_{&Mender::Reclaim};
+  Suspects written_{&Mender::Mend};
 };
 
 }  // namespace clogfs
