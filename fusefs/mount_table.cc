@@ -27,6 +27,11 @@ void RememberMessage(fuse_log_level /*level*/, const char* format, va_list argum
   vsnprintf(last_libfuse_message.data(), last_libfuse_message.size(), format, arguments);
 }
 
+// Any user can give a mount of their own our type and source, but fusermount3 sets this option.
+bool MadeBy(uid_t user, libmnt_fs* mount) {
+  return mnt_fs_match_options(mount, fmt::format("user_id={}", user).c_str()) != 0;
+}
+
 void DetachAsRoot(const VisibleMount& mount) {
   // The owner could swap the path for another meanwhile, so check what it leads to and use that.
   const Descriptor root(
@@ -57,7 +62,7 @@ void DetachAsUser(const VisibleMount& mount) {
 
 }  // namespace
 
-MountTable::MountTable(const DataDirectory& data) {
+MountTable::MountTable(const DataDirectory& data) : owner_(data.owner) {
   FileStatus status{};
   Checked(stat(data.path.c_str(), &status), "stat", data.path);
   source_ = fmt::format("clogfs-{}-{}", status.st_dev, status.st_ino);
@@ -90,7 +95,8 @@ std::vector<VisibleMount> MountTable::List() const {
                                                                  mnt_free_iter);
   std::vector<VisibleMount> mounts;
   for (libmnt_fs* fs = nullptr; mnt_table_next_fs(table.get(), row.get(), &fs) == 0;) {
-    if (mnt_fs_match_fstype(fs, kType) != 0 && source_ == mnt_fs_get_source(fs)) {
+    if (mnt_fs_match_fstype(fs, kType) != 0 && source_ == mnt_fs_get_source(fs) &&
+        (MadeBy(0, fs) || MadeBy(owner_, fs))) {
       mounts.push_back({mnt_fs_get_target(fs), mnt_fs_get_devno(fs)});
     }
   }

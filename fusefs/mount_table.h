@@ -34,6 +34,7 @@ class MountTable {
   // The mounts' source. It names the data directory by device and inode, so it needs no quoting
   // and holds whatever the path was.
   std::string source_;
+  uid_t owner_;
 };
 
 // Throws a Problem that says what is missing.
