@@ -21,7 +21,7 @@ Engine::Engine(EngineWorld world, const EngineSettings& settings)
              world_.kernel_cache, doorbell_, counters_, [this] { maintenance_.AwaitRest(); }},
             world_.version),
       recovery_({world_.files, natives_, control_, servers_, world_.handover, state_, protection_,
-                 gate_, healer_, history_, trash_, counters_}),
+                 gate_, sentry_, healer_, history_, trash_, counters_}),
       scrubber_(natives_, mender_, sentry_, servers_, world_.clock, settings_),
       maintenance_({state_, servers_, group_, protection_, recovery_, sentry_, scrubber_, trash_,
                     world_.clock, settings_}) {

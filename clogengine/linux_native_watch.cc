@@ -25,8 +25,7 @@ class LinuxNativeWatch final : public NativeWatch {
       : inotify_(Granted(inotify_init1(IN_NONBLOCK | IN_CLOEXEC))) {
     for (const auto& [slru, directory] : files.slrus) {
       // The directory's own path leads into our mount.
-      const int fd = DescriptorOf({directory.get(), SyncTarget::Kind::kDirectory});
-      const std::string beneath = "/proc/self/fd/" + std::to_string(fd);
+      const std::string beneath = ProcPathOf(*directory);
       slrus_[Granted(inotify_add_watch(inotify_.get(), beneath.c_str(), kEvents))] = slru;
     }
   }

@@ -60,6 +60,12 @@ struct Place {
 // The SLRU directories, by their paths from the data directory.
 using Places = std::map<std::string, Place>;
 
+bool LeadInto(const Places& mounts, const std::string& data_directory) {
+  return std::all_of(mounts.begin(), mounts.end(), [&](const auto& mount) {
+    return Place::At(data_directory + "/" + mount.first).OnDeviceOf(mount.second);
+  });
+}
+
 std::string WorkingDirectoryOf(pid_t process) { return fmt::format("/proc/{}/cwd", process); }
 
 class LinuxServer final : public Server {
@@ -71,11 +77,7 @@ class LinuxServer final : public Server {
   pid_t Pid() const override { return pid_; }
   bool Alive() override { return postmaster_.Alive(); }
   bool Includes(pid_t process) override { return process == pid_ ? Alive() : IsChild(process); }
-  bool UsesMounts() override {
-    return std::all_of(mounts_.begin(), mounts_.end(), [this](const auto& mount) {
-      return Place::At(view_ + "/" + mount.first).OnDeviceOf(mount.second);
-    });
-  }
+  bool UsesMounts() override { return LeadInto(mounts_, view_); }
 
  private:
   // Reading /proc costs as much as the rest of an eviction, so known children are remembered.
@@ -131,9 +133,18 @@ class LinuxServers final : public Servers {
     return fmt::format("{:?} (PID {})", StatusField(process, "Name:"), process);
   }
 
-  bool IsPgRewind(pid_t process) override { return StatusField(process, "Name:") == "pg_rewind"; }
+  // Anyone can take that name, and the owner's group may be able to read the gate.
+  bool IsPgRewind(pid_t process) override {
+    return StatusField(process, "Name:") == "pg_rewind" && IsOwners(process);
+  }
+
+  bool MountsInPlace() override { return LeadInto(mounts_, ProcPathOf(*folder_)); }
 
  private:
+  bool IsOwners(pid_t process) const {
+    return StatusField(process, "Uid:") == std::to_string(data_.owner);
+  }
+
   pid_t RecordedPid() {
     try {
       return ParsePostmasterPid(folder_->Open("postmaster.pid", Access::kRead)->Read(0, 32));
@@ -149,8 +160,7 @@ class LinuxServers final : public Servers {
     auto server = std::make_shared<LinuxServer>(
         process, visible ? WorkingDirectoryOf(process) : data_.path, mounts_);
     // Where we may not look, go by the owner, as PostgreSQL does.
-    const bool plausible =
-        visible ? works_in == here_ : StatusField(process, "Uid:") == std::to_string(data_.owner);
+    const bool plausible = visible ? works_in == here_ : IsOwners(process);
     return plausible && process != getpid() && server->Alive() ? server : nullptr;
   }
 

@@ -83,22 +83,11 @@ void Maintenance::Rest() {
 }
 
 void Maintenance::AdoptIfDue() {
-  if (parts_.protection.Copy()) return;
-  // If a server's paths lead past the mounts, our directories may no longer be the cluster's.
-  // Recording them would roll the real ones back, so that waits for a server that uses them.
-  constexpr Clock::Instant kOnceAServerIsGated = Clock::Instant::max();
-  const std::shared_ptr<Server> server = parts_.servers.Running();
-  if (server && !server->UsesMounts()) {
-    next_adoption_ = kOnceAServerIsGated;
-  } else if (next_adoption_ == kOnceAServerIsGated && parts_.servers.GatedServerRuns()) {
-    next_adoption_ = {};
-  }
-  if (parts_.clock.Now() < next_adoption_) return;
-  if (parts_.servers.UngatedServerRuns() || !parts_.protection.CloseVoidedCopy()) return;
-  // Adopting would make whatever took a lost segment's place pass for that segment.
-  if (parts_.sentry.HasLostWrites() && parts_.servers.GatedServerRuns()) return;
+  if (parts_.protection.Copy() || parts_.clock.Now() < next_adoption_) return;
+  const Recovery::Adoption adoption = parts_.recovery.Adopt();
+  if (adoption == Recovery::Adoption::kMustWait) return;
   next_adoption_ = parts_.clock.Now() + kAdoptionInterval;
-  if (!parts_.recovery.Adopt()) return;
+  if (adoption == Recovery::Adoption::kFailed) return;
   parts_.scrubber.Restart();
   parts_.protection.Barrier();  // From here on a new worker can take over.
 }

@@ -51,7 +51,7 @@ void Recovery::AtMount() {
     parts_.protection.Void(plan.reason);
   }
   copy.reset();
-  if (!parts_.protection.Copy() && !bypassed && !parts_.servers.Resting()) Adopt();
+  if (!parts_.protection.Copy() && !parts_.servers.Resting()) Adopt(bypassed);
   parts_.protection.Barrier();
 }
 
@@ -111,8 +111,16 @@ void Recovery::RewriteControl(const SecondCopy& copy) {
   parts_.protection.SyncWithLog(parts_.control.sync_target());
 }
 
-bool Recovery::Adopt() {
-  if (!parts_.protection.CloseVoidedCopy()) return false;
+Recovery::Adoption Recovery::Adopt(bool ungated_server_runs) {
+  const std::optional<std::string_view> obstacle = ObstacleToAdopting(
+      {.mounts_in_place = parts_.servers.MountsInPlace(),
+       .ungated_server_runs = ungated_server_runs,
+       .server_lost_writes = parts_.sentry.HasLostWrites() && parts_.servers.GatedServerRuns()});
+  if (std::exchange(last_obstacle_, obstacle) != obstacle && obstacle) {
+    spdlog::warn("protection stays off while {}", *obstacle);
+  }
+  if (obstacle || !parts_.protection.CloseVoidedCopy()) return Adoption::kMustWait;
+
   const std::string reason = parts_.protection.WhyOff();
   try {
     parts_.protection.MakeVoidDurable();
@@ -124,11 +132,11 @@ bool Recovery::Adopt() {
   } catch (const std::runtime_error& error) {
     if (reason != error.what()) spdlog::warn("protection is off: {}", error.what());
     parts_.protection.Void(error.what());
-    return false;
+    return Adoption::kFailed;
   }
   ++parts_.counters.adoptions;
   spdlog::info("adopted the native files as they are ({})", reason);
-  return true;
+  return Adoption::kDone;
 }
 
 void Recovery::TrashOldCatalog() {

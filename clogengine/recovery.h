@@ -33,6 +33,22 @@ constexpr RecoveryPlan PlanRecovery(StateCondition state, const LineageFacts& li
   return doubt ? RecoveryPlan{Action::kAdopt, *doubt} : RecoveryPlan{Action::kReplay, ""};
 }
 
+struct AdoptionFacts {
+  bool mounts_in_place = true;
+  bool ungated_server_runs = false;
+  bool server_lost_writes = false;
+};
+
+// Empty if the native files may be recorded now.
+constexpr std::optional<std::string_view> ObstacleToAdopting(const AdoptionFacts& facts) {
+  // Our directories may no longer be the cluster's, and their record would roll the real ones back.
+  if (!facts.mounts_in_place) return "an SLRU directory's path no longer leads into its mount";
+  if (facts.ungated_server_runs) return "a server has not come through the gate";
+  // Whatever took the lost segment's place would pass for it.
+  if (facts.server_lost_writes) return "a segment that the server was writing is lost";
+  return std::nullopt;
+}
+
 class Recovery {
  public:
   struct Parts {
@@ -44,6 +60,7 @@ class Recovery {
     const StateFolder& state;
     Protection& protection;
     Gate& gate;
+    Sentry& sentry;
     Healer& healer;
     DamageHistory& history;
     Trash& trash;
@@ -57,18 +74,21 @@ class Recovery {
   // off.
   void AtMount();
 
-  // With protection off: takes the native files as right, and starts a new catalog. Returns false,
-  // with protection still off, if it cannot.
-  bool Adopt();
+  // With protection off and the daemon not at rest: takes the native files as right, and starts a
+  // new catalog. Unless it has adopted, protection stays off.
+  enum class Adoption { kDone, kMustWait, kFailed };
+  Adoption Adopt() { return Adopt(parts_.servers.UngatedServerRuns()); }
 
  private:
   RecoveryPlan Plan(StateCondition condition, const SecondCopy* copy, bool bypassed) const;
   void Replay(const std::shared_ptr<SecondCopy>& copy);
   void RestoreSegments(SecondCopy& copy);
   void RewriteControl(const SecondCopy& copy);
+  Adoption Adopt(bool ungated_server_runs);
   void TrashOldCatalog();
 
   const Parts parts_;
+  std::optional<std::string_view> last_obstacle_;
 };
 
 }  // namespace clogfs

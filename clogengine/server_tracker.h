@@ -41,6 +41,7 @@ class ServerTracker {
   // A live server that is not gated: it is just starting, or it works on the native files.
   bool UngatedServerRuns() const;
 
+  bool MountsInPlace() const { return servers_.MountsInPlace(); }
   std::string Describe(pid_t process) const { return servers_.Describe(process); }
 
  private:

@@ -51,6 +51,8 @@ class Servers {
   // Names any process, for the daemon's log.
   virtual std::string Describe(pid_t process) = 0;
   virtual bool IsPgRewind(pid_t /*process*/) { return false; }
+  // Whether a server that started now would find our mounts at the SLRU directories' paths.
+  virtual bool MountsInPlace() { return true; }
 };
 
 // What the kernel remembers of the mounted directories.

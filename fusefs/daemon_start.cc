@@ -9,6 +9,7 @@
 
 #include <cstring>
 
+#include "clogengine/linux_servers.h"
 #include "fusefs/control_socket.h"
 #include "fusefs/daemon_log.h"
 #include "fusefs/mount_sites.h"

@@ -8,6 +8,7 @@
 
 #include "clogengine/data_directory.h"
 #include "clogengine/handover.h"
+#include "clogengine/surroundings.h"
 #include "iosched/descriptor.h"
 
 namespace clogfs {
@@ -36,6 +37,8 @@ struct Inheritance {
 
   NativeFiles files;
   std::vector<Connection> connections;
+  // Made while the paths are known to lead into the mounts. Later they may lead anywhere.
+  std::unique_ptr<Servers> servers;
   std::shared_ptr<SharedMemory> shared;
   uint64_t worker_restarts = 0;
   std::string last_death;  // Of a worker, for the log.

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "clogengine/linux_servers.h"
 #include "fusefs/daemon_log.h"
 #include "fusefs/mount_sites.h"
 #include "fusefs/mount_table.h"
@@ -77,10 +78,10 @@ class Keeper {
       inheritance_.connections.emplace_back(site.slru, table_.Attach(site.place, site.path));
       site.place.Close();
     }
+    inheritance_.servers = MakeLinuxServers(data_);
     // A server writes postmaster.pid before it opens anything that we mount over. So one that began
     // since the first look is either seen now, or comes through the mounts.
     RequireNoServer(data_);
-    if (tenant_ != nullptr) tenant_->Watch(data_);
     if (!options_.foreground) SilenceStandardStreams();
   }
 
@@ -136,7 +137,8 @@ class Keeper {
 
   bool TenantHasJustLeft() try {
     const bool a_server_has_run = inheritance_.shared->handover.gated_server != 0;
-    if (tenant_ == nullptr || !tenant_->HasLeft(a_server_has_run)) return false;
+    if (tenant_ == nullptr || !tenant_->HasLeft(*inheritance_.servers, a_server_has_run))
+      return false;
     tenant_ = nullptr;
     return true;
   } catch (const std::system_error&) {

@@ -3,29 +3,28 @@
 #include <algorithm>
 #include <thread>
 
-#include "clogengine/linux_servers.h"
+#include "iosched/linux_disk.h"
 
 namespace clogfs {
 
-MountedEngine::MountedEngine(const DaemonOptions& options, const NativeFiles& files,
-                             Handover& handover)
-    : files_(files),
+MountedEngine::MountedEngine(const DaemonOptions& options, const Inheritance& inheritance)
+    : files_(inheritance.files),
       activity_(options.data.version),
       disk_(options.make_disk()),
-      servers_(MakeLinuxServers(options.data)),
-      watch_(MakeLinuxNativeWatch(files)),
-      engine_({options.data.version, files, *disk_, RocksDbOpener(options.data.path), clock_,
-               *servers_, kernel_cache_, *watch_, handover},
+      watch_(MakeLinuxNativeWatch(files_)),
+      // RocksDB goes by path, and the data directory's may come to name another cluster.
+      engine_({options.data.version, files_, *disk_, RocksDbOpener(ProcPathOf(*files_.data)),
+               clock_, *inheritance.servers, kernel_cache_, *watch_, inheritance.shared->handover},
               options.settings),
       fsyncs_(engine_, activity_),
-      gate_(engine_.gate(), files.global, activity_) {
+      gate_(engine_.gate(), files_.global, activity_) {
   engine_.ObserveBarriers([this](auto start, uint64_t synced, std::error_code result) {
     activity_.End({.kind = Event::Kind::kBarrier, .size = synced, .start = start}, result.value());
   });
 }
 
 MountedEngine& MountedEngine::Start(const DaemonOptions& options, Inheritance& inheritance) {
-  auto* mounted = new MountedEngine(options, inheritance.files, inheritance.shared->handover);
+  auto* mounted = new MountedEngine(options, inheritance);
   for (Connection& connection : inheritance.connections) mounted->Connect(connection);
   for (size_t i = 0; i < mounted->sessions_.size(); ++i) {
     mounted->sessions_[i]->Start(inheritance.connections[i].slru ? "directory" : "gate");

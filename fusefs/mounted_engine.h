@@ -31,14 +31,13 @@ class MountedEngine {
   bool Busy() const;
 
  private:
-  MountedEngine(const DaemonOptions& options, const NativeFiles& files, Handover& handover);
+  MountedEngine(const DaemonOptions& options, const Inheritance& inheritance);
 
   void Connect(Connection& connection);
 
   const NativeFiles files_;
   Activity activity_;
   const std::unique_ptr<Disk> disk_;
-  const std::unique_ptr<Servers> servers_;
   const std::unique_ptr<NativeWatch> watch_;
   SystemClock clock_;
   std::list<DirectoryFs> directories_;

@@ -7,9 +7,9 @@ constexpr std::chrono::seconds kLongestServerStart(30);
 
 }  // namespace
 
-bool Tenant::HasLeft(bool a_server_has_run) {
+bool Tenant::HasLeft(Servers& servers, bool a_server_has_run) {
   if (awaited_.Alive()) return false;
-  const std::shared_ptr<Server> server = servers_->Find();
+  const std::shared_ptr<Server> server = servers.Find();
   if (server && server->UsesMounts()) {
     awaited_ = ProcessWatch(server->Pid());
     deadline_.reset();

@@ -4,9 +4,10 @@
 
 #include <chrono>
 #include <optional>
+#include <vector>
 
-#include "clogengine/linux_servers.h"
 #include "clogengine/process_watch.h"
+#include "clogengine/surroundings.h"
 
 namespace clogfs {
 
@@ -16,19 +17,15 @@ class Tenant {
   Tenant(pid_t command, Descriptor offspring)
       : awaited_(command), offspring_(std::move(offspring)) {}
 
-  // Call once the mounts are there.
-  void Watch(const DataDirectory& data) { servers_ = MakeLinuxServers(data); }
-
   // Readable when HasLeft should be asked again, as it also should be now and then.
   int fd() const { return deadline_ ? offspring_.get() : awaited_.descriptor().get(); }
-  bool HasLeft(bool a_server_has_run);
+  bool HasLeft(Servers& servers, bool a_server_has_run);
 
   std::vector<int> Descriptors() const { return {awaited_.descriptor().get(), offspring_.get()}; }
 
  private:
   ProcessWatch awaited_;
   Descriptor offspring_;
-  std::unique_ptr<Servers> servers_;
   std::optional<std::chrono::steady_clock::time_point> deadline_;  // For a server to show up.
 };
 

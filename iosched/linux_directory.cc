@@ -75,6 +75,7 @@ class LinuxDirectory final : public Directory {
   LinuxDirectory(Descriptor fd, std::string name) : fd_(std::move(fd)), name_(std::move(name)) {}
 
   int fd() const { return fd_.get(); }
+  std::string ProcPath() const { return fd_.ProcPath(); }
 
   std::unique_ptr<File> Open(const std::string& path, Access access) override {
     // O_NONBLOCK does nothing to a regular file, and keeps a stray FIFO from hanging the caller.
@@ -215,6 +216,10 @@ std::unique_ptr<Directory> LinuxDirectoryFrom(Descriptor fd, std::string name) {
 std::unique_ptr<Directory> OpenLinuxDirectory(const std::string& path) {
   Descriptor fd(Checked(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open", path));
   return LinuxDirectoryFrom(std::move(fd), path);
+}
+
+std::string ProcPathOf(const Directory& directory) {
+  return dynamic_cast<const LinuxDirectory&>(directory).ProcPath();
 }
 
 int DescriptorOf(const SyncTarget& target) {

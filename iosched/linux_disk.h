@@ -21,6 +21,10 @@ std::unique_ptr<Directory> OpenLinuxDirectory(const std::string& path);
 // The descriptor behind a target, whose handle must come from the functions above.
 int DescriptorOf(const SyncTarget& target);
 
+// A path that leads to this very directory, whatever has become of its name. It must come from the
+// functions above.
+std::string ProcPathOf(const Directory& directory);
+
 // In the calling thread.
 std::error_code SyncDirectly(const SyncTarget& target, bool data_only);
 

@@ -30,9 +30,9 @@ add_suite(unit_tests
           iosched/group_commit_test.cc iosched/linux_disk_test.cc
   LIBRARIES test_files GTest::gtest_main)
 add_suite(fusefs_tests
-  SOURCES fusefs/daemon_test.cc fusefs/model_test.cc fusefs/protection_test.cc
-          fusefs/requests_test.cc
-  LIBRARIES sandboxed_test_main workload rapidcheck)
+  SOURCES fusefs/daemon_test.cc fusefs/model_test.cc fusefs/moved_folder_test.cc
+          fusefs/privileges_test.cc fusefs/protection_test.cc fusefs/requests_test.cc
+  LIBRARIES sandboxed_test_main workload fusefs rapidcheck)
 add_suite(keeper_tests
   SOURCES fusefs/keeper_test.cc
   LIBRARIES sandboxed_test_main workload)

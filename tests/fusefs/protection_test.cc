@@ -128,24 +128,6 @@ TEST_F(Remount, DeletedStateMakesItAdopt) {
 
 using LiveServer = ClusterFixture;
 
-TEST_F(LiveServer, AServerWhosePathLeadsPastAMountIsNotRolledBack) {
-  Mount first(data());
-  ASSERT_TRUE(BecomesProtected(first));
-  // The mounts inside move along with the folder, and the server gets a plain copy.
-  rename(data() / "pg_multixact", data() / "pg_multixact.old");
-  lab::RunOrThrow({{"cp", "-a", data() / "pg_multixact.old", data() / "pg_multixact"}});
-  cluster().Start();
-  const Workload workload(cluster(), "past");
-  EXPECT_EQ(first.Status().at("protected"), false);
-  cluster().Stop();
-  EXPECT_FALSE(Eventually([&] { return first.Count("adoptions") > 1; }, std::chrono::seconds(1)));
-  first.Unmount();
-
-  const Mount second(data());
-  EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
-  EXPECT_EQ(second.Count("pages_healed"), 0U);
-}
-
 TEST_F(LiveServer, OthersMayNotRemoveRenameOrTruncateARecordedSegment) {
   const Mount mount(data());
   cluster().Start();

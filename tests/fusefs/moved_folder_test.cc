@@ -1,0 +1,88 @@
+// Mounts move along with the folder that holds them, and the old path may then lead elsewhere.
+
+#include "tests/cluster_fixture.h"
+#include "tests/postgres/workload.h"
+
+namespace clogfs::test {
+namespace {
+
+class MovedFolder : public ClusterFixture {
+ protected:
+  static Path Aside(const Path& folder) { return folder.native() + ".old"; }
+
+  static void ReplaceWithACopy(const Path& folder) {
+    rename(folder, Aside(folder));
+    lab::RunOrThrow({{"cp", "-a", Aside(folder), folder}});
+  }
+
+  static void PutBack(const Path& folder) {
+    remove_all(folder);
+    rename(Aside(folder), folder);
+  }
+
+  static bool AdoptsAgain(const Mount& mount, std::chrono::seconds within) {
+    return Eventually([&] { return mount.Count("adoptions") > 1; }, within);
+  }
+
+  void ExpectThatAServerIsNotRolledBack(Mount& first) {
+    cluster().Start();
+    const Workload workload(cluster(), "past");
+    EXPECT_EQ(first.Status().at("protected"), false);
+    EXPECT_EQ(first.Count("fsyncs_deferred"), 0U);
+    cluster().Stop();
+    EXPECT_FALSE(Eventually([&] { return exists(State() / "valid"); }, std::chrono::seconds(1)));
+    first.Unmount();
+
+    const Mount second(data());
+    EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
+    EXPECT_EQ(second.Count("pages_healed"), 0U);
+  }
+
+  Path Multixact() const { return data() / "pg_multixact"; }
+};
+
+TEST_F(MovedFolder, AServerWhosePathLeadsPastAMountIsNotRolledBack) {
+  Mount mount(data(), {"--mode", "checkpoint"});
+  ASSERT_TRUE(BecomesProtected(mount));
+  ReplaceWithACopy(Multixact());
+  ExpectThatAServerIsNotRolledBack(mount);
+}
+
+TEST_F(MovedFolder, ANewWorkerDoesNotTakeItsReplacementForAMount) {
+  Mount mount(data(), {"--mode", "checkpoint"});
+  ASSERT_TRUE(BecomesProtected(mount));
+  ReplaceWithACopy(Multixact());
+  mount.KillWorker();
+  mount.AwaitNewWorker();
+  ExpectThatAServerIsNotRolledBack(mount);
+}
+
+TEST_F(MovedFolder, IsAdoptedOnlyOnceItIsBack) {
+  const Mount mount(data());
+  ReplaceWithACopy(Multixact());
+  ASSERT_TRUE(remove(State() / "valid"));
+  EXPECT_TRUE(Eventually(
+      [&] { return bool{Mentions(ReadFile(State() / "daemon.log"), "no longer leads into")}; },
+      std::chrono::seconds(20)));
+  EXPECT_EQ(mount.Count("adoptions"), 1U);
+  PutBack(Multixact());
+  EXPECT_TRUE(AdoptsAgain(mount, std::chrono::seconds(60)));
+}
+
+TEST_F(MovedFolder, TheCatalogFollowsItsDataDirectoryAndLeavesItsSuccessorAlone) {
+  const Mount mount(data());
+  ASSERT_TRUE(BecomesProtected(mount));
+  rename(data(), Aside(data()));
+  lab::MakeClusterFolder(data());
+  lab::MakeClusterFolder(data() / "global");
+  lab::MakeClusterFolder(State());
+  const Path marker = Aside(data()) / State().lexically_relative(data()) / "valid";
+  ASSERT_TRUE(remove(marker));
+  EXPECT_TRUE(Eventually([&] { return exists(marker); }));
+  EXPECT_FALSE(exists(State() / "catalog"));
+  EXPECT_TRUE(exists(marker.parent_path() / "catalog"));
+  PutBack(data());
+}
+
+}  // namespace
+}  // namespace clogfs::test
