@@ -10,7 +10,8 @@
 namespace clogfs {
 namespace {
 
-constexpr const char* kSocketName = "pgsql_tmp.clogfs.sock";
+// WAL-G fails on a socket, unless it has exactly this name. Other tools skip it as a prefix.
+constexpr const char* kSocketName = "pgsql_tmp";
 
 Descriptor OpenGlobal(const DataDirectory& data) {
   const std::string path = data.PathOf("global");

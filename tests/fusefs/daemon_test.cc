@@ -61,7 +61,7 @@ class Daemon : public ClusterFixture {
     EXPECT_TRUE(Mentions(Clogfs({"status"}).out, "is not mounted"));
   }
 
-  Path Socket() const { return data() / "global/pgsql_tmp.clogfs.sock"; }
+  Path Socket() const { return data() / "global/pgsql_tmp"; }
 };
 
 TEST_F(Daemon, TheWorkerRunsAsTheOwnerWithNoWayBack) {

@@ -64,7 +64,7 @@ TEST_F(OtherUser, ReadsWhatTheGroupMayAndNoneOfTheState) {
 }
 
 TEST_F(OtherUser, GetsNoAnswerFromTheSocketWhateverItsMode) {
-  const Path socket = data() / "global/pgsql_tmp.clogfs.sock";
+  const Path socket = data() / "global/pgsql_tmp";
   EXPECT_EQ(status(socket).permissions(), perms::owner_all);
   permissions(socket, perms::all);
   EXPECT_FALSE(GetsAnAnswerTo("status"));

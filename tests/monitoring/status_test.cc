@@ -121,7 +121,7 @@ TEST_F(Metrics, SayNoMoreThanIsKnownWithoutADaemon) {
 TEST_F(Metrics, TellOfADaemonThatCannotBeAsked) {
   const Mount mount(data());
   // A folder in the socket's place keeps the daemon from making another.
-  const Path socket = data() / "global/pgsql_tmp.clogfs.sock";
+  const Path socket = data() / "global/pgsql_tmp";
   create_directory(scratch_ / "folder");
   ASSERT_EQ(
       renameat2(AT_FDCWD, (scratch_ / "folder").c_str(), AT_FDCWD, socket.c_str(), RENAME_EXCHANGE),
