@@ -45,6 +45,11 @@ rocksdb::Options SmallOptions(StoreAccess access) {
 
   rocksdb::BlockBasedTableOptions table;
   table.block_size = 8 * kKiB;
+  // Whatever the library's defaults become, so that an older one can still read the catalog.
+  table.format_version = 5;
+  table.checksum = rocksdb::kXXH3;
+  // Pages that compress well give a table an index too large for the cache, unless it is in parts.
+  table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   table.block_cache = rocksdb::NewLRUCache(kMiB, 0);
   table.cache_index_and_filter_blocks = true;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
