@@ -1,6 +1,7 @@
 #include "fusefs/inheritance.h"
 
 #include <linux/fuse.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -26,7 +27,10 @@ Connection::Connection(std::optional<Slru> its_slru, Descriptor its_device)
 
 bool Connection::Resend() const {
   const fuse_out_header notice{.len = sizeof notice, .error = kNotifyResend, .unique = 0};
-  return write(device.get(), &notice, sizeof notice) >= 0;
+  if (write(device.get(), &notice, sizeof notice) >= 0) return true;
+  // A connection that has ended refuses the notice too, and has nothing to resend.
+  pollfd ended{device.get(), 0, 0};
+  return poll(&ended, 1, 0) > 0;
 }
 
 Inheritance::Inheritance(NativeFiles its_files) : files(std::move(its_files)) {

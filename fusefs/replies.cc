@@ -17,7 +17,7 @@ int ErrnoFor(const std::exception& error) {
     case EPERM:
       return code;
     default:
-      spdlog::error("{}", error.what());
+      spdlog::error("a request failed: {}", error.what());
       // PostgreSQL does not retry after EINTR. ENOSYS would make the kernel stop sending this kind
       // of request, and for fsync, report success for ever after.
       return code == EINTR || code == ENOSYS || code <= 0 ? EIO : code;
@@ -48,9 +48,10 @@ void OpenDirect(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
 
 void TuneConnection(void* /*user_data*/, fuse_conn_info* connection) {
   // AUTO_INVAL_DATA costs a GETATTR on each read after a write. ATOMIC_O_TRUNC needs OPEN requests.
-  // The writeback cache would hide from us who wrote a page, and in which order.
+  // The writeback cache would hide from us who wrote a page, and in which order. With ASYNC_READ
+  // and no OPEN, some kernels deadlock if the worker reclaims memory while it serves a readahead.
   connection->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_ATOMIC_O_TRUNC |
-                        FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_HANDLE_KILLPRIV);
+                        FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_ASYNC_READ);
   connection->max_write = 128 * kKiB;
 }
 

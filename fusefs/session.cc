@@ -2,11 +2,13 @@
 
 #include <fuse.h>
 #include <linux/fuse.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
 #include <stdexcept>
 #include <thread>
+#include <tuple>
 
 #include "fusefs/pulse.h"
 
@@ -22,12 +24,21 @@ constexpr uint64_t kResent = uint64_t{1} << 63;
 thread_local bool request_is_repeated = false;
 
 // If a worker is killed while the kernel faults in its buffer, the request fails instead of being
-// sent again. So the part that PostgreSQL's requests fill is touched in advance.
+// sent again. Touching the part that PostgreSQL's requests fill leaves only swap to cause that.
 fuse_buf NewBuffer() {
   constexpr size_t kLibfuseBufferPages = 257;
   fuse_buf buffer{.mem = malloc(kLibfuseBufferPages * getpagesize())};
   if (buffer.mem != nullptr) explicit_bzero(buffer.mem, 16 * kKiB);
   return buffer;
+}
+
+// We never act on an interrupt, and some kernels use freed memory when an interrupted request is
+// resent and its caller killed. ENOSYS for an interrupt of any open request turns them all off.
+void DeclineInterrupts(int device, const fuse_in_header& open_request) {
+  constexpr uint64_t kInterruptOf = 1;
+  const fuse_out_header reply{
+      .len = sizeof reply, .error = -ENOSYS, .unique = open_request.unique | kInterruptOf};
+  std::ignore = write(device, &reply, sizeof reply);  // A refusal only leaves them on.
 }
 
 }  // namespace
@@ -50,6 +61,7 @@ void Session::Greet(File& init_request) {
   if (request.empty()) {
     fuse_buf first{};
     const int size = Checked(fuse_session_receive_buf(session_, &first), "read from /dev/fuse");
+    DeclineInterrupts(fuse_session_fd(session_), *static_cast<const fuse_in_header*>(first.mem));
     request.assign(static_cast<const char*>(first.mem), size);
     free(first.mem);
     init_request.Write(0, request);

@@ -73,7 +73,8 @@ class UringDisk final : public Disk {
     queued_.clear();
     while (waiting > 0) {
       const int status = io_uring_submit_and_wait(&ring_, waiting);
-      if (status < 0 && status != -EINTR && status != -EAGAIN) {
+      // ENOMEM comes from a thread's first submission, before anything is submitted.
+      if (status < 0 && status != -EINTR && status != -EAGAIN && status != -ENOMEM) {
         // Requests may still be in flight, so no later completion on this ring can be trusted.
         broken_.assign(-status, std::generic_category());
         return;

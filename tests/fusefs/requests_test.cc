@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <unistd.h>
+
+#include <csignal>
 
 #include "tests/cluster_fixture.h"
 
@@ -52,6 +55,20 @@ TEST_F(Requests, ACachedReadCostsNoneEvenStraightAfterAWrite) {
   const uint64_t before = mount.Count("fuse_requests");
   for (uint64_t i = 0; i < kRounds; ++i) ASSERT_TRUE(ReadPage(i % 2) == Noise(kPageBytes, i % 2));
   EXPECT_EQ(mount.Count("fuse_requests"), before);
+}
+
+TEST_F(Requests, ASignalToTheCallerCostsNone) {
+  const Mount mount(data());
+  Evict(0);
+  const uint64_t before = mount.Count("fuse_requests");
+  lab::Process caller([&] {
+    std::signal(SIGALRM, [](int) {});
+    const itimerval every{{0, 100}, {0, 100}};
+    setitimer(ITIMER_REAL, &every, nullptr);
+    for (uint64_t i = 0; i < kRounds; ++i) Evict(0);
+  });
+  ASSERT_EQ(caller.Wait(), 0);
+  EXPECT_EQ(mount.Count("fuse_requests") - before, 2 * kRounds);
 }
 
 TEST_F(Requests, ASynchronousWriteRunsABarrier) {
