@@ -25,8 +25,9 @@ void DamageHistory::NoteLoss(PageId page) {
   const std::lock_guard lock(mutex_);
   if (lost_[page.segment][page.page]) return;
   lost_[page.segment].set(page.page);
-  spdlog::error("page {} of \"{}\" is damaged, and so is its copy", page.page,
-                PathOf(page.segment, version_));
+  spdlog::error(
+      "page {} of \"{}\" is damaged, and so is its copy; \"clogfs check\" names the next step",
+      page.page, PathOf(page.segment, version_));
 }
 
 void DamageHistory::ForgetLosses(SegmentId segment, PageSet pages) {

@@ -66,7 +66,7 @@ SharedBytes Healer::VerifiedPage(const Recorded& recorded, PageNumber page) {
     const auto file = natives_.at(id.segment.slru).Open(SegmentName(id.segment), Access::kRead);
     image = Share(file->Read(page * kPageBytes, PageLength(recorded.summary.size, page)));
   } catch (const std::system_error& error) {
-    spdlog::warn("{}", error.what());
+    spdlog::warn("{}; trying the copy", error.what());
   }
   if (!image || !recorded.summary.Matches(page, *image)) {
     if (!Heal(recorded)) return nullptr;

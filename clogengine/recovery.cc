@@ -9,6 +9,9 @@
 namespace clogfs {
 namespace {
 
+constexpr const char* kNoRoom =
+    "the disk has too little free space, and needs room for twice the intent log";
+
 // An earlier daemon, or a server without one, may have left anything unsynced. From here on, a
 // barrier with nothing to do can rightly return at once.
 void SyncEverything(const NativeFiles& files) {
@@ -30,7 +33,7 @@ void Recovery::AtMount() {
     // The keeper's descriptors report, once, any error that the filesystem has had since the mount.
     // If it hit one of our pages, the replay writes that again.
     if (parts_.handover.gated_server == 0) throw;
-    spdlog::warn("{}", error.what());
+    spdlog::warn("{}; the pages since the last barrier will be written again", error.what());
     SyncEverything(parts_.files);
   }
 
@@ -38,7 +41,7 @@ void Recovery::AtMount() {
   try {
     if (condition == StateCondition::kValid) copy = parts_.state.Open(StoreAccess::kReadWrite);
   } catch (const std::runtime_error& error) {
-    spdlog::warn("{}", error.what());
+    spdlog::warn("the state cannot be read: {}", error.what());
     condition = StateCondition::kUnreadable;
   }
   // A server that uses the mounts and is not gated is waiting for its first read of the gate.
@@ -124,7 +127,7 @@ Recovery::Adoption Recovery::Adopt(bool ungated_server_runs) {
   const std::string reason = parts_.protection.WhyOff();
   try {
     parts_.protection.MakeVoidDurable();
-    if (!parts_.state.HasRoom()) throw std::runtime_error("the disk has too little free space");
+    if (!parts_.state.HasRoom()) throw std::runtime_error(kNoRoom);
     TrashOldCatalog();
     for (auto& [slru, native] : parts_.natives) native.CloseReplacedFiles();
     parts_.history.ForgetAllLosses();

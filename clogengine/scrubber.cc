@@ -53,7 +53,7 @@ uint64_t Scrubber::Scrub(SegmentId segment) {
   try {
     return mender_.Scrub(segment);
   } catch (const std::system_error& error) {
-    spdlog::error("the scrubber {}", error.what());
+    spdlog::error("scrubbing failed: {}", error.what());
     return kSegmentBytes;
   }
 }

@@ -150,7 +150,7 @@ SharedBytes SecondCopy::StoredPage(PageId page, const SegmentSummary& summary) {
       return Share(std::move(*stored));
     }
   } catch (const std::runtime_error& error) {
-    spdlog::warn("{}", error.what());
+    spdlog::warn("the copy of a page is unusable: {}", error.what());
   }
   return nullptr;
 }

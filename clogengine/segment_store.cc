@@ -165,8 +165,10 @@ void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
   for (const SegmentId segment : segments) {
     if (!copy->Summary(segment) || servers_.IsServer(caller) || !servers_.Running()) continue;
     const std::string path = natives_.at(segment.slru).PathOf(SegmentName(segment));
-    spdlog::warn("refused to let {} remove, rename or truncate \"{}\" under a running server",
-                 servers_.Describe(caller), path);
+    spdlog::warn(
+        "refused to let {} remove, rename or truncate \"{}\" under a running server; stop the "
+        "server first",
+        servers_.Describe(caller), path);
     ThrowErrno(EPERM, "change", path);
   }
   for (const SegmentId segment : segments) {

@@ -38,7 +38,7 @@ bool Sentry::Mend(Suspects& suspects, size_t most) {
     try {
       std::invoke(suspects.remedy, mender_, segment);
     } catch (const std::system_error& error) {
-      spdlog::error("{}", error.what());
+      spdlog::error("a segment that changed beneath the mounts is not mended: {}", error.what());
     }
     if (protection_.BarrierDue()) protection_.Barrier();
     lock.lock();

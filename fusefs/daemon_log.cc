@@ -51,7 +51,7 @@ void DaemonLog::OpenFile() try {
   sink->set_pattern(kPattern);
   sinks_->file->set_sinks({sink});
 } catch (const spdlog::spdlog_ex& error) {
-  spdlog::warn("{}", error.what());
+  spdlog::warn("going on without a log file: {}", error.what());
 }
 
 void DaemonLog::Repair() {

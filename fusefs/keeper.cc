@@ -81,7 +81,14 @@ class Keeper {
     inheritance_.servers = MakeLinuxServers(data_);
     // A server writes postmaster.pid before it opens anything that we mount over. So one that began
     // since the first look is either seen now, or comes through the mounts.
-    RequireNoServer(data_);
+    if (const std::shared_ptr<Server> server = inheritance_.servers->Find()) {
+      throw Problem(
+          fmt::format("cannot mount on \"{}\"", data_.path),
+          fmt::format("A server (PID {}) started there meanwhile, and may fail on the half-made "
+                      "mounts. Nothing is lost.",
+                      server->Pid()),
+          "Stop it if it runs. Then mount and start it, or start it with \"clogfs run\".");
+    }
     if (!options_.foreground) SilenceStandardStreams();
   }
 

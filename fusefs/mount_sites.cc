@@ -5,6 +5,7 @@
 #include <sys/file.h>
 
 #include <cstring>
+#include <filesystem>
 
 #include "clogengine/linux_servers.h"
 #include "clogengine/problem.h"
@@ -29,11 +30,15 @@ Descriptor OpenOwned(const DataDirectory& data, const std::string& relative, int
   if (!fd) {
     const int error = errno;
     if (error == EMFILE || error == ENFILE || error == ENOMEM) ThrowErrno(error, "open", path);
-    throw refuse(std::string(strerror(error)) + ".",
-                 error == EACCES ? chown_hint
-                                 : fmt::format("Every cluster of PostgreSQL {} has it. Check that "
-                                               "the data directory is complete.",
-                                               data.version.Name()));
+    const std::string reason = std::string(strerror(error)) + ".";
+    if (error == EACCES) throw refuse(reason, chown_hint);
+    if (error == EROFS) throw refuse(reason, "Remount the filesystem read-write.");
+    if (error == ENOENT && std::filesystem::is_symlink(path)) {
+      throw refuse(reason, "It is a symlink. Mount the filesystem that it leads to.");
+    }
+    throw refuse(reason, fmt::format("Every cluster of PostgreSQL {} has it. Check that the data "
+                                     "directory is complete.",
+                                     data.version.Name()));
   }
   FileStatus status{};
   Checked(fstat(fd.get(), &status), "stat", path);

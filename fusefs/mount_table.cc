@@ -27,23 +27,42 @@ void RememberMessage(fuse_log_level /*level*/, const char* format, va_list argum
   vsnprintf(last_libfuse_message.data(), last_libfuse_message.size(), format, arguments);
 }
 
+std::vector<VisibleMount> ClogfsMounts(const std::function<bool(libmnt_fs*)>& wanted) {
+  const std::unique_ptr<libmnt_table, void (*)(libmnt_table*)> table(
+      mnt_new_table_from_file("/proc/self/mountinfo"), mnt_unref_table);
+  if (!table) ThrowErrno(errno, "read", "/proc/self/mountinfo");
+  const std::unique_ptr<libmnt_iter, void (*)(libmnt_iter*)> row(mnt_new_iter(MNT_ITER_FORWARD),
+                                                                 mnt_free_iter);
+  std::vector<VisibleMount> mounts;
+  for (libmnt_fs* fs = nullptr; mnt_table_next_fs(table.get(), row.get(), &fs) == 0;) {
+    if (mnt_fs_match_fstype(fs, kType) != 0 && wanted(fs)) {
+      mounts.push_back({mnt_fs_get_target(fs), mnt_fs_get_devno(fs)});
+    }
+  }
+  return mounts;
+}
+
+// Sends no request, so it works on dead mounts too.
+dev_t DeviceOf(const Descriptor& file, const std::string& path) {
+  struct statx status {};
+  Checked(statx(file.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status), "stat", path);
+  return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
+
 // Any user can give a mount of their own our type and source, but fusermount3 sets this option.
 bool MadeBy(uid_t user, libmnt_fs* mount) {
   return mnt_fs_match_options(mount, fmt::format("user_id={}", user).c_str()) != 0;
 }
 
-void DetachAsRoot(const VisibleMount& mount) {
+void DetachAsRoot(const VisibleMount& mount, int flags) {
   // The owner could swap the path for another meanwhile, so check what it leads to and use that.
   const Descriptor root(
       Checked(open(mount.path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC), "unmount", mount.path));
-  struct statx status {};
-  Checked(statx(root.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status), "unmount",
-          mount.path);
-  if (makedev(status.stx_dev_major, status.stx_dev_minor) != mount.device) {
+  if (DeviceOf(root, mount.path) != mount.device) {
     throw Problem(fmt::format("cannot unmount \"{}\"", mount.path),
                   "Another filesystem is mounted on top of it.", "Unmount that one first.");
   }
-  Checked(umount2(root.ProcPath().c_str(), MNT_DETACH), "unmount", mount.path);
+  Checked(umount2(root.ProcPath().c_str(), MNT_DETACH | flags), "unmount", mount.path);
 }
 
 void DetachAsUser(const VisibleMount& mount) {
@@ -69,6 +88,12 @@ MountTable::MountTable(const DataDirectory& data) : owner_(data.owner) {
 }
 
 Descriptor MountTable::Attach(const Descriptor& site, const std::string& path) const {
+  const dev_t beneath = DeviceOf(site, path);
+  if (!ClogfsMounts([&](libmnt_fs* mount) { return mnt_fs_get_devno(mount) == beneath; }).empty()) {
+    throw Problem(fmt::format("cannot mount over \"{}\"", path),
+                  "It leads to a folder that clogfs already serves.",
+                  "Two clusters must not share it. Replace the symlink with a copy of the folder.");
+  }
   const bool root = geteuid() == 0;
   // There is no auto_unmount: it would let a checkpoint pass unsynced pages once the daemon died.
   const std::string options = fmt::format("fsname={},subtype=clogfs,default_permissions,noatime{}",
@@ -79,36 +104,35 @@ Descriptor MountTable::Attach(const Descriptor& site, const std::string& path) c
   fuse_set_log_func(nullptr);
   if (!device) {
     const std::string_view said = last_libfuse_message.data();
-    throw Problem(fmt::format("cannot mount over \"{}\"", path),
-                  said.empty() ? "The mount was not permitted."
-                               : std::string(said.substr(0, said.find('\n'))) + ".",
-                  "Mounting needs root with CAP_SYS_ADMIN, or the fusermount3 program.");
+    throw Problem(
+        fmt::format("cannot mount over \"{}\"", path),
+        said.empty() ? "The mount was not permitted."
+                     : std::string(said.substr(0, said.find('\n'))) + ".",
+        root ? "Root needs CAP_SYS_ADMIN to mount. In a container, grant it."
+             : "Run clogfs as root. Other users need fusermount3, and AppArmor may confine that.");
   }
   return device;
 }
 
 std::vector<VisibleMount> MountTable::List() const {
-  const std::unique_ptr<libmnt_table, void (*)(libmnt_table*)> table(
-      mnt_new_table_from_file("/proc/self/mountinfo"), mnt_unref_table);
-  if (!table) ThrowErrno(errno, "read", "/proc/self/mountinfo");
-  const std::unique_ptr<libmnt_iter, void (*)(libmnt_iter*)> row(mnt_new_iter(MNT_ITER_FORWARD),
-                                                                 mnt_free_iter);
-  std::vector<VisibleMount> mounts;
-  for (libmnt_fs* fs = nullptr; mnt_table_next_fs(table.get(), row.get(), &fs) == 0;) {
-    if (mnt_fs_match_fstype(fs, kType) != 0 && source_ == mnt_fs_get_source(fs) &&
-        (MadeBy(0, fs) || MadeBy(owner_, fs))) {
-      mounts.push_back({mnt_fs_get_target(fs), mnt_fs_get_devno(fs)});
-    }
-  }
-  return mounts;
+  return ClogfsMounts([this](libmnt_fs* mount) {
+    return source_ == mnt_fs_get_source(mount) && (MadeBy(0, mount) || MadeBy(owner_, mount));
+  });
 }
 
-void MountTable::DetachAll(const std::function<void(const VisibleMount&)>& after_each) const {
+void MountTable::Detach(int flags,
+                        const std::function<void(const VisibleMount&)>& after_each) const {
   // One unmount may propagate to other rows, so the table is read afresh each time.
   for (std::vector<VisibleMount> mounts = List(); !mounts.empty(); mounts = List()) {
-    geteuid() == 0 ? DetachAsRoot(mounts.front()) : DetachAsUser(mounts.front());
+    geteuid() == 0 ? DetachAsRoot(mounts.front(), flags) : DetachAsUser(mounts.front());
     if (after_each) after_each(mounts.front());
   }
+}
+
+void MountTable::DetachAll() const { Detach(0, {}); }
+
+void MountTable::AbortAll(const std::function<void(const VisibleMount&)>& after_each) const {
+  Detach(MNT_FORCE, after_each);
 }
 
 void RequireFuseDevice() {

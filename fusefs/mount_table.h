@@ -28,9 +28,13 @@ class MountTable {
   std::vector<VisibleMount> List() const;
   // Files that are open stay usable for as long as the connection is served.
   // The gate goes last.
-  void DetachAll(const std::function<void(const VisibleMount&)>& after_each = {}) const;
+  void DetachAll() const;
+  // For a dead daemon's mounts. As root, this also fails the requests that still wait on them.
+  void AbortAll(const std::function<void(const VisibleMount&)>& after_each) const;
 
  private:
+  void Detach(int flags, const std::function<void(const VisibleMount&)>& after_each) const;
+
   // The mounts' source. It names the data directory by device and inode, so it needs no quoting
   // and holds whatever the path was.
   std::string source_;

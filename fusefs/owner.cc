@@ -30,8 +30,9 @@ void RequireRootOrOwner(const DataDirectory& data) {
                   "Give it to the server's user with chown -R.", Problem::Kind::kNoDataDirectory);
   }
   if (geteuid() != 0 && geteuid() != data.owner) {
-    throw Problem(refusal, fmt::format("It belongs to another user (UID {}).", data.owner),
-                  "Run clogfs as root or as that user.");
+    throw Problem(
+        refusal, fmt::format("It belongs to another user (UID {}).", data.owner),
+        fmt::format("Run clogfs as root, or as that user with \"sudo -u '#{}'\".", data.owner));
   }
 }
 

@@ -126,6 +126,8 @@ std::optional<Json> AskDaemon(const DataDirectory& data) {
     // After an upgrade of the package, the daemon is older than we are and lacks some keys.
     Json report = BlankReport(data, false);
     report.update(*answer);
+    // The data directory may have moved, or have another path in the daemon's container.
+    report.update(Identity(data, true, false));
     return report;
   }
   if (std::chrono::steady_clock::now() < deadline) return std::nullopt;

@@ -19,13 +19,12 @@ namespace {
 constexpr std::chrono::seconds kExitTimeout(40);
 constexpr std::chrono::seconds kSocketTimeout(2);
 
-// Returns what failed in the daemon's last barrier, if anything did. Empty if the worker died.
-std::optional<std::string> AskToUnmount(const DataDirectory& data, const Channel& daemon) {
+// Empty if the worker died.
+std::optional<Json> AskToUnmount(const DataDirectory& data, const Channel& daemon) {
   daemon.Send({{"command", "unmount"}});
-  const std::optional<Json> reply = daemon.Receive(Channel::kForever);
-  if (!reply) return std::nullopt;
-  if (!reply->value("detached", true)) MountTable(data).DetachAll();
-  return reply->value("failure", "");
+  std::optional<Json> reply = daemon.Receive(Channel::kForever);
+  if (reply && !reply->value("detached", true)) MountTable(data).DetachAll();
+  return reply;
 }
 
 void VoidState(const DataDirectory& data) {
@@ -49,7 +48,7 @@ bool ClearDeadMounts(const DataDirectory& data) {
     OpenLinuxDirectory(std::filesystem::path(mount.path).parent_path())->SyncFilesystem();
   }
   if (MakeLinuxServers(data)->Find()) VoidState(data);
-  table.DetachAll([](const VisibleMount& mount) {
+  table.AbortAll([](const VisibleMount& mount) {
     // A directory that is a filesystem of its own comes within reach only now.
     std::error_code still_covered;
     if (!std::filesystem::is_directory(mount.path, still_covered)) return;
@@ -65,15 +64,16 @@ Unmounted Unmount(const DataDirectory& data) {
   const Clock::Instant socket_deadline = clock.Now() + kSocketTimeout;
   bool had_daemon = false;
   bool asked = false;
-  std::string failure;
+  std::optional<Json> reply;
   Descriptor lock;
   // A daemon that holds the lock and does not listen is just starting, or just ending.
   while (!(lock = TryDaemonLock(data))) {
     had_daemon = true;
+    // One that has detached no longer listens, so this is a later one, which must stay.
+    if (reply && reply->value("detached", true) && ConnectToDaemon(data)) break;
     if (const auto daemon = asked ? std::nullopt : ConnectToDaemon(data)) {
-      const std::optional<std::string> answer = AskToUnmount(data, *daemon);
-      failure = answer.value_or("");
-      asked = answer.has_value();
+      reply = AskToUnmount(data, *daemon);
+      asked = reply.has_value();
       deadline = clock.Now() + kExitTimeout;
     } else if (!asked && clock.Now() > socket_deadline && !MakeLinuxServers(data)->Find()) {
       // A resting daemon does not replace a deleted socket. With no server nothing is deferred, so
@@ -88,8 +88,9 @@ Unmounted Unmount(const DataDirectory& data) {
     }
     clock.Sleep(std::chrono::milliseconds(2));
   }
-  const bool cleared = ClearDeadMounts(data);
-  RemoveStaleSocket(data);
+  const bool cleared = lock && ClearDeadMounts(data);
+  if (lock) RemoveStaleSocket(data);
+  const std::string failure = reply ? reply->value("failure", "") : "";
   if (!failure.empty()) {
     throw Problem("unmounted, but the last barrier failed", failure + ".",
                   "Check the disk. The server will replay the missing changes from its WAL.");

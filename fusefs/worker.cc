@@ -30,6 +30,7 @@ constexpr seconds kClientTimeout(1);
 constexpr seconds kQuietTime(2);
 constexpr seconds kQuietTimeWithServer(10);
 constexpr seconds kLongestDrain(120);
+constexpr const char* kStopTheServer = "Stop the server, and the daemon ends by itself.";
 
 // Each unsynced file and each known backend takes a descriptor, and a write that finds none left
 // is a PANIC for the server.
@@ -113,7 +114,10 @@ class Worker {
       if (command == "lifetime") {
         return client->Send({{"ends_with_its_server", options_.ends_with_its_server}});
       }
-      if (command != "status") throw Problem("the daemon does not know this command");
+      if (command != "status") {
+        throw Problem("the daemon does not know this command", "It is older than this program.",
+                      "Mount again at the server's next restart.");
+      }
       const pid_t keeper = getppid() == keeper_pid_ ? keeper_pid_ : 0;
       client->Send(
           MountedReport(data_, {keeper, getpid(), mounted_.Requests(), restarts_}, mounted_));
@@ -149,7 +153,8 @@ class Worker {
     }
     // The mounts may be in a namespace that no client shares. They then go with its last process.
     if (mounted_.engine().ServerUsesMounts()) {
-      throw Problem("the daemon stays until the server has stopped", "Its keeper has died.");
+      throw Problem("the daemon stays until the server has stopped", "Its keeper has died.",
+                    kStopTheServer);
     }
     Logged([this] { table_.DetachAll(); });
     return true;
@@ -179,7 +184,8 @@ class Worker {
       lost_a_mount_ = true;  // So this is tried again at each tick.
       throw Problem("the daemon stays until the server has stopped",
                     "The mounts are detached here, but the server has copies of them in a mount "
-                    "namespace of its own. Nothing is deferred any longer.");
+                    "namespace of its own. Nothing is deferred any longer.",
+                    kStopTheServer);
     }
     Drain();
     Json reply = {{"detached", true}};

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/mount.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -123,24 +124,59 @@ std::vector<pid_t> StopThreads(pid_t process, const std::string& name) {
   return stopped;
 }
 
-// The drop waits for a page's lock, which the read holds until a worker has answered it.
-TEST_F(Keeper, AWorkerThatIsDroppingTheKernelsCachesCanBeKilled) {
-  const Mount mount(data());
-  const Descriptor known = OpenFile(Xact() / "0000", O_RDONLY);
-  const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
-  const std::vector<pid_t> stopped = StopThreads(worker, "directory");
-  ASSERT_FALSE(stopped.empty());
-  char byte = 0;
-  auto reading = std::async(std::launch::async, pread, known.get(), &byte, 1, 0);
-  ASSERT_EQ(reading.wait_for(milliseconds(200)), std::future_status::timeout);
-  const char* script = "echo $$ > postmaster.pid && exec cat global/pg_control";
-  lab::Process server({{"sh", "-c", script}, lab::ClusterUser(), {}, data()}, scratch_ / "log");
-  EXPECT_FALSE(Eventually([&] { return !server.Running(); }, milliseconds(500)));
+// A drop of the kernel's caches waits for a page's lock, which a read holds until it is answered.
+class KeeperInADrop : public Keeper {
+ protected:
+  void SetUp() override {
+    Keeper::SetUp();
+    if (IsSkipped() || HasFailure()) return;
+    mount_.emplace(data());
+    known_ = OpenFile(Xact() / "0000", O_RDONLY);
+    keeper_ = static_cast<pid_t>(mount_->Count("keeper_pid"));
+    worker_ = static_cast<pid_t>(mount_->Count("worker_pid"));
+    stopped_ = StopThreads(worker_, "directory");
+    ASSERT_FALSE(stopped_.empty());
+    reading_ = std::async(std::launch::async, pread, known_.get(), &byte_, 1, 0);
+    ASSERT_EQ(reading_.wait_for(milliseconds(200)), std::future_status::timeout);
+    const char* script = "echo $$ > postmaster.pid && exec cat global/pg_control";
+    server_.emplace(lab::Launch{{"sh", "-c", script}, lab::ClusterUser(), {}, data()},
+                    scratch_ / "log");
+    EXPECT_FALSE(Eventually([&] { return !server_->Running(); }, milliseconds(500)));
+  }
 
-  kill(worker, SIGKILL);
-  for (const pid_t thread : stopped) waitpid(thread, nullptr, __WALL);
-  EXPECT_EQ(reading.get(), 1);
-  EXPECT_EQ(server.Wait(), 0);
+  void TearDown() override {
+    known_.Close();
+    mount_.reset();
+    Keeper::TearDown();
+  }
+
+  void KillWorker() {
+    kill(worker_, SIGKILL);
+    for (const pid_t thread : stopped_) waitpid(thread, nullptr, __WALL);
+  }
+
+  std::optional<Mount> mount_;
+  Descriptor known_;
+  pid_t keeper_ = 0;
+  pid_t worker_ = 0;
+  std::vector<pid_t> stopped_;
+  char byte_ = 0;
+  std::future<ssize_t> reading_;
+  std::optional<lab::Process> server_;
+};
+
+TEST_F(KeeperInADrop, TheWorkerCanBeKilled) {
+  KillWorker();
+  EXPECT_EQ(reading_.get(), 1);
+  EXPECT_EQ(server_->Wait(), 0);
+}
+
+TEST_F(KeeperInADrop, IfBothProcessesDieUnmountFreesTheReader) {
+  lab::KillAndAwait({keeper_});
+  KillWorker();
+  mount_->Unmount();
+  ASSERT_EQ(reading_.wait_for(std::chrono::seconds(60)), std::future_status::ready);
+  EXPECT_EQ(reading_.get(), -1);
 }
 
 TEST_F(Keeper, AWorkerThatKeepsCrashingIsGivenUp) {
@@ -151,6 +187,17 @@ TEST_F(Keeper, AWorkerThatKeepsCrashingIsGivenUp) {
   ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
   EXPECT_EQ(ErrnoOf(open(Control().c_str(), O_RDONLY)), ENOTCONN);
   EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "died of SIGUSR1, and is not replaced"));
+}
+
+TEST_F(Keeper, ANewWorkerUnmountsTheRestIfOneMountWentWithTheOld) {
+  const Mount mount(data());
+  const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
+  const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
+  ASSERT_EQ(kill(worker, SIGSTOP), 0);
+  ASSERT_EQ(umount2(Folder(Slru::kMembers).c_str(), MNT_DETACH), 0);
+  ASSERT_EQ(kill(worker, SIGKILL), 0);
+  ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
+  EXPECT_TRUE(MountPoints().empty());
 }
 
 // Many systems refuse even root, so a plain file stands in for the kernel's.

@@ -84,5 +84,15 @@ TEST_F(MovedFolder, TheCatalogFollowsItsDataDirectoryAndLeavesItsSuccessorAlone)
   PutBack(data());
 }
 
+TEST_F(MovedFolder, ThatTwoClustersLinkToIsMountedOnlyOnce) {
+  rename(Xact(), scratch_ / "xact");
+  create_directory_symlink(scratch_ / "xact", Xact());
+  lab::RunOrThrow({{"cp", "-a", data(), scratch_ / "twin"}});
+  const Mount mount(data());
+  const Outcome twin = lab::Run({{lab::ClogfsBinary(), "mount", "-D", scratch_ / "twin"}});
+  EXPECT_TRUE(Mentions(twin.err, "already serves"));
+  EXPECT_EQ(MountPoints().size(), 5U);
+}
+
 }  // namespace
 }  // namespace clogfs::test
