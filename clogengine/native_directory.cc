@@ -169,4 +169,15 @@ void NativeDirectory::Rename(const std::string& from, const std::string& to) {
   group_.MarkDirty(new_parent);
 }
 
+std::vector<SegmentId> ListSegments(NativeDirectories& natives) {
+  std::vector<SegmentId> segments;
+  for (auto& [slru, native] : natives) {
+    for (const DirectoryEntry& entry : native.List(".")) {
+      if (const auto segment = ParseSegmentName(slru, entry.name)) segments.push_back(*segment);
+    }
+  }
+  std::sort(segments.begin(), segments.end());
+  return segments;
+}
+
 }  // namespace clogfs

@@ -82,4 +82,7 @@ class NativeDirectory {
 
 using NativeDirectories = std::map<Slru, NativeDirectory>;
 
+// The files that are named as segments, sorted.
+std::vector<SegmentId> ListSegments(NativeDirectories& natives);
+
 }  // namespace clogfs

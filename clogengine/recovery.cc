@@ -2,12 +2,17 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <set>
 
 #include "clogengine/problem.h"
 
 namespace clogfs {
 namespace {
+
+// As many as pg_xact can have. In a larger directory, reading every inode would hold up the mount,
+// so a short segment there waits, as a wrong page does.
+constexpr size_t kMostSegmentsMeasured = 4096;
 
 constexpr const char* kNoRoom =
     "the disk has too little free space, and needs room for twice the intent log";
@@ -95,12 +100,20 @@ void Recovery::RestoreSegments(SecondCopy& copy) {
   std::map<SegmentId, PageSet> unsettled;
   for (const PageId& page : copy.unsettled_pages()) unsettled[page.segment].set(page.page);
 
-  for (const SegmentId segment : copy.Segments()) {
-    const SegmentSummary summary = copy.Summary(segment).value();
-    const auto status = parts_.natives.at(segment.slru).Stat(SegmentName(segment));
-    const auto pages = unsettled.find(segment);
-    if (pages == unsettled.end() && status && status->st_size >= summary.size) continue;
-    parts_.healer.Restore({copy, segment, summary}, unsettled[segment]);
+  const std::vector<SegmentId> recorded = copy.Segments();
+  const std::vector<SegmentId> listed = ListSegments(parts_.natives);
+  std::map<Slru, size_t> count;
+  for (const SegmentId segment : recorded) ++count[segment.slru];
+  const auto looks_whole = [&](SegmentId segment) {
+    if (!std::binary_search(listed.begin(), listed.end(), segment)) return false;
+    if (count[segment.slru] > kMostSegmentsMeasured) return true;
+    return parts_.natives.at(segment.slru).SizeOf(SegmentName(segment)).value_or(0) >=
+           copy.Summary(segment).value().size;
+  };
+
+  for (const SegmentId segment : recorded) {
+    if (!unsettled.contains(segment) && looks_whole(segment)) continue;
+    parts_.healer.Restore(FindRecorded(&copy, segment).value(), unsettled[segment]);
     if (parts_.protection.BarrierDue()) parts_.protection.Barrier();
   }
 }

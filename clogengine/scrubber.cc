@@ -14,16 +14,6 @@ constexpr auto kLongestPause = std::chrono::seconds(1);
 
 }  // namespace
 
-std::vector<SegmentId> ListSegments(NativeDirectories& natives) {
-  std::vector<SegmentId> segments;
-  for (auto& [slru, native] : natives) {
-    for (const DirectoryEntry& entry : native.List(".")) {
-      if (const auto segment = ParseSegmentName(slru, entry.name)) segments.push_back(*segment);
-    }
-  }
-  return segments;
-}
-
 void Scrubber::Restart() {
   in_pass_ = false;
   next_pass_ = {};

@@ -10,9 +10,6 @@
 
 namespace clogfs {
 
-// The files in the native directories that are named as segments.
-std::vector<SegmentId> ListSegments(NativeDirectories& natives);
-
 struct ScrubProgress {
   // Of the pass under way, or else of the last one.
   uint64_t segments_done = 0;

@@ -62,6 +62,24 @@ TEST_F(Remount, AShortenedSegmentComesBack) {
   ExpectHealing(2, {ReadFile(Segment())});
 }
 
+TEST_F(Remount, InAHugeDirectoryAMissingSegmentComesBackAtOnceAndAShortOneWhenItIsUsed) {
+  const auto segment = [&](uint32_t number) {
+    return Folder(Slru::kCommitTs) / SegmentName({Slru::kCommitTs, number});
+  };
+  for (uint32_t number = 0; number <= 4096; ++number) {
+    WriteFile(segment(number), "recorded");
+    lab::GiveToClusterUser(segment(number));
+  }
+  ASSERT_TRUE(BecomesProtected(Mount(data(), {"--scrub-mib-per-second", "1024"})));
+  ASSERT_TRUE(remove(segment(4095)));
+  resize_file(segment(4096), 3);
+
+  const Mount mount(data(), {"--scrub-mib-per-second", "1"});
+  EXPECT_TRUE(Mentions(mount.said(), "restored the missing segment \"pg_commit_ts/0FFF\""));
+  EXPECT_FALSE(Mentions(mount.said(), "healed"));
+  EXPECT_EQ(ReadFile(segment(4096)), "recorded");
+}
+
 TEST_F(Remount, AFlippedBitIsHealedAndTheDamagedBytesAreKept) {
   FlipBit(Segment(), 9000);
   ExpectHealing(1, {ReadFile(Segment())});

@@ -2,4 +2,4 @@
 # file: clogengine/recovery.cc
 # test: Scenario.ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne
 # says: OnlyDurable
-s/summary\}, unsettled\[segment\]\)/summary}, {})/
+s/, unsettled\[segment\]\)/, {})/
