@@ -1,9 +1,8 @@
 #!/usr/bin/env bash
-# Builds one test suite with a sanitizer, in a folder of its own, and runs it. Any report fails it.
+# Builds everything with sanitizers, in a folder of its own, and runs the suites against the
+# installed PostgreSQL. A report from any process fails it.
 #
-#   scripts/sanitize.sh thread|address [SUITE [GTEST_OPTION...]]
-#
-# SUITE defaults to race_tests, where healing races with writes.
+#   scripts/sanitize.sh thread|address [CTEST_OPTION...]
 set -euo pipefail
 top=$(dirname "$(dirname "$(realpath "$0")")")
 
@@ -11,18 +10,37 @@ case ${1:-} in
   thread) sanitizers=thread ;;
   address) sanitizers=address,undefined ;;
   *)
-    echo "usage: sanitize.sh thread|address [SUITE [GTEST_OPTION...]]" >&2
+    echo "usage: sanitize.sh thread|address [CTEST_OPTION...]" >&2
     exit 2
     ;;
 esac
-build=$top/build-$1
-suite=${2:-race_tests}
+export BUILD_DIR=$top/build-$1
 
-cmake -S "$top" -B "$build" -G Ninja \
-  -DCMAKE_CXX_FLAGS_RELEASE="-g1 -fsanitize=$sanitizers -fno-sanitize-recover=all"
-cmake --build "$build" --target "$suite"
+# Linked statically, the two runtimes of "address" share one log.
+cmake -S "$top" -B "$BUILD_DIR" -G Ninja \
+  -DCMAKE_CXX_FLAGS_RELEASE="-Og -g1 -fsanitize=$sanitizers -fno-sanitize-recover=all" \
+  -DCMAKE_EXE_LINKER_FLAGS_RELEASE="-static-libasan -static-libubsan"
+"$top/scripts/build.sh"
+PATH=$("$top/scripts/unpack-program.sh" prometheus promtool):$PATH
+
+# The daemon has no standard error, runs as another user, and hides a crash by starting a new worker.
+reports=$(mktemp -d)
+trap 'rm -rf "$reports"' EXIT
+chmod 1777 "$reports"
 # RocksDB is not instrumented, so the sanitizer cannot see the atomics that order its own accesses.
-echo 'race:librocksdb.so' >"$build/suppressions"
-export TSAN_OPTIONS="halt_on_error=1 suppressions='$build/suppressions' ${TSAN_OPTIONS:-}"
+echo 'race:librocksdb.so' >"$reports/suppressions"
+chmod 644 "$reports/suppressions"
+export ASAN_OPTIONS="log_path='$reports/report'"
+export UBSAN_OPTIONS="$ASAN_OPTIONS print_stacktrace=1"
+export TSAN_OPTIONS="$ASAN_OPTIONS suppressions='$reports/suppressions'"
+
+status=0
 # GCC 12's runtimes cannot cope with as much address randomisation as newer kernels use.
-exec setarch --addr-no-randomize "$build/bin/$suite" "${@:3}"
+setarch --addr-no-randomize ctest --test-dir "$BUILD_DIR" --parallel "$(nproc)" \
+  --output-on-failure --no-tests=error "${@:2}" || status=$?
+if compgen -G "$reports/report.*" >/dev/null; then
+  cat "$reports"/report.*
+  echo "sanitize.sh: error: the sanitizers reported the above." >&2
+  exit 1
+fi
+exit "$status"
