@@ -11,8 +11,10 @@ target_link_libraries(lab_rig PUBLIC clogengine nlohmann_json::nlohmann_json Pkg
 
 add_library(lab STATIC
   bench/check_workload.cc
+  bench/large_slrus.cc
   bench/pgbench.cc
   bench/results.cc
+  bench/scale_workload.cc
   bench/server_workloads.cc
   bench/stage.cc
   bench/stand_in.cc
@@ -27,7 +29,12 @@ add_library(lab STATIC
   disk/disk_script.cc
   disk/lab_disk.cc
   disk/loop_device.cc
-  disk/volatile_disk.cc)
+  disk/volatile_disk.cc
+  soak/gauges.cc
+  soak/harm.cc
+  soak/load.cc
+  soak/soak.cc
+  usage.cc)
 target_link_libraries(lab PUBLIC lab_rig lab_filesystems)
 
 add_executable(clogfs-lab
@@ -36,7 +43,8 @@ add_executable(clogfs-lab
   crash_command.cc
   demo_command.cc
   disk_command.cc
-  main.cc)
+  main.cc
+  soak_command.cc)
 target_link_libraries(clogfs-lab PRIVATE lab cli)
 add_dependencies(clogfs-lab clogfs)
 install(TARGETS clogfs-lab)

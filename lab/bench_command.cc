@@ -17,9 +17,10 @@ struct Workload {
   const char* name;
   Results (*run)(const BenchSetup&);
   Wants wants = Wants::kNewest;
+  bool by_default = true;
 };
 
-constexpr std::array<Workload, 13> kWorkloads = {{
+constexpr std::array<Workload, 14> kWorkloads = {{
     {"evict", Evictions},
     {"read", CachedReads},
     {"checkpoint", CheckpointSync},
@@ -33,6 +34,7 @@ constexpr std::array<Workload, 13> kWorkloads = {{
     {"updates", ManyClients, Wants::kOldestAndNewest},
     {"tpcb", FastDisk},
     {"footprint", Footprint},
+    {"scale", Scale, Wants::kNewest, false},
 }};
 
 // `servers` is sorted by version.
@@ -61,6 +63,9 @@ class BenchCommand final : public Command {
              {"--only", "NAME", "Run just this; may be repeated. One of " + Names(), &only_},
              {"--rounds", "N", "Turns for each contender (default: 5)",
               Option::Number{&rounds_, 1, 1000}},
+             {"--xact-mib", "N",
+              "The size of pg_xact in scale, which runs only when named (default: 512)",
+              Option::Number{&xact_mib_, 5, 512}},
              {"--json", "FILE", "Write the results there too", &json_},
              {"--timeline", "FILE", "Write commit-ts's latency over time there", &timeline_}}};
   }
@@ -102,13 +107,14 @@ class BenchCommand final : public Command {
         << std::flush;
     std::vector<Results> all;
     for (const Workload& workload : kWorkloads) {
-      if (!only_.empty() && std::count(only_.begin(), only_.end(), workload.name) == 0) continue;
+      const bool named = std::count(only_.begin(), only_.end(), workload.name) > 0;
+      if (only_.empty() ? !workload.by_default : !named) continue;
       const std::vector<Installation> chosen = Choose(servers_, workload.wants);
       if (chosen.empty()) {
         out << workload.name << ": not run. It needs PostgreSQL 13 or older; see --bindir.\n\n";
       }
       for (const Installation& postgres : chosen) {
-        all.push_back(workload.run({postgres, folder, rounds_, timeline_}));
+        all.push_back(workload.run({postgres, folder, rounds_, timeline_, xact_mib_}));
         remove_all(folder);
         out << all.back().Table() << all.back().Targets() << std::endl;
       }
@@ -119,6 +125,7 @@ class BenchCommand final : public Command {
   std::vector<std::string> bindirs_;
   std::vector<std::string> only_;
   uint64_t rounds_ = 5;
+  uint64_t xact_mib_ = 512;
   std::string json_;
   std::string timeline_;
   std::vector<Installation> servers_;

@@ -9,6 +9,7 @@
 #include "lab/bench/pgbench.h"
 #include "lab/bench/stage.h"
 #include "lab/bench/workloads.h"
+#include "lab/usage.h"
 
 namespace clogfs::lab {
 namespace {
@@ -112,11 +113,6 @@ double CpuSeconds(const std::vector<uint64_t>& processes) {
     seconds += static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
   }
   return seconds;
-}
-
-double PeakResidentMib(uint64_t process) {
-  const std::string status = ReadFile(fmt::format("/proc/{}/status", process));
-  return std::stod(status.substr(status.find("VmHWM:") + 6)) / 1024;
 }
 
 }  // namespace
@@ -244,8 +240,7 @@ Results Footprint(const BenchSetup& setup) {
   const uint64_t worker = stage.clogfs().Count("worker_pid");
   const std::vector<uint64_t> daemon = {stage.clogfs().Count("keeper_pid"), worker};
   const Path state = stage.cluster().data() / "global/pgsql_tmp.clogfs";
-  results.Add("state of a new cluster, MiB", "clogfs",
-              std::stod(RunOrThrow({{"du", "-s", "-k", state}})) / 1024);
+  results.Add("state of a new cluster, MiB", "clogfs", DiskMib(state));
   servers->Interleave(setup.rounds, [&](Stage& /*stage*/) {
     const double before = CpuSeconds(daemon);
     std::this_thread::sleep_for(kIdleTime);

@@ -11,7 +11,8 @@ struct BenchSetup {
   Installation postgres;
   Path folder;  // Must not exist yet.
   uint64_t rounds = 0;
-  Path timeline;  // If set, CommitTimestamps writes latency over time there.
+  Path timeline;          // If set, CommitTimestamps writes latency over time there.
+  uint64_t xact_mib = 0;  // For Scale.
 };
 
 // System calls, from a stand-in for the server. Any version's data directory will do.
@@ -24,6 +25,9 @@ Results ConcurrentFsyncs(const BenchSetup& setup);
 
 // `clogfs check` beside cat. Any version's data directory will do.
 Results CheckSpeed(const BenchSetup& setup);
+
+// Mounting, filling, scrubbing and checking at two sizes. Any version's data directory will do.
+Results Scale(const BenchSetup& setup);
 
 // pgbench on a real server. The first three need one that fsyncs its evictions: 13 or older.
 Results XidStall(const BenchSetup& setup);

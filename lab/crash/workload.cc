@@ -46,7 +46,8 @@ void AdvanceCounters(const Cluster& cluster) {
   extend(Slru::kMembers, kFirstMember, 1'636);
 }
 
-// The statements that write part 1.
+}  // namespace
+
 std::string SecondPart(EntryId id, Dice& dice) {
   switch (dice.Between(0, 2)) {
     case 0:
@@ -65,8 +66,6 @@ std::string SecondPart(EntryId id, Dice& dice) {
           id);
   }
 }
-
-}  // namespace
 
 void PrepareCluster(Cluster& cluster) {
   const PostgresVersion version = cluster.postgres().version;

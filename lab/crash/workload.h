@@ -15,6 +15,9 @@ namespace clogfs::lab {
 // Initializes a cluster for the workload, and leaves it stopped.
 void PrepareCluster(Cluster& cluster);
 
+// The statements that write an entry's part 1.
+std::string SecondPart(EntryId id, Dice& dice);
+
 class Workload {
  public:
   struct Options {

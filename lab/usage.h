@@ -1,0 +1,18 @@
+// What a process or a folder takes of the machine. Each call throws if it has gone.
+
+#pragma once
+
+#include "lab/process.h"
+
+namespace clogfs::lab {
+
+double ResidentMib(pid_t process);
+double PeakResidentMib(pid_t process);
+double ThreadCount(pid_t process);
+double DescriptorCount(pid_t process);
+
+// The blocks of the files in and beneath a folder. Files may come and go meanwhile, and a folder
+// that does not exist takes none.
+double DiskMib(const Path& folder);
+
+}  // namespace clogfs::lab
