@@ -29,10 +29,11 @@ double DescriptorCount(pid_t process) {
   return std::distance(begin(descriptors), end(descriptors));
 }
 
-double DiskMib(const Path& folder) {
+double DiskMib(const Path& folder, const Path& left_out) {
   if (!exists(folder)) return 0;
   double bytes = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (entry.path().parent_path() == left_out) continue;
     struct stat status {};
     if (lstat(entry.path().c_str(), &status) == 0) bytes += status.st_blocks * S_BLKSIZE;
   }

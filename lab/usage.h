@@ -12,7 +12,7 @@ double ThreadCount(pid_t process);
 double DescriptorCount(pid_t process);
 
 // The blocks of the files in and beneath a folder. Files may come and go meanwhile, and a folder
-// that does not exist takes none.
-double DiskMib(const Path& folder);
+// that does not exist takes none. The files directly in `left_out` do not count.
+double DiskMib(const Path& folder, const Path& left_out = {});
 
 }  // namespace clogfs::lab

@@ -71,8 +71,9 @@ class SizedCluster {
   void TimePass(const std::string& activity, uint64_t adoptions) {
     mount_.emplace(cluster_.data(), std::vector<std::string>{"--scrub-mib-per-second", "4096"},
                    Limited("mount"));
-    const auto passed = [&] {
-      std::this_thread::sleep_for(std::chrono::milliseconds(100));  // Asking costs the worker time.
+    // Asking takes the worker through every segment, so the pauses grow with the wait.
+    const auto passed = [this, start = std::chrono::steady_clock::now()] {
+      std::this_thread::sleep_for((std::chrono::steady_clock::now() - start) / 20);
       return mount_->Count("scrub_passes") > 0;
     };
     Watch(activity, [&] {

@@ -8,14 +8,15 @@
 namespace clogfs::lab {
 
 Gauges::Gauges(pid_t worker, pid_t keeper, const Path& state) {
-  // The worker's descriptors follow the catalog's files, and its threads include io_uring's.
-  gauges_ = {{"worker", "MiB", 1, [=] { return ResidentMib(worker); }},
+  // The worker's heap moves in steps of a flush's size, its descriptors follow the catalog's files,
+  // and its threads include io_uring's.
+  gauges_ = {{"worker", "MiB", 2, [=] { return ResidentMib(worker); }},
              {"worker", "files", 2, [=] { return DescriptorCount(worker); }},
              {"worker", "threads", 1, [=] { return ThreadCount(worker); }},
              {"keeper", "MiB", 0.25, [=] { return ResidentMib(keeper); }},
              {"keeper", "files", 0, [=] { return DescriptorCount(keeper); }},
              {"keeper", "threads", 0, [=] { return ThreadCount(keeper); }},
-             {"state", "MiB", 1, [=] { return DiskMib(state) - DiskMib(state / "trash"); }},
+             {"state", "MiB", 1, [=] { return DiskMib(state, state / "trash"); }},
              {"trash", "MiB", 1, [=] { return DiskMib(state / "trash"); }}};
 }
 

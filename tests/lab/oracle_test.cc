@@ -4,6 +4,8 @@
 
 #include "lab/bench/results.h"
 #include "lab/crash/ledger.h"
+#include "lab/soak/growth.h"
+#include "lab/soak/harm.h"
 #include "tests/expectations.h"
 
 namespace clogfs::lab {
@@ -59,6 +61,39 @@ TEST(Results, ShowMediansWithTheirRangeAndMissedTargets) {
   EXPECT_TRUE(Mentions(results.Table(), "3  (1 to 9)"));
   EXPECT_TRUE(Mentions(results.Targets(), "MISSED gain: 24"));
   EXPECT_TRUE(Mentions(results.Targets(), "met    cost: 1.5"));
+}
+
+bool Grows(const std::function<double(int)>& figure, double allowance = 1) {
+  Samples samples;
+  for (int sample = 0; sample < 120; ++sample) samples.push_back(figure(sample));
+  return TrendOf(samples).Grew(allowance);
+}
+
+TEST(Growth, ALeakIsFoundEvenBeneathASawtoothOrWhenItStartsLate) {
+  EXPECT_TRUE(Grows([](int i) { return 20 + i * 0.06; }));
+  EXPECT_TRUE(Grows([](int i) { return 20 + i % 10 + i * 0.3; }));
+  EXPECT_TRUE(Grows([](int i) { return i < 90 ? 29 : 30; }, 0));
+}
+
+TEST(Growth, WarmingUpASawtoothAndASpikeAreNot) {
+  EXPECT_FALSE(Grows([](int i) { return 20 + std::min(i, 50); }));
+  EXPECT_FALSE(Grows([](int i) { return 20 + i % 37; }));
+  EXPECT_FALSE(Grows([](int i) { return i == 110 ? 60 : 20; }));
+  EXPECT_FALSE(Grows([](int /*i*/) { return 29; }, 0));
+}
+
+TEST(Harm, ANewWorkerAHealingAnAdoptionAndARefusalAreEachASign) {
+  const nlohmann::json sound = {
+      {"keeper_pid", 7},           {"worker_pid", 8},    {"protected", true},
+      {"server_bypassing", false}, {"adoptions", 1},     {"pages_healed", 0},
+      {"pages_lost", 0},           {"copies_mended", 0}, {"barriers_failed", 0}};
+  EXPECT_TRUE(SignsOfHarm(sound, sound, "12:00 info: adopted the native files\n").empty());
+  EXPECT_EQ(SignsOfHarm(sound, sound, "12:00 warning: refused to let rm remove\n").size(), 1);
+  for (const char* key : {"worker_pid", "pages_healed", "adoptions"}) {
+    nlohmann::json later = sound;
+    later[key] = 9;
+    EXPECT_TRUE(Mentions(SignsOfHarm(sound, later, "").at(0), key));
+  }
 }
 
 }  // namespace

@@ -88,6 +88,23 @@ TEST_F(LabProgram, TheBenchmarkMeasuresEveryContender) {
   }
 }
 
+TEST_F(LabProgram, TheScaleBenchmarkMeasuresBothSizes) {
+  const Path json = scratch_.path() / "results.json";
+  const Outcome outcome = lab::Run(
+      With({"bench", "--only", "scale", "--xact-mib", "5", "--rounds", "1", "--json", json}));
+  ASSERT_EQ(outcome.exit_code, 0) << outcome.err;
+  const auto state = nlohmann::json::parse(ReadFile(json))["workloads"][0]["metrics"]["state, MiB"];
+  EXPECT_GT(state.at("full").at("median"), state.at("a tenth").at("median"));
+}
+
+TEST_F(LabProgram, AShortSoakTruncatesAndWrapsRoundUnharmed) {
+  const Outcome outcome = lab::Run(With({"soak", "--seconds", "12", "--rate", "20000"}));
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
+  EXPECT_TRUE(Mentions(outcome.out, " 1  XID wraparounds"));
+  EXPECT_TRUE(Mentions(outcome.out, "segments truncated from pg_commit_ts"));
+  EXPECT_TRUE(Mentions(outcome.out, "The soak passed."));
+}
+
 // The loop devices whose file is this lab's disk. Others may be in use on the machine.
 std::set<Path> LoopDevicesOf(const std::vector<pid_t>& processes) {
   std::set<Path> devices;
