@@ -1,5 +1,6 @@
 #include <rocksdb/cache.h>
 #include <rocksdb/db.h>
+#include <rocksdb/sst_partitioner.h>
 #include <rocksdb/table.h>
 
 #include <stdexcept>
@@ -40,7 +41,10 @@ rocksdb::Options SmallOptions(StoreAccess access) {
   options.arena_block_size = 64 * kKiB;
   options.writable_file_max_buffer_size = 256 * kKiB;
   options.target_file_size_base = 8 * kMiB;
-  options.max_bytes_for_level_base = 32 * kMiB;
+  // Each flush has the head, summaries and pages, and so overlaps every table. A small first level,
+  // with each kind of key in tables of its own, lets the pages move down without being rewritten.
+  options.max_bytes_for_level_base = 4 * kMiB;
+  options.sst_partitioner_factory = rocksdb::NewSstPartitionerFixedPrefixFactory(1);
   options.compression = rocksdb::kLZ4Compression;
 
   rocksdb::BlockBasedTableOptions table;
