@@ -6,6 +6,10 @@
 
 #include <csignal>
 
+// glibc's other name for clone. ThreadSanitizer takes any call of the usual one for a fork.
+extern "C" int Clone(int (*body)(void*), void* stack, int flags, void* argument,
+                     ...) asm("__clone");
+
 namespace clogfs {
 namespace {
 
@@ -38,7 +42,7 @@ int NotifyAsChild(void* argument) {
 void NotifyFromAnotherProcess(Drop drop) {
   std::vector<char> stack(64 * kKiB);
   const pid_t child =
-      clone(NotifyAsChild, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &drop);
+      Clone(NotifyAsChild, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &drop);
   int status = 0;
   // Stale pages must not stay, even where no process can be started.
   if (child < 0 || waitpid(child, &status, 0) != child || status != 0) Notify(drop);

@@ -25,12 +25,8 @@ build() { cmake --build "$tree/build" --target sim_tests >"$log" 2>&1; }
 run() { "$tree/build/bin/sim_tests" --gtest_filter="$1" >"$log" 2>&1; }
 
 mkdir "$tree"
-cp -R "$root"/{CMakeLists.txt,LICENSE,README.md,cli,clogengine,fusefs,iosched,lab,tests} "$tree"
-# The build of the whole project may install files from these.
-for folder in docs mount_scripts packaging scripts; do
-  if [ -d "$root/$folder" ]; then cp -R "$root/$folder" "$tree"; fi
-done
-export CCACHE_BASEDIR=$tree
+cp -R "$root"/{CMakeLists.txt,LICENSE,README.md,cli,clogengine,docs,fusefs,iosched,lab} "$tree"
+cp -R "$root"/{mount_scripts,packaging,scripts,tests} "$tree"
 cmake -S "$tree" -B "$tree/build" -G Ninja -DCMAKE_UNITY_BUILD=OFF >"$log" 2>&1 || die "cannot configure the copy"
 build || die "cannot build the copy"
 run "$(field test "${faults[@]}" | paste -sd:)" || die "the tests fail with no fault planted"

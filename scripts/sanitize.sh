@@ -32,7 +32,7 @@ echo 'race:librocksdb.so' >"$reports/suppressions"
 chmod 644 "$reports/suppressions"
 export ASAN_OPTIONS="log_path='$reports/report'"
 export UBSAN_OPTIONS="$ASAN_OPTIONS print_stacktrace=1"
-export TSAN_OPTIONS="$ASAN_OPTIONS suppressions='$reports/suppressions'"
+export TSAN_OPTIONS="$ASAN_OPTIONS suppressions='$reports/suppressions' atexit_sleep_ms=0"
 
 status=0
 # GCC 12's runtimes cannot cope with as much address randomisation as newer kernels use.
