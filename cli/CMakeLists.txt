@@ -16,7 +16,7 @@ add_library(cli STATIC
 target_link_libraries(cli PUBLIC doctor fusefs)
 
 # What the clogfs and clogfs-lab programs share.
-add_library(command_line STATIC command_line.cc)
+add_library(command_line STATIC command_line.cc option_values.cc)
 target_link_libraries(command_line PRIVATE CLI11::CLI11)
 target_link_libraries(cli PUBLIC command_line PRIVATE PkgConfig::systemd)
 

@@ -11,7 +11,7 @@ namespace clogfs {
 
 void FormatOption::Print(Console console, const Json& json, const std::string& text) const {
   console.out << (format_ == "json" ? JsonText(json, 2) + "\n" : text);
-  if (!console.out.flush()) throw Problem("could not write to standard output");
+  console.Flush();
 }
 
 std::unique_ptr<AsOwner> ActAsOwnerOf(const DataDirectory& data) {

@@ -68,7 +68,7 @@ class CheckCommand final : public Command {
  public:
   Description Describe() override {
     return {"check",
-            "Look for damage, mounted or not, and change nothing; exits with 1 if there is any",
+            "Look for damage, and change nothing; exits with 1 if there is any",
             "  clogfs check -D /var/lib/postgresql/15/main\n"
             "  clogfs check -D /backups/monday --format json | jq '.findings[].file'",
             {data_.Describe(), format_.Describe()}};

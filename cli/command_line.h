@@ -18,6 +18,9 @@ namespace clogfs {
 struct Console {
   std::ostream& out;
   std::ostream& err;
+
+  // Throws a Problem if any output was lost.
+  void Flush() const;
 };
 
 struct Option {

@@ -69,9 +69,9 @@ class DoctorCommand final : public Command {
             "  clogfs doctor --seconds 60\n"
             "  clogfs doctor --xid-rate 20000 --format json",
             {data_.Describe(),
-             {"--seconds", "N", "How long to watch a running server (default: 5)",
+             {"--seconds", "N", "Seconds for which to watch a running server (default: 5)",
               Option::Number{&seconds_, 1, 3600}},
-             {"--xid-rate", "N", "Estimate for N XIDs a second, and not for the measured rate",
+             {"--xid-rate", "N", "Estimate for N XIDs a second (default: the measured rate)",
               Option::Number{&xid_rate_, 1, 100'000'000}},
              {"--format", "FORMAT", "The form of the output (default: text)",
               Option::Choice{&format_, {"text", "json"}}}}};
@@ -85,7 +85,7 @@ class DoctorCommand final : public Command {
     const Examination examination = doctor::Examine(data, request);
     console.out << (format_ == "json" ? JsonText(ExaminationJson(data, examination), 2) + "\n"
                                       : ExaminationText(data, examination));
-    if (!console.out.flush()) throw Problem("could not write to standard output");
+    console.Flush();
     const auto problems = std::ranges::count(examination.findings, doctor::Finding::Level::kProblem,
                                              &doctor::Finding::level);
     return problems > 0 ? ExitCode::kFailed : ExitCode::kDone;

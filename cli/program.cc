@@ -8,11 +8,14 @@ Program ClogfsProgram() {
       "clogfs batches the fsyncs of PostgreSQL's transaction-status files, and protects their "
       "pages.",
       "Examples:\n"
-      "  clogfs mount -D /var/lib/postgresql/15/main\n"
-      "  clogfs status -D /var/lib/postgresql/15/main\n"
+      "  sudo clogfs doctor -D /var/lib/postgresql/15/main\n"
+      "  sudo clogfs mount -D /var/lib/postgresql/15/main\n"
+      "  sudo clogfs status -D /var/lib/postgresql/15/main\n"
       "\n"
-      "Exit codes: 0 done, 1 failed or damage found, 2 wrong usage, 3 not mounted, 4 no usable "
-      "data directory."};
+      "Run it as root or as the data directory's owner. \"clogfs COMMAND --help\" lists the "
+      "options.\n"
+      "Exit codes: 0 done, 1 failed or damage found, 2 wrong usage, 3 not mounted,\n"
+      "4 no usable data directory."};
   for (const auto make :
        {MakeRunCommand, MakeMountCommand, MakeUnmountCommand, MakeStatusCommand, MakeTraceCommand,
         MakeCheckCommand, MakeExplainCommand, MakeRepairCommand, MakeDoctorCommand}) {

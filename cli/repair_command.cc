@@ -69,22 +69,23 @@ void AddRestore(Account& account, const RepairStep& step, PostgresVersion versio
 class RepairCommand final : public Command {
  public:
   Description Describe() override {
-    return {
-        "repair",
-        "Show, and with --apply make, repairs from the copy or the trash",
-        "  clogfs repair -D /var/lib/postgresql/15/main\n"
-        "  clogfs repair -D /var/lib/postgresql/15/main --apply\n"
-        "  clogfs repair -D /var/lib/postgresql/15/main --xid 48213 --apply\n"
-        "  clogfs repair -D /var/lib/postgresql/15/main --undo --apply",
-        {{"-D,--pgdata", "DIR", "The data directory. PGDATA is not used", &path_},
-         {"--apply", "", "Carry the plan out. Stop the server and unmount first", &apply_},
-         {"--xid", "XID", "Also bring back this XID's segment; may be repeated", &xids_},
-         {"--segment", "FILE", "The same, by a name such as pg_multixact/offsets/0003", &segments_},
-         {"--allow-stale", "", "Use a source even if it is known to lack statuses",
-          &wishes_.allow_stale},
-         {"--accept", "", "Instead, take the native files as right", &accept_},
-         {"--undo", "", "Instead, reverse the last repair", &undo_},
-         format_.Describe()}};
+    return {"repair",
+            "Show, and with --apply make, repairs from the copy or the trash",
+            "  clogfs repair -D /var/lib/postgresql/15/main\n"
+            "  clogfs repair -D /var/lib/postgresql/15/main --apply\n"
+            "  clogfs repair -D /var/lib/postgresql/15/main --xid 48213 --apply\n"
+            "  clogfs repair -D /var/lib/postgresql/15/main --undo --apply",
+            {{"-D,--pgdata", "DIR", "The data directory. PGDATA is not used", &path_},
+             {"--apply", "", "Carry the plan out. Stop the server and unmount first", &apply_},
+             {"--xid", "XID", "Also bring back this XID's segment; may be repeated", &xids_},
+             {"--segment", "FILE",
+              "Also bring back this segment, such as pg_multixact/offsets/0003; may be repeated",
+              &segments_},
+             {"--allow-stale", "", "Use a source even if it is known to lack statuses",
+              &wishes_.allow_stale},
+             {"--accept", "", "Instead, take the native files as right", &accept_},
+             {"--undo", "", "Instead, reverse the last repair", &undo_},
+             format_.Describe()}};
   }
 
   ExitCode Run(Console console) override {
@@ -162,7 +163,9 @@ class RepairCommand final : public Command {
     }
     const UndoPlan plan = repairer.PlanUndo();
     if (plan.steps.empty() && plan.leftovers.empty()) {
-      throw Problem(fmt::format("there is no repair to undo in \"{}\"", view.data.path));
+      throw Problem(fmt::format("there is no repair to undo in \"{}\"", view.data.path),
+                    "None was applied, or it has been undone, or the trash no longer has it.",
+                    "\"clogfs check\" shows whether the files are sound as they are.");
     }
     if (apply_) repairer.Undo(plan);
     Account account{.voids_state = !plan.steps.empty()};

@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <ostream>
 
 #include "cli/daemon_flags.h"
@@ -6,6 +7,20 @@
 
 namespace clogfs {
 namespace {
+
+// PGDATA is left alone, since it may name the folder with this cluster's configuration.
+void WarnIfPgdataIsAnotherCluster(const DataDirectory& data, Console console) {
+  const char* pgdata = std::getenv("PGDATA");
+  std::error_code unreadable;
+  if (pgdata == nullptr || *pgdata == '\0' ||
+      !exists(std::filesystem::path(pgdata) / "PG_VERSION", unreadable) ||
+      std::filesystem::equivalent(pgdata, data.path, unreadable)) {
+    return;
+  }
+  console.err << "clogfs: warning: the command inherits a PGDATA that names another cluster, \""
+              << pgdata << "\"\nclogfs: hint: Unset PGDATA, or give the command -D too."
+              << std::endl;
+}
 
 class RunCommand final : public Command {
  public:
@@ -20,8 +35,10 @@ class RunCommand final : public Command {
   }
 
   ExitCode Run(Console console) override {
+    const DaemonOptions options = flags_.Resolve();
+    WarnIfPgdataIsAnotherCluster(options.data, console);
     // Standard output belongs to the command.
-    MountAndExecute(flags_.Resolve(), command_, [&](const std::vector<std::string>& messages) {
+    MountAndExecute(options, command_, [&](const std::vector<std::string>& messages) {
       for (const std::string& message : messages) console.err << "clogfs: " << message << std::endl;
     });
   }

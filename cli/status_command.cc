@@ -35,7 +35,7 @@ class StatusCommand final : public Command {
       throw;
     }
     console.out << Formatted(data, report);
-    if (!console.out.flush()) throw Problem("could not write to standard output");
+    console.Flush();
     return report.at("mounted") ? ExitCode::kDone : ExitCode::kNotMounted;
   }
 

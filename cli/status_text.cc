@@ -21,8 +21,10 @@ std::string ServerRow(const Json& report) {
   }
   std::string text = "PID " + Shown(report.at("server_pid"));
   if (report.at("server_bypassing")) {
-    text += " is BYPASSING clogfs: it works on the native files, unprotected";
-  } else if (report.at("mounted")) {
+    return Row("server", text + " is BYPASSING clogfs: it works on the native files, unprotected") +
+           Row("", "Stop it, and start it with \"clogfs run\" or after \"clogfs mount\".");
+  }
+  if (report.at("mounted")) {
     text +=
         fmt::format("; its segment fsyncs are {}deferred", report.at("deferring") ? "" : "not ");
   }
@@ -76,6 +78,7 @@ std::string DamageRows(const Json& report) {
                         fmt::join(lost.at("page_numbers").get<std::vector<int>>(), ", "),
                         Shown(lost.at("entry")), Shown(lost.at("first")), Shown(lost.at("last"))));
   }
+  if (!report.at("lost_segments").empty()) text += Row("", "\"clogfs check\" says what to do.");
   return text;
 }
 

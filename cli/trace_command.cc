@@ -121,18 +121,14 @@ class TraceCommand final : public Command {
       for (const Json& line : message->at("lines")) {
         console.out << (format_ == "json" ? JsonText(line) + "\n" : LineText(line));
       }
-      Flush(console);
+      console.Flush();
     }
     return false;
   }
 
   void Print(Console console, const Json& json, const std::string& text) const {
     console.out << (format_ == "json" ? JsonText(json) + "\n" : text);
-    Flush(console);
-  }
-
-  static void Flush(Console console) {
-    if (!console.out.flush()) throw Problem("could not write to standard output");
+    console.Flush();
   }
 
   DataDirectoryOption data_;

@@ -20,7 +20,9 @@ class UnmountCommand final : public Command {
     const DataDirectory data = data_.Find();
     const Unmounted how = Unmount(data);
     if (how == Unmounted::kNothingMounted) {
-      throw Problem("clogfs is not mounted on \"" + data.path + "\"", "", "",
+      throw Problem("clogfs is not mounted on \"" + data.path + "\"", "",
+                    "Nothing needs doing here. \"findmnt -t fuse.clogfs\" lists the visible mounts "
+                    "of other clusters.",
                     Problem::Kind::kNotMounted);
     }
     if (how == Unmounted::kDeadMounts) console.out << "clogfs: cleared a dead daemon's mounts\n";

@@ -13,9 +13,11 @@ namespace {
 
 constexpr const char* kWhereToLook =
     "Name the folder that holds PG_VERSION. \"SHOW data_directory\" in psql prints it.";
+// A folder with more entries than this is not searched for a suggestion.
+constexpr int kMostNeighbours = 100;
 
 Problem Unusable(const std::string& path, const std::string& detail, const std::string& hint) {
-  return Problem(fmt::format("cannot use \"{}\" as a data directory", path), detail, hint,
+  return Problem(fmt::format("cannot use {:?} as a data directory", path), detail, hint,
                  Problem::Kind::kNoDataDirectory);
 }
 
@@ -27,11 +29,35 @@ std::optional<PostgresVersion> SupportedVersion(const std::string& name) {
   return std::nullopt;
 }
 
+bool LooksLikeData(const std::filesystem::path& folder) {
+  std::error_code unreadable;
+  return exists(folder / "PG_VERSION", unreadable) && exists(folder / "global", unreadable);
+}
+
+// People name a folder inside the data directory, or the one above it.
+std::string HintNear(const std::filesystem::path& wrong) {
+  const auto suggest = [](const std::filesystem::path& folder) {
+    return fmt::format("Did you mean {:?}?", folder.native());
+  };
+  for (auto above = wrong; above.has_relative_path();) {
+    above = above.parent_path();
+    if (LooksLikeData(above)) return suggest(above);
+  }
+  std::vector<std::filesystem::path> below;
+  std::error_code unreadable;
+  std::filesystem::directory_iterator entry(wrong, unreadable);
+  for (int seen = 0; entry != end(entry); entry.increment(unreadable)) {
+    if (++seen > kMostNeighbours) return kWhereToLook;
+    if (LooksLikeData(*entry)) below.push_back(*entry);
+  }
+  return below.size() == 1 ? suggest(below[0]) : kWhereToLook;
+}
+
 DataDirectory Inspect(const std::string& path) {
   const std::unique_ptr<Directory> folder = OpenLinuxDirectory(path);
   if (!folder->Stat("PG_VERSION")) {
     if (!folder->Stat("postgresql.conf")) {
-      throw Unusable(path, "It has no PG_VERSION file.", kWhereToLook);
+      throw Unusable(path, "It has no PG_VERSION file.", HintNear(path));
     }
     throw Unusable(path, "It holds a cluster's configuration, but has no PG_VERSION file.",
                    "Name the folder that data_directory in postgresql.conf points to. On Debian, "
@@ -44,7 +70,7 @@ DataDirectory Inspect(const std::string& path) {
     throw Unusable(path, fmt::format("Its PG_VERSION file names the unknown version {:?}.", name),
                    "This clogfs supports PostgreSQL 9.4 to 18.");
   }
-  if (!folder->Stat("global")) throw Unusable(path, "It has no \"global\" folder.", kWhereToLook);
+  if (!folder->Stat("global")) throw Unusable(path, "It has no \"global\" folder.", HintNear(path));
   const FileStatus status = folder->Stat(".").value();
   return {path, *version, status.st_uid, status.st_gid};
 }
@@ -56,7 +82,10 @@ DataDirectory FindDataDirectory(const std::string& given_path) {
     return Inspect(std::filesystem::canonical(given_path));
   } catch (const std::system_error& error) {
     const bool denied = error.code() == std::errc::permission_denied;
-    throw Unusable(given_path, error.code().message() + ".",
+    // In full, which shows a wrong working directory, or a "~" that no shell expanded.
+    std::error_code no_working_directory;
+    const std::string full = std::filesystem::absolute(given_path, no_working_directory);
+    throw Unusable(full.empty() ? given_path : full, error.code().message() + ".",
                    denied ? "Run clogfs as root or as the data directory's owner." : kWhereToLook);
   }
 }

@@ -50,6 +50,10 @@ class Pass {
 
   void CheckFolder(Slru slru, const FolderFacts& folder) {
     const std::string path = SlruPath(slru, view_.data.version);
+    if (folder.file.error == ENOENT && S_ISLNK(folder.file.mode)) {
+      return Add(FindingKind::kMissing, path, "is a symbolic link to a folder that is not there",
+                 "Mount the filesystem that it leads to, or mend the link, and check again.");
+    }
     if (folder.file.error == ENOENT) {
       return Add(FindingKind::kMissing, path, "is missing: the whole directory",
                  "Make it again as the data directory's owner, with mode 0700, and check again.");

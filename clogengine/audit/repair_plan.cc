@@ -84,8 +84,9 @@ class Planner {
     if (wants_.contains(segment)) return;
     const EntryRange entries = EntriesOf(segment);
     if (static_cast<int32_t>(entries.first - NextEntry(view_.control, segment.slru)) >= 0) {
-      plan_.leftovers.push_back({file, fmt::format("\"{}\" is not in use yet", file),
-                                 "A row that refers to it is damaged."});
+      plan_.leftovers.push_back(
+          {file, fmt::format("\"{}\" is not in use yet", file),
+           "Check the name. If a row refers to it, the row is damaged: restore its table."});
       return;
     }
     const auto is_needed = [&](const Finding& finding) {
