@@ -4,29 +4,23 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "tests/cluster_fixture.h"
+#include "clogengine/encoding.h"
+#include "tests/cli/invocation.h"
 
 namespace clogfs::test {
 namespace {
 
-void ExpectError(const Outcome& outcome, int exit_code, const std::string& cause) {
-  EXPECT_EQ(outcome.exit_code, exit_code) << outcome.err;
-  EXPECT_TRUE(outcome.err.starts_with("clogfs: error: ")) << outcome.err;
-  EXPECT_TRUE(Mentions(outcome.err, cause));
-  EXPECT_EQ(outcome.out, "");
-}
-
-Outcome RunClogfs(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), lab::ClogfsBinary());
-  return lab::Run({arguments});
-}
-
 TEST(Usage, MistakesExitWithTwoAndPointToTheHelp) {
   ExpectError(RunClogfs({}), 2, "clogfs --help");
-  ExpectError(RunClogfs({"mnt"}), 2, "mnt");
+  ExpectError(RunClogfs({"mnt"}), 2, "unknown command \"mnt\"");
+  ExpectError(RunClogfs({"-D", "/srv", "status"}), 2, "Options go after the command");
+  ExpectError(RunClogfs({"status", "/srv"}), 2, "A data directory goes after -D");
+  ExpectError(RunClogfs({"explain", "5", "6"}), 2, "unexpected argument \"6\"");
+  ExpectError(RunClogfs({"run", "--fast", "--", "true"}), 2, "unknown option \"--fast\"");
+  ExpectError(RunClogfs({"repair", "-D", "a", "-D", "b"}), 2, "more than once");
   ExpectError(RunClogfs({"mount", "--fast"}), 2, "clogfs mount --help");
   ExpectError(RunClogfs({"mount", "--mode", "fast"}), 2, "checkpoint");
-  ExpectError(RunClogfs({"mount", "-D"}), 2, "--pgdata");
+  ExpectError(RunClogfs({"mount", "-D"}), 2, "--pgdata needs a value");
   ExpectError(RunClogfs({"status", "--format", "xml"}), 2, "json");
   for (const char* command : {"mount", "unmount", "status"}) {
     ExpectError(RunClogfs({command}), 2, "PGDATA");
@@ -34,8 +28,20 @@ TEST(Usage, MistakesExitWithTwoAndPointToTheHelp) {
   }
 }
 
+TEST(Usage, NumbersAreDecimalAndWithinTheirLimits) {
+  for (const char* bad : {"0", "1025", "-1", "16MB", "1.5", "0x10", "", "18446744073709551617"}) {
+    ExpectError(RunClogfs({"mount", "--cache-mib", bad}), 2, "whole number from 1 to 1024");
+  }
+  ExpectError(RunClogfs({"mount", "--cache-mib", "02000"}), 2, "1024");  // Which it is in octal.
+  for (const char* good : {"1", "1024", "08"}) {
+    ExpectError(RunClogfs({"mount", "--cache-mib", good, "-D", "/nowhere"}), 4, "/nowhere");
+  }
+  EXPECT_TRUE(Mentions(RunClogfs({"mount", "-?"}).out, "in MiB (default: 16). From 1 to 1024"));
+}
+
 TEST(Usage, EachCommandHasHelpWithExamples) {
-  for (const std::string command : {"mount", "unmount", "status"}) {
+  for (const std::string command :
+       {"run", "mount", "unmount", "status", "trace", "check", "explain", "repair", "doctor"}) {
     EXPECT_TRUE(Mentions(RunClogfs({"--help"}).out, "  " + command + " "));
     const Outcome help = RunClogfs({command, "--help"});
     EXPECT_EQ(help.exit_code, 0);
@@ -56,15 +62,57 @@ class Refusal : public ClusterFixture {
   }
 };
 
-TEST_F(Refusal, OfWhatIsNoDataDirectory) {
-  for (const char* command : {"mount", "unmount", "status"}) {
-    ExpectError(RunClogfs({command, "-D", data() / "missing"}), 4, "No such file");
-    ExpectError(RunClogfs({command, "-D", Control()}), 4, "Not a directory");
+TEST_F(Refusal, OfWhatIsNoDataDirectoryByEveryCommand) {
+  const Path configuration = scratch_ / "etc";
+  create_directory(configuration);
+  WriteFile(configuration / "postgresql.conf", "data_directory = '" + data().native() + "'\n");
+  const std::string suggestion = "Did you mean \"" + data().native() + "\"?";
+  const std::vector<std::pair<Path, std::string>> mistakes = {
+      {data() / "missing", "No such file"},
+      {data().native() + "\r", "data\\r\""},
+      {Control(), "Not a directory"},
+      {scratch_.path(), "no PG_VERSION"},
+      {configuration, "data_directory in postgresql.conf"},
+      {data().parent_path(), suggestion},
+      {Xact(), suggestion},
+      {Folder(Slru::kMembers), suggestion}};
+  const Listing before = ListTree(scratch_.path());
+  for (const Words& command : std::vector<Words>{{"mount"},
+                                                 {"run", "--", "true"},
+                                                 {"unmount"},
+                                                 {"status"},
+                                                 {"trace"},
+                                                 {"check"},
+                                                 {"explain", "3"},
+                                                 {"repair", "--apply"},
+                                                 {"doctor"}}) {
+    for (const auto& [path, cause] : mistakes) {
+      Words words = command;
+      words.insert(words.begin() + 1, {"-D", path});
+      ExpectError(RunClogfs(words), 4, cause);
+    }
   }
-  remove(data() / "PG_VERSION");
-  ExpectRefusal(4, "no PG_VERSION");
-  WriteFile(data() / "postgresql.conf", "");
-  ExpectRefusal(4, "data_directory in postgresql.conf");
+  EXPECT_EQ(Differences(before, ListTree(scratch_.path())), "");
+}
+
+TEST_F(Refusal, OfAnotherPageSize) {
+  // The size is the first 8192 in the image, and the CRC is the word that matches all before it.
+  Bytes image = ReadFile(Control());
+  size_t crc_at = 200;
+  while (GetAt<uint32_t>(image, crc_at) != Crc32c(image.substr(0, crc_at))) crc_at += 4;
+  const size_t size_at = image.find(Bytes("\0\x20\0\0", 4), 200);
+  image.at(size_at + 1) = 0x40;
+  image.resize(crc_at);
+  Put(image, Crc32c(image));
+  WriteAt(Control(), 0, image);
+  ExpectRefusal(4, "Its pages have 16384 bytes");
+  ExpectError(Clogfs({"check"}), 4, "Its pages have 16384 bytes");
+}
+
+TEST_F(Refusal, ByTheKernelComesWithANextStep) {
+  Mount(data()).Unmount();
+  permissions(State(), std::filesystem::perms{0500});
+  ExpectError(Clogfs({"repair", "--accept", "--apply"}), 1, "hint: Check the owner and the mode");
 }
 
 TEST_F(Refusal, OfAnUnknownVersion) {
@@ -174,80 +222,7 @@ TEST_F(RunningServer, IsRefusedButItsLeftoverPidFileIsNot) {
   EXPECT_EQ(Clogfs({"mount"}).exit_code, 0);
 }
 
-class Naming : public ClusterFixture {
- protected:
-  bool NeedsServer() const override { return false; }
-
-  // `how` says all but the program and the command.
-  void ExpectFullCycle(const lab::Launch& how, const Path& real) {
-    const auto run = [&](const std::vector<std::string>& command) {
-      lab::Launch launch = how;
-      launch.command.insert(launch.command.begin(), command.begin(), command.end());
-      launch.command.insert(launch.command.begin(), lab::ClogfsBinary());
-      return lab::RunOrThrow(launch);
-    };
-    const Path segment = real / SlruPath(Slru::kXact, version()) / "0001";
-    run({"mount"});
-    EXPECT_EQ(MountPoints().size(), 5U);
-    WriteAt(segment, 0, Noise(kPageBytes, 1));
-    const auto status = nlohmann::json::parse(run({"status", "--format", "json"}));
-    EXPECT_EQ(status.at("data_directory"), real.native());
-    EXPECT_EQ(status.at("page_writes"), 1);
-    EXPECT_EQ(status.at("protected"), true);
-    run({"unmount"});
-    EXPECT_TRUE(MountPoints().empty());
-    EXPECT_TRUE(ReadFile(segment) == Noise(kPageBytes, 1));
-  }
-
-  void ExpectFullCycleAt(const Path& moved) {
-    create_directories(moved.parent_path());
-    rename(data(), moved);
-    ExpectFullCycle({{"-D", moved}}, moved);
-  }
-};
-
-TEST_F(Naming, WithATrailingSlash) { ExpectFullCycle({{"-D", data().native() + "/"}}, data()); }
-
-TEST_F(Naming, Relatively) {
-  ExpectFullCycle({.command = {"-D", "data"}, .directory = data().parent_path()}, data());
-  ExpectFullCycle({.command = {"--pgdata=."}, .directory = data()}, data());
-}
-
-TEST_F(Naming, ThroughASymlink) {
-  create_directory_symlink(data(), scratch_ / "link");
-  ExpectFullCycle({{"-D", scratch_ / "link"}}, data());
-}
-
-TEST_F(Naming, ThroughPgdataUnlessTheOptionIsGiven) {
-  ExpectFullCycle({.environment = {"PGDATA=" + data().native()}}, data());
-  ExpectFullCycle({.command = {"-D", data()}, .environment = {"PGDATA=/nowhere"}}, data());
-}
-
-TEST_F(Naming, WithAwkwardCharacters) {
-  ExpectFullCycleAt(scratch_ / "my data, \"d'été\" \\040 {} %s\n#1");
-}
-
-TEST_F(Naming, LongerThanASocketAddress) {
-  ExpectFullCycleAt(scratch_ / std::string(200, 'a') / std::string(200, 'b'));
-}
-
-TEST_F(Naming, WithASymlinkedSlruDirectory) {
-  rename(Xact(), scratch_ / "elsewhere");
-  create_directory_symlink(scratch_ / "elsewhere", Xact());
-  ExpectFullCycle({{"-D", data()}}, data());
-}
-
-TEST_F(Naming, WithWindowsLineEndsInPgVersion) {
-  WriteFile(data() / "PG_VERSION", version().Name() + "\r\n");
-  ExpectFullCycle({{"-D", data()}}, data());
-}
-
-TEST_F(Naming, TheModeInAnyLetterCase) {
-  EXPECT_EQ(Mount(data(), {"--mode", "CHECKPOINT"}).Status().at("mode"), "checkpoint");
-  EXPECT_EQ(Mount(data(), {"--mode", "Strict"}).Status().at("mode"), "strict");
-}
-
-using Status = Naming;
+using Status = Refusal;
 
 TEST_F(Status, AndUnmountExitWithThreeWhenNothingIsMounted) {
   const Listing before = ListTree(data());

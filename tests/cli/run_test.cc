@@ -6,14 +6,12 @@
 #include <csignal>
 
 #include "clogengine/process_watch.h"
-#include "tests/cluster_fixture.h"
+#include "tests/cli/invocation.h"
 #include "tests/postgres/workload.h"
 #include "tests/tools/scratch_system.h"
 
 namespace clogfs::test {
 namespace {
-
-using Words = std::vector<std::string>;
 
 class Running : public VersionFixture {
  protected:
@@ -98,6 +96,19 @@ TEST_P(RunOnce, TheCommandGetsItsWordsAndTheOwnerAndGivesTheExitStatus) {
   EXPECT_EQ(outcome.exit_code, 7);
   EXPECT_EQ(outcome.out,
             fmt::format("{}|{}|[a,b]||--help|--|-D|", lab::ClusterUser().uid, data().native()));
+  EXPECT_TRUE(DaemonEnds());
+}
+
+TEST_P(RunOnce, ItWarnsOfAPgdataThatNamesAnotherCluster) {
+  const auto said = [&](const Path& pgdata) {
+    lab::Launch launch = Under({"/bin/true"});
+    launch.environment.push_back("PGDATA=" + pgdata.native());
+    return lab::Run(launch).err;
+  };
+  EXPECT_FALSE(Mentions(said(data() / "."), "warning"));
+  EXPECT_FALSE(Mentions(said(scratch_.path()), "warning"));
+  WriteFile(scratch_ / "PG_VERSION", "15\n");
+  EXPECT_TRUE(Mentions(said(scratch_.path()), "PGDATA that names another cluster"));
   EXPECT_TRUE(DaemonEnds());
 }
 
