@@ -12,8 +12,7 @@ namespace {
 void WarnIfPgdataIsAnotherCluster(const DataDirectory& data, Console console) {
   const char* pgdata = std::getenv("PGDATA");
   std::error_code unreadable;
-  if (pgdata == nullptr || *pgdata == '\0' ||
-      !exists(std::filesystem::path(pgdata) / "PG_VERSION", unreadable) ||
+  if (pgdata == nullptr || !exists(std::filesystem::path(pgdata) / "PG_VERSION", unreadable) ||
       std::filesystem::equivalent(pgdata, data.path, unreadable)) {
     return;
   }
@@ -36,6 +35,10 @@ class RunCommand final : public Command {
 
   ExitCode Run(Console console) override {
     const DaemonOptions options = flags_.Resolve();
+    // A server would take an empty one for its working directory.
+    if (const char* pgdata = std::getenv("PGDATA"); pgdata != nullptr && *pgdata == '\0') {
+      unsetenv("PGDATA");
+    }
     WarnIfPgdataIsAnotherCluster(options.data, console);
     // Standard output belongs to the command.
     MountAndExecute(options, command_, [&](const std::vector<std::string>& messages) {

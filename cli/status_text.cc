@@ -22,7 +22,7 @@ std::string ServerRow(const Json& report) {
   std::string text = "PID " + Shown(report.at("server_pid"));
   if (report.at("server_bypassing")) {
     return Row("server", text + " is BYPASSING clogfs: it works on the native files, unprotected") +
-           Row("", "Stop it, and start it with \"clogfs run\" or after \"clogfs mount\".");
+           Row("", "To protect it, restart it under \"clogfs run\" or after \"clogfs mount\".");
   }
   if (report.at("mounted")) {
     text +=

@@ -10,8 +10,8 @@ inline const char* HintFor(std::error_code error) {
   switch (error.value()) {
     case EACCES:
     case EPERM:
-      return "Check the owner and the mode of that file and its folder. Even when root starts it, "
-             "clogfs reads and writes as the data directory's owner.";
+      return "Check the owner and the mode of that file, and of each folder above it. Even when "
+             "root starts it, clogfs reads and writes as the data directory's owner.";
     case EROFS:
       return "Remount the filesystem read-write. If it turned read-only by itself, look at the "
              "kernel's log first.";

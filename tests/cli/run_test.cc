@@ -99,12 +99,13 @@ TEST_P(RunOnce, TheCommandGetsItsWordsAndTheOwnerAndGivesTheExitStatus) {
   EXPECT_TRUE(DaemonEnds());
 }
 
-TEST_P(RunOnce, ItWarnsOfAPgdataThatNamesAnotherCluster) {
+TEST_P(RunOnce, ItFillsAnEmptyPgdataAndWarnsOfOneThatNamesAnotherCluster) {
   const auto said = [&](const Path& pgdata) {
-    lab::Launch launch = Under({"/bin/true"});
+    lab::Launch launch = Under({"/bin/sh", "-c", "echo \"$PGDATA\" >&2"});
     launch.environment.push_back("PGDATA=" + pgdata.native());
     return lab::Run(launch).err;
   };
+  EXPECT_TRUE(Mentions(said(""), data()));
   EXPECT_FALSE(Mentions(said(data() / "."), "warning"));
   EXPECT_FALSE(Mentions(said(scratch_.path()), "warning"));
   WriteFile(scratch_ / "PG_VERSION", "15\n");
