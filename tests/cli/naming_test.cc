@@ -114,6 +114,15 @@ TEST_F(Naming, WithAnSlruDirectoryOnAnotherFilesystem) {
   EXPECT_EQ(Clogfs({"mount"}).exit_code, 4);
 }
 
+TEST_F(Naming, ACopyThatSharesTheSymlinkedDirectoryIsRefused) {
+  LinkXactTo(scratch_ / "elsewhere");
+  lab::RunOrThrow({{"cp", "-a", data(), scratch_ / "copy"}});
+  const Mount mount(data());
+  ExpectError(RunClogfs({"mount", "-D", scratch_ / "copy"}), 1, "must not share it");
+  EXPECT_EQ(MountPoints().size(), 5U);
+  EXPECT_TRUE(BecomesProtected(mount));
+}
+
 TEST_F(Naming, WithWindowsLineEndsInPgVersion) {
   WriteFile(data() / "PG_VERSION", version().Name() + "\r\n");
   ExpectFullCycle({{"-D", data()}}, data());
