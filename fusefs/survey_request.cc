@@ -55,9 +55,16 @@ SegmentFacts Unpack(std::span<const uint64_t> in) {
           in[8]};
 }
 
+// The daemon is its owner's, and may not make root's commands loop or fill the memory.
+void RequireSensibleReply(bool sensible) {
+  if (sensible) return;
+  throw Problem("the daemon's reply does not fit the request",
+                "It may be of another release of clogfs.", "Unmount, and mount again.");
+}
+
 class DaemonSurvey final : public Survey {
  public:
-  explicit DaemonSurvey(DataDirectory data) : data_(std::move(data)) {}
+  explicit DaemonSurvey(SurveyExchange exchange) : exchange_(std::move(exchange)) {}
 
   std::string WhyUnverified() override { return Ask({{"ask", "lineage"}}).at("doubt"); }
 
@@ -71,6 +78,8 @@ class DaemonSurvey final : public Survey {
       reply.at("stray_count").get_to(facts.stray_count);
       reply.at("runs").get_to(runs);
       for (const auto& [first, last] : runs) {
+        RequireSensibleReply((facts.segments.empty() || first > facts.segments.back()) &&
+                             first <= last && ParseSegmentName(slru, SegmentName({slru, last})));
         for (uint32_t number = first; number <= last; ++number) facts.segments.push_back(number);
       }
     }
@@ -81,8 +90,9 @@ class DaemonSurvey final : public Survey {
     const std::vector<uint32_t> segments(numbers.begin(), numbers.end());
     const std::vector<uint64_t> packed =
         Ask({{"ask", "inspect"}, {"slru", slru}, {"segments", segments}}).at("facts");
+    RequireSensibleReply(packed.size() == numbers.size() * kNumbersPerSegment);
     std::vector<SegmentFacts> facts;
-    for (size_t at = 0; at + kNumbersPerSegment <= packed.size(); at += kNumbersPerSegment) {
+    for (size_t at = 0; at < packed.size(); at += kNumbersPerSegment) {
       facts.push_back(Unpack(std::span(packed).subspan(at)));
     }
     return facts;
@@ -95,23 +105,28 @@ class DaemonSurvey final : public Survey {
                                             {"offset", offset},
                                             {"size", size}})
                                            .at("bytes");
+    RequireSensibleReply(bytes.size() <= size);
     return {bytes.begin(), bytes.end()};
   }
 
  private:
   Json Ask(Json request) const {
     request["command"] = "survey";
-    if (const std::optional<Channel> daemon = ConnectToDaemon(data_)) {
-      daemon->Send(request);
-      if (std::optional<Json> reply = daemon->Receive(kAnswerTimeout)) return std::move(*reply);
-    }
-    throw Problem(fmt::format("the daemon for \"{}\" does not answer", data_.path),
-                  "It may have stopped just now, or be waiting for the disk.",
-                  fmt::format("Try again. Its log is \"{}\".", DaemonLogPath(data_)));
+    return exchange_(request);
   }
 
-  const DataDirectory data_;
+  const SurveyExchange exchange_;
 };
+
+Json ExchangeWithDaemon(const DataDirectory& data, const Json& request) {
+  if (const std::optional<Channel> daemon = ConnectToDaemon(data)) {
+    daemon->Send(request);
+    if (std::optional<Json> reply = daemon->Receive(kAnswerTimeout)) return std::move(*reply);
+  }
+  throw Problem(fmt::format("the daemon for \"{}\" does not answer", data.path),
+                "It may have stopped just now, or be waiting for the disk.",
+                fmt::format("Try again. Its log is \"{}\".", DaemonLogPath(data)));
+}
 
 bool DaemonListens(const DataDirectory& data) {
   try {
@@ -153,6 +168,10 @@ Json AnswerSurvey(Engine& engine, const Json& request) {
   return {{"facts", packed}};
 }
 
+std::unique_ptr<Survey> MakeDaemonSurvey(SurveyExchange exchange) {
+  return std::make_unique<DaemonSurvey>(std::move(exchange));
+}
+
 ClusterView ViewCluster(const DataDirectory& data) {
   const bool mounted = DaemonListens(data);
   if (!mounted && !MountTable(data).List().empty()) {
@@ -165,7 +184,7 @@ ClusterView ViewCluster(const DataDirectory& data) {
   const std::shared_ptr<Directory> folder = OpenLinuxDirectory(data.path);
   if (!mounted) return ViewNativeFiles(data, folder, RocksDbOpener(data.path), server_runs);
   return {data,        folder, RequireUsableControlFile(data, ReadControlImage(data, *folder)),
-          server_runs, true,   std::make_unique<DaemonSurvey>(data)};
+          server_runs, true,   MakeDaemonSurvey(std::bind_front(ExchangeWithDaemon, data))};
 }
 
 }  // namespace clogfs

@@ -12,6 +12,10 @@ class Engine;
 
 Json AnswerSurvey(Engine& engine, const Json& request);
 
+// Takes a request to the daemon, and returns its reply.
+using SurveyExchange = std::function<Json(const Json& request)>;
+std::unique_ptr<Survey> MakeDaemonSurvey(SurveyExchange exchange);
+
 // Looks through the daemon if there is one, and else at the files themselves. Throws a Problem if
 // mounts are in the way that no daemon answers for.
 ClusterView ViewCluster(const DataDirectory& data);
