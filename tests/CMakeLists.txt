@@ -44,6 +44,7 @@ add_suite(postgres_tests
   LIBRARIES sandboxed_test_main workload)
 
 add_subdirectory(audit)
+add_subdirectory(compatibility)
 add_subdirectory(fuzz)
 add_subdirectory(healing)
 add_subdirectory(lab)

@@ -1,0 +1,166 @@
+// All that --format json prints. json_schema.h explains the notation.
+
+#pragma once
+
+namespace clogfs::test {
+
+inline constexpr const char* kStatusKeys = R"(
+  mounted                          boolean
+  dead_mounts                      boolean
+  server_bypassing                 boolean
+  data_directory                   string
+  postgres_version                 string
+  log_file                         string
+  server_pid                       integer null
+  xid_space_used                   float null
+  multixact_space_used             float null
+  member_space_used                float null
+  clogfs_version                   string null
+  mode                             "checkpoint" "strict" null
+  sync_method                      string null
+  keeper_pid                       integer null
+  worker_pid                       integer null
+  worker_restarts                  integer null
+  deferring                        boolean null
+  resting                          boolean null
+  protected                        boolean null
+  unprotected_reason               string null
+  fuse_requests                    integer null
+  page_writes                      integer null
+  control_writes                   integer null
+  fsyncs_received                  integer null
+  fsyncs_deferred                  integer null
+  barriers                         integer null
+  barriers_failed                  integer null
+  files_synced                     integer null
+  largest_barrier_files            integer null
+  pages_recorded                   integer null
+  pages_unprotected                integer null
+  pages_healed                     integer null
+  pages_lost                       integer null
+  copies_mended                    integer null
+  adoptions                        integer null
+  scrub_passes                     integer null
+  scrub_segments                   integer null
+  scrub_segments_done              integer null
+  last_scrub_time                  integer null
+  healed_segments                  null
+  healed_segments[].file           string
+  healed_segments[].time           integer
+  healed_segments[].pages_healed   integer
+  healed_segments[].was_missing    boolean
+  lost_segments                    null
+  lost_segments[].file             string
+  lost_segments[].page_numbers[]   integer
+  lost_segments[].entry            "XID" "multixact" "member"
+  lost_segments[].first            integer
+  lost_segments[].last             integer
+  latencies                        null
+  latencies{}                      "read" "write" "deferred_fsync" "fsync" "barrier"
+  latencies{}                      "control_write" "control_fsync"
+  latencies{}.count                integer
+  latencies{}.sum_seconds          float
+  latencies{}.buckets{}            "1e-05" "2.5e-05" "5e-05" "0.0001" "0.00025" "0.0005"
+  latencies{}.buckets{}            "0.001" "0.0025" "0.005" "0.01" "0.025" "0.05"
+  latencies{}.buckets{}            "0.1" "0.25" "0.5" "1" "2.5" "5" "10"
+  latencies{}.buckets{}*           integer
+)";
+
+inline constexpr const char* kTraceEventKeys = R"(
+  time_us       integer
+  duration_us   integer
+  operation     "write" "fsync" "barrier"
+  result        "written" "deferred" "synced" "failed"
+  error?        string
+  pid?          integer
+  process?      string
+  file?         string
+  bytes?        integer
+  page?         integer
+  pages?        integer
+  entry?        "XID" "multixact" "member"
+  first?        integer
+  last?         integer
+  files?        integer
+)";
+
+inline constexpr const char* kTraceNoticeKeys = R"(
+  notice   "started" "lost" "worker_restarted" "unmounted"
+  lines?   integer
+)";
+
+// The values of "kind" are pinned by name in json_test.cc, like those of explain's "status".
+inline constexpr const char* kCheckKeys = R"(
+  ok                          boolean
+  data_directory              string
+  postgres_version            string
+  mounted                     boolean
+  server_running              boolean
+  checksums_verified          boolean
+  unverified_reason           string null
+  segments                    integer
+  pages                       integer
+  pages_verified              integer
+  errors                      integer
+  warnings                    integer
+  findings[].severity         "error" "warning" "note"
+  findings[].kind             string
+  findings[].file             string
+  findings[].last_file        string
+  findings[].pages[]          integer
+  findings[].entries          null
+  findings[].entries.unit     "XID" "multixact" "member"
+  findings[].entries.first    integer
+  findings[].entries.last     integer
+  findings[].message          string
+  findings[].hint             string
+)";
+
+inline constexpr const char* kExplainKeys = R"(
+  xid           integer
+  full_xid      integer null
+  status        string
+  commit_time   string null
+  file          string
+  page          integer
+  byte          integer
+  shift         integer
+  bits          integer null
+  may_lag       boolean
+  notes[]       string
+)";
+
+inline constexpr const char* kRepairKeys = R"(
+  data_directory        string
+  applied               boolean
+  voids_state           boolean
+  steps[].action        "restore" "undo" "accept"
+  steps[].file          string
+  steps[].pages[]       integer
+  steps[].sources[]     string
+  steps[].freshness     "certain" "unproven" "stale" null
+  steps[].message       string
+  leftovers[].file      string
+  leftovers[].message   string
+  leftovers[].hint      string
+)";
+
+inline constexpr const char* kDoctorKeys = R"(
+  data_directory        string
+  postgres_version      string
+  checks{}              "kernel" "fuse" "io_uring" "daemon" "files" "settings" "disk" "load"
+  checks{}              "xid_space" "multixact_space" "member_space"
+  checks{}              "subtransactions" "locks" "lightweight_locks"
+  checks{}.level        "ok" "note" "warning" "problem"
+  checks{}.message      string
+  checks{}.hint         string null
+  fsync_seconds         float null
+  xids_per_second       float null
+  stalls_per_second     float null
+  stalled_share         float null
+  deferred_per_second   float null
+  gain                  "none" "latency" "throughput" "unknown"
+  summary               string
+)";
+
+}  // namespace clogfs::test

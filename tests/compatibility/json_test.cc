@@ -1,0 +1,231 @@
+// Brings about each key, type and value of json_keys.h, in each state.
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <sstream>
+
+#include "clogengine/audit/explain.h"
+#include "clogengine/audit/finding.h"
+#include "fusefs/status_parts.h"
+#include "iosched/linux_disk.h"
+#include "lab/disk/lab_disk.h"
+#include "tests/cluster_fixture.h"
+#include "tests/compatibility/json_keys.h"
+#include "tests/compatibility/json_schema.h"
+
+namespace clogfs::test {
+namespace {
+
+using nlohmann::json;
+using Names = std::vector<std::string>;
+
+class JsonOf : public ClusterFixture {
+ protected:
+  json Ask(JsonSchema& schema, Names arguments, const Path& folder = {}) const {
+    arguments.insert(arguments.begin(), lab::ClogfsBinary());
+    arguments.insert(arguments.end(), {"--format", "json", "-D", folder.empty() ? data() : folder});
+    const Outcome outcome = lab::Run({arguments});
+    SCOPED_TRACE(outcome.out + outcome.err);
+    json output = json::parse(outcome.out);
+    schema.Check(output);
+    return output;
+  }
+
+  // Returns the XID.
+  std::string CommitAndCheckpoint() {
+    lab::Connection session = cluster().Connect();
+    std::string xid = session.Value("select txid_current()");
+    session.Query("checkpoint");
+    return xid;
+  }
+};
+
+Names KnownKeys(const json& status) {
+  Names keys;
+  for (const auto& item : status.items()) {
+    if (!item.value().is_null()) keys.push_back(item.key());
+  }
+  return keys;
+}
+
+TEST_F(JsonOf, Status) {
+  JsonSchema schema(kStatusKeys);
+  EXPECT_EQ(
+      KnownKeys(Ask(schema, {"status"})),
+      (Names{"data_directory", "dead_mounts", "log_file", "member_space_used", "mounted",
+             "multixact_space_used", "postgres_version", "server_bypassing", "xid_space_used"}));
+  ASSERT_TRUE(BecomesProtected(Mount(data(), {"--mode", "strict"})));
+  remove(Xact() / "0000");
+  {
+    const Mount mount(data(), {"--mode", "checkpoint"});
+    cluster().Start();
+    ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
+    json status = Ask(schema, {"status"});
+    EXPECT_EQ(KnownKeys(status).size(), status.size() - 1) << "all but unprotected_reason";
+    EXPECT_EQ(status.at("sync_method"), MakeUringDisk() ? "io_uring" : "threads");
+    EXPECT_EQ(MakePoolDisk()->Method(), "threads");
+
+    DamageReport damage;
+    for (const Slru slru : SlrusOf(version())) damage.lost[{slru, 0}] = 1;
+    status["lost_segments"] = json::parse(LostSegmentsJson(damage, version()).dump());
+    schema.Check(status);
+    cluster().Stop();
+    // At rest, a change switches protection off.
+    ASSERT_TRUE(Eventually([&] { return mount.Status().at("resting") == true; }));
+    WriteFile(Xact() / "0001", "x");
+    Ask(schema, {"status"});
+  }
+  Mount mount(data(), {"--mode", "strict"});
+  Ask(schema, {"status"});
+  mount.KillDaemon();
+  EXPECT_EQ(KnownKeys(Ask(schema, {"status"})),
+            (Names{"data_directory", "dead_mounts", "log_file", "mounted", "postgres_version",
+                   "server_bypassing"}));
+  schema.ExpectAllSeen();
+}
+
+TEST_F(JsonOf, Trace) {
+  Mount mount(data(), {"--mode", "checkpoint"});
+  const Path output = scratch_ / "trace";
+  lab::Process trace({{lab::ClogfsBinary(), "trace", "-D", data(), "--format", "json"}}, output);
+  const auto prints = [&](const char* part) {
+    return Eventually([&] { return !!Mentions(ReadFile(output), part); });
+  };
+  ASSERT_TRUE(prints("\n"));
+  mount.KillWorker();
+  mount.AwaitNewWorker();
+  ASSERT_TRUE(prints("}\n{"));
+  for (const Slru slru : SlrusOf(version())) WriteAt(Folder(slru) / "0100", 0, "x");
+  ASSERT_EQ(ErrnoOf(pwrite(OpenFile(Control(), O_WRONLY).get(), "x", 1, 1 << 20)), EFBIG);
+  cluster().Start();
+  CommitAndCheckpoint();
+  cluster().Stop();
+  trace.Signal(SIGSTOP);  // So that it loses lines.
+  {
+    const Descriptor file = OpenFile(Xact() / "notes", O_CREAT | O_WRONLY);
+    for (int i = 0; i < 6000; ++i) ASSERT_EQ(pwrite(file.get(), "x", 1, 0), 1);
+  }
+  mount.Unmount();
+  trace.Signal(SIGCONT);
+  ASSERT_TRUE(Eventually([&] { return !trace.Running(); }));
+
+  JsonSchema events(kTraceEventKeys);
+  JsonSchema notices(kTraceNoticeKeys);
+  std::istringstream lines(ReadFile(output));
+  for (std::string line; std::getline(lines, line) && !HasFailure();) {
+    const json parsed = json::parse(line);
+    (parsed.contains("notice") ? notices : events).Check(parsed);
+  }
+  events.ExpectAllSeen();
+  notices.ExpectAllSeen();
+}
+
+TEST_F(JsonOf, CheckAndExplain) {
+  JsonSchema check(kCheckKeys);
+  JsonSchema explain(kExplainKeys);
+  Mount mount(data());
+  cluster().Start();
+  const std::string xid = CommitAndCheckpoint();
+  const auto ask_both = [&] {
+    Ask(check, {"check"});
+    for (const char* other : {xid.c_str(), "2", "1000000"}) Ask(explain, {"explain", other});
+  };
+  ask_both();
+  cluster().Stop();
+  mount.KillDaemon();
+  for (Names command : {Names{"check"}, Names{"explain", xid}, Names{"repair"}}) {
+    command.insert(command.end(), {"--format", "json"});
+    EXPECT_EQ(Clogfs(command).out, "") << "dead mounts are an error, with no report";
+  }
+  mount.Unmount();
+  for (const Slru slru : SlrusOf(version())) FlipBit(Folder(slru) / "0000", 0);
+  WriteFile(Xact() / "stray", "");
+  ask_both();
+  remove_all(State());
+  WriteFile(Xact() / "0000", Bytes(kPageBytes, '\0'));
+  ask_both();
+  check.ExpectAllSeen();
+  explain.ExpectAllSeen();
+}
+
+TEST_F(JsonOf, Repair) {
+  JsonSchema schema(kRepairKeys);
+  const auto plan_without_xact = [&] {
+    rename(Xact() / "0000", scratch_ / "0000");
+    Ask(schema, {"repair"});
+    Ask(schema, {"repair", "--accept"});
+    Ask(schema, {"repair", "--allow-stale"});
+    rename(scratch_ / "0000", Xact() / "0000");
+  };
+  {
+    const Mount mount(data());
+    ASSERT_TRUE(BecomesProtected(mount));
+    Ask(schema, {"repair"});
+  }
+  plan_without_xact();
+  remove(State() / "valid");
+  plan_without_xact();
+  cluster().Start();
+  CommitAndCheckpoint();
+  cluster().Stop();
+  plan_without_xact();
+  remove(Xact() / "0000");
+  Ask(schema, {"repair", "--allow-stale", "--apply"});
+  Ask(schema, {"repair", "--undo"});
+  schema.ExpectAllSeen();
+}
+
+TEST_F(JsonOf, Doctor) {
+  JsonSchema schema(kDoctorKeys);
+  Ask(schema, {"doctor"});
+  {
+    // What a cluster would gain depends on its version and its disk.
+    lab::MakeImage(scratch_ / "image", "ext4");
+    lab::LabDisk disk({scratch_ / "image", "ext4", scratch_ / "disk"});
+    const Path slow = scratch_ / "disk/data";
+    lab::MakeClusterFolder(slow);
+    lab::MakeClusterFolder(slow / "global");
+    WriteFile(slow / "PG_VERSION", "13\n");
+    lab::GiveToClusterUser(slow / "PG_VERSION");
+    disk.SetFlushTime(std::chrono::milliseconds(1));
+    Ask(schema, {"doctor"}, slow);
+    for (const char* rate : {"4200", "10000000"}) Ask(schema, {"doctor", "--xid-rate", rate}, slow);
+  }
+  Mount mount(data(), {"--mode", "checkpoint"});
+  cluster().Configure({{"fsync", "off"}});
+  cluster().Start();
+  Ask(schema, {"doctor", "--seconds", "1"});
+  cluster().Stop();
+  mount.KillDaemon();
+  Ask(schema, {"doctor"});
+  schema.ExpectAllSeen();
+}
+
+template <typename Enumeration>
+std::set<std::string> AllNames() {
+  std::set<std::string> names;
+  try {
+    for (int value = 0; value < 100; ++value) names.emplace(NameOf(Enumeration{value}));
+  } catch (const std::out_of_range&) {
+    // That was the last.
+  }
+  return names;
+}
+
+TEST(JsonValues, OfAFindingsKind) {
+  EXPECT_EQ(
+      AllNames<FindingKind>(),
+      (std::set<std::string>{"missing", "short", "checksum", "unreadable", "permissions", "blank",
+                             "unconfirmed", "skipped", "unsettled", "truncated", "stray"}));
+}
+
+TEST(JsonValues, OfATransactionsStatus) {
+  EXPECT_EQ(AllNames<XactStatus>(),
+            (std::set<std::string>{"in progress", "committed", "aborted", "sub-committed",
+                                   "too old", "future", "invalid", "unknown"}));
+}
+
+}  // namespace
+}  // namespace clogfs::test
