@@ -1,6 +1,6 @@
 add_suite(audit_tests
-  SOURCES commands_test.cc
+  SOURCES audit_fixture.cc check_test.cc explain_test.cc repair_test.cc
   LIBRARIES sandboxed_test_main workload)
 add_suite(audit_sim_tests
-  SOURCES decisions_test.cc
+  SOURCES check_decisions_test.cc distrusted_copy_test.cc repair_decisions_test.cc
   LIBRARIES audit clogfs_sim GTest::gtest_main)

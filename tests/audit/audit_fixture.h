@@ -1,0 +1,126 @@
+// Real clusters of each version, and the ways to age, damage and ask about them.
+
+#pragma once
+
+#include <fmt/core.h>
+
+#include "tests/cluster_fixture.h"
+#include "tests/postgres/workload.h"
+
+namespace clogfs::test {
+
+using nlohmann::json;
+using Names = std::vector<std::string>;
+
+inline constexpr Xid kXidsPerPage = 4 * kPageBytes;
+inline constexpr Xid kXidsPerSegment = 4 * kSegmentBytes;
+inline constexpr char kFourCommits = '\x55';
+
+class Audit : public VersionFixture {
+ protected:
+  void SetUp() override {
+    VersionFixture::SetUp();
+    if (!IsSkipped() && !HasFatalFailure()) cluster().Configure({{"fsync", "off"}});
+  }
+
+  std::string XactFile(const char* name) const { return Xact().filename() / name; }
+
+  static Outcome ClogfsOn(const Path& folder, Names arguments) {
+    arguments.insert(arguments.begin(), lab::ClogfsBinary());
+    arguments.insert(arguments.end(), {"-D", folder});
+    return lab::Run({arguments});
+  }
+
+  json Ask(Names arguments, int exit_code, const Path& folder = {}) const {
+    arguments.insert(arguments.end(), {"--format", "json"});
+    const Outcome outcome = ClogfsOn(folder.empty() ? data() : folder, arguments);
+    EXPECT_EQ(outcome.exit_code, exit_code) << arguments[0] << ": " << outcome.out << outcome.err;
+    return json::parse(outcome.out);
+  }
+
+  // Each as "KIND FILE".
+  Names Findings(int exit_code, const Path& folder = {}) const {
+    Names findings;
+    const json report = Ask({"check"}, exit_code, folder);
+    for (const json& one : report.at("findings")) {
+      findings.push_back(one.value("kind", "") + " " + one.value("file", ""));
+    }
+    return findings;
+  }
+
+  json Explain(const std::string& xid) const { return Ask({"explain", xid}, 0); }
+
+  void ResetWal(Names options) {
+    options.push_back(data());
+    lab::RunOrThrow(
+        cluster().Tool(version() < kPostgres10 ? "pg_resetxlog" : "pg_resetwal", options));
+  }
+
+  // As if all XIDs before `next` had been used, and the skipped ones had committed.
+  void FastForward(Xid next) {
+    Bytes content = ReadFile(Xact() / "0000");
+    content.resize(content.find_last_not_of('\0') + 1);
+    content.resize(next / 4, kFourCommits);
+    content.resize(PagesIn(content.size() + 1) * kPageBytes);
+    for (uint32_t number = 0; number * kSegmentBytes < content.size(); ++number) {
+      Plant({Slru::kXact, number}, content.substr(number * kSegmentBytes, kSegmentBytes));
+    }
+    ResetWal({"-x", std::to_string(next), "-c", fmt::format("{0},{0}", next)});
+    // Older releases make up an oldest XID, which VACUUM puts right.
+    cluster().Start();
+    cluster().Connect().Query("update pg_database set datallowconn = true");
+    Freeze({"template0"});
+    cluster().Stop();
+  }
+
+  void Plant(SegmentId segment, ByteView content) const {
+    const Path path = Folder(segment.slru) / SegmentName(segment);
+    WriteFile(path, content);
+    lab::GiveToClusterUser(path);
+  }
+
+  void Freeze(const Names& databases = {"template0", "template1", "postgres"}) {
+    for (const std::string& name : databases) cluster().Connect(name).Query("vacuum freeze");
+  }
+
+  void Burn(int xids) {
+    lab::Connection session = cluster().Connect();
+    BurnXids(session, xids);
+  }
+
+  // Leaves the cluster stopped and unmounted, with every page recorded.
+  Workload Protect() {
+    const Mount mount(data());
+    cluster().Start();
+    Workload workload(cluster(), "a");
+    EXPECT_TRUE(BecomesProtected(mount));
+    cluster().Stop();
+    return workload;
+  }
+
+  Path Backup(const std::string& name) {
+    const Path folder = scratch_ / name;
+    lab::MakeClusterFolder(folder);
+    lab::RunOrThrow(cluster().Tool("pg_basebackup", {"-D", folder, "-X", "fetch", "-c", "fast"}));
+    return folder;
+  }
+
+  // Every name, content, mode and time of change beneath global/ and the SLRUs.
+  std::string Fingerprint() const {
+    const std::string find = "find global pg_*xact pg_clog pg_commit_ts -printf '%p %m %s %C@\\n'";
+    return lab::Run({.command = {"sh", "-c", find}, .directory = data()}).out +
+           testing::PrintToString(ListTree(data() / "global"));
+  }
+};
+
+class AuditAtRest : public Audit {
+ protected:
+  void SetUp() override {
+    VersionFixture::SetUp();  // NOLINT(bugprone-parent-virtual-call): no server is wanted.
+    if (IsSkipped() || HasFatalFailure()) return;
+    ASSERT_TRUE(BecomesProtected(Mount(data())));
+  }
+  bool NeedsServer() const override { return false; }
+};
+
+}  // namespace clogfs::test

@@ -1,0 +1,171 @@
+// What check needs, and what it excuses.
+
+#include "clogengine/audit/judgement.h"
+#include "tests/audit/administrator.h"
+
+namespace clogfs::sim {
+namespace {
+
+Texts Needed(const ControlFile& control, Slru slru, std::optional<Entry> oldest_member = {}) {
+  Texts texts;
+  for (const auto& [number, pages] : NeedOf(control, slru, oldest_member).segments) {
+    texts.push_back(SegmentName({slru, number}) + " " + PagesText(pages));
+  }
+  return texts;
+}
+
+TEST(Needs, ThePageOfTheNextEntryCountsOnlyOnceItIsInUse) {
+  EXPECT_EQ(Needed({.next_xid = kXidsPerSegment, .oldest_xid = kXidsPerPage}, Slru::kXact),
+            Texts{"0000 pages 1 to 31"});
+  EXPECT_EQ(Needed({.next_xid = kXidsPerSegment + 1, .oldest_xid = kXidsPerPage}, Slru::kXact),
+            (Texts{"0000 pages 1 to 31", "0001 page 0"}));
+  EXPECT_EQ(Needed({.next_xid = 3, .oldest_xid = 0xFFFFFF00}, Slru::kXact), Texts{"0FFF page 31"});
+  EXPECT_EQ(Needed({.next_member = 0}, Slru::kMembers), Texts{});
+}
+
+TEST(Needs, AMadeUpOldestXidDoesNotReachBeforeTheFirst) {
+  const Xid made_up = 600U - 2'000'000'000U;
+  EXPECT_EQ(Needed({.next_xid = 600, .oldest_xid = made_up}, Slru::kXact), Texts{"0000 page 0"});
+}
+
+TEST(Needs, WrapRoundInAllFourSlrus) {
+  const ControlFile control{.next_xid = 10,
+                            .oldest_xid = 0xFFFFFFF0,
+                            .next_multixact = 10,
+                            .next_member = 10,
+                            .oldest_multixact = 0xFFFFFFF0,
+                            .oldest_commit_ts_xid = 0xFFFFFFF0,
+                            .newest_commit_ts_xid = 9,
+                            .tracks_commit_ts = true};
+  EXPECT_EQ(Needed(control, Slru::kXact), (Texts{"0FFF page 31", "0000 page 0"}));
+  EXPECT_EQ(Needed(control, Slru::kCommitTs), (Texts{"28028 page 0", "0000 page 0"}));
+  EXPECT_EQ(Needed(control, Slru::kOffsets), (Texts{"FFFF page 31", "0000 page 0"}));
+  EXPECT_EQ(Needed(control, Slru::kMembers, 0xFFFFFFF0), (Texts{"14078 page 5", "0000 page 0"}));
+}
+
+// Segments 0 to 3 are needed. In `files`, F is a full one, h ends half used, and - is missing.
+Texts Judged(std::string_view files, Circumstances when, Truncation wal = Truncation::kNone,
+             bool guessed = false) {
+  Need need = NeedOf({.next_xid = 3 * kXidsPerSegment + 5, .oldest_xid = 3}, Slru::kXact);
+  need.oldest_is_a_guess = guessed;
+  SegmentsFacts found;
+  for (uint32_t number = 0; number < files.size(); ++number) {
+    if (files[number] == '-') continue;
+    const bool full = files[number] == 'F';
+    found[number] = {
+        .file = {S_IFREG}, .size = full ? kSegmentBytes : kPageBytes, .ends_blank = !full};
+  }
+  when.truncation = [wal] { return wal; };
+  Texts texts;
+  for (const Verdict& verdict : Judge(Slru::kXact, need, found, when)) {
+    texts.push_back(std::string(NameOf(verdict.kind)) + " " +
+                    std::to_string(verdict.segment.number));
+  }
+  return texts;
+}
+
+TEST(Judgement, OnlyTheWalExcusesAMissingOldSegment) {
+  EXPECT_EQ(Judged("-FFh", {.shut_down = true}, Truncation::kLogged), Texts{"missing 0"});
+  EXPECT_EQ(Judged("-FFh", {}), Texts{"missing 0"});
+  EXPECT_EQ(Judged("--Fh", {}, Truncation::kLogged), Texts{"truncated 0"});
+  EXPECT_EQ(Judged("----h", {}, Truncation::kLogged), Texts{"truncated 0"});
+  EXPECT_EQ(Judged("F-Fh", {}, Truncation::kLogged), Texts{"unconfirmed 1"});
+  EXPECT_EQ(Judged("-F-h", {}, Truncation::kUnknown), (Texts{"unconfirmed 0", "missing 2"}));
+  EXPECT_EQ(Judged("FFF-", {}, Truncation::kLogged), Texts{"missing 3"});
+  EXPECT_EQ(Judged("----", {}, Truncation::kLogged).size(), 4U);
+}
+
+TEST(Judgement, ACounterThatWasMovedByHandLeavesAHarmlessGap) {
+  EXPECT_EQ(Judged("h--h", {.shut_down = true}), Texts{"skipped 0"});
+  EXPECT_EQ(Judged("h---", {.shut_down = true}), (Texts{"skipped 0", "missing 3"}));
+  EXPECT_EQ(Judged("--Fh", {.shut_down = true}, Truncation::kNone, true), Texts{"skipped 0"});
+}
+
+TEST(Judgement, ABackupsFilesMayEndBeforeItsControlFileSays) {
+  EXPECT_EQ(Judged("FFh-", {.control_is_ahead = true}), Texts{"unsettled 2"});
+  EXPECT_EQ(Judged("F-Fh", {.control_is_ahead = true}), Texts{"missing 1"});
+}
+
+TEST(WalScan, FindsARecordWhereverAPageBoundaryCutsIt) {
+  constexpr WalLocation kStart = 2 * kPageBytes;  // The files have two pages each.
+  for (const uint32_t room : {8, 16, 24, 40}) {
+    Bytes wal(2 * kPageBytes, '\0');
+    PutAt(wal, 8, kStart);
+    PutAt<uint32_t>(wal, 24, kPageBytes - 24 - room);
+    PutAt<uint32_t>(wal, kPageBytes - room, 40);
+    PutAt<uint16_t>(wal, kPageBytes - room + 16 + (room <= 16 ? 24 : 0), 0x0310);
+    PutAt<uint16_t>(wal, kPageBytes + 2, room < 40 ? 1 : 0);
+    PutAt(wal, kPageBytes + 8, kStart + kPageBytes);
+    PutAt<uint32_t>(wal, kPageBytes + 16, 40 - room);
+    Cluster cluster;
+    const std::unique_ptr<Directory> data = cluster.disk().OpenDirectory(".");
+    data->MakeDirectory("pg_wal", 0700);
+    cluster.PutFile("pg_wal/000000010000000000000001", wal);
+    EXPECT_EQ(TruncationSince(*data, kSimVersion, Slru::kXact, kStart), Truncation::kLogged);
+    EXPECT_EQ(TruncationSince(*data, kSimVersion, Slru::kMembers, kStart), Truncation::kNone);
+    EXPECT_EQ(TruncationSince(*data, kSimVersion, Slru::kMembers, 0), Truncation::kUnknown);
+  }
+}
+
+// What check says after a crash, if the byte of XIDs 400 to 403 was recorded as one thing and is
+// now another. `logged` has the server write the page before the crash.
+Texts KindsAfterACrash(char recorded, char native, Xid oldest_active, bool logged = false) {
+  Administrator administrator(EmptyCluster());
+  Cluster& cluster = administrator.cluster();
+  cluster.PutFile(kControlFilePath, ControlWithXids({.state = ClusterState::kInProduction,
+                                                     .next_xid = kXidsPerPage,
+                                                     .oldest_xid = 3,
+                                                     .oldest_active_xid = oldest_active}));
+  Bytes page(kPageBytes, 'U');
+  page[100] = recorded;
+  cluster.PutFile(kFiles[0], page);
+  administrator.MountAndScrub();
+  cluster.Mount();
+  page.back() = 'V';
+  cluster.xact().Create("0001", 0600);
+  cluster.xact().Write(kToolPid, logged ? "0000" : "0001", 0, page);
+  cluster.KillDaemon();
+  cluster.Overwrite(kFiles[0], 100, Bytes(1, native));
+  return administrator.Kinds();
+}
+
+TEST(PowerCut, ExcusesOnlyChangesThatTheServerMakes) {
+  EXPECT_EQ(KindsAfterACrash(0b00, 0b11, 0), Texts{"unsettled"});
+  EXPECT_EQ(KindsAfterACrash(0b11, 0b01, 0), Texts{"unsettled"});
+  EXPECT_EQ(KindsAfterACrash(0b01, 0b11, 0), Texts{"checksum"});
+  EXPECT_EQ(KindsAfterACrash(0b10, 0b11, 0), Texts{"checksum"});
+}
+
+TEST(PowerCut, ExcusesNoChangeToWhatEndedBeforeTheCheckpoint) {
+  for (const bool logged : {false, true}) {
+    EXPECT_EQ(KindsAfterACrash(0b00, 0b01, 400, logged), Texts{"unsettled"});
+    EXPECT_EQ(KindsAfterACrash(0b00, 0b01, 401, logged), Texts{"checksum"});
+  }
+}
+
+TEST(PowerCut, NoCrashStateOfABusyServerIsTakenForDamage) {
+  Administrator first(EmptyCluster());
+  Cluster& cluster = first.cluster();
+  for (const std::string& file : kFiles) cluster.PutFile(file, Bytes(2 * kPageBytes, '\1'));
+  first.MountAndScrub();
+  cluster.Mount();
+  cluster.StartServer();
+  size_t unsettled = 0;
+  for (const DiskImage& image : first.Interruptions([&] {
+         for (const char bits : {'\5', '\x15'}) {
+           for (const uint64_t offset : {uint64_t{0}, 2 * kPageBytes}) {
+             cluster.xact().Write(cluster.backend(), "0001", offset, Bytes(kPageBytes, bits));
+           }
+           cluster.xact().Unlink(cluster.backend(), bits == '\5' ? "0000" : "0002");
+           cluster.Checkpoint();
+         }
+       })) {
+    const CheckReport report = Administrator(image).Look();
+    ASSERT_EQ(report.Count(Severity::kError), 0U) << report.findings[0].message;
+    unsettled += report.Count(Severity::kNote);
+  }
+  EXPECT_GT(unsettled, 0U);
+}
+
+}  // namespace
+}  // namespace clogfs::sim
