@@ -146,6 +146,11 @@ class Keeper {
     const bool a_server_has_run = inheritance_.shared->handover.gated_server != 0;
     if (tenant_ == nullptr || !tenant_->HasLeft(*inheritance_.servers, a_server_has_run))
       return false;
+    // A postmaster removes its PID file and closes its descriptors a moment before it is gone.
+    // Unmounting in that moment would void the state.
+    if (const pid_t server = inheritance_.shared->handover.gated_server; server > 0) {
+      ProcessWatch(server).WaitForExit(std::chrono::seconds(2));
+    }
     tenant_ = nullptr;
     return true;
   } catch (const std::system_error&) {
