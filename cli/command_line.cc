@@ -5,7 +5,6 @@
 #include <map>
 
 #include "cli/option_values.h"
-#include "clogengine/error_hint.h"
 #include "clogengine/problem.h"
 
 namespace clogfs {
@@ -122,12 +121,6 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
   return commands.at(app.get_subcommands()[0])->Run(console);
 }
 
-Problem WithHint(const std::exception& error) {
-  const auto* failed_call = dynamic_cast<const std::system_error*>(&error);
-  if (failed_call == nullptr) return Problem::From(error);
-  return Problem(error.what(), "", HintFor(failed_call->code()));
-}
-
 }  // namespace
 
 void Console::Flush() const {
@@ -140,7 +133,7 @@ ExitCode RunProgram(const Program& program, std::vector<std::string> arguments, 
   try {
     return ParseAndRun(program, std::move(arguments), console);
   } catch (const std::exception& error) {
-    const Problem problem = WithHint(error);
+    const Problem problem = Problem::From(error);
     console.out.flush();
     console.err << problem.Report(program.name);
     return ExitCodeFor(problem.kind());

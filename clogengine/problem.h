@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "clogengine/error_hint.h"
+
 namespace clogfs {
 
 // A failure worded for an administrator: the thing, the cause and the next step.
@@ -18,8 +20,9 @@ class Problem : public std::runtime_error {
         kind_(kind) {}
 
   static Problem From(const std::exception& error) {
-    const auto* problem = dynamic_cast<const Problem*>(&error);
-    return problem != nullptr ? *problem : Problem(error.what());
+    if (const auto* problem = dynamic_cast<const Problem*>(&error)) return *problem;
+    const auto* failed_call = dynamic_cast<const std::system_error*>(&error);
+    return Problem(error.what(), "", failed_call != nullptr ? HintFor(failed_call->code()) : "");
   }
 
   const std::string& detail() const { return detail_; }

@@ -24,7 +24,7 @@ Descriptor OpenOwned(const DataDirectory& data, const std::string& relative, int
   };
   const std::string chown_hint = fmt::format(
       "It must belong to the data directory's owner (UID {}), who must be able to read "
-      "and write it. Mend that with chown and chmod.",
+      "and write it, and to enter each folder above it. Mend that with chown and chmod.",
       data.owner);
   Descriptor fd(open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK));
   if (!fd) {

@@ -135,6 +135,8 @@ StoredCopy OpenStoredCopy(Directory& data, const StoreOpener& open_store, ByteVi
                                server_runs, data.Stat("backup_label").has_value()};
     stored.doubt =
         condition == StateCondition::kVoid ? "the state is void" : DoubtAbout(lineage).value_or("");
+  } catch (const Problem& problem) {
+    stored.doubt = std::string(problem.what()) + " (" + problem.detail() + ")";
   } catch (const std::runtime_error& error) {
     stored.doubt = error.what();
   }
