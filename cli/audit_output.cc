@@ -14,10 +14,10 @@ void FormatOption::Print(Console console, const Json& json, const std::string& t
   console.Flush();
 }
 
-std::unique_ptr<AsOwner> ActAsOwnerOf(const DataDirectory& data) {
-  if (data.owner == 0) return nullptr;
+void BecomeOwnerOfClusterOrBackup(const DataDirectory& data) {
+  if (data.owner == 0) return;
   RequireRootOrOwner(data);
-  return std::make_unique<AsOwner>(data);
+  BecomeOwner(data);
 }
 
 CheckReport CheckWithProgress(ClusterView& view, Console console) {

@@ -24,8 +24,8 @@ class FormatOption {
   std::string format_ = "text";
 };
 
-// Takes the owner's rights for as long as the result lives. A backup may belong to root.
-std::unique_ptr<AsOwner> ActAsOwnerOf(const DataDirectory& data);
+// For good. A backup may belong to root.
+void BecomeOwnerOfClusterOrBackup(const DataDirectory& data);
 
 // Shows its progress if standard error is a terminal.
 CheckReport CheckWithProgress(ClusterView& view, Console console);

@@ -76,7 +76,7 @@ class CheckCommand final : public Command {
 
   ExitCode Run(Console console) override {
     const DataDirectory data = data_.Find();
-    const auto as_owner = ActAsOwnerOf(data);
+    BecomeOwnerOfClusterOrBackup(data);
     ClusterView view = ViewCluster(data);
     const CheckReport report = CheckWithProgress(view, console);
     format_.Print(console, ReportJson(view, report), ReportText(view, report));

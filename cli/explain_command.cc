@@ -62,7 +62,7 @@ class ExplainCommand final : public Command {
   ExitCode Run(Console console) override {
     const GivenXid xid = ParseXid(xid_);
     const DataDirectory data = data_.Find();
-    const auto as_owner = ActAsOwnerOf(data);
+    BecomeOwnerOfClusterOrBackup(data);
     const ClusterView view = ViewCluster(data);
     const Explanation answer = Explain(view, RocksDbOpener(data.path), xid);
     format_.Print(console, AnswerJson(view, answer), AnswerText(view, answer));

@@ -94,7 +94,7 @@ class RepairCommand final : public Command {
     for (const std::string& file : segments_)
       wishes_.segments.push_back(ParseSegmentPath(file, data.version));
     if (apply_) RequireRootOrOwner(data);
-    const auto as_owner = ActAsOwnerOf(data);
+    BecomeOwnerOfClusterOrBackup(data);
     const Descriptor lock = apply_ ? TryDaemonLock(data) : Descriptor();
     ClusterView view = ViewCluster(data);
     if (apply_) RequireIdle(view, lock);

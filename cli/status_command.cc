@@ -26,6 +26,7 @@ class StatusCommand final : public Command {
   ExitCode Run(Console console) override {
     const DataDirectory data = data_.Find();
     RequireRootOrOwner(data);
+    BecomeOwner(data);
     Json report;
     try {
       report = FetchStatus(data);

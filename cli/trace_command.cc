@@ -91,6 +91,7 @@ class TraceCommand final : public Command {
   ExitCode Run(Console console) override {
     const DataDirectory data = data_.Find();
     RequireRootOrOwner(data);
+    BecomeOwner(data);
     if (const Json status = FetchStatus(data); !status.at("mounted")) {
       throw Problem(fmt::format("clogfs is not mounted on \"{}\"", data.path),
                     status.at("dead_mounts") ? "Its daemon has died." : "",

@@ -192,6 +192,11 @@ TEST_P(WithoutRoot, TheOwnerMountsReplacesAWorkerAndUnmounts) {
   lab::KillAndAwait({Status().at("worker_pid")});
   cluster().Connect().Query("checkpoint");
   EXPECT_EQ(AsOwner("status").exit_code, 0);
+  // The kernel keeps root out of these mounts, even with the owner's effective IDs.
+  for (const auto& command : std::vector<std::vector<std::string>>{{"check"}, {"explain", "3"}}) {
+    const Outcome roots = Clogfs(command);
+    EXPECT_EQ(roots.exit_code, 0) << roots.out << roots.err;
+  }
   EXPECT_EQ(Status().at("protected"), true);
   EXPECT_EQ(AsOwner("unmount").exit_code, 0);
   EXPECT_TRUE(MountPoints().empty());
