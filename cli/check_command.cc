@@ -13,17 +13,20 @@ Json FindingJson(const Finding& finding, PostgresVersion version) {
                {"kind", NameOf(finding.kind)},
                {"file", finding.file},
                {"last_file", finding.file},
-               {"pages", Json::array()},
-               {"entries", nullptr},
+               {"page_numbers", Json::array()},
+               {"entry", nullptr},
+               {"first", nullptr},
+               {"last", nullptr},
                {"message", finding.message},
                {"hint", finding.hint}};
   if (!finding.verdict) return json;
   const Verdict& verdict = *finding.verdict;
   const EntryRange range = EntriesOf(verdict);
   if (verdict.run_end) json["last_file"] = PathOf(verdict.run_end->segment, version);
-  json["pages"] = Numbers(verdict.pages);
-  json["entries"] = {
-      {"unit", EntryNoun(verdict.segment.slru)}, {"first", range.first}, {"last", range.last}};
+  json["page_numbers"] = Numbers(verdict.pages);
+  json["entry"] = EntryNoun(verdict.segment.slru);
+  json["first"] = range.first;
+  json["last"] = range.last;
   return json;
 }
 

@@ -55,7 +55,7 @@ Json ExaminationJson(const DataDirectory& data, const Examination& examination) 
           {"xids_per_second", evidence.rates ? Json(evidence.rates->xids) : Json()},
           {"stalls_per_second", or_null(verdict.stalls_per_second)},
           {"stalled_share", or_null(verdict.stalled_share)},
-          {"deferred_per_second", or_null(deferred)},
+          {"fsyncs_deferred_per_second", or_null(deferred)},
           {"gain", kGainNames.at(static_cast<size_t>(verdict.gain))},
           {"summary", verdict.summary}};
 }

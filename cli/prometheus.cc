@@ -40,7 +40,7 @@ constexpr Metric kMetrics[] = {
     {"scrub_passes", "scrub_passes_total", "Passes that the scrubber has finished."},
     {"scrub_segments", "scrub_segments", "Segments in the scrubber's present or last pass."},
     {"scrub_segments_done", "scrub_segments_done", "Segments that it has checked in that pass."},
-    {"last_scrub_time", "last_scrub_timestamp_seconds", "When the scrubber last finished a pass."},
+    {"last_scrub_timestamp_seconds", "last_scrub_timestamp_seconds", "When the scrubber last finished a pass."},
     {"copies_mended", "copies_mended_total", "Pages of the copy that were put right from the native files."},
     {"worker_restarts", "worker_restarts_total", "Times that the keeper has replaced the worker."},
 };

@@ -27,7 +27,7 @@ struct Account {
                Json more, const std::string& hint = {}) {
     steps.push_back({{"action", action},
                      {"file", file},
-                     {"pages", Json::array()},
+                     {"page_numbers", Json::array()},
                      {"sources", Json::array()},
                      {"freshness", nullptr},
                      {"message", message}});
@@ -55,7 +55,7 @@ void AddRestore(Account& account, const RepairStep& step, PostgresVersion versio
                   fmt::format("{} of \"{}\" ({}) from \"{}\", which {}", PagesText(step.pages),
                               file, EntriesText(step.segment.slru, range),
                               fmt::join(step.sources, "\" and \""), quality),
-                  {{"pages", Numbers(step.pages)},
+                  {{"page_numbers", Numbers(step.pages)},
                    {"sources", step.sources},
                    {"freshness", certain ? "certain"
                                  : stale ? "stale"
@@ -185,7 +185,7 @@ class RepairCommand final : public Command {
     for (const Finding& finding : CheckWithProgress(view, console).findings) {
       if (finding.verdict && finding.verdict->copy_has_them) {
         account.AddStep("accept", finding.file, finding.message,
-                        {{"pages", Numbers(finding.verdict->pages)}});
+                        {{"page_numbers", Numbers(finding.verdict->pages)}});
       }
     }
     if (apply_) repairer.Accept();

@@ -69,7 +69,7 @@ std::string DamageRows(const Json& report) {
     const std::string what =
         healed.at("was_missing") ? "the whole file" : Shown(healed.at("pages_healed")) + " page(s)";
     text += Row("healed", fmt::format("{}: {}, at {}", Shown(healed.at("file")), what,
-                                      LocalTime(healed.at("time"))));
+                                      LocalTime(healed.at("timestamp_seconds"))));
   }
   for (const Json& lost : report.at("lost_segments")) {
     text +=
@@ -83,7 +83,7 @@ std::string DamageRows(const Json& report) {
 }
 
 std::string ScrubberRow(const Json& report) {
-  const Json& ended = report.at("last_scrub_time");
+  const Json& ended = report.at("last_scrub_timestamp_seconds");
   return Row(
       "scrubber",
       fmt::format("{} of {} segments checked; {}; {} page(s) of the copy mended",

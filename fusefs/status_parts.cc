@@ -37,7 +37,7 @@ Json HealedSegmentsJson(const DamageReport& damage, PostgresVersion version) {
   Json list = Json::array();
   for (const DamageReport::Healing& healing : damage.healings) {
     list.push_back({{"file", PathOf(healing.segment, version)},
-                    {"time", std::chrono::system_clock::to_time_t(healing.when)},
+                    {"timestamp_seconds", std::chrono::system_clock::to_time_t(healing.when)},
                     {"pages_healed", healing.pages},
                     {"was_missing", healing.was_missing}});
   }

@@ -62,7 +62,7 @@ Json Running(PostgresVersion version, const DaemonFacts& daemon, const EngineSta
           {"scrub_passes", engine.scrub.passes},
           {"scrub_segments", engine.scrub.segments},
           {"scrub_segments_done", engine.scrub.segments_done},
-          {"last_scrub_time",
+          {"last_scrub_timestamp_seconds",
            scrubbed ? Json(std::chrono::system_clock::to_time_t(*scrubbed)) : Json()}};
 }
 

@@ -241,26 +241,5 @@ TEST_F(Status, FailsWhenItsOutputIsLost) {
 }
 
 // Monitoring depends on these names.
-TEST_F(Status, HasTheSameJsonKeysMountedOrNot) {
-  const std::string pinned =
-      "adoptions barriers barriers_failed clogfs_version control_writes copies_mended "
-      "data_directory dead_mounts deferring files_synced fsyncs_deferred fsyncs_received "
-      "fuse_requests healed_segments keeper_pid largest_barrier_files last_scrub_time latencies "
-      "log_file lost_segments member_space_used mode mounted multixact_space_used page_writes "
-      "pages_healed pages_lost pages_recorded pages_unprotected postgres_version protected resting "
-      "scrub_passes scrub_segments scrub_segments_done server_bypassing server_pid sync_method "
-      "unprotected_reason worker_pid worker_restarts xid_space_used ";
-  const auto keys = [&](bool mounted) {
-    const auto status = nlohmann::json::parse(Clogfs({"status", "--format", "JSON"}).out);
-    EXPECT_EQ(status.at("mounted"), mounted);
-    std::string names;
-    for (const auto& item : status.items()) names += item.key() + " ";
-    return names;
-  };
-  EXPECT_EQ(keys(false), pinned);
-  const Mount mount(data());
-  EXPECT_EQ(keys(true), pinned);
-}
-
 }  // namespace
 }  // namespace clogfs::test

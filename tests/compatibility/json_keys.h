@@ -43,10 +43,10 @@ inline constexpr const char* kStatusKeys = R"(
   scrub_passes                     integer null
   scrub_segments                   integer null
   scrub_segments_done              integer null
-  last_scrub_time                  integer null
+  last_scrub_timestamp_seconds     integer null
   healed_segments                  null
   healed_segments[].file           string
-  healed_segments[].time           integer
+  healed_segments[].timestamp_seconds   integer
   healed_segments[].pages_healed   integer
   healed_segments[].was_missing    boolean
   lost_segments                    null
@@ -107,11 +107,10 @@ inline constexpr const char* kCheckKeys = R"(
   findings[].kind             string
   findings[].file             string
   findings[].last_file        string
-  findings[].pages[]          integer
-  findings[].entries          null
-  findings[].entries.unit     "XID" "multixact" "member"
-  findings[].entries.first    integer
-  findings[].entries.last     integer
+  findings[].page_numbers[]   integer
+  findings[].entry            "XID" "multixact" "member" null
+  findings[].first            integer null
+  findings[].last             integer null
   findings[].message          string
   findings[].hint             string
 )";
@@ -136,7 +135,7 @@ inline constexpr const char* kRepairKeys = R"(
   voids_state           boolean
   steps[].action        "restore" "undo" "accept"
   steps[].file          string
-  steps[].pages[]       integer
+  steps[].page_numbers[]   integer
   steps[].sources[]     string
   steps[].freshness     "certain" "unproven" "stale" null
   steps[].message       string
@@ -158,7 +157,7 @@ inline constexpr const char* kDoctorKeys = R"(
   xids_per_second       float null
   stalls_per_second     float null
   stalled_share         float null
-  deferred_per_second   float null
+  fsyncs_deferred_per_second   float null
   gain                  "none" "latency" "throughput" "unknown"
   summary               string
 )";

@@ -94,8 +94,8 @@ TEST_F(Metrics, AndTheOtherFormatsTellOfHealingAndScrubbing) {
   EXPECT_TRUE(Mentions(mount.StatusText(), file + ": the whole file, at 2"));
   const std::string text = Scrape(data(), 0);
   EXPECT_TRUE(Mentions(text, Sample("pages_healed_total", "1")));
-  EXPECT_TRUE(
-      Mentions(text, Sample("last_scrub_timestamp_seconds", status.at("last_scrub_time").dump())));
+  EXPECT_TRUE(Mentions(text, Sample("last_scrub_timestamp_seconds",
+                                    status.at("last_scrub_timestamp_seconds").dump())));
 }
 
 TEST_F(Metrics, AndTheOtherFormatsTellOfLostPages) {
