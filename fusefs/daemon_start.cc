@@ -31,6 +31,14 @@ void FillClosedStandardStreams() {
   } while (null.get() <= STDERR_FILENO);
 }
 
+// close_range is the newest call that the daemon cannot do without.
+void RequireRecentKernel() {
+  if (close_range(~0U, ~0U, 0) == 0) return;
+  const std::string reason = strerror(errno);
+  throw Problem("cannot run on this kernel", "It refuses close_range: " + reason + ".",
+                "clogfs needs Linux 5.9 or later. In a container, update the seccomp profile.");
+}
+
 // A daemon that `clogfs run` started ends a moment after its server.
 bool DaemonMayBeEnding(const DataDirectory& data) {
   const std::optional<Channel> daemon = ConnectToDaemon(data);
@@ -43,6 +51,7 @@ bool DaemonMayBeEnding(const DataDirectory& data) {
 // Returns the daemon lock, with nothing left in the way of mounting.
 Descriptor Claim(const DataDirectory& data) {
   RequireRootOrOwner(data);
+  RequireRecentKernel();
   FillClosedStandardStreams();
   SystemClock clock;
   const Clock::Instant deadline = clock.Now() + kLongestEnding;

@@ -29,12 +29,19 @@ std::string NextStepForDamage(const Verdict& verdict, const ClusterView& view) {
       RepairInvocation(view.data));
 }
 
+// Replay repeats a truncation of pg_xact, but does not move the oldest XID in pg_control.
+const char* DoubtAboutLoss(const Verdict& verdict) {
+  if (verdict.segment.slru != Slru::kXact || verdict.copy_has_them) return "";
+  return " No row needs it if all its XIDs are older than every datfrozenxid in pg_database, as "
+         "can be after a crash that followed a VACUUM.";
+}
+
 // What is the matter, and the next step.
 std::pair<std::string, std::string> Wording(const Verdict& verdict, const ClusterView& view) {
   const std::string pages = PagesText(verdict.pages);
   switch (verdict.kind) {
     case FindingKind::kMissing:
-      return {"is missing", NextStepForDamage(verdict, view)};
+      return {"is missing", NextStepForDamage(verdict, view) + DoubtAboutLoss(verdict)};
     case FindingKind::kShort:
       return {"is too short, and lacks " + pages, NextStepForDamage(verdict, view)};
     case FindingKind::kChecksum:

@@ -141,6 +141,15 @@ TEST_F(Daemon, WhereTheKernelCannotResendAKilledWorkerLeavesDeadMountsThatUnmoun
   ExpectNothingLeft();
 }
 
+TEST_F(Daemon, ItRefusesAKernelThatIsTooOld) {
+  const Outcome outcome = std::async(std::launch::async, [&] {
+                            Forbid(SYS_close_range, ENOSYS);
+                            return Clogfs({"mount"});
+                          }).get();
+  EXPECT_TRUE(Mentions(outcome.err, "Linux 5.9"));
+  ExpectNothingLeft();
+}
+
 TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatMountReplaces) {
   Mount mount(data());
   WriteFile(Xact() / "0001", "never synced");
