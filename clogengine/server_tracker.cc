@@ -107,7 +107,10 @@ bool ServerTracker::UngatedServerRuns() const {
   const std::shared_ptr<Server> running = Running();
   if (!running) return false;
   const std::shared_ptr<Server> gated = Snapshot().gated;
-  return !gated || gated->Pid() != running->Pid() || (gated != running && !gated->Alive());
+  if (!gated || gated->Pid() != running->Pid() || (gated != running && !gated->Alive()))
+    return true;
+  // In this order: a server that has just exited uses no mounts either.
+  return !gated->UsesMounts() && gated->Alive();
 }
 
 }  // namespace clogfs

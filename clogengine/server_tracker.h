@@ -38,7 +38,7 @@ class ServerTracker {
 
   // Any live server, gated or not.
   std::shared_ptr<Server> Running() const;
-  // A live server that is not gated: it is just starting, or it works on the native files.
+  // A live server that is just starting, or that works on native files, even if it once was gated.
   bool UngatedServerRuns() const;
 
   bool MountsInPlace() const { return servers_.MountsInPlace(); }

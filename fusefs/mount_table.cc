@@ -62,7 +62,9 @@ void DetachAsRoot(const VisibleMount& mount, int flags) {
     throw Problem(fmt::format("cannot unmount \"{}\"", mount.path),
                   "Another filesystem is mounted on top of it.", "Unmount that one first.");
   }
-  Checked(umount2(root.ProcPath().c_str(), MNT_DETACH | flags), "unmount", mount.path);
+  if (umount2(root.ProcPath().c_str(), MNT_DETACH | flags) == 0) return;
+  // The root of a user namespace may detach, but not force.
+  Checked(umount2(root.ProcPath().c_str(), MNT_DETACH), "unmount", mount.path);
 }
 
 void DetachAsUser(const VisibleMount& mount) {

@@ -5,6 +5,7 @@
 #include <liburing.h>
 
 #include <mutex>
+#include <thread>
 
 #include "iosched/linux_disk.h"
 
@@ -74,7 +75,9 @@ class UringDisk final : public Disk {
     while (waiting > 0) {
       const int status = io_uring_submit_and_wait(&ring_, waiting);
       // ENOMEM comes from a thread's first submission, before anything is submitted.
-      if (status < 0 && status != -EINTR && status != -EAGAIN && status != -ENOMEM) {
+      if (status == -ENOMEM || status == -EAGAIN) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      } else if (status < 0 && status != -EINTR) {
         // Requests may still be in flight, so no later completion on this ring can be trusted.
         broken_.assign(-status, std::generic_category());
         return;

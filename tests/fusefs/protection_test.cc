@@ -146,6 +146,30 @@ TEST_F(Remount, DeletedStateMakesItAdopt) {
 
 using LiveServer = ClusterFixture;
 
+// The daemon's own table of mounts shows nothing of this.
+TEST_F(LiveServer, OneThatLostAMountInItsOwnNamespaceIsNotHealedBackwards) {
+  const Mount mount(data());
+  ASSERT_TRUE(BecomesProtected(mount));
+  const lab::User owner = lab::ClusterUser();
+  const char* script = "echo $$ > postmaster.pid && cat global/pg_control && exec sleep 600";
+  const lab::Process server({{"unshare", "--mount", "--setgid", std::to_string(owner.gid),
+                              "--setuid", std::to_string(owner.uid), "sh", "-c", script},
+                             {},
+                             {},
+                             data()},
+                            scratch_ / "log");
+  ASSERT_TRUE(Eventually([&] { return !ReadFile(scratch_ / "log").empty(); }));
+  const std::string pid = std::to_string(server.pid());
+  lab::RunOrThrow({{"nsenter", "--mount", "--target", pid, "umount", "--lazy", Xact()}});
+
+  const Path native = Path("/proc") / pid / "cwd" / Xact().filename() / "0000";
+  FlipBit(native, 100);
+  const Bytes written = ReadFile(native);
+  EXPECT_TRUE(Eventually([&] { return mount.Status().at("protected") == false; }));
+  EXPECT_TRUE(ReadFile(native) == written);
+  EXPECT_EQ(mount.Count("adoptions"), 1U);
+}
+
 TEST_F(LiveServer, OthersMayNotRemoveRenameOrTruncateARecordedSegment) {
   const Mount mount(data());
   cluster().Start();
