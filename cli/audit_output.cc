@@ -5,7 +5,7 @@
 
 #include <ostream>
 
-#include "fusefs/survey_request.h"
+#include "fusefs/cluster_view.h"
 
 namespace clogfs {
 

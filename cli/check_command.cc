@@ -3,7 +3,7 @@
 #include "cli/audit_output.h"
 #include "cli/data_directory_option.h"
 #include "cli/program.h"
-#include "fusefs/survey_request.h"
+#include "fusefs/cluster_view.h"
 
 namespace clogfs {
 namespace {

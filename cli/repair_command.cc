@@ -4,7 +4,7 @@
 #include "cli/program.h"
 #include "clogengine/audit/repair.h"
 #include "fusefs/mount_sites.h"
-#include "fusefs/survey_request.h"
+#include "fusefs/cluster_view.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {

@@ -1,6 +1,7 @@
 #include "clogengine/control_file.h"
 
 #include <array>
+#include <thread>
 
 #include "clogengine/encoding.h"
 
@@ -76,6 +77,15 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
       .oldest_active_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid + 8) : 0,
       .tracks_commit_ts = has_commit_ts && image[at->tracks_commit_ts] != 0,
   };
+}
+
+Bytes ReadLiveControlImage(File& file, PostgresVersion version) {
+  Bytes image;
+  for (int attempt = 0; attempt < 5 && !ParseControlFile(image, version); ++attempt) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10) * attempt);
+    image = file.Read(0, kControlFileBytes + 1);
+  }
+  return image;
 }
 
 }  // namespace clogfs

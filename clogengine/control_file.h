@@ -6,7 +6,7 @@
 
 #include "clogengine/segment.h"
 #include "clogengine/version.h"
-#include "iosched/bytes.h"
+#include "iosched/disk.h"
 
 namespace clogfs {
 
@@ -50,5 +50,8 @@ struct ControlFile {
 
 // Empty unless the image has this version's layout and its CRC holds.
 std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion version);
+
+// A read that races the server's write can be torn, so one that does not verify gets more tries.
+Bytes ReadLiveControlImage(File& file, PostgresVersion version);
 
 }  // namespace clogfs

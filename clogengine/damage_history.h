@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <bitset>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -12,8 +11,6 @@
 #include "clogengine/surroundings.h"
 
 namespace clogfs {
-
-using PageSet = std::bitset<kPagesPerSegment>;
 
 struct DamageReport {
   struct Healing {

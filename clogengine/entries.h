@@ -32,6 +32,11 @@ constexpr PageId PageHolding(Slru slru, Entry entry) {
   return {{slru, page / kPagesPerSegment}, page % kPagesPerSegment};
 }
 
+// Where a multixact's offset lies within its segment.
+constexpr uint64_t ByteOfOffset(Entry multixact) {
+  return uint64_t{multixact} * sizeof(Entry) % kSegmentBytes;
+}
+
 // The numbers run out partway through the last segment of two of the SLRUs.
 constexpr EntryRange EntriesOf(SegmentId segment, PageNumber first_page = 0,
                                PageNumber last_page = kPagesPerSegment - 1) {

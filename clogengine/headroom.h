@@ -43,23 +43,13 @@ constexpr SpaceUsed SpaceUsedBy(const ControlFile& control, Entry oldest_member)
 // 0 if the entry cannot be read. PostgreSQL never gives a multixact that offset.
 inline Entry FirstMemberOf(Entry multixact, Directory& offsets) {
   const PageId at = PageHolding(Slru::kOffsets, multixact);
-  const uint64_t within = multixact % EntriesPerPage(Slru::kOffsets) * sizeof(Entry);
   try {
     const Bytes entry = offsets.Open(SegmentName(at.segment), Access::kRead)
-                            ->Read(at.page * kPageBytes + within, sizeof(Entry));
+                            ->Read(ByteOfOffset(multixact), sizeof(Entry));
     return entry.size() == sizeof(Entry) ? GetAt<Entry>(entry, 0) : 0;
   } catch (const std::system_error&) {
     return 0;
   }
-}
-
-// A read that races the server's write can be torn, so a bad CRC gets more tries.
-inline std::optional<ControlFile> ReadLiveControlFile(File& file, PostgresVersion version) {
-  std::optional<ControlFile> control;
-  for (int tries = 0; tries < 3 && !control; ++tries) {
-    control = ParseControlFile(file.Read(0, kControlFileBytes), version);
-  }
-  return control;
 }
 
 }  // namespace clogfs

@@ -46,4 +46,12 @@ std::optional<SegmentId> ParseSegmentName(Slru slru, std::string_view name) {
   return segment;
 }
 
+std::vector<PageNumber> Numbers(PageSet pages) {
+  std::vector<PageNumber> numbers;
+  for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
+    if (pages[page]) numbers.push_back(page);
+  }
+  return numbers;
+}
+
 }  // namespace clogfs

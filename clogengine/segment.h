@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bitset>
 #include <compare>
 #include <optional>
 #include <string>
@@ -19,6 +20,9 @@ using PageNumber = uint32_t;  // Within a segment.
 inline constexpr uint64_t kPageBytes = 8 * kKiB;
 inline constexpr PageNumber kPagesPerSegment = 32;
 inline constexpr uint64_t kSegmentBytes = kPagesPerSegment * kPageBytes;
+
+using PageSet = std::bitset<kPagesPerSegment>;
+std::vector<PageNumber> Numbers(PageSet pages);
 
 // These numbers are stored in the intent log and the catalog.
 enum class Slru : uint8_t { kXact = 0, kCommitTs = 1, kOffsets = 2, kMembers = 3 };

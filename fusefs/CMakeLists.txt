@@ -1,6 +1,7 @@
 add_library(fusefs STATIC
   cache_dropper.cc
   channel.cc
+  cluster_view.cc
   control_socket.cc
   daemon_log.cc
   daemon_start.cc

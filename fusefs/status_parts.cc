@@ -47,10 +47,7 @@ Json HealedSegmentsJson(const DamageReport& damage, PostgresVersion version) {
 Json LostSegmentsJson(const DamageReport& damage, PostgresVersion version) {
   Json list = Json::array();
   for (const auto& [segment, lost] : damage.lost) {
-    std::vector<PageNumber> pages;
-    for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
-      if (lost[page]) pages.push_back(page);
-    }
+    const std::vector<PageNumber> pages = Numbers(lost);
     if (pages.empty()) continue;
     const EntryRange entries = EntriesOf(segment, pages.front(), pages.back());
     list.push_back({{"file", PathOf(segment, version)},

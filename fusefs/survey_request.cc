@@ -1,20 +1,10 @@
 #include "fusefs/survey_request.h"
 
-#include <fmt/core.h>
-
 #include "clogengine/audit/engine_survey.h"
-#include "clogengine/audit/native_survey.h"
-#include "clogengine/linux_servers.h"
-#include "fusefs/control_socket.h"
-#include "fusefs/daemon_log.h"
-#include "fusefs/mount_table.h"
-#include "fusefs/owner.h"
-#include "iosched/linux_disk.h"
 
 namespace clogfs {
 namespace {
 
-constexpr std::chrono::seconds kAnswerTimeout(60);
 // These keep a reply within one message.
 constexpr size_t kMostRuns = 1500;
 constexpr size_t kMostBytesRead = 64;
@@ -118,27 +108,6 @@ class DaemonSurvey final : public Survey {
   const SurveyExchange exchange_;
 };
 
-Json ExchangeWithDaemon(const DataDirectory& data, const Json& request) {
-  if (const std::optional<Channel> daemon = ConnectToDaemon(data)) {
-    daemon->Send(request);
-    if (std::optional<Json> reply = daemon->Receive(kAnswerTimeout)) return std::move(*reply);
-  }
-  throw Problem(fmt::format("the daemon for \"{}\" does not answer", data.path),
-                "It may have stopped just now, or be waiting for the disk.",
-                fmt::format("Try again. Its log is \"{}\".", DaemonLogPath(data)));
-}
-
-bool DaemonListens(const DataDirectory& data) {
-  try {
-    const std::optional<Channel> daemon = ConnectToDaemon(data);
-    return daemon.has_value();
-  } catch (const std::system_error& error) {
-    // A copy that was made read-only may include the socket's name.
-    if (error.code() != std::errc::permission_denied) throw;
-    return false;
-  }
-}
-
 }  // namespace
 
 Json AnswerSurvey(Engine& engine, const Json& request) {
@@ -161,7 +130,7 @@ Json AnswerSurvey(Engine& engine, const Json& request) {
   }
   const std::vector<uint32_t> numbers = request.at("segments");
   if (ask != "inspect" || numbers.size() > Survey::kMostSegmentsAtOnce) {
-    throw Problem("the daemon does not know this request");
+    throw Problem("the daemon does not know this request", "It is older than this program.", "Mount again at the server's next restart.");
   }
   std::vector<uint64_t> packed;
   for (const SegmentFacts& facts : survey->Inspect(slru, numbers)) Pack(facts, packed);
@@ -170,21 +139,6 @@ Json AnswerSurvey(Engine& engine, const Json& request) {
 
 std::unique_ptr<Survey> MakeDaemonSurvey(SurveyExchange exchange) {
   return std::make_unique<DaemonSurvey>(std::move(exchange));
-}
-
-ClusterView ViewCluster(const DataDirectory& data) {
-  const bool mounted = DaemonListens(data);
-  if (!mounted && !MountTable(data).List().empty()) {
-    throw Problem(fmt::format("cannot look at the files in \"{}\"", data.path),
-                  "clogfs's mounts cover them, and no daemon answers. It has died, or is just "
-                  "starting or stopping.",
-                  "\"clogfs status\" tells which. \"clogfs unmount\" clears dead mounts.");
-  }
-  const bool server_runs = MakeLinuxServers(data)->Find() != nullptr;
-  const std::shared_ptr<Directory> folder = OpenLinuxDirectory(data.path);
-  if (!mounted) return ViewNativeFiles(data, folder, RocksDbOpener(data.path), server_runs);
-  return {data,        folder, RequireUsableControlFile(data, ReadControlImage(data, *folder)),
-          server_runs, true,   MakeDaemonSurvey(std::bind_front(ExchangeWithDaemon, data))};
 }
 
 }  // namespace clogfs

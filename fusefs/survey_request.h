@@ -16,8 +16,4 @@ Json AnswerSurvey(Engine& engine, const Json& request);
 using SurveyExchange = std::function<Json(const Json& request)>;
 std::unique_ptr<Survey> MakeDaemonSurvey(SurveyExchange exchange);
 
-// Looks through the daemon if there is one, and else at the files themselves. Throws a Problem if
-// mounts are in the way that no daemon answers for.
-ClusterView ViewCluster(const DataDirectory& data);
-
 }  // namespace clogfs

@@ -138,7 +138,7 @@ class Pass {
       return std::nullopt;
     }
     const Bytes bytes =
-        view_.survey->Read(page.segment, oldest * uint64_t{sizeof(Entry)} % kSegmentBytes, 4);
+        view_.survey->Read(page.segment, ByteOfOffset(oldest), sizeof(Entry));
     if (bytes.size() < sizeof(Entry) || IsBlank(bytes)) return std::nullopt;
     return GetAt<Entry>(bytes, 0);
   }

@@ -101,14 +101,6 @@ bool Covers(const Verdict& verdict, Slru slru, Entry entry) {
   return verdict.segment.slru == slru && entry - range.first <= range.last - range.first;
 }
 
-std::vector<PageNumber> Numbers(PageSet pages) {
-  std::vector<PageNumber> numbers;
-  for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
-    if (pages[page]) numbers.push_back(page);
-  }
-  return numbers;
-}
-
 std::string PagesText(PageSet pages) {
   const std::vector<PageNumber> starts = Numbers(pages & ~(pages << 1));
   const std::vector<PageNumber> ends = Numbers(pages & ~(pages >> 1));

@@ -153,13 +153,8 @@ std::optional<Bytes> ReadIfPresent(Directory& folder, const std::string& path) {
 }
 
 Bytes ReadControlImage(const DataDirectory& data, Directory& folder) {
-  Bytes image;
   try {
-    // A read that races the server's write can be torn.
-    for (int attempt = 0; attempt < 5 && !ParseControlFile(image, data.version); ++attempt) {
-      SystemClock().Sleep(std::chrono::milliseconds(10) * attempt);
-      image = folder.Open(kControlFilePath, Access::kRead)->Read(0, kControlFileBytes + 1);
-    }
+    return ReadLiveControlImage(*folder.Open(kControlFilePath, Access::kRead), data.version);
   } catch (const std::system_error& error) {
     throw Problem(fmt::format("cannot read \"{}\"", data.PathOf(kControlFilePath)),
                   error.code().message() + ".",
@@ -168,7 +163,6 @@ Bytes ReadControlImage(const DataDirectory& data, Directory& folder) {
                       : "Check that the data directory is complete.",
                   Problem::Kind::kNoDataDirectory);
   }
-  return image;
 }
 
 ClusterView ViewNativeFiles(const DataDirectory& data, std::shared_ptr<Directory> folder,
