@@ -7,8 +7,8 @@
 #include "fusefs/control_socket.h"
 #include "fusefs/daemon_log.h"
 #include "fusefs/mount_table.h"
-#include "iosched/linux_disk.h"
 #include "fusefs/survey_request.h"
+#include "iosched/linux_disk.h"
 
 namespace clogfs {
 namespace {

@@ -126,7 +126,12 @@ void MountTable::Detach(int flags,
                         const std::function<void(const VisibleMount&)>& after_each) const {
   // One unmount may propagate to other rows, so the table is read afresh each time.
   for (std::vector<VisibleMount> mounts = List(); !mounts.empty(); mounts = List()) {
-    geteuid() == 0 ? DetachAsRoot(mounts.front(), flags) : DetachAsUser(mounts.front());
+    try {
+      geteuid() == 0 ? DetachAsRoot(mounts.front(), flags) : DetachAsUser(mounts.front());
+    } catch (const std::runtime_error&) {
+      // The daemon starts on the rest as soon as one has gone, and may have been quicker.
+      if (List().size() >= mounts.size()) throw;
+    }
     if (after_each) after_each(mounts.front());
   }
 }

@@ -75,7 +75,8 @@ Json Space(const SpaceUsed& used) {
 
 SpaceUsed ReadSpaceUsed(File& control_file, Directory& offsets, PostgresVersion version) {
   try {
-    const std::optional<ControlFile> control = ParseControlFile(ReadLiveControlImage(control_file, version), version);
+    const std::optional<ControlFile> control =
+        ParseControlFile(ReadLiveControlImage(control_file, version), version);
     if (control) return SpaceUsedBy(*control, FirstMemberOf(control->oldest_multixact, offsets));
   } catch (const std::system_error&) {
     // A failing disk is when the rest of the report matters most.

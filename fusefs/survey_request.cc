@@ -130,7 +130,8 @@ Json AnswerSurvey(Engine& engine, const Json& request) {
   }
   const std::vector<uint32_t> numbers = request.at("segments");
   if (ask != "inspect" || numbers.size() > Survey::kMostSegmentsAtOnce) {
-    throw Problem("the daemon does not know this request", "It is older than this program.", "Mount again at the server's next restart.");
+    throw Problem("the daemon does not know this request", "It is older than this program.",
+                  "Mount again at the server's next restart.");
   }
   std::vector<uint64_t> packed;
   for (const SegmentFacts& facts : survey->Inspect(slru, numbers)) Pack(facts, packed);

@@ -62,7 +62,9 @@ class Examiner {
     Add(JudgeHeadroom(status_));
     try {
       const auto file = OpenLinuxDirectory(data_.path)->Open(kControlFilePath, Access::kRead);
-      const ControlFile control = ParseControlFile(ReadLiveControlImage(*file, data_.version), data_.version).value_or(ControlFile{});
+      const ControlFile control =
+          ParseControlFile(ReadLiveControlImage(*file, data_.version), data_.version)
+              .value_or(ControlFile{});
       evidence_.standby = control.state == ClusterState::kInArchiveRecovery ||
                           control.state == ClusterState::kShutDownInRecovery;
       evidence_.settings.track_commit_timestamp = control.oldest_commit_ts_xid != 0;

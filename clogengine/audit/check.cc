@@ -137,8 +137,7 @@ class Pass {
         facts->second.damaged[page.page]) {
       return std::nullopt;
     }
-    const Bytes bytes =
-        view_.survey->Read(page.segment, ByteOfOffset(oldest), sizeof(Entry));
+    const Bytes bytes = view_.survey->Read(page.segment, ByteOfOffset(oldest), sizeof(Entry));
     if (bytes.size() < sizeof(Entry) || IsBlank(bytes)) return std::nullopt;
     return GetAt<Entry>(bytes, 0);
   }
