@@ -165,6 +165,7 @@ void NativeDirectory::Rename(const std::string& from, const std::string& to) {
     }
   }
   open_files_ = std::move(renamed);
+  if (lost_names_.erase(from) > 0) lost_names_.insert(to);
   group_.MarkDirty(old_parent);
   group_.MarkDirty(new_parent);
 }

@@ -56,6 +56,15 @@ TEST_F(Scenario, TruncatingDoesNotTurnALostPageIntoAGoodOne) {
   EXPECT_EQ(Read(0), "");
 }
 
+TEST_F(Scenario, RenamingASegmentThatWasLostAndRestoredLeavesBarriersWorking) {
+  Write(0, 'c');
+  cluster_.Remove(kPath);
+  ASSERT_TRUE(cluster_.xact().Stat("0000"));
+  cluster_.xact().Rename(cluster_.backend(), "0000", "0001");
+  EXPECT_NO_THROW(cluster_.engine().Barrier());
+  EXPECT_EQ(cluster_.image().OnlyDurable().ReadFile("pg_xact/0001"), Page('c') + Page('b'));
+}
+
 TEST_F(Scenario, AFailedWriteDoesNotTurnALostPageIntoAGoodOne) {
   cluster_.Damage(kPath, kPageBytes - 1);
   cluster_.DamageCatalog();
