@@ -8,7 +8,8 @@ top=$(dirname "$(dirname "$(realpath "$0")")")
 
 case ${1:-} in
   thread) sanitizers=thread ;;
-  address) sanitizers=address,undefined ;;
+  # The vptr check makes a system call that one test forbids, to imitate an old kernel.
+  address) sanitizers="address,undefined -fno-sanitize=vptr" ;;
   *)
     echo "usage: sanitize.sh thread|address [CTEST_OPTION...]" >&2
     exit 2
@@ -28,11 +29,14 @@ reports=$(mktemp -d)
 trap 'rm -rf "$reports"' EXIT
 chmod 1777 "$reports"
 # RocksDB is not instrumented, so the sanitizer cannot see the atomics that order its own accesses.
-echo 'race:librocksdb.so' >"$reports/suppressions"
-chmod 644 "$reports/suppressions"
+echo 'race:librocksdb.so' >"$reports/races"
+# libfuse never frees its copy of a mount's options.
+echo 'leak:fuse_opt_add_arg' >"$reports/leaks"
+chmod 644 "$reports/races" "$reports/leaks"
+export LSAN_OPTIONS="suppressions='$reports/leaks' print_suppressions=0"
 export ASAN_OPTIONS="log_path='$reports/report'"
 export UBSAN_OPTIONS="$ASAN_OPTIONS print_stacktrace=1"
-export TSAN_OPTIONS="$ASAN_OPTIONS suppressions='$reports/suppressions' atexit_sleep_ms=0"
+export TSAN_OPTIONS="$ASAN_OPTIONS suppressions='$reports/races' atexit_sleep_ms=0"
 
 status=0
 # GCC 12's runtimes cannot cope with as much address randomisation as newer kernels use.
