@@ -8,7 +8,7 @@ top=$(dirname "$(dirname "$(realpath "$0")")")
 
 case ${1:-} in
   thread) sanitizers=thread ;;
-  # The vptr check makes a system call that one test forbids, to imitate an old kernel.
+  # The vptr check needs a pipe and a write, which two tests deny the daemon.
   address) sanitizers="address,undefined -fno-sanitize=vptr" ;;
   *)
     echo "usage: sanitize.sh thread|address [CTEST_OPTION...]" >&2
