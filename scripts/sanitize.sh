@@ -7,7 +7,11 @@ set -euo pipefail
 top=$(dirname "$(dirname "$(realpath "$0")")")
 
 case ${1:-} in
-  thread) sanitizers=thread ;;
+  thread)
+    sanitizers=thread
+    # These two have one thread, and would take half an hour.
+    export GTEST_FILTER='-Promises.HoldAtEveryCrashPointOfUp*:Promises.HoldAfterAnIoError*'
+    ;;
   # The vptr check needs a pipe and a write, which two tests deny the daemon.
   address) sanitizers="address,undefined -fno-sanitize=vptr" ;;
   *)
