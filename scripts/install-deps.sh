@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what building, testing and the lab need, on Debian 12. Does nothing if all is there.
-# Further packages may be named as arguments.
+#
+#   scripts/install-deps.sh [--build-only] [PACKAGE...]
 set -euo pipefail
 
 packages=(
@@ -8,9 +9,14 @@ packages=(
   libcli11-dev libfmt-dev libfuse3-dev libisal-dev libmount-dev libpq-dev librocksdb-dev
   libspdlog-dev libsystemd-dev liburing-dev nlohmann-json3-dev
   libgmock-dev libgtest-dev librapidcheck-dev
-  bindfs e2fsprogs fuse3 postgresql-15 xfsprogs
-  "$@"
 )
+if [[ ${1:-} == --build-only ]]; then
+  shift
+else
+  # Debian's PostgreSQL creates and starts a cluster when it is first installed.
+  packages+=(bindfs e2fsprogs fuse3 postgresql-15 xfsprogs)
+fi
+packages+=("$@")
 
 missing=()
 for package in "${packages[@]}"; do

@@ -3,7 +3,7 @@
 set -euo pipefail
 top=$(dirname "$(dirname "$(realpath "$0")")")
 
-"$top/scripts/install-deps.sh"
+"$top/scripts/install-deps.sh" --build-only
 "$top/scripts/build.sh" clogfs clogfs-lab man_pages
 cd "${BUILD_DIR:-$top/build}"
 cpack
