@@ -52,6 +52,7 @@ void TraceFeed::AddReader(const Channel& client) {
 }
 
 void TraceFeed::Finish() {
+  thread_ = {};  // Stops it, and waits.
   const std::lock_guard lock(readers_mutex_);
   Deliver();
   for (const Reader& reader : readers_) {
