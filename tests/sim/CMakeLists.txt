@@ -38,4 +38,5 @@ target_link_libraries(clogfs-sim PRIVATE clogfs_sim_checks CLI11::CLI11)
 add_executable(sim_tests promises_test.cc scenarios_test.cc world_test.cc)
 target_link_libraries(sim_tests PRIVATE clogfs_sim_checks GTest::gtest_main)
 add_test(NAME sim_tests COMMAND sim_tests)
-set_tests_properties(sim_tests PROPERTIES LABELS sim TIMEOUT 1200)
+# Sanitizers make it ten times as slow.
+set_tests_properties(sim_tests PROPERTIES LABELS sim TIMEOUT 3600)
