@@ -9,8 +9,8 @@ top=$(dirname "$(dirname "$(realpath "$0")")")
 case ${1:-} in
   thread)
     sanitizers=thread
-    # These two have one thread, and would take half an hour.
-    export GTEST_FILTER='-Promises.HoldAtEveryCrashPointOfUp*:Promises.HoldAfterAnIoError*'
+    # These searches run one thread at a time, and would take hours.
+    export GTEST_FILTER='-Promises.*'
     ;;
   # The vptr check needs a pipe and a write, which two tests deny the daemon.
   address) sanitizers="address,undefined -fno-sanitize=vptr" ;;
