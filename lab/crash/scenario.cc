@@ -102,7 +102,9 @@ void Scenario::Recover() {
     throw Problem("clogfs does not protect every page after its recovery", status.dump());
   }
   if (!after_cut) return;
-  // Adopting loses nothing, so it would hide a log or a catalog that does not survive a cut.
+  // Adopting loses nothing, so it would hide a log or a catalog that does not survive a cut. The
+  // unsafe control's never need to, and it must go on until it loses data.
+  may_adopt_ |= subject_ == Subject::kUnsafeControl;
   if (!std::exchange(may_adopt_, false) && status.at("adoptions") != 0) {
     throw Problem("clogfs did not recover its own state", machine_->clogfs()->said());
   }
