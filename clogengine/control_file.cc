@@ -8,6 +8,8 @@
 namespace clogfs {
 namespace {
 
+constexpr size_t kTimeOffset = 24;
+
 // Byte offsets of the fields that move between versions. 0 stands for a field that is absent.
 struct Layout {
   PostgresVersion since;
@@ -43,11 +45,15 @@ uint32_t LegacyCrc(ByteView data) {
   return ~crc;
 }
 
+const Layout* LayoutOf(PostgresVersion version) {
+  return std::find_if(kLayouts.begin(), kLayouts.end(),
+                      [&](const Layout& layout) { return layout.since <= version; });
+}
+
 }  // namespace
 
 std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion version) {
-  const auto* at = std::find_if(kLayouts.begin(), kLayouts.end(),
-                                [&](const Layout& layout) { return layout.since <= version; });
+  const Layout* at = LayoutOf(version);
   if (at == kLayouts.end() || image.size() < at->crc + 4) return std::nullopt;
   const auto u32 = [&](size_t offset) { return GetAt<uint32_t>(image, offset); };
   const auto u64 = [&](size_t offset) { return GetAt<uint64_t>(image, offset); };
@@ -77,6 +83,17 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
       .oldest_active_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid + 8) : 0,
       .tracks_commit_ts = has_commit_ts && image[at->tracks_commit_ts] != 0,
   };
+}
+
+std::optional<Bytes> WithoutRecoveryPoint(ByteView image, PostgresVersion version) {
+  if (!ParseControlFile(image, version)) return std::nullopt;
+  const Layout* at = LayoutOf(version);
+  Bytes rest(image);
+  const auto blank = [&](size_t offset, size_t size) { rest.replace(offset, size, size, '\0'); };
+  blank(kTimeOffset, sizeof(int64_t));
+  blank(at->min_recovery_point, sizeof(WalLocation) + sizeof(uint32_t));
+  blank(at->crc, sizeof(uint32_t));
+  return rest;
 }
 
 Bytes ReadLiveControlImage(File& file, PostgresVersion version) {

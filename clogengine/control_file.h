@@ -51,6 +51,10 @@ struct ControlFile {
 // Empty unless the image has this version's layout and its CRC holds.
 std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion version);
 
+// The image with zeros for minRecoveryPoint, its timeline, and the two fields that any write may
+// change: the time and the CRC. Empty unless the image verifies.
+std::optional<Bytes> WithoutRecoveryPoint(ByteView image, PostgresVersion version);
+
 // A read that races the server's write can be torn, so one that does not verify gets more tries.
 Bytes ReadLiveControlImage(File& file, PostgresVersion version);
 

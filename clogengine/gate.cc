@@ -57,7 +57,7 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
       parts_.protection.LogAndPublish(*copy, ControlRecord{{before, after}});
     }
   }
-  if (!trusted || NeedsBarrier(ParseControlFile(before, version_), parsed)) {
+  if (!trusted || NeedsBarrier(before, after, version_)) {
     parts_.sentry.Barrier();
   }
   parts_.control.With([&](File& file) { file.Write(offset, data); });

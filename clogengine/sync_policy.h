@@ -43,11 +43,11 @@ constexpr SyncAction ActionFor(const SyncRequest& request, Mode mode) {
 }
 
 // A standby rewrites pg_control often, only to move minRecoveryPoint. Replay then still starts
-// from the same place, so no page becomes unrecoverable.
-constexpr bool NeedsBarrier(const std::optional<ControlFile>& before,
-                            const std::optional<ControlFile>& after) {
-  return !before || !after || before->state != after->state ||
-         before->checkpoint != after->checkpoint || before->redo != after->redo;
+// from the same place and needs the same pages. Any other field may vouch for a page that is in no
+// WAL record, as track_commit_timestamp does, so whole images are compared.
+inline bool NeedsBarrier(ByteView before, ByteView after, PostgresVersion version) {
+  const std::optional<Bytes> rest = WithoutRecoveryPoint(before, version);
+  return !rest || rest != WithoutRecoveryPoint(after, version);
 }
 
 }  // namespace clogfs

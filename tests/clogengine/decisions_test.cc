@@ -51,14 +51,31 @@ TEST(SyncPolicy, AutoChangesBetween13And14) {
   EXPECT_EQ(AutoMode(kPostgres14), Mode::kStrict);
 }
 
-TEST(SyncPolicy, TheGateSkipsTheBarrierOnlyWhileStateAndCheckpointStay) {
-  const ControlFile before;
-  EXPECT_FALSE(NeedsBarrier(before, ControlFile{.min_recovery_point = 1}));
-  EXPECT_TRUE(NeedsBarrier(before, ControlFile{.state = ClusterState::kShutDown}));
-  EXPECT_TRUE(NeedsBarrier(before, ControlFile{.checkpoint = 1}));
-  EXPECT_TRUE(NeedsBarrier(before, ControlFile{.redo = 1}));
-  EXPECT_TRUE(NeedsBarrier(before, std::nullopt));
-  EXPECT_TRUE(NeedsBarrier(std::nullopt, before));
+// As 12 to 17 lay it out, with one byte set.
+Bytes ControlImageWithByte(size_t offset, char value) {
+  Bytes image(288, '\0');
+  image.at(offset) = value;
+  Put(image, Crc32c(image));
+  return image;
+}
+
+TEST(SyncPolicy, TheGateSkipsTheBarrierOnlyIfNothingButTheRecoveryPointMoved) {
+  const Bytes before = ControlImageWithByte(0, 0);
+  for (size_t offset = 0; offset < 288; ++offset) {
+    const bool time = offset >= 24 && offset < 32;
+    const bool recovery_point_or_its_timeline = offset >= 136 && offset < 148;
+    EXPECT_EQ(NeedsBarrier(before, ControlImageWithByte(offset, 1), kPostgres12),
+              !time && !recovery_point_or_its_timeline)
+        << offset;
+  }
+}
+
+TEST(SyncPolicy, AnImageThatDoesNotVerifyNeedsABarrier) {
+  const Bytes good = ControlImageWithByte(0, 0);
+  const Bytes torn = good.substr(0, 288) + "torn";
+  EXPECT_TRUE(NeedsBarrier(good, torn, kPostgres12));
+  EXPECT_TRUE(NeedsBarrier(torn, good, kPostgres12));
+  EXPECT_TRUE(NeedsBarrier(torn, torn, kPostgres12));
 }
 
 TEST(RecoveryPlans, OnlyValidStateWithCertainLineageIsReplayed) {
