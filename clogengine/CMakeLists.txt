@@ -16,6 +16,8 @@ add_library(clogengine STATIC
   mender.cc
   native_directory.cc
   page_cache.cc
+  page_content.cc
+  page_order.cc
   protection.cc
   recovery.cc
   rocksdb_store.cc
@@ -27,7 +29,10 @@ add_library(clogengine STATIC
   server_tracker.cc
   slru_directory.cc
   state_folder.cc
-  trash.cc)
+  trash.cc
+  wal_outcomes.cc
+  wal_reader.cc
+  wal_records.cc)
 target_link_libraries(clogengine
   PUBLIC iosched fmt::fmt spdlog::spdlog
   PRIVATE PkgConfig::isal ${ROCKSDB_LIBRARY})

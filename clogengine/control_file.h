@@ -40,6 +40,7 @@ struct ControlFile {
   Xid oldest_commit_ts_xid = 0;  // 0 while commit timestamps are off.
   Xid newest_commit_ts_xid = 0;
   WalLocation min_recovery_point = 0;
+  uint32_t min_recovery_timeline = 0;
   uint32_t block_bytes = 0;
   uint32_t oldest_xid_database = 0;  // 0 if pg_resetwal set oldest_xid.
   Xid oldest_active_xid = 0;         // 0 unless an online checkpoint noted it for standbys.

@@ -26,6 +26,9 @@ inline constexpr PostgresVersion kPostgres11{1100};
 inline constexpr PostgresVersion kPostgres12{1200};
 inline constexpr PostgresVersion kPostgres13{1300};
 inline constexpr PostgresVersion kPostgres14{1400};
+inline constexpr PostgresVersion kPostgres15{1500};
+inline constexpr PostgresVersion kPostgres16{1600};
+inline constexpr PostgresVersion kPostgres17{1700};
 inline constexpr PostgresVersion kPostgres18{1800};
 
 }  // namespace clogfs

@@ -12,19 +12,24 @@ namespace clogfs::wal {
 inline constexpr size_t kPageFlagsAt = 2;
 inline constexpr size_t kPageAddressAt = 8;
 inline constexpr size_t kContinuedBytesAt = 16;
+inline constexpr size_t kSystemIdAt = 24;
 inline constexpr size_t kSegmentBytesAt = 32;
 inline constexpr size_t kPageBytesAt = 36;
 inline constexpr size_t kShortHeaderBytes = 24;
 inline constexpr size_t kLongHeaderBytes = 40;
 inline constexpr uint16_t kContinuesRecord = 1;
 inline constexpr uint16_t kLongHeader = 2;
+inline constexpr uint16_t kOverwritesRecord = 8;
 
 // XLogRecord.
 inline constexpr size_t kXidAt = 4;
+inline constexpr size_t kPreviousAt = 8;
 inline constexpr size_t kInfoAt = 16;
 inline constexpr size_t kResourceManagerAt = 17;
 inline constexpr size_t kCrcAt = 20;
 inline constexpr size_t kRecordHeaderBytes = 24;
+// The record that leaves the rest of its segment unused.
+inline constexpr uint8_t kSwitchInfo = 0x40;
 
 constexpr uint64_t Aligned(uint64_t position) { return (position + 7) / 8 * 8; }
 

@@ -49,8 +49,14 @@ ClusterView ViewCluster(const DataDirectory& data) {
   const bool server_runs = MakeLinuxServers(data)->Find() != nullptr;
   const std::shared_ptr<Directory> folder = OpenLinuxDirectory(data.path);
   if (!mounted) return ViewNativeFiles(data, folder, RocksDbOpener(data.path), server_runs);
-  return {data,        folder, RequireUsableControlFile(data, ReadControlImage(data, *folder)),
-          server_runs, true,   MakeDaemonSurvey(std::bind_front(ExchangeWithDaemon, data))};
+  const Bytes image = ReadControlImage(data, *folder);
+  return {.data = data,
+          .folder = folder,
+          .control = RequireUsableControlFile(data, image),
+          .server_runs = server_runs,
+          .mounted = true,
+          .survey = MakeDaemonSurvey(std::bind_front(ExchangeWithDaemon, data)),
+          .control_image = image};
 }
 
 }  // namespace clogfs

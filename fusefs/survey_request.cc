@@ -36,13 +36,35 @@ void Pack(const SegmentFacts& facts, std::vector<uint64_t>& out) {
 }
 
 SegmentFacts Unpack(std::span<const uint64_t> in) {
-  return {{static_cast<mode_t>(in[0]), static_cast<uid_t>(in[1]), static_cast<int>(in[2])},
-          in[3],
-          in[4],
-          in[5] != 0,
-          in[6],
-          in[7],
-          in[8]};
+  return {.file = {static_cast<mode_t>(in[0]), static_cast<uid_t>(in[1]), static_cast<int>(in[2])},
+          .size = in[3],
+          .blank = in[4],
+          .ends_blank = in[5] != 0,
+          .recorded = in[6],
+          .damaged = in[7],
+          .lost = in[8]};
+}
+
+// Each of these is a list of its own, with a number for each segment. A reply leaves out one that
+// has only zeros, and a daemon of an older release those that it does not know.
+constexpr std::array<std::pair<const char*, PageSet SegmentFacts::*>, 4> kRarePageSets = {{
+    {"impossible", &SegmentFacts::impossible},
+    {"sub_committed", &SegmentFacts::sub_committed},
+    {"disputed", &SegmentFacts::disputed},
+    {"condemned", &SegmentFacts::condemned},
+}};
+
+Json ReplyWith(const std::vector<SegmentFacts>& all) {
+  std::vector<uint64_t> packed;
+  for (const SegmentFacts& facts : all) Pack(facts, packed);
+  Json reply = {{"facts", packed}};
+  for (const auto& [key, member] : kRarePageSets) {
+    std::vector<uint64_t> sets;
+    sets.reserve(all.size());
+    for (const SegmentFacts& facts : all) sets.push_back((facts.*member).to_ulong());
+    if (std::ranges::any_of(sets, std::identity())) reply[key] = sets;
+  }
+  return reply;
 }
 
 // The daemon is its owner's, and may not make root's commands loop or fill the memory.
@@ -78,12 +100,18 @@ class DaemonSurvey final : public Survey {
 
   std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
     const std::vector<uint32_t> segments(numbers.begin(), numbers.end());
-    const std::vector<uint64_t> packed =
-        Ask({{"ask", "inspect"}, {"slru", slru}, {"segments", segments}}).at("facts");
+    const Json reply = Ask({{"ask", "inspect"}, {"slru", slru}, {"segments", segments}});
+    const std::vector<uint64_t> packed = reply.at("facts");
     RequireSensibleReply(packed.size() == numbers.size() * kNumbersPerSegment);
     std::vector<SegmentFacts> facts;
     for (size_t at = 0; at < packed.size(); at += kNumbersPerSegment) {
       facts.push_back(Unpack(std::span(packed).subspan(at)));
+    }
+    for (const auto& [key, member] : kRarePageSets) {
+      if (!reply.contains(key)) continue;
+      const std::vector<uint64_t> sets = reply.at(key);
+      RequireSensibleReply(sets.size() == facts.size());
+      for (size_t i = 0; i < sets.size(); ++i) facts[i].*member = sets[i];
     }
     return facts;
   }
@@ -133,9 +161,7 @@ Json AnswerSurvey(Engine& engine, const Json& request) {
     throw Problem("the daemon does not know this request", "It is older than this program.",
                   "Mount again at the server's next restart.");
   }
-  std::vector<uint64_t> packed;
-  for (const SegmentFacts& facts : survey->Inspect(slru, numbers)) Pack(facts, packed);
-  return {{"facts", packed}};
+  return ReplyWith(survey->Inspect(slru, numbers));
 }
 
 std::unique_ptr<Survey> MakeDaemonSurvey(SurveyExchange exchange) {

@@ -7,7 +7,6 @@ add_library(audit STATIC
   judgement.cc
   native_survey.cc
   needs.cc
-  page_order.cc
   repair.cc
   repair_plan.cc
   sources.cc

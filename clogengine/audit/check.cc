@@ -29,10 +29,13 @@ class Pass {
         writable_((view.folder->Stat("PG_VERSION").value_or(FileStatus{}).st_mode & S_IWUSR) != 0) {
   }
 
-  CheckReport Run(const std::vector<Slru>& slrus) {
-    report_.why_unverified = view_.survey->WhyUnverified();
+  void CheckControlFile() {
     const FileStatus control = view_.folder->Stat(kControlFilePath).value_or(FileStatus{});
     CheckAccess(kControlFilePath, {control.st_mode, control.st_uid});
+  }
+
+  CheckReport Run(const std::vector<Slru>& slrus) {
+    report_.why_unverified = view_.survey->WhyUnverified();
     std::map<Slru, FolderFacts> folders;
     for (const Slru slru : slrus) {
       total_ += (folders[slru] = view_.survey->List(slru)).segments.size();
@@ -194,7 +197,16 @@ size_t CheckReport::Count(Severity severity) const {
 
 CheckReport Check(const ClusterView& view, const StoreOpener& open_store,
                   const std::vector<Slru>& slrus, const Progress& progress) {
-  return Pass(view, open_store, progress).Run(slrus);
+  Pass pass(view, open_store, progress);
+  pass.CheckControlFile();
+  return pass.Run(slrus);
+}
+
+CheckReport CheckPages(const ClusterView& view, const StoreOpener& open_store,
+                       std::chrono::milliseconds /*witness_time*/) {
+  CheckReport report = Pass(view, open_store, {}).Run(SlrusOf(view.data.version));
+  std::erase_if(report.findings, [](const Finding& finding) { return !finding.verdict; });
+  return report;
 }
 
 CheckReport CheckUntilSure(ClusterView& view, const StoreOpener& open_store,

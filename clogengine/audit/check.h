@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <chrono>
+
 #include "clogengine/audit/finding.h"
 #include "clogengine/store.h"
 
@@ -22,6 +24,12 @@ using Progress = std::function<void(uint64_t segments_done, uint64_t segments)>;
 // One pass over these SLRUs. Older copies are opened only if there is a gap to account for.
 CheckReport Check(const ClusterView& view, const StoreOpener& open_store,
                   const std::vector<Slru>& slrus, const Progress& progress = {});
+
+// The verdicts on pages alone, for all SLRUs. It looks for witnesses only if a verdict hangs on
+// one, and for `witness_time` at most. It reaches pg_control and the SLRU directories only through
+// the view's `control_image` and `survey`, so a daemon may call it while it serves nothing.
+CheckReport CheckPages(const ClusterView& view, const StoreOpener& open_store,
+                       std::chrono::milliseconds witness_time);
 
 // Passes over all of them. A server changes the files during a pass, so errors then count only if
 // a second pass, with a new view, finds the same. `view` ends up as the last one.

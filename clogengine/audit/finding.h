@@ -36,6 +36,7 @@ struct Verdict {
   PageSet pages;
   bool copy_has_them = false;
   std::optional<PageId> run_end;
+  bool disputed = false;  // The native pages differ from the copy, and could be the right ones.
 
   bool operator==(const Verdict&) const = default;
 };

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "clogengine/audit/finding.h"
-#include "clogengine/audit/page_order.h"
+#include "clogengine/page_order.h"
 #include "clogengine/problem.h"
 #include "clogengine/recovery.h"
 #include "iosched/linux_disk.h"
@@ -169,6 +169,7 @@ ClusterView ViewNativeFiles(const DataDirectory& data, std::shared_ptr<Directory
                             const StoreOpener& open_store, bool server_runs) {
   const Bytes image = ReadControlImage(data, *folder);
   ClusterView view{data, std::move(folder), RequireUsableControlFile(data, image), server_runs};
+  view.control_image = image;
   view.survey = std::make_unique<NativeSurvey>(
       view, OpenStoredCopy(*view.folder, open_store, image, server_runs));
   return view;

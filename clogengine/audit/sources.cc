@@ -3,8 +3,8 @@
 #include "clogengine/audit/finding.h"
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/audit/needs.h"
-#include "clogengine/audit/page_order.h"
 #include "clogengine/healer.h"
+#include "clogengine/page_order.h"
 #include "clogengine/state_folder.h"
 
 namespace clogfs {
@@ -95,8 +95,7 @@ Freshness FreshnessOf(PageId page, const ControlFile& then, const ControlFile& n
 
 Sources::Sources(const ClusterView& view, StoreOpener open_store)
     : view_(view), open_store_(std::move(open_store)) {
-  const StoredCopy stored =
-      OpenStoredCopy(*view.folder, open_store_, ReadControlImage(view.data, *view.folder), false);
+  const StoredCopy stored = OpenStoredCopy(*view.folder, open_store_, view.control_image, false);
   certain_ = stored.copy && view.survey->WhyUnverified().empty();
   generations_.push_back({std::string("global/") + kCatalogFolder});
   if (stored.copy) generations_.back().Use(stored.copy, view);

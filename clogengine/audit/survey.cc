@@ -11,21 +11,23 @@ constexpr size_t kMostStraysNamed = 16;
 constexpr size_t kLeastSegmentsForTwoThreads = 32;
 // 256 transactions, 16 multixacts or some 10 members.
 constexpr size_t kBlankEndBytes = 64;
+// A sector of 0xFF has twice as many, and ordinary commits across a page's end far fewer.
+constexpr size_t kManySubCommitted = 1024;
 
-void Examine(SegmentFacts& facts, ByteView content) {
+void Examine(SegmentId segment, SegmentFacts& facts, ByteView content) {
   const PageNumber pages = content.size() / kPageBytes;
   for (PageNumber page = 0; page < pages; ++page) {
-    facts.blank[page] = IsBlank(PageOf(content, page));
+    const ByteView image = PageOf(content, page);
+    facts.blank[page] = IsBlank(image);
+    facts.impossible[page] = !IsPossible({segment, page}, image);
+    facts.sub_committed[page] =
+        segment.slru == Slru::kXact && CountSubCommitted(image) >= kManySubCommitted;
   }
   facts.ends_blank =
       pages > 0 && IsBlank(PageOf(content, pages - 1).substr(kPageBytes - kBlankEndBytes));
 }
 
 }  // namespace
-
-bool IsBlank(ByteView bytes) {
-  return bytes.empty() || (bytes[0] == 0 && bytes.substr(1) == bytes.substr(0, bytes.size() - 1));
-}
 
 FolderFacts FactsOfFolder(Slru slru, const FileStatus& status,
                           const std::vector<DirectoryEntry>& entries, const SecondCopy* copy) {
@@ -64,7 +66,7 @@ SegmentFacts FactsOfSegment(SegmentId segment, const std::optional<FileStatus>& 
       facts = {};  // The server has just removed it.
     }
   }
-  Examine(facts, content);
+  Examine(segment, facts, content);
 
   const std::optional<SegmentSummary> summary = copy ? copy->Summary(segment) : std::nullopt;
   if (!summary) return facts;

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "clogengine/data_directory.h"
+#include "clogengine/page_content.h"
 
 namespace clogfs {
 
@@ -41,6 +42,12 @@ struct SegmentFacts {
   PageSet damaged;          // Recorded pages that the file lacks or has wrong.
   PageSet lost;             // Damaged pages whose copy is damaged too.
   PageSet unsettled;        // Damaged pages that a power cut would explain.
+  PageSet impossible;       // Pages that no server can have written.
+  PageSet sub_committed;    // Pages of pg_xact on which very many transactions are sub-committed.
+  PageSet disputed;         // Damaged pages of which either side could be right.
+  // Pages that were known to be damaged when the daemon went on. The server may have written on
+  // them since, so they may look fine. They are not recorded.
+  PageSet condemned;
 
   bool Exists() const { return file.mode != 0; }
   // The whole pages. A link is not followed, and gets the benefit of the doubt.
@@ -75,6 +82,7 @@ struct ClusterView {
   bool server_runs = false;
   bool mounted = false;
   std::unique_ptr<Survey> survey;
+  Bytes control_image;  // What `control` was parsed from.
 };
 
 // What the surveys share. `copy` is null unless lineage is certain.
@@ -86,7 +94,5 @@ SegmentFacts FactsOfSegment(SegmentId segment, const std::optional<FileStatus>& 
 // Checksumming costs about as much as reading from the cache, so two threads share a large batch.
 std::vector<SegmentFacts> InspectEach(Slru slru, std::span<const uint32_t> numbers,
                                       const std::function<SegmentFacts(SegmentId)>& inspect);
-
-bool IsBlank(ByteView bytes);
 
 }  // namespace clogfs

@@ -1,4 +1,4 @@
-#include "clogengine/audit/page_order.h"
+#include "clogengine/page_order.h"
 
 namespace clogfs {
 namespace {
