@@ -130,7 +130,7 @@ std::string PrometheusText(const std::string& data_directory, const Json& report
              report.is_null());
   if (report.is_null()) return out.text();
   out.Single("server_running", "Whether a PostgreSQL server runs in the data directory.",
-             !report.at("server_pid").is_null());
+             report.at("server_running"));
   for (const Metric& metric : kMetrics) out.Single(metric.name, metric.help, report.at(metric.key));
   if (report.at("mounted")) AddDaemon(report, out);
   if (!report.at("latencies").is_null()) AddLatencies(report.at("latencies"), out);

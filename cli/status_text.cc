@@ -15,11 +15,12 @@ std::string Row(const char* label, const std::string& value) {
 }
 
 std::string ServerRow(const Json& report) {
-  if (report.at("server_pid").is_null()) {
+  if (report.at("server_running") == false) {
     return Row("server",
                report.at("resting") == true ? "stopped; the daemon rests" : "not running");
   }
-  std::string text = "PID " + Shown(report.at("server_pid"));
+  std::string text = report.at("server_pid").is_null() ? "one in another PID namespace"
+                                                       : "PID " + Shown(report.at("server_pid"));
   if (report.at("server_bypassing")) {
     return Row("server", text + " is BYPASSING clogfs: it works on the native files, unprotected") +
            Row("", "To protect it, restart it under \"clogfs run\" or after \"clogfs mount\".");

@@ -18,6 +18,7 @@ add_library(clogengine STATIC
   page_cache.cc
   page_content.cc
   page_order.cc
+  postmaster_file.cc
   protection.cc
   recovery.cc
   rocksdb_store.cc
@@ -26,6 +27,7 @@ add_library(clogengine STATIC
   segment.cc
   segment_store.cc
   sentry.cc
+  server_signs.cc
   server_tracker.cc
   slru_directory.cc
   state_folder.cc

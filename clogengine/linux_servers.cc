@@ -1,6 +1,3 @@
-// postmaster.pid outlives a crash, and its number may have been reused or belong to another PID
-// namespace. What marks the postmaster is that it also works in the data directory.
-
 #include "clogengine/linux_servers.h"
 
 #include <fcntl.h>
@@ -8,10 +5,13 @@
 
 #include <charconv>
 #include <fstream>
+#include <functional>
 #include <mutex>
 #include <unordered_map>
 
+#include "clogengine/postmaster_verdict.h"
 #include "clogengine/process_watch.h"
+#include "clogengine/server_signs.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {
@@ -33,6 +33,15 @@ std::string StatusField(pid_t process, std::string_view label) {
     if (line.starts_with(label)) return line.substr(line.rfind('\t') + 1);
   }
   return {};
+}
+
+bool HasAttached(pid_t process, const PostmasterFile::SharedMemory& memory) {
+  const std::string name = fmt::format("/SYSV{:08x}", static_cast<uint32_t>(memory.key));
+  std::ifstream maps(fmt::format("/proc/{}/maps", process));
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(name) != std::string::npos) return true;
+  }
+  return false;
 }
 
 // Which file a path leads to. It may lie in one of our own mounts or in a hung one, so no
@@ -102,12 +111,28 @@ class LinuxServer final : public Server {
   std::unordered_map<pid_t, ProcessWatch> children_;
 };
 
+// One whose processes cannot be seen from here.
+class HiddenServer final : public Server {
+ public:
+  explicit HiddenServer(std::function<bool()> shows) : shows_(std::move(shows)) {}
+
+  pid_t Pid() const override { return 0; }
+  bool Alive() override { return shows_(); }
+  bool Includes(pid_t /*process*/) override { return false; }
+  bool UsesMounts() override { return false; }
+
+ private:
+  const std::function<bool()> shows_;
+};
+
 class LinuxServers final : public Servers {
  public:
-  explicit LinuxServers(DataDirectory data)
+  LinuxServers(DataDirectory data, const std::vector<pid_t>& starters)
       : data_(std::move(data)),
         folder_(OpenLinuxDirectory(data_.path)),
-        here_(Place::At(data_.path)) {
+        here_(Place::At(data_.path)),
+        starters_(starters),
+        file_at_start_(ReadPostmasterFile(*folder_)) {
     for (const Slru slru : SlrusOf(data_.version)) {
       const std::string path = SlruPath(slru, data_.version);
       mounts_[path] = Place::At(data_.PathOf(path));
@@ -115,18 +140,19 @@ class LinuxServers final : public Servers {
   }
 
   std::shared_ptr<Server> Find() override {
-    const pid_t recorded = RecordedPid();
-    if (recorded == 0) return nullptr;
-    if (auto server = AsServer(recorded)) return server;
-    std::shared_ptr<Server> plausible;
-    for (const DirectoryEntry& entry : OpenLinuxDirectory("/proc")->List(".")) {
-      const pid_t process = LeadingNumber(entry.name);
-      if (process == 0 || LeadingNumber(StatusField(process, "NSpid:")) != recorded) continue;
-      std::shared_ptr<Server> server = AsServer(process);
-      if (server && Place::At(WorkingDirectoryOf(process)) == here_) return server;
-      if (server) plausible = std::move(server);
+    const std::optional<PostmasterFile> file = ReadPostmasterFile(*folder_);
+    if (!file) return nullptr;
+    std::shared_ptr<Server> server = FindInProc(*file);
+    {
+      const std::lock_guard lock(mutex_);
+      if (server) last_run_seen_ = file->run;
+      // Its children outlive a killed postmaster by a moment, and are no server of their own.
+      if (last_run_seen_ == file->run) return server;
     }
-    return plausible;
+    server = std::make_shared<HiddenServer>([folder = folder_, version = data_.version, file] {
+      return KernelShowsServer(*folder, version, *file);
+    });
+    return server->Alive() ? server : nullptr;
   }
 
   std::string Describe(pid_t process) override {
@@ -145,40 +171,73 @@ class LinuxServers final : public Servers {
     return StatusField(process, "Uid:") == std::to_string(data_.owner);
   }
 
-  pid_t RecordedPid() {
-    try {
-      return ParsePostmasterPid(folder_->Open("postmaster.pid", Access::kRead)->Read(0, 32));
-    } catch (const std::system_error& error) {
-      if (error.code() != std::errc::no_such_file_or_directory) throw;
-      return 0;
+  std::shared_ptr<Server> FindInProc(const PostmasterFile& file) const {
+    if (file.pid == 0) return nullptr;
+    if (auto server = AsServer(file.pid, file)) return server;
+    std::shared_ptr<Server> plausible;
+    for (const DirectoryEntry& entry : OpenLinuxDirectory("/proc")->List(".")) {
+      const pid_t process = LeadingNumber(entry.name);
+      if (process == 0 || LeadingNumber(StatusField(process, "NSpid:")) != file.pid) continue;
+      std::shared_ptr<Server> server = AsServer(process, file);
+      if (server && Place::At(WorkingDirectoryOf(process)) == here_) return server;
+      if (server) plausible = std::move(server);
     }
+    return plausible;
   }
 
-  std::shared_ptr<Server> AsServer(pid_t process) const {
+  ProcessFacts FactsOf(pid_t process, const PostmasterFile& file) const {
+    using enum ProcessFacts::WorksIn;
     const Place works_in = Place::At(WorkingDirectoryOf(process));
-    const bool visible = works_in.error != EACCES;
+    if (works_in != here_ && works_in.error != EACCES) return {.works_in = kElsewhere};
+    const std::string name = StatusField(process, "Name:");
+    return {
+        .works_in = works_in == here_ ? kDataDirectory : kHidden,
+        .in_our_pid_namespace = process == file.pid,
+        .is_owners = IsOwners(process),
+        .named_postgres = name.find("postgres") != std::string::npos ||
+                          name.find("postmaster") != std::string::npos,
+        .has_the_shared_memory = file.shared_memory && HasAttached(process, *file.shared_memory),
+        .started_us = file_at_start_ && file.modified == file_at_start_->modified &&
+                      std::find(starters_.begin(), starters_.end(), process) != starters_.end(),
+        .file_is_unfinished = !file.shared_memory};
+  }
+
+  std::shared_ptr<Server> AsServer(pid_t process, const PostmasterFile& file) const {
+    if (process == getpid()) return nullptr;
+    const ProcessFacts facts = FactsOf(process, file);
+    const PostmasterVerdict verdict = JudgeProcess(facts);
+    if (verdict == PostmasterVerdict::kNo ||
+        (verdict != PostmasterVerdict::kYes && !KernelShowsServer(*folder_, data_.version, file))) {
+      return nullptr;
+    }
+    const bool hidden = facts.works_in == ProcessFacts::WorksIn::kHidden;
     auto server = std::make_shared<LinuxServer>(
-        process, visible ? WorkingDirectoryOf(process) : data_.path, mounts_);
-    // Where we may not look, go by the owner, as PostgreSQL does.
-    const bool plausible = visible ? works_in == here_ : IsOwners(process);
-    return plausible && process != getpid() && server->Alive() ? server : nullptr;
+        process, hidden ? data_.path : WorkingDirectoryOf(process), mounts_);
+    return server->Alive() ? server : nullptr;
   }
 
   const DataDirectory data_;
-  const std::unique_ptr<Directory> folder_;
+  const std::shared_ptr<Directory> folder_;
   const Place here_;
+  const std::vector<pid_t> starters_;
+  const std::optional<PostmasterFile> file_at_start_;
   Places mounts_;
+  std::mutex mutex_;
+  std::string last_run_seen_;
 };
 
 }  // namespace
 
-std::unique_ptr<Servers> MakeLinuxServers(DataDirectory data) {
-  return std::make_unique<LinuxServers>(std::move(data));
+std::vector<pid_t> OwnAncestry() {
+  return {getpid(), getppid(), LeadingNumber(StatusField(getppid(), "PPid:"))};
 }
 
-pid_t ParsePostmasterPid(std::string_view content) {
-  if (content.starts_with('-')) content.remove_prefix(1);  // Single-user mode.
-  return std::max(LeadingNumber(content), 0);
+std::unique_ptr<Servers> MakeLinuxServers(DataDirectory data, const std::vector<pid_t>& starters) {
+  return std::make_unique<LinuxServers>(std::move(data), starters);
+}
+
+std::string Whereabouts(const Server& server) {
+  return server.Pid() != 0 ? fmt::format("PID {}", server.Pid()) : "in another PID namespace";
 }
 
 }  // namespace clogfs

@@ -34,6 +34,7 @@ class SystemClock final : public Clock {
 class Server {
  public:
   virtual ~Server() = default;
+  // 0 if its processes cannot be seen from here. It then includes nobody, and uses no mounts.
   virtual pid_t Pid() const = 0;
   virtual bool Alive() = 0;
   // False once the postmaster has exited.

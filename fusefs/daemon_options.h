@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "clogengine/data_directory.h"
+#include "clogengine/linux_servers.h"
 #include "clogengine/settings.h"
 #include "iosched/linux_disk.h"
 
@@ -12,6 +13,7 @@ namespace clogfs {
 struct DaemonOptions {
   DataDirectory data;
   EngineSettings settings;
+  std::vector<pid_t> starters = OwnAncestry();
   bool foreground = false;
   bool ends_with_its_server = false;  // Started by `clogfs run`.
   std::chrono::seconds hang_timeout{10};

@@ -8,8 +8,10 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <thread>
 
 #include "clogengine/linux_servers.h"
+#include "clogengine/postmaster_file.h"
 #include "fusefs/control_socket.h"
 #include "fusefs/daemon_log.h"
 #include "fusefs/mount_sites.h"
@@ -48,6 +50,19 @@ bool DaemonMayBeEnding(const DataDirectory& data) {
   return !reply || reply->value("ends_with_its_server", false);
 }
 
+// PostgreSQL does not start while any process or thread of the owner has the number in a stale
+// postmaster.pid. In a restarted container the daemon's would be next in line for it, so it is used
+// up first. Mending the file instead would leave the same number in the socket's lock file.
+void PassStalePid(const DataDirectory& data) {
+  constexpr pid_t kMostDaemonThreads = 1000;
+  const std::optional<PostmasterFile> stale = ReadPostmasterFile(*OpenLinuxDirectory(data.path));
+  if (!stale) return;
+  for (pid_t i = 0, last = 0; i < kMostDaemonThreads; ++i) {
+    std::thread([&last] { last = gettid(); }).join();
+    if (last >= stale->pid || stale->pid - last > kMostDaemonThreads) return;
+  }
+}
+
 // Returns the daemon lock, with nothing left in the way of mounting.
 Descriptor Claim(const DataDirectory& data) {
   RequireRootOrOwner(data);
@@ -66,6 +81,7 @@ Descriptor Claim(const DataDirectory& data) {
   RequireNoServer(data);
   RequireFuseDevice();
   ClearDeadMounts(data);
+  PassStalePid(data);
   return lock;
 }
 

@@ -78,15 +78,15 @@ class Keeper {
       inheritance_.connections.emplace_back(site.slru, table_.Attach(site.place, site.path));
       site.place.Close();
     }
-    inheritance_.servers = MakeLinuxServers(data_);
+    inheritance_.servers = MakeLinuxServers(data_, options_.starters);
     // A server writes postmaster.pid before it opens anything that we mount over. So one that began
     // since the first look is either seen now, or comes through the mounts.
     if (const std::shared_ptr<Server> server = inheritance_.servers->Find()) {
       throw Problem(
           fmt::format("cannot mount on \"{}\"", data_.path),
-          fmt::format("A server (PID {}) started there meanwhile, and may fail on the half-made "
+          fmt::format("A server ({}) started there meanwhile, and may fail on the half-made "
                       "mounts. Nothing is lost.",
-                      server->Pid()),
+                      Whereabouts(*server)),
           "Stop it if it runs. Then mount and start it, or start it with \"clogfs run\".");
     }
     if (!options_.foreground) SilenceStandardStreams();

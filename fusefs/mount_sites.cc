@@ -84,7 +84,7 @@ void RequireNoServer(const DataDirectory& data) {
   if (!server) return;
   throw Problem(
       fmt::format("cannot mount over \"{}\"", data.PathOf(SlruPath(Slru::kXact, data.version))),
-      fmt::format("A server is running in this data directory (PID {}).", server->Pid()),
+      fmt::format("A server is running in this data directory ({}).", Whereabouts(*server)),
       "Stop it first. Then mount and start it, or start it with \"clogfs run\".");
 }
 

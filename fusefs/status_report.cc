@@ -91,6 +91,7 @@ Json BlankReport(const DataDirectory& data, bool dead_mounts) {
   for (Json& value : unknown) value = nullptr;
   Json report = Identity(data, false, dead_mounts);
   report.update(unknown);
+  report["server_running"] = false;
   report["server_bypassing"] = false;
   report["latencies"] = nullptr;
   return report;
@@ -102,9 +103,12 @@ Json UnmountedReport(const DataDirectory& data, bool has_mounts) {
   const std::shared_ptr<Server> server = MakeLinuxServers(data)->Find();
   const bool expected = server && folder->Stat(std::string("global/") + kStateFolder);
   // With nothing mounted here, a server that sees other files than we do has mounts of its own.
-  const bool dead_mounts = has_mounts || (expected && !server->UsesMounts() && server->Alive());
+  const bool visible = server && server->Pid() != 0;
+  const bool dead_mounts =
+      has_mounts || (expected && visible && !server->UsesMounts() && server->Alive());
   Json report = BlankReport(data, dead_mounts);
-  if (server) report["server_pid"] = server->Pid();
+  report["server_running"] = server != nullptr;
+  if (visible) report["server_pid"] = server->Pid();
   report["server_bypassing"] = expected && !dead_mounts;
   if (has_mounts) return report;
   try {
@@ -126,6 +130,7 @@ std::optional<Json> AskDaemon(const DataDirectory& data) {
   if (const std::optional<Json> answer = daemon->Receive(kStatusTimeout)) {
     // After an upgrade of the package, the daemon is older than we are and lacks some keys.
     Json report = BlankReport(data, false);
+    report["server_running"] = !answer->value("server_pid", Json()).is_null();
     report.update(*answer);
     // The data directory may have moved, or have another path in the daemon's container.
     report.update(Identity(data, true, false));
@@ -147,9 +152,10 @@ Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, Mounted
   const NativeFiles& files = mounted.files();
   report.update(
       Space(ReadSpaceUsed(*files.control, *files.slrus.at(Slru::kOffsets), data.version)));
+  const bool server_runs = status.server_pid != 0 || engine.ServerRuns();
+  report["server_running"] = server_runs;
   // Asked twice, so that a server that starts or exits meanwhile does not count.
-  report["server_bypassing"] =
-      status.server_pid != 0 && !engine.ServerUsesMounts() && engine.ServerRuns();
+  report["server_bypassing"] = server_runs && !engine.ServerUsesMounts() && engine.ServerRuns();
   report["latencies"] = LatenciesJson(mounted.activity());
   return report;
 }

@@ -38,6 +38,7 @@ add_suite(keeper_tests
   LIBRARIES sandboxed_test_main workload)
 add_suite(cli_tests
   SOURCES cli/naming_test.cc cli/program_test.cc cli/race_test.cc cli/run_test.cc
+          cli/namespaces_test.cc
   LIBRARIES tools_fixture)
 add_suite(postgres_tests
   SOURCES postgres/control_file_test.cc postgres/server_test.cc

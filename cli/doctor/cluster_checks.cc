@@ -86,12 +86,14 @@ Finding JudgeDaemon(const Json& status) {
             "when the server stops."};
   }
   if (status.at("server_bypassing")) {
-    return {"daemon", Level::kProblem,
-            fmt::format("The server (PID {}) is bypassing clogfs: it works on the native files, so "
-                        "nothing is deferred or protected.",
-                        status.at("server_pid").dump()),
-            "Restart it under \"clogfs run\", or after \"clogfs mount\". If clogfs was removed on "
-            "purpose, unmount and delete global/pgsql_tmp.clogfs."};
+    return {
+        "daemon", Level::kProblem,
+        fmt::format("The server ({}) is bypassing clogfs: it works on the native files, so "
+                    "nothing is deferred or protected.",
+                    status.at("server_pid").is_null() ? "in another PID namespace"
+                                                      : "PID " + status.at("server_pid").dump()),
+        "Restart it under \"clogfs run\", or after \"clogfs mount\". If clogfs was removed on "
+        "purpose, unmount and delete global/pgsql_tmp.clogfs."};
   }
   if (!status.at("mounted")) return {"daemon", Level::kOk, "clogfs is not mounted."};
   if (status.at("pages_lost") > 0) {

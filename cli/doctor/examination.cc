@@ -112,6 +112,9 @@ class Examiner {
 
   void MeasureLoad() {
     std::string why_unknown = status_.is_null() ? "the daemon did not answer" : "no server runs";
+    if (!status_.is_null() && status_.at("server_running") == true) {
+      why_unknown = "the server is in another PID namespace";
+    }
     if (!status_.is_null() && !status_.at("server_pid").is_null()) {
       const LoadSample sample = SampleLoad(data_, status_.at("server_pid"), request_.watch_time);
       evidence_.rates = sample.rates;

@@ -7,6 +7,7 @@ namespace clogfs::test {
 inline constexpr const char* kStatusKeys = R"(
   mounted                          boolean
   dead_mounts                      boolean
+  server_running                   boolean
   server_bypassing                 boolean
   data_directory                   string
   postgres_version                 string

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "clogengine/headroom.h"
-#include "clogengine/linux_servers.h"
+#include "clogengine/postmaster_file.h"
 #include "tests/fuzz/targets.h"
 #include "tests/sim/cluster.h"
 
@@ -77,7 +77,7 @@ bool ParsePid(ByteView input) {
     if (digit < '0' || digit > '9') break;
     number = std::min(10 * number + (digit - '0'), kTooLarge);
   }
-  const pid_t pid = ParsePostmasterPid(input);
+  const pid_t pid = ParsePostmasterFile(input).pid;
   Require(pid == number % kTooLarge, "the PID is the leading number, or 0 if that is no PID");
   return pid != 0;
 }
