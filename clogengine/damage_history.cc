@@ -41,6 +41,11 @@ void DamageHistory::ForgetAllLosses() {
   lost_.clear();
 }
 
+bool DamageHistory::HasLosses(SegmentId segment) const {
+  const std::lock_guard lock(mutex_);
+  return lost_.contains(segment);
+}
+
 DamageReport DamageHistory::Report() const {
   const std::lock_guard lock(mutex_);
   DamageReport report{.healings = {healings_.begin(), healings_.end()},

@@ -40,6 +40,7 @@ class DamageHistory {
   void ForgetLosses(SegmentId segment, PageSet pages = PageSet().set());
   void ForgetAllLosses();
 
+  bool HasLosses(SegmentId segment) const;
   DamageReport Report() const;
 
  private:

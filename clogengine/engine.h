@@ -71,6 +71,10 @@ class Engine {
 
   bool ServerRuns() const { return servers_.Running() != nullptr; }
   bool ServerUsesMounts() const;
+  bool GatedServerRuns() const { return servers_.GatedServerRuns(); }
+  bool Protected() const { return protection_.Copy() != nullptr; }
+  // The kernel may not cache such a segment, so that a better file put in its place shows at once.
+  bool IsKnownDamaged(SegmentId segment) const { return history_.HasLosses(segment); }
   bool Resting() const { return servers_.Resting(); }
   EngineStatus Status();
   const Counters& counters() const { return counters_; }
