@@ -6,7 +6,8 @@ add_library(lab_rig STATIC
   crash/server_faults.cc
   installation.cc
   process.cc
-  sandbox.cc)
+  sandbox.cc
+  sidecar.cc)
 target_link_libraries(lab_rig PUBLIC clogengine nlohmann_json::nlohmann_json PkgConfig::pq)
 
 add_library(lab STATIC
@@ -30,6 +31,14 @@ add_library(lab STATIC
   disk/lab_disk.cc
   disk/loop_device.cc
   disk/volatile_disk.cc
+  mishaps/campaign.cc
+  mishaps/clogfs_operator.cc
+  mishaps/files.cc
+  mishaps/load.cc
+  mishaps/origins.cc
+  mishaps/plan.cc
+  mishaps/sequence.cc
+  mishaps/truth.cc
   soak/gauges.cc
   soak/harm.cc
   soak/load.cc
@@ -44,6 +53,7 @@ add_executable(clogfs-lab
   demo_command.cc
   disk_command.cc
   main.cc
+  mishaps_command.cc
   soak_command.cc)
 target_link_libraries(clogfs-lab PRIVATE lab cli)
 add_dependencies(clogfs-lab clogfs)

@@ -148,6 +148,11 @@ void Cluster::Stop() {
   if (postmaster_->Wait() != 0) throw Problem("PostgreSQL did not stop cleanly", LogTail());
 }
 
+void Cluster::StopImmediately() {
+  postmaster_->Signal(SIGQUIT);
+  postmaster_->Wait();
+}
+
 void Cluster::Kill() {
   if (!Running()) return;
   postmaster_->Signal(SIGSTOP);  // So that it starts no more children.

@@ -43,6 +43,8 @@ class Cluster {
   bool AwaitConnections();
   // A fast shutdown.
   void Stop();
+  // An immediate shutdown, which writes nothing more. The next start replays the WAL.
+  void StopImmediately();
   // SIGKILL for the postmaster and all its children.
   void Kill();
 

@@ -14,6 +14,7 @@ namespace clogfs::lab {
 
 std::unique_ptr<Command> MakeDemoCommand();
 std::unique_ptr<Command> MakeCrashCommand();
+std::unique_ptr<Command> MakeMishapsCommand();
 std::unique_ptr<Command> MakeSoakCommand();
 std::unique_ptr<Command> MakeDiskCommand();
 std::unique_ptr<Command> MakeBenchCommand();

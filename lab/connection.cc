@@ -18,14 +18,13 @@ using Result = std::unique_ptr<PGresult, void (*)(PGresult*)>;
 
 // PQexec with a time limit. A server that has lost a multixact's offset waits for it for ever, and
 // where no statement_timeout can interrupt it.
-Result Execute(PGconn* session, const std::string& sql) {
-  constexpr int kAnswerTimeoutMs = 90'000;
+Result Execute(PGconn* session, const std::string& sql, int timeout_ms) {
   Result last(nullptr, PQclear);
   if (PQsendQuery(session, sql.c_str()) == 0) return last;
   while (true) {
     while (PQisBusy(session) != 0) {
       pollfd readable{PQsocket(session), POLLIN, 0};
-      if (poll(&readable, 1, kAnswerTimeoutMs) == 0) throw SqlError("no answer to: " + sql);
+      if (poll(&readable, 1, timeout_ms) == 0) throw SqlError("no answer to: " + sql);
       if (PQconsumeInput(session) == 0) throw SqlError(PQerrorMessage(session));
     }
     PGresult* next = PQgetResult(session);
@@ -44,7 +43,7 @@ Connection::Connection(const std::string& socket_directory, const std::string& d
 }
 
 std::vector<Row> Connection::Query(const std::string& sql) {
-  const Result result = Execute(session_.get(), sql);
+  const Result result = Execute(session_.get(), sql, static_cast<int>(patience_.count()));
   const ExecStatusType status = PQresultStatus(result.get());
   if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
     throw SqlError(PQerrorMessage(session_.get()));

@@ -2,6 +2,7 @@
 
 #include <libpq-fe.h>
 
+#include <chrono>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -27,7 +28,11 @@ class Connection {
   std::string Value(const std::string& sql);
   int64_t Number(const std::string& sql) { return std::stoll(Value(sql)); }
 
+  // How long to wait for an answer.
+  void set_patience(std::chrono::milliseconds patience) { patience_ = patience; }
+
  private:
+  std::chrono::milliseconds patience_ = std::chrono::seconds(90);
   std::unique_ptr<PGconn, void (*)(PGconn*)> session_;
 };
 

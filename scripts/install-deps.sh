@@ -14,7 +14,7 @@ if [[ ${1:-} == --build-only ]]; then
   shift
 else
   # Debian's PostgreSQL creates and starts a cluster when it is first installed.
-  packages+=(bindfs e2fsprogs fuse3 postgresql-15 xfsprogs)
+  packages+=(bindfs e2fsprogs fuse3 postgresql-15 rsync xfsprogs)
 fi
 packages+=("$@")
 
