@@ -2,6 +2,10 @@ add_suite(healing_tests
   SOURCES in_memory.cc mishaps_test.cc no_harm_test.cc seeded_damage_test.cc
   LIBRARIES sandboxed_test_main workload)
 
+add_suite(twin_tests
+  SOURCES in_memory.cc restore_test.cc start_gate_test.cc
+  LIBRARIES sandboxed_test_main lab)
+
 # Apart, and with no mount, so that it is quick to build with a sanitizer.
 add_suite(race_tests
   SOURCES race_test.cc
