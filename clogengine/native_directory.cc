@@ -17,7 +17,9 @@ NativeDirectory::NativeDirectory(std::shared_ptr<Directory> directory, std::stri
 std::shared_ptr<TrackedFile> NativeDirectory::Track(const std::string& path,
                                                     std::unique_ptr<File> file, Access access) {
   const ino_t inode = file->Stat().st_ino;
-  auto tracked = std::make_shared<TrackedFile>(std::move(file), group_);
+  auto opened = std::make_unique<TrackedFile>(std::move(file), group_);
+  std::shared_ptr<TrackedFile> tracked =
+      access == Access::kReadWrite ? closer_->Share(std::move(opened), path) : std::move(opened);
   last_opened_.push_back(tracked);
   if (last_opened_.size() > kFilesKeptOpen) last_opened_.pop_front();
   if (open_files_.size() >= sweep_at_size_) {
@@ -61,16 +63,24 @@ std::shared_ptr<TrackedFile> NativeDirectory::Create(const std::string& path, mo
   return file;
 }
 
+bool NativeDirectory::MustLetGo(const std::string& path, const OpenFile& open) {
+  if (open.file.expired() && !open.written) return true;
+  const std::optional<FileStatus> named = directory_->Stat(path);
+  if (named && named->st_ino == open.inode) return false;
+  if (open.written) lost_names_.insert(path);
+  return true;
+}
+
 void NativeDirectory::CloseReplacedFiles() {
   const std::lock_guard lock(mutex_);
-  std::erase_if(open_files_, [this](const auto& entry) {
-    const auto& [path, open] = entry;
-    if (open.file.expired() && !open.written) return true;
-    const std::optional<FileStatus> named = directory_->Stat(path);
-    if (named && named->st_ino == open.inode) return false;
-    if (open.written) lost_names_.insert(path);
-    return true;
-  });
+  std::erase_if(open_files_,
+                [this](const auto& entry) { return MustLetGo(entry.first, entry.second); });
+}
+
+void NativeDirectory::CloseIfReplaced(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  const auto found = open_files_.find(path);
+  if (found != open_files_.end() && MustLetGo(path, found->second)) open_files_.erase(found);
 }
 
 std::set<std::string> NativeDirectory::LostNames() {
@@ -156,6 +166,7 @@ void NativeDirectory::Rename(const std::string& from, const std::string& to) {
   const std::shared_ptr<Syncable> new_parent = ParentOf(to);
   const std::lock_guard lock(mutex_);
   directory_->Rename(from, to);
+  closer_->NoteRename(from, to);
   std::map<std::string, OpenFile> renamed;
   for (auto& [path, file] : open_files_) {
     if (path == from || path.starts_with(from + "/")) {

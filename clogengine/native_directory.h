@@ -10,6 +10,7 @@
 #include <set>
 #include <string>
 
+#include "clogengine/file_closer.h"
 #include "clogengine/segment.h"
 #include "iosched/disk.h"
 #include "iosched/tracked_file.h"
@@ -30,6 +31,8 @@ class NativeDirectory {
   std::shared_ptr<TrackedFile> Create(const std::string& path, mode_t mode);
   // Lets go of open files whose names now lead elsewhere, after changes from outside.
   void CloseReplacedFiles();
+  void CloseIfReplaced(const std::string& path);
+  void WrapCloses(FileCloser::Wrapper wrapper) { closer_->Wrap(std::move(wrapper)); }
   // The names that CloseReplacedFiles found to be gone from files that were open for writing.
   std::set<std::string> LostNames();
   void ForgetLostName(const std::string& path);
@@ -64,6 +67,8 @@ class NativeDirectory {
 
   std::shared_ptr<TrackedFile> Track(const std::string& path, std::unique_ptr<File> file,
                                      Access access);
+  // Hold the lock. Notes the name as lost if need be.
+  bool MustLetGo(const std::string& path, const OpenFile& open);
   std::shared_ptr<Syncable> Entries(const std::string& folder);
   std::shared_ptr<Syncable> ParentOf(const std::string& path);
 
@@ -71,6 +76,7 @@ class NativeDirectory {
   const std::string name_;
   GroupCommit& group_;
   const std::shared_ptr<TrackedDirectory> entries_;
+  const std::shared_ptr<FileCloser> closer_ = std::make_shared<FileCloser>();
 
   std::mutex mutex_;
   // A file stays open while it is unsynced, in use, or among the last few opened.

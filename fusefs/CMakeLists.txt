@@ -1,5 +1,6 @@
 add_library(fusefs STATIC
   cache_dropper.cc
+  cache_warden.cc
   channel.cc
   cluster_view.cc
   control_socket.cc

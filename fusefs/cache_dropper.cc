@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <utility>
 
 // glibc's other name for clone. ThreadSanitizer takes any call of the usual one for a fork.
 extern "C" int Clone(int (*body)(void*), void* stack, int flags, void* argument,
@@ -15,12 +16,13 @@ namespace {
 
 struct Drop {
   fuse_session* session;
+  NodeId inode;
   std::vector<NodeTable::Name> names;
 };
 
 // Allocates nothing and takes no lock, since the threads that share its memory may be dead.
 void Notify(const Drop& drop) {
-  fuse_lowlevel_notify_inval_inode(drop.session, NodeTable::kRoot, 0, 0);
+  fuse_lowlevel_notify_inval_inode(drop.session, drop.inode, 0, 0);
   for (const auto& [node, parent, name, is_directory] : drop.names) {
     fuse_lowlevel_notify_inval_inode(drop.session, node, 0, 0);
     // A folder's entry stays, because it may be someone's working directory.
@@ -50,9 +52,20 @@ void NotifyFromAnotherProcess(Drop drop) {
 
 }  // namespace
 
+void CacheDropper::Add(Slru slru, fuse_session* session, const NodeTable& nodes) {
+  const std::lock_guard lock(mutex_);
+  mounts_[slru] = {session, &nodes};
+}
+
 void CacheDropper::StartDropping() {
   const std::lock_guard lock(mutex_);
   ++asked_;
+  changed_.notify_all();
+}
+
+void CacheDropper::StartDropping(Slru slru, const std::set<std::string>& names) {
+  const std::lock_guard lock(mutex_);
+  names_[slru].insert(names.begin(), names.end());
   changed_.notify_all();
 }
 
@@ -61,16 +74,41 @@ void CacheDropper::WaitUntilDropped() {
   changed_.wait(lock, [this, asked = asked_] { return done_ >= asked; });
 }
 
-void CacheDropper::Run(const std::stop_token& stop) {
+void CacheDropper::DropPagesThen(Slru slru, NodeId node, std::function<void()> then) {
+  const std::lock_guard lock(mutex_);
+  pages_jobs_.push_back({mounts_.at(slru).session, node, std::move(then)});
+  changed_.notify_all();
+}
+
+void CacheDropper::DropNames(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [this] { return done_ < asked_; })) {
+  while (changed_.wait(lock, stop, [this] { return done_ < asked_ || !names_.empty(); })) {
     const uint64_t asked = asked_;
+    const bool everything = done_ < asked;
+    const auto names = std::exchange(names_, {});
+    const auto mounts = mounts_;
     lock.unlock();
-    for (const auto& [session, nodes] : mounts_)
-      NotifyFromAnotherProcess({session, nodes->Names()});
+    for (const auto& [slru, mount] : mounts) {
+      if (!everything && !names.contains(slru)) continue;
+      NotifyFromAnotherProcess(
+          {mount.session, NodeTable::kRoot,
+           everything ? mount.nodes->Names() : mount.nodes->NamesInRoot(names.at(slru))});
+    }
     lock.lock();
     done_ = asked;
     changed_.notify_all();
+  }
+}
+
+void CacheDropper::DropPages(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [this] { return !pages_jobs_.empty(); })) {
+    const PagesJob job = std::move(pages_jobs_.front());
+    pages_jobs_.pop_front();
+    lock.unlock();
+    NotifyFromAnotherProcess({job.session, job.node});
+    job.then();
+    lock.lock();
   }
 }
 

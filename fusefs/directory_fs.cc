@@ -45,6 +45,22 @@ FileStatus DirectoryFs::StatusOf(const NodeTable::Place& place) {
   return *status;
 }
 
+double DirectoryFs::CacheSecondsFor(const NodeTable::Place& place) {
+  return place.orphan || caching_.warden.MayCache(directory_.slru(), place.path) ? kCacheSeconds
+                                                                                 : 0;
+}
+
+void DirectoryFs::ReplyAttributes(fuse_req_t request, const NodeTable::Place& place) {
+  const double seconds = CacheSecondsFor(place);
+  const FileStatus status = StatusOf(place);
+  fuse_reply_attr(request, &status, seconds);
+}
+
+void DirectoryFs::Change(std::initializer_list<std::string_view> paths,
+                         const std::function<void()>& change) {
+  caching_.watch.AsOwn(directory_.slru(), paths, LinuxNativeWatch::Act::kAny, change);
+}
+
 Event DirectoryFs::Begin(Event::Kind kind, fuse_req_t request, const std::string& path,
                          uint64_t offset, uint64_t size) const {
   return {kind, CallerOf(request), directory_.slru(), path, offset, size};
@@ -59,12 +75,27 @@ bool DirectoryFs::AlreadyGone(const std::string& path) {
 }
 
 void DirectoryFs::ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  const FileStatus status = StatusOf({nodes_.ChildPath(parent, name)});
-  const fuse_entry_param entry{.ino = nodes_.Remember(parent, name, S_ISDIR(status.st_mode)),
-                               .attr = status,
-                               .attr_timeout = kCacheSeconds,
-                               .entry_timeout = kCacheSeconds};
-  if (fuse_reply_entry(request, &entry) != 0) nodes_.Forget(entry.ino, 1);
+  const NodeTable::Place place{nodes_.ChildPath(parent, name)};
+  fuse_entry_param entry{.attr = StatusOf(place)};
+  entry.ino = nodes_.Remember(parent, name, S_ISDIR(entry.attr.st_mode));
+  // A drop that began before the node was remembered has passed it by, so look only now.
+  try {
+    entry.entry_timeout = entry.attr_timeout = CacheSecondsFor(place);
+    entry.attr = StatusOf(place);
+  } catch (const std::system_error&) {
+    nodes_.Forget(entry.ino, 1);
+    throw;
+  }
+  const auto reply = [this, request, entry] {
+    if (fuse_reply_entry(request, &entry) != 0) nodes_.Forget(entry.ino, 1);
+  };
+  // Even if it may be cached from now on, the pages are from a time when it may not have been.
+  const uint64_t transfers = nodes_.UndroppedTransfers(entry.ino);
+  if (transfers == 0) return reply();
+  caching_.dropper.DropPagesThen(directory_.slru(), entry.ino, [=, this] {
+    nodes_.NoteDropped(entry.ino, transfers);
+    reply();
+  });
 }
 
 void DirectoryFs::Lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
@@ -79,24 +110,24 @@ void DirectoryFs::Forget(fuse_req_t request, fuse_ino_t node, uint64_t lookups) 
 
 void DirectoryFs::GetAttributes(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*info*/) {
   const std::shared_lock lock(names_mutex_);
-  const FileStatus status = StatusOf(nodes_.Find(node));
-  fuse_reply_attr(request, &status, kCacheSeconds);
+  ReplyAttributes(request, nodes_.Find(node));
 }
 
 void DirectoryFs::SetAttributes(fuse_req_t request, fuse_ino_t node, FileStatus* wanted, int which,
                                 fuse_file_info* /*info*/) {
   const std::shared_lock lock(names_mutex_);
   const NodeTable::Place place = nodes_.Find(node);
-  if ((which & FUSE_SET_ATTR_SIZE) != 0) {
-    place.orphan ? place.orphan->Truncate(wanted->st_size)
-                 : directory_.Truncate(CallerOf(request), place.path, wanted->st_size);
-  }
-  if (const std::optional<Attributes> attributes = AttributesFrom(*wanted, which)) {
-    place.orphan ? place.orphan->SetAttributes(*attributes)
-                 : directory_.SetAttributes(place.path, *attributes);
-  }
-  const FileStatus status = StatusOf(place);
-  fuse_reply_attr(request, &status, kCacheSeconds);
+  Change({place.path}, [&] {
+    if ((which & FUSE_SET_ATTR_SIZE) != 0) {
+      place.orphan ? place.orphan->Truncate(wanted->st_size)
+                   : directory_.Truncate(CallerOf(request), place.path, wanted->st_size);
+    }
+    if (const std::optional<Attributes> attributes = AttributesFrom(*wanted, which)) {
+      place.orphan ? place.orphan->SetAttributes(*attributes)
+                   : directory_.SetAttributes(place.path, *attributes);
+    }
+  });
+  ReplyAttributes(request, place);
 }
 
 void DirectoryFs::ReadSymlink(fuse_req_t request, fuse_ino_t node) {
@@ -109,8 +140,10 @@ void DirectoryFs::MakeFile(fuse_req_t request, fuse_ino_t parent, const char* na
   if (!S_ISREG(mode)) ThrowErrno(EPERM, "create the special file", name);
   const std::shared_lock lock(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
-  AlreadyMade(path) ? directory_.SetAttributes(path, {.mode = mode & ALLPERMS})
-                    : directory_.Create(path, mode & ALLPERMS);
+  Change({path}, [&] {
+    AlreadyMade(path) ? directory_.SetAttributes(path, {.mode = mode & ALLPERMS})
+                      : directory_.Create(path, mode & ALLPERMS);
+  });
   ReplyEntry(request, parent, name);
 }
 
@@ -118,8 +151,10 @@ void DirectoryFs::MakeDirectory(fuse_req_t request, fuse_ino_t parent, const cha
                                 mode_t mode) {
   const std::shared_lock lock(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
-  AlreadyMade(path) ? directory_.SetAttributes(path, {.mode = mode & ALLPERMS})
-                    : directory_.MakeDirectory(path, mode & ALLPERMS);
+  Change({path}, [&] {
+    AlreadyMade(path) ? directory_.SetAttributes(path, {.mode = mode & ALLPERMS})
+                      : directory_.MakeDirectory(path, mode & ALLPERMS);
+  });
   ReplyEntry(request, parent, name);
 }
 
@@ -127,7 +162,7 @@ void DirectoryFs::MakeSymlink(fuse_req_t request, const char* target, fuse_ino_t
                               const char* name) {
   const std::shared_lock lock(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
-  if (!AlreadyMade(path)) directory_.MakeSymlink(path, target);
+  if (!AlreadyMade(path)) Change({path}, [&] { directory_.MakeSymlink(path, target); });
   ReplyEntry(request, parent, name);
 }
 
@@ -135,7 +170,7 @@ void DirectoryFs::Unlink(fuse_req_t request, fuse_ino_t parent, const char* name
   const std::lock_guard lock(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
   std::shared_ptr<TrackedFile> orphan = directory_.KeepOpen(path);
-  if (!AlreadyGone(path)) directory_.Unlink(CallerOf(request), path);
+  if (!AlreadyGone(path)) Change({path}, [&] { directory_.Unlink(CallerOf(request), path); });
   nodes_.Unlink(parent, name, std::move(orphan));
   fuse_reply_err(request, 0);
 }
@@ -143,7 +178,7 @@ void DirectoryFs::Unlink(fuse_req_t request, fuse_ino_t parent, const char* name
 void DirectoryFs::RemoveDirectory(fuse_req_t request, fuse_ino_t parent, const char* name) {
   const std::lock_guard lock(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
-  if (!AlreadyGone(path)) directory_.RemoveDirectory(path);
+  if (!AlreadyGone(path)) Change({path}, [&] { directory_.RemoveDirectory(path); });
   nodes_.Unlink(parent, name, nullptr);
   fuse_reply_err(request, 0);
 }
@@ -158,16 +193,18 @@ void DirectoryFs::Rename(fuse_req_t request, fuse_ino_t parent, const char* name
   std::shared_ptr<TrackedFile> orphan;
   if (!AlreadyGone(from)) {
     orphan = directory_.KeepOpen(to);
-    directory_.Rename(CallerOf(request), from, to);
+    Change({from, to}, [&] { directory_.Rename(CallerOf(request), from, to); });
   }
   nodes_.Rename(parent, name, new_parent, new_name, std::move(orphan));
+  // It takes its timeouts along, to where nothing watches it.
+  if (parent == NodeTable::kRoot && new_parent != parent) caching_.dropper.StartDropping();
   fuse_reply_err(request, 0);
 }
 
 void DirectoryFs::Read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
                        fuse_file_info* /*info*/) {
   const std::shared_lock lock(names_mutex_);
-  const NodeTable::Place place = nodes_.Find(node);
+  const NodeTable::Place place = nodes_.FindToTransfer(node);
   Bytes data;
   activity_.Time({Event::Kind::kRead}, [&] {
     data =
@@ -180,10 +217,14 @@ void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, s
                         off_t offset, fuse_file_info* info) {
   {
     const std::shared_lock lock(names_mutex_);
-    const NodeTable::Place place = nodes_.Find(node);
-    activity_.Time(Begin(Event::Kind::kWrite, request, place.path, offset, size), [&] {
+    const NodeTable::Place place = nodes_.FindToTransfer(node);
+    const auto write = [&] {
       place.orphan ? place.orphan->Write(offset, Share(Bytes(data, size)))
                    : directory_.Write(CallerOf(request), place.path, offset, {data, size});
+    };
+    activity_.Time(Begin(Event::Kind::kWrite, request, place.path, offset, size), [&] {
+      caching_.watch.AsOwn(directory_.slru(), {place.path}, LinuxNativeWatch::Act::kWrite,
+                           std::ref(write));
     });
   }
   // The kernel follows a cached O_DSYNC write with an FSYNC, but leaves a direct one to us.

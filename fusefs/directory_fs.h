@@ -1,7 +1,8 @@
 // Adapts FUSE requests to one SlruDirectory.
 //
 // OPEN is answered with ENOSYS, after which the kernel sends neither OPEN nor RELEASE and keeps its
-// page cache across opens. CREATE is left out too, so files are made through MKNOD.
+// page cache across opens. CREATE is left out too, so files are made through MKNOD. A file that may
+// not be cached gets timeouts of zero, so each open sends a LOOKUP, which drops its pages.
 //
 // After a worker has died, the kernel repeats the requests that it had not answered. Each handler
 // then succeeds if its work turns out to be done.
@@ -13,6 +14,7 @@
 #include <shared_mutex>
 
 #include "clogengine/slru_directory.h"
+#include "fusefs/cache_warden.h"
 #include "fusefs/fsync_queue.h"
 #include "fusefs/listings.h"
 #include "fusefs/node_table.h"
@@ -21,11 +23,19 @@ namespace clogfs {
 
 class DirectoryFs {
  public:
-  DirectoryFs(SlruDirectory& directory, FsyncQueue& fsyncs, Activity& activity,
+  // What keeps the kernel's caches true.
+  struct Caching {
+    CacheWarden& warden;
+    CacheDropper& dropper;
+    LinuxNativeWatch& watch;
+  };
+
+  DirectoryFs(SlruDirectory& directory, FsyncQueue& fsyncs, Activity& activity, Caching caching,
               std::shared_ptr<File> node_slots)
       : directory_(directory),
         fsyncs_(fsyncs),
         activity_(activity),
+        caching_(caching),
         nodes_(std::move(node_slots)) {}
 
   static fuse_lowlevel_ops Operations();
@@ -58,6 +68,10 @@ class DirectoryFs {
   void StatFilesystem(fuse_req_t request, fuse_ino_t node);
 
   FileStatus StatusOf(const NodeTable::Place& place);
+  double CacheSecondsFor(const NodeTable::Place& place);
+  void ReplyAttributes(fuse_req_t request, const NodeTable::Place& place);
+  // Runs a change to those paths, so that it is not taken for someone else's.
+  void Change(std::initializer_list<std::string_view> paths, const std::function<void()>& change);
   bool AlreadyMade(const std::string& path);
   bool AlreadyGone(const std::string& path);
   void ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* name);
@@ -68,6 +82,7 @@ class DirectoryFs {
   SlruDirectory& directory_;
   FsyncQueue& fsyncs_;
   Activity& activity_;
+  const Caching caching_;
   NodeTable nodes_;
   // Held exclusively to take a name away, so a node's path stays true while a request uses it.
   std::shared_mutex names_mutex_;

@@ -11,11 +11,12 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const Inheritance& in
     : files_(inheritance.files),
       activity_(options.data.version),
       disk_(options.make_disk()),
-      watch_(MakeLinuxNativeWatch(files_)),
+      watch_(std::make_unique<LinuxNativeWatch>(files_)),
       // RocksDB goes by path, and the data directory's may come to name another cluster.
       engine_({options.data.version, files_, *disk_, RocksDbOpener(ProcPathOf(*files_.data)),
                clock_, *inheritance.servers, kernel_cache_, *watch_, inheritance.shared->handover},
               options.settings),
+      warden_(engine_, *watch_, kernel_cache_, inheritance.shared->handover),
       fsyncs_(engine_, activity_),
       gate_(engine_.gate(), files_.global, activity_) {
   engine_.ObserveBarriers([this](auto start, uint64_t synced, std::error_code result) {
@@ -34,16 +35,18 @@ MountedEngine& MountedEngine::Start(const DaemonOptions& options, Inheritance& i
   std::thread([&engine = mounted->engine_] {
     while (true) engine.maintenance_doorbell().Wait(engine.Maintain());
   }).detach();
+  std::thread(&CacheWarden::Run, &mounted->warden_).detach();
   return *mounted;
 }
 
 void MountedEngine::Connect(Connection& connection) {
   if (connection.slru) {
+    const DirectoryFs::Caching caching{warden_, kernel_cache_, *watch_};
     DirectoryFs& directory = directories_.emplace_back(engine_.directory(*connection.slru), fsyncs_,
-                                                       activity_, connection.nodes);
+                                                       activity_, caching, connection.nodes);
     sessions_.push_back(
         new Session(std::move(connection.device), DirectoryFs::Operations(), &directory));
-    kernel_cache_.Add(sessions_.back()->get(), directory.nodes());
+    kernel_cache_.Add(*connection.slru, sessions_.back()->get(), directory.nodes());
   } else {
     sessions_.push_back(new Session(std::move(connection.device), GateFs::Operations(), &gate_));
   }

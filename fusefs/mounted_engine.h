@@ -38,12 +38,13 @@ class MountedEngine {
   const NativeFiles files_;
   Activity activity_;
   const std::unique_ptr<Disk> disk_;
-  const std::unique_ptr<NativeWatch> watch_;
+  const std::unique_ptr<LinuxNativeWatch> watch_;
   SystemClock clock_;
   std::list<DirectoryFs> directories_;
   std::vector<Session*> sessions_;
   CacheDropper kernel_cache_;
   Engine engine_;
+  CacheWarden warden_;
   FsyncQueue fsyncs_;
   GateFs gate_;
 };

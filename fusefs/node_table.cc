@@ -31,6 +31,7 @@ NodeTable::NodeTable(std::shared_ptr<File> slots) : slots_(std::move(slots)) {
       continue;
     }
     nodes_[last_id_] = {{slot.parent, slot.name.data()}, slot.is_directory, slot.lookups};
+    nodes_[last_id_].transfers = slot.is_directory ? 0 : 1;  // The last worker may have made some.
     if (slot.parent != 0) named_[nodes_[last_id_].key] = last_id_;
   }
 }
@@ -54,6 +55,10 @@ std::string NodeTable::PathOf(const Key& key) const {
 
 NodeTable::Place NodeTable::Find(NodeId node) const {
   const std::lock_guard lock(mutex_);
+  return PlaceOf(node);
+}
+
+NodeTable::Place NodeTable::PlaceOf(NodeId node) const {
   const auto found = nodes_.find(node);
   if (found != nodes_.end() && found->second.orphan) return {"", found->second.orphan};
   return {PathOf(node), nullptr};
@@ -116,6 +121,35 @@ void NodeTable::Rename(NodeId parent, const std::string& name, NodeId new_parent
   node.key = entry.key() = {new_parent, new_name};
   Save(entry.mapped(), node);
   named_.insert(std::move(entry));
+}
+
+NodeTable::Place NodeTable::FindToTransfer(NodeId node) {
+  const std::lock_guard lock(mutex_);
+  const auto found = nodes_.find(node);
+  if (found != nodes_.end()) ++found->second.transfers;
+  return PlaceOf(node);
+}
+
+uint64_t NodeTable::UndroppedTransfers(NodeId node) const {
+  const std::lock_guard lock(mutex_);
+  const Node& known = nodes_.at(node);
+  return known.transfers > known.transfers_dropped ? known.transfers : 0;
+}
+
+void NodeTable::NoteDropped(NodeId node, uint64_t transfers) {
+  const std::lock_guard lock(mutex_);
+  nodes_.at(node).transfers_dropped = transfers;
+}
+
+std::vector<NodeTable::Name> NodeTable::NamesInRoot(const std::set<std::string>& wanted) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Name> names;
+  for (const std::string& name : wanted) {
+    const auto found = named_.find({kRoot, name});
+    if (found == named_.end()) continue;
+    names.push_back({found->second, kRoot, name, nodes_.at(found->second).is_directory});
+  }
+  return names;
 }
 
 std::vector<NodeTable::Name> NodeTable::Names() const {

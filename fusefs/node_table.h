@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -52,7 +53,15 @@ class NodeTable {
   void Rename(NodeId parent, const std::string& name, NodeId new_parent,
               const std::string& new_name, std::shared_ptr<TrackedFile> orphan);
 
+  // Like Find, for a READ or a WRITE, which leave pages in the kernel's cache.
+  Place FindToTransfer(NodeId node);
+  // 0 if the kernel has no pages of it. Otherwise, what to give NoteDropped after dropping them.
+  uint64_t UndroppedTransfers(NodeId node) const;
+  void NoteDropped(NodeId node, uint64_t transfers);
+
   std::vector<Name> Names() const;
+  // Those of them that the kernel knows.
+  std::vector<Name> NamesInRoot(const std::set<std::string>& wanted) const;
 
  private:
   using Key = std::pair<NodeId, std::string>;
@@ -61,8 +70,11 @@ class NodeTable {
     bool is_directory = false;
     uint64_t lookups = 0;
     std::shared_ptr<TrackedFile> orphan;
+    uint64_t transfers = 0;
+    uint64_t transfers_dropped = 0;
   };
 
+  Place PlaceOf(NodeId node) const;
   std::string PathOf(NodeId node) const;
   std::string PathOf(const Key& key) const;
   void TakeName(const Key& key, std::shared_ptr<TrackedFile> orphan);

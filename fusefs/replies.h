@@ -41,8 +41,8 @@ void ReplyAlways(fuse_req_t request, Arguments... /*arguments*/) {
   fuse_reply_err(request, Error);
 }
 
-// How long the kernel may trust names and attributes. Every change passes through its cache, or is
-// followed by dropping that.
+// How long the kernel may trust names and attributes, where it may at all. Every change passes
+// through its cache, or is followed by dropping that.
 inline constexpr double kCacheSeconds = 24 * 60 * 60;
 
 inline pid_t CallerOf(fuse_req_t request) { return fuse_req_ctx(request)->pid; }

@@ -32,6 +32,7 @@ add_suite(unit_tests
 add_suite(fusefs_tests
   SOURCES fusefs/daemon_test.cc fusefs/model_test.cc fusefs/moved_folder_test.cc
           fusefs/privileges_test.cc fusefs/protection_test.cc fusefs/requests_test.cc
+          fusefs/caches_test.cc
   LIBRARIES sandboxed_test_main workload fusefs rapidcheck)
 add_suite(keeper_tests
   SOURCES fusefs/keeper_test.cc
@@ -42,6 +43,7 @@ add_suite(cli_tests
   LIBRARIES tools_fixture)
 add_suite(postgres_tests
   SOURCES postgres/control_file_test.cc postgres/server_test.cc
+          postgres/outside_changes_test.cc
   LIBRARIES sandboxed_test_main workload)
 
 add_subdirectory(audit)

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <future>
 
+#include "clogengine/data_directory.h"
 #include "lab/crash/server_faults.h"
 #include "tests/cluster_fixture.h"
 #include "tests/postgres/workload.h"
@@ -221,6 +222,29 @@ TEST_P(Server, AStandbyOnClogfsFollowsSurvivesAKillAndIsPromoted) {
   read_after_promotion.CommitPrepared(standby);
   ExpectUneventful(standby_mount);
   ExpectUneventful(mount);
+  standby.Kill();
+}
+
+// The first page of pg_commit_ts is in no WAL record, and a restart needs it from then on.
+TEST_P(Server, AStandbySyncsItsFirstCommitTimePageBeforePgControlSaysThatItExists) {
+  cluster().Configure({{"track_commit_timestamp", "off"}});
+  cluster().Start();
+  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  standby.InitializeAsStandbyOf(cluster());
+  const Mount mount(standby.data());
+  standby.Start();
+  cluster().Stop();
+  ASSERT_TRUE(NamesIn(standby.data() / "pg_commit_ts").empty());
+  const uint64_t synced_before = mount.Count("files_synced");
+
+  cluster().Configure({{"track_commit_timestamp", "on"}});
+  cluster().Start();
+  ASSERT_TRUE(Eventually([&] {
+    const auto control = ParseControlFile(ReadFile(standby.data() / kControlFilePath), version());
+    return control && control->tracks_commit_ts;
+  }));
+  EXPECT_EQ(NamesIn(standby.data() / "pg_commit_ts").size(), 1U);
+  EXPECT_GT(mount.Count("files_synced"), synced_before);
   standby.Kill();
 }
 
