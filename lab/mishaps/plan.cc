@@ -26,8 +26,10 @@ class Planner {
     if (dice_.Percent(45)) WhileStopped();
     for (uint64_t rounds = dice_.Between(1, 3); rounds > 0; --rounds) {
       Start();
-      WhileRunning(dice_.Between(1, 5));
-      Add(Choose({{Verb::kStop, 4},
+      const size_t snapshots_before = snapshots_;
+      WhileRunning(dice_.Between(1, 4));
+      // Only a crash leaves pg_control as a live snapshot has it, which is the hard case.
+      Add(Choose({{Verb::kStop, snapshots_ > snapshots_before ? 1 : 6},
                   {Verb::kStopImmediately, 3},
                   {Verb::kKillServer, 2},
                   {Verb::kKillDaemonAndServer, 1}}));
@@ -70,7 +72,7 @@ class Planner {
   void WhileRunning(uint64_t count) {
     if (count > 0) Add(Verb::kWork);
     for (; count > 0; --count) {
-      const Verb verb = Choose({{Verb::kEvict, 6},
+      const Verb verb = Choose({{Verb::kEvict, 3},
                                 {Verb::kSnapshot, snapshots_ < 3 ? 8 : 0},
                                 {Verb::kCheckpoint, 3},
                                 {Verb::kRead, 1},
@@ -81,8 +83,9 @@ class Planner {
                                 {Verb::kSidecarCheckAndRepair, 1}});
       Add(verb);
       if (verb == Verb::kUnmount) under_clogfs_ = false;
-      if (dice_.Percent(70)) Add(Verb::kWork);
-      if (verb != Verb::kEvict && dice_.Percent(35)) Add(Verb::kEvict);
+      const bool wants_writes = verb == Verb::kSnapshot || verb == Verb::kSidecarMount;
+      if (dice_.Percent(wants_writes ? 90 : 60)) Add(Verb::kWork);
+      if (verb != Verb::kEvict && dice_.Percent(wants_writes ? 70 : 20)) Add(Verb::kEvict);
     }
   }
 

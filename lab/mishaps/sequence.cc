@@ -369,14 +369,26 @@ class Sequence {
                             : "clogfs's twin had better rows");
   }
 
-  void CompareWhatIsLeft() {
+  bool StartsAndCompares() {
     try {
       Do({.verb = Verb::kRun});
       Do({.verb = Verb::kRead});
-      Count("ended early with the rows compared, after the native twin failed");
-    } catch (const NativeFailure&) {
-      Count("ended with the native twin down or unreadable");
+      return true;
+    } catch (const NativeFailure& failure) {
+      Tell(failure.what());
+      StopBoth(Verb::kKillServer);
+      return false;
     }
+  }
+
+  void CompareWhatIsLeft() {
+    bool compared = StartsAndCompares();
+    if (!compared && !snapshots_.empty()) {
+      Do({.verb = Verb::kRestore, .snapshot = snapshots_.begin()->first, .copier = Copier::kRsync});
+      compared = StartsAndCompares();
+    }
+    Count(compared ? "ended early with the rows compared, after the native twin failed"
+                   : "ended with the native twin down or unreadable");
   }
 
   const Plan& plan_;
