@@ -22,6 +22,7 @@ struct Account {
   Json leftovers = Json::array();
   HintedLines lines;
   bool voids_state = false;
+  bool can_be_undone = false;
 
   void AddStep(std::string_view action, const std::string& file, const std::string& message,
                Json more, const std::string& hint = {}) {
@@ -43,8 +44,18 @@ struct Account {
   }
 };
 
-void AddRestore(Account& account, const RepairStep& step, PostgresVersion version) {
-  const std::string file = PathOf(step.segment, version);
+std::string CautionFor(const RepairStep& step, const DataDirectory& data) {
+  if (step.disputed.any()) {
+    return fmt::format("The file differs from what was recorded, in {}. {}",
+                       PagesText(step.disputed), ChoiceForDisputed(data));
+  }
+  if (step.freshness == Freshness::kCertain) return "";
+  return "A transaction that committed after the source was saved would count as aborted. Copy the "
+         "data directory before starting the server.";
+}
+
+void AddRestore(Account& account, const RepairStep& step, const DataDirectory& data) {
+  const std::string file = PathOf(step.segment, data.version);
   const bool certain = step.freshness == Freshness::kCertain;
   const bool stale = step.freshness == Freshness::kStale;
   const EntryRange range = EntriesOf({FindingKind::kShort, step.segment, step.pages});
@@ -60,9 +71,7 @@ void AddRestore(Account& account, const RepairStep& step, PostgresVersion versio
                    {"freshness", certain ? "certain"
                                  : stale ? "stale"
                                          : "unproven"}},
-                  certain ? ""
-                          : "A transaction that committed after the source was saved would count "
-                            "as aborted. Copy the data directory before starting the server.");
+                  CautionFor(step, data));
   account.voids_state |= step.contradicts_copy;
 }
 
@@ -152,7 +161,11 @@ class RepairCommand final : public Command {
     const RepairPlan plan = PlanRepair(view, report, sources, wishes_);
     if (apply_) repairer.Apply(plan, sources);
     Account account;
-    for (const RepairStep& step : plan.steps) AddRestore(account, step, view.data.version);
+    for (const std::string& path : plan.directories) {
+      account.AddStep("create", path, fmt::format("the directory \"{}\"", path), {});
+    }
+    for (const RepairStep& step : plan.steps) AddRestore(account, step, view.data);
+    account.can_be_undone = !plan.steps.empty();
     account.AddLeftovers(plan.leftovers);
     return account;
   }
@@ -183,7 +196,8 @@ class RepairCommand final : public Command {
   Account Accept(ClusterView& view, Repairer& repairer, Console console) const {
     Account account{.voids_state = true};
     for (const Finding& finding : CheckWithProgress(view, console).findings) {
-      if (finding.verdict && finding.verdict->copy_has_them) {
+      if (finding.verdict && (finding.verdict->copy_has_them || finding.verdict->disputed ||
+                              finding.kind == FindingKind::kCondemned)) {
         account.AddStep("accept", finding.file, finding.message,
                         {{"page_numbers", Numbers(finding.verdict->pages)}});
       }
@@ -202,7 +216,7 @@ class RepairCommand final : public Command {
              "Nothing was changed. To carry this out, add --apply, with the server stopped "
              "and clogfs unmounted.\n";
     }
-    return text + (undo_ || accept_ ? "Done.\n" : "Done. \"--undo --apply\" reverses it.\n");
+    return text + (account.can_be_undone ? "Done. \"--undo --apply\" reverses it.\n" : "Done.\n");
   }
 
   std::string path_;

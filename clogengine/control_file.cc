@@ -79,6 +79,8 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
       .newest_commit_ts_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid + 4) : 0,
       .min_recovery_point = u64(at->min_recovery_point),
       .min_recovery_timeline = u32(at->min_recovery_point + 8),
+      .backup_start = u64(at->min_recovery_point + 16),
+      .backup_end = u64(at->min_recovery_point + 24),
       .block_bytes = u32(at->block_bytes),
       .oldest_xid_database = u32(at->oldest_xid + 4),
       .oldest_active_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid + 8) : 0,

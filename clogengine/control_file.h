@@ -41,6 +41,9 @@ struct ControlFile {
   Xid newest_commit_ts_xid = 0;
   WalLocation min_recovery_point = 0;
   uint32_t min_recovery_timeline = 0;
+  // Where a backup began and, if it is of a standby, ended. 0 once recovery has passed its end.
+  WalLocation backup_start = 0;
+  WalLocation backup_end = 0;
   uint32_t block_bytes = 0;
   uint32_t oldest_xid_database = 0;  // 0 if pg_resetwal set oldest_xid.
   Xid oldest_active_xid = 0;         // 0 unless an online checkpoint noted it for standbys.

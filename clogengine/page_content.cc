@@ -121,13 +121,15 @@ bool IsPossible(PageId id, ByteView page) {
   }
 }
 
-size_t CountSubCommitted(ByteView page) {
-  if (!HasSubCommitted(page)) return 0;
+bool HasManySubCommitted(PageId id, ByteView page) {
+  // A sector of 0xFF has twice as many, and an ordinary commit across a page's end far fewer.
+  constexpr size_t kMany = 1024;
+  if (id.segment.slru != Slru::kXact || !HasSubCommitted(page)) return false;
   size_t count = 0;
   for (size_t at = 0; at + 8 <= page.size(); at += 8) {
     count += std::popcount(SubCommittedIn(LoadAt<uint64_t>(page, at)));
   }
-  return count;
+  return count >= kMany;
 }
 
 }  // namespace clogfs

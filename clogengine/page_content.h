@@ -14,7 +14,7 @@ bool IsBlank(ByteView bytes);
 // through that.
 bool IsPossible(PageId id, ByteView page);
 
-// How many transactions a page of pg_xact has as sub-committed.
-size_t CountSubCommitted(ByteView page);
+// Whether it is a page of pg_xact that is right only in the middle of a huge commit.
+bool HasManySubCommitted(PageId id, ByteView page);
 
 }  // namespace clogfs

@@ -55,7 +55,8 @@ WalOutcomes OutcomesSinceCheckpoint(Directory& data, PostgresVersion version,
   try {
     while (const std::optional<WalRecord> record = reader.Next()) {
       if (record->start == control.checkpoint) {
-        outcomes.readable = DecodeCheckpoint(*record) == control.redo;
+        const std::optional<ControlFile> checkpoint = DecodeCheckpoint(*record, version);
+        outcomes.readable = checkpoint && checkpoint->redo == control.redo;
       } else if (record->start > control.checkpoint &&
                  (!outcomes.readable ||
                   (may_stop_early && record->end > control.min_recovery_point))) {

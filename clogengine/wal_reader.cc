@@ -27,10 +27,10 @@ Bytes HeadOfFile(Directory& folder, const std::string& name, uint64_t size) {
   }
 }
 
-std::vector<std::string> WalFileNames(Directory& folder) {
+std::vector<std::string> WalFileNames(Directory& folder, const std::string& path = ".") {
   std::vector<std::string> names;
   try {
-    for (const DirectoryEntry& entry : folder.List(".")) {
+    for (const DirectoryEntry& entry : folder.List(path)) {
       if (wal::IsSegmentName(entry.name.substr(0, 24))) names.push_back(entry.name);
     }
   } catch (const std::system_error&) {
@@ -44,6 +44,14 @@ bool IsPowerOfTwoWithin(uint64_t value, uint64_t least, uint64_t most) {
 }
 
 }  // namespace
+
+uint32_t NewestTimeline(Directory& data, PostgresVersion version) {
+  uint32_t newest = 0;
+  for (const std::string& name : WalFileNames(data, wal::Folder(version) + "/.")) {
+    newest = std::max<uint32_t>(newest, std::stoul(name.substr(0, 8), nullptr, 16));
+  }
+  return newest;
+}
 
 WalReader::WalReader(Directory& data, PostgresVersion version, uint64_t system_id,
                      uint32_t timeline)
@@ -236,6 +244,7 @@ std::optional<WalRecord> WalReader::Accept(WalLocation start, WalLocation end, B
   }
   WalRecord record{start,
                    wal::Aligned(end),
+                   link,
                    GetAt<Xid>(bytes, wal::kXidAt),
                    GetAt<uint8_t>(bytes, wal::kResourceManagerAt),
                    GetAt<uint8_t>(bytes, wal::kInfoAt),

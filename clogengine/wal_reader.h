@@ -16,7 +16,8 @@ namespace clogfs {
 
 struct WalRecord {
   WalLocation start = 0;
-  WalLocation end = 0;  // Aligned, as minRecoveryPoint has it.
+  WalLocation end = 0;       // Aligned, as minRecoveryPoint has it.
+  WalLocation previous = 0;  // 0 in the first that initdb or pg_resetwal wrote.
   Xid xid = 0;
   uint8_t resource_manager = 0;
   uint8_t info = 0;
@@ -72,6 +73,9 @@ class WalReader {
   std::optional<WalLocation> previous_;
   Bytes assembled_;  // A record that spans pages.
 };
+
+// The highest that has a segment. 0 if none has.
+uint32_t NewestTimeline(Directory& data, PostgresVersion version);
 
 // The timeline that crash recovery would follow. After a promotion it is not the checkpoint's.
 inline uint32_t TimelineOf(const ControlFile& control) {

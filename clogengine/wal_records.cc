@@ -9,12 +9,16 @@ namespace {
 enum RecordKind : unsigned {
   kShutdownCheckpoint = 0x0000,
   kOnlineCheckpoint = 0x0010,
+  kBackupEnd = 0x0050,
   kCommit = 0x0100,
   kPrepare = 0x0110,
   kAbort = 0x0120,
   kCommitPrepared = 0x0130,
   kAbortPrepared = 0x0140,
+  kAssignment = 0x0150,
   kXactTruncation = 0x0310,
+  kNewOffsetsPage = 0x0600,
+  kNewMembersPage = 0x0610,
   kMultixactCreation = 0x0620,
   kMultixactTruncation = 0x0630,
   kCommitTsTruncation = 0x1210,
@@ -83,9 +87,32 @@ std::optional<Xid> DecodePrepare(const WalRecord& record) {
   return data.Get<Xid>();
 }
 
-std::optional<WalLocation> DecodeCheckpoint(const WalRecord& record) {
+std::optional<ControlFile> DecodeCheckpoint(const WalRecord& record, PostgresVersion version) {
   if (KindOf(record) != kShutdownCheckpoint && KindOf(record) != kOnlineCheckpoint) return {};
+  const ByteView data = MainDataOf(record).Take(44);
+  // From 12 the epoch follows the next XID, and no longer comes before it.
+  const size_t multixact_at = version < kPostgres12 ? 32 : 36;
+  return ControlFile{.checkpoint = record.start,
+                     .redo = GetAt<WalLocation>(data, 0),
+                     .next_xid = GetAt<Xid>(data, 24),
+                     .next_multixact = GetAt<Entry>(data, multixact_at),
+                     .next_member = GetAt<Entry>(data, multixact_at + 4)};
+}
+
+std::optional<WalLocation> DecodeBackupEnd(const WalRecord& record) {
+  if (KindOf(record) != kBackupEnd) return std::nullopt;
   return MainDataOf(record).Get<WalLocation>();
+}
+
+std::optional<uint32_t> DecodeAssignment(const WalRecord& record) {
+  if (KindOf(record) != kAssignment) return std::nullopt;
+  Decoder data = MainDataOf(record);
+  data.Get<Xid>();
+  return data.Get<uint32_t>();
+}
+
+bool BeginsMultixactPage(const WalRecord& record, Slru slru) {
+  return KindOf(record) == (slru == Slru::kOffsets ? kNewOffsetsPage : kNewMembersPage);
 }
 
 std::optional<NewMultixact> DecodeNewMultixact(const WalRecord& record) {

@@ -21,8 +21,17 @@ std::optional<TransactionEnd> DecodeTransactionEnd(const WalRecord& record,
 // The transaction that was prepared.
 std::optional<Xid> DecodePrepare(const WalRecord& record);
 
-// The redo point of a checkpoint.
-std::optional<WalLocation> DecodeCheckpoint(const WalRecord& record);
+// A checkpoint's place, its redo point and its three counters, as pg_control would have them.
+std::optional<ControlFile> DecodeCheckpoint(const WalRecord& record, PostgresVersion version);
+
+// Where the backup began that ends here.
+std::optional<WalLocation> DecodeBackupEnd(const WalRecord& record);
+
+// How many subtransactions a transaction that is still open reports to standbys.
+std::optional<uint32_t> DecodeAssignment(const WalRecord& record);
+
+// Whether the record begins a new page of offsets or members.
+bool BeginsMultixactPage(const WalRecord& record, Slru slru);
 
 struct NewMultixact {
   Entry multixact = 0;

@@ -17,6 +17,7 @@ class XidSet {
     return page != pages_.end() && page->second[xid % kXidsPerPage];
   }
 
+  bool AnyOnPageOf(Xid xid) const { return pages_.contains(xid / kXidsPerPage); }
   bool Empty() const { return pages_.empty(); }
 
  private:

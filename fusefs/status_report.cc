@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "clogengine/audit/horizons.h"
 #include "clogengine/headroom.h"
 #include "clogengine/linux_servers.h"
 #include "fusefs/control_socket.h"
@@ -73,11 +74,15 @@ Json Space(const SpaceUsed& used) {
           {"member_space_used", or_null(used.members)}};
 }
 
-SpaceUsed ReadSpaceUsed(File& control_file, Directory& offsets, PostgresVersion version) {
+SpaceUsed ReadSpaceUsed(Directory& data, File& control_file, Directory& offsets,
+                        PostgresVersion version) {
   try {
     const std::optional<ControlFile> control =
         ParseControlFile(ReadLiveControlImage(control_file, version), version);
-    if (control) return SpaceUsedBy(*control, FirstMemberOf(control->oldest_multixact, offsets));
+    if (control) {
+      return SpaceUsedBy(WithTrueOldestXid(*control, data, version),
+                         FirstMemberOf(control->oldest_multixact, offsets));
+    }
   } catch (const std::system_error&) {
     // A failing disk is when the rest of the report matters most.
   }
@@ -113,8 +118,8 @@ Json UnmountedReport(const DataDirectory& data, bool has_mounts) {
   if (has_mounts) return report;
   try {
     const auto offsets = OpenLinuxDirectory(data.PathOf(SlruPath(Slru::kOffsets, data.version)));
-    report.update(Space(
-        ReadSpaceUsed(*folder->Open(kControlFilePath, Access::kRead), *offsets, data.version)));
+    report.update(Space(ReadSpaceUsed(*folder, *folder->Open(kControlFilePath, Access::kRead),
+                                      *offsets, data.version)));
   } catch (const std::system_error&) {
     // An incomplete data directory is not mounted either. "clogfs doctor" says what it lacks.
   }
@@ -150,8 +155,8 @@ Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, Mounted
   Json report = Identity(data, true, false);
   report.update(Running(data.version, daemon, status, engine.counters()));
   const NativeFiles& files = mounted.files();
-  report.update(
-      Space(ReadSpaceUsed(*files.control, *files.slrus.at(Slru::kOffsets), data.version)));
+  report.update(Space(
+      ReadSpaceUsed(*files.data, *files.control, *files.slrus.at(Slru::kOffsets), data.version)));
   const bool server_runs = status.server_pid != 0 || engine.ServerRuns();
   report["server_running"] = server_runs;
   // Asked twice, so that a server that starts or exits meanwhile does not count.

@@ -52,6 +52,10 @@ void ClusterFixture::SetUp() {
   }
   lab::MakeClusterFolder(data());
   lab::RunOrThrow(copy);
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(copy.directory)) {
+    const Path folder = data() / entry.path().lexically_relative(copy.directory);
+    if (entry.is_directory() && !exists(folder)) lab::MakeClusterFolder(folder);
+  }
 }
 
 void ClusterFixture::TearDown() {

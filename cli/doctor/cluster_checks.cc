@@ -4,8 +4,10 @@
 
 #include <set>
 
+#include "clogengine/audit/check.h"
 #include "clogengine/settings.h"
 #include "clogengine/state_folder.h"
+#include "fusefs/cluster_view.h"
 #include "fusefs/mount_sites.h"
 
 namespace clogfs::doctor {
@@ -14,6 +16,7 @@ namespace {
 // With its default settings, autovacuum starts to fight at a tenth to a half.
 constexpr double kWarningShare = 0.5;
 constexpr double kProblemShare = 0.9;
+constexpr std::chrono::seconds kDoctorsWitnessTime(5);
 
 std::vector<std::string> UnusableSegments(const DataDirectory& data, const NativeFiles& files) {
   constexpr mode_t kNeeded = S_IRUSR | S_IWUSR;
@@ -52,7 +55,22 @@ Finding JudgeFiles(const DataDirectory& data, const NativeFiles& files) {
                         needed / kMiB),
             "Make room, or mount with a smaller --log-mib."};
   }
-  return {"files", Level::kOk, "pg_control verifies, and the SLRU files belong to the owner."};
+  return {"files", Level::kOk, "pg_control verifies, and \"clogfs check\" finds no error."};
+}
+
+// An error, or else a warning of something that can make queries fail.
+std::optional<Finding> GravestOf(const CheckReport& report) {
+  std::vector<clogfs::Finding> grave = report.findings;
+  std::erase_if(grave, [](const clogfs::Finding& one) {
+    return SeverityOf(one.kind) != Severity::kError && one.kind != FindingKind::kTransient &&
+           one.kind != FindingKind::kBehind;
+  });
+  if (grave.empty()) return std::nullopt;
+  const std::string more =
+      grave.size() > 1 ? fmt::format(" \"clogfs check\" lists {} more.", grave.size() - 1) : "";
+  const bool is_error = SeverityOf(grave.front().kind) == Severity::kError;
+  return Finding{"files", is_error ? Level::kProblem : Level::kWarning,
+                 grave.front().message + "." + more, grave.front().hint};
 }
 
 Finding JudgeSpace(const char* check, const char* noun, const Json& share, const char* cure) {
@@ -70,7 +88,17 @@ Finding JudgeSpace(const char* check, const char* noun, const Json& share, const
 
 Finding CheckFiles(const DataDirectory& data) {
   try {
-    return JudgeFiles(data, OpenMountSites(data).files);
+    ClusterView view = ViewCluster(data);
+    const CheckReport report = CheckUntilSure(
+        view, RocksDbOpener(data.path), [&] { return ViewCluster(data); }, {}, kDoctorsWitnessTime);
+    const std::optional<Finding> gravest = GravestOf(report);
+    // For permissions, JudgeFiles has one command that mends all files.
+    if (report.Count(Severity::kError) > 0 &&
+        report.findings.front().kind != FindingKind::kPermissions) {
+      return gravest.value();
+    }
+    const Finding for_mounting = JudgeFiles(data, OpenMountSites(data).files);
+    return gravest && gravest->level > for_mounting.level ? *gravest : for_mounting;
   } catch (const std::exception& error) {
     const Problem problem = Problem::From(error);
     return {"files", Level::kProblem,

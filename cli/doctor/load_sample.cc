@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "cli/doctor/wal_tail.h"
-#include "clogengine/encoding.h"
+#include "clogengine/wal_records.h"
 #include "fusefs/process_title.h"
 #include "iosched/linux_disk.h"
 
@@ -17,57 +17,21 @@ namespace {
 
 constexpr int kLooksPerSecond = 10;
 
-// From rmgrlist.h, xact.h, multixact.h, xlogrecord.h and proc.h. The same from 9.5 to 18.
-constexpr uint8_t kTransactionManager = 1;
-constexpr uint8_t kMultixactManager = 6;
-constexpr uint8_t kOperationMask = 0x70;
-constexpr uint8_t kHasInfo = 0x80;
-enum : uint8_t { kCommit = 0x00, kAbort = 0x20, kAssignment = 0x50 };
-enum : uint8_t { kZeroOffsetPage = 0x00, kZeroMemberPage = 0x10 };
-enum : uint32_t { kHasDatabase = 1, kHasSubtransactions = 2 };
-enum : uint8_t { kTopXidTag = 252, kOriginTag = 253, kLongDataTag = 254 };
+// PGPROC_MAX_CACHED_SUBXIDS, which is the same from 9.5 to 18.
 constexpr uint32_t kCachedSubtransactions = 64;
-
-// For a record that refers to no block.
-Decoder MainData(const WalRecord& record) {
-  Decoder body(record.body);
-  auto tag = body.Get<uint8_t>();
-  for (; tag == kTopXidTag || tag == kOriginTag; tag = body.Get<uint8_t>()) {
-    body.Take(tag == kTopXidTag ? 4 : 2);
-  }
-  body.Take(tag == kLongDataTag ? 4 : 1);
-  return body;
-}
-
-uint32_t SubtransactionsEndedBy(const WalRecord& record) {
-  if ((record.info & kHasInfo) == 0) return 0;
-  Decoder data = MainData(record);
-  data.Take(8);  // The time.
-  const auto parts = data.Get<uint32_t>();
-  if ((parts & kHasDatabase) != 0) data.Take(8);
-  return (parts & kHasSubtransactions) != 0 ? data.Get<uint32_t>() : 0;
-}
 
 class WalCounts {
  public:
-  void Add(const WalRecord& record) {
+  void Add(const WalRecord& record, PostgresVersion version) {
     // Counting is safe from one old transaction's record, as a difference of XIDs would not be.
     if (record.xid != 0) xids_[record.xid / kChunk].set(record.xid % kChunk);
-    const uint8_t operation = record.info & kOperationMask;
-    if (record.resource_manager == kMultixactManager) {
-      totals_.offset_pages += operation == kZeroOffsetPage;
-      totals_.member_pages += operation == kZeroMemberPage;
+    totals_.offset_pages += BeginsMultixactPage(record, Slru::kOffsets);
+    totals_.member_pages += BeginsMultixactPage(record, Slru::kMembers);
+    if (const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version)) {
+      totals_.subtransactions += static_cast<double>(end->subtransactions.size());
+      totals_.subtransaction_overflows += end->subtransactions.size() > kCachedSubtransactions;
     }
-    if (record.resource_manager != kTransactionManager) return;
-    if (operation == kCommit || operation == kAbort) {
-      const uint32_t count = SubtransactionsEndedBy(record);
-      totals_.subtransactions += count;
-      totals_.subtransaction_overflows += count > kCachedSubtransactions;
-    } else if (operation == kAssignment) {  // This shows a transaction that is still open.
-      Decoder data = MainData(record);
-      data.Take(sizeof(Xid));
-      totals_.subtransaction_overflows += data.Get<uint32_t>() >= kCachedSubtransactions;
-    }
+    totals_.subtransaction_overflows += DecodeAssignment(record) >= kCachedSubtransactions;
   }
 
   WalRates Over(double seconds) const {
@@ -141,7 +105,8 @@ LoadSample SampleLoad(const DataDirectory& data, pid_t postmaster, std::chrono::
       on_semaphores += !waits && SleepsOnSemaphore(backend);
     }
     sample.locks.contended_share += on_semaphores >= 2;
-    with_wal([&] { wal->Advance([&](const WalRecord& record) { counts.Add(record); }); });
+    with_wal(
+        [&] { wal->Advance([&](const WalRecord& record) { counts.Add(record, data.version); }); });
   } while (steady_clock::now() < start + duration);
 
   sample.locks.waiting_backends /= looks;

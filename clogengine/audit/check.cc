@@ -6,9 +6,9 @@
 #include <thread>
 #include <utility>
 
-#include "clogengine/audit/judgement.h"
-#include "clogengine/audit/sources.h"
-#include "clogengine/encoding.h"
+#include "clogengine/audit/directories.h"
+#include "clogengine/audit/inquiry.h"
+#include "clogengine/audit/references.h"
 
 namespace clogfs {
 namespace {
@@ -18,13 +18,18 @@ constexpr int kMostPasses = 4;
 // Time for the server to finish removing what it had begun to.
 constexpr std::chrono::milliseconds kPauseBetweenPasses(250);
 
+void Arrange(std::vector<Finding>& findings) {
+  std::ranges::stable_sort(findings, {}, [](const Finding& one) { return SeverityOf(one.kind); });
+  WarnOfDisputes(findings);
+}
+
 class Pass {
  public:
-  Pass(const ClusterView& view, const StoreOpener& open_store, const Progress& progress)
+  Pass(const ClusterView& view, const StoreOpener& open_store, Progress progress,
+       std::chrono::milliseconds witness_time)
       : view_(view),
-        open_store_(open_store),
-        progress_(progress),
-        label_(ReadBackupLabel(*view.folder)),
+        progress_(std::move(progress)),
+        inquiry_(view, open_store, witness_time),
         // A copy that was made read-only as a whole is as it should be.
         writable_((view.folder->Stat("PG_VERSION").value_or(FileStatus{}).st_mode & S_IWUSR) != 0) {
   }
@@ -41,8 +46,7 @@ class Pass {
       total_ += (folders[slru] = view_.survey->List(slru)).segments.size();
     }
     for (const auto& [slru, folder] : folders) CheckFolder(slru, folder);
-    std::stable_sort(report_.findings.begin(), report_.findings.end(),
-                     [](auto& a, auto& b) { return SeverityOf(a.kind) < SeverityOf(b.kind); });
+    Arrange(report_.findings);
     return std::move(report_);
   }
 
@@ -53,16 +57,10 @@ class Pass {
 
   void CheckFolder(Slru slru, const FolderFacts& folder) {
     const std::string path = SlruPath(slru, view_.data.version);
-    if (folder.file.error == ENOENT && S_ISLNK(folder.file.mode)) {
-      return Add(FindingKind::kMissing, path, "is a symbolic link to a folder that is not there",
-                 "Mount the filesystem that it leads to, or mend the link, and check again.");
-    }
-    if (folder.file.error == ENOENT) {
-      return Add(FindingKind::kMissing, path, "is missing: the whole directory",
-                 "Make it again as the data directory's owner, with mode 0700, and check again.");
-    }
-    CheckAccess(path, folder.file);
-    if (folder.file.error != 0) return;
+    // CheckDirectories says what is the matter with a directory that is not there.
+    const bool gone = folder.file.error == ENOENT && folder.file.mode == 0;
+    if (folder.file.error != ENOENT && folder.file.error != ENOTDIR) CheckAccess(path, folder.file);
+    if (folder.file.error != 0 && !gone) return;
     for (const std::string& name : folder.strays) {
       Add(FindingKind::kStray, path + "/" + name, "is not a segment", kStrayHint);
     }
@@ -72,9 +70,7 @@ class Pass {
           kStrayHint);
     }
     const SegmentsFacts found = InspectAll(slru, folder.segments);
-    if (slru == Slru::kOffsets) oldest_member_ = OldestMember(found);
-    const Need need = NeedOf(view_.control, slru, oldest_member_);
-    for (const Verdict& verdict : Judge(slru, need, found, CircumstancesOf(slru))) {
+    for (const Verdict& verdict : inquiry_.Verdicts(slru, found)) {
       report_.findings.push_back(Describe(verdict, view_));
     }
   }
@@ -132,53 +128,10 @@ class Pass {
     }
   }
 
-  std::optional<Entry> OldestMember(const SegmentsFacts& offsets) const {
-    const uint32_t oldest = view_.control.oldest_multixact;
-    const PageId page = PageHolding(Slru::kOffsets, oldest);
-    const auto facts = offsets.find(page.segment.number);
-    if (oldest == view_.control.next_multixact || facts == offsets.end() ||
-        facts->second.damaged[page.page]) {
-      return std::nullopt;
-    }
-    const Bytes bytes = view_.survey->Read(page.segment, ByteOfOffset(oldest), sizeof(Entry));
-    if (bytes.size() < sizeof(Entry) || IsBlank(bytes)) return std::nullopt;
-    return GetAt<Entry>(bytes, 0);
-  }
-
-  Circumstances CircumstancesOf(Slru slru) {
-    const ControlFile& control = view_.control;
-    const WalLocation redo = label_ ? std::min(label_->redo, control.redo) : control.redo;
-    return {.shut_down = control.state == ClusterState::kShutDown && !view_.server_runs && !label_,
-            .server_runs = view_.server_runs,
-            .in_recovery = label_ || control.state == ClusterState::kInArchiveRecovery ||
-                           control.state == ClusterState::kShutDownInRecovery,
-            // A backup copies pg_control last. The label on a live server is for another's use.
-            .control_is_ahead =
-                label_ && label_->checkpoint != control.checkpoint && !view_.server_runs,
-            .truncation =
-                [this, slru, redo] {
-                  return TruncationSince(*view_.folder, view_.data.version, slru, redo);
-                },
-            .was_written = [this](PageId page) { return WasWritten(page); }};
-  }
-
-  bool WasWritten(PageId page) {
-    try {
-      if (!std::exchange(sources_tried_, true)) sources_.emplace(view_, open_store_);
-    } catch (const std::system_error&) {
-      return false;  // A trash that cannot be listed proves nothing.
-    }
-    return sources_ && sources_->Find(page, false);
-  }
-
   const ClusterView& view_;
-  const StoreOpener& open_store_;
-  const Progress& progress_;
-  const std::optional<BackupLabel> label_;
+  const Progress progress_;
+  Inquiry inquiry_;
   const bool writable_;
-  std::optional<Entry> oldest_member_;
-  bool sources_tried_ = false;
-  std::optional<Sources> sources_;
   uint64_t total_ = 0;
   uint64_t done_ = 0;
   CheckReport report_;
@@ -196,24 +149,34 @@ size_t CheckReport::Count(Severity severity) const {
 }
 
 CheckReport Check(const ClusterView& view, const StoreOpener& open_store,
-                  const std::vector<Slru>& slrus, const Progress& progress) {
-  Pass pass(view, open_store, progress);
+                  const std::vector<Slru>& slrus, const Progress& progress,
+                  std::chrono::milliseconds witness_time) {
+  Pass pass(view, open_store, progress, witness_time);
   pass.CheckControlFile();
   return pass.Run(slrus);
 }
 
 CheckReport CheckPages(const ClusterView& view, const StoreOpener& open_store,
-                       std::chrono::milliseconds /*witness_time*/) {
-  CheckReport report = Pass(view, open_store, {}).Run(SlrusOf(view.data.version));
+                       std::chrono::milliseconds witness_time) {
+  CheckReport report = Pass(view, open_store, {}, witness_time).Run(SlrusOf(view.data.version));
   std::erase_if(report.findings, [](const Finding& finding) { return !finding.verdict; });
   return report;
 }
 
 CheckReport CheckUntilSure(ClusterView& view, const StoreOpener& open_store,
-                           const std::function<ClusterView()>& look_again,
-                           const Progress& progress) {
-  const std::vector<Slru> slrus = SlrusOf(view.data.version);
-  CheckReport report = Check(view, open_store, slrus, progress);
+                           const std::function<ClusterView()>& look_again, const Progress& progress,
+                           std::chrono::milliseconds witness_time) {
+  const auto check_all = [&] {
+    CheckReport report =
+        Check(view, open_store, SlrusOf(view.data.version), progress, witness_time);
+    std::vector<Finding> findings = CheckDirectories(view.data, *view.folder);
+    std::ranges::move(report.findings, std::back_inserter(findings));
+    std::ranges::move(CheckReferences(view), std::back_inserter(findings));
+    Arrange(findings);
+    report.findings = std::move(findings);
+    return report;
+  };
+  CheckReport report = check_all();
   for (int pass = 1; pass < kMostPasses && report.Count(Severity::kError) > 0; ++pass) {
     if (view.server_runs) std::this_thread::sleep_for(kPauseBetweenPasses);
     const ClusterView last = std::exchange(view, look_again());
@@ -221,7 +184,7 @@ CheckReport CheckUntilSure(ClusterView& view, const StoreOpener& open_store,
         last.control.checkpoint == view.control.checkpoint) {
       break;
     }
-    const CheckReport before = std::exchange(report, Check(view, open_store, slrus, progress));
+    const CheckReport before = std::exchange(report, check_all());
     if (ErrorsOf(before) == ErrorsOf(report)) break;
   }
   return report;

@@ -21,9 +21,14 @@ struct CheckReport {
 
 using Progress = std::function<void(uint64_t segments_done, uint64_t segments)>;
 
-// One pass over these SLRUs. Older copies are opened only if there is a gap to account for.
+// How long a search for witnesses may take, if nobody waits to start a server.
+inline constexpr std::chrono::seconds kWitnessTime(60);
+
+// One pass over these SLRUs. Older copies, the WAL and tables are read only if there is a gap or a
+// blank page to account for.
 CheckReport Check(const ClusterView& view, const StoreOpener& open_store,
-                  const std::vector<Slru>& slrus, const Progress& progress = {});
+                  const std::vector<Slru>& slrus, const Progress& progress = {},
+                  std::chrono::milliseconds witness_time = kWitnessTime);
 
 // The verdicts on pages alone, for all SLRUs. It looks for witnesses only if a verdict hangs on
 // one, and for `witness_time` at most. It reaches pg_control and the SLRU directories only through
@@ -31,10 +36,12 @@ CheckReport Check(const ClusterView& view, const StoreOpener& open_store,
 CheckReport CheckPages(const ClusterView& view, const StoreOpener& open_store,
                        std::chrono::milliseconds witness_time);
 
-// Passes over all of them. A server changes the files during a pass, so errors then count only if
-// a second pass, with a new view, finds the same. `view` ends up as the last one.
+// Passes over all of them, the other directories, and whatever else names an XID. A server changes
+// the files during a pass, so errors then count only if a second pass, with a new view, finds the
+// same. `view` ends up as the last one.
 CheckReport CheckUntilSure(ClusterView& view, const StoreOpener& open_store,
                            const std::function<ClusterView()>& look_again,
-                           const Progress& progress = {});
+                           const Progress& progress = {},
+                           std::chrono::milliseconds witness_time = kWitnessTime);
 
 }  // namespace clogfs

@@ -7,14 +7,19 @@
 #include "clogengine/audit/check.h"
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/audit/needs.h"
+#include "clogengine/audit/references.h"
+#include "clogengine/audit/wal_scan.h"
 #include "clogengine/encoding.h"
 #include "clogengine/problem.h"
+#include "clogengine/wal_outcomes.h"
 
 namespace clogfs {
 namespace {
 
 constexpr uint64_t kCommitTsEntryBytes = 10;
 constexpr time_t kPostgresEpoch = 946'684'800;  // The start of 2000.
+// How many XIDs a running server may have handed out that the WAL on disk does not show yet.
+constexpr Xid kMostXidsUnlogged = 500'000;
 
 template <typename Integer>
 std::optional<Integer> WholeNumber(std::string_view text, int base = 10) {
@@ -76,8 +81,14 @@ class Explainer {
     if (answer_.in_reach) ReadBits();
     if (!answer_.in_reach || static_cast<int32_t>(xid - control_.oldest_xid) < 0) {
       TooOld(fmt::format("It is older than the oldest XID kept, {}.", control_.oldest_xid));
+    } else if (!begun && answer_.bits.value_or(0) == 0 && IsBeyondTheWal()) {
+      return answer_;
     } else if (!answer_.bits) {
       WithoutPage(begun);
+    } else if (const std::optional<Finding> damage = begun ? HiddenDamage() : std::nullopt) {
+      answer_.damaged = true;
+      answer_.bits.reset();
+      SayUnknown(*damage);
     } else if (answer_.bits == 0U) {
       WithoutOutcome(begun);
     } else {
@@ -87,6 +98,10 @@ class Explainer {
         answer_.may_lag = !settled_;
         answer_.notes.emplace_back("It is a subtransaction whose parent was just committing.");
       }
+    }
+    if (answer_.in_reach && !answer_.damaged) {
+      const bool removed = answer_.status == XactStatus::kTooOld && !answer_.bits;
+      std::ranges::move(OtherCausesFor(view_, xid, removed), std::back_inserter(answer_.notes));
     }
     if (answer_.may_lag) {
       answer_.notes.emplace_back(
@@ -106,10 +121,40 @@ class Explainer {
     Say(XactStatus::kUnknown, finding.message + ". " + finding.hint);
   }
 
-  // Empty if the page is absent or fails its checksum.
+  // Says so if it is.
+  bool IsBeyondTheWal() {
+    const RecentWal recent = ReadRecentWal(view_);
+    // An archive or a primary may have more for a stopped server to replay.
+    if (!recent.complete || (!view_.server_runs && AsksForArchiveRecovery(*view_.folder)) ||
+        Precedes(answer_.xid, recent.next_xid + (view_.server_runs ? kMostXidsUnlogged : 0))) {
+      return false;
+    }
+    answer_.bits.reset();
+    Say(XactStatus::kFuture,
+        fmt::format("By the WAL, the next XID is about {}. A row that names this one is damaged.",
+                    WidenXid(control_, recent.next_xid)));
+    return true;
+  }
+
+  // For a page that only a witness or the WAL can show to be wrong.
+  std::optional<Finding> HiddenDamage() {
+    const auto [segment, page] = answer_.page;
+    const SegmentFacts facts = view_.survey->InspectOne(segment);
+    if (!facts.blank[page] && !facts.sub_committed[page]) return std::nullopt;
+    for (const Finding& finding : Check(view_, open_store_, {Slru::kXact}).findings) {
+      if (SeverityOf(finding.kind) == Severity::kError && finding.verdict &&
+          finding.verdict->segment == segment && finding.verdict->pages[page]) {
+        return finding;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Empty if the page is absent or damaged.
   Bytes ReadSound(PageId page, uint64_t offset, size_t size) {
     if (view_.survey->List(page.segment.slru).file.error != 0) return {};
-    if (view_.survey->InspectOne(page.segment).damaged[page.page]) return {};
+    const SegmentFacts facts = view_.survey->InspectOne(page.segment);
+    if ((facts.damaged | facts.impossible | facts.condemned)[page.page]) return {};
     Bytes bytes = view_.survey->Read(page.segment, offset, size);
     return bytes.size() == size ? bytes : Bytes();
   }
@@ -133,7 +178,11 @@ class Explainer {
       const bool covers =
           finding.verdict ? Covers(*finding.verdict, Slru::kXact, answer_.xid)
                           : finding.kind != FindingKind::kStray && file.starts_with(finding.file);
-      if (!covers || finding.kind == FindingKind::kBlank) continue;
+      // The range of a finding within a file may span pages that another finding is about.
+      const bool of_other_pages = finding.verdict && finding.kind != FindingKind::kMissing &&
+                                  !finding.verdict->run_end &&
+                                  !finding.verdict->pages[answer_.page.page];
+      if (!covers || of_other_pages || finding.kind == FindingKind::kBlank) continue;
       if (finding.kind == FindingKind::kTruncated) {
         return TooOld("It is older than the oldest XID kept: VACUUM has removed its segment.");
       }
@@ -141,8 +190,12 @@ class Explainer {
           SeverityOf(finding.kind) == Severity::kError || finding.kind == FindingKind::kSkipped;
       return SayUnknown(finding);
     }
+    if (view_.survey->List(Slru::kXact).file.error != 0) {
+      answer_.damaged = true;
+      return Say(XactStatus::kUnknown, "Its directory cannot be read. \"clogfs check\" says why.");
+    }
     answer_.may_lag = !begun;
-    Say(XactStatus::kUnknown, "Its page has not been written.");
+    Say(XactStatus::kUnknown, "No sound page on disk has it.");
   }
 
   void WithoutOutcome(bool begun) {

@@ -29,23 +29,30 @@ std::string NextStepForDamage(const Verdict& verdict, const ClusterView& view) {
       RepairInvocation(view.data));
 }
 
-// Replay repeats a truncation of pg_xact, but does not move the oldest XID in pg_control.
-const char* DoubtAboutLoss(const Verdict& verdict) {
-  if (verdict.segment.slru != Slru::kXact || verdict.copy_has_them) return "";
-  return " No row needs it if all its XIDs are older than every datfrozenxid in pg_database, as "
-         "can be after a crash that followed a VACUUM.";
-}
-
 // What is the matter, and the next step.
 std::pair<std::string, std::string> Wording(const Verdict& verdict, const ClusterView& view) {
   const std::string pages = PagesText(verdict.pages);
   switch (verdict.kind) {
     case FindingKind::kMissing:
-      return {"is missing", NextStepForDamage(verdict, view) + DoubtAboutLoss(verdict)};
+      return {"is missing", NextStepForDamage(verdict, view)};
     case FindingKind::kShort:
       return {"is too short, and lacks " + pages, NextStepForDamage(verdict, view)};
     case FindingKind::kChecksum:
+      if (verdict.disputed) {
+        return {"differs from what was recorded, in " + pages, ChoiceForDisputed(view.data)};
+      }
       return {"has the wrong checksum in " + pages, NextStepForDamage(verdict, view)};
+    case FindingKind::kImpossible:
+      return {"has contents that no server writes, in " + pages, NextStepForDamage(verdict, view)};
+    case FindingKind::kZeroed:
+      return {"has only zeros where entries are known to have been, in " + pages,
+              NextStepForDamage(verdict, view)};
+    case FindingKind::kCondemned:
+      return {"was damaged when clogfs went on with it, in " + pages,
+              fmt::format("It may look sound now, since the server may have written on it. \"{0}\" "
+                          "shows whether an older copy or the trash has it. If not, take the file "
+                          "from a backup, or run \"{0} --accept --apply\" to live with it.",
+                          RepairInvocation(view.data))};
     case FindingKind::kBlank:
       return {"has only zeros in " + pages,
               fmt::format("That is normal after pg_resetwal, or a crash in a huge transaction. "
@@ -67,7 +74,7 @@ std::pair<std::string, std::string> Wording(const Verdict& verdict, const Cluste
           "That is normal in a backup and after a power cut. The WAL has those changes. After a "
           "crash, start the server through clogfs, which checks these pages against the copy."};
     default:
-      return {"was removed by VACUUM since the last checkpoint", "Nothing needs doing."};
+      return {"was removed by VACUUM, which pg_control does not show yet", "Nothing needs doing."};
   }
 }
 
@@ -78,8 +85,9 @@ std::string_view NameOf(Severity severity) {
 }
 
 std::string_view NameOf(FindingKind kind) {
-  return std::array{"missing",     "short",   "checksum",  "unreadable", "permissions", "blank",
-                    "unconfirmed", "skipped", "unsettled", "truncated",  "stray"}
+  return std::array{"missing",   "short",    "checksum",    "unreadable", "impossible",  "zeroed",
+                    "condemned", "stranded", "permissions", "blank",      "unconfirmed", "behind",
+                    "transient", "skipped",  "unsettled",   "truncated",  "absent",      "stray"}
       .at(static_cast<size_t>(kind));
 }
 
@@ -129,6 +137,28 @@ std::string ChownCommand(const DataDirectory& data, const std::string& file) {
 
 std::string ChmodCommand(const DataDirectory& data, const std::string& file, bool is_folder) {
   return fmt::format("chmod u+{},go-w {}", is_folder ? "rwx" : "rw", ShellWord(data.PathOf(file)));
+}
+
+std::string ChoiceForDisputed(const DataDirectory& data) {
+  return fmt::format(
+      "Either could be right. If you put this file there on purpose, keep it with \"{0} --accept "
+      "--apply\". If not, \"{0} --apply\" puts the recorded bytes back.",
+      RepairInvocation(data));
+}
+
+void WarnOfDisputes(std::vector<Finding>& findings) {
+  const auto is_disputed = [](const Finding& one) { return one.verdict && one.verdict->disputed; };
+  const auto disputed = std::ranges::find_if(findings, is_disputed);
+  if (disputed == findings.end()) return;
+  const std::string first = fmt::format(
+      "Decide about \"{}\" first: a repair also puts its recorded bytes back.", disputed->file);
+  for (Finding& finding : findings) {
+    if (finding.verdict && finding.verdict->copy_has_them && !is_disputed(finding)) {
+      finding.hint = "The copy has these pages. " + first;
+    } else if (finding.can_be_made && finding.kind == FindingKind::kMissing) {
+      finding.hint = "Make it as the data directory's owner, with mode 0700. " + first;
+    }
+  }
 }
 
 Finding Describe(const Verdict& verdict, const ClusterView& view) {

@@ -16,12 +16,19 @@ enum class FindingKind {
   kShort,
   kChecksum,
   kUnreadable,
+  kImpossible,
+  kZeroed,
+  kCondemned,
+  kStranded,
   kPermissions,
   kBlank,
   kUnconfirmed,
+  kBehind,
+  kTransient,
   kSkipped,
   kUnsettled,
   kTruncated,
+  kAbsent,
   kStray,
 };
 
@@ -47,6 +54,7 @@ struct Finding {
   std::string message;
   std::string hint;
   std::optional<Verdict> verdict;  // Empty unless it is about a segment's pages.
+  bool can_be_made = false;        // It is a directory, and repair makes it.
 
   bool operator==(const Finding&) const = default;
 };
@@ -62,6 +70,12 @@ std::string EntriesText(Slru slru, EntryRange range);
 std::string RepairInvocation(const DataDirectory& data);
 std::string ChownCommand(const DataDirectory& data, const std::string& file);
 std::string ChmodCommand(const DataDirectory& data, const std::string& file, bool is_folder);
+
+// What to do about pages of which either side could be right.
+std::string ChoiceForDisputed(const DataDirectory& data);
+// A repair is of all files at once. So while any page is disputed, no other hint may send the
+// reader to "--apply" unwarned.
+void WarnOfDisputes(std::vector<Finding>& findings);
 
 Finding Describe(const Verdict& verdict, const ClusterView& view);
 

@@ -32,11 +32,13 @@ class Judgement {
       if (excuse == FindingKind::kSkipped) excused &= ~OnceWritten(place, absent);
       if (excuse && excused.any()) AddToRun(*excuse, number, excused);
       AddDamage(number, absent & ~excused);
+      AddImpossible(number, pages & ~(facts.damaged & ~facts.unsettled));
       AddBlanks(place, pages & facts.blank & ~facts.damaged);
     }
     for (const auto& [number, facts] : found_) {
       if (!needed.contains(number)) AddDamage(number, {});
     }
+    AddCondemned();
     return verdicts_;
   }
 
@@ -49,10 +51,13 @@ class Judgement {
 
   bool IsLast(size_t place) const { return place + 1 == need_.segments.size(); }
 
-  // A truncation never takes the newest segment, though that may be newer than pg_control knows.
-  bool NewerFileExists(size_t place) const {
+  // A truncation never takes the newest segment, though that may be newer than pg_control knows,
+  // and be only in the server's memory.
+  bool NewerSegmentExists(size_t place) const {
     if (place + 1 < files_end_) return true;
-    const Entry newest = EntriesOf({slru_, need_.segments.back().number}).first;
+    const SegmentId last{slru_, need_.segments.back().number};
+    if (!when_.shut_down && when_.filled_since(last)) return true;
+    const Entry newest = EntriesOf(last).first;
     return std::any_of(found_.begin(), found_.end(), [&](const auto& other) {
       return other.second.Exists() &&
              static_cast<int32_t>(EntriesOf({slru_, other.first}).first - newest) > 0;
@@ -63,32 +68,40 @@ class Judgement {
     const bool exists = FactsOf(need_.segments[place].number).Exists();
     const bool leads = place < first_file_;
     const bool server_needs_it = IsLast(place) && need_.last_page_is_open;
-    if (leads && need_.oldest_is_a_guess && !server_needs_it) return FindingKind::kSkipped;
-    if (!exists && !when_.shut_down && NewerFileExists(place)) {
-      if (!truncation_) truncation_ = when_.truncation();
+    const SegmentId segment{slru_, need_.segments[place].number};
+    if (!exists) {
+      const Truncation outlived = when_.outlived(segment);
+      if (outlived == Truncation::kLogged) return FindingKind::kTruncated;
+      const Truncation logged = when_.shut_down ? Truncation::kNone : when_.truncation(segment);
       // The files go in no order, so a truncation that is under way leaves gaps.
-      if (truncation_ == Truncation::kLogged) {
+      if (logged == Truncation::kLogged) {
         return leads ? FindingKind::kTruncated : FindingKind::kUnconfirmed;
       }
-      if (leads && truncation_ == Truncation::kUnknown) return FindingKind::kUnconfirmed;
+      const bool unknown = logged == Truncation::kUnknown || outlived == Truncation::kUnknown;
+      if (leads && unknown && NewerSegmentExists(place)) return FindingKind::kUnconfirmed;
     }
     // Replay may have switched commit timestamps off and on, which removes them all.
     if (leads && slru_ == Slru::kCommitTs && when_.in_recovery) return FindingKind::kUnconfirmed;
     if (when_.control_is_ahead && files_end_ > 0 && place + 1 >= files_end_) {
       return FindingKind::kUnsettled;
     }
-    if (after_blank_end && !server_needs_it) return FindingKind::kSkipped;
-    return std::nullopt;
+    if (server_needs_it) return std::nullopt;
+    const PageSet absent = need_.segments[place].pages & ~FactsOf(segment.number).Present();
+    const bool skipped =
+        after_blank_end || (leads && need_.oldest_is_a_guess) ||
+        (slru_ == Slru::kCommitTs && when_.claimed_by_hand({segment, Numbers(absent).back()}));
+    return skipped ? std::optional(FindingKind::kSkipped) : std::nullopt;
   }
 
   // The pages up to the last absent one that is known to have existed. With a made-up oldest XID,
-  // that proves no loss of a whole file: VACUUM may have removed it.
+  // and no better from the databases, that proves no loss of a whole file: VACUUM may have removed
+  // it.
   PageSet OnceWritten(size_t place, PageSet absent) const {
     const uint32_t number = need_.segments[place].number;
-    if (need_.oldest_is_a_guess && !FactsOf(number).Exists()) return {};
+    if (need_.oldest_is_a_guess && !when_.databases_known && !FactsOf(number).Exists()) return {};
     PageSet written;
     for (const PageNumber page : Numbers(absent)) {
-      if (when_.was_written({{slru_, number}, page})) written = FirstPages(page + 1);
+      if (when_.was_used({{slru_, number}, page})) written = FirstPages(page + 1);
     }
     return written;
   }
@@ -110,19 +123,54 @@ class Judgement {
       if (pages.any()) verdicts_.push_back({kind, {slru_, number}, pages, copy_has_them});
     };
     const PageSet wrong = facts.damaged & ~facts.unsettled;
-    add(FindingKind::kChecksum, wrong & facts.Present());
+    const PageSet disputed = wrong & facts.Present() & facts.disputed;
+    add(FindingKind::kChecksum, disputed);
+    if (disputed.any()) verdicts_.back().disputed = true;
+    add(FindingKind::kChecksum, wrong & facts.Present() & ~disputed);
     add(facts.Exists() ? FindingKind::kShort : FindingKind::kMissing,
         (wrong & ~facts.Present()) | absent);
-    add(FindingKind::kUnsettled, facts.unsettled & ~absent);
+    add(FindingKind::kUnsettled, facts.unsettled & ~absent & ~facts.impossible);
   }
 
-  // Under a server, a transaction in progress may have any number of subtransactions. Commit
-  // timestamps are zero for whatever aborted.
+  void Add(FindingKind kind, uint32_t number, PageSet pages) {
+    if (pages.any()) verdicts_.push_back({kind, {slru_, number}, pages});
+  }
+
+  // Sub-committed is a passing state, which recovery completes.
+  void AddImpossible(uint32_t number, PageSet pages) {
+    const SegmentFacts& facts = FactsOf(number);
+    PageSet impossible = pages & facts.impossible;
+    for (const PageNumber page : Numbers(pages & facts.sub_committed & ~impossible)) {
+      impossible[page] = when_.shut_down || !when_.may_be_committing({{slru_, number}, page});
+    }
+    Add(FindingKind::kImpossible, number, impossible);
+  }
+
   void AddBlanks(size_t place, PageSet blank) {
-    if (when_.server_runs || slru_ == Slru::kCommitTs || !need_.has_entries) return;
-    const NeededSegment& segment = need_.segments[place];
-    if (IsLast(place) && !when_.shut_down) blank.reset(Numbers(segment.pages).back());
-    if (blank.any()) verdicts_.push_back({FindingKind::kBlank, {slru_, segment.number}, blank});
+    if (!need_.has_entries) return;
+    const auto& [number, pages] = need_.segments[place];
+    // Switching commit timestamps on makes the first page anew.
+    if (slru_ == Slru::kCommitTs && place == 0) blank.reset(Numbers(pages).front());
+    PageSet zeroed;
+    for (const PageNumber page : Numbers(blank))
+      zeroed[page] = when_.was_used({{slru_, number}, page});
+    Add(FindingKind::kZeroed, number, zeroed);
+    // Commit timestamps are zero for whatever aborted, and the last page may only just have begun.
+    if (slru_ == Slru::kCommitTs) return;
+    if (IsLast(place) && !when_.shut_down) blank.reset(Numbers(pages).back());
+    Add(FindingKind::kBlank, number, blank & ~zeroed & ~FactsOf(number).condemned);
+  }
+
+  void AddCondemned() {
+    std::map<uint32_t, PageSet> named;
+    for (const Verdict& verdict : verdicts_) {
+      if (SeverityOf(verdict.kind) == Severity::kError)
+        named[verdict.segment.number] |= verdict.pages;
+    }
+    for (const auto& [number, facts] : found_) {
+      if (facts.condemned.any())
+        Add(FindingKind::kCondemned, number, facts.condemned & ~named[number]);
+    }
   }
 
   const Slru slru_;
@@ -132,7 +180,6 @@ class Judgement {
   // Places in need_.segments, between which the files lie that exist.
   size_t first_file_ = SIZE_MAX;
   size_t files_end_ = 0;
-  std::optional<Truncation> truncation_;
   std::vector<Verdict> verdicts_;
 };
 

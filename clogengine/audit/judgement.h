@@ -2,13 +2,16 @@
 // The first case that fits decides:
 //
 // - The copy has it recorded: damage, unless a power cut explains it.
-// - Before the first file, and the oldest XID is a guess: skipped.
-// - The WAL logs a truncation since the checkpoint: truncated, or unconfirmed in a gap.
+// - Older than all that any database refers to: truncated.
+// - The WAL logs its truncation since the checkpoint: truncated, or unconfirmed in a gap.
 // - Before the first file, and the WAL cannot tell: unconfirmed.
 // - After the last file, in a backup older than its pg_control: unsettled.
-// - After a page that the counter left half used: skipped, unless the server needs it or an older
-//   copy shows that it was written.
+// - Before the first file where the oldest XID is a guess, or after a page that the counter left
+//   half used: skipped, unless the server needs it or a witness shows that it was in use.
 // - Anything else that pg_control needs: damage.
+//
+// A page that is there and is needed is damaged if no server can have written it, or if it is blank
+// and a witness shows that it was in use.
 
 #pragma once
 
@@ -23,14 +26,23 @@ namespace clogfs {
 using SegmentsFacts = std::map<uint32_t, SegmentFacts>;
 
 struct Circumstances {
-  bool shut_down = false;  // So pg_control is up to date.
-  bool server_runs = false;
+  bool shut_down = false;    // So pg_control is up to date.
   bool in_recovery = false;  // A standby, or a backup.
   bool control_is_ahead = false;
-  // Asked only if it matters, since it may read much WAL.
-  std::function<Truncation()> truncation;
-  // Whether an untrusted copy or the trash has the page. Asked only about a gap.
-  std::function<bool(PageId)> was_written = [](PageId) { return false; };
+  bool databases_known = false;  // So `outlived` can be believed when it says no.
+
+  // Each of these is asked only if it matters, since it may read much.
+  std::function<Truncation(SegmentId)> truncation = [](SegmentId) { return Truncation::kNone; };
+  // Whether the databases have left the segment behind: kLogged if all have.
+  std::function<Truncation(SegmentId)> outlived = [](SegmentId) { return Truncation::kNone; };
+  // Whether the WAL shows XIDs beyond the segment.
+  std::function<bool(SegmentId)> filled_since = [](SegmentId) { return false; };
+  // Whether pg_resetwal may have been told that this page of commit timestamps exists.
+  std::function<bool(PageId)> claimed_by_hand = [](PageId) { return false; };
+  // Whether a commit may have been under way on this page of pg_xact.
+  std::function<bool(PageId)> may_be_committing = [](PageId) { return true; };
+  // Whether a witness shows that a blank or absent page was in use.
+  std::function<bool(PageId)> was_used = [](PageId) { return false; };
 };
 
 std::vector<Verdict> Judge(Slru slru, const Need& need, const SegmentsFacts& found,

@@ -37,7 +37,9 @@ class NativeSurvey final : public Survey {
       const std::unique_ptr<Directory> folder = OpenSlruFolder(*data_, slru, version_);
       return FactsOfFolder(slru, folder->Stat(".").value(), folder->List("."), copy_.get());
     } catch (const std::system_error& error) {
-      FolderFacts facts{{.error = error.code().value()}};
+      // A directory that is gone still has its recorded segments.
+      FolderFacts facts = FactsOfFolder(slru, {}, {}, copy_.get());
+      facts.file.error = error.code().value();
       // Its parent may be the one that keeps us out.
       for (const std::string& path : {SlruPath(slru, version_), std::string("pg_multixact")}) {
         if (const std::optional<FileStatus> status = StatIfAllowed(path)) {
@@ -50,11 +52,12 @@ class NativeSurvey final : public Survey {
   }
 
   std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
-    const std::unique_ptr<Directory> folder = OpenSlruFolder(*data_, slru, version_);
+    const std::unique_ptr<Directory> folder =
+        data_->Stat(SlruPath(slru, version_)) ? OpenSlruFolder(*data_, slru, version_) : nullptr;
     std::vector<SegmentFacts> all = InspectEach(slru, numbers, [&](SegmentId segment) {
       const std::string name = SegmentName(segment);
       const auto read = [&] { return folder->Open(name, Access::kRead)->Read(0, kSegmentBytes); };
-      return FactsOfSegment(segment, folder->Stat(name), read, copy_.get());
+      return FactsOfSegment(segment, folder ? folder->Stat(name) : std::nullopt, read, copy_.get());
     });
     for (size_t i = 0; i < all.size(); ++i) {
       if (all[i].damaged.any() && Crashed()) NoteUnsettled({slru, numbers[i]}, all[i]);

@@ -30,6 +30,11 @@ Need Between(Slru slru, Entry oldest, Entry next) {
 
 }  // namespace
 
+bool OldestXidIsAGuess(const ControlFile& control) {
+  return control.oldest_xid_database == 0 && !Precedes(control.next_xid, control.oldest_xid) &&
+         control.next_xid - control.oldest_xid >= kGuessedXidAge;
+}
+
 Entry NextEntry(const ControlFile& control, Slru slru) {
   if (slru == Slru::kOffsets) return control.next_multixact;
   return slru == Slru::kMembers ? control.next_member : control.next_xid;
@@ -45,16 +50,19 @@ Need NeedOf(const ControlFile& control, Slru slru, std::optional<Entry> oldest_m
   if (slru == Slru::kOffsets) return Between(slru, at_most_next(control.oldest_multixact), next);
   if (slru == Slru::kCommitTs) {
     const Xid oldest = control.oldest_commit_ts_xid;
-    const Xid newest = control.newest_commit_ts_xid;
+    // pg_resetwal takes any number.
+    const Xid newest =
+        Precedes(control.newest_commit_ts_xid, next) ? control.newest_commit_ts_xid : next - 1;
     // The two start out equal, with nothing recorded, and VACUUM may move the oldest past.
     const bool any = oldest != 0 && static_cast<int32_t>(newest - oldest) > 0;
     if (!control.tracks_commit_ts || !any) return {};
-    return {SegmentsHolding(slru, oldest, newest + 1), true, false, true};
+    // A server that starts makes the last page if it is not there.
+    return {SegmentsHolding(slru, oldest, newest + 1), false, false, true};
   }
   // After a wraparound the counter jumps to 3, and only handing that out makes the first page.
   const Xid oldest = at_most_next(control.oldest_xid);
   if (next == kFirstNormalXid) return Between(slru, oldest == next ? 0 : oldest, 0);
-  const bool guessed = control.oldest_xid_database == 0 && next - oldest >= kGuessedXidAge;
+  const bool guessed = OldestXidIsAGuess(control);
   const bool before_the_start = guessed && WidenXid(control, oldest) < 0;
   Need need = Between(slru, before_the_start ? kFirstNormalXid : oldest, next);
   need.oldest_is_a_guess = guessed;

@@ -10,6 +10,9 @@ namespace clogfs {
 
 inline constexpr Xid kFirstNormalXid = 3;
 
+// On the circle of 2^32 numbers.
+constexpr bool Precedes(Entry one, Entry other) { return static_cast<int32_t>(one - other) < 0; }
+
 struct NeededSegment {
   uint32_t number = 0;
   PageSet pages;
@@ -21,6 +24,8 @@ struct Need {
   bool oldest_is_a_guess = false;       // Older releases of pg_resetwal and pg_upgrade made one up.
   bool has_entries = false;
 };
+
+bool OldestXidIsAGuess(const ControlFile& control);
 
 // The counter whose next value goes into this SLRU.
 Entry NextEntry(const ControlFile& control, Slru slru);

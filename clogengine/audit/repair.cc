@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "clogengine/audit/directories.h"
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/state_folder.h"
 #include "clogengine/trash.h"
@@ -37,6 +38,7 @@ void Repairer::Put(SegmentId segment, const std::optional<Bytes>& content) {
 }
 
 void Repairer::Apply(const RepairPlan& plan, Sources& sources) {
+  for (const std::string& path : plan.directories) MakeServerDirectory(disk_, *view_.folder, path);
   if (plan.steps.empty()) return;
   BeginUndoFolder(plan);
   const auto apply = [&](bool contradicting) {

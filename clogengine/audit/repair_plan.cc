@@ -6,6 +6,7 @@
 #include <set>
 
 #include "clogengine/audit/needs.h"
+#include "clogengine/audit/references.h"
 #include "clogengine/problem.h"
 
 namespace clogfs {
@@ -14,7 +15,9 @@ namespace {
 struct Want {
   PageSet required;    // It is a failure to leave these.
   PageSet blank;       // These are replaced only by something better.
+  PageSet impossible;  // So are these.
   PageSet skipped;     // These may never have existed, but a source has them.
+  PageSet condemned;   // These may have what the server has written since.
   bool named = false;  // The user suspects the file.
   bool truncated = false;
 };
@@ -35,14 +38,21 @@ class Planner {
 
  private:
   void Consider(const Finding& finding) {
-    if (finding.kind == FindingKind::kBlank) {
+    if (finding.can_be_made) {
+      plan_.directories.push_back(finding.file);
+    } else if (finding.kind == FindingKind::kCondemned) {
+      wants_[finding.verdict->segment].condemned |= finding.verdict->pages;
+    } else if (finding.kind == FindingKind::kBlank) {
       wants_[finding.verdict->segment].blank |= finding.verdict->pages;
     } else if (finding.kind == FindingKind::kSkipped) {
       ConsiderGap(*finding.verdict);
     } else if (SeverityOf(finding.kind) != Severity::kError) {
       return;
     } else if (finding.verdict) {
-      wants_[finding.verdict->segment].required |= finding.verdict->pages;
+      Want& want = wants_[finding.verdict->segment];
+      want.required |= finding.verdict->pages;
+      if (finding.kind == FindingKind::kZeroed) want.blank |= finding.verdict->pages;
+      if (finding.kind == FindingKind::kImpossible) want.impossible |= finding.verdict->pages;
     } else {
       plan_.leftovers.push_back({finding.file, finding.message, finding.hint});
     }
@@ -128,7 +138,7 @@ class Planner {
 
     const SegmentFacts facts = view_.survey->InspectOne(segment);
     const PageSet present = facts.Present();
-    const PageSet lacking = want.required | want.skipped;
+    const PageSet lacking = want.required | want.skipped | (want.condemned & ~present);
     // The whole file may be an old one, unless the copy has recorded all that is wrong with it.
     const bool suspect =
         S_ISREG(facts.file.mode) && (want.named || ((lacking | want.blank) & ~facts.damaged).any());
@@ -137,13 +147,14 @@ class Planner {
     PageSet conflicting;
     for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
       const bool seems_sound = present[page] && !want.required[page] && !want.blank[page];
-      if (seems_sound ? !suspect : !present[page] && lacking.none()) continue;
+      if (seems_sound ? !suspect && !want.condemned[page] : !present[page] && lacking.none())
+        continue;
       const PageId id{segment, page};
       const std::optional<Offer> offer =
           seems_sound ? sources_.FindFuller(id, NativePage(id)) : sources_.Find(id, want.truncated);
       if (offer && offer->conflicts) {
         conflicting.set(page);
-      } else if (offer && !(want.blank[page] && IsBlank(offer->image))) {
+      } else if (offer && IsAnImprovement(id, want, offer->image)) {
         if (offer->freshness != Freshness::kStale || wishes_.allow_stale) {
           Take(step, page, *offer);
           step.behind[page] = seems_sound;
@@ -153,10 +164,21 @@ class Planner {
       }
       if (!present[page]) break;
     }
+    step.disputed = step.pages & facts.disputed;
+    // Only an adoption forgets that a page was condemned.
+    step.contradicts_copy |= (step.pages & facts.condemned).any();
     if (step.pages.any()) plan_.steps.push_back(step);
     const PageSet left = (want.required & ~step.pages) | withheld;
-    if (left.any()) Leave(segment, left, withheld.any());
+    if (left.any()) Leave(segment, left, withheld.any(), want.truncated);
+    const PageSet condemned = want.condemned & ~step.pages & ~left & ~conflicting;
+    if (condemned.any()) LeaveCondemned(segment, condemned);
     if (conflicting.any()) LeaveConflict(segment, conflicting);
+  }
+
+  static bool IsAnImprovement(PageId page, const Want& want, ByteView image) {
+    if (!want.blank[page.page] && !want.impossible[page.page]) return true;
+    return !IsBlank(image) && IsPossible(page, image) &&
+           !(want.impossible[page.page] && HasManySubCommitted(page, image));
   }
 
   void Take(RepairStep& step, PageNumber page, const Offer& offer) const {
@@ -183,7 +205,17 @@ class Planner {
          "backup."});
   }
 
-  void Leave(SegmentId segment, PageSet pages, bool withheld) {
+  void LeaveCondemned(SegmentId segment, PageSet pages) {
+    plan_.leftovers.push_back(
+        {PathOf(segment, view_.data.version),
+         fmt::format("clogfs has nothing better for {}, which it knew to be damaged",
+                     PlaceText(segment, pages)),
+         fmt::format("Take the file from a backup, unless you have. Then, or to live with it, run "
+                     "\"{} --accept --apply\".",
+                     RepairInvocation(view_.data))});
+  }
+
+  void Leave(SegmentId segment, PageSet pages, bool withheld, bool truncated) {
     const std::string file = PathOf(segment, view_.data.version);
     const std::string what = PlaceText(segment, pages);
     if (withheld) {
@@ -192,6 +224,12 @@ class Planner {
            "The server has since used entries that it has zeros for, so committed rows would "
            "vanish for good. Prefer a backup. If there is none, --allow-stale restores it "
            "anyway."});
+    } else if (truncated && segment.slru == Slru::kXact) {
+      plan_.leftovers.push_back(
+          {file, fmt::format("clogfs has no copy of {}, which VACUUM removed", what),
+           fmt::format("{} If it comes from reading a table, take the file from a backup. clogfs "
+                       "guesses no status.",
+                       kListenCause)});
     } else {
       plan_.leftovers.push_back({file, fmt::format("clogfs has no copy of {}", what),
                                  "Take the file from a backup. clogfs guesses no status."});
@@ -216,6 +254,10 @@ SegmentId ParseSegmentPath(const std::string& path, PostgresVersion version) {
     const std::optional<SegmentId> segment = ParseSegmentName(slru, name);
     const std::string folder = "/" + SlruPath(slru, version) + "/";
     if (segment && ("/" + path.substr(0, name_at)).ends_with(folder)) return *segment;
+  }
+  if (const std::string cause = CauseOfTransientFile(path); !cause.empty()) {
+    throw Problem(fmt::format("{:?} needs a restart, and no repair", path), "", cause,
+                  Problem::Kind::kUsage);
   }
   throw Problem(fmt::format("{:?} is not a segment", path), "",
                 "Give it as the server's message does, such as pg_multixact/offsets/0003.",

@@ -27,6 +27,7 @@ struct RepairStep {
   std::vector<std::string> sources;
   Freshness freshness = Freshness::kCertain;  // Of the worst page.
   bool contradicts_copy = false;
+  PageSet disputed;  // Those of the pages that could be right as they are.
 };
 
 // Something that the plan leaves as it is.
@@ -37,6 +38,7 @@ struct Leftover {
 };
 
 struct RepairPlan {
+  std::vector<std::string> directories;  // To be made first.
   std::vector<RepairStep> steps;
   std::vector<Leftover> leftovers;
 };

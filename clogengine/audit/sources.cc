@@ -20,6 +20,14 @@ bool IsSameFile(ByteView trashed, const SegmentSummary& later) {
   });
 }
 
+// A copy may be of what was damaged before it was recorded, and is then worth looking past.
+enum class Worth { kNone, kMidCommit, kSound };
+
+Worth WorthOf(PageId page, ByteView image) {
+  if (IsBlank(image) || !IsPossible(page, image)) return Worth::kNone;
+  return HasManySubCommitted(page, image) ? Worth::kMidCommit : Worth::kSound;
+}
+
 }  // namespace
 
 // A catalog, and the segments that went to the trash while it was the state's.
@@ -109,23 +117,22 @@ Sources::Sources(const ClusterView& view, StoreOpener open_store)
 Sources::~Sources() = default;
 
 std::optional<Offer> Sources::Find(PageId page, bool truncated) {
-  if (certain_ && generations_.front().Recording(page)) {
-    std::optional<Offer> offer = FindCertain(page);
-    // Only a copy of what was damaged before it was recorded is worth looking past.
-    if (!offer || !IsBlank(offer->image)) return offer;
-    for (Generation& generation : generations_) {
-      std::optional<Offer> older = FindIn(generation, page, truncated);
-      if (older && !IsBlank(older->image)) return older;
-    }
-    return offer;
+  std::optional<Offer> best;
+  if (certain_ && generations_.front().Recording(page) && !IsCondemned(page)) {
+    best = FindCertain(page);
+    // What the server was seen to write is right, even in the middle of a commit.
+    if (!best || (WorthOf(page, best->image) != Worth::kNone &&
+                  view_.control.state != ClusterState::kShutDown))
+      return best;
   }
-  std::optional<Offer> blank;
   for (Generation& generation : generations_) {
+    if (best && WorthOf(page, best->image) == Worth::kSound) break;
     std::optional<Offer> offer = FindIn(generation, page, truncated);
-    if (offer && !IsBlank(offer->image)) return offer;
-    if (!blank) blank = std::move(offer);
+    if (offer && (!best || WorthOf(page, offer->image) > WorthOf(page, best->image))) {
+      best = std::move(offer);
+    }
   }
-  return blank;
+  return best;
 }
 
 std::optional<Offer> Sources::FindFuller(PageId page, ByteView native) {
@@ -140,6 +147,12 @@ std::optional<Offer> Sources::FindFuller(PageId page, ByteView native) {
     return offer;
   }
   return std::nullopt;
+}
+
+bool Sources::IsCondemned(PageId page) {
+  const auto [known, is_new] = condemned_.try_emplace(page.segment);
+  if (is_new) known->second = view_.survey->InspectOne(page.segment).condemned;
+  return known->second[page.page];
 }
 
 // With the checksum known, any bytes that have it will do, and no others.
@@ -169,9 +182,11 @@ std::optional<Offer> Sources::FindIn(Generation& generation, PageId page, bool t
       generation.control ? FreshnessOf(page, *generation.control, view_.control) : undated;
   if (freshness == Freshness::kUnusable) return std::nullopt;
   std::optional<Offer> recorded;
-  if (std::optional<Bytes> image = generation.GoodPage(page)) {
-    recorded = {generation.path, freshness, *image};
-    if (!IsBlank(*image)) return recorded;
+  const std::optional<Bytes> copied = generation.GoodPage(page);
+  if (copied && IsPossible(page, *copied) &&
+      !(&generation == generations_.data() && IsCondemned(page))) {
+    recorded = {generation.path, freshness, *copied, false, generation.control};
+    if (WorthOf(page, *copied) != Worth::kNone) return recorded;
   }
 
   // Displaced bytes were damaged. And an entry older than the newest may be of an earlier turn.
@@ -182,10 +197,10 @@ std::optional<Offer> Sources::FindIn(Generation& generation, PageId page, bool t
   const std::string& path = removed->second.path;
   const std::optional<Bytes> image = ReadTrashed(path, page.page);
   const auto later = generation.index.find(page.segment);
-  const bool usable =
-      image && (later == generation.index.end() ||
-                IsSameFile(ReadIfPresent(*view_.folder, path).value_or(""), later->second));
-  return usable ? Offer{path, freshness, *image} : recorded;
+  const bool usable = image && IsPossible(page, *image) &&
+                      (later == generation.index.end() ||
+                       IsSameFile(ReadIfPresent(*view_.folder, path).value_or(""), later->second));
+  return usable ? Offer{path, freshness, *image, false, generation.control} : recorded;
 }
 
 std::optional<Bytes> Sources::ReadTrashed(const std::string& path, PageNumber page) const {

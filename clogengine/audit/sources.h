@@ -28,6 +28,7 @@ struct Offer {
   Bytes image;
   // It and the native page each have something that the other lacks, or are of different timelines.
   bool conflicts = false;
+  std::optional<ControlFile> saved_under;  // Empty if that is unknown, or the page is certain.
 };
 
 class Sources {
@@ -36,7 +37,8 @@ class Sources {
   Sources(const ClusterView& view, StoreOpener open_store);
   ~Sources();
 
-  // The best that there is. `truncated` says that the page is older than any that must exist.
+  // The best that there is. It is never a condemned page of the copy. `truncated` says that
+  // the page is older than any that must exist.
   std::optional<Offer> Find(PageId page, bool truncated);
   // The best that fills in entries which the native page leaves open, whatever is recorded now.
   std::optional<Offer> FindFuller(PageId page, ByteView native);
@@ -47,6 +49,7 @@ class Sources {
  private:
   struct Generation;
 
+  bool IsCondemned(PageId page);
   std::optional<Offer> FindCertain(PageId page);
   std::optional<Offer> FindIn(Generation& generation, PageId page, bool truncated);
   std::optional<Bytes> ReadTrashed(const std::string& path, PageNumber page) const;
@@ -54,6 +57,7 @@ class Sources {
   const ClusterView& view_;
   const StoreOpener open_store_;
   bool certain_ = false;
+  std::map<SegmentId, PageSet> condemned_;
   std::vector<Generation> generations_;  // Newest first. The first is the state's own.
 };
 

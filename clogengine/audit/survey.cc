@@ -9,10 +9,8 @@ namespace {
 
 constexpr size_t kMostStraysNamed = 16;
 constexpr size_t kLeastSegmentsForTwoThreads = 32;
-// 256 transactions, 16 multixacts or some 10 members.
-constexpr size_t kBlankEndBytes = 64;
-// A sector of 0xFF has twice as many, and ordinary commits across a page's end far fewer.
-constexpr size_t kManySubCommitted = 1024;
+// By SLRU: the last four transactions, or the last entry with the unused bytes that follow it.
+constexpr std::array<size_t, 4> kBlankEndBytes = {1, 12, 4, 16};
 
 void Examine(SegmentId segment, SegmentFacts& facts, ByteView content) {
   const PageNumber pages = content.size() / kPageBytes;
@@ -20,11 +18,11 @@ void Examine(SegmentId segment, SegmentFacts& facts, ByteView content) {
     const ByteView image = PageOf(content, page);
     facts.blank[page] = IsBlank(image);
     facts.impossible[page] = !IsPossible({segment, page}, image);
-    facts.sub_committed[page] =
-        segment.slru == Slru::kXact && CountSubCommitted(image) >= kManySubCommitted;
+    facts.sub_committed[page] = HasManySubCommitted({segment, page}, image);
   }
+  const size_t end_bytes = kBlankEndBytes.at(static_cast<size_t>(segment.slru));
   facts.ends_blank =
-      pages > 0 && IsBlank(PageOf(content, pages - 1).substr(kPageBytes - kBlankEndBytes));
+      pages > 0 && IsBlank(PageOf(content, pages - 1).substr(kPageBytes - end_bytes));
 }
 
 }  // namespace

@@ -1,114 +1,194 @@
 #include "clogengine/audit/wal_scan.h"
 
 #include <cstdio>
-#include <utility>
 
 #include "clogengine/audit/native_survey.h"
+#include "clogengine/audit/needs.h"
 #include "clogengine/encoding.h"
-#include "clogengine/wal_layout.h"
+#include "clogengine/wal_records.h"
 
 namespace clogfs {
 namespace {
 
-// A record's kind is xl_info, whose low half is flags, and then xl_rmid.
-constexpr uint16_t kKindMask = 0xFFF0;
-constexpr uint16_t kClogTruncate = 0x0310;
-constexpr uint16_t kMultixactTruncate = 0x0630;
-constexpr uint16_t kCommitTsTruncate = 0x1210;
+// Reading the clock takes longer than reading a record.
+constexpr uint64_t kRecordsPerLookAtTheClock = 1024;
 
-// Looks for one kind of record in consecutive pages.
-class RecordFinder {
- public:
-  explicit RecordFinder(uint16_t kind) : kind_(kind) {}
-
-  bool FoundIn(ByteView page) {
-    const auto flags = GetAt<uint16_t>(page, wal::kPageFlagsAt);
-    uint64_t at = (flags & wal::kLongHeader) != 0 ? wal::kLongHeaderBytes : wal::kShortHeaderBytes;
-    const std::optional<size_t> split = std::exchange(split_kind_at_, std::nullopt);
-    if ((flags & wal::kContinuesRecord) != 0) {
-      if (split && IsKindAt(page, at + *split)) return true;
-      at += wal::Aligned(GetAt<uint32_t>(page, wal::kContinuedBytesAt));
-    }
-    while (at < page.size()) {
-      const auto length = GetAt<uint32_t>(page, at);
-      if (length < wal::kRecordHeaderBytes) break;
-      if (at + wal::kInfoAt >= page.size()) {
-        split_kind_at_ = at + wal::kInfoAt - page.size();
-      } else if (IsKindAt(page, at + wal::kInfoAt)) {
-        return true;
-      }
-      at += wal::Aligned(length);
-    }
-    return false;
-  }
-
- private:
-  bool IsKindAt(ByteView page, size_t at) const {
-    return (GetAt<uint16_t>(page, at) & kKindMask) == kind_;
-  }
-
-  const uint16_t kind_;
-  std::optional<size_t> split_kind_at_;
-};
-
-Truncation Scan(Directory& folder, uint16_t kind, WalLocation redo) {
-  std::vector<std::string> names;
-  for (const DirectoryEntry& entry : folder.List(".")) {
-    if (wal::IsSegmentName(entry.name)) names.push_back(entry.name);
-  }
-  std::sort(names.begin(), names.end());
-
-  RecordFinder finder(kind);
-  bool saw_redo = false;
-  for (const std::string& name : names) {
-    const std::unique_ptr<File> file = folder.Open(name, Access::kRead);
-    const uint64_t size = file->Stat().st_size;
-    const WalLocation start = wal::StartOf(name, size);
-    // A truncation is logged a moment before a checkpoint could learn of it, so start a page early.
-    const WalLocation from = std::max(start + kPageBytes, redo - redo % kPageBytes) - kPageBytes;
-    for (WalLocation address = from; address < start + size; address += kPageBytes) {
-      const Bytes page = file->Read(address - start, kPageBytes);
-      // The rest of a recycled file still has its old addresses.
-      if (page.size() < kPageBytes || GetAt<uint64_t>(page, wal::kPageAddressAt) != address) break;
-      saw_redo |= address / kPageBytes == redo / kPageBytes;
-      if (finder.FoundIn(page)) return Truncation::kLogged;
-    }
-  }
-  return saw_redo ? Truncation::kNone : Truncation::kUnknown;
+BackupLabel ParseBackupLabel(const std::string& text) {
+  const auto after = [&](const std::string& heading) {
+    const size_t at = text.find(heading);
+    return at == std::string::npos ? "" : text.c_str() + at + heading.size();
+  };
+  const auto location = [&](const std::string& heading) {
+    unsigned high = 0;
+    unsigned low = 0;
+    std::sscanf(after(heading), "%X/%X", &high, &low);
+    return WalLocation{high} << 32 | low;
+  };
+  BackupLabel label{location("START WAL LOCATION:"), location("CHECKPOINT LOCATION:")};
+  std::sscanf(after("(file "), "%8X", &label.timeline);
+  label.from_standby = text.find("BACKUP FROM: standby") != std::string::npos;
+  return label;
 }
 
-WalLocation LocationAfter(const std::string& label, const std::string& heading) {
-  const size_t at = label.find(heading);
-  unsigned high = 0;
-  unsigned low = 0;
-  if (at == std::string::npos) return 0;
-  std::sscanf(label.c_str() + at + heading.size(), "%X/%X", &high, &low);
-  return WalLocation{high} << 32 | low;
+WalReader ReaderOf(const ClusterView& view, uint32_t timeline) {
+  return {*view.folder, view.data.version, view.control.system_id, timeline};
+}
+
+WalLocation RedoPoint(const ControlFile& control, const std::optional<BackupLabel>& label) {
+  return label ? std::min(label->redo, control.redo) : control.redo;
+}
+
+// A standby can follow a new timeline for a while before pg_control says so.
+std::set<uint32_t> TimelinesToTry(const ClusterView& view,
+                                  const std::optional<BackupLabel>& label) {
+  std::set<uint32_t> timelines = {TimelineOf(view.control)};
+  timelines.insert(
+      std::max(TimelineOf(view.control), NewestTimeline(*view.folder, view.data.version)));
+  if (label) timelines.insert(label->timeline);
+  return timelines;
+}
+
+void NoteRecent(const WalRecord& record, PostgresVersion version, RecentWal& recent) {
+  const auto note_xid = [&](Xid xid) {
+    if (xid >= kFirstNormalXid && !Precedes(xid, recent.next_xid)) recent.next_xid = xid + 1;
+  };
+  note_xid(record.xid);
+  if (std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version)) {
+    end->subtransactions.push_back(end->xid);
+    for (const Xid xid : end->subtransactions) {
+      (end->committed ? recent.committed : recent.aborted).Add(xid);
+      note_xid(xid);
+    }
+  } else if (const std::optional<NewMultixact> made = DecodeNewMultixact(record)) {
+    recent.multixacts.Add(made->multixact);
+  }
+  for (const Slru slru : {Slru::kXact, Slru::kCommitTs, Slru::kOffsets, Slru::kMembers}) {
+    if (const std::optional<Entry> kept = DecodeTruncation(record, slru)) {
+      recent.kept_from[slru] = *kept;
+    }
+  }
+}
+
+void NoteWritten(const WalRecord& record, PostgresVersion version, std::set<PageId>& pages) {
+  if (const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version)) {
+    if (!end->committed) return;
+    pages.insert(PageHolding(Slru::kXact, end->xid));
+    for (const Xid xid : end->subtransactions) pages.insert(PageHolding(Slru::kXact, xid));
+  } else if (const std::optional<NewMultixact> made = DecodeNewMultixact(record)) {
+    pages.insert(PageHolding(Slru::kOffsets, made->multixact));
+    pages.insert(PageHolding(Slru::kMembers, made->first_member + made->members - 1));
+  }
 }
 
 }  // namespace
 
-Truncation TruncationSince(Directory& data, PostgresVersion version, Slru slru, WalLocation redo) {
-  if (version < kPostgres95) return Truncation::kUnknown;
+std::optional<BackupLabel> ReadBackupLabel(Directory& data) {
+  const std::optional<Bytes> text = ReadIfPresent(data, "backup_label");
+  return text ? std::optional(ParseBackupLabel(*text)) : std::nullopt;
+}
+
+bool IsShutDown(const ClusterView& view) {
+  return view.control.state == ClusterState::kShutDown && !view.server_runs &&
+         !view.folder->Stat("backup_label");
+}
+
+Truncation RecentWal::TruncationOf(SegmentId segment) const {
+  const auto removed_by = [&](Slru slru, Entry margin) {
+    const auto kept = kept_from.find(slru);
+    return kept != kept_from.end() && Precedes(EntriesOf(segment).last, kept->second + margin);
+  };
+  if (removed_by(segment.slru, 0)) return Truncation::kLogged;
+  if (segment.slru != Slru::kCommitTs) {
+    return may_lack_truncations ? Truncation::kUnknown : Truncation::kNone;
+  }
+  // This record is not flushed before the files go, so its absence proves nothing. That of
+  // pg_xact, which the same VACUUM writes just before, is.
+  return removed_by(Slru::kXact, EntriesPerPage(Slru::kXact)) ? Truncation::kLogged
+                                                              : Truncation::kUnknown;
+}
+
+RecentWal ReadRecentWal(const ClusterView& view, Deadline deadline) {
+  const ControlFile& control = view.control;
+  const std::optional<BackupLabel> label = ReadBackupLabel(*view.folder);
+  // The label on a live server is for another's use. Recovery moves a backup's into pg_control.
+  const WalLocation backup_start = label && !view.server_runs ? label->redo : control.backup_start;
+  // A standby cannot log the end of a backup. Its minRecoveryPoint stands for that, but a
+  // truncation does not move it.
+  const bool of_standby =
+      backup_start != 0 && (label ? label->from_standby : control.backup_end != 0);
+  RecentWal recent{.next_xid = control.next_xid};
+  for (const uint32_t timeline : TimelinesToTry(view, label)) {
+    WalReader reader = ReaderOf(view, timeline);
+    reader.Seek(RedoPoint(control, label));
+    WalLocation end = 0;
+    bool backup_ended = backup_start == 0 || of_standby;
+    try {
+      for (uint64_t count = 0; const std::optional<WalRecord> record = reader.Next(); ++count) {
+        if (count % kRecordsPerLookAtTheClock == 0 && HasPassed(deadline)) return {};
+        NoteRecent(*record, view.data.version, recent);
+        backup_ended |= DecodeBackupEnd(*record) == backup_start;
+        end = record->end;
+      }
+    } catch (const Malformed&) {
+      return {};
+    }
+    recent.complete |=
+        backup_ended && end > control.checkpoint && end >= control.min_recovery_point;
+  }
+  recent.may_lack_truncations = !recent.complete || of_standby;
+  return recent;
+}
+
+void ReadEarlierWal(const ClusterView& view, Deadline deadline,
+                    const std::function<bool(const std::set<PageId>&)>& take) {
+  WalReader reader = ReaderOf(view, TimelineOf(view.control));
+  const std::vector<WalLocation> segments = reader.Segments();
+  WalLocation chain_start = RedoPoint(view.control, ReadBackupLabel(*view.folder));
   try {
-    const auto folder = data.OpenDirectory(wal::Folder(version) + "/.");
-    if (slru == Slru::kXact) return Scan(*folder, kClogTruncate, redo);
-    if (slru != Slru::kCommitTs) return Scan(*folder, kMultixactTruncate, redo);
-    // This record is not flushed before the files go, so its absence proves nothing. That of
-    // pg_xact, which the same VACUUM writes just before, is.
-    const bool logged = Scan(*folder, kClogTruncate, redo) == Truncation::kLogged ||
-                        Scan(*folder, kCommitTsTruncate, redo) == Truncation::kLogged;
-    return logged ? Truncation::kLogged : Truncation::kUnknown;
-  } catch (const std::system_error&) {
-    return Truncation::kUnknown;  // A backup may have no WAL, and a server recycles it.
+    for (auto segment = segments.rbegin(); segment != segments.rend(); ++segment) {
+      if (*segment > chain_start) continue;
+      reader.Seek(*segment);
+      std::set<PageId> pages;
+      std::optional<WalRecord> record = reader.Next();
+      const WalLocation first = record ? record->start : 0;
+      for (uint64_t count = 0; record && record->start < chain_start; record = reader.Next()) {
+        if (count++ % kRecordsPerLookAtTheClock == 0 && HasPassed(deadline)) return;
+        NoteWritten(*record, view.data.version, pages);
+      }
+      if (!record || record->start != chain_start || !take(pages)) return;
+      chain_start = first;
+    }
+  } catch (const Malformed&) {
+    return;
   }
 }
 
-std::optional<BackupLabel> ReadBackupLabel(Directory& data) {
-  const std::optional<Bytes> label = ReadIfPresent(data, "backup_label");
-  if (!label) return std::nullopt;
-  return BackupLabel{LocationAfter(*label, "START WAL LOCATION:"),
-                     LocationAfter(*label, "CHECKPOINT LOCATION:")};
+std::optional<ControlFile> CountersAtLastReset(const ClusterView& view) {
+  WalReader reader = ReaderOf(view, TimelineOf(view.control));
+  const std::vector<WalLocation> segments = reader.Segments();
+  if (segments.empty()) return std::nullopt;
+  reader.Seek(segments.front());
+  const std::optional<WalRecord> record = reader.Next();
+  try {
+    return record && record->previous == 0 ? DecodeCheckpoint(*record, view.data.version)
+                                           : std::nullopt;
+  } catch (const Malformed&) {
+    return std::nullopt;
+  }
+}
+
+bool WalDisowns(const ClusterView& view, const ControlFile& earlier) {
+  WalReader reader = ReaderOf(view, TimelineOf(view.control));
+  reader.Seek(earlier.checkpoint - earlier.checkpoint % std::max<uint64_t>(reader.page_bytes(), 1));
+  std::optional<WalRecord> record = reader.Next();
+  while (record && record->start < earlier.checkpoint) record = reader.Next();
+  try {
+    const auto found = record ? DecodeCheckpoint(*record, view.data.version) : std::nullopt;
+    return record && (!found || found->checkpoint != earlier.checkpoint ||
+                      found->redo != earlier.redo || found->next_xid != earlier.next_xid);
+  } catch (const Malformed&) {
+    return false;
+  }
 }
 
 }  // namespace clogfs

@@ -88,6 +88,36 @@ class Audit : public VersionFixture {
     BurnXids(session, xids);
   }
 
+  // A statement that takes `count` XIDs as subtransactions of the caller's transaction.
+  static std::string Subtransactions(int count) {
+    return fmt::format(
+        "do $$ begin for i in 1..{} loop begin insert into burnt values (i); "
+        "exception when division_by_zero then null; end; end loop; end $$",
+        count);
+  }
+
+  // Makes a table whose rows are of the present XID, and reads them, which sets their hints.
+  std::string CommitHintedRows(const std::string& table) {
+    lab::Connection session = cluster().Connect();
+    session.Query(fmt::format("create table {} as select generate_series(1, 100) n", table));
+    return session.Value(fmt::format("select min(xmin::text) from {}", table));
+  }
+
+  static void Promote(const lab::Cluster& standby) {
+    lab::RunOrThrow(standby.Tool("pg_ctl", {"promote", "-W", "-D", standby.data()}));
+    EXPECT_TRUE(
+        Eventually([&] { return standby.Connect().Value("select pg_is_in_recovery()") == "f"; }));
+  }
+
+  // Leaves no WAL from before the latest checkpoint. The server must be running.
+  void ForgetOldWal() {
+    lab::Connection session = cluster().Connect();
+    for (int round = 0; round < 2; ++round) {
+      session.Query(version() < kPostgres10 ? "select pg_switch_xlog()" : "select pg_switch_wal()");
+      session.Query("checkpoint");
+    }
+  }
+
   // Leaves the cluster stopped and unmounted, with every page recorded.
   Workload Protect() {
     const Mount mount(data());

@@ -55,7 +55,7 @@ Texts Judged(std::string_view files, Circumstances when, Truncation wal = Trunca
     found[number] = {
         .file = {S_IFREG}, .size = full ? kSegmentBytes : kPageBytes, .ends_blank = !full};
   }
-  when.truncation = [wal] { return wal; };
+  when.truncation = [wal](SegmentId) { return wal; };
   Texts texts;
   for (const Verdict& verdict : Judge(Slru::kXact, need, found, when)) {
     texts.push_back(std::string(NameOf(verdict.kind)) + " " +
@@ -71,8 +71,11 @@ TEST(Judgement, OnlyTheWalExcusesAMissingOldSegment) {
   EXPECT_EQ(Judged("----h", {}, Truncation::kLogged), Texts{"truncated 0"});
   EXPECT_EQ(Judged("F-Fh", {}, Truncation::kLogged), Texts{"unconfirmed 1"});
   EXPECT_EQ(Judged("-F-h", {}, Truncation::kUnknown), (Texts{"unconfirmed 0", "missing 2"}));
-  EXPECT_EQ(Judged("FFF-", {}, Truncation::kLogged), Texts{"missing 3"});
-  EXPECT_EQ(Judged("----", {}, Truncation::kLogged).size(), 4U);
+  EXPECT_EQ(Judged("FFF-", {}, Truncation::kUnknown), Texts{"missing 3"});
+  EXPECT_EQ(Judged("----", {}, Truncation::kUnknown).size(), 4U);
+  EXPECT_EQ(Judged("----", {}, Truncation::kLogged), Texts{"truncated 0"});
+  EXPECT_EQ(Judged("----", {.filled_since = [](SegmentId) { return true; }}, Truncation::kUnknown),
+            Texts{"unconfirmed 0"});
 }
 
 TEST(Judgement, ACounterThatWasMovedByHandLeavesAHarmlessGap) {
@@ -86,25 +89,73 @@ TEST(Judgement, ABackupsFilesMayEndBeforeItsControlFileSays) {
   EXPECT_EQ(Judged("F-Fh", {.control_is_ahead = true}), Texts{"missing 1"});
 }
 
-TEST(WalScan, FindsARecordWhereverAPageBoundaryCutsIt) {
-  constexpr WalLocation kStart = 2 * kPageBytes;  // The files have two pages each.
-  for (const uint32_t room : {8, 16, 24, 40}) {
-    Bytes wal(2 * kPageBytes, '\0');
-    PutAt(wal, 8, kStart);
-    PutAt<uint32_t>(wal, 24, kPageBytes - 24 - room);
-    PutAt<uint32_t>(wal, kPageBytes - room, 40);
-    PutAt<uint16_t>(wal, kPageBytes - room + 16 + (room <= 16 ? 24 : 0), 0x0310);
-    PutAt<uint16_t>(wal, kPageBytes + 2, room < 40 ? 1 : 0);
-    PutAt(wal, kPageBytes + 8, kStart + kPageBytes);
-    PutAt<uint32_t>(wal, kPageBytes + 16, 40 - room);
-    Cluster cluster;
-    const std::unique_ptr<Directory> data = cluster.disk().OpenDirectory(".");
-    data->MakeDirectory("pg_wal", 0700);
-    cluster.PutFile("pg_wal/000000010000000000000001", wal);
-    EXPECT_EQ(TruncationSince(*data, kSimVersion, Slru::kXact, kStart), Truncation::kLogged);
-    EXPECT_EQ(TruncationSince(*data, kSimVersion, Slru::kMembers, kStart), Truncation::kNone);
-    EXPECT_EQ(TruncationSince(*data, kSimVersion, Slru::kMembers, 0), Truncation::kUnknown);
+TEST(Judgement, ASegmentThatNoDatabaseNeedsWasTruncatedWhateverPgControlSays) {
+  const Circumstances when{.shut_down = true, .outlived = [](SegmentId segment) {
+                             return segment.number < 1 ? Truncation::kLogged : Truncation::kNone;
+                           }};
+  EXPECT_EQ(Judged("--Fh", when), (Texts{"truncated 0", "missing 1"}));
+}
+
+TEST(Judgement, ATruncationExcusesOnlyWhatItRemoved) {
+  const RecentWal wal{.may_lack_truncations = false, .kept_from = {{Slru::kXact, kXidsPerSegment}}};
+  EXPECT_EQ(wal.TruncationOf({Slru::kXact, 0}), Truncation::kLogged);
+  EXPECT_EQ(wal.TruncationOf({Slru::kXact, 1}), Truncation::kNone);
+  EXPECT_EQ(wal.TruncationOf({Slru::kOffsets, 0}), Truncation::kNone);
+}
+
+// Pages 0 to 3 of one segment are needed.
+std::vector<Finding> FindingsOf(SegmentFacts facts, const Circumstances& when) {
+  facts.file = {S_IFREG};
+  facts.size = 5 * kPageBytes;
+  const Need need = NeedOf({.next_xid = 3 * kXidsPerPage + 5, .oldest_xid = 3}, Slru::kXact);
+  std::vector<Finding> findings;
+  for (const Verdict& verdict : Judge(Slru::kXact, need, {{0, facts}}, when)) {
+    findings.push_back(Describe(verdict, {.data = {"/data", kSimVersion}}));
   }
+  WarnOfDisputes(findings);
+  return findings;
+}
+
+Texts JudgedPages(const SegmentFacts& facts, const Circumstances& when = {}) {
+  Texts texts;
+  for (const Finding& finding : FindingsOf(facts, when)) {
+    texts.push_back(std::string(NameOf(finding.kind)) + " " + PagesText(finding.verdict->pages));
+  }
+  return texts;
+}
+
+TEST(Judgement, ABlankPageIsAnErrorOnlyWithAWitness) {
+  const Circumstances odd_ones{.was_used = [](PageId page) { return page.page % 2 == 1; }};
+  EXPECT_EQ(JudgedPages({.blank = 0b11110}), Texts{"blank pages 1 to 2"});
+  EXPECT_EQ(JudgedPages({.blank = 0b11110}, odd_ones),
+            (Texts{"zeroed pages 1, 3", "blank page 2"}));
+}
+
+TEST(Judgement, ANeededPageThatIsImpossibleIsAnErrorThoughItHasItsChecksum) {
+  EXPECT_EQ(JudgedPages({.recorded = 0b11111, .impossible = 0b10010}), Texts{"impossible page 1"});
+}
+
+TEST(Judgement, APageMayBeSubCommittedOnlyWhileACommitMayBeUnderWay) {
+  EXPECT_EQ(JudgedPages({.sub_committed = 0b10}), Texts{});
+  EXPECT_EQ(JudgedPages({.sub_committed = 0b10}, {.shut_down = true}), Texts{"impossible page 1"});
+  EXPECT_EQ(
+      JudgedPages({.sub_committed = 0b10}, {.may_be_committing = [](PageId) { return false; }}),
+      Texts{"impossible page 1"});
+}
+
+TEST(Judgement, ACondemnedPageIsNamedOnce) {
+  EXPECT_EQ(JudgedPages({.blank = 0b100, .impossible = 0b1, .condemned = 0b111}),
+            (Texts{"impossible page 0", "condemned pages 1 to 2"}));
+}
+
+TEST(Judgement, NoHintLeadsToTheLossOfADisputedPage) {
+  const auto findings = FindingsOf({.recorded = 0b1111, .damaged = 0b11, .disputed = 0b1}, {});
+  ASSERT_EQ(findings.size(), 2U);
+  EXPECT_TRUE(findings[0].verdict->disputed);
+  EXPECT_NE(findings[0].hint.find("keep it with \"clogfs repair -D /data --accept --apply\""),
+            std::string::npos);
+  EXPECT_EQ(findings[0].hint.find("is good"), std::string::npos);
+  EXPECT_EQ(findings[1].hint.find("--apply"), std::string::npos) << "that would restore both";
 }
 
 // What check says after a crash, if the byte of XIDs 400 to 403 was recorded as one thing and is

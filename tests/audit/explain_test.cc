@@ -74,7 +74,7 @@ TEST_P(Audit, ExplainAgreesWithTheServer) {
     statuses[xid] = statuses[std::to_string(std::stoull(sub) + (3ULL << 32))] = status;
     EXPECT_EQ(Explain(xid).at("may_lag"), true) << "it is only in the server's memory";
   }
-  session.Query("checkpoint; set timezone = 'UTC'");
+  session.Query("checkpoint; set time zone 0");
 
   std::map<std::string, std::string> times;
   for (const auto& [xid, status] : statuses) {

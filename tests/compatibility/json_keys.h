@@ -134,7 +134,7 @@ inline constexpr const char* kRepairKeys = R"(
   data_directory        string
   applied               boolean
   voids_state           boolean
-  steps[].action        "restore" "undo" "accept"
+  steps[].action        "restore" "undo" "accept" "create"
   steps[].file          string
   steps[].page_numbers[]   integer
   steps[].sources[]     string

@@ -171,7 +171,7 @@ TEST_F(JsonOf, Repair) {
   CommitAndCheckpoint();
   cluster().Stop();
   plan_without_xact();
-  remove(Xact() / "0000");
+  remove_all(Xact());
   Ask(schema, {"repair", "--allow-stale", "--apply"});
   Ask(schema, {"repair", "--undo"});
   schema.ExpectAllSeen();
@@ -215,10 +215,11 @@ std::set<std::string> AllNames() {
 }
 
 TEST(JsonValues, OfAFindingsKind) {
-  EXPECT_EQ(
-      AllNames<FindingKind>(),
-      (std::set<std::string>{"missing", "short", "checksum", "unreadable", "permissions", "blank",
-                             "unconfirmed", "skipped", "unsettled", "truncated", "stray"}));
+  EXPECT_EQ(AllNames<FindingKind>(),
+            (std::set<std::string>{"missing", "short", "checksum", "unreadable", "permissions",
+                                   "blank", "unconfirmed", "skipped", "unsettled", "truncated",
+                                   "stray", "impossible", "zeroed", "condemned", "stranded",
+                                   "behind", "transient", "absent"}));
 }
 
 TEST(JsonValues, OfATransactionsStatus) {

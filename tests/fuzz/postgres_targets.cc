@@ -1,9 +1,11 @@
-// What clogfs reads of PostgreSQL's: pg_control and postmaster.pid.
+// What clogfs reads of PostgreSQL's: pg_control, postmaster.pid, the WAL and tables.
 
 #include <limits>
 
+#include "clogengine/audit/heap_page.h"
 #include "clogengine/headroom.h"
 #include "clogengine/postmaster_file.h"
+#include "clogengine/wal_records.h"
 #include "tests/fuzz/targets.h"
 #include "tests/sim/cluster.h"
 
@@ -82,8 +84,126 @@ bool ParsePid(ByteView input) {
   return pid != 0;
 }
 
+// The smallest that PostgreSQL can be built with, so that a short input crosses pages.
+constexpr uint32_t kWalPageBytes = kKiB;
+constexpr WalLocation kWalStart = kMiB;
+constexpr uint64_t kWalSystemId = 7;
+
+// A WAL file that has one commit for each of these numbers of subtransactions.
+Bytes WalOfCommits(const std::vector<uint32_t>& counts) {
+  Bytes file;
+  const auto begin_page = [&](uint32_t continued) {
+    const WalLocation address = kWalStart + file.size();
+    Put<uint16_t>(file, 0);
+    Put<uint16_t>(file, continued > 0 ? 1 : 0);
+    Put<uint32_t>(file, 1);
+    Put(file, address);
+    Put<uint64_t>(file, continued);
+  };
+  begin_page(0);
+  Put(file, kWalSystemId);
+  Put<uint32_t>(file, kMiB);
+  Put(file, kWalPageBytes);
+  WalLocation previous = 0;
+  for (const uint32_t count : counts) {
+    Bytes body = "\xFE";
+    Put<uint32_t>(body, 16 + 4 * count);
+    Put<uint64_t>(body, 0);
+    Put<uint32_t>(body, 2);
+    Put(body, count);
+    for (Xid xid = 0; xid < count; ++xid) Put<Xid>(body, 1000 + xid);
+    Bytes record;
+    Put<uint32_t>(record, 24 + body.size());
+    Put<Xid>(record, 999);
+    Put(record, std::exchange(previous, kWalStart + file.size()));
+    Put<uint32_t>(record, 0x0180);
+    Put(record, Crc32c(record, Crc32c(body)));
+    record += body;
+    for (size_t done = 0; done < record.size(); ++done) {
+      if (file.size() % kWalPageBytes == 0) begin_page(record.size() - done);
+      file += record[done];
+    }
+    file.resize((file.size() + 7) / 8 * 8);
+  }
+  file.resize(2 * size_t{kWalPageBytes});
+  return file;
+}
+
+std::vector<Bytes> WalSeeds() { return {WalOfCommits({0, 3}), WalOfCommits({2, 300, 1})}; }
+
+void DecodeInEveryWay(const WalRecord& record) {
+  try {
+    for (const PostgresVersion version : {kPostgres95, kPostgres18}) {
+      const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version);
+      Require(!end || end->subtransactions.size() * sizeof(Xid) <= record.body.size(),
+              "subtransactions come from the record");
+      DecodeCheckpoint(record, version);
+    }
+    DecodePrepare(record);
+    DecodeAssignment(record);
+    DecodeBackupEnd(record);
+    DecodeNewMultixact(record);
+    for (const Slru slru : SlrusOf(kPostgres18)) DecodeTruncation(record, slru);
+  } catch (const Malformed&) {
+    return;
+  }
+}
+
+bool ReadAsWal(ByteView input) {
+  // No mutation keeps a CRC, so the decoders also get the input directly.
+  if (input.size() >= 2) {
+    DecodeInEveryWay({.resource_manager = GetAt<uint8_t>(input, 0),
+                      .info = GetAt<uint8_t>(input, 1),
+                      .body = input.substr(2)});
+  }
+  sim::Cluster cluster;
+  const std::unique_ptr<Directory> data = cluster.disk().OpenDirectory(".");
+  data->MakeDirectory("pg_wal", 0700);
+  cluster.PutFile("pg_wal/000000010000000000000001", input);
+  WalReader reader(*data, kPostgres18, kWalSystemId, 1);
+  reader.Seek(kWalStart);
+  WalLocation last = 0;
+  while (const std::optional<WalRecord> record = reader.Next()) {
+    Require(last == 0 || record->previous == last, "each record names the one before");
+    Require(record->start > last && record->body.size() < input.size(), "records lie in the file");
+    DecodeInEveryWay(*record);
+    last = record->start;
+  }
+  return last != 0;
+}
+
+// An input is the two ends of a page, since the middle is unused.
+std::vector<Bytes> HeapSeeds() {
+  constexpr uint32_t kRowBytes = 32;
+  Bytes ends(12, '\0');
+  for (const uint16_t field :
+       std::array<uint16_t, 6>{28, kPageBytes - kRowBytes, kPageBytes, kPageBytes | 4})
+    Put(ends, field);
+  Put<uint32_t>(ends, (kPageBytes - kRowBytes) | 1 << 15 | kRowBytes << 17);
+  ends.resize(kRowBytes);
+  Put<Xid>(ends, 999);
+  ends.resize(kRowBytes + 20);
+  Put<uint32_t>(ends, 24 << 16 | 0x0900);
+  return {ends + "a column"};
+}
+
+bool ReadAsHeapPage(ByteView input) {
+  const size_t half = std::min(input.size(), kPageBytes) / 2;
+  const Bytes page = Bytes(input.substr(0, half)) + Bytes(kPageBytes - 2 * half, '\0') +
+                     Bytes(input.substr(input.size() - half));
+  const std::vector<HeapRow> rows = RowsOf(page);
+  for (const HeapRow& row : rows) {
+    Require(row.columns.data() > page.data() &&
+                row.columns.data() + row.columns.size() <= page.data() + page.size(),
+            "a row lies in its page");
+  }
+  return !rows.empty();
+}
+
 }  // namespace
 
+Target WalTarget() { return {"wal", WalSeeds, ReadAsWal}; }
+Target HeapPageTarget() { return {"heap_page", HeapSeeds, ReadAsHeapPage}; }
 Target ControlFileTarget() { return {"pg_control", ControlSeeds, ParseAsEachLayout}; }
 Target PostmasterPidTarget() { return {"postmaster_pid", PidSeeds, ParsePid}; }
 

@@ -31,13 +31,16 @@ Target IntentLogTarget();
 Target CatalogTarget();
 Target ControlFileTarget();
 Target PostmasterPidTarget();
+Target WalTarget();
+Target HeapPageTarget();
 Target RequestTarget();
 Target StatusReplyTarget();
 Target SurveyReplyTarget();
 
 inline std::vector<Target> AllTargets() {
   return {LogRecordTarget(),     IntentLogTarget(), CatalogTarget(),     ControlFileTarget(),
-          PostmasterPidTarget(), RequestTarget(),   StatusReplyTarget(), SurveyReplyTarget()};
+          PostmasterPidTarget(), RequestTarget(),   StatusReplyTarget(), SurveyReplyTarget(),
+          WalTarget(),           HeapPageTarget()};
 }
 
 }  // namespace clogfs::fuzz

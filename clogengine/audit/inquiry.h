@@ -1,0 +1,38 @@
+// Finds out, for the judgement, what the SLRU files alone cannot tell. It reads the WAL, the
+// catalogs, old copies and tables only when a verdict hangs on them.
+
+#pragma once
+
+#include "clogengine/audit/horizons.h"
+#include "clogengine/audit/judgement.h"
+#include "clogengine/audit/witnesses.h"
+
+namespace clogfs {
+
+class Inquiry {
+ public:
+  Inquiry(const ClusterView& view, const StoreOpener& open_store,
+          std::chrono::milliseconds witness_time)
+      : view_(view), witnesses_(view, open_store, witness_time) {}
+
+  // The offsets must come before the members.
+  std::vector<Verdict> Verdicts(Slru slru, const SegmentsFacts& found);
+
+ private:
+  Circumstances CircumstancesOf(const Need& need);
+  std::optional<Entry> SoundOffsetOf(Entry multixact) const;
+  Entry OldestInUse(Slru slru);
+  Truncation Outlived(SegmentId segment);
+  bool ClaimedByHand(PageId page);
+  const std::vector<Horizon>& Databases();
+  const RecentWal& Recent();
+
+  const ClusterView& view_;
+  Witnesses witnesses_;
+  SegmentsFacts offsets_;
+  std::optional<std::vector<Horizon>> databases_;
+  std::optional<RecentWal> recent_;
+  std::optional<std::optional<ControlFile>> reset_;
+};
+
+}  // namespace clogfs
