@@ -52,10 +52,10 @@ Names KnownKeys(const json& status) {
 
 TEST_F(JsonOf, Status) {
   JsonSchema schema(kStatusKeys);
-  EXPECT_EQ(
-      KnownKeys(Ask(schema, {"status"})),
-      (Names{"data_directory", "dead_mounts", "log_file", "member_space_used", "mounted",
-             "multixact_space_used", "postgres_version", "server_bypassing", "xid_space_used"}));
+  EXPECT_EQ(KnownKeys(Ask(schema, {"status"})),
+            (Names{"data_directory", "dead_mounts", "log_file", "member_space_used", "mounted",
+                   "multixact_space_used", "postgres_version", "server_bypassing", "server_running",
+                   "xid_space_used"}));
   ASSERT_TRUE(BecomesProtected(Mount(data(), {"--mode", "strict"})));
   remove(Xact() / "0000");
   {
@@ -82,7 +82,7 @@ TEST_F(JsonOf, Status) {
   mount.KillDaemon();
   EXPECT_EQ(KnownKeys(Ask(schema, {"status"})),
             (Names{"data_directory", "dead_mounts", "log_file", "mounted", "postgres_version",
-                   "server_bypassing"}));
+                   "server_bypassing", "server_running"}));
   schema.ExpectAllSeen();
 }
 
