@@ -30,7 +30,9 @@ std::vector<Option> DaemonFlags::Describe() {
        Option::Number{&trash_days_, 1, 3650}},
       {"--hang-seconds", "N",
        fmt::format("Seconds after which a frozen worker is replaced (default: {})", hang_seconds_),
-       Option::Number{&hang_seconds_, 1, 3600}}};
+       Option::Number{&hang_seconds_, 1, 3600}},
+      {"--allow-damage", "", "Let a server start on files that are known to be damaged",
+       &allow_damage_}};
 }
 
 DaemonOptions DaemonFlags::Resolve() const {
@@ -39,6 +41,7 @@ DaemonOptions DaemonFlags::Resolve() const {
   for (const Mode mode : {Mode::kCheckpoint, Mode::kStrict}) {
     if (mode_ == ModeName(mode)) options.settings.mode = mode;
   }
+  options.settings.allow_damage = allow_damage_;
   options.settings.cache_bytes = cache_mib_ * kMiB;
   // Unsynced images are mostly the cache's own, so a larger cache can hold more of them.
   options.settings.most_unsynced_bytes =

@@ -18,6 +18,7 @@ class DaemonFlags {
  private:
   DataDirectoryOption data_;
   std::string mode_ = "auto";
+  bool allow_damage_ = false;
   uint64_t cache_mib_ = EngineSettings().cache_bytes / kMiB;
   uint64_t log_mib_ = EngineSettings().log_bytes / kMiB;
   uint64_t scrub_mib_per_second_ = EngineSettings().scrub_bytes_per_second / kMiB;

@@ -36,6 +36,7 @@ constexpr Metric kMetrics[] = {
     {"pages_unprotected", "pages_unprotected", "Native pages that are not yet in the log or the catalog."},
     {"pages_healed", "pages_healed_total", "Pages put back from the copy."},
     {"pages_lost", "pages_lost", "Pages that are damaged in both the native file and the copy."},
+    {"pages_damaged", "pages_damaged", "Pages that are known to be damaged and have no good copy, or that differ from the copy and could be right."},
     {"adoptions", "adoptions_total", "Times that the native files were taken as right."},
     {"scrub_passes", "scrub_passes_total", "Passes that the scrubber has finished."},
     {"scrub_segments", "scrub_segments", "Segments in the scrubber's present or last pass."},

@@ -64,6 +64,17 @@ std::string LocalTime(const Json& time) {
   return fmt::format("{:%F %T %Z}", fmt::localtime(time.get<std::time_t>()));
 }
 
+std::string SegmentRows(const char* label, const Json& segments) {
+  std::string text;
+  for (const Json& one : segments) {
+    text += Row(label,
+                fmt::format("{}: page(s) {}, within {}s {} to {}", Shown(one.at("file")),
+                            fmt::join(one.at("page_numbers").get<std::vector<int>>(), ", "),
+                            Shown(one.at("entry")), Shown(one.at("first")), Shown(one.at("last"))));
+  }
+  return text;
+}
+
 std::string DamageRows(const Json& report) {
   std::string text;
   for (const Json& healed : report.at("healed_segments")) {
@@ -72,14 +83,9 @@ std::string DamageRows(const Json& report) {
     text += Row("healed", fmt::format("{}: {}, at {}", Shown(healed.at("file")), what,
                                       LocalTime(healed.at("timestamp_seconds"))));
   }
-  for (const Json& lost : report.at("lost_segments")) {
-    text +=
-        Row("LOST",
-            fmt::format("{}: page(s) {}, within {}s {} to {}", Shown(lost.at("file")),
-                        fmt::join(lost.at("page_numbers").get<std::vector<int>>(), ", "),
-                        Shown(lost.at("entry")), Shown(lost.at("first")), Shown(lost.at("last"))));
-  }
-  if (!report.at("lost_segments").empty()) text += Row("", "\"clogfs check\" says what to do.");
+  const std::string standing = SegmentRows("LOST", report.at("lost_segments")) +
+                               SegmentRows("DAMAGED", report.at("damaged_segments"));
+  if (!standing.empty()) text += standing + Row("", "\"clogfs check\" says what to do.");
   return text;
 }
 

@@ -3,6 +3,7 @@ add_library(clogengine STATIC
   control_file.cc
   damage_history.cc
   data_directory.cc
+  diagnosis.cc
   encoding.cc
   engine.cc
   gate.cc
@@ -20,8 +21,10 @@ add_library(clogengine STATIC
   page_order.cc
   postmaster_file.cc
   protection.cc
+  provenance.cc
   recovery.cc
   rocksdb_store.cc
+  salvage.cc
   scrubber.cc
   second_copy.cc
   segment.cc
@@ -30,11 +33,13 @@ add_library(clogengine STATIC
   server_signs.cc
   server_tracker.cc
   slru_directory.cc
+  start_gate.cc
   state_folder.cc
   trash.cc
   wal_outcomes.cc
   wal_reader.cc
-  wal_records.cc)
+  wal_records.cc
+  witness.cc)
 target_link_libraries(clogengine
   PUBLIC iosched fmt::fmt spdlog::spdlog
   PRIVATE PkgConfig::isal ${ROCKSDB_LIBRARY})

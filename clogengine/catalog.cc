@@ -24,6 +24,17 @@ Bytes PageKey(PageId page) {
   return key;
 }
 
+SegmentId DecodeSegmentKey(Decoder& name) {
+  const Slru slru = DecodeSlru(name);
+  return {slru, be32toh(name.Get<uint32_t>())};
+}
+
+void AddSummary(SegmentIndex& index, ByteView key, ByteView value) {
+  Decoder name(key.substr(kSummaryPrefix.size()));
+  Decoder summary(value);
+  index.emplace_hint(index.end(), DecodeSegmentKey(name), DecodeSummary(summary));
+}
+
 template <typename Value>
 Bytes Encoded(const Value& value) {
   Bytes bytes;
@@ -75,13 +86,26 @@ ControlRecord Catalog::Control() const {
 
 SegmentIndex Catalog::Segments() const {
   SegmentIndex index;
-  store_->Scan(kSummaryPrefix, [&](ByteView key, ByteView value) {
-    Decoder name(key.substr(kSummaryPrefix.size()));
-    const SegmentId segment{DecodeSlru(name), be32toh(name.Get<uint32_t>())};
-    Decoder summary(value);
-    index.emplace_hint(index.end(), segment, DecodeSummary(summary));
-  });
+  store_->Scan(kSummaryPrefix, std::bind_front(AddSummary, std::ref(index)));
   return index;
+}
+
+bool Catalog::SalvageSummaries(SegmentIndex& index) const {
+  return store_->Salvage(kSummaryPrefix, std::bind_front(AddSummary, std::ref(index)));
+}
+
+SegmentIndex Catalog::SummariesFromPages() const {
+  SegmentIndex rebuilt;
+  store_->Salvage(kPagePrefix, [&](ByteView key, ByteView image) {
+    Decoder name(key.substr(kPagePrefix.size()));
+    SegmentSummary& summary = rebuilt[DecodeSegmentKey(name)];
+    const auto page = name.Get<uint8_t>();
+    if (summary.size != page * kPageBytes || image.size() > kPageBytes) return;
+    summary.crcs.at(page) = Crc32c(image);
+    summary.size += image.size();
+    summary.provenance = Provenance::Unknown();
+  });
+  return rebuilt;
 }
 
 std::optional<Bytes> Catalog::Page(PageId page) const { return store_->Get(PageKey(page)); }

@@ -44,12 +44,17 @@ class Catalog {
   SegmentIndex Segments() const;
   std::optional<Bytes> Page(PageId page) const;
 
+  // For a damaged catalog. The first adds the summaries that survive, and says whether all did. The
+  // second makes them anew from each segment's pages, as far as those reach without a gap.
+  bool SalvageSummaries(SegmentIndex& index) const;
+  SegmentIndex SummariesFromPages() const;
+
   // Stores the update and its head together, durably.
   void Apply(CatalogUpdate update, CatalogHead head);
   void SetPaused(bool paused) { store_->SetPaused(paused); }
 
  private:
-  const std::unique_ptr<Store> store_;
+  std::unique_ptr<Store> store_;
 };
 
 }  // namespace clogfs

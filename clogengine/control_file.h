@@ -49,6 +49,10 @@ struct ControlFile {
   Xid oldest_active_xid = 0;         // 0 unless an online checkpoint noted it for standbys.
   bool tracks_commit_ts = false;     // Changes at once, whereas the XIDs wait for a checkpoint.
 
+  // Otherwise a server runs, or the next one will replay WAL that the files may lack.
+  bool IsShutDown() const {
+    return state == ClusterState::kShutDown || state == ClusterState::kShutDownInRecovery;
+  }
   uint64_t FullNextXid() const { return uint64_t{next_xid_epoch} << 32 | next_xid; }
 };
 

@@ -3,6 +3,33 @@
 #include <spdlog/spdlog.h>
 
 namespace clogfs {
+namespace {
+
+using Pages = std::map<SegmentId, PageSet>;
+
+PageSet PagesOf(const Pages& all, SegmentId segment) {
+  const auto found = all.find(segment);
+  return found != all.end() ? found->second : PageSet();
+}
+
+PageSet Exchange(Pages& all, SegmentId segment, PageSet pages) {
+  const PageSet before = PagesOf(all, segment);
+  all.erase(segment);
+  if (pages.any()) all[segment] = pages;
+  return before;
+}
+
+// Returns how many pages there are in all.
+uint64_t ListFirst(const Pages& all, Pages& listed) {
+  uint64_t count = 0;
+  for (const auto& segment : all) {
+    count += segment.second.count();
+    if (listed.size() < DamageReport::kMostListed) listed.insert(segment);
+  }
+  return count;
+}
+
+}  // namespace
 
 void DamageHistory::NoteHealing(SegmentId segment, size_t pages, bool was_missing) {
   if (was_missing) {
@@ -21,39 +48,82 @@ void DamageHistory::NoteMendedCopy(PageId page) {
   ++copies_mended_;
 }
 
-void DamageHistory::NoteLoss(PageId page) {
+void DamageHistory::NoteDiagnosis(SegmentId segment, PageSet disputed, PageSet lost) {
   const std::lock_guard lock(mutex_);
-  if (lost_[page.segment][page.page]) return;
-  lost_[page.segment].set(page.page);
-  spdlog::error(
-      "page {} of \"{}\" is damaged, and so is its copy; \"clogfs check\" names the next step",
-      page.page, PathOf(page.segment, version_));
+  for (const PageNumber page : Numbers(lost & ~Exchange(lost_, segment, lost))) {
+    spdlog::error(
+        "page {} of \"{}\" is damaged, and so is its copy; \"clogfs check\" names the next step",
+        page, PathOf(segment, version_));
+  }
+  if ((disputed & ~Exchange(disputed_, segment, disputed)).any()) {
+    spdlog::error(
+        "\"{}\" differs from the copy and could be right, so it is left as it is; \"clogfs "
+        "check\" names the next step",
+        PathOf(segment, version_));
+  }
 }
 
-void DamageHistory::ForgetLosses(SegmentId segment, PageSet pages) {
+bool DamageHistory::IsLost(PageId page) const {
   const std::lock_guard lock(mutex_);
-  const auto found = lost_.find(segment);
-  if (found != lost_.end() && (found->second &= ~pages).none()) lost_.erase(found);
+  return PagesOf(lost_, page.segment)[page.page];
 }
 
-void DamageHistory::ForgetAllLosses() {
+void DamageHistory::Forget(SegmentId segment) {
+  const std::lock_guard lock(mutex_);
+  for (auto* pages : {&lost_, &disputed_, &judged_, &refused_}) pages->erase(segment);
+}
+
+void DamageHistory::ForgetDiagnoses() {
   const std::lock_guard lock(mutex_);
   lost_.clear();
+  disputed_.clear();
 }
 
-bool DamageHistory::HasLosses(SegmentId segment) const {
+void DamageHistory::NoteJudgement(std::map<SegmentId, PageSet> damaged) {
   const std::lock_guard lock(mutex_);
-  return lost_.contains(segment);
+  judged_ = std::move(damaged);
 }
 
-DamageReport DamageHistory::Report() const {
+void DamageHistory::RefuseLostPages() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [segment, pages] : lost_) refused_[segment] |= pages;
+  refuses_any_ = !refused_.empty();
+}
+
+bool DamageHistory::Refuses(SegmentId segment, PageSet pages) const {
+  if (!refuses_any_) return false;
+  const std::lock_guard lock(mutex_);
+  return (PagesOf(refused_, segment) & pages).any();
+}
+
+PageSet DamageHistory::EndRefusal(SegmentId segment, PageSet pages) {
+  if (!refuses_any_) return {};
+  const std::lock_guard lock(mutex_);
+  return pages & Exchange(refused_, segment, PagesOf(refused_, segment) & ~pages);
+}
+
+void DamageHistory::EndRefusals() {
+  const std::lock_guard lock(mutex_);
+  refused_.clear();
+  refuses_any_ = false;
+}
+
+bool DamageHistory::KnowsOfDamage(SegmentId segment) const {
+  const std::lock_guard lock(mutex_);
+  return lost_.contains(segment) || judged_.contains(segment) || refused_.contains(segment);
+}
+
+DamageReport DamageHistory::Report(std::map<SegmentId, PageSet> condemned) const {
   const std::lock_guard lock(mutex_);
   DamageReport report{.healings = {healings_.begin(), healings_.end()},
                       .copies_mended = copies_mended_};
-  for (const auto& segment : lost_) {
-    report.pages_lost += segment.second.count();
-    if (report.lost.size() < DamageReport::kMostListed) report.lost.insert(segment);
+  std::map<SegmentId, PageSet> lost = lost_;
+  for (const auto& [segment, pages] : refused_) lost[segment] |= pages;
+  for (const auto* more : {&disputed_, &judged_}) {
+    for (const auto& [segment, pages] : *more) condemned[segment] |= pages;
   }
+  report.pages_lost = ListFirst(lost, report.lost);
+  report.pages_damaged = ListFirst(condemned, report.damaged);
   return report;
 }
 

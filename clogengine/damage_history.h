@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -26,6 +27,9 @@ struct DamageReport {
   // Recorded pages for which neither side had the right bytes when they were last looked at.
   std::map<SegmentId, PageSet> lost;  // The first few segments.
   uint64_t pages_lost = 0;
+  // Pages that are disputed, or known to be damaged with no good copy ever recorded.
+  std::map<SegmentId, PageSet> damaged;  // The first few segments.
+  uint64_t pages_damaged = 0;
   uint64_t copies_mended = 0;  // Pages of the copy that were put right.
 };
 
@@ -35,13 +39,26 @@ class DamageHistory {
 
   void NoteHealing(SegmentId segment, size_t pages, bool was_missing);
   void NoteMendedCopy(PageId page);
-  void NoteLoss(PageId page);
-  // For pages that are sound again, or whose record is dropped.
-  void ForgetLosses(SegmentId segment, PageSet pages = PageSet().set());
-  void ForgetAllLosses();
+  // What the last look at a segment found, in place of what the one before it did.
+  void NoteDiagnosis(SegmentId segment, PageSet disputed, PageSet lost);
+  bool IsLost(PageId page) const;
+  // For a segment whose record is dropped.
+  void Forget(SegmentId segment);
+  // For a new copy.
+  void ForgetDiagnoses();
 
-  bool HasLosses(SegmentId segment) const;
-  DamageReport Report() const;
+  // What the start gate found, for as long as no copy has it on record.
+  void NoteJudgement(std::map<SegmentId, PageSet> damaged);
+
+  // Pages that were lost when a damaged state was given up. They are still not to be served.
+  void RefuseLostPages();
+  bool Refuses(SegmentId segment, PageSet pages) const;
+  // Returns those of the pages that were refused.
+  PageSet EndRefusal(SegmentId segment, PageSet pages);
+  void EndRefusals();
+
+  bool KnowsOfDamage(SegmentId segment) const;
+  DamageReport Report(std::map<SegmentId, PageSet> condemned) const;
 
  private:
   const PostgresVersion version_;
@@ -50,6 +67,10 @@ class DamageHistory {
   mutable std::mutex mutex_;
   std::deque<DamageReport::Healing> healings_;
   std::map<SegmentId, PageSet> lost_;
+  std::map<SegmentId, PageSet> disputed_;
+  std::map<SegmentId, PageSet> judged_;
+  std::map<SegmentId, PageSet> refused_;
+  std::atomic<bool> refuses_any_ = false;  // Spares each read and write the lock.
   uint64_t copies_mended_ = 0;
 };
 

@@ -21,6 +21,8 @@ struct EngineWorld {
   KernelCache& kernel_cache;
   NativeWatch& watch;
   Handover& handover;
+  WalSource read_wal;
+  Inspector inspect;
 };
 
 struct EngineStatus {
@@ -64,6 +66,10 @@ class Engine {
   NativeDirectories& natives() { return natives_; }
   // Null unless protection is on and lineage is certain. Never voids the state.
   std::shared_ptr<SecondCopy> TrustedCopy();
+  // Null under a gated server. Changes nothing.
+  std::shared_ptr<const Hearing> Hear(SecondCopy& copy) {
+    return servers_.GatedServerRuns() ? nullptr : lineage_.HearLately(copy);
+  }
   void Hold(SegmentId segment, const std::function<void()>& look) {
     const SegmentLocks::Guard lock = segments_.Lock(segment);
     look();
@@ -74,7 +80,7 @@ class Engine {
   bool GatedServerRuns() const { return servers_.GatedServerRuns(); }
   bool Protected() const { return protection_.Copy() != nullptr; }
   // The kernel may not cache such a segment, so that a better file put in its place shows at once.
-  bool IsKnownDamaged(SegmentId segment) const { return history_.HasLosses(segment); }
+  bool IsKnownDamaged(SegmentId segment) const;
   bool Resting() const { return servers_.Resting(); }
   EngineStatus Status();
   const Counters& counters() const { return counters_; }
@@ -98,6 +104,7 @@ class Engine {
   Mender mender_;
   Sentry sentry_;
   Gate gate_;
+  StartGate start_gate_;
   Recovery recovery_;
   Scrubber scrubber_;
   Maintenance maintenance_;

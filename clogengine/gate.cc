@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "clogengine/problem.h"
 #include "iosched/descriptor.h"
 
 namespace clogfs {
@@ -12,22 +13,44 @@ FileStatus Gate::Stat() {
   return parts_.control.With([](File& file) { return file.Stat(); });
 }
 
+// Holds the copy only meanwhile: coming to rest closes a voided one, unless it is in use.
+bool Gate::LineageIsLost() {
+  const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
+  return copy && !parts_.lineage.Confirm(*copy);
+}
+
+// While no server ran, a tool may have changed the native files beneath the mounts.
+void Gate::DropCaches() {
+  for (auto& [slru, native] : parts_.natives) native.CloseReplacedFiles();
+  parts_.kernel_cache.StartDropping();
+  parts_.kernel_cache.WaitUntilDropped();
+  parts_.maintenance.Ring();
+}
+
+void Gate::Admit(pid_t server, bool starting) {
+  try {
+    LineageIsLost();
+    parts_.admit(starting);
+  } catch (const Problem& refusal) {
+    parts_.servers.TurnAway();
+    spdlog::error("{}. {} {}", refusal.what(), refusal.detail(), refusal.hint());
+    ThrowErrno(EUCLEAN, "let a server read", kControlFilePath);
+  } catch (const std::exception&) {
+    parts_.servers.TurnAway();
+    throw;
+  }
+  DropCaches();
+  parts_.sentry.ForgetLostWrites();
+  spdlog::info("a server started: {}", parts_.servers.Describe(server));
+}
+
 Bytes Gate::Read(pid_t caller, uint64_t offset, size_t size) {
   const ServerTracker::Reader reader = parts_.servers.NoteGateRead(caller);
-  const bool new_server = reader == ServerTracker::Reader::kNewServer;
-  std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
-  const bool lineage_lost = copy && !parts_.lineage.Confirm(*copy);
-  copy.reset();  // Coming to rest closes a voided copy, unless it is in use.
-  if (new_server || lineage_lost) {
-    // While no server ran, a tool may have changed the native files beneath the mounts.
-    for (auto& [slru, native] : parts_.natives) native.CloseReplacedFiles();
-    parts_.kernel_cache.StartDropping();
-    parts_.kernel_cache.WaitUntilDropped();
-    parts_.maintenance.Ring();
-  }
-  if (new_server) {
-    parts_.sentry.ForgetLostWrites();
-    spdlog::info("a server started: {}", parts_.servers.Describe(caller));
+  if (reader == ServerTracker::Reader::kStartingServer ||
+      reader == ServerTracker::Reader::kRunningServer) {
+    Admit(caller, reader == ServerTracker::Reader::kStartingServer);
+  } else if (LineageIsLost()) {
+    DropCaches();
   }
   if (parts_.servers.Resting()) parts_.await_rest();
   // Its first change would void the state. By then it has listed the marker, and fails without it.
@@ -51,8 +74,9 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
 
   if (const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy()) {
     if (!trusted) {
-      parts_.protection.Void("pg_control was written by " + parts_.servers.Describe(caller) +
-                             ", which is not a server that uses the mounts");
+      parts_.protection.VoidUntilServer("pg_control was written by " +
+                                        parts_.servers.Describe(caller) +
+                                        ", which is not a server that uses the mounts");
     } else if (parts_.lineage.Confirm(*copy)) {
       parts_.protection.LogAndPublish(*copy, ControlRecord{{before, after}});
     }
@@ -69,7 +93,7 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
 void Gate::Truncate(uint64_t size) {
   if (size > kControlFileBytes) ThrowErrno(EFBIG, "extend", "global/pg_control");
   const std::lock_guard lock(writer_mutex_);
-  parts_.protection.Void("pg_control was truncated");
+  parts_.protection.VoidUntilServer("pg_control was truncated");
   parts_.sentry.Barrier();
   parts_.control.With([&](File& file) { file.Truncate(size); });
   if (unsynced_image_) unsynced_image_->resize(size);
@@ -92,15 +116,18 @@ void Gate::Fsync() {
 
   const std::optional<Bytes> image = std::exchange(unsynced_image_, std::nullopt);
   const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
+  if (const auto parsed = ParseControlFile(image.value_or(""), version_)) {
+    parts_.control.NoteDurable(*parsed);
+  }
   if (image && copy) parts_.protection.LogAndPublish(*copy, ControlRecord{{*image}});
 }
 
 void Gate::Protect(std::shared_ptr<SecondCopy> copy) {
   const std::lock_guard lock(writer_mutex_);
   const Bytes image = parts_.control.Image();
-  if (image.size() > kControlFileBytes || !ParseControlFile(image, version_)) {
-    throw Malformed("pg_control does not verify");
-  }
+  const std::optional<ControlFile> parsed = ParseControlFile(image, version_);
+  if (image.size() > kControlFileBytes || !parsed) throw Malformed("pg_control does not verify");
+  parts_.control.NoteDurable(*parsed);
   const ControlRecord record{{image}};
   copy->Publish(record, copy->Append(record));
   parts_.group.MarkDirty(copy->log());

@@ -30,6 +30,8 @@ class Gate {
     Doorbell& maintenance;
     Counters& counters;
     std::function<void()> await_rest;  // Returns once the background work has stopped.
+    // Readies the files for a new server, and admits it. Throws a Problem to refuse a starting one.
+    std::function<void(bool starting)> admit;
   };
 
   Gate(Parts parts, PostgresVersion version);
@@ -45,6 +47,10 @@ class Gate {
   void Protect(std::shared_ptr<SecondCopy> copy);
 
  private:
+  bool LineageIsLost();
+  void DropCaches();
+  void Admit(pid_t server, bool starting);
+
   const Parts parts_;
   const PostgresVersion version_;
   // Orders writers. Reads and lineage checks do not wait for it.

@@ -20,6 +20,11 @@ struct Handover {
   std::atomic<bool> unlogged_changes = false;
   // A log that cannot be read this far is older than the native files.
   std::atomic<uint64_t> log_end = 0;
+  // A good barrier has covered the native writes of all records up to here.
+  std::atomic<uint64_t> log_settled = 0;
+  // A worker has got as far as serving, so the next one does not come with the mount.
+  std::atomic<bool> mounted = false;
+  std::atomic<bool> provisional = false;  // See Protection.
 };
 
 }  // namespace clogfs

@@ -1,5 +1,8 @@
 #include "clogengine/intent_log.h"
 
+#include <algorithm>
+#include <cstring>
+
 #include "iosched/descriptor.h"
 
 namespace clogfs {
@@ -15,6 +18,7 @@ struct Header {
 static_assert(sizeof(Header) == 24);
 
 constexpr uint64_t kMostPayloadBytes = kSegmentBytes + kKiB;
+constexpr Epoch kMostEpochs = Epoch{1} << 32;
 
 uint32_t CrcOf(const Header& header, uint32_t payload_crc) {
   const ByteView bytes(reinterpret_cast<const char*>(&header), sizeof header);
@@ -30,6 +34,37 @@ void IntentLog::Format(File& file, uint64_t capacity) {
   for (uint64_t offset = 0; offset < capacity; offset += zeros.size()) {
     file.Write(offset, ByteView(zeros).substr(0, capacity - offset));
   }
+}
+
+std::map<LogPosition, IntentLog::Entry> IntentLog::Salvage(File& file, Epoch epoch,
+                                                           LogPosition epoch_start) {
+  Bytes ring = ReadWhole(file);
+  const size_t capacity = ring.size();
+  ring += ring.substr(0, sizeof(Header) + kMostPayloadBytes);
+
+  std::map<Epoch, LogPosition> starts = {{epoch, epoch_start}};
+  std::vector<std::pair<Header, ByteView>> frames;
+  for (size_t at = 0; at < capacity && at + sizeof(Header) < ring.size(); ++at) {
+    Header header{};
+    std::memcpy(&header, &ring[at], sizeof header);
+    // Most of what is no header fails here, which spares its CRC.
+    if (header.payload_bytes - 1 >= kMostPayloadBytes || header.epoch - 1 >= kMostEpochs) continue;
+    const ByteView payload = ByteView(ring).substr(at + sizeof header, header.payload_bytes);
+    if (header.crc != CrcOf(header, Crc32c(payload))) continue;
+    frames.emplace_back(header, payload);
+    LogPosition& start = starts.try_emplace(header.epoch, header.position).first->second;
+    start = std::min(start, header.position);
+    at += sizeof header + payload.size() - 1;
+  }
+
+  std::map<LogPosition, Entry> entries;
+  for (const auto& [header, payload] : frames) {
+    const LogPosition start = header.position;
+    const auto disowns = [start](const auto& later) { return later.second <= start; };
+    if (std::any_of(starts.upper_bound(header.epoch), starts.end(), disowns)) continue;
+    entries[start] = {DecodeLogRecord(payload), start + sizeof header + payload.size()};
+  }
+  return entries;
 }
 
 IntentLog::IntentLog(std::unique_ptr<File> file, Epoch epoch, LogPosition start)

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -32,6 +33,10 @@ class IntentLog final : public Syncable, public std::enable_shared_from_this<Int
 
   // Fills a new file, so that appending never has to allocate.
   static void Format(File& file, uint64_t capacity);
+
+  // Every whole record that a damaged log still holds, however old, by where it starts. Left out
+  // are those that a later epoch has disowned.
+  static std::map<LogPosition, Entry> Salvage(File& file, Epoch epoch, LogPosition epoch_start);
 
   // `start` is where the records begin that the catalog lacks.
   IntentLog(std::unique_ptr<File> file, Epoch epoch, LogPosition start);

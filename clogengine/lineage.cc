@@ -7,6 +7,7 @@ namespace {
 
 // A starting server writes postmaster.pid a moment before it reads pg_control.
 constexpr auto kServerStartGrace = std::chrono::seconds(2);
+constexpr auto kLifeOfAHearing = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -33,9 +34,34 @@ bool Lineage::Confirm(const SecondCopy& copy) {
       DoubtAbout({control_.IsRecordedIn(copy), ungated_server_runs});
   if (protection_.Copy().get() != &copy) return false;
   if (!doubt) return true;
-  protection_.Void(*doubt);
+  protection_.VoidUntilServer(*doubt);
   kernel_cache_.StartDropping();
   return false;
+}
+
+Hearing Lineage::Hear(SecondCopy& copy) {
+  const std::optional<ControlFile> control = ParseControlFile(control_.Image(), version_);
+  if (!control || protection_.Provisional()) return {{}, {.confirms_copy = false}};
+  Hearing hearing{Witness::Of(*control, read_wal_)};
+  hearing.testimony = Testify(hearing.witness, copy);
+  return hearing;
+}
+
+std::shared_ptr<const Hearing> Lineage::HearLately(SecondCopy& copy) {
+  const std::lock_guard lock(hearing_mutex_);
+  if (last_heard_.lock() != copy.log() || clock_.Now() >= hearing_expires_) {
+    last_hearing_ = std::make_shared<const Hearing>(Hear(copy));
+    last_heard_ = copy.log();
+    hearing_expires_ = clock_.Now() + kLifeOfAHearing;
+  }
+  return last_hearing_;
+}
+
+void Lineage::Lose(SecondCopy& copy, const Testimony& testimony) {
+  if (protection_.Copy().get() != &copy) return;
+  for (const PagesRecord& record : testimony.corrections) protection_.LogAndPublish(copy, record);
+  protection_.VoidUntilServer(kRestoredFiles);
+  kernel_cache_.StartDropping();
 }
 
 }  // namespace clogfs

@@ -8,6 +8,7 @@
 
 #include "clogengine/control_file.h"
 #include "clogengine/protection.h"
+#include "clogengine/witness.h"
 #include "iosched/disk.h"
 
 namespace clogfs {
@@ -29,6 +30,16 @@ class NativeControl {
   // Byte for byte. Fewer fields are not enough: a standby replays for minutes under one checkpoint.
   bool IsRecordedIn(const SecondCopy& copy);
 
+  // As of its last sync. This does not wait for a write.
+  ControlFile Durable() const {
+    const std::lock_guard lock(durable_mutex_);
+    return durable_;
+  }
+  void NoteDurable(const ControlFile& control) {
+    const std::lock_guard lock(durable_mutex_);
+    durable_ = control;
+  }
+
   // Syncing needs no lock.
   SyncTarget sync_target() const { return {file_.get()}; }
 
@@ -38,6 +49,8 @@ class NativeControl {
 
   std::mutex mutex_;
   const std::shared_ptr<File> file_;
+  mutable std::mutex durable_mutex_;
+  ControlFile durable_;
 };
 
 struct LineageFacts {
@@ -54,11 +67,20 @@ constexpr std::optional<const char*> DoubtAbout(const LineageFacts& facts) {
   return std::nullopt;
 }
 
+// What the WAL says of the copy, while no server runs.
+struct Hearing {
+  Witness witness;
+  Testimony testimony;
+};
+
 class Lineage {
  public:
-  Lineage(NativeControl& control, const ServerTracker& servers, Protection& protection,
-          KernelCache& kernel_cache, Clock& clock)
+  Lineage(NativeControl& control, PostgresVersion version, WalSource read_wal,
+          const ServerTracker& servers, Protection& protection, KernelCache& kernel_cache,
+          Clock& clock)
       : control_(control),
+        version_(version),
+        read_wal_(std::move(read_wal)),
         servers_(servers),
         protection_(protection),
         kernel_cache_(kernel_cache),
@@ -67,14 +89,29 @@ class Lineage {
   // True if `copy` may be trusted. Otherwise the state is void when this returns.
   bool Confirm(const SecondCopy& copy);
 
+  // These two may read much WAL, and change nothing. The second may repeat an answer of a moment
+  // ago, which is good enough for anything but healing.
+  Hearing Hear(SecondCopy& copy);
+  std::shared_ptr<const Hearing> HearLately(SecondCopy& copy);
+
+  // Voids the state, for a copy that the WAL does not confirm.
+  void Lose(SecondCopy& copy, const Testimony& testimony);
+
  private:
   bool ServerStaysUngated();
 
   NativeControl& control_;
+  const PostgresVersion version_;
+  const WalSource read_wal_;
   const ServerTracker& servers_;
   Protection& protection_;
   KernelCache& kernel_cache_;
   Clock& clock_;
+
+  std::mutex hearing_mutex_;
+  std::shared_ptr<const Hearing> last_hearing_;
+  std::weak_ptr<IntentLog> last_heard_;  // Stands for its copy.
+  Clock::Instant hearing_expires_;
 };
 
 }  // namespace clogfs

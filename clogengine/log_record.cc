@@ -17,21 +17,63 @@ SegmentId DecodeSegment(Decoder& input) {
   return {slru, input.Get<uint32_t>()};
 }
 
+void EncodeChecksums(const SegmentSummary& summary, Bytes& out) {
+  Put(out, summary.size);
+  for (PageNumber page = 0; page < summary.Pages(); ++page) Put(out, summary.crcs.at(page));
+}
+
+SegmentSummary DecodeChecksums(Decoder& input) {
+  SegmentSummary summary{input.Get<uint32_t>()};
+  if (summary.size > kSegmentBytes) throw Malformed("a segment is too long");
+  for (PageNumber page = 0; page < summary.Pages(); ++page) {
+    summary.crcs.at(page) = input.Get<uint32_t>();
+  }
+  return summary;
+}
+
+// It comes last, where a release that does not know it never looks.
+void EncodeProvenance(const Provenance& provenance, Bytes& out) {
+  Put(out, provenance.found_bits);
+  Put<uint32_t>(out, provenance.found_blank.to_ulong());
+  Put<uint32_t>(out, provenance.condemned.to_ulong());
+  Put(out, provenance.stamp);
+  const LateXids* late = provenance.late.get();
+  Put<uint8_t>(out, late != nullptr ? late->runs.size() : 0);
+  if (late == nullptr) return;
+  Put<uint8_t>(out, late->incomplete ? 1 : 0);
+  Put(out, late->checkpoint);
+  for (const EntryRange run : late->runs) Put(out, run);
+}
+
+Provenance DecodeProvenance(Decoder& input) {
+  if (input.Done()) return Provenance::Unknown();
+  Provenance provenance{input.Get<uint32_t>(), input.Get<uint32_t>(), input.Get<uint32_t>(),
+                        input.Get<FileStamp>()};
+  LateXids late{.runs = std::vector<EntryRange>(input.Get<uint8_t>())};
+  if (late.runs.empty()) return provenance;
+  late.incomplete = input.Get<uint8_t>() != 0;
+  late.checkpoint = input.Get<WalLocation>();
+  for (EntryRange& run : late.runs) run = {input.Get<Xid>(), input.Get<Xid>()};
+  provenance.late = std::make_shared<const LateXids>(std::move(late));
+  return provenance;
+}
+
 PagesRecord DecodePages(Decoder& input) {
-  PagesRecord record{DecodeSegment(input), DecodeSummary(input), input.Get<uint8_t>(), {}};
+  PagesRecord record{DecodeSegment(input), DecodeChecksums(input), input.Get<uint8_t>(), {}};
   const PageNumber end = record.first_page + input.Get<uint8_t>();
   for (PageNumber page = record.first_page; page < end; ++page) {
     if (page >= record.summary.Pages()) throw Malformed("a page lies outside its segment");
     record.images.push_back(Share(Bytes(input.Take(PageLength(record.summary.size, page)))));
   }
+  record.summary.provenance = DecodeProvenance(input);
   return record;
 }
 
 }  // namespace
 
 void Encode(const SegmentSummary& summary, Bytes& out) {
-  Put(out, summary.size);
-  for (PageNumber page = 0; page < summary.Pages(); ++page) Put(out, summary.crcs.at(page));
+  EncodeChecksums(summary, out);
+  EncodeProvenance(summary.provenance, out);
 }
 
 void Encode(const ControlRecord& record, Bytes& out) {
@@ -50,10 +92,11 @@ void Encode(const LogRecord& record, Bytes& out) {
     out.reserve(out.size() + 256 + pages->images.size() * kPageBytes);
     Put(out, RecordType::kPages);
     PutSegment(out, pages->segment);
-    Encode(pages->summary, out);
+    EncodeChecksums(pages->summary, out);
     Put<uint8_t>(out, pages->first_page);
     Put<uint8_t>(out, pages->images.size());
     for (const SharedBytes& image : pages->images) out += *image;
+    EncodeProvenance(pages->summary.provenance, out);
   } else if (const auto* forget = std::get_if<ForgetRecord>(&record)) {
     Put(out, RecordType::kForget);
     PutSegment(out, forget->segment);
@@ -72,11 +115,8 @@ Slru DecodeSlru(Decoder& input) {
 }
 
 SegmentSummary DecodeSummary(Decoder& input) {
-  SegmentSummary summary{input.Get<uint32_t>()};
-  if (summary.size > kSegmentBytes) throw Malformed("a segment is too long");
-  for (PageNumber page = 0; page < summary.Pages(); ++page) {
-    summary.crcs.at(page) = input.Get<uint32_t>();
-  }
+  SegmentSummary summary = DecodeChecksums(input);
+  summary.provenance = DecodeProvenance(input);
   return summary;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "clogengine/encoding.h"
+#include "clogengine/provenance.h"
 #include "clogengine/segment.h"
 
 namespace clogfs {
@@ -15,6 +16,7 @@ namespace clogfs {
 struct SegmentSummary {
   uint32_t size = 0;
   std::array<uint32_t, kPagesPerSegment> crcs{};
+  Provenance provenance;
 
   PageNumber Pages() const { return PagesIn(size); }
   // Whether `content` starts with the recorded bytes of the page.

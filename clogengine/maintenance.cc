@@ -40,6 +40,12 @@ bool Maintenance::Attempt(const std::function<bool()>& work) {
   }
 }
 
+void Maintenance::AdmitServer(bool starting) {
+  const std::lock_guard lock(step_mutex_);
+  parts_.recovery.AdmitServer(starting);
+  next_adoption_ = {};
+}
+
 void Maintenance::SetUnmounting(bool unmounting) {
   const std::lock_guard lock(step_mutex_);
   unmounting_ = unmounting;
@@ -63,14 +69,14 @@ bool Maintenance::Work() {
     parts_.trash.Prune();
     AdoptIfDue();
   }
-  const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
+  std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
   if (!copy) return false;
-  if (!parts_.state.Intact()) {
-    parts_.protection.Void("the state was deleted");
-    return false;
-  }
-  FlushIfDue(*copy);
-  return !unmounting_ && (parts_.scrubber.Step(*copy) || mending);
+  const std::string harm = parts_.state.Intact() ? FlushIfDue(*copy) : "the state was deleted";
+  if (harm.empty()) return !unmounting_ && (parts_.scrubber.Step(*copy) || mending);
+  copy.reset();
+  parts_.recovery.GiveUpState(harm);
+  if (!unmounting_) AdoptIfDue();
+  return false;
 }
 
 // Tools such as pg_rewind may now delete the state, and fail if new files keep appearing in it.
@@ -92,18 +98,20 @@ void Maintenance::AdoptIfDue() {
   parts_.protection.Barrier();  // From here on a new worker can take over.
 }
 
-void Maintenance::FlushIfDue(SecondCopy& copy) {
+// Returns why it failed, if it did.
+std::string Maintenance::FlushIfDue(SecondCopy& copy) {
   copy.SetPaused(false);
   if (copy.Fill() >= kFlushAtFill) {
     parts_.protection.Barrier();
   } else if (parts_.clock.Now() < next_flush_) {
-    return;
+    return {};
   }
   next_flush_ = parts_.clock.Now() + kFlushInterval;
   try {
     copy.Flush();
+    return {};
   } catch (const std::runtime_error& error) {
-    parts_.protection.Void(error.what());
+    return error.what();
   }
 }
 

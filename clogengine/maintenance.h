@@ -32,6 +32,9 @@ class Maintenance {
   std::chrono::milliseconds Step();
   // Waits for the step under way. While unmounting, a step only keeps the log and barriers moving.
   void SetUnmounting(bool unmounting);
+  // Recovery::AdmitServer, between two steps.
+  void AdmitServer(bool starting);
+
   // If the daemon should be resting, returns once it creates no more files.
   void AwaitRest();
 
@@ -40,7 +43,7 @@ class Maintenance {
   bool Work();
   void Rest();
   void AdoptIfDue();
-  void FlushIfDue(SecondCopy& copy);
+  std::string FlushIfDue(SecondCopy& copy);
 
   const Parts parts_;
   std::mutex step_mutex_;

@@ -23,7 +23,8 @@ std::string Protection::WhyOff() const {
 
 void Protection::Install(std::shared_ptr<SecondCopy> copy) {
   const std::lock_guard lock(mutex_);
-  handover_.log_end = copy->log()->end();
+  handover_.log_end = handover_.log_settled = copy->log()->end();
+  awaits_server_ = false;
   copy_ = std::move(copy);
 }
 
@@ -37,6 +38,11 @@ void Protection::Void(const std::string& reason) {
   voided_copy_ = std::exchange(copy_, nullptr);
   spdlog::warn("protection is off: {}", reason);
   maintenance_.Ring();
+}
+
+void Protection::VoidUntilServer(const std::string& reason) {
+  awaits_server_ = true;
+  Void(reason);
 }
 
 void Protection::MakeVoidDurable() {
@@ -85,7 +91,9 @@ void Protection::Barrier() {
   copy->Settle(written);
   NoteSynced(*copy);
   const std::lock_guard lock(mutex_);
-  if (copy_ == copy) handover_.unlogged_changes = false;
+  if (copy_ != copy) return;
+  handover_.unlogged_changes = false;
+  handover_.log_settled = std::max<LogPosition>(handover_.log_settled, written);
 }
 
 // The caller's hold on the copy keeps an adoption from making a new marker meanwhile.

@@ -46,9 +46,20 @@ class Protection {
   std::string WhyOff() const;
 
   void Install(std::shared_ptr<SecondCopy> copy);
+
+  // A copy that was adopted with no server, under standing mounts or after a crash, may have caught
+  // a restore half done. Until a server starts, it gives way to any change of the native files.
+  void SetProvisional(bool provisional) { handover_.provisional = provisional; }
+  bool Provisional() const { return handover_.provisional; }
+
   // Throws if the marker cannot be unlinked. The copy then stays, and so no unlogged change may be
   // made.
   void Void(const std::string& reason);
+  // The same, when someone else is at work on the files. Only a server's start shows that they have
+  // finished, so nothing is adopted before that.
+  void VoidUntilServer(const std::string& reason);
+  bool AwaitsServer() const { return awaits_server_; }
+
   void MakeVoidDurable();
   // Closes the copy that was last voided. False while a request still uses it.
   bool CloseVoidedCopy();
@@ -86,6 +97,7 @@ class Protection {
   std::shared_ptr<SecondCopy> copy_;
   std::shared_ptr<SecondCopy> voided_copy_;
   std::string why_off_ = "the state is not yet loaded";
+  std::atomic<bool> awaits_server_ = false;
   uint64_t voids_ = 0;
   uint64_t durable_voids_ = 0;
 

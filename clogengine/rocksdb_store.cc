@@ -3,9 +3,11 @@
 #include <rocksdb/sst_partitioner.h>
 #include <rocksdb/table.h>
 
+#include <filesystem>
 #include <stdexcept>
 
 #include "clogengine/store.h"
+#include "iosched/descriptor.h"
 
 namespace clogfs {
 namespace {
@@ -60,13 +62,48 @@ rocksdb::Options SmallOptions(StoreAccess access) {
   return options;
 }
 
+// A stand-in for a database whose list of tables is damaged, made of links to those tables.
+class RepairedFolder {
+ public:
+  RepairedFolder(const std::string& database, const rocksdb::Options& options)
+      : path_(std::filesystem::temp_directory_path() / "clogfs-salvage-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) ThrowErrno(errno, "create", path_);
+    remover_ = {nullptr, [path = path_](void*) {
+                  std::error_code ignored;
+                  std::filesystem::remove_all(path, ignored);
+                }};
+    for (const auto& entry : std::filesystem::directory_iterator(database)) {
+      const std::filesystem::path& table = entry.path();
+      if (table.extension() == ".sst") create_symlink(table, path_ / table.filename());
+    }
+    Check(rocksdb::RepairDB(path_, options), "salvage the catalog");
+  }
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+  std::shared_ptr<void> remover_;
+};
+
+// The key that lies `step` further on, counting in its last bytes. Empty past the last.
+Bytes Advanced(Bytes key, uint64_t step) {
+  for (size_t at = key.size(); at-- > 0 && step > 0; step >>= 8) {
+    step += static_cast<unsigned char>(key[at]);
+    key[at] = static_cast<char>(step);
+  }
+  return step > 0 ? Bytes() : key;
+}
+
 class RocksDbStore final : public Store {
  public:
   RocksDbStore(const std::string& path, StoreAccess access) {
     const rocksdb::Options options = SmallOptions(access);
+    if (access == StoreAccess::kSalvage) repaired_.emplace(path, options);
     rocksdb::DB* db = nullptr;
-    Check(access == StoreAccess::kRead ? rocksdb::DB::OpenForReadOnly(options, path, &db)
-                                       : rocksdb::DB::Open(options, path, &db),
+    Check(access >= StoreAccess::kRead
+              ? rocksdb::DB::OpenForReadOnly(options, repaired_ ? repaired_->path() : path, &db)
+              : rocksdb::DB::Open(options, path, &db),
           "open the catalog");
     db_.reset(db);
   }
@@ -85,6 +122,26 @@ class RocksDbStore final : public Store {
       visit(row->key().ToStringView(), row->value().ToStringView());
     }
     Check(row->status(), "read the catalog");
+  }
+
+  // There is no telling where a bad block ends, so the scan goes on ever further behind it.
+  bool Salvage(ByteView prefix, const std::function<void(ByteView, ByteView)>& visit) override {
+    constexpr size_t kLongestKey = 7;
+    bool whole = true;
+    Bytes from(prefix);
+    for (uint64_t step = 1; from.starts_with(prefix); step += step / 2 + 1) {
+      const std::unique_ptr<rocksdb::Iterator> row(db_->NewIterator({}));
+      for (row->Seek(from); row->Valid() && row->key().starts_with(prefix); row->Next()) {
+        visit(row->key().ToStringView(), row->value().ToStringView());
+        from = row->key().ToString();
+        step = 1;
+      }
+      if (row->status().ok()) break;
+      whole = false;
+      from.resize(kLongestKey);
+      from = Advanced(from, step);
+    }
+    return whole;
   }
 
   void Write(const StoreBatch& batch) override {
@@ -107,6 +164,7 @@ class RocksDbStore final : public Store {
   }
 
  private:
+  std::optional<RepairedFolder> repaired_;
   std::unique_ptr<rocksdb::DB> db_;
   bool paused_ = false;
 };

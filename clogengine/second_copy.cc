@@ -25,10 +25,20 @@ SecondCopy::SecondCopy(std::unique_ptr<Store> store, std::unique_ptr<File> log,
     if (std::holds_alternative<CleanStopRecord>(entry->record)) unsettled_pages_.clear();
     if (const auto* pages = std::get_if<PagesRecord>(&entry->record)) {
       for (PageNumber i = 0; i < pages->images.size(); ++i) {
-        unsettled_pages_.insert({pages->segment, pages->first_page + i});
+        unsettled_pages_[{pages->segment, pages->first_page + i}] = entry->end;
       }
     }
   }
+}
+
+SecondCopy::SecondCopy(Remains remains)
+    : catalog_(std::move(remains.catalog)),
+      may_be_old_(std::move(remains.may_be_old)),
+      index_(std::move(remains.index)),
+      control_(std::move(remains.control)),
+      cache_(kPageBytes) {
+  constexpr LogPosition kNeverReleased = 1;
+  for (auto& [page, image] : remains.images) cache_.PutChanged(page, image, kNeverReleased);
 }
 
 void SecondCopy::StartEpoch() {
@@ -117,6 +127,15 @@ std::vector<SegmentId> SecondCopy::Segments() const {
 ControlRecord SecondCopy::Control() const {
   const std::lock_guard lock(mutex_);
   return control_;
+}
+
+std::map<SegmentId, PageSet> SecondCopy::Condemned() const {
+  const std::lock_guard lock(mutex_);
+  std::map<SegmentId, PageSet> condemned;
+  for (const auto& [segment, summary] : index_) {
+    if (summary.provenance.condemned.any()) condemned[segment] = summary.provenance.condemned;
+  }
+  return condemned;
 }
 
 SharedBytes SecondCopy::CachedPage(PageId page) {

@@ -16,6 +16,7 @@
 #include "clogengine/catalog.h"
 #include "clogengine/intent_log.h"
 #include "clogengine/page_cache.h"
+#include "clogengine/salvage.h"
 
 namespace clogfs {
 
@@ -37,8 +38,15 @@ class SecondCopy {
   // Reads the catalog's index and the log's valid prefix. Writes nothing.
   SecondCopy(std::unique_ptr<Store> store, std::unique_ptr<File> log, uint64_t cache_bytes);
 
-  // The pages that the replayed records changed since the last clean stop.
-  const std::set<PageId>& unsettled_pages() const { return unsettled_pages_; }
+  // Only for reading and healing from. It has no log.
+  explicit SecondCopy(Remains remains);
+  bool salvaged() const { return log_ == nullptr; }
+  // Whether a later record of this segment may have been lost.
+  bool MayBeOld(SegmentId segment) const { return may_be_old_.contains(segment); }
+
+  // The pages that the replayed records changed since the last clean stop, each with the end of
+  // its last record.
+  const std::map<PageId, LogPosition>& unsettled_pages() const { return unsettled_pages_; }
   LogPosition replayed_end() const { return replayed_end_; }
   // Moves the replayed records into the catalog and starts a new epoch. Needed before Append.
   void StartEpoch();
@@ -46,6 +54,7 @@ class SecondCopy {
   std::optional<SegmentSummary> Summary(SegmentId segment) const;
   std::vector<SegmentId> Segments() const;
   ControlRecord Control() const;
+  std::map<SegmentId, PageSet> Condemned() const;
 
   SharedBytes CachedPage(PageId page);
   void CachePage(PageId page, SharedBytes image);
@@ -78,7 +87,8 @@ class SecondCopy {
   Catalog catalog_;
   std::shared_ptr<IntentLog> log_;
   LogPosition replayed_end_ = 0;
-  std::set<PageId> unsettled_pages_;
+  std::map<PageId, LogPosition> unsettled_pages_;
+  std::set<SegmentId> may_be_old_;
 
   mutable std::mutex mutex_;
   SegmentIndex index_;

@@ -27,13 +27,16 @@ struct Survivor {
 class SegmentStore {
  public:
   SegmentStore(NativeDirectories& natives, Protection& protection, Healer& healer,
-               DamageHistory& history, const ServerTracker& servers, Trash& trash)
+               DamageHistory& history, const ServerTracker& servers, Trash& trash,
+               const NativeControl& control, Clock& clock)
       : natives_(natives),
         protection_(protection),
         healer_(healer),
         history_(history),
         servers_(servers),
-        trash_(trash) {}
+        trash_(trash),
+        control_(control),
+        clock_(clock) {}
 
   Bytes Read(SegmentId segment, uint64_t offset, size_t size);
   // Never empty for a recorded segment, and never shorter than its record.
@@ -60,8 +63,10 @@ class SegmentStore {
 
   PagesRecord Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size, uint64_t offset,
                        const SharedBytes& data);
+  std::shared_ptr<SecondCopy> CopyForChangeOf(SegmentId segment);
+  void NoteLateOutcomes(SecondCopy& copy, uint64_t offset, ByteView data, PagesRecord& record);
   bool Retract(SecondCopy& copy, const PagesRecord& failed);
-  void RequireSound(const Recorded& recorded, uint64_t bytes);
+  void RequireSound(Recorded& recorded, uint64_t bytes);
   void Forget(SecondCopy& copy, SegmentId segment);
   void KeepInTrash(SegmentId segment);
   void KeepBeforeForeignWrite(pid_t caller, SegmentId segment);
@@ -72,6 +77,8 @@ class SegmentStore {
   DamageHistory& history_;
   const ServerTracker& servers_;
   Trash& trash_;
+  const NativeControl& control_;
+  Clock& clock_;
   SegmentLocks locks_;
 
   std::mutex foreign_mutex_;

@@ -50,7 +50,7 @@ bool Sentry::Mend(Suspects& suspects, size_t most) {
 
 bool Sentry::RestoreNames() {
   Look();
-  if (servers_.Resting()) {
+  if (!servers_.GatedServerRuns()) {
     ForgetLostWrites();
     return false;
   }
@@ -64,9 +64,8 @@ void Sentry::RequireNoLostWrites() {
     for (const std::string& name : native.LostNames()) {
       const std::optional<SegmentId> segment = ParseSegmentName(slru, name);
       if (segment && mender_.Reclaim(*segment)) continue;
-      if (!segment || !servers_.Running()) native.ForgetLostName(name);
-      if (!segment) continue;
-      ThrowErrno(EIO, "sync the deleted or replaced segment", native.PathOf(name));
+      if (segment) ThrowErrno(EIO, "sync the deleted or replaced segment", native.PathOf(name));
+      native.ForgetLostName(name);
     }
   }
 }

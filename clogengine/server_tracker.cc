@@ -27,6 +27,7 @@ void ServerTracker::SetGated(std::shared_ptr<Server> gated) {
   handover_.server_wrote_control = seen_.wrote_control = false;
   handover_.gated_server = gated ? gated->Pid() : 0;
   seen_.gated = std::move(gated);
+  seen_.admitted = true;
 }
 
 ServerTracker::Seen ServerTracker::Snapshot() const {
@@ -44,8 +45,25 @@ ServerTracker::Reader ServerTracker::NoteGateRead(pid_t reader) {
 
   const std::lock_guard lock(mutex_);
   if (seen_.gated != before) return Reader::kOther;
-  SetGated(from_server ? found : std::make_shared<ExitedServer>());
-  return from_server ? Reader::kNewServer : Reader::kPgRewind;
+  if (!from_server) {
+    SetGated(std::make_shared<ExitedServer>());
+    return Reader::kPgRewind;
+  }
+  // The handover does not hear of it yet: a new worker must judge the files again.
+  seen_ = {found, false, false, seen_.unmounting};
+  const bool known = last_admitted_ && last_admitted_->Pid() == reader && last_admitted_->Alive();
+  return reader == found->Pid() && !known ? Reader::kStartingServer : Reader::kRunningServer;
+}
+
+void ServerTracker::Admit() {
+  const std::lock_guard lock(mutex_);
+  last_admitted_ = seen_.gated;
+  SetGated(last_admitted_);
+}
+
+void ServerTracker::TurnAway() {
+  const std::lock_guard lock(mutex_);
+  SetGated(std::make_shared<ExitedServer>());
 }
 
 void ServerTracker::NoteGateWrite(pid_t writer) {
@@ -94,8 +112,8 @@ bool ServerTracker::Resting() const {
 }
 
 bool ServerTracker::GatedServerRuns() const {
-  const std::shared_ptr<Server> gated = Snapshot().gated;
-  return gated && gated->Alive();
+  const Seen seen = Snapshot();
+  return seen.gated && seen.admitted && seen.gated->Alive();
 }
 
 std::shared_ptr<Server> ServerTracker::Running() const {

@@ -21,8 +21,12 @@ class ServerTracker {
   // Goes on from what the last worker saw.
   ServerTracker(Servers& servers, Handover& handover);
 
-  enum class Reader { kNewServer, kPgRewind, kOther };
+  // A new server is either starting, or has been running and is only now seen to use the mounts.
+  enum class Reader { kStartingServer, kRunningServer, kPgRewind, kOther };
   Reader NoteGateRead(pid_t reader);
+  // One of these follows the read of a new server. Until then it does not count as running.
+  void Admit();
+  void TurnAway();
   void NoteGateWrite(pid_t writer);
   // Ends the gated server's standing, and returns false, if it no longer uses the mounts.
   bool ConfirmUseOfMounts();
@@ -48,6 +52,7 @@ class ServerTracker {
   struct Seen {
     std::shared_ptr<Server> gated;
     bool wrote_control = false;
+    bool admitted = true;
     bool unmounting = false;
   };
 
@@ -60,6 +65,7 @@ class ServerTracker {
   Handover& handover_;
   mutable std::mutex mutex_;
   Seen seen_;
+  std::shared_ptr<Server> last_admitted_;
 };
 
 }  // namespace clogfs

@@ -10,6 +10,7 @@ namespace clogfs {
 struct EngineSettings {
   Mode mode = Mode::kStrict;
 
+  bool allow_damage = false;  // A server may start on files that are known to be damaged.
   uint64_t log_bytes = 32 * kMiB;
   uint64_t cache_bytes = 16 * kMiB;
   // How long a write waits for a full log before the state is voided.

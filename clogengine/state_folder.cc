@@ -84,6 +84,19 @@ std::shared_ptr<SecondCopy> StateFolder::Open(StoreAccess access) const {
   return copy;
 }
 
+std::shared_ptr<SecondCopy> StateFolder::Salvage(ByteView control_image,
+                                                 PostgresVersion version) const {
+  if (!HasMarker()) return nullptr;
+  const std::unique_ptr<File> log =
+      global_->Stat(kLogFile) ? global_->Open(kLogFile, Access::kRead) : nullptr;
+  Remains remains =
+      GatherRemains(std::bind_front(open_store_, CatalogPath()), log.get(), ReadSynced(*global_));
+  if (!BelongTo(remains, control_image, version)) return nullptr;
+  return std::make_shared<SecondCopy>(std::move(remains));
+}
+
+bool StateFolder::HasMarker() const { return global_->Stat(kMarkerFile).has_value(); }
+
 void StateFolder::NoteSynced(LogPosition position) const {
   Bytes note;
   Put(note, position);
@@ -110,8 +123,7 @@ std::shared_ptr<SecondCopy> StateFolder::Create() const {
 }
 
 bool StateFolder::Intact() const {
-  return global_->Stat(kMarkerFile) && global_->Stat(kFormatFile) && global_->Stat(kLogFile) &&
-         HasCatalog();
+  return HasMarker() && global_->Stat(kFormatFile) && global_->Stat(kLogFile) && HasCatalog();
 }
 
 bool StateFolder::HasRoom() const {

@@ -39,11 +39,16 @@ class StateFolder {
 
   // Throws if the state cannot be read.
   std::shared_ptr<SecondCopy> Open(StoreAccess access) const;
+  // For one that cannot: whatever survives of it. Null if it is void, or if what survives is not
+  // from the past of this pg_control. Changes nothing.
+  std::shared_ptr<SecondCopy> Salvage(ByteView control_image, PostgresVersion version) const;
+
   // Makes an empty, valid state. The old one must be durably void, and its catalog gone.
   std::shared_ptr<SecondCopy> Create() const;
 
   // False once someone has deleted any part of the state.
   bool Intact() const;
+  bool HasMarker() const;
   bool HasCatalog() const { return global_->Stat(kCatalogFolder).has_value(); }
   // Whether Create would leave the server some room on the disk.
   bool HasRoom() const;

@@ -21,13 +21,21 @@ class Store {
 
   virtual std::optional<Bytes> Get(ByteView key) = 0;
   virtual void Scan(ByteView prefix, const std::function<void(ByteView, ByteView)>& visit) = 0;
+  // The same for a damaged store: it skips what it cannot read, and then returns false.
+  virtual bool Salvage(ByteView prefix, const std::function<void(ByteView, ByteView)>& visit) = 0;
+
   // Atomic, and durable when it returns.
   virtual void Write(const StoreBatch& batch) = 0;
   // While paused, the store creates and removes no files, and must not be written.
   virtual void SetPaused(bool paused) = 0;
 };
 
-enum class StoreAccess { kCreate, kReadWrite, kRead };
+enum class StoreAccess {
+  kCreate,
+  kReadWrite,
+  kRead,
+  kSalvage,  // For reading one that will not open. Rows may be missing or out of date.
+};
 
 // Opens the store in a folder, which is named relative to the data directory.
 using StoreOpener = std::function<std::unique_ptr<Store>(const std::string& folder, StoreAccess)>;

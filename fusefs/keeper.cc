@@ -209,7 +209,7 @@ void RunKeeper(const DaemonOptions& options, Tenant* tenant, const ReadyCallback
   std::signal(SIGCHLD, SIG_DFL);
   umask(077);
   AskToBeSparedByTheOomKiller();
-  MountSites opened = OpenMountSites(options.data);
+  MountSites opened = OpenMountSites(options.data, true);
   Checked(chdir("/"), "change to", "/");
   Keeper(options, tenant, std::move(opened.files), ready).Run(std::move(opened.sites));
 }

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "clogengine/audit/finding.h"
 #include "clogengine/linux_servers.h"
 #include "clogengine/problem.h"
 #include "clogengine/state_folder.h"
@@ -37,8 +38,8 @@ Descriptor OpenOwned(const DataDirectory& data, const std::string& relative, int
       throw refuse(reason, "It is a symlink. Mount the filesystem that it leads to.");
     }
     throw refuse(reason, fmt::format("Every cluster of PostgreSQL {} has it. Check that the data "
-                                     "directory is complete.",
-                                     data.version.Name()));
+                                     "directory is complete. \"{}\" shows what can be put back.",
+                                     data.version.Name(), RepairInvocation(data)));
   }
   FileStatus status{};
   Checked(fstat(fd.get(), &status), "stat", path);
@@ -51,13 +52,22 @@ Descriptor OpenOwned(const DataDirectory& data, const std::string& relative, int
   return fd;
 }
 
+// The mount's first sync makes it durable.
+void MakeIfMissing(Directory& data, const std::filesystem::path& folder) {
+  if (folder.has_parent_path()) MakeIfMissing(data, folder.parent_path());
+  // A link that leads nowhere stays, and is refused when it is opened.
+  const bool parent_is_there = data.Stat(folder.parent_path() / ".").has_value();
+  if (parent_is_there && !data.Stat(folder))
+    data.MakeDirectory(folder, data.Stat(".")->st_mode & 0750);
+}
+
 Descriptor Duplicate(const Descriptor& fd) {
   return Descriptor(Checked(fcntl(fd.get(), F_DUPFD_CLOEXEC, 0), "duplicate a descriptor"));
 }
 
 }  // namespace
 
-MountSites OpenMountSites(const DataDirectory& data) {
+MountSites OpenMountSites(const DataDirectory& data, bool restore_folders) {
   const AsOwner as_owner(data);
   constexpr int kFolder = O_RDONLY | O_DIRECTORY;
   MountSites opened;
@@ -67,10 +77,11 @@ MountSites OpenMountSites(const DataDirectory& data) {
   Descriptor control = OpenOwned(data, kControlFilePath, O_RDWR);
   opened.files.control = LinuxFileFrom(Duplicate(control), kControlFilePath);
   RequireUsableControlFile(data, opened.files.control->Read(0, kControlFileBytes + 1));
-  StateFolder::Inspect(*opened.files.global);
+  const bool has_copy = StateFolder::Inspect(*opened.files.global) == StateCondition::kValid;
 
   for (const Slru slru : SlrusOf(data.version)) {
     const std::string relative = SlruPath(slru, data.version);
+    if (has_copy && restore_folders) MakeIfMissing(*opened.files.data, relative);
     Descriptor folder = OpenOwned(data, relative, kFolder);
     opened.files.slrus[slru] = LinuxDirectoryFrom(Duplicate(folder), relative);
     opened.sites.push_back({slru, data.PathOf(relative), std::move(folder)});

@@ -1,4 +1,4 @@
-// Checking and opening the places that clogfs mounts over. Nothing here changes the data directory.
+// Checking and opening the places that clogfs mounts over.
 
 #pragma once
 
@@ -24,7 +24,9 @@ struct MountSites {
 
 // Opens everything with the owner's rights. Throws a Problem unless all of it is the owner's own,
 // pg_control verifies, and the state is one that this clogfs may touch.
-MountSites OpenMountSites(const DataDirectory& data);
+// With `restore_folders`, it first makes an SLRU directory that is gone, if there is a copy to fill
+// it from.
+MountSites OpenMountSites(const DataDirectory& data, bool restore_folders = false);
 
 // Throws a Problem if one runs: its open descriptors would bypass the mounts.
 void RequireNoServer(const DataDirectory& data);

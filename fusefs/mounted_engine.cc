@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "clogengine/audit/inspector.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {
@@ -13,9 +14,12 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const Inheritance& in
       disk_(options.make_disk()),
       watch_(std::make_unique<LinuxNativeWatch>(files_)),
       // RocksDB goes by path, and the data directory's may come to name another cluster.
-      engine_({options.data.version, files_, *disk_, RocksDbOpener(ProcPathOf(*files_.data)),
-               clock_, *inheritance.servers, kernel_cache_, *watch_, inheritance.shared->handover},
-              options.settings),
+      engine_(
+          {options.data.version, files_, *disk_, RocksDbOpener(ProcPathOf(*files_.data)), clock_,
+           *inheritance.servers, kernel_cache_, *watch_, inheritance.shared->handover,
+           std::bind_front(OutcomesSinceCheckpoint, std::ref(*files_.data), options.data.version),
+           MakeInspector(options.data, RocksDbOpener(ProcPathOf(*files_.data)))},
+          options.settings),
       warden_(engine_, *watch_, kernel_cache_, inheritance.shared->handover),
       fsyncs_(engine_, activity_),
       gate_(engine_.gate(), files_.global, activity_) {

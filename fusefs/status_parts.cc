@@ -44,10 +44,10 @@ Json HealedSegmentsJson(const DamageReport& damage, PostgresVersion version) {
   return list;
 }
 
-Json LostSegmentsJson(const DamageReport& damage, PostgresVersion version) {
+Json SegmentsJson(const std::map<SegmentId, PageSet>& segments, PostgresVersion version) {
   Json list = Json::array();
-  for (const auto& [segment, lost] : damage.lost) {
-    const std::vector<PageNumber> pages = Numbers(lost);
+  for (const auto& [segment, set] : segments) {
+    const std::vector<PageNumber> pages = Numbers(set);
     if (pages.empty()) continue;
     const EntryRange entries = EntriesOf(segment, pages.front(), pages.back());
     list.push_back({{"file", PathOf(segment, version)},

@@ -10,6 +10,6 @@ namespace clogfs {
 
 Json LatenciesJson(const Activity& activity);
 Json HealedSegmentsJson(const DamageReport& damage, PostgresVersion version);
-Json LostSegmentsJson(const DamageReport& damage, PostgresVersion version);
+Json SegmentsJson(const std::map<SegmentId, PageSet>& segments, PostgresVersion version);
 
 }  // namespace clogfs

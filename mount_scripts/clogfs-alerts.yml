@@ -22,6 +22,12 @@ groups:
         annotations:
           summary: '{{ $labels.data_directory }} has pages that are damaged beyond healing. Run "clogfs check".'
 
+      - alert: ClogfsPagesDamaged
+        expr: clogfs_pages_damaged > 0
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.data_directory }} has damaged pages, so clogfs will refuse the next start. Run "clogfs check".'
+
       # A counter starts from 0 with each worker, and may have risen before it is first scraped.
       - alert: ClogfsBarriersFailing
         expr: >

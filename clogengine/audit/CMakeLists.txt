@@ -15,6 +15,7 @@ add_library(audit STATIC
   repair.cc
   repair_plan.cc
   sources.cc
+  inspector.cc
   survey.cc
   table_files.cc
   undo_folder.cc

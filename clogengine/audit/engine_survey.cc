@@ -24,6 +24,11 @@ class EngineSurvey final : public Survey {
   std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
     const std::shared_ptr<SecondCopy> copy = engine_.TrustedCopy();
     std::vector<SegmentFacts> facts = InspectBeside(copy.get(), slru, numbers);
+    const bool differs = std::ranges::any_of(facts, [](auto& one) { return one.damaged.any(); });
+    if (const auto hearing = differs ? engine_.Hear(*copy) : nullptr) {
+      facts = InspectBeside(hearing->testimony.confirms_copy ? copy.get() : nullptr, slru, numbers,
+                            &hearing->witness);
+    }
     // A copy that was dropped meanwhile has missed writes.
     return !copy || engine_.TrustedCopy() == copy ? facts : InspectBeside(nullptr, slru, numbers);
   }
@@ -40,13 +45,14 @@ class EngineSurvey final : public Survey {
 
  private:
   std::vector<SegmentFacts> InspectBeside(SecondCopy* copy, Slru slru,
-                                          std::span<const uint32_t> numbers) {
+                                          std::span<const uint32_t> numbers,
+                                          const Witness* witness = nullptr) {
     return InspectEach(slru, numbers, [&](SegmentId segment) {
       SegmentFacts facts;
       engine_.Hold(segment, [&] {
         facts = FactsOfSegment(
             segment, engine_.natives().at(slru).Stat(SegmentName(segment)),
-            [&] { return OpenByName(segment)->Read(0, kSegmentBytes); }, copy);
+            [&] { return OpenByName(segment)->Read(0, kSegmentBytes); }, copy, witness);
       });
       return facts;
     });

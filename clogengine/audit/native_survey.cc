@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "clogengine/audit/finding.h"
-#include "clogengine/page_order.h"
 #include "clogengine/problem.h"
 #include "clogengine/recovery.h"
 #include "iosched/linux_disk.h"
@@ -20,13 +19,24 @@ bool StoppedCleanly(const SecondCopy& copy) {
   return clean;
 }
 
+void HearWal(const ClusterView& view, StoredCopy& stored) {
+  stored.witness = Witness::Of(view.control, [&](const ControlFile& control) {
+    return OutcomesSinceCheckpoint(*view.folder, view.data.version, control);
+  });
+  const Testimony testimony = Testify(*stored.witness, *stored.copy);
+  if (testimony.confirms_copy) return;
+  stored.doubt = kRestoredFiles;
+  // Only in memory, so that repair cannot bring back what the restore has discarded.
+  for (const PagesRecord& record : testimony.corrections) stored.copy->Publish(record, 1);
+}
+
 class NativeSurvey final : public Survey {
  public:
   NativeSurvey(const ClusterView& view, StoredCopy stored)
       : data_(view.folder),
         version_(view.data.version),
         shut_down_(view.control.state == ClusterState::kShutDown),
-        oldest_active_xid_(view.control.oldest_active_xid),
+        witness_(std::move(stored.witness)),
         doubt_(std::move(stored.doubt)),
         copy_(doubt_.empty() ? std::move(stored.copy) : nullptr) {}
 
@@ -57,10 +67,13 @@ class NativeSurvey final : public Survey {
     std::vector<SegmentFacts> all = InspectEach(slru, numbers, [&](SegmentId segment) {
       const std::string name = SegmentName(segment);
       const auto read = [&] { return folder->Open(name, Access::kRead)->Read(0, kSegmentBytes); };
-      return FactsOfSegment(segment, folder ? folder->Stat(name) : std::nullopt, read, copy_.get());
+      return FactsOfSegment(segment, folder ? folder->Stat(name) : std::nullopt, read, copy_.get(),
+                            witness_ ? &*witness_ : nullptr);
     });
-    for (size_t i = 0; i < all.size(); ++i) {
-      if (all[i].damaged.any() && Crashed()) NoteUnsettled({slru, numbers[i]}, all[i]);
+    for (SegmentFacts& facts : all) {
+      // After a power cut, the native file may also have an unlink that the copy lacks.
+      if (!facts.Exists()) facts.unsettled = facts.damaged & ~facts.lost;
+      if (facts.unsettled.any() && !Crashed()) facts.unsettled.reset();
     }
     return all;
   }
@@ -85,36 +98,14 @@ class NativeSurvey final : public Survey {
 
   // A shutdown and an unmount each end in a barrier, after which the two sides must agree.
   bool Crashed() {
-    if (!crashed_) crashed_ = !shut_down_ && !StoppedCleanly(*copy_);
+    if (!crashed_) crashed_ = !shut_down_ && (copy_->salvaged() || !StoppedCleanly(*copy_));
     return *crashed_;
-  }
-
-  // After a power cut, either side may have a write or an unlink that the other lacks.
-  void NoteUnsettled(SegmentId segment, SegmentFacts& facts) {
-    const SegmentSummary summary = copy_->Summary(segment).value();
-    for (PageNumber page = 0; page < summary.Pages(); ++page) {
-      if (!facts.damaged[page] || facts.lost[page]) continue;
-      const SharedBytes recorded = copy_->GoodPage({segment, page}, summary);
-      facts.unsettled[page] =
-          !facts.Exists() || (recorded && CrashExplains({segment, page}, *recorded));
-    }
-  }
-
-  bool CrashExplains(PageId page, ByteView recorded) {
-    const Slru slru = page.segment.slru;
-    const Bytes native = Read(page.segment, page.page * kPageBytes, kPageBytes);
-    // The last checkpoint's barrier gave both sides the status of all that had ended before it.
-    if (slru == Slru::kXact && oldest_active_xid_ != 0 &&
-        DifferBefore(oldest_active_xid_, page, recorded, native)) {
-      return false;
-    }
-    return copy_->unsettled_pages().contains(page) || CouldFollow(slru, recorded, native);
   }
 
   const std::shared_ptr<Directory> data_;
   const PostgresVersion version_;
   const bool shut_down_;
-  const Xid oldest_active_xid_;
+  const std::optional<Witness> witness_;
   const std::string doubt_;
   const std::shared_ptr<SecondCopy> copy_;
   std::optional<bool> crashed_;
@@ -122,22 +113,30 @@ class NativeSurvey final : public Survey {
 
 }  // namespace
 
-StoredCopy OpenStoredCopy(Directory& data, const StoreOpener& open_store, ByteView control_image,
-                          bool server_runs) {
+StoredCopy OpenStoredCopy(const ClusterView& view, const StoreOpener& open_store) {
   StoredCopy stored;
+  Directory& data = *view.folder;
   try {
     const std::shared_ptr<Directory> global = data.OpenDirectory("global/.");
     const StateCondition condition = StateFolder::Inspect(*global);
     if (condition == StateCondition::kAbsent) return {nullptr, "clogfs has no state here"};
-    if (condition == StateCondition::kUnreadable) return {nullptr, "the state cannot be read"};
     const EngineSettings settings;
-    stored.copy =
-        StateFolder(global, *MakePoolDisk(), open_store, settings).Open(StoreAccess::kRead);
+    const std::unique_ptr<Disk> disk = MakePoolDisk();
+    const StateFolder state(global, *disk, open_store, settings);
+    try {
+      if (condition == StateCondition::kUnreadable) throw Malformed("the state cannot be read");
+      stored.copy = state.Open(StoreAccess::kRead);
+    } catch (const std::runtime_error&) {
+      stored.copy = state.Salvage(view.control_image, view.data.version);
+      if (!stored.copy) throw;
+    }
     const std::vector<Bytes> images = stored.copy->Control().images;
-    const LineageFacts lineage{std::count(images.begin(), images.end(), control_image) > 0,
-                               server_runs, data.Stat("backup_label").has_value()};
+    const LineageFacts lineage{
+        stored.copy->salvaged() || std::ranges::count(images, view.control_image) > 0,
+        view.server_runs, data.Stat("backup_label").has_value()};
     stored.doubt =
         condition == StateCondition::kVoid ? "the state is void" : DoubtAbout(lineage).value_or("");
+    if (stored.doubt.empty()) HearWal(view, stored);
   } catch (const Problem& problem) {
     stored.doubt = std::string(problem.what()) + " (" + problem.detail() + ")";
   } catch (const std::runtime_error& error) {
@@ -173,8 +172,7 @@ ClusterView ViewNativeFiles(const DataDirectory& data, std::shared_ptr<Directory
   const Bytes image = ReadControlImage(data, *folder);
   ClusterView view{data, std::move(folder), RequireUsableControlFile(data, image), server_runs};
   view.control_image = image;
-  view.survey = std::make_unique<NativeSurvey>(
-      view, OpenStoredCopy(*view.folder, open_store, image, server_runs));
+  view.survey = std::make_unique<NativeSurvey>(view, OpenStoredCopy(view, open_store));
   return view;
 }
 

@@ -4,6 +4,7 @@
 
 #include "clogengine/audit/survey.h"
 #include "clogengine/store.h"
+#include "clogengine/witness.h"
 
 namespace clogfs {
 
@@ -11,11 +12,11 @@ namespace clogfs {
 struct StoredCopy {
   std::shared_ptr<SecondCopy> copy;  // Null if there is none, or it cannot be read.
   std::string doubt;                 // Empty if lineage is certain.
+  std::optional<Witness> witness;
 };
 
 // Goes by the same rules as a mount.
-StoredCopy OpenStoredCopy(Directory& data, const StoreOpener& open_store, ByteView control_image,
-                          bool server_runs);
+StoredCopy OpenStoredCopy(const ClusterView& view, const StoreOpener& open_store);
 
 // An SLRU's directory, even if its name is a link to it.
 std::unique_ptr<Directory> OpenSlruFolder(Directory& data, Slru slru, PostgresVersion version);

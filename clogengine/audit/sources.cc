@@ -38,6 +38,7 @@ struct Sources::Generation {
   std::optional<ControlFile> control;  // Empty if the catalog cannot be read.
   SegmentIndex index;
   std::function<std::optional<Bytes>(PageId)> read;
+  std::function<bool(SegmentId)> may_be_old;
 
   // A second image is one that the gate was about to write. The pages are as new as that, though it
   // may never have reached pg_control.
@@ -51,6 +52,7 @@ struct Sources::Generation {
   void Use(const std::shared_ptr<SecondCopy>& copy, const ClusterView& view) {
     opened = true;
     Date(copy->Control(), view);
+    may_be_old = [copy](SegmentId segment) { return copy->MayBeOld(segment); };
     for (const SegmentId segment : copy->Segments()) index[segment] = *copy->Summary(segment);
     read = [copy](PageId page) -> std::optional<Bytes> {
       const SharedBytes image = copy->GoodPage(page, copy->Summary(page.segment).value());
@@ -103,7 +105,7 @@ Freshness FreshnessOf(PageId page, const ControlFile& then, const ControlFile& n
 
 Sources::Sources(const ClusterView& view, StoreOpener open_store)
     : view_(view), open_store_(std::move(open_store)) {
-  const StoredCopy stored = OpenStoredCopy(*view.folder, open_store_, view.control_image, false);
+  const StoredCopy stored = OpenStoredCopy(view, open_store_);
   certain_ = stored.copy && view.survey->WhyUnverified().empty();
   generations_.push_back({std::string("global/") + kCatalogFolder});
   if (stored.copy) generations_.back().Use(stored.copy, view);
@@ -118,7 +120,8 @@ Sources::~Sources() = default;
 
 std::optional<Offer> Sources::Find(PageId page, bool truncated) {
   std::optional<Offer> best;
-  if (certain_ && generations_.front().Recording(page) && !IsCondemned(page)) {
+  if (certain_ && generations_.front().Recording(page) && !IsCondemned(page) &&
+      !generations_.front().may_be_old(page.segment)) {
     best = FindCertain(page);
     // What the server was seen to write is right, even in the middle of a commit.
     if (!best || (WorthOf(page, best->image) != Worth::kNone &&

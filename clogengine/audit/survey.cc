@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "clogengine/healer.h"
+#include "clogengine/diagnosis.h"
 
 namespace clogfs {
 namespace {
@@ -23,6 +23,25 @@ void Examine(SegmentId segment, SegmentFacts& facts, ByteView content) {
   const size_t end_bytes = kBlankEndBytes.at(static_cast<size_t>(segment.slru));
   facts.ends_blank =
       pages > 0 && IsBlank(PageOf(content, pages - 1).substr(kPageBytes - end_bytes));
+}
+
+// By the healing rule, so that check and a mount agree.
+void Compare(SecondCopy& copy, SegmentId segment, NativeSegment native, const Witness* witness,
+             SegmentFacts& facts) {
+  const std::optional<SegmentSummary> summary = copy.Summary(segment);
+  if (!summary || (!native.content && copy.MayBeOld(segment))) return;
+  native.damaged = DamagedPages(*summary, native.content ? *native.content : ByteView());
+  const Diagnosis diagnosis = Diagnose({copy, segment, *summary}, native, witness);
+  const PageSet in_record = FirstPages(summary->Pages());
+  const PageSet looks_right = facts.Present() & ~facts.blank & ~facts.impossible;
+  const PageSet replaced = diagnosis.With(Remedy::kKeep) | (looks_right & ~in_record);
+
+  facts.condemned = summary->provenance.condemned & ~replaced;
+  facts.recorded = in_record & ~replaced & ~facts.condemned;
+  facts.damaged = native.damaged & facts.recorded;
+  facts.lost = diagnosis.With(Remedy::kGiveUp) & facts.recorded;
+  facts.disputed = diagnosis.With(Remedy::kDispute);
+  facts.unsettled = diagnosis.With(Remedy::kMerge) & facts.recorded;
 }
 
 }  // namespace
@@ -49,7 +68,8 @@ FolderFacts FactsOfFolder(Slru slru, const FileStatus& status,
 }
 
 SegmentFacts FactsOfSegment(SegmentId segment, const std::optional<FileStatus>& status,
-                            const std::function<Bytes()>& read, SecondCopy* copy) {
+                            const std::function<Bytes()>& read, SecondCopy* copy,
+                            const Witness* witness) {
   SegmentFacts facts;
   Bytes content;
   if (status) {
@@ -66,13 +86,10 @@ SegmentFacts FactsOfSegment(SegmentId segment, const std::optional<FileStatus>& 
   }
   Examine(segment, facts, content);
 
-  const std::optional<SegmentSummary> summary = copy ? copy->Summary(segment) : std::nullopt;
-  if (!summary) return facts;
-  facts.recorded = FirstPages(summary->Pages());
-  facts.damaged = DamagedPages(*summary, content);
-  for (PageNumber page = 0; facts.damaged.any() && page < summary->Pages(); ++page) {
-    facts.lost[page] = facts.damaged[page] && !copy->GoodPage({segment, page}, *summary);
-  }
+  if (copy == nullptr) return facts;
+  NativeSegment native{.status = status};
+  if (facts.Exists()) native.content = std::move(content);
+  Compare(*copy, segment, std::move(native), witness, facts);
   return facts;
 }
 

@@ -13,6 +13,7 @@
 namespace clogfs {
 
 class SecondCopy;
+struct Witness;
 
 using PageSet = std::bitset<kPagesPerSegment>;
 
@@ -90,7 +91,8 @@ FolderFacts FactsOfFolder(Slru slru, const FileStatus& status,
                           const std::vector<DirectoryEntry>& entries, const SecondCopy* copy);
 // `read` returns the content of a regular file, and may throw.
 SegmentFacts FactsOfSegment(SegmentId segment, const std::optional<FileStatus>& status,
-                            const std::function<Bytes()>& read, SecondCopy* copy);
+                            const std::function<Bytes()>& read, SecondCopy* copy,
+                            const Witness* witness = nullptr);
 // Checksumming costs about as much as reading from the cache, so two threads share a large batch.
 std::vector<SegmentFacts> InspectEach(Slru slru, std::span<const uint32_t> numbers,
                                       const std::function<SegmentFacts(SegmentId)>& inspect);

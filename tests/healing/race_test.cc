@@ -62,7 +62,9 @@ class Race : public testing::Test {
     }
     watch_ = MakeLinuxNativeWatch(files);
     engine_.emplace(EngineWorld{sim::kSimVersion, files, *disk_, RocksDbOpener(data_.path()),
-                                clock_, servers_, kernel_cache_, *watch_, handover_},
+                                clock_, servers_, kernel_cache_, *watch_, handover_,
+                                [](const ControlFile&) { return WalOutcomes(); },
+                                [](const Inspection&) { return std::vector<clogfs::Damage>(); }},
                     EngineSettings{.mode = Mode::kCheckpoint,
                                    .log_bytes = 4 * kMiB,
                                    .cache_bytes = kPages * kPageBytes,

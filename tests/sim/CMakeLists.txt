@@ -21,16 +21,18 @@ add_library(clogfs_sim_checks STATIC
   damage.cc
   damage_trial.cc
   file_requests.cc
+  ledger.cc
   model.cc
   native_check.cc
   random_history.cc
   recovery_check.cc
+  restore_trial.cc
   run.cc
   sequences.cc
   stamps.cc
   step.cc
   workload.cc)
-target_link_libraries(clogfs_sim_checks PUBLIC clogfs_sim)
+target_link_libraries(clogfs_sim_checks PUBLIC audit clogfs_sim)
 
 add_executable(clogfs-sim campaign_main.cc)
 target_link_libraries(clogfs-sim PRIVATE clogfs_sim_checks CLI11::CLI11)

@@ -14,6 +14,7 @@ constexpr std::array kSurvivals = {Survival::kNothing, Survival::kEverything, Su
 }  // namespace
 
 void CachedFile::Write(Serial serial, uint64_t offset, ByteView data) {
+  changed_ = serial;
   cached_.Write(offset, data);
   const uint64_t start = offset / kSectorBytes * kSectorBytes;
   const uint64_t end = (offset + data.size() + kSectorBytes - 1) / kSectorBytes * kSectorBytes;
@@ -22,6 +23,7 @@ void CachedFile::Write(Serial serial, uint64_t offset, ByteView data) {
 }
 
 void CachedFile::Truncate(Serial serial, uint64_t size) {
+  changed_ = serial;
   cached_.Resize(size);
   unsynced_.push_back({serial, size, true, 0, nullptr});
 }

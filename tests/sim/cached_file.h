@@ -18,6 +18,8 @@ class CachedFile {
  public:
   const Content& cached() const { return cached_; }
   const Content& durable() const { return durable_; }
+  // Of the last write by a process, as a ctime would show it.
+  Serial changed() const { return changed_; }
   bool HasUnsynced() const { return !unsynced_.empty(); }
 
   void Write(Serial serial, uint64_t offset, ByteView data);
@@ -50,6 +52,7 @@ class CachedFile {
   // `sizes` is the number of changes whose effect on the size survives.
   void SaveSome(Random& random, size_t sizes);
 
+  Serial changed_ = 0;
   Content cached_;
   Content durable_;
   std::vector<Change> unsynced_;

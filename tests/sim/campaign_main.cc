@@ -1,4 +1,4 @@
-// clogfs-sim: checks crash states, or damages, until it has as many as were asked for.
+// clogfs-sim: checks crash states, damages or restores, until it has as many as were asked for.
 
 #include <fmt/format.h>
 
@@ -6,6 +6,7 @@
 
 #include "tests/sim/damage_trial.h"
 #include "tests/sim/random_history.h"
+#include "tests/sim/restore_trial.h"
 #include "tests/sim/sequences.h"
 #include "tests/sim/violation.h"
 
@@ -100,6 +101,22 @@ int DamageCampaign(uint64_t damages, uint64_t first_seed) {
   return 0;
 }
 
+int RestoreCampaign(uint64_t restores, uint64_t first_seed) {
+  RestoreTally tally;
+  for (uint64_t seed = first_seed; seed < first_seed + restores; ++seed) {
+    try {
+      RunRestoreTrial(seed, tally);
+    } catch (const std::exception& failure) {
+      fmt::print("FAILED: {}\nTo repeat it: clogfs-sim --restores 1 --seed {}\n", failure.what(),
+                 seed);
+      return 1;
+    }
+  }
+  for (const auto& [outcome, count] : tally) fmt::print("{:>8}  {}\n", count, outcome);
+  fmt::print("No promise was broken. Seed {}, {} restores.\n", first_seed, restores);
+  return 0;
+}
+
 }  // namespace
 }  // namespace clogfs::sim
 
@@ -111,6 +128,7 @@ int main(int argc, char** argv) {
 
   uint64_t states = 1'000'000;
   uint64_t damages = 0;
+  uint64_t restores = 0;
   uint64_t seed = 1;
   std::string only;
   CLI::App app("Checks clogfs's engine against its promises in simulated crashes.");
@@ -120,9 +138,13 @@ int main(int argc, char** argv) {
   app.add_option("--damages", damages, "Instead of crashing, damage files this many times")
       ->check(CLI::PositiveNumber)
       ->excludes("--states", "--kind");
+  app.add_option("--restores", restores, "Instead of crashing, restore a snapshot this many times")
+      ->check(CLI::PositiveNumber)
+      ->excludes("--states", "--kind", "--damages");
   CLI11_PARSE(app, argc, argv);
 
   if (damages > 0) return clogfs::sim::DamageCampaign(damages, seed);
+  if (restores > 0) return clogfs::sim::RestoreCampaign(restores, seed);
   if (!only.empty()) std::erase_if(kinds, [&](const auto& kind) { return kind.name != only; });
   return clogfs::sim::Campaign(std::move(kinds), states, seed);
 }

@@ -1,5 +1,6 @@
 #include "tests/sim/cluster.h"
 
+#include <spdlog/cfg/env.h>
 #include <spdlog/spdlog.h>
 
 namespace clogfs::sim {
@@ -47,6 +48,8 @@ Bytes ControlImage(const ControlFile& fields) {
   PutAt(image, 16, fields.state);
   PutAt(image, 32, fields.checkpoint);
   PutAt(image, 40, fields.redo);
+  PutAt(image, 64, fields.next_xid);
+  PutAt(image, 84, fields.oldest_xid);
   PutAt(image, 136, fields.min_recovery_point);
   PutAt<uint32_t>(image, 216, kPageBytes);
   PutAt(image, kCrcOffset, Crc32c({image.data(), kCrcOffset}));
@@ -101,6 +104,7 @@ bool TrashHolds(const DiskImage& image, uint64_t offset, ByteView bytes) {
 
 Cluster::Cluster(DiskImage image, uint64_t seed) : disk_(std::move(image), seed) {
   spdlog::default_logger_raw()->set_level(spdlog::level::off);
+  spdlog::cfg::load_env_levels();  // SPDLOG_LEVEL=info shows what the engine has to say.
 }
 
 Engine& Cluster::Mount(const EngineSettings& settings) {
@@ -121,7 +125,8 @@ Engine& Cluster::TakeOver(const EngineSettings& settings) {
   }
   engine_ =
       std::make_unique<Engine>(EngineWorld{kSimVersion, std::move(files), disk_, disk_.Stores(),
-                                           clock_, servers_, kernel_cache_, *watch_, *handover_},
+                                           clock_, servers_, kernel_cache_, *watch_, *handover_,
+                                           [this](const ControlFile&) { return wal_; }, inspector_},
                                settings);
   return *engine_;
 }
@@ -153,10 +158,27 @@ bool Cluster::Scrub() {
   return false;
 }
 
-void Cluster::StartServer() {
+ControlFile Cluster::LaunchServer() {
   servers_.Start();
-  const Bytes image = engine_->gate().Read(servers_.postmaster(), 0, kControlFileBytes);
-  ControlFile fields = ParseControlFile(image, kSimVersion).value();
+  try {
+    const Bytes image = engine_->gate().Read(servers_.postmaster(), 0, kControlFileBytes);
+    return ParseControlFile(image, kSimVersion).value();
+  } catch (const std::system_error&) {
+    servers_.Stop();
+    throw;
+  }
+}
+
+void Cluster::ShutDownServer() {
+  ControlFile fields = NativeControlFile(image()).value();
+  fields.redo = ++fields.checkpoint;
+  fields.state = ClusterState::kShutDown;
+  WriteControl(fields);
+  StopServer();
+}
+
+void Cluster::StartServer() {
+  ControlFile fields = LaunchServer();
   fields.state = ClusterState::kInProduction;
   WriteControl(fields);
 }

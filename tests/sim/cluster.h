@@ -25,8 +25,8 @@ inline constexpr const char* kLogPath = "global/pgsql_tmp.clogfs/intent-log";
 // Checkpoint mode, with a log and a cache that suit segments of up to four pages.
 EngineSettings SmallSettings();
 
-// A pg_control that verifies, with these fields in it: the state, the checkpoint, its redo location
-// and minRecoveryPoint.
+// A pg_control that verifies, with these fields in it: the state, the checkpoint, its redo
+// location, minRecoveryPoint, and the next and the oldest XID.
 Bytes ControlImage(const ControlFile& fields);
 // Empty if the native pg_control does not verify.
 std::optional<ControlFile> NativeControlFile(const DiskImage& image);
@@ -61,6 +61,10 @@ class Cluster {
   SimServers& servers() { return servers_; }
   SimKernelCache& kernel_cache() { return kernel_cache_; }
   SimNativeWatch& watch() { return *watch_; }
+  // What a replay from the last checkpoint would find.
+  WalOutcomes& wal() { return wal_; }
+  // For the next mount. Without it, the start gate finds nothing.
+  void UseInspector(Inspector inspector) { inspector_ = std::move(inspector); }
   const Handover& handover() const { return *handover_; }
   pid_t backend() const { return servers_.backend(); }
 
@@ -81,6 +85,10 @@ class Cluster {
 
   // The server reads pg_control through the gate, and then writes it.
   void StartServer();
+  // Only the first half. Throws if the server is turned away.
+  ControlFile LaunchServer();
+  // With a last checkpoint. StopServer is a crash.
+  void ShutDownServer();
   void StopServer() { servers_.Stop(); }
   void Checkpoint();
   // The server writes pg_control through the gate, and fsyncs it.
@@ -100,6 +108,8 @@ class Cluster {
   SimClock clock_;
   SimServers servers_;
   SimKernelCache kernel_cache_;
+  WalOutcomes wal_{.readable = true};
+  Inspector inspector_ = [](const Inspection&) { return std::vector<clogfs::Damage>(); };
   std::optional<SimNativeWatch> watch_;
   std::optional<Handover> handover_;
   std::unique_ptr<Engine> engine_;

@@ -4,7 +4,11 @@
 
 #include <set>
 
+#include "clogengine/audit/inspector.h"
+#include "clogengine/page_content.h"
+#include "clogengine/problem.h"
 #include "tests/sim/damage.h"
+#include "tests/sim/ledger.h"
 #include "tests/sim/native_check.h"
 #include "tests/sim/violation.h"
 
@@ -22,6 +26,50 @@ std::string NameOfPage(PageAt at) {
   return fmt::format("page {} of {}", at.page, kFiles[at.file].Path());
 }
 
+PageId IdOf(PageAt at) { return {kFiles[at.file].Segment().value(), at.page}; }
+
+// With these counters every entry is older than the checkpoint and pg_control needs no page, so
+// only the copy can tell of damage.
+constexpr Xid kNextXid = 3 * kPagesPerSegment * EntriesPerPage(Slru::kXact);
+
+// The real one, but that it takes every file for needed, as it would in a real cluster.
+Inspector StrictInspector(Cluster& cluster) {
+  return [real = MakeInspector({"/data", kSimVersion}, cluster.disk().Stores()),
+          &cluster](const Inspection& inspection) {
+    std::vector<Damage> damage = real(inspection);
+    for (FileIndex file = 0; file < kSegments; ++file) {
+      const SegmentId segment = kFiles[file].Segment().value();
+      const bool recorded =
+          FindRecorded(inspection.copy, segment) && !inspection.copy->MayBeOld(segment);
+      if (recorded || cluster.image().ReadFile(kFiles[file].Path())) continue;
+      damage.push_back({segment, 1, true, "a file is missing"});
+    }
+    return damage;
+  };
+}
+
+// Whether any readable part of the state has this page, or its checksum.
+bool StateHolds(const DiskImage& image, ByteView page) {
+  Bytes crc;
+  Put(crc, Crc32c(page));
+  const auto holds = [&](ByteView bytes) {
+    return bytes == page || bytes.find(crc) != Bytes::npos;
+  };
+  if (const InodeNumber catalog = image.Find(std::string("global/") + kCatalogFolder)) {
+    for (const auto& [key, value] : image.At(catalog).rows) {
+      if (value && holds(*value)) return true;
+    }
+  }
+  const InodeNumber log = image.Find(kLogPath);
+  if (log == kNoInode) return false;
+  SimDisk disk(image, 0);
+  return std::ranges::any_of(IntentLog::Salvage(*disk.OpenFile(kLogPath), 0, 0), [&](auto& entry) {
+    Bytes payload;
+    Encode(entry.second.record, payload);
+    return holds(payload);
+  });
+}
+
 class DamageTrial {
  public:
   DamageTrial(const DamageKind& kind, Situation situation, uint64_t seed)
@@ -30,6 +78,7 @@ class DamageTrial {
     settings_.log_bytes += 128 * kKiB + random_.Below(128 * kKiB);
     settings_.cache_bytes = (4 + random_.Below(40)) * kPageBytes;
     cluster_.clock().WhileAsleep([this] { cluster_.engine().Maintain(); });
+    cluster_.UseInspector(StrictInspector(cluster_));
   }
 
   // Empty if the damage happened to change nothing.
@@ -38,16 +87,16 @@ class DamageTrial {
     Live();
     ReachSituation();
     if (!Damage()) return std::nullopt;
-    Encounter();
+    if (!Encounter()) return TurnedAway();
     Settle();
     CheckNativeFiles();
-    if (Adopted() && kind_.native) {
-      return NativeContents(cluster_.image()) == truth_ ? Verdict::kHealed : Verdict::kUnprotected;
-    }
-    const Verdict verdict = Adopted()           ? Verdict::kAdopted
-                            : !refused_.empty() ? Verdict::kRefused
-                            : kind_.native      ? Verdict::kHealed
-                                                : Verdict::kMended;
+    if (!named_.empty()) return NamedUnderAServer();
+    if (excuse_) return excuse_;
+    const Verdict verdict = !refused_.empty() ? Verdict::kRefused
+                            : kind_.native    ? Verdict::kHealed
+                            : Adopted()       ? Verdict::kAdopted
+                                              : Verdict::kMended;
+    if (Adopted() && !refused_.empty()) return verdict;
     CheckCopy();
     return verdict;
   }
@@ -70,17 +119,24 @@ class DamageTrial {
     return pages;
   }
 
-  Bytes NewPage() {
-    PageStamps stamps;
-    for (Stamp& stamp : stamps) stamp = ++last_stamp_;
-    return SectorsWith(stamps);
+  Bytes NewPage(PageAt at) { return Grown(IdOf(at), Bytes(Right(at)), random_, cluster_.wal()); }
+
+  void Checkpoint() {
+    cluster_.Checkpoint();
+    cluster_.wal() = {.readable = true};
   }
 
   void Protect() {
     for (FileIndex file = 0; file < kSegments; ++file) {
-      for (uint64_t pages = 1 + random_.Below(3); pages > 0; --pages) truth_[file] += NewPage();
+      for (PageNumber page = 0, pages = 1 + random_.Below(3); page < pages; ++page) {
+        truth_[file] += NewPage({file, page});
+      }
       cluster_.PutFile(kFiles[file].Path(), truth_[file]);
     }
+    cluster_.wal() = {.readable = true};
+    cluster_.PutFile(kControlFilePath, ControlImage({.state = ClusterState::kShutDown,
+                                                     .next_xid = kNextXid,
+                                                     .oldest_xid = kNextXid}));
     cluster_.Mount(settings_);
     cluster_.Scrub();
     cluster_.StartServer();
@@ -89,7 +145,7 @@ class DamageTrial {
   }
 
   void Write(PageAt at) {
-    const Bytes page = NewPage();
+    const Bytes page = NewPage(at);
     const pid_t caller = cluster_.servers().Running() ? cluster_.backend() : kToolPid;
     DirectoryOf(at.file).Write(caller, kFiles[at.file].name, at.page * kPageBytes, page);
     for (Bytes* content : {&truth_[at.file], &found_[at.file]}) {
@@ -109,7 +165,7 @@ class DamageTrial {
   void Live() {
     for (uint64_t rounds = 1 + random_.Below(5); rounds > 0; --rounds) {
       WriteSome(6);
-      random_.OneIn(2) ? cluster_.Checkpoint() : cluster_.engine().Barrier();
+      random_.OneIn(2) ? Checkpoint() : cluster_.engine().Barrier();
       past_.push_back(cluster_.image());
       if (random_.OneIn(2)) cluster_.Scrub();
     }
@@ -117,15 +173,18 @@ class DamageTrial {
 
   void ReachSituation() {
     // Of a barrier since the last checkpoint, a power cut may leave no sign but the log itself.
-    if (situation_ == Situation::kPowerCut) cluster_.Checkpoint();
+    if (situation_ == Situation::kPowerCut) Checkpoint();
     cluster_.engine().Barrier();
-    if (situation_ != Situation::kUnderServer) cluster_.StopServer();
+    if (situation_ != Situation::kUnderServer) {
+      crashed_ = situation_ == Situation::kPowerCut || random_.OneIn(2);
+      crashed_ ? cluster_.StopServer() : cluster_.ShutDownServer();
+    }
     if (situation_ == Situation::kResting) cluster_.engine().Maintain();
     if (situation_ == Situation::kNoServer ||
         (situation_ == Situation::kUnmounted && random_.OneIn(2))) {
       cluster_.Unmount();
       cluster_.Mount(settings_);
-      WriteSome(3);  // As an administrator's tool does. No WAL has these.
+      if (!crashed_) WriteSome(3);  // As an administrator's tool does.
       cluster_.engine().Barrier();
     }
     unsynced_.clear();
@@ -142,8 +201,12 @@ class DamageTrial {
     const DamageSite site{random_.Among(pages), random_.Among(pages), random_.Among(past_)};
     victim_ = kFiles[site.page.file].Segment().value();
     const DiskImage before = cluster_.image();
+    before_damage_ = truth_;
     Inflict(kind_, site, cluster_, random_);
     found_ = damaged_ = NativeContents(cluster_.image());
+    for (const PageAt at : AllPages()) {
+      if (Found(at) != Right(at) && !StateHolds(cluster_.image(), Right(at))) traceless_.insert(at);
+    }
     if (kind_.copy && Found(site.page) != Right(site.page)) may_be_lost_ = site.page;
     return (!kind_.native || found_ != truth_) && (!kind_.copy || StateDiffersFrom(before));
   }
@@ -156,19 +219,61 @@ class DamageTrial {
   }
 
   // A reader, a writer, a barrier, the watch or the scrubber may be the first to come across the
-  // damage.
-  void Encounter() {
+  // damage. Returns false if the mount or the server is refused.
+  bool Encounter() {
     if (cluster_.Mounted() && random_.OneIn(4)) cluster_.watch().NoteWritten(victim_);
-    if (!cluster_.Mounted()) cluster_.Mount(settings_);
-    if (random_.OneIn(4)) cluster_.engine().Maintain();
-    if (cluster_.engine().Resting() && random_.OneIn(2)) ReadEverything();
-    if (!cluster_.servers().Running() && (cluster_.engine().Resting() || random_.OneIn(2))) {
-      cluster_.StartServer();
+    try {
+      if (!cluster_.Mounted()) cluster_.Mount(settings_);
+      if (random_.OneIn(4)) cluster_.engine().Maintain();
+      if (!cluster_.servers().Running()) cluster_.StartServer();
+    } catch (const Problem&) {
+      return false;
+    } catch (const std::system_error& error) {
+      if (error.code().value() != EUCLEAN) throw;
+      return false;
     }
     // Without a state, a missing segment is simply missing, and writing it fails.
     if (random_.OneIn(2) && !(kind_.native && kind_.MayRuinState())) WriteSome(4);
     if (random_.OneIn(2)) Barrier();
     if (random_.OneIn(2)) ReadEverything();
+    return true;
+  }
+
+  // Only damage justifies that, and only such as cannot be healed.
+  Verdict TurnedAway() {
+    if (!kind_.native)
+      throw Violation(Promise::kKeepsWorking, "a start on sound files was refused");
+    RequireNoProvableDamage();
+    const FileContents now = NativeContents(cluster_.image());
+    for (const PageAt at : AllPages()) {
+      const ByteView page = PageOf(now[at.file], at.page);
+      if (page == Found(at) || CouldFollow(kFiles[at.file].slru, page, Right(at))) continue;
+      throw Violation(Promise::kDoNoHarm, "a refusal has changed " + NameOfPage(at));
+    }
+    return Verdict::kNamed;
+  }
+
+  void RequireNoProvableDamage() const {
+    const bool could_be_right = std::ranges::any_of(AllPages(), [this](PageAt at) {
+      const ByteView page = PageOf(damaged_[at.file], at.page);
+      return page != PageOf(before_damage_[at.file], at.page) && IsPossible(IdOf(at), page) &&
+             !IsBlank(page);
+    });
+    if (!could_be_right && !kind_.copy) {
+      throw Violation(Promise::kKeepsWorking, "damage that the copy proves was not healed");
+    }
+  }
+
+  // The server ran on, and the next one must not.
+  Verdict NamedUnderAServer() {
+    RequireNoProvableDamage();
+    cluster_.ShutDownServer();
+    try {
+      cluster_.StartServer();
+    } catch (const std::system_error&) {
+      return Verdict::kNamed;
+    }
+    throw Violation(Promise::kNeverWrongData, "a server started on a page that status names");
   }
 
   void Barrier() {
@@ -182,7 +287,8 @@ class DamageTrial {
     barriers_fail_ = false;
     const FileContents durable = NativeContents(cluster_.image().OnlyDurable());
     for (const PageAt at : std::exchange(unsynced_, {})) {
-      if (!kind_.TakesAName() || PageOf(durable[at.file], at.page) == Right(at)) continue;
+      if (!kind_.TakesAName() || IsNamed(at) || PageOf(durable[at.file], at.page) == Right(at))
+        continue;
       throw Violation(
           Promise::kNoCheckpointPassesItsPages,
           "a barrier succeeded without " + NameOfPage(at) + ", whose file lost its name");
@@ -200,7 +306,9 @@ class DamageTrial {
       throw Violation(Promise::kKeepsWorking, "the state was voided for no reason");
     }
     ReadEverything();
-    if (cluster_.engine().Status().damage.pages_lost != refused_.size()) {
+    const DamageReport damage = cluster_.engine().Status().damage;
+    named_ = damage.damaged;
+    if (damage.pages_lost != refused_.size()) {
       throw Violation(Promise::kKeepsWorking, "the status miscounts the pages that are lost");
     }
   }
@@ -216,16 +324,41 @@ class DamageTrial {
           served = directory.Read(kFiles[at.file].name, at.page * kPageBytes, kPageBytes);
         }
       } catch (const std::system_error& error) {
-        const bool excused = at == may_be_lost_ || cluster_.engine().Resting();
+        const bool excused = at == may_be_lost_ || (kind_.native && kind_.MayRuinState());
         if (!excused || error.code() != std::errc::io_error) throw;
         refused_.insert(at);
         continue;
       }
-      if (served == Right(at) || (Adopted() && served == Found(at))) continue;
+      if (served == Right(at) || (served == Found(at) && Excuse(at))) continue;
       throw Violation(Found(at) == Right(at) ? Promise::kDoNoHarm : Promise::kNeverWrongData,
-                      fmt::format("{} was served as {}, and is {}", NameOfPage(at),
-                                  Describe(StampsOf(served)), Describe(StampsOf(Right(at)))));
+                      NameOfPage(at) + " was served wrong");
     }
+  }
+
+  bool IsNamed(PageAt at) {
+    const DamageReport damage = cluster_.engine().Status().damage;
+    const auto named = damage.damaged.find(IdOf(at).segment);
+    return named != damage.damaged.end();
+  }
+
+  // Whether clogfs could not have known better than to serve the damaged page.
+  bool Excuse(PageAt at) {
+    // A running server is never stopped. Once the state is gone, it gets what it would natively.
+    if (Adopted() && situation_ == Situation::kUnderServer && IsNamed(at)) return true;
+    if (Adopted() && traceless_.contains(at)) {
+      excuse_ = Verdict::kUnprotected;
+      return true;
+    }
+    const auto harmless = [&](const Difference& place) {
+      return place.one == Difference::Value::kOpen &&
+             (Adopted() || place.other != Difference::Value::kCommitted);
+    };
+    if (!(crashed_ || Adopted()) || Found(at).size() != kPageBytes ||
+        !std::ranges::all_of(Differences(IdOf(at), Right(at), Found(at)), harmless)) {
+      return false;
+    }
+    excuse_ = excuse_.value_or(Verdict::kUndecidable);
+    return true;
   }
 
   void CheckNativeFiles() {
@@ -234,9 +367,12 @@ class DamageTrial {
     for (const PageAt at : AllPages()) {
       const ByteView page = PageOf(contents[at.file], at.page);
       // A file is not extended past a page that is lost.
-      if (!refused_.empty() && at.file == may_be_lost_->file && at.page >= may_be_lost_->page)
+      if (std::ranges::any_of(refused_, [&](PageAt lost) {
+            return lost.file == at.file && lost.page <= at.page;
+          })) {
         continue;
-      if (Adopted() && page == Found(at)) continue;
+      }
+      if (page == Found(at) && (IsNamed(at) || (page != Right(at) && Excuse(at)))) continue;
       if (page != Right(at)) {
         throw Violation(Promise::kKeepsWorking, NameOfPage(at) + " was scrubbed but not healed");
       }
@@ -272,8 +408,9 @@ class DamageTrial {
   InodeNumber marker_ = kNoInode;
   std::vector<DiskImage> past_;
 
-  Stamp last_stamp_ = kZeros;
+  bool crashed_ = false;
   FileContents truth_;
+  FileContents before_damage_;
   FileContents damaged_;  // The native files straight after the damage.
   FileContents found_;    // The same, with the writes since then.
   std::set<PageAt> unsynced_;
@@ -281,6 +418,9 @@ class DamageTrial {
   SegmentId victim_;
   std::optional<PageAt> may_be_lost_;
   std::set<PageAt> refused_;
+  std::set<PageAt> traceless_;
+  std::map<SegmentId, PageSet> named_;
+  std::optional<Verdict> excuse_;
 };
 
 }  // namespace

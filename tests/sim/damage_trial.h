@@ -12,14 +12,18 @@
 namespace clogfs::sim {
 
 enum class Verdict {
-  kHealed,       // The native files are right again.
-  kMended,       // The copy is right again.
-  kAdopted,      // The state was given up, and the native files, which were right, left alone.
-  kRefused,      // Neither side has a page, and reading it gives EIO.
-  kUnprotected,  // The state was given up, so nothing can tell that a native file is damaged too.
+  kHealed,   // The native files are right again.
+  kMended,   // The copy is right again.
+  kAdopted,  // The state was given up, and the native files, which were right, left alone.
+  kRefused,  // Neither side has a page, and reading it gives EIO.
+  kNamed,    // The native page could be right, or cannot be healed. No server starts on it.
+  // The page has gained entries that a lost record may have held. It has lost none.
+  kUndecidable,
+  kUnprotected,  // Neither a checksum nor a copy of the damaged page survives.
 };
-inline constexpr std::array kVerdictNames = {"healed", "mended", "adopted", "refused",
-                                             "unprotected"};
+inline constexpr std::array kVerdictNames = {"healed", "mended",      "adopted",    "refused",
+                                             "named",  "undecidable", "unprotected"};
+
 using VerdictCounts = std::array<uint64_t, kVerdictNames.size()>;
 
 struct DamageTally {

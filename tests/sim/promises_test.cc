@@ -5,6 +5,7 @@
 
 #include "tests/sim/damage_trial.h"
 #include "tests/sim/random_history.h"
+#include "tests/sim/restore_trial.h"
 #include "tests/sim/sequences.h"
 
 namespace clogfs::sim {
@@ -85,10 +86,19 @@ TEST(Promises, HoldWhateverIsDamaged) {
   const auto count = [&](std::string_view kind, Verdict verdict) {
     return tally.by_kind.at(kind).at(static_cast<size_t>(verdict));
   };
-  EXPECT_GE(count("native: stale page", Verdict::kHealed), 50);
+  EXPECT_GE(count("native: stale page", Verdict::kHealed), 40);
+  EXPECT_GE(count("native: flipped bit", Verdict::kNamed), 10);
+  EXPECT_GE(count("both: native, and log or index", Verdict::kHealed), 15);
   EXPECT_GE(count("catalog: page", Verdict::kMended), 20);
   EXPECT_GE(count("log: flipped bit", Verdict::kAdopted), 20);
   EXPECT_GE(count("both: the same page", Verdict::kRefused), 20);
+}
+
+TEST(Promises, HoldWhateverIsRestored) {
+  RestoreTally tally;
+  for (uint64_t seed = 1; seed <= 1500; ++seed) RunRestoreTrial(seed, tally);
+  EXPECT_EQ(tally.size(), 4U);
+  for (const auto& [outcome, count] : tally) EXPECT_GE(count, 50U) << outcome;
 }
 
 TEST(Histories, RepeatExactlyFromTheirSeed) {

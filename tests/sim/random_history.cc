@@ -52,7 +52,7 @@ class RandomHistory {
                      {Op::kTruncate, 1},
                      {Op::kMaintain, 1},
                      {Op::kScrub, 2},
-                     {Op::kFlipByte, 4},
+                     {Op::kGarble, 4},
                      {Op::kLoseFile, 1},
                      {Op::kLoseTail, 1},
                      {Op::kEvictCache, 3},

@@ -108,8 +108,12 @@ void CheckNativeOutcome(const Recovered& recovered, DiskImage crashed,
     const uint64_t recorded = recovered.RecordedBytes(file);
     const ByteView unrecorded = From(recovered.served[file], recorded);
     if (unrecorded != From(found[file], recorded) && unrecorded != From(reloaded[file], recorded)) {
-      throw Violation(Promise::kDoNoHarm,
-                      kFiles[file].Path() + " has unrecorded bytes that are not as found");
+      throw Violation(
+          Promise::kDoNoHarm,
+          fmt::format(
+              "{} has unrecorded bytes from {} on that are not as found: {} of them, and not {}",
+              kFiles[file].Path(), recorded, unrecorded.size(),
+              From(found[file], recorded).size()));
     }
     if (durable[file].compare(0, recorded, recovered.served[file], 0, recorded) != 0) {
       throw Violation(Promise::kKeepsWorking, kFiles[file].Path() + " was scrubbed but not healed");
@@ -121,6 +125,7 @@ void CheckNativeOutcome(const Recovered& recovered, DiskImage crashed,
 Recovered Recover(Cluster& cluster, bool scrub_first) {
   Engine& engine = cluster.Mount();
   Recovered recovered{engine.counters().adoptions == 0, RecordedSegments(cluster.image())};
+  cluster.LaunchServer();
   if (!scrub_first) recovered.served = ReadEverything(engine);
   if (!cluster.Scrub()) throw Violation(Promise::kKeepsWorking, "the scrubber does not finish");
   if (scrub_first) recovered.served = ReadEverything(engine);
@@ -152,6 +157,12 @@ Recovered CheckRecovery(const DiskImage& image, const Model& model, uint64_t see
   CheckLineage(recovered, model, StateMarker(image));
   CheckStateAgrees(recovered);
   CheckOrder(recovered, model, image);
+  // What is left of a half-deleted state still heals, and must not go back past a sync in that.
+  if (!recovered.certain && StateMarker(image) != kNoInode &&
+      cluster.engine().counters().pages_healed > 0) {
+    CheckNativeFiles(cluster.image().OnlyDurable(), model);
+    return recovered;
+  }
   CheckNativeOutcome(recovered, image, NativeContents(cluster.image().OnlyDurable()));
   return recovered;
 }

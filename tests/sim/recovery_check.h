@@ -16,7 +16,7 @@ struct Recovered {
   uint64_t RecordedBytes(FileIndex file) const;
 };
 
-// Mounts a copy of the image, reads every file and scrubs. Throws a Violation.
+// Mounts a copy of the image, lets a server in, reads every file and scrubs. Throws a Violation.
 Recovered CheckRecovery(const DiskImage& image, const Model& model, uint64_t seed);
 
 }  // namespace clogfs::sim

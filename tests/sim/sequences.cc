@@ -23,7 +23,7 @@ constexpr std::array<Step, 19> kAlphabet = {{
     {Operation::kRename},
     {Operation::kTruncate, kXactFile, 0},
     {Operation::kMaintain},
-    {Operation::kFlipByte, kXactFile, 0},
+    {Operation::kGarble, kXactFile, 0},
     {Operation::kStopServer},
     {Operation::kRestartServer},
     {Operation::kRemount, kXactFile, 0},

@@ -12,6 +12,7 @@ FileStatus StatusOf(const DiskImage& image, InodeNumber inode) {
   status.st_ino = inode;
   status.st_mode = image.At(inode).mode;
   status.st_nlink = 1;
+  status.st_ctim.tv_nsec = static_cast<int64_t>(image.At(inode).file.changed());
   status.st_size = static_cast<off_t>(image.At(inode).file.cached().size());
   return status;
 }

@@ -1,4 +1,4 @@
-// The open files and directories of a SimDisk. Owners, times and permissions are not simulated.
+// The open files and directories of a SimDisk. Owners, permissions and mtimes are not simulated.
 
 #pragma once
 

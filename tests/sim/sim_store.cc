@@ -25,8 +25,19 @@ class SimStore final : public Store {
     }
   }
 
+  bool Salvage(ByteView prefix, const std::function<void(ByteView, ByteView)>& visit) override {
+    Check(disk_.Announce({Call::Kind::kRead, folder_}));
+    bool whole = true;
+    for (const auto& [key, value] : disk_.image().At(folder_).rows) {
+      if (!key.starts_with(prefix)) continue;
+      if (value) visit(key, *value);
+      whole &= value != nullptr;
+    }
+    return whole;
+  }
+
   void Write(const StoreBatch& batch) override {
-    if (paused_ || access_ == StoreAccess::kRead) {
+    if (paused_ || access_ >= StoreAccess::kRead) {
       throw std::logic_error("a store was written while paused or open for reading");
     }
     const int error = disk_.Announce({Call::Kind::kChange, folder_, true});

@@ -2,14 +2,23 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
+
 #include "tests/sim/cluster.h"
 
 namespace clogfs::sim {
+namespace {
+
+constexpr size_t kLineBytes = 16;
+
+}  // namespace
 
 Bytes SectorsWith(std::span<const Stamp> stamps) {
-  Bytes bytes(stamps.size() * kSectorBytes, '\0');
-  for (size_t at = 0; at < bytes.size(); at += sizeof(Stamp)) {
-    std::memcpy(&bytes[at], &stamps[at / kSectorBytes], sizeof(Stamp));
+  Bytes bytes;
+  for (const Stamp stamp : stamps) {
+    Bytes sector = stamp == kZeros ? Bytes(kLineBytes, '\0') : fmt::format("work {:010}\n", stamp);
+    while (sector.size() < kSectorBytes) sector += sector;
+    bytes += sector;
   }
   return bytes;
 }
@@ -18,10 +27,11 @@ PageStamps StampsOf(ByteView page) {
   PageStamps stamps{};
   for (size_t i = 0; i * kSectorBytes < page.size(); ++i) {
     const ByteView sector = page.substr(i * kSectorBytes, kSectorBytes);
-    const bool whole =
-        sector.size() == kSectorBytes &&
-        sector.substr(sizeof(Stamp)) == sector.substr(0, kSectorBytes - sizeof(Stamp));
-    stamps.at(i) = whole ? GetAt<Stamp>(sector, 0) : kGarbage;
+    const bool whole = sector.size() == kSectorBytes &&
+                       sector.substr(kLineBytes) == sector.substr(0, kSectorBytes - kLineBytes);
+    stamps.at(i) = whole && sector[0] == '\0' ? kZeros : kGarbage;
+    if (whole && sector.starts_with("work "))
+      std::from_chars(&sector[5], &sector[kLineBytes], stamps.at(i));
   }
   return stamps;
 }

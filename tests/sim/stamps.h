@@ -1,6 +1,7 @@
 // The files that histories work on, and what they write into them. Every sector that is ever
 // written is filled with a number of its own, its stamp, so any sector found later tells which
-// write it is.
+// write it is. The stamps are text, which no server writes, so the copy always wins over them.
+// tests/sim/ledger.h has pages that could be right.
 
 #pragma once
 

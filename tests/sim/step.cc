@@ -36,8 +36,8 @@ std::string Describe(const Step& step) {
       return "maintain";
     case Operation::kScrub:
       return "scrub";
-    case Operation::kFlipByte:
-      return "flip a byte of " + page;
+    case Operation::kGarble:
+      return "garble a sector of " + page;
     case Operation::kLoseFile:
       return "lose " + file;
     case Operation::kLoseTail:

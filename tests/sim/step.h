@@ -24,7 +24,7 @@ enum class Operation {
   kTruncate,  // To the middle of the page.
   kMaintain,  // A minute passes, so that a flush of the catalog is due.
   kScrub,
-  kFlipByte,
+  kGarble,
   kLoseFile,
   kLoseTail,
   kEvictCache,

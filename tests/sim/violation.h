@@ -5,15 +5,16 @@
 
 namespace clogfs::sim {
 
-// The design's six promises, by their numbers.
+// The design's promises, by their numbers.
 enum class Promise {
-  kKeepsWorking = 0,  // None of the six, but an engine that gave up would keep them all.
+  kKeepsWorking = 0,  // None of them, but an engine that gave up would keep them all.
   kNoLockIn = 1,
   kNoCheckpointPassesItsPages = 2,
   kOnlyTheServersFsyncsAreDeferred = 3,
   kOrderSurvivesACrash = 4,
   kNeverWrongData = 5,
   kDoNoHarm = 6,
+  kNeverWorseThanNative = 7,
 };
 
 // No runtime_error, so that the engine cannot take it for a failure of the disk.

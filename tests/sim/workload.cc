@@ -1,5 +1,7 @@
 #include "tests/sim/workload.h"
 
+#include <spdlog/spdlog.h>
+
 #include "tests/sim/file_requests.h"
 #include "tests/sim/violation.h"
 
@@ -13,6 +15,8 @@ constexpr uint64_t kMostCallsBeforeAFault = 40;
 
 void Workload::Do(const Step& step) {
   run_.keeper().AwaitWorker();
+  if (spdlog::should_log(spdlog::level::debug))
+    spdlog::debug("tick {}: {}", model_.now, Describe(step));
   const InodeNumber marker = run_.Marker();
   // Concurrent writers can fill the log, which is a reason to void the state.
   const bool must_stay_valid = marker != kNoInode && !InTask() && cluster_.servers().Running() &&
@@ -54,7 +58,7 @@ void Workload::Dispatch(const Step& step) {
       return Maintain(kLongerThanFlushInterval);
     case Operation::kScrub:
       return Maintain(run_.settings().scrub_interval);
-    case Operation::kFlipByte:
+    case Operation::kGarble:
     case Operation::kLoseFile:
     case Operation::kLoseTail:
       return Damage(step);
@@ -130,8 +134,14 @@ void Workload::Damage(const Step& step) {
   const SegmentIndex recorded = RecordedSegments(cluster_.image());
   if (!recorded.contains(*segment) || recorded.at(*segment).size < content.size()) return;
 
-  if (step.operation == Operation::kFlipByte) {
-    cluster_.Damage(path, start + run_.random().Below(PageLength(content.size(), step.page)));
+  if (step.operation == Operation::kGarble) {
+    // A whole sector, since zeros with only a byte flipped could be right.
+    const uint64_t sectors = PageLength(content.size(), step.page) / kSectorBytes;
+    Bytes text = "decayed on disk\n";
+    while (text.size() < kSectorBytes) text += text;
+    DiskImage& image = cluster_.image();
+    image.Edit(image.Find(path))
+        .file.Decay(start + run_.random().Below(sectors) * kSectorBytes, text);
     return model_.NoteDamage(step.file, step.page, run_.Marker());
   }
   const bool whole = step.operation == Operation::kLoseFile;
