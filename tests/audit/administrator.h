@@ -32,6 +32,30 @@ inline Bytes ControlWithXids(const ControlFile& fields) {
   return control;
 }
 
+// The facts as a daemon would give them, which knows more than the files show.
+class MarkedSurvey final : public Survey {
+ public:
+  using Marker = std::function<void(SegmentFacts&)>;
+
+  MarkedSurvey(std::unique_ptr<Survey> plain, Marker mark)
+      : plain_(std::move(plain)), mark_(std::move(mark)) {}
+
+  std::string WhyUnverified() override { return plain_->WhyUnverified(); }
+  FolderFacts List(Slru slru) override { return plain_->List(slru); }
+  Bytes Read(SegmentId segment, uint64_t offset, size_t size) override {
+    return plain_->Read(segment, offset, size);
+  }
+  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
+    std::vector<SegmentFacts> all = plain_->Inspect(slru, numbers);
+    if (slru == Slru::kXact && mark_) std::ranges::for_each(all, mark_);
+    return all;
+  }
+
+ private:
+  const std::unique_ptr<Survey> plain_;
+  const Marker mark_;
+};
+
 // What the commands do, on a simulated disk.
 class Administrator {
  public:
@@ -89,13 +113,19 @@ class Administrator {
     return images;
   }
 
- private:
+  // Changes the facts of each segment of pg_xact from now on.
+  void Mark(MarkedSurvey::Marker mark) { mark_ = std::move(mark); }
+
   ClusterView View() {
-    return ViewNativeFiles({"/data", kSimVersion}, cluster_.disk().OpenDirectory("."),
-                           cluster_.disk().Stores(), false);
+    ClusterView view = ViewNativeFiles({"/data", kSimVersion}, cluster_.disk().OpenDirectory("."),
+                                       cluster_.disk().Stores(), false);
+    view.survey = std::make_unique<MarkedSurvey>(std::move(view.survey), mark_);
+    return view;
   }
 
+ private:
   Cluster cluster_;
+  MarkedSurvey::Marker mark_;
 };
 
 }  // namespace clogfs::sim

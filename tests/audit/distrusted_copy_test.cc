@@ -116,6 +116,63 @@ TEST_F(DistrustedCopy, WhatPrecedesAMadeUpOldestXidIsNoErrorButComesBack) {
   EXPECT_TRUE(Native() == good_);
 }
 
+TEST_F(DistrustedCopy, AnImpossiblePageComesBackFromTheOldCopy) {
+  Record(2 * kXidsPerPage);
+  for (const char* garbage : {"x", "\xFF"}) {
+    Put(kFiles[0], good_.substr(kPageBytes) + Bytes(kPageBytes, *garbage));
+    EXPECT_EQ(administrator_.Kinds(), Texts{"impossible"});
+    EXPECT_TRUE(administrator_.Ask(kXidsPerPage).damaged);
+    EXPECT_TRUE(administrator_.Repair().leftovers.empty());
+    EXPECT_TRUE(Native() == good_);
+  }
+}
+
+TEST_F(DistrustedCopy, ACondemnedPageIsReplacedOnlyByOneThatHasAllThatItHas) {
+  Record(2 * kXidsPerPage);
+  administrator_.Mark([](SegmentFacts& facts) { facts.condemned.set(0); });
+  const Bytes written_on = "V" + early_.substr(1) + good_.substr(kPageBytes);
+  Put(kFiles[0], written_on);
+  EXPECT_EQ(administrator_.Kinds(), Texts{"condemned"});
+  EXPECT_EQ(administrator_.Repair().leftovers.size(), 1U) << "the copy is no source of it";
+  administrator_.cluster().Remove("global/pgsql_tmp.clogfs/valid");
+  administrator_.cluster().Mount();
+  administrator_.cluster().Unmount();
+  EXPECT_EQ(administrator_.Repair().leftovers.size(), 1U);
+  EXPECT_TRUE(Native() == written_on);
+
+  Put(kFiles[0], early_ + good_.substr(kPageBytes));
+  EXPECT_TRUE(administrator_.Repair().steps.at(0).contradicts_copy);
+  EXPECT_TRUE(Native() == good_);
+}
+
+TEST_F(DistrustedCopy, OnlyACommitFromBeforeItsLastCheckpointIsAWitness) {
+  control_.state = ClusterState::kInProduction;
+  for (const Xid oldest_active : {kXidsPerPage, kXidsPerPage + 1}) {
+    control_.oldest_active_xid = oldest_active;
+    Record(3 * kXidsPerPage);
+    administrator_.cluster().Overwrite(kFiles[0], kPageBytes, Bytes(kPageBytes, '\0'));
+    EXPECT_EQ(administrator_.Kinds(), Texts{oldest_active > kXidsPerPage ? "zeroed" : "blank"});
+  }
+}
+
+TEST_F(DistrustedCopy, ThePagesAloneAreJudgedThroughTheSurveyAndWithinTheTimeGiven) {
+  Record(3 * kXidsPerPage);
+  administrator_.cluster().Overwrite(kFiles[0], kPageBytes, Bytes(kPageBytes, '\0'));
+  Put("pg_xact/stray", "");
+  ClusterView view = administrator_.View();
+  // The same cluster with nothing where the mounts would be.
+  Cluster covered(administrator_.cluster().image());
+  view.folder = covered.disk().OpenDirectory(".");
+  for (const char* path : {kControlFilePath, "pg_xact", "pg_multixact", "pg_commit_ts"})
+    RemoveTree(*view.folder, path);
+  const auto findings_within = [&](int seconds) {
+    return CheckPages(view, covered.disk().Stores(), std::chrono::seconds(seconds)).findings;
+  };
+  ASSERT_EQ(findings_within(60).size(), 1U);
+  EXPECT_EQ(findings_within(60).at(0).kind, FindingKind::kZeroed);
+  EXPECT_EQ(findings_within(0).at(0).kind, FindingKind::kBlank);
+}
+
 TEST_F(DistrustedCopy, ABlankPageDoesNotSayThatATransactionAborted) {
   Record(2 * kXidsPerPage);
   Put(kFiles[0], early_ + Bytes(kPageBytes, '\0'));

@@ -174,6 +174,29 @@ TEST_P(NoFalseAlarm, WhileAHugeTransactionCommitsAndAfterARecoveryThatStopsShort
   ExpectNoErrorThroughARestart(cluster());
 }
 
+TEST_P(NoFalseAlarm, AfterARestoreDiscardsACommitThatTheStateHasRecorded) {
+  FastForward(kXidsPerPage - 500);
+  cluster().KeepWal();
+  const Path snapshot = scratch_ / "snapshot";
+  {
+    const Mount mount(data());
+    cluster().Start();
+    lab::Connection huge = OpenAHugeTransaction();
+    lab::RunOrThrow({{"rsync", "-a", "--exclude=pgsql_tmp*", "--exclude=postmaster.pid",
+                      data() / "", snapshot}});
+    huge.Query("commit");
+    EXPECT_TRUE(BecomesProtected(mount));
+    cluster().Stop();
+  }
+  lab::RunOrThrow({{"rsync", "-aI", "--delete", "--exclude=pgsql_tmp*", snapshot / "", data()}});
+  ExpectNoError("once restored", cluster());
+  cluster().Start();
+  // This takes the WAL past the place of the discarded checkpoint.
+  cluster().Connect().Query("create table t as select generate_series(1, 20000)");
+  cluster().Stop();
+  EXPECT_EQ(Findings(0), Names{"blank " + XactFile("0000")});
+}
+
 TEST_P(NoFalseAlarm, AfterPgResetwalThrowsAwayCommitsThatRowsTellOf) {
   FastForward(kXidsPerPage - 500);
   cluster().Start();
