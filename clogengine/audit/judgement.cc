@@ -82,11 +82,13 @@ class Judgement {
     }
     // Replay may have switched commit timestamps off and on, which removes them all.
     if (leads && slru_ == Slru::kCommitTs && when_.in_recovery) return FindingKind::kUnconfirmed;
-    if (when_.control_is_ahead && files_end_ > 0 && place + 1 >= files_end_) {
+    const PageSet absent = need_.segments[place].pages & ~FactsOf(segment.number).Present();
+    const Entry first_absent = EntriesOf(segment, Numbers(absent).front()).first;
+    const bool begun_since = when_.backup_start && !Precedes(first_absent, NextEntry(*when_.backup_start, slru_));
+    if (when_.control_is_ahead && (begun_since || (files_end_ > 0 && place + 1 >= files_end_))) {
       return FindingKind::kUnsettled;
     }
     if (server_needs_it) return std::nullopt;
-    const PageSet absent = need_.segments[place].pages & ~FactsOf(segment.number).Present();
     const bool skipped =
         after_blank_end || (leads && need_.oldest_is_a_guess) ||
         (slru_ == Slru::kCommitTs && when_.claimed_by_hand({segment, Numbers(absent).back()}));

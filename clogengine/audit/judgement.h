@@ -5,7 +5,7 @@
 // - Older than all that any database refers to: truncated.
 // - The WAL logs its truncation since the checkpoint: truncated, or unconfirmed in a gap.
 // - Before the first file, and the WAL cannot tell: unconfirmed.
-// - After the last file, in a backup older than its pg_control: unsettled.
+// - In a backup older than its pg_control, and begun since or after the last file: unsettled.
 // - Before the first file where the oldest XID is a guess, or after a page that the counter left
 //   half used: skipped, unless the server needs it or a witness shows that it was in use.
 // - Anything else that pg_control needs: damage.
@@ -29,6 +29,7 @@ struct Circumstances {
   bool shut_down = false;    // So pg_control is up to date.
   bool in_recovery = false;  // A standby, or a backup.
   bool control_is_ahead = false;
+  std::optional<ControlFile> backup_start;  // Then the counters that the files must have reached.
   bool databases_known = false;  // So `outlived` can be believed when it says no.
 
   // Each of these is asked only if it matters, since it may read much.

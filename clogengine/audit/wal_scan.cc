@@ -48,6 +48,14 @@ std::set<uint32_t> TimelinesToTry(const ClusterView& view,
   return timelines;
 }
 
+std::optional<ControlFile> CheckpointIn(const std::optional<WalRecord>& record, PostgresVersion version) {
+  try {
+    return record ? DecodeCheckpoint(*record, version) : std::nullopt;
+  } catch (const Malformed&) {
+    return std::nullopt;
+  }
+}
+
 void NoteRecent(const WalRecord& record, PostgresVersion version, RecentWal& recent) {
   const auto note_xid = [&](Xid xid) {
     if (xid >= kFirstNormalXid && !Precedes(xid, recent.next_xid)) recent.next_xid = xid + 1;
@@ -169,12 +177,13 @@ std::optional<ControlFile> CountersAtLastReset(const ClusterView& view) {
   if (segments.empty()) return std::nullopt;
   reader.Seek(segments.front());
   const std::optional<WalRecord> record = reader.Next();
-  try {
-    return record && record->previous == 0 ? DecodeCheckpoint(*record, view.data.version)
-                                           : std::nullopt;
-  } catch (const Malformed&) {
-    return std::nullopt;
-  }
+  return record && record->previous == 0 ? CheckpointIn(record, view.data.version) : std::nullopt;
+}
+
+std::optional<ControlFile> CountersAtBackupStart(const ClusterView& view, const BackupLabel& label) {
+  WalReader reader = ReaderOf(view, std::max(label.timeline, TimelineOf(view.control)));
+  reader.Seek(label.checkpoint);
+  return CheckpointIn(reader.Next(), view.data.version);
 }
 
 bool WalDisowns(const ClusterView& view, const ControlFile& earlier) {
@@ -182,13 +191,9 @@ bool WalDisowns(const ClusterView& view, const ControlFile& earlier) {
   reader.Seek(earlier.checkpoint - earlier.checkpoint % std::max<uint64_t>(reader.page_bytes(), 1));
   std::optional<WalRecord> record = reader.Next();
   while (record && record->start < earlier.checkpoint) record = reader.Next();
-  try {
-    const auto found = record ? DecodeCheckpoint(*record, view.data.version) : std::nullopt;
-    return record && (!found || found->checkpoint != earlier.checkpoint ||
-                      found->redo != earlier.redo || found->next_xid != earlier.next_xid);
-  } catch (const Malformed&) {
-    return false;
-  }
+  const std::optional<ControlFile> found = CheckpointIn(record, view.data.version);
+  return record && (!found || found->checkpoint != earlier.checkpoint ||
+                    found->redo != earlier.redo || found->next_xid != earlier.next_xid);
 }
 
 }  // namespace clogfs

@@ -53,6 +53,9 @@ void ReadEarlierWal(const ClusterView& view, Deadline deadline,
 // The counters that pg_resetwal or initdb set, while the WAL still begins with its checkpoint.
 std::optional<ControlFile> CountersAtLastReset(const ClusterView& view);
 
+// The counters at the checkpoint that a backup began with. Empty if its WAL is not at hand.
+std::optional<ControlFile> CountersAtBackupStart(const ClusterView& view, const BackupLabel& label);
+
 // Whether the WAL has something else where that checkpoint was, so that a restore discarded it.
 bool WalDisowns(const ClusterView& view, const ControlFile& earlier);
 

@@ -87,6 +87,10 @@ TEST(Judgement, ACounterThatWasMovedByHandLeavesAHarmlessGap) {
 TEST(Judgement, ABackupsFilesMayEndBeforeItsControlFileSays) {
   EXPECT_EQ(Judged("FFh-", {.control_is_ahead = true}), Texts{"unsettled 2"});
   EXPECT_EQ(Judged("F-Fh", {.control_is_ahead = true}), Texts{"missing 1"});
+  for (const Xid next : {kXidsPerSegment, kXidsPerSegment + 1}) {
+    EXPECT_EQ(Judged("F-Fh", {.control_is_ahead = true, .backup_start = ControlFile{.next_xid = next}}),
+              Texts{next == kXidsPerSegment ? "unsettled 1" : "missing 1"});
+  }
 }
 
 TEST(Judgement, ASegmentThatNoDatabaseNeedsWasTruncatedWhateverPgControlSays) {

@@ -174,6 +174,21 @@ TEST_P(NoFalseAlarm, WhileAHugeTransactionCommitsAndAfterARecoveryThatStopsShort
   ExpectNoErrorThroughARestart(cluster());
 }
 
+TEST_P(NoFalseAlarm, InABackupThatMissedAFileMadeWhileItWasTaken) {
+  constexpr Xid kTimesPerSegment = 819 * kPagesPerSegment;
+  FastForward(kTimesPerSegment - 500);
+  cluster().KeepWal();
+  cluster().Start();
+  Burn(1);
+  const Path backup = Backup("backup");
+  Burn(kTimesPerSegment + 1000);
+  cluster().Connect().Query("checkpoint");
+  for (const char* late : {"pg_commit_ts/0000", "pg_commit_ts/0002", "global/pg_control"}) {
+    lab::RunOrThrow({{"cp", "-a", data() / late, backup / late}});
+  }
+  EXPECT_TRUE(Mentions(testing::PrintToString(Findings(0, backup)), "unsettled pg_commit_ts/0001"));
+}
+
 TEST_P(NoFalseAlarm, AfterARestoreDiscardsACommitThatTheStateHasRecorded) {
   FastForward(kXidsPerPage - 500);
   cluster().KeepWal();
