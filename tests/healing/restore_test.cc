@@ -245,7 +245,7 @@ class UnseenServer : public TwinFixture {
     Eventually([&] {
       const Outcome said = SidecarClogfs({"status", "--format", "json"});
       const auto status = nlohmann::json::parse(said.out, nullptr, false);
-      return !status.is_object() || status.value("protected", false) == false ||
+      return !status.is_object() || status.at("protected") != true ||
              status.value("scrub_passes", 0) > 0;
     });
   }
