@@ -36,26 +36,31 @@ TEST_P(OutsideChanges, EachCopyThroughTheMountsIsTrueAfterABypassingServerHasSto
 }
 
 TEST_P(OutsideChanges, ARunningServerSeesTheRightFileOnceItIsCopiedOverAShortOne) {
+  cluster().Configure({{"track_commit_timestamp", "off"}});
   cluster().Start();
-  lab::Connection session = cluster().Connect();
-  BurnXids(session, 30000);  // Into the second segment of pg_commit_ts.
-  const std::string question = "select pg_xact_commit_timestamp('20000')";
-  const std::string answer = session.Value(question);
+  for (const std::string table : {"natively", "under_clogfs"}) {
+    cluster().Connect().Query("create table " + table + " as select generate_series(1, 100)");
+  }
   cluster().Stop();
-  const Path segment = Folder(Slru::kCommitTs) / "0000";
+  // The server moves on to the next segment, so it can start without this one.
+  const Path segment = Xact() / "0000";
+  resize_file(segment, kSegmentBytes);
   const Bytes right = ReadFile(segment);
+  lab::RunOrThrow(cluster().Tool("pg_resetwal", {"-x", std::to_string(4 * kSegmentBytes), data()}));
 
-  using Wrapper = std::vector<std::string>;
-  for (const Wrapper& wrapper : {Wrapper{}, {lab::ClogfsBinary(), "run", "-D", data(), "--"}}) {
-    SCOPED_TRACE(wrapper.empty() ? "natively" : "under clogfs");
-    resize_file(segment, kPageBytes);
+  const auto expect_seen = [&](const std::string& table, const std::vector<std::string>& wrapper) {
+    SCOPED_TRACE(table);
+    resize_file(segment, 0);
     cluster().Launch(wrapper);
     ASSERT_TRUE(cluster().AwaitConnections()) << cluster().LogTail();
-    EXPECT_THROW(cluster().Connect().Value(question), std::runtime_error);
+    const auto rows = [&] { return cluster().Connect().Number("select count(*) from " + table); };
+    EXPECT_THROW(rows(), std::runtime_error);
     WriteFile(segment, right);
-    EXPECT_EQ(cluster().Connect().Value(question), answer);
+    EXPECT_EQ(rows(), 100);
     cluster().Stop();
-  }
+  };
+  expect_seen("natively", {});
+  expect_seen("under_clogfs", {lab::ClogfsBinary(), "run", "-D", data(), "--"});
 }
 
 CLOGFS_ON_EACH_VERSION(OutsideChanges);
