@@ -26,11 +26,7 @@ TEST_P(OutsideChanges, EachCopyThroughTheMountsIsTrueAfterABypassingServerHasSto
     cluster().Stop();
     for (const Slru slru : SlrusOf(version())) {
       const Path native = Path("/proc") / pid / "root" / Folder(slru).relative_path();
-      const auto differences = [&] {
-        return Differences(ListTree(native), ListTree(Folder(slru)));
-      };
-      EXPECT_TRUE(Eventually([&] { return differences().empty(); }, std::chrono::seconds(10)))
-          << "stop " << stop << ": " << differences();
+      EXPECT_EQ(Differences(ListTree(native), ListTree(Folder(slru))), "") << "stop " << stop;
     }
   }
 }
@@ -60,7 +56,7 @@ TEST_P(OutsideChanges, ARunningServerSeesTheRightFileOnceItIsCopiedOverAShortOne
     cluster().Stop();
   };
   expect_seen("natively", {});
-  expect_seen("under_clogfs", {lab::ClogfsBinary(), "run", "-D", data(), "--"});
+  expect_seen("under_clogfs", {lab::ClogfsBinary(), "run", "--allow-damage", "-D", data(), "--"});
 }
 
 CLOGFS_ON_EACH_VERSION(OutsideChanges);
