@@ -33,27 +33,26 @@ Circumstances Inquiry::CircumstancesOf(const Need& need) {
   const std::optional<BackupLabel> label = ReadBackupLabel(*view_.folder);
   // A backup copies pg_control last. The label on a live server is for another's use.
   const bool is_ahead = label && label->checkpoint != control.checkpoint && !view_.server_runs;
-  return {
-      .shut_down = IsShutDown(view_),
-      .in_recovery = label || control.state == ClusterState::kInArchiveRecovery ||
-                     control.state == ClusterState::kShutDownInRecovery,
-.control_is_ahead = is_ahead,
-.backup_start = is_ahead ? CountersAtBackupStart(view_, *label) : std::nullopt,
-      .databases_known = need.oldest_is_a_guess && !Databases().empty(),
-      .truncation = [this](SegmentId segment) { return Recent().TruncationOf(segment); },
-      .outlived = [this](SegmentId segment) { return Outlived(segment); },
-      .filled_since =
-          [this](SegmentId segment) {
-            return (segment.slru == Slru::kXact || segment.slru == Slru::kCommitTs) &&
-                   Precedes(EntriesOf(segment).last + 1, Recent().next_xid);
-          },
-      .claimed_by_hand = [this](PageId page) { return ClaimedByHand(page); },
-      // The commit's record is flushed before such a page is written.
-      .may_be_committing =
-          [this](PageId page) {
-            return !Recent().complete ||
-                   Recent().committed.AnyOnPageOf(EntriesOf(page.segment, page.page).first);
-          }};
+  return {.shut_down = IsShutDown(view_),
+          .in_recovery = label || control.state == ClusterState::kInArchiveRecovery ||
+                         control.state == ClusterState::kShutDownInRecovery,
+          .control_is_ahead = is_ahead,
+          .backup_start = is_ahead ? CountersAtBackupStart(view_, *label) : std::nullopt,
+          .databases_known = need.oldest_is_a_guess && !Databases().empty(),
+          .truncation = [this](SegmentId segment) { return Recent().TruncationOf(segment); },
+          .outlived = [this](SegmentId segment) { return Outlived(segment); },
+          .filled_since =
+              [this](SegmentId segment) {
+                return (segment.slru == Slru::kXact || segment.slru == Slru::kCommitTs) &&
+                       Precedes(EntriesOf(segment).last + 1, Recent().next_xid);
+              },
+          .claimed_by_hand = [this](PageId page) { return ClaimedByHand(page); },
+          // The commit's record is flushed before such a page is written.
+          .may_be_committing =
+              [this](PageId page) {
+                return !Recent().complete ||
+                       Recent().committed.AnyOnPageOf(EntriesOf(page.segment, page.page).first);
+              }};
 }
 
 std::optional<Entry> Inquiry::SoundOffsetOf(Entry multixact) const {

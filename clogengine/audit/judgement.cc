@@ -84,7 +84,8 @@ class Judgement {
     if (leads && slru_ == Slru::kCommitTs && when_.in_recovery) return FindingKind::kUnconfirmed;
     const PageSet absent = need_.segments[place].pages & ~FactsOf(segment.number).Present();
     const Entry first_absent = EntriesOf(segment, Numbers(absent).front()).first;
-    const bool begun_since = when_.backup_start && !Precedes(first_absent, NextEntry(*when_.backup_start, slru_));
+    const bool begun_since =
+        when_.backup_start && !Precedes(first_absent, NextEntry(*when_.backup_start, slru_));
     if (when_.control_is_ahead && (begun_since || (files_end_ > 0 && place + 1 >= files_end_))) {
       return FindingKind::kUnsettled;
     }

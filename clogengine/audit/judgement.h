@@ -30,7 +30,7 @@ struct Circumstances {
   bool in_recovery = false;  // A standby, or a backup.
   bool control_is_ahead = false;
   std::optional<ControlFile> backup_start;  // Then the counters that the files must have reached.
-  bool databases_known = false;  // So `outlived` can be believed when it says no.
+  bool databases_known = false;             // So `outlived` can be believed when it says no.
 
   // Each of these is asked only if it matters, since it may read much.
   std::function<Truncation(SegmentId)> truncation = [](SegmentId) { return Truncation::kNone; };

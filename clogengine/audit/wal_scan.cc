@@ -48,7 +48,8 @@ std::set<uint32_t> TimelinesToTry(const ClusterView& view,
   return timelines;
 }
 
-std::optional<ControlFile> CheckpointIn(const std::optional<WalRecord>& record, PostgresVersion version) {
+std::optional<ControlFile> CheckpointIn(const std::optional<WalRecord>& record,
+                                        PostgresVersion version) {
   try {
     return record ? DecodeCheckpoint(*record, version) : std::nullopt;
   } catch (const Malformed&) {
@@ -180,7 +181,8 @@ std::optional<ControlFile> CountersAtLastReset(const ClusterView& view) {
   return record && record->previous == 0 ? CheckpointIn(record, view.data.version) : std::nullopt;
 }
 
-std::optional<ControlFile> CountersAtBackupStart(const ClusterView& view, const BackupLabel& label) {
+std::optional<ControlFile> CountersAtBackupStart(const ClusterView& view,
+                                                 const BackupLabel& label) {
   WalReader reader = ReaderOf(view, std::max(label.timeline, TimelineOf(view.control)));
   reader.Seek(label.checkpoint);
   return CheckpointIn(reader.Next(), view.data.version);

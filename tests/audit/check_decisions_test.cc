@@ -88,8 +88,9 @@ TEST(Judgement, ABackupsFilesMayEndBeforeItsControlFileSays) {
   EXPECT_EQ(Judged("FFh-", {.control_is_ahead = true}), Texts{"unsettled 2"});
   EXPECT_EQ(Judged("F-Fh", {.control_is_ahead = true}), Texts{"missing 1"});
   for (const Xid next : {kXidsPerSegment, kXidsPerSegment + 1}) {
-    EXPECT_EQ(Judged("F-Fh", {.control_is_ahead = true, .backup_start = ControlFile{.next_xid = next}}),
-              Texts{next == kXidsPerSegment ? "unsettled 1" : "missing 1"});
+    EXPECT_EQ(
+        Judged("F-Fh", {.control_is_ahead = true, .backup_start = ControlFile{.next_xid = next}}),
+        Texts{next == kXidsPerSegment ? "unsettled 1" : "missing 1"});
   }
 }
 
