@@ -2,6 +2,7 @@
 
 #include "clogengine/audit/judgement.h"
 #include "tests/audit/administrator.h"
+#include "tests/wal_file.h"
 
 namespace clogfs::sim {
 namespace {
@@ -164,55 +165,60 @@ TEST(Judgement, NoHintLeadsToTheLossOfADisputedPage) {
 }
 
 // What check says after a crash, if the byte of XIDs 400 to 403 was recorded as one thing and is
-// now another. `logged` has the server write the page before the crash.
-Texts KindsAfterACrash(char recorded, char native, Xid oldest_active, bool logged = false) {
+// now another. `replayed` puts the commit of XID 400 after the checkpoint.
+Texts KindsAfterACrash(char recorded, char native, bool replayed) {
   Administrator administrator(EmptyCluster());
   Cluster& cluster = administrator.cluster();
   cluster.PutFile(kControlFilePath, ControlWithXids({.state = ClusterState::kInProduction,
+                                                     .checkpoint = test::WalFile::kFirstRecord,
+                                                     .redo = test::WalFile::kFirstRecord,
+                                                     .timeline = 1,
                                                      .next_xid = kXidsPerPage,
-                                                     .oldest_xid = 3,
-                                                     .oldest_active_xid = oldest_active}));
+                                                     .oldest_xid = 3}));
   Bytes page(kPageBytes, 'U');
   page[100] = recorded;
   cluster.PutFile(kFiles[0], page);
   administrator.MountAndScrub();
   cluster.Mount();
-  page.back() = 'V';
   cluster.xact().Create("0001", 0600);
-  cluster.xact().Write(kToolPid, logged ? "0000" : "0001", 0, page);
+  cluster.xact().Write(kToolPid, "0001", 0, Bytes(kPageBytes, '\0'));
   cluster.KillDaemon();
+  test::WalFile wal(0);
+  wal.AddCheckpoint();
+  if (replayed) wal.AddCommit(400);
+  cluster.disk().OpenDirectory(".")->MakeDirectory("pg_wal", 0700);
+  cluster.PutFile(test::WalFile::kPath, wal.Content());
   cluster.Overwrite(kFiles[0], 100, Bytes(1, native));
   return administrator.Kinds();
 }
 
 TEST(PowerCut, ExcusesOnlyChangesThatTheServerMakes) {
-  EXPECT_EQ(KindsAfterACrash(0b00, 0b11, 0), Texts{"unsettled"});
-  EXPECT_EQ(KindsAfterACrash(0b11, 0b01, 0), Texts{"unsettled"});
-  EXPECT_EQ(KindsAfterACrash(0b01, 0b11, 0), Texts{"checksum"});
-  EXPECT_EQ(KindsAfterACrash(0b10, 0b11, 0), Texts{"checksum"});
+  EXPECT_EQ(KindsAfterACrash(0b00, 0b11, true), Texts{"unsettled"});
+  EXPECT_EQ(KindsAfterACrash(0b11, 0b01, true), Texts{"unsettled"});
+  EXPECT_EQ(KindsAfterACrash(0b01, 0b11, false), Texts{"checksum"});
+  EXPECT_EQ(KindsAfterACrash(0b10, 0b01, false), Texts{"checksum"});
 }
 
 TEST(PowerCut, ExcusesNoChangeToWhatEndedBeforeTheCheckpoint) {
-  for (const bool logged : {false, true}) {
-    EXPECT_EQ(KindsAfterACrash(0b00, 0b01, 400, logged), Texts{"unsettled"});
-    EXPECT_EQ(KindsAfterACrash(0b00, 0b01, 401, logged), Texts{"checksum"});
-  }
+  EXPECT_EQ(KindsAfterACrash(0b00, 0b01, true), Texts{"unsettled"});
+  EXPECT_EQ(KindsAfterACrash(0b00, 0b01, false), Texts{"checksum"});
 }
 
+// The transactions abort, since a commit would have to be in the WAL.
 TEST(PowerCut, NoCrashStateOfABusyServerIsTakenForDamage) {
   Administrator first(EmptyCluster());
   Cluster& cluster = first.cluster();
-  for (const std::string& file : kFiles) cluster.PutFile(file, Bytes(2 * kPageBytes, '\1'));
+  for (const std::string& file : kFiles) cluster.PutFile(file, Bytes(2 * kPageBytes, '\2'));
   first.MountAndScrub();
   cluster.Mount();
   cluster.StartServer();
   size_t unsettled = 0;
   for (const DiskImage& image : first.Interruptions([&] {
-         for (const char bits : {'\5', '\x15'}) {
+         for (const char bits : {'\x0A', '\x2A'}) {
            for (const uint64_t offset : {uint64_t{0}, 2 * kPageBytes}) {
              cluster.xact().Write(cluster.backend(), "0001", offset, Bytes(kPageBytes, bits));
            }
-           cluster.xact().Unlink(cluster.backend(), bits == '\5' ? "0000" : "0002");
+           cluster.xact().Unlink(cluster.backend(), bits == '\x0A' ? "0000" : "0002");
            cluster.Checkpoint();
          }
        })) {

@@ -8,6 +8,7 @@
 #include "clogengine/wal_records.h"
 #include "tests/fuzz/targets.h"
 #include "tests/sim/cluster.h"
+#include "tests/wal_file.h"
 
 namespace clogfs::fuzz {
 namespace {
@@ -84,49 +85,13 @@ bool ParsePid(ByteView input) {
   return pid != 0;
 }
 
-// The smallest that PostgreSQL can be built with, so that a short input crosses pages.
-constexpr uint32_t kWalPageBytes = kKiB;
-constexpr WalLocation kWalStart = kMiB;
 constexpr uint64_t kWalSystemId = 7;
 
-// A WAL file that has one commit for each of these numbers of subtransactions.
-Bytes WalOfCommits(const std::vector<uint32_t>& counts) {
-  Bytes file;
-  const auto begin_page = [&](uint32_t continued) {
-    const WalLocation address = kWalStart + file.size();
-    Put<uint16_t>(file, 0);
-    Put<uint16_t>(file, continued > 0 ? 1 : 0);
-    Put<uint32_t>(file, 1);
-    Put(file, address);
-    Put<uint64_t>(file, continued);
-  };
-  begin_page(0);
-  Put(file, kWalSystemId);
-  Put<uint32_t>(file, kMiB);
-  Put(file, kWalPageBytes);
-  WalLocation previous = 0;
-  for (const uint32_t count : counts) {
-    Bytes body = "\xFE";
-    Put<uint32_t>(body, 16 + 4 * count);
-    Put<uint64_t>(body, 0);
-    Put<uint32_t>(body, 2);
-    Put(body, count);
-    for (Xid xid = 0; xid < count; ++xid) Put<Xid>(body, 1000 + xid);
-    Bytes record;
-    Put<uint32_t>(record, 24 + body.size());
-    Put<Xid>(record, 999);
-    Put(record, std::exchange(previous, kWalStart + file.size()));
-    Put<uint32_t>(record, 0x0180);
-    Put(record, Crc32c(record, Crc32c(body)));
-    record += body;
-    for (size_t done = 0; done < record.size(); ++done) {
-      if (file.size() % kWalPageBytes == 0) begin_page(record.size() - done);
-      file += record[done];
-    }
-    file.resize((file.size() + 7) / 8 * 8);
-  }
-  file.resize(2 * size_t{kWalPageBytes});
-  return file;
+Bytes WalOfCommits(const std::vector<uint32_t>& subtransactions) {
+  test::WalFile wal(kWalSystemId);
+  wal.AddCheckpoint();
+  for (const uint32_t count : subtransactions) wal.AddCommit(999, count);
+  return wal.Content();
 }
 
 std::vector<Bytes> WalSeeds() { return {WalOfCommits({0, 3}), WalOfCommits({2, 300, 1})}; }
@@ -159,9 +124,9 @@ bool ReadAsWal(ByteView input) {
   sim::Cluster cluster;
   const std::unique_ptr<Directory> data = cluster.disk().OpenDirectory(".");
   data->MakeDirectory("pg_wal", 0700);
-  cluster.PutFile("pg_wal/000000010000000000000001", input);
+  cluster.PutFile(test::WalFile::kPath, input);
   WalReader reader(*data, kPostgres18, kWalSystemId, 1);
-  reader.Seek(kWalStart);
+  reader.Seek(test::WalFile::kStart);
   WalLocation last = 0;
   while (const std::optional<WalRecord> record = reader.Next()) {
     Require(last == 0 || record->previous == last, "each record names the one before");
