@@ -81,11 +81,11 @@ class DamagedCluster : public testing::Test {
     Cluster& cluster = first_.cluster();
     cluster.PutFile(kControlFilePath, ControlThatNeedsTwoPages());
     for (const std::string& file : kFiles)
-      cluster.PutFile(file, Bytes(2 * kPageBytes, file.back()));
+      cluster.PutFile(file, Bytes(2 * kPageBytes, "UVYZ"[file.back() - '0']));
     good_ = ContentsOf(cluster.image());
     first_.MountAndScrub();
     // Zeros that the copy has come to record, so that only the old catalog has the page.
-    cluster.PutFile(kFiles[0], Bytes(kPageBytes, '\0') + Bytes(kPageBytes, '0'));
+    cluster.PutFile(kFiles[0], Bytes(kPageBytes, '\0') + Bytes(kPageBytes, 'U'));
     cluster.Remove("global/pgsql_tmp.clogfs/valid");
     first_.MountAndScrub();
     cluster.Damage(kFiles[1], kPageBytes + 9);

@@ -140,7 +140,7 @@ std::vector<Bytes> StatusReplySeeds() {
   return {JsonText(UnmountedStatus()), JsonText(MountedStatus()),
           JsonText({{"latencies", {{"write", writes}}}}),
           JsonText({{"healed_segments", HealedSegmentsJson(damage, kPostgres13)},
-                    {"lost_segments", LostSegmentsJson(damage, kPostgres13)}})};
+                    {"lost_segments", SegmentsJson(damage.lost, kPostgres13)}})};
 }
 
 bool ShowStatusReply(ByteView input) {
