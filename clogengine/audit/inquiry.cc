@@ -65,8 +65,13 @@ std::optional<Entry> Inquiry::SoundOffsetOf(Entry multixact) const {
   return OffsetOf(multixact, *view_.survey);
 }
 
-// The later of what pg_control and the databases say.
 Entry Inquiry::OldestInUse(Slru slru) {
+  if (!oldest_.contains(slru)) oldest_[slru] = FindOldestInUse(slru);
+  return oldest_[slru];
+}
+
+// The later of what pg_control and the databases say.
+Entry Inquiry::FindOldestInUse(Slru slru) {
   const ControlFile& control = view_.control;
   const bool of_xids = slru == Slru::kXact || slru == Slru::kCommitTs;
   const Entry next = of_xids ? control.next_xid : control.next_multixact;

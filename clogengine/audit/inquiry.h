@@ -22,6 +22,7 @@ class Inquiry {
   Circumstances CircumstancesOf(const Need& need);
   std::optional<Entry> SoundOffsetOf(Entry multixact) const;
   Entry OldestInUse(Slru slru);
+  Entry FindOldestInUse(Slru slru);
   Truncation Outlived(SegmentId segment);
   bool ClaimedByHand(PageId page);
   const std::vector<Horizon>& Databases();
@@ -30,6 +31,7 @@ class Inquiry {
   const ClusterView& view_;
   Witnesses witnesses_;
   SegmentsFacts offsets_;
+  std::map<Slru, Entry> oldest_;
   std::optional<std::vector<Horizon>> databases_;
   std::optional<RecentWal> recent_;
   std::optional<std::optional<ControlFile>> reset_;

@@ -5,6 +5,10 @@
 namespace clogfs {
 namespace {
 
+// pg_resetwal can skip millions of pages in the larger SLRUs. Witnesses are asked about all that
+// pg_xact can have, but only about the start of a gap elsewhere.
+constexpr size_t kMostSegmentsDoubted = 64;
+
 class Judgement {
  public:
   Judgement(Slru slru, const Need& need, const SegmentsFacts& found, const Circumstances& when)
@@ -19,17 +23,22 @@ class Judgement {
   std::vector<Verdict> Verdicts() {
     std::set<uint32_t> needed;
     bool after_blank_end = false;
+    size_t gap_segments = 0;
     for (size_t place = 0; place < need_.segments.size(); ++place) {
       const auto& [number, pages] = need_.segments[place];
       const SegmentFacts& facts = FactsOf(number);
       needed.insert(number);
       if (facts.Exists()) after_blank_end = facts.ends_blank;
+      gap_segments = facts.Exists() ? 0 : gap_segments + 1;
       const PageSet absent = pages & ~facts.Present();
       const bool recorded = (facts.damaged & ~facts.unsettled & ~facts.Present()).any();
       const std::optional<FindingKind> excuse =
           absent.any() && !recorded ? Excuse(place, after_blank_end) : std::nullopt;
       PageSet excused = excuse ? absent : PageSet();
-      if (excuse == FindingKind::kSkipped) excused &= ~OnceWritten(place, absent);
+      if (excuse == FindingKind::kSkipped &&
+          (slru_ == Slru::kXact || gap_segments <= kMostSegmentsDoubted)) {
+        excused &= ~OnceWritten(place, absent);
+      }
       if (excuse && excused.any()) AddToRun(*excuse, number, excused);
       AddDamage(number, absent & ~excused);
       AddImpossible(number, pages & ~(facts.damaged & ~facts.unsettled));

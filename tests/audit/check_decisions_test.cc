@@ -109,6 +109,15 @@ TEST(Judgement, ATruncationExcusesOnlyWhatItRemoved) {
   EXPECT_EQ(wal.TruncationOf({Slru::kOffsets, 0}), Truncation::kNone);
 }
 
+TEST(Judgement, WitnessesAreAskedAboutOnlyTheStartOfAVastGap) {
+  size_t asked = 0;
+  const Need need = NeedOf({.next_member = 5000U * 32 * 1636}, Slru::kMembers, 1);
+  const SegmentsFacts found = {{0, {.file = {S_IFREG}, .size = kPageBytes, .ends_blank = true}}};
+  Judge(Slru::kMembers, need, found,
+        {.shut_down = true, .was_used = [&](PageId) { return ++asked == 0; }});
+  EXPECT_EQ(asked, 65 * kPagesPerSegment - 1);
+}
+
 // Pages 0 to 3 of one segment are needed.
 std::vector<Finding> FindingsOf(SegmentFacts facts, const Circumstances& when) {
   facts.file = {S_IFREG};

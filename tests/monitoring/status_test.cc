@@ -101,7 +101,7 @@ TEST_F(Metrics, AndTheOtherFormatsTellOfHealingAndScrubbing) {
 TEST_F(Metrics, AndTheOtherFormatsTellOfLostPages) {
   Json report = Json::parse(Mount(data()).Status().dump());
   const DamageReport damage{.lost = {{{Slru::kXact, 1}, PageSet(0b1010)}}};
-  report["lost_segments"] = LostSegmentsJson(damage, kPostgres13);
+  report["lost_segments"] = SegmentsJson(damage.lost, kPostgres13);
   EXPECT_TRUE(
       Mentions(StatusText(report), "pg_xact/0001: page(s) 1, 3, within XIDs 1081344 to 1179647"));
 }
