@@ -110,7 +110,7 @@ TEST_P(Audit, AnOldCatalogIsOfferedButOneKnownToLackStatusesNeedsConsent) {
   Burn(10);
   cluster().Stop();
   remove(Xact() / "0000");
-  Mount(data()).Unmount();
+  Mount(data(), {"--allow-damage"}).Unmount();
   const Outcome refused = Clogfs({"repair", "--apply"});
   EXPECT_EQ(refused.exit_code, 1);
   EXPECT_TRUE(Mentions(refused.out, "is out of date"));
