@@ -59,6 +59,10 @@ class Comparison {
   }
 
   bool CrashExplains(const Difference& place) const {
+    // The checkpoint's barrier gave both sides the outcome of all that had ended before it.
+    const Xid oldest_active = witness_->control.oldest_active_xid;
+    if (slru() == Slru::kXact && oldest_active != 0 && Precedes(place.entry, oldest_active))
+      return false;
     const bool is_new = witness_->IsNew(slru(), place.entry);
     if (place.other == Difference::Value::kCommitted) {
       const WalOutcomes& wal = *witness_->wal;
@@ -88,7 +92,7 @@ class Comparison {
     return garbage_ || Any([this](const Difference& place) {
              return place.one != Difference::Value::kOpen &&
                     !witness_->IsNew(slru(), place.entry) &&
-                    !(witness_->wal && CrashExplains(place));
+                    !witness_->IsRecent(slru(), place.entry, provenance_);
            });
   }
 

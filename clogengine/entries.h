@@ -11,6 +11,9 @@ namespace clogfs {
 
 using Entry = uint32_t;
 
+// On the circle of 2^32 numbers.
+constexpr bool Precedes(Entry one, Entry other) { return static_cast<int32_t>(one - other) < 0; }
+
 // Both ends count.
 struct EntryRange {
   Entry first = 0;

@@ -25,14 +25,21 @@ NativeSegment Salvage(TrackedFile& file) {
 }
 
 // Until a server starts, the WAL may yet be replaced by one that lacks the recent commits.
-SharedBytes ImageToWrite(const Recorded& recorded, PageNumber page, const Diagnosis::Page& cure,
-                         const Treatment& treatment) {
-  const bool early = treatment.occasion == Occasion::kMount;
-  if (cure.remedy == Remedy::kMerge) return early ? nullptr : cure.image;
-  if (cure.remedy != Remedy::kHeal) return nullptr;
-  if (!early) return cure.image;
-  return Share(treatment.witness->AsOfCheckpoint({recorded.segment, page}, *cure.image,
-                                                 recorded.summary.provenance));
+SharedBytes ImageToWrite(const Recorded& recorded, PageNumber page, ByteView native,
+                         const Diagnosis::Page& cure, const Treatment& treatment) {
+  if (cure.remedy != Remedy::kHeal && cure.remedy != Remedy::kMerge) return nullptr;
+  if (treatment.occasion != Occasion::kMount) return cure.image;
+  const PageId id{recorded.segment, page};
+  const Provenance& provenance = recorded.summary.provenance;
+  if (cure.remedy == Remedy::kHeal) {
+    return Share(treatment.witness->AsOfCheckpoint(id, *cure.image, provenance));
+  }
+  Bytes merged(native);
+  for (const Difference& place : Differences(id, *cure.image, native)) {
+    if (treatment.witness->IsRecent(id.segment.slru, place.entry, provenance)) continue;
+    TakePlace(place, *cure.image, merged);
+  }
+  return merged != native ? Share(std::move(merged)) : nullptr;
 }
 
 // `allowed` are the differing pages that may be written now.
@@ -45,7 +52,8 @@ std::map<PageNumber, SharedBytes> ImagesToWrite(const Recorded& recorded,
   for (PageNumber page = 0; page < recorded.summary.Pages(); ++page) {
     SharedBytes image;
     if (const auto cure = diagnosis.pages.find(page); cure != diagnosis.pages.end()) {
-      if (allowed[page]) image = ImageToWrite(recorded, page, cure->second, treatment);
+      if (allowed[page])
+        image = ImageToWrite(recorded, page, PageOf(found, page), cure->second, treatment);
       if (!image && PageOf(found, page).size() < kPageBytes) break;
     } else if (treatment.unsettled[page] && !native.damaged[page]) {
       image = Share(Bytes(PageOf(found, page)));

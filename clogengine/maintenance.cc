@@ -52,6 +52,7 @@ void Maintenance::SetUnmounting(bool unmounting) {
 }
 
 bool Maintenance::Work() {
+  parts_.protection.SyncNoteIfDue();
   if (parts_.servers.Resting()) {
     Rest();
     return false;

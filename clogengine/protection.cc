@@ -116,7 +116,18 @@ void Protection::SyncWithLog(SyncTarget target) {
   const std::shared_ptr<SecondCopy> copy = Copy();
   const std::error_code error = group_.SyncAside(target, copy ? copy->log() : nullptr);
   if (error) throw std::system_error(error, "could not sync");
+  note_due_ = true;
   VoidIfLogFailed();
+}
+
+void Protection::SyncNoteIfDue() try {
+  if (!note_due_.exchange(false) || !Copy()) return;
+  std::unique_lock lock(note_mutex_);
+  if (std::exchange(durably_noted_, noted_) == noted_) return;
+  lock.unlock();
+  state_.SyncNote();
+} catch (const std::system_error& error) {
+  spdlog::debug("{}", error.what());
 }
 
 void Protection::VoidIfLogFailed() {

@@ -76,6 +76,10 @@ class Protection {
   bool AllDurable() const;
   // Syncs one file and the log in one batch, and leaves the segments for the next barrier.
   void SyncWithLog(SyncTarget target);
+  // Makes the marker's note durable if pg_control has been synced since. Otherwise a log that lost
+  // the record of that checkpoint would look whole, and the cluster changed behind our back.
+  void SyncNoteIfDue();
+
   // Holds a change back while too much waits for a barrier or a flush. Call with no lock held.
   void WaitForRoom();
   // Whether unsynced changes are nearing what WaitForRoom allows.
@@ -103,6 +107,8 @@ class Protection {
 
   std::mutex note_mutex_;
   LogPosition noted_ = 0;
+  LogPosition durably_noted_ = 0;
+  std::atomic<bool> note_due_ = false;
 };
 
 }  // namespace clogfs

@@ -103,6 +103,10 @@ void StateFolder::NoteSynced(LogPosition position) const {
   global_->Open(kMarkerFile, Access::kReadWrite)->Write(0, note);
 }
 
+void StateFolder::SyncNote() const {
+  SyncOrThrow(disk_, {{global_->Open(kMarkerFile, Access::kReadWrite).get()}}, kMarkerFile);
+}
+
 std::shared_ptr<SecondCopy> StateFolder::Create() const {
   MakeFolder(*global_);
   const std::unique_ptr<Directory> folder = global_->OpenDirectory(kStateFolder);

@@ -59,6 +59,7 @@ class StateFolder {
   // is damaged and not torn, and replaying it would roll good pages back. The note needs no sync,
   // because an older one is true too.
   void NoteSynced(LogPosition position) const;
+  void SyncNote() const;
   void SyncVoid() const;
 
  private:

@@ -39,7 +39,7 @@ bool Witness::IsNew(Slru slru, Entry entry) const {
   const Entry next = slru == Slru::kOffsets   ? control.next_multixact
                      : slru == Slru::kMembers ? control.next_member
                                               : control.next_xid;
-  return static_cast<int32_t>(entry - next) >= 0;
+  return !Precedes(entry, next);
 }
 
 bool Witness::IsRecent(Slru slru, Entry entry, const Provenance& provenance) const {
@@ -93,8 +93,7 @@ void NoteLateXids(const ControlFile& control, PageId page, ByteView before, Byte
   const size_t bytes = std::min<size_t>(old_xids / 4 + 1, kPageBytes);
   for (const Difference& place :
        Differences(page, before.substr(0, bytes), after.substr(0, bytes))) {
-    const bool is_old = static_cast<int32_t>(place.entry - control.next_xid) < 0;
-    if (is_old && place.OnlyInOther()) late.Add(place.entry);
+    if (Precedes(place.entry, control.next_xid) && place.OnlyInOther()) late.Add(place.entry);
   }
   provenance.late = late.runs.empty() ? nullptr : std::make_shared<const LateXids>(std::move(late));
 }

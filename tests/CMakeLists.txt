@@ -26,7 +26,7 @@ endfunction()
 
 add_suite(unit_tests
   SOURCES clogengine/catalog_test.cc clogengine/decisions_test.cc clogengine/intent_log_test.cc
-          clogengine/page_cache_test.cc clogengine/trash_test.cc
+          clogengine/healing_rule_test.cc clogengine/page_cache_test.cc clogengine/trash_test.cc
           iosched/group_commit_test.cc iosched/linux_disk_test.cc
   LIBRARIES test_files GTest::gtest_main)
 add_suite(fusefs_tests

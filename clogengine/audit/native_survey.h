@@ -28,6 +28,7 @@ std::optional<Bytes> ReadIfPresent(Directory& folder, const std::string& path);
 Bytes ReadControlImage(const DataDirectory& data, Directory& folder);
 
 ClusterView ViewNativeFiles(const DataDirectory& data, std::shared_ptr<Directory> folder,
-                            const StoreOpener& open_store, bool server_runs);
+                            const StoreOpener& open_store, bool server_runs,
+                            WalSource read_wal = {});
 
 }  // namespace clogfs

@@ -10,9 +10,6 @@ namespace clogfs {
 
 inline constexpr Xid kFirstNormalXid = 3;
 
-// On the circle of 2^32 numbers.
-constexpr bool Precedes(Entry one, Entry other) { return static_cast<int32_t>(one - other) < 0; }
-
 struct NeededSegment {
   uint32_t number = 0;
   PageSet pages;

@@ -9,6 +9,7 @@
 
 #include "clogengine/data_directory.h"
 #include "clogengine/page_content.h"
+#include "clogengine/wal_outcomes.h"
 
 namespace clogfs {
 
@@ -83,7 +84,8 @@ struct ClusterView {
   bool server_runs = false;
   bool mounted = false;
   std::unique_ptr<Survey> survey;
-  Bytes control_image;  // What `control` was parsed from.
+  Bytes control_image;                                      // What `control` was parsed from.
+  std::function<WalOutcomes(const ControlFile&)> read_wal;  // Empty to read that in `folder`.
 };
 
 // What the surveys share. `copy` is null unless lineage is certain.

@@ -36,6 +36,7 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
                    "--trash-mib 1..1048576",
                    "--trash-days 1..3650",
                    "--hang-seconds 1..3600",
+                   "--allow-damage",
                    own};
   };
   std::map<std::string, Options> pinned = {

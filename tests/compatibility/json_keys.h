@@ -39,6 +39,7 @@ inline constexpr const char* kStatusKeys = R"(
   pages_unprotected                integer null
   pages_healed                     integer null
   pages_lost                       integer null
+  pages_damaged                    integer null
   copies_mended                    integer null
   adoptions                        integer null
   scrub_passes                     integer null
@@ -56,6 +57,12 @@ inline constexpr const char* kStatusKeys = R"(
   lost_segments[].entry            "XID" "multixact" "member"
   lost_segments[].first            integer
   lost_segments[].last             integer
+  damaged_segments                 null
+  damaged_segments[].file          string
+  damaged_segments[].page_numbers[]   integer
+  damaged_segments[].entry         "XID" "multixact" "member"
+  damaged_segments[].first         integer
+  damaged_segments[].last          integer
   latencies                        null
   latencies{}                      "read" "write" "deferred_fsync" "fsync" "barrier"
   latencies{}                      "control_write" "control_fsync"

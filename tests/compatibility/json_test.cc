@@ -69,7 +69,8 @@ TEST_F(JsonOf, Status) {
 
     DamageReport damage;
     for (const Slru slru : SlrusOf(version())) damage.lost[{slru, 0}] = 1;
-    status["lost_segments"] = json::parse(LostSegmentsJson(damage, version()).dump());
+    status["lost_segments"] = json::parse(SegmentsJson(damage.lost, version()).dump());
+    status["damaged_segments"] = status["lost_segments"];
     schema.Check(status);
     cluster().Stop();
     // At rest, a change switches protection off.

@@ -39,6 +39,7 @@ const Series kOfADaemon = {
     "gauge clogfs_pages_recorded data_directory",
     "gauge clogfs_pages_unprotected data_directory",
     "gauge clogfs_pages_lost data_directory",
+    "gauge clogfs_pages_damaged data_directory",
     "gauge clogfs_scrub_segments data_directory",
     "gauge clogfs_scrub_segments_done data_directory",
     "gauge clogfs_last_scrub_timestamp_seconds data_directory",

@@ -152,6 +152,9 @@ Listing ModificationTimes(const Path& folder) {
   return times;
 }
 
+// A new cluster needs none of its pages, so no mount is refused over what it holds.
+constexpr Slru kUnused = Slru::kMembers;
+
 class Model : public ClusterFixture {
  protected:
   bool NeedsServer() const override { return false; }
@@ -159,21 +162,21 @@ class Model : public ClusterFixture {
   void Compare(const std::vector<Operation>& operations) {
     const ScratchFolder plain(scratch_.path());
     remove_all(State());
-    remove_all(Xact());
-    lab::MakeClusterFolder(Xact());
+    remove_all(Folder(kUnused));
+    lab::MakeClusterFolder(Folder(kUnused));
 
     std::optional<Mount> mount(data());
     {
       Performer reference(plain.path());
-      Performer subject(Xact());
+      Performer subject(Folder(kUnused));
       for (const Operation& op : operations)
         RC_ASSERT(subject.Perform(op) == reference.Perform(op));
     }
     const Listing expected = ListTree(plain.path());
-    const Listing times = ModificationTimes(Xact());
+    const Listing times = ModificationTimes(Folder(kUnused));
     const auto differences = [&] {
-      return Differences(expected, ListTree(Xact())) +
-             Differences(times, ModificationTimes(Xact()));
+      return Differences(expected, ListTree(Folder(kUnused))) +
+             Differences(times, ModificationTimes(Folder(kUnused)));
     };
     const std::string none;
     const std::string mounted = differences();

@@ -20,6 +20,7 @@ class Remount : public ClusterFixture {
     const Mount mount(data());
     EXPECT_TRUE(Mentions(mount.said(), "there was no state"));
     WriteFile(Segment(), recorded_);
+    WriteFile(Xact() / "0002", recorded_);
     ASSERT_TRUE(BecomesProtected(mount));
   }
 
@@ -38,7 +39,7 @@ class Remount : public ClusterFixture {
   // Changes a recorded segment and removes another, and expects the next mount to leave it so.
   void ExpectAdoption(const std::string& reason) {
     FlipBit(Segment(), 9000);
-    ASSERT_TRUE(remove(Xact() / "0000"));
+    ASSERT_TRUE(remove(Xact() / "0002"));
     const Listing found = ListTree(Xact());
     Mount mount(data());
     EXPECT_TRUE(Mentions(mount.said(), reason));
@@ -129,14 +130,45 @@ TEST_F(Remount, VoidStateMakesItAdopt) {
   ExpectAdoption("the state was void");
 }
 
-TEST_F(Remount, AnUnreadableCatalogMakesItAdopt) {
+TEST_F(Remount, WithAnUnreadableCatalogTheLogStillHeals) {
   WriteFile(State() / "catalog/CURRENT", "nonsense");
-  ExpectAdoption("the state could not be read");
+  FlipBit(Segment(), 9000);
+  ASSERT_TRUE(remove(Xact() / "0000"));
+  const Mount mount(data());
+  EXPECT_TRUE(Mentions(mount.said(), "the state could not be read"));
+  EXPECT_TRUE(ReadFile(Segment()) == recorded_);
+  EXPECT_EQ(mount.Count("pages_healed"), 2U);
 }
 
-TEST_F(Remount, AMissingLogMakesItAdopt) {
+TEST_F(Remount, AMissingLogCostsNothingWhileTheFilesAreSound) {
   remove(State() / "intent-log");
-  ExpectAdoption("the state could not be read");
+  EXPECT_TRUE(Mentions(Mount(data()).said(), "the state could not be read"));
+}
+
+// The catalog's page may be an old one, so it proves the damage and cannot mend it.
+TEST_F(Remount, WithNoLogAndNoListOfTablesTheCatalogStillTellsOfDamage) {
+  Mount(data()).Unmount();
+  remove(State() / "intent-log");
+  remove(State() / "catalog/CURRENT");
+  FlipBit(Xact() / "0000", 20);
+  const Listing found = ListTree(Xact());
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    const Outcome refused = Clogfs({"mount"});
+    EXPECT_EQ(refused.exit_code, 1);
+    EXPECT_TRUE(Mentions(refused.err, Xact().filename() / "0000"));
+  }
+  EXPECT_EQ(Clogfs({"check"}).exit_code, 1);
+  EXPECT_EQ(Differences(found, ListTree(Xact())), "");
+  EXPECT_EQ(Mount(data(), {"--allow-damage"}).Count("pages_damaged"), 1U);
+}
+
+TEST_F(Remount, ADirectoryThatIsGoneComesBackWithItsSegments) {
+  const Listing before = ListTree(Xact());
+  remove_all(Xact());
+  remove_all(data() / "pg_multixact");
+  Mount(data()).Unmount();
+  EXPECT_EQ(Differences(before, ListTree(Xact())), "");
+  EXPECT_EQ(Clogfs({"check"}).exit_code, 0);
 }
 
 TEST_F(Remount, DeletedStateMakesItAdopt) {

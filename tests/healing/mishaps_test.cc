@@ -81,7 +81,7 @@ TEST_P(Mishap, AServerThatReadsPastTheEndOfASegmentFailsAsItDoesNatively) {
   const std::string natively = complaint();
   ASSERT_TRUE(natively.starts_with("Could not read") && Mentions(natively, "24576")) << natively;
 
-  Mount mount(data());
+  Mount mount(data(), {"--allow-damage"});
   ASSERT_TRUE(BecomesProtected(mount));
   EXPECT_EQ(complaint(), natively);
   EXPECT_EQ(mount.Count("adoptions"), 1U);

@@ -7,6 +7,7 @@
 
 #include <iostream>
 
+#include "clogengine/problem.h"
 #include "lab/dice.h"
 #include "tests/cluster_fixture.h"
 
@@ -42,7 +43,7 @@ class SeededDamage : public ClusterFixture {
   // Each mount moves the last one's writes into a table file. The last one's stay in the log.
   void Protect() {
     unsigned noise = 0;
-    for (const char* name : {"0000", "0001", "0002"}) {
+    for (const char* name : {"0001", "0002", "0003"}) {
       truth_[name] = Noise(kPages * kPageBytes, ++noise);
       WriteFile(Xact() / name, truth_[name]);
       lab::GiveToClusterUser(Xact() / name);
@@ -113,13 +114,21 @@ class SeededDamage : public ClusterFixture {
     const bool native = seed % 4 < 2;
     const bool state = seed % 4 > 0;
     std::string done = fmt::format("seed {}: ", seed);
-    const std::string victim = fmt::format("000{}", dice.Between(0, 2));
+    const std::string victim = fmt::format("000{}", dice.Between(1, 3));
     if (native) done += Damage(Xact() / victim, 0, kPages * kPageBytes, dice);
     if (state) done += seed % 4 == 3 ? DamageLog(dice) : DamageCatalog(dice);
     SCOPED_TRACE(done);
     const std::map<std::string, Bytes> found = Contents();
 
-    Mount mount(data(), {"--log-mib", "4"});
+    std::optional<Mount> mounted;
+    try {
+      mounted.emplace(data(), std::vector<std::string>{"--log-mib", "4"});
+    } catch (const Problem& refusal) {
+      EXPECT_TRUE(native && state) << refusal.detail();
+      EXPECT_TRUE(Mentions(refusal.detail(), victim));
+      return "not mounted";
+    }
+    Mount& mount = *mounted;
     const int refused = ReadEverything(mount, found);
     EXPECT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
     const bool adopted = GaveUp(mount);
@@ -128,7 +137,8 @@ class SeededDamage : public ClusterFixture {
     EXPECT_TRUE(refused == 0 || (native && state));
     if (refused > 0) return "refused";
     EXPECT_TRUE(Contents() == truth_ || (adopted && Contents() == found));
-    if (adopted) return native ? "unprotected" : "adopted";
+    if (adopted && Contents() != truth_) return "unprotected";
+    if (adopted && !native) return "adopted";
     if (!truth_[victim].starts_with(found.at(victim))) {
       EXPECT_TRUE(Trashed("displaced") == std::vector{found.at(victim)});
     }

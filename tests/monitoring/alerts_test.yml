@@ -7,6 +7,7 @@ tests:
       - {series: 'clogfs_dead_mounts{data_directory="/healthy"}', values: 0x70}
       - {series: 'clogfs_status_failed{data_directory="/healthy"}', values: 0x69 1}
       - {series: 'clogfs_pages_lost{data_directory="/healthy"}', values: 0x70}
+      - {series: 'clogfs_pages_damaged{data_directory="/healthy"}', values: 0x70}
       - {series: 'clogfs_barriers_failed_total{data_directory="/healthy"}', values: 2x70}
       - {series: 'clogfs_pages_healed_total{data_directory="/healthy"}', values: 3x70}
       - {series: 'clogfs_worker_restarts_total{data_directory="/healthy"}', values: 1x70}
@@ -25,6 +26,7 @@ tests:
       - {series: 'clogfs_dead_mounts{data_directory="/dead"}', values: 0x69 1}
       - {series: 'clogfs_status_failed{data_directory="/hung"}', values: 0x65 1x4}
       - {series: 'clogfs_pages_lost{data_directory="/lost"}', values: 0x69 1}
+      - {series: 'clogfs_pages_damaged{data_directory="/damaged"}', values: 0x69 1}
       - {series: 'clogfs_barriers_failed_total{data_directory="/failing"}', values: 0x65 1x4}
       - {series: 'clogfs_pages_healed_total{data_directory="/healed"}', values: 0x65 1x4}
       - {series: 'clogfs_pages_healed_total{data_directory="/healed-at-mount"}', values: _x66 5x4}
@@ -51,6 +53,7 @@ tests:
           - {labels: '{alertname="ClogfsDaemonDied",data_directory="/dead"}', value: 1}
           - {labels: '{alertname="ClogfsDaemonUnreachable",data_directory="/hung"}', value: 1}
           - {labels: '{alertname="ClogfsPagesLost",data_directory="/lost"}', value: 1}
+          - {labels: '{alertname="ClogfsPagesDamaged",data_directory="/damaged"}', value: 1}
           - {labels: '{alertname="ClogfsBarriersFailing",data_directory="/failing"}', value: 1}
           - {labels: '{alertname="ClogfsPagesHealed",data_directory="/healed"}', value: 1}
           - {labels: '{alertname="ClogfsPagesHealed",data_directory="/healed-at-mount"}', value: 1}

@@ -173,7 +173,10 @@ class DamageTrial {
 
   void ReachSituation() {
     // Of a barrier since the last checkpoint, a power cut may leave no sign but the log itself.
-    if (situation_ == Situation::kPowerCut) Checkpoint();
+    if (situation_ == Situation::kPowerCut) {
+      Checkpoint();
+      cluster_.engine().Maintain();
+    }
     cluster_.engine().Barrier();
     if (situation_ != Situation::kUnderServer) {
       crashed_ = situation_ == Situation::kPowerCut || random_.OneIn(2);
