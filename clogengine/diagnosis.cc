@@ -59,10 +59,7 @@ class Comparison {
   }
 
   bool CrashExplains(const Difference& place) const {
-    // The checkpoint's barrier gave both sides the outcome of all that had ended before it.
-    const Xid oldest_active = witness_->control.oldest_active_xid;
-    if (slru() == Slru::kXact && oldest_active != 0 && Precedes(place.entry, oldest_active))
-      return false;
+    if (witness_->IsSettled(slru(), place.entry)) return false;
     const bool is_new = witness_->IsNew(slru(), place.entry);
     if (place.other == Difference::Value::kCommitted) {
       const WalOutcomes& wal = *witness_->wal;

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "clogengine/control_file.h"
 #include "clogengine/segment.h"
 
 namespace clogfs {
@@ -23,6 +24,12 @@ struct EntryRange {
 constexpr uint32_t EntriesPerPage(Slru slru) {
   constexpr std::array<uint32_t, 4> kEntries = {32768, 819, 2048, 1636};
   return kEntries.at(static_cast<size_t>(slru));
+}
+
+// The counter whose next value goes into this SLRU.
+constexpr Entry NextEntry(const ControlFile& control, Slru slru) {
+  if (slru == Slru::kOffsets) return control.next_multixact;
+  return slru == Slru::kMembers ? control.next_member : control.next_xid;
 }
 
 // In the singular, for messages.

@@ -36,10 +36,16 @@ Witness Witness::Of(const ControlFile& control, const WalSource& read_wal) {
 }
 
 bool Witness::IsNew(Slru slru, Entry entry) const {
-  const Entry next = slru == Slru::kOffsets   ? control.next_multixact
-                     : slru == Slru::kMembers ? control.next_member
-                                              : control.next_xid;
-  return !Precedes(entry, next);
+  return !Precedes(entry, NextEntry(control, slru));
+}
+
+bool Witness::IsSettled(Slru slru, Entry entry) const {
+  // A multixact is recorded a moment after it is handed out.
+  constexpr Entry kMostUnderWay = 2048;
+  if (slru == Slru::kOffsets || slru == Slru::kMembers) {
+    return Precedes(entry, NextEntry(control, slru) - kMostUnderWay);
+  }
+  return control.oldest_active_xid != 0 && Precedes(entry, control.oldest_active_xid);
 }
 
 bool Witness::IsRecent(Slru slru, Entry entry, const Provenance& provenance) const {

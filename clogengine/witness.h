@@ -22,6 +22,9 @@ struct Witness {
   // Whether the entry was handed out after the checkpoint began.
   bool IsNew(Slru slru, Entry entry) const;
 
+  // Whether it was surely filled in before that, so that the checkpoint's barrier covered it.
+  bool IsSettled(Slru slru, Entry entry) const;
+
   // Whether the entry was filled in since the checkpoint, so that only the WAL vouches for it.
   bool IsRecent(Slru slru, Entry entry, const Provenance& provenance) const;
 

@@ -35,11 +35,6 @@ bool OldestXidIsAGuess(const ControlFile& control) {
          control.next_xid - control.oldest_xid >= kGuessedXidAge;
 }
 
-Entry NextEntry(const ControlFile& control, Slru slru) {
-  if (slru == Slru::kOffsets) return control.next_multixact;
-  return slru == Slru::kMembers ? control.next_member : control.next_xid;
-}
-
 Need NeedOf(const ControlFile& control, Slru slru, std::optional<Entry> oldest_member) {
   const Entry next = NextEntry(control, slru);
   // An oldest that lies ahead of the next would otherwise ask for most of the number space.

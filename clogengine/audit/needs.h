@@ -24,9 +24,6 @@ struct Need {
 
 bool OldestXidIsAGuess(const ControlFile& control);
 
-// The counter whose next value goes into this SLRU.
-Entry NextEntry(const ControlFile& control, Slru slru);
-
 // pg_control does not name the oldest member. It is the offset of the oldest multixact.
 Need NeedOf(const ControlFile& control, Slru slru, std::optional<Entry> oldest_member = {});
 

@@ -164,11 +164,13 @@ class Planner {
       }
       if (!present[page]) break;
     }
+    const PageSet left = (want.required & ~step.pages) | withheld;
+    // Recovery reads a missing file as zeros, and stops at one that is too short.
+    if (!facts.Exists() && !view_.control.IsShutDown() && left.any()) step.pages.reset();
     step.disputed = step.pages & facts.disputed;
     // Only an adoption forgets that a page was condemned.
     step.contradicts_copy |= (step.pages & facts.condemned).any();
     if (step.pages.any()) plan_.steps.push_back(step);
-    const PageSet left = (want.required & ~step.pages) | withheld;
     if (left.any()) Leave(segment, left, withheld.any(), want.truncated);
     const PageSet condemned = want.condemned & ~step.pages & ~left & ~conflicting;
     if (condemned.any()) LeaveCondemned(segment, condemned);

@@ -353,8 +353,12 @@ class DamageTrial {
       return true;
     }
     const auto harmless = [&](const Difference& place) {
-      return place.one == Difference::Value::kOpen &&
-             (Adopted() || place.other != Difference::Value::kCommitted);
+      // Replay brings back what the WAL has.
+      const bool replayed = at.file < kCommitTsFile && crashed_ && place.OnlyInOne() &&
+                            (cluster_.wal().committed.Contains(place.entry) ||
+                             cluster_.wal().aborted.Contains(place.entry));
+      return replayed || (place.one == Difference::Value::kOpen &&
+                          (Adopted() || place.other != Difference::Value::kCommitted));
     };
     if (!(crashed_ || Adopted()) || Found(at).size() != kPageBytes ||
         !std::ranges::all_of(Differences(IdOf(at), Right(at), Found(at)), harmless)) {

@@ -17,7 +17,8 @@ enum class Verdict {
   kAdopted,  // The state was given up, and the native files, which were right, left alone.
   kRefused,  // Neither side has a page, and reading it gives EIO.
   kNamed,    // The native page could be right, or cannot be healed. No server starts on it.
-  // The page has gained entries that a lost record may have held. It has lost none.
+  // The page differs only as a crash or a lost record could leave it. After replay it lacks
+  // nothing.
   kUndecidable,
   kUnprotected,  // Neither a checksum nor a copy of the damaged page survives.
 };
