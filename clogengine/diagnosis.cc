@@ -36,6 +36,7 @@ class Comparison {
         .knows_more = Any([](const Difference& place) { return place.OnlyInOther(); }),
         .in_found_part = Any([&](auto& place) { return provenance_.IsFound(id_.page, place.bit); }),
         .lacks_settled_one = LacksSettledOne(),
+        .never_written = NeverWritten(),
     });
     if (remedy == Remedy::kHeal) return {remedy, image_};
     if (remedy == Remedy::kMerge) return {remedy, Merged()};
@@ -82,15 +83,31 @@ class Comparison {
 
   bool LacksSettledOne() const {
     if (witness_ == nullptr || PageIsNew()) return false;
+    if (native_.empty()) return true;  // No file shrinks.
     if (!image_) {
       const Bytes zeros(kPageBytes, '\0');
       return garbage_ || (empty_ && !recorded_.summary.Matches(id_.page, zeros));
     }
     return garbage_ || Any([this](const Difference& place) {
-             return place.one != Difference::Value::kOpen &&
-                    !witness_->IsNew(slru(), place.entry) &&
-                    !witness_->IsRecent(slru(), place.entry, provenance_);
+             return place.one != Difference::Value::kOpen && !ReplayMayBring(place.entry);
            });
+  }
+
+  // A page only ever gains entries.
+  bool NeverWritten() const {
+    bool lacks_a_commit = false;
+    bool has_more = false;
+    for (const Difference& place : differences_) {
+      if (provenance_.IsFound(id_.page, place.bit)) continue;
+      has_more |= place.OnlyInOther();
+      lacks_a_commit |= place.OnlyInOne() && place.one == Difference::Value::kCommitted &&
+                        (witness_ == nullptr || !ReplayMayBring(place.entry));
+    }
+    return lacks_a_commit && has_more;
+  }
+
+  bool ReplayMayBring(Entry entry) const {
+    return witness_->IsNew(slru(), entry) || witness_->IsRecent(slru(), entry, provenance_);
   }
 
   const Recorded& recorded_;

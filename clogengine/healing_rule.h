@@ -27,12 +27,13 @@ struct PageCase {
   bool may_be_old = false;  // It comes from a damaged state, which may have lost a later record.
 
   // About the entries in which they differ.
-  bool crash_explains = false;  // The WAL will replay them all.
-  bool fills_blank = false;     // The copy was found as zeros, and this is no mere flipped bit.
-  bool knows_more = false;      // The native page has one that the copy leaves open.
-  bool in_found_part = false;   // The copy's word on one of them is only what it found.
-  bool lacks_settled_one =
-      false;  // The native page lacks or contradicts one that no replay brings.
+  bool crash_explains = false;     // The WAL will replay them all.
+  bool fills_blank = false;        // The copy was found as zeros, and this is no mere flipped bit.
+  bool knows_more = false;         // The native page has one that the copy leaves open.
+  bool in_found_part = false;      // The copy's word on one of them is only what it found.
+  bool lacks_settled_one = false;  // It lacks or contradicts one that no replay brings.
+  // Of what the server wrote, it is neither an earlier version nor a later one.
+  bool never_written = false;
 };
 
 // The first row that fits decides.
@@ -48,6 +49,7 @@ constexpr Remedy RemedyFor(const PageCase& page) {
   if (page.no_image)                             return Remedy::kGiveUp;
   if (page.broken)                               return Remedy::kHeal;     // Damage.
   if (page.untouched)                            return Remedy::kHeal;     // The disk.
+  if (page.never_written)                        return Remedy::kHeal;     // Some other bytes.
   if (page.fills_blank)                          return Remedy::kKeep;     // The right file at last.
   if (page.knows_more || page.in_found_part)     return Remedy::kDispute;  // A better file, or a worse.
   return Remedy::kHeal;  // It lacks or contradicts only what clogfs saw the server write.

@@ -21,7 +21,6 @@ bool StoppedCleanly(const SecondCopy& copy) {
 
 void HearWal(const ClusterView& view, StoredCopy& stored) {
   stored.witness = Witness::Of(view.control, [&](const ControlFile& control) {
-    if (view.read_wal) return view.read_wal(control);
     return OutcomesSinceCheckpoint(*view.folder, view.data.version, control);
   });
   const Testimony testimony = Testify(*stored.witness, *stored.copy);
@@ -169,11 +168,10 @@ Bytes ReadControlImage(const DataDirectory& data, Directory& folder) {
 }
 
 ClusterView ViewNativeFiles(const DataDirectory& data, std::shared_ptr<Directory> folder,
-                            const StoreOpener& open_store, bool server_runs, WalSource read_wal) {
+                            const StoreOpener& open_store, bool server_runs) {
   const Bytes image = ReadControlImage(data, *folder);
   ClusterView view{data, std::move(folder), RequireUsableControlFile(data, image), server_runs};
   view.control_image = image;
-  view.read_wal = std::move(read_wal);
   view.survey = std::make_unique<NativeSurvey>(view, OpenStoredCopy(view, open_store));
   return view;
 }

@@ -28,7 +28,6 @@ std::optional<Bytes> ReadIfPresent(Directory& folder, const std::string& path);
 Bytes ReadControlImage(const DataDirectory& data, Directory& folder);
 
 ClusterView ViewNativeFiles(const DataDirectory& data, std::shared_ptr<Directory> folder,
-                            const StoreOpener& open_store, bool server_runs,
-                            WalSource read_wal = {});
+                            const StoreOpener& open_store, bool server_runs);
 
 }  // namespace clogfs

@@ -9,7 +9,6 @@
 
 #include "clogengine/data_directory.h"
 #include "clogengine/page_content.h"
-#include "clogengine/wal_outcomes.h"
 
 namespace clogfs {
 
@@ -84,8 +83,7 @@ struct ClusterView {
   bool server_runs = false;
   bool mounted = false;
   std::unique_ptr<Survey> survey;
-  Bytes control_image;                                      // What `control` was parsed from.
-  std::function<WalOutcomes(const ControlFile&)> read_wal;  // Empty to read that in `folder`.
+  Bytes control_image;  // What `control` was parsed from.
 };
 
 // What the surveys share. `copy` is null unless lineage is certain.

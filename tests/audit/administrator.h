@@ -118,8 +118,7 @@ class Administrator {
 
   ClusterView View() {
     ClusterView view = ViewNativeFiles({"/data", kSimVersion}, cluster_.disk().OpenDirectory("."),
-                                       cluster_.disk().Stores(), false,
-                                       [this](const ControlFile&) { return cluster_.wal(); });
+                                       cluster_.disk().Stores(), false);
     view.survey = std::make_unique<MarkedSurvey>(std::move(view.survey), mark_);
     return view;
   }

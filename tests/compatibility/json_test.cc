@@ -145,7 +145,9 @@ TEST_F(JsonOf, CheckAndExplain) {
   WriteFile(Xact() / "stray", "");
   ask_both();
   remove_all(State());
-  WriteFile(Xact() / "0000", Bytes(kPageBytes, '\0'));
+  for (const Slru slru : SlrusOf(version())) {
+    WriteFile(Folder(slru) / "0000", Bytes(kPageBytes, '\0'));
+  }
   ask_both();
   check.ExpectAllSeen();
   explain.ExpectAllSeen();

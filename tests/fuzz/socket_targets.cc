@@ -125,7 +125,8 @@ Json MountedStatus() {
   for (const char* key : {"mounted", "deferring", "protected"}) report[key] = true;
   for (const char* key : {"clogfs_version", "mode", "sync_method"}) report[key] = "text";
   report["latencies"] = Json::object();
-  report["healed_segments"] = report["lost_segments"] = Json::array();
+  report["healed_segments"] = report["lost_segments"] = report["damaged_segments"] = Json::array();
+  report["server_running"] = true;
   return report;
 }
 

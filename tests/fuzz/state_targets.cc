@@ -52,10 +52,17 @@ bool DecodeRecord(ByteView payload) {
   }
   const Bytes encoded = EncodingOf(record);
   Require(EncodingOf(DecodeLogRecord(encoded)) == encoded, "a record survives being encoded");
-  // Only an image of pg_control has several encodings, since its trailing zeros may be stored.
-  Require(std::holds_alternative<ControlRecord>(record) || payload.starts_with(encoded),
+  // An image of pg_control may have its trailing zeros stored, and provenance may be left out.
+  auto* pages = std::get_if<PagesRecord>(&record);
+  size_t with_one_encoding = encoded.size();
+  if (pages != nullptr) {
+    with_one_encoding -=
+        EncodingOf(SegmentSummary{.provenance = pages->summary.provenance}).size() - 4;
+  }
+  Require(std::holds_alternative<ControlRecord>(record) ||
+              payload.starts_with(encoded.substr(0, with_one_encoding)),
           "a record is encoded as it was read");
-  if (const auto* pages = std::get_if<PagesRecord>(&record)) {
+  if (pages != nullptr) {
     Require(pages->summary.size <= kSegmentBytes, "a segment has at most 32 pages");
     Require(
         pages->images.empty() || pages->first_page + pages->images.size() <= pages->summary.Pages(),

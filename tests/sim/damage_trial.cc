@@ -332,7 +332,7 @@ class DamageTrial {
         refused_.insert(at);
         continue;
       }
-      if (served == Right(at) || (served == Found(at) && Excuse(at))) continue;
+      if (served == Right(at) || Excuse(at, served)) continue;
       throw Violation(Found(at) == Right(at) ? Promise::kDoNoHarm : Promise::kNeverWrongData,
                       NameOfPage(at) + " was served wrong");
     }
@@ -345,10 +345,11 @@ class DamageTrial {
   }
 
   // Whether clogfs could not have known better than to serve the damaged page.
-  bool Excuse(PageAt at) {
+  bool Excuse(PageAt at, ByteView served) {
+    const bool as_found = served == Found(at);
     // A running server is never stopped. Once the state is gone, it gets what it would natively.
-    if (Adopted() && situation_ == Situation::kUnderServer && IsNamed(at)) return true;
-    if (Adopted() && traceless_.contains(at)) {
+    if (as_found && Adopted() && situation_ == Situation::kUnderServer && IsNamed(at)) return true;
+    if (as_found && Adopted() && traceless_.contains(at)) {
       excuse_ = Verdict::kUnprotected;
       return true;
     }
@@ -357,11 +358,11 @@ class DamageTrial {
       const bool replayed = at.file < kCommitTsFile && crashed_ && place.OnlyInOne() &&
                             (cluster_.wal().committed.Contains(place.entry) ||
                              cluster_.wal().aborted.Contains(place.entry));
-      return replayed || (place.one == Difference::Value::kOpen &&
+      return replayed || (as_found && place.one == Difference::Value::kOpen &&
                           (Adopted() || place.other != Difference::Value::kCommitted));
     };
-    if (!(crashed_ || Adopted()) || Found(at).size() != kPageBytes ||
-        !std::ranges::all_of(Differences(IdOf(at), Right(at), Found(at)), harmless)) {
+    if (!(crashed_ || Adopted()) || served.size() != kPageBytes ||
+        !std::ranges::all_of(Differences(IdOf(at), Right(at), served), harmless)) {
       return false;
     }
     excuse_ = excuse_.value_or(Verdict::kUndecidable);
@@ -379,11 +380,14 @@ class DamageTrial {
           })) {
         continue;
       }
-      if (page == Found(at) && (IsNamed(at) || (page != Right(at) && Excuse(at)))) continue;
+      // A write may have gone to a replaced file, as it can natively.
+      const ByteView damaged = PageOf(damaged_[at.file], at.page);
+      if (((page == Found(at) || page == damaged) && IsNamed(at)) ||
+          (page != Right(at) && Excuse(at, page)))
+        continue;
       if (page != Right(at)) {
         throw Violation(Promise::kKeepsWorking, NameOfPage(at) + " was scrubbed but not healed");
       }
-      const ByteView damaged = PageOf(damaged_[at.file], at.page);
       const bool displaced = Found(at) != page && !page.starts_with(damaged);
       if (displaced && !TrashHolds(durable, at.page * kPageBytes, damaged)) {
         throw Violation(Promise::kDoNoHarm, "the trash lacks what was in " + NameOfPage(at));

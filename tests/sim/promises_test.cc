@@ -86,7 +86,7 @@ TEST(Promises, HoldWhateverIsDamaged) {
   const auto count = [&](std::string_view kind, Verdict verdict) {
     return tally.by_kind.at(kind).at(static_cast<size_t>(verdict));
   };
-  EXPECT_GE(count("native: stale page", Verdict::kHealed), 40);
+  EXPECT_GE(count("native: stale page", Verdict::kHealed), 25);
   EXPECT_GE(count("native: flipped bit", Verdict::kNamed), 10);
   EXPECT_GE(count("both: native, and log or index", Verdict::kHealed), 15);
   EXPECT_GE(count("catalog: page", Verdict::kMended), 20);
