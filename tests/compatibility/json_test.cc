@@ -133,6 +133,7 @@ TEST_F(JsonOf, CheckAndExplain) {
     Ask(check, {"check"});
     for (const char* other : {xid.c_str(), "2", "1000000"}) Ask(explain, {"explain", other});
   };
+  remove(data() / "pg_subtrans/0000");  // For a warning.
   ask_both();
   cluster().Stop();
   mount.KillDaemon();
@@ -145,9 +146,7 @@ TEST_F(JsonOf, CheckAndExplain) {
   WriteFile(Xact() / "stray", "");
   ask_both();
   remove_all(State());
-  for (const Slru slru : SlrusOf(version())) {
-    WriteFile(Folder(slru) / "0000", Bytes(kPageBytes, '\0'));
-  }
+  WriteFile(Xact() / "0000", Bytes(kPageBytes, '\0'));
   ask_both();
   check.ExpectAllSeen();
   explain.ExpectAllSeen();
