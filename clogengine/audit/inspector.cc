@@ -119,14 +119,14 @@ class ServedSurvey final : public Survey {
   std::map<Slru, std::vector<uint32_t>> listed_;
 };
 
-std::vector<Finding> FindingsOf(const Inspection& inspection, Bytes control_image,
+std::vector<Finding> FindingsOf(const Inspection& inspection, const Bytes& control_image,
                                 const DataDirectory& data, const StoreOpener& open_store) {
   const ClusterView view{.data = data,
                          .folder = inspection.files.data,
                          .control = RequireUsableControlFile(data, control_image),
                          .server_runs = inspection.moment == Moment::kServerRuns,
                          .survey = std::make_unique<ServedSurvey>(inspection),
-                         .control_image = std::move(control_image)};
+                         .control_image = control_image};
   return CheckPages(view, open_store, kTimeForWitnesses).findings;
 }
 

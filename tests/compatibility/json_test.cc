@@ -128,6 +128,8 @@ TEST_F(JsonOf, CheckAndExplain) {
   JsonSchema explain(kExplainKeys);
   Mount mount(data());
   cluster().Start();
+  lab::Connection unfinished = cluster().Connect();
+  unfinished.Query("begin; select txid_current()");
   const std::string xid = CommitAndCheckpoint();
   const auto ask_both = [&] {
     Ask(check, {"check"});
