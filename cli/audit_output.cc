@@ -5,7 +5,7 @@
 
 #include <ostream>
 
-#include "fusefs/cluster_view.h"
+#include "fusefs/client/cluster_view.h"
 
 namespace clogfs {
 

@@ -6,8 +6,8 @@
 
 #include "cli/command_line.h"
 #include "clogengine/audit/check.h"
-#include "fusefs/channel.h"
-#include "fusefs/owner.h"
+#include "fusefs/ipc/channel.h"
+#include "fusefs/mounts/owner.h"
 
 namespace clogfs {
 

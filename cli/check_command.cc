@@ -3,7 +3,7 @@
 #include "cli/audit_output.h"
 #include "cli/data_directory_option.h"
 #include "cli/program.h"
-#include "fusefs/cluster_view.h"
+#include "fusefs/client/cluster_view.h"
 
 namespace clogfs {
 namespace {

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "cli/option_values.h"
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 
 namespace clogfs {
 namespace {

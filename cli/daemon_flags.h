@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/data_directory_option.h"
-#include "fusefs/daemon_options.h"
+#include "fusefs/daemon/daemon_options.h"
 
 namespace clogfs {
 

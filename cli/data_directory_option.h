@@ -4,8 +4,8 @@
 #include <string>
 
 #include "cli/command_line.h"
-#include "clogengine/data_directory.h"
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/pg/data_directory.h"
 
 namespace clogfs {
 

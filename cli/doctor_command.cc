@@ -5,8 +5,8 @@
 #include "cli/data_directory_option.h"
 #include "cli/doctor/examination.h"
 #include "cli/program.h"
-#include "fusefs/channel.h"
-#include "fusefs/owner.h"
+#include "fusefs/ipc/channel.h"
+#include "fusefs/mounts/owner.h"
 
 namespace clogfs {
 namespace {

@@ -4,7 +4,7 @@
 #include "cli/data_directory_option.h"
 #include "cli/program.h"
 #include "clogengine/audit/explain.h"
-#include "fusefs/cluster_view.h"
+#include "fusefs/client/cluster_view.h"
 
 namespace clogfs {
 namespace {

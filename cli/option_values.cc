@@ -5,7 +5,7 @@
 #include <charconv>
 #include <sstream>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 
 namespace clogfs {
 namespace {

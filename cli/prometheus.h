@@ -5,7 +5,7 @@
 #include <chrono>
 #include <string>
 
-#include "fusefs/channel.h"
+#include "fusefs/ipc/channel.h"
 
 namespace clogfs {
 

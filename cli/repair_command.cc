@@ -3,8 +3,8 @@
 #include "cli/audit_output.h"
 #include "cli/program.h"
 #include "clogengine/audit/repair.h"
-#include "fusefs/cluster_view.h"
-#include "fusefs/mount_sites.h"
+#include "fusefs/client/cluster_view.h"
+#include "fusefs/mounts/mount_sites.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {

@@ -3,7 +3,7 @@
 
 #include "cli/daemon_flags.h"
 #include "cli/program.h"
-#include "fusefs/daemon_start.h"
+#include "fusefs/daemon/daemon_start.h"
 
 namespace clogfs {
 namespace {

@@ -4,8 +4,8 @@
 #include "cli/program.h"
 #include "cli/prometheus.h"
 #include "cli/status_text.h"
-#include "fusefs/owner.h"
-#include "fusefs/status_report.h"
+#include "fusefs/client/status.h"
+#include "fusefs/mounts/owner.h"
 
 namespace clogfs {
 namespace {

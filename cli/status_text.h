@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "fusefs/channel.h"
+#include "fusefs/ipc/channel.h"
 
 namespace clogfs {
 

@@ -6,11 +6,11 @@
 
 #include "cli/data_directory_option.h"
 #include "cli/program.h"
-#include "fusefs/control_socket.h"
-#include "fusefs/daemon_log.h"
-#include "fusefs/mount_sites.h"
-#include "fusefs/owner.h"
-#include "fusefs/status_report.h"
+#include "fusefs/client/status.h"
+#include "fusefs/ipc/control_socket.h"
+#include "fusefs/mounts/mount_sites.h"
+#include "fusefs/mounts/owner.h"
+#include "fusefs/report/daemon_log.h"
 
 namespace clogfs {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "cli/data_directory_option.h"
 #include "cli/program.h"
-#include "fusefs/unmount.h"
+#include "fusefs/client/unmount.h"
 
 namespace clogfs {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <map>
 
-#include "clogengine/data_directory.h"
-#include "clogengine/gate.h"
-#include "clogengine/maintenance.h"
-#include "clogengine/slru_directory.h"
+#include "clogengine/live/gate.h"
+#include "clogengine/live/maintenance.h"
+#include "clogengine/live/slru_directory.h"
+#include "clogengine/pg/data_directory.h"
 
 namespace clogfs {
 

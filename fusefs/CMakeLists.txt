@@ -1,38 +1,34 @@
 add_library(fusefs STATIC
-  cache_dropper.cc
-  cache_warden.cc
-  channel.cc
-  cluster_view.cc
-  control_socket.cc
-  daemon_log.cc
-  daemon_start.cc
-  directory_fs.cc
-  fsync_queue.cc
-  gate_fs.cc
-  inheritance.cc
-  keeper.cc
-  mount_sites.cc
-  mount_table.cc
-  mounted_engine.cc
-  node_table.cc
-  owner.cc
-  process_title.cc
-  pulse.cc
-  replies.cc
-  session.cc
-  signals.cc
-  status_parts.cc
-  status_report.cc
-  survey_request.cc
-  tenant.cc
-  trace_feed.cc
-  trace_line.cc
-  unmount.cc
-  worker.cc)
+  client/cluster_view.cc
+  client/status.cc
+  client/unmount.cc
+  daemon/daemon_start.cc
+  daemon/inheritance.cc
+  daemon/keeper.cc
+  daemon/mounted_engine.cc
+  daemon/signals.cc
+  daemon/tenant.cc
+  daemon/worker.cc
+  fs/cache_dropper.cc
+  fs/cache_warden.cc
+  fs/directory_fs.cc
+  fs/fsync_queue.cc
+  fs/gate_fs.cc
+  fs/node_table.cc
+  fs/pulse.cc
+  fs/replies.cc
+  fs/session.cc
+  ipc/channel.cc
+  ipc/control_socket.cc
+  mounts/mount_sites.cc
+  mounts/mount_table.cc
+  mounts/owner.cc
+  report/daemon_log.cc
+  report/status_parts.cc
+  report/status_report.cc
+  report/survey_request.cc
+  report/trace_feed.cc
+  report/trace_line.cc)
 target_link_libraries(fusefs
   PUBLIC audit clogengine nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::fuse3 PkgConfig::mount)
-
-# Filesystems that only the lab mounts.
-add_library(lab_filesystems STATIC bare_fs.cc served_file.cc)
-target_link_libraries(lab_filesystems PUBLIC fusefs PRIVATE PkgConfig::fuse3)

@@ -31,6 +31,8 @@ add_library(lab STATIC
   disk/lab_disk.cc
   disk/loop_device.cc
   disk/volatile_disk.cc
+  fs/bare_fs.cc
+  fs/served_file.cc
   mishaps/campaign.cc
   mishaps/clogfs_operator.cc
   mishaps/files.cc
@@ -44,7 +46,7 @@ add_library(lab STATIC
   soak/load.cc
   soak/soak.cc
   usage.cc)
-target_link_libraries(lab PUBLIC lab_rig lab_filesystems)
+target_link_libraries(lab PUBLIC lab_rig fusefs PRIVATE PkgConfig::fuse3)
 
 add_executable(clogfs-lab
   altered_mount_command.cc

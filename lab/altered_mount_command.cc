@@ -1,7 +1,7 @@
 // The real daemon with one part taken out, as a control for the crash campaign or the benchmark.
 
 #include "cli/daemon_flags.h"
-#include "fusefs/daemon_start.h"
+#include "fusefs/daemon/daemon_start.h"
 #include "lab/commands.h"
 
 namespace clogfs::lab {

@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 
 namespace clogfs::lab {
 namespace {

@@ -7,7 +7,7 @@
 #include <ostream>
 
 #include "cli/command_line.h"
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "lab/sandbox.h"
 
 namespace clogfs::lab {

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 
 namespace clogfs::lab {
 namespace {

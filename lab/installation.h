@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "clogengine/version.h"
+#include "clogengine/pg/version.h"
 #include "lab/process.h"
 
 namespace clogfs::lab {

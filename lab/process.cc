@@ -14,8 +14,8 @@
 #include <sstream>
 #include <thread>
 
-#include "clogengine/problem.h"
-#include "clogengine/process_watch.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/host/process_watch.h"
 
 namespace clogfs::lab {
 namespace {

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <iostream>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 
 namespace clogfs::lab {
 namespace {

@@ -10,7 +10,7 @@
 #include <array>
 #include <csignal>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 
 namespace clogfs::lab {
 namespace {

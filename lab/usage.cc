@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "iosched/bytes.h"
 
 namespace clogfs::lab {

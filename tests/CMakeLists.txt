@@ -25,17 +25,17 @@ function(add_suite name)
 endfunction()
 
 add_suite(unit_tests
-  SOURCES clogengine/catalog_test.cc clogengine/decisions_test.cc clogengine/intent_log_test.cc
-          clogengine/healing_rule_test.cc clogengine/page_cache_test.cc clogengine/trash_test.cc
+  SOURCES clogengine/state/catalog_test.cc clogengine/rules/decisions_test.cc clogengine/state/intent_log_test.cc
+          clogengine/rules/healing_rule_test.cc clogengine/state/page_cache_test.cc clogengine/state/trash_test.cc
           iosched/group_commit_test.cc iosched/linux_disk_test.cc
   LIBRARIES test_files GTest::gtest_main)
 add_suite(fusefs_tests
-  SOURCES fusefs/daemon_test.cc fusefs/model_test.cc fusefs/moved_folder_test.cc
-          fusefs/privileges_test.cc fusefs/protection_test.cc fusefs/requests_test.cc
-          fusefs/caches_test.cc
+  SOURCES fusefs/daemon/daemon_test.cc fusefs/fs/model_test.cc fusefs/mounts/moved_folder_test.cc
+          fusefs/mounts/privileges_test.cc fusefs/daemon/protection_test.cc fusefs/fs/requests_test.cc
+          fusefs/fs/caches_test.cc
   LIBRARIES sandboxed_test_main workload fusefs rapidcheck)
 add_suite(keeper_tests
-  SOURCES fusefs/keeper_test.cc
+  SOURCES fusefs/daemon/keeper_test.cc
   LIBRARIES sandboxed_test_main workload)
 add_suite(cli_tests
   SOURCES cli/naming_test.cc cli/program_test.cc cli/race_test.cc cli/run_test.cc
@@ -46,7 +46,7 @@ add_suite(postgres_tests
           postgres/outside_changes_test.cc
   LIBRARIES sandboxed_test_main workload)
 
-add_subdirectory(audit)
+add_subdirectory(clogengine/audit)
 add_subdirectory(compatibility)
 add_subdirectory(fuzz)
 add_subdirectory(healing)

@@ -5,7 +5,7 @@
 
 #include <sstream>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 
 namespace clogfs::test {
 namespace {

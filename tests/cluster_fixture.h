@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "clogengine/segment.h"
+#include "clogengine/pg/segment.h"
 #include "lab/clogfs_program.h"
 #include "lab/cluster.h"
 #include "tests/expectations.h"

@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "lab/sandbox.h"
 #include "tests/expectations.h"
 

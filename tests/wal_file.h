@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "clogengine/control_file.h"
-#include "clogengine/encoding.h"
+#include "clogengine/base/encoding.h"
+#include "clogengine/pg/control_file.h"
 
 namespace clogfs::test {
 

@@ -5,10 +5,10 @@
 #include <set>
 
 #include "clogengine/audit/check.h"
-#include "clogengine/settings.h"
-#include "clogengine/state_folder.h"
-#include "fusefs/cluster_view.h"
-#include "fusefs/mount_sites.h"
+#include "clogengine/base/settings.h"
+#include "clogengine/state/state_folder.h"
+#include "fusefs/client/cluster_view.h"
+#include "fusefs/mounts/mount_sites.h"
 
 namespace clogfs::doctor {
 namespace {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cli/doctor/finding.h"
-#include "clogengine/data_directory.h"
-#include "fusefs/channel.h"
+#include "clogengine/pg/data_directory.h"
+#include "fusefs/ipc/channel.h"
 
 namespace clogfs::doctor {
 

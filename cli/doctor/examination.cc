@@ -4,9 +4,9 @@
 
 #include "cli/doctor/cluster_checks.h"
 #include "cli/doctor/machine_checks.h"
-#include "clogengine/headroom.h"
-#include "fusefs/owner.h"
-#include "fusefs/status_report.h"
+#include "clogengine/pg/headroom.h"
+#include "fusefs/client/status.h"
+#include "fusefs/mounts/owner.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <random>
 
-#include "fusefs/mount_table.h"
+#include "fusefs/mounts/mount_table.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <string>
 
-#include "clogengine/data_directory.h"
+#include "clogengine/pg/data_directory.h"
 
 namespace clogfs::doctor {
 

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "cli/doctor/wal_tail.h"
-#include "clogengine/wal_records.h"
-#include "fusefs/process_title.h"
+#include "clogengine/pg/process_title.h"
+#include "clogengine/pg/wal_records.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {

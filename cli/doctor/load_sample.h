@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "clogengine/data_directory.h"
+#include "clogengine/pg/data_directory.h"
 
 namespace clogfs::doctor {
 

@@ -6,8 +6,8 @@
 
 #include <sstream>
 
-#include "clogengine/problem.h"
-#include "fusefs/mount_table.h"
+#include "clogengine/base/problem.h"
+#include "fusefs/mounts/mount_table.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {

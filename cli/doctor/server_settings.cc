@@ -9,7 +9,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "clogengine/process_watch.h"
+#include "clogengine/host/process_watch.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {

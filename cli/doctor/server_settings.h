@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "clogengine/data_directory.h"
+#include "clogengine/pg/data_directory.h"
 
 namespace clogfs::doctor {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/entries.h"
+#include "clogengine/pg/entries.h"
 
 namespace clogfs::doctor {
 namespace {

@@ -3,7 +3,7 @@
 #include <chrono>
 
 #include "clogengine/audit/native_survey.h"
-#include "clogengine/encoding.h"
+#include "clogengine/base/encoding.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {

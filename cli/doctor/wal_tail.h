@@ -5,8 +5,8 @@
 
 #include <functional>
 
-#include "clogengine/data_directory.h"
-#include "clogengine/wal_reader.h"
+#include "clogengine/pg/data_directory.h"
+#include "clogengine/pg/wal_reader.h"
 
 namespace clogfs::doctor {
 

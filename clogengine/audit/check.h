@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "clogengine/audit/finding.h"
-#include "clogengine/store.h"
+#include "clogengine/host/store.h"
 
 namespace clogfs {
 

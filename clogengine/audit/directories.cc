@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "clogengine/wal_layout.h"
+#include "clogengine/pg/wal_layout.h"
 
 namespace clogfs {
 namespace {

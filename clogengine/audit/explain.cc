@@ -9,9 +9,9 @@
 #include "clogengine/audit/needs.h"
 #include "clogengine/audit/references.h"
 #include "clogengine/audit/wal_scan.h"
-#include "clogengine/encoding.h"
-#include "clogengine/problem.h"
-#include "clogengine/wal_outcomes.h"
+#include "clogengine/base/encoding.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/pg/wal_outcomes.h"
 
 namespace clogfs {
 namespace {

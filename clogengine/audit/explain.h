@@ -3,7 +3,7 @@
 #pragma once
 
 #include "clogengine/audit/survey.h"
-#include "clogengine/store.h"
+#include "clogengine/host/store.h"
 
 namespace clogfs {
 

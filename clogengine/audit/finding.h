@@ -3,7 +3,7 @@
 #pragma once
 
 #include "clogengine/audit/survey.h"
-#include "clogengine/entries.h"
+#include "clogengine/pg/entries.h"
 
 namespace clogfs {
 

@@ -1,6 +1,6 @@
 #include "clogengine/audit/heap_page.h"
 
-#include "clogengine/encoding.h"
+#include "clogengine/base/encoding.h"
 
 namespace clogfs {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "clogengine/entries.h"
+#include "clogengine/pg/entries.h"
 
 namespace clogfs {
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "clogengine/audit/needs.h"
-#include "clogengine/encoding.h"
+#include "clogengine/base/encoding.h"
 
 namespace clogfs {
 namespace {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "clogengine/audit/table_files.h"
-#include "clogengine/control_file.h"
+#include "clogengine/pg/control_file.h"
 
 namespace clogfs {
 

@@ -1,7 +1,7 @@
 #include "clogengine/audit/inspector.h"
 
 #include "clogengine/audit/check.h"
-#include "clogengine/diagnosis.h"
+#include "clogengine/rules/diagnosis.h"
 
 namespace clogfs {
 namespace {

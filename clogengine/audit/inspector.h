@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "clogengine/start_gate.h"
-#include "clogengine/store.h"
+#include "clogengine/host/store.h"
+#include "clogengine/live/start_gate.h"
 
 namespace clogfs {
 

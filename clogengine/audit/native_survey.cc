@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "clogengine/audit/finding.h"
-#include "clogengine/problem.h"
-#include "clogengine/recovery.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/live/recovery.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "clogengine/audit/survey.h"
-#include "clogengine/store.h"
-#include "clogengine/witness.h"
+#include "clogengine/host/store.h"
+#include "clogengine/rules/witness.h"
 
 namespace clogfs {
 

@@ -5,8 +5,8 @@
 #include "clogengine/audit/horizons.h"
 #include "clogengine/audit/needs.h"
 #include "clogengine/audit/wal_scan.h"
-#include "clogengine/encoding.h"
-#include "clogengine/wal_outcomes.h"
+#include "clogengine/base/encoding.h"
+#include "clogengine/pg/wal_outcomes.h"
 
 namespace clogfs {
 namespace {

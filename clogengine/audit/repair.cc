@@ -4,8 +4,8 @@
 
 #include "clogengine/audit/directories.h"
 #include "clogengine/audit/native_survey.h"
-#include "clogengine/state_folder.h"
-#include "clogengine/trash.h"
+#include "clogengine/state/state_folder.h"
+#include "clogengine/state/trash.h"
 
 namespace clogfs {
 namespace {

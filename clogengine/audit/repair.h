@@ -9,7 +9,7 @@
 
 #include "clogengine/audit/repair_plan.h"
 #include "clogengine/audit/undo_folder.h"
-#include "clogengine/surroundings.h"
+#include "clogengine/host/surroundings.h"
 
 namespace clogfs {
 

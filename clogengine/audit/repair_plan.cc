@@ -7,7 +7,7 @@
 
 #include "clogengine/audit/needs.h"
 #include "clogengine/audit/references.h"
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 
 namespace clogfs {
 namespace {

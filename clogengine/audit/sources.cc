@@ -3,9 +3,9 @@
 #include "clogengine/audit/finding.h"
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/audit/needs.h"
-#include "clogengine/healer.h"
-#include "clogengine/page_order.h"
-#include "clogengine/state_folder.h"
+#include "clogengine/live/healer.h"
+#include "clogengine/pg/page_order.h"
+#include "clogengine/state/state_folder.h"
 
 namespace clogfs {
 namespace {

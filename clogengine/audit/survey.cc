@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "clogengine/diagnosis.h"
+#include "clogengine/rules/diagnosis.h"
 
 namespace clogfs {
 namespace {

@@ -7,8 +7,8 @@
 #include <functional>
 #include <span>
 
-#include "clogengine/data_directory.h"
-#include "clogengine/page_content.h"
+#include "clogengine/pg/data_directory.h"
+#include "clogengine/pg/page_content.h"
 
 namespace clogfs {
 

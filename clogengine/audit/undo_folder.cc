@@ -4,8 +4,8 @@
 
 #include <charconv>
 
-#include "clogengine/state_folder.h"
-#include "clogengine/trash.h"
+#include "clogengine/state/state_folder.h"
+#include "clogengine/state/trash.h"
 
 namespace clogfs {
 namespace {

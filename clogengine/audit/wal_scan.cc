@@ -4,8 +4,8 @@
 
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/audit/needs.h"
-#include "clogengine/encoding.h"
-#include "clogengine/wal_records.h"
+#include "clogengine/base/encoding.h"
+#include "clogengine/pg/wal_records.h"
 
 namespace clogfs {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "clogengine/audit/survey.h"
 #include "clogengine/audit/table_files.h"
-#include "clogengine/wal_reader.h"
-#include "clogengine/xid_set.h"
+#include "clogengine/pg/wal_reader.h"
+#include "clogengine/pg/xid_set.h"
 
 namespace clogfs {
 

@@ -1,7 +1,7 @@
 #include "clogengine/audit/witnesses.h"
 
 #include "clogengine/audit/needs.h"
-#include "clogengine/encoding.h"
+#include "clogengine/base/encoding.h"
 
 namespace clogfs {
 namespace {

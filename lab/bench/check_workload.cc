@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "lab/bench/stand_in.h"
 #include "lab/bench/workloads.h"
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "clogengine/entries.h"
+#include "clogengine/pg/entries.h"
 #include "lab/dice.h"
 
 namespace clogfs::lab {

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 
 namespace clogfs::lab {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "clogengine/problem.h"
-#include "clogengine/state_folder.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/state/state_folder.h"
 #include "lab/bench/large_slrus.h"
 #include "lab/bench/stand_in.h"
 #include "lab/bench/workloads.h"

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <thread>
 
-#include "clogengine/problem.h"
-#include "fusefs/bare_fs.h"
+#include "clogengine/base/problem.h"
+#include "lab/fs/bare_fs.h"
 
 namespace clogfs::lab {
 namespace {

@@ -8,7 +8,7 @@
 #include <list>
 #include <optional>
 
-#include "clogengine/segment.h"
+#include "clogengine/pg/segment.h"
 #include "lab/clogfs_program.h"
 #include "lab/cluster.h"
 #include "lab/disk/lab_disk.h"

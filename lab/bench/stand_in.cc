@@ -8,8 +8,8 @@
 
 #include <array>
 
-#include "clogengine/data_directory.h"
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/pg/data_directory.h"
 #include "lab/dice.h"
 
 namespace clogfs::lab {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/data_directory.h"
+#include "clogengine/pg/data_directory.h"
 #include "lab/disk/disk_script.h"
 
 namespace clogfs::lab {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "lab/crash/workload.h"
 
 namespace clogfs::lab {

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "clogengine/segment.h"
+#include "clogengine/pg/segment.h"
 #include "lab/cluster.h"
 
 namespace clogfs::lab {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "lab/crash/server_faults.h"
 #include "lab/crash/workload.h"
 

@@ -7,7 +7,7 @@
 
 #include <memory>
 
-#include "clogengine/sync_policy.h"
+#include "clogengine/rules/sync_policy.h"
 #include "lab/crash/aim.h"
 #include "lab/crash/machine.h"
 #include "lab/crash/recovery_check.h"

@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "clogengine/data_directory.h"
+#include "clogengine/pg/data_directory.h"
 
 namespace clogfs::lab {
 

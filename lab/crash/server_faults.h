@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "clogengine/segment.h"
+#include "clogengine/pg/segment.h"
 #include "lab/cluster.h"
 
 namespace clogfs::lab {

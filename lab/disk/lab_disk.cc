@@ -9,7 +9,7 @@
 
 #include <array>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "iosched/bytes.h"
 #include "lab/clogfs_program.h"
 

@@ -14,8 +14,8 @@
 #include <optional>
 #include <span>
 
-#include "fusefs/served_file.h"
 #include "lab/dice.h"
+#include "lab/fs/served_file.h"
 
 namespace clogfs::lab {
 

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "lab/mishaps/sequence.h"
 #include "lab/sandbox.h"
 

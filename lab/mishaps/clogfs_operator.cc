@@ -5,8 +5,8 @@
 #include <sstream>
 #include <thread>
 
-#include "clogengine/problem.h"
-#include "clogengine/segment.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/pg/segment.h"
 #include "lab/mishaps/files.h"
 
 namespace clogfs::lab::mishaps {

@@ -7,8 +7,8 @@
 #include <fstream>
 #include <set>
 
-#include "clogengine/problem.h"
-#include "clogengine/segment.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/pg/segment.h"
 
 namespace clogfs::lab::mishaps {
 namespace {

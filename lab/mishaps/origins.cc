@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include "clogengine/data_directory.h"
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/pg/data_directory.h"
 
 namespace clogfs::lab::mishaps {
 namespace {

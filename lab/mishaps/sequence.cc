@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "clogengine/problem.h"
-#include "clogengine/segment.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/pg/segment.h"
 #include "lab/mishaps/clogfs_operator.h"
 #include "lab/mishaps/files.h"
 #include "lab/mishaps/load.h"

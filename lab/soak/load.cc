@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/data_directory.h"
-#include "clogengine/entries.h"
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/pg/data_directory.h"
+#include "clogengine/pg/entries.h"
 #include "lab/crash/workload.h"
 
 namespace clogfs::lab {

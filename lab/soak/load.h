@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "clogengine/control_file.h"
+#include "clogengine/pg/control_file.h"
 #include "lab/crash/ledger.h"
 #include "lab/dice.h"
 

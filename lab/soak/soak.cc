@@ -4,9 +4,9 @@
 
 #include <thread>
 
-#include "clogengine/entries.h"
-#include "clogengine/problem.h"
-#include "clogengine/state_folder.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/pg/entries.h"
+#include "clogengine/state/state_folder.h"
 #include "lab/clogfs_program.h"
 #include "lab/soak/gauges.h"
 #include "lab/soak/harm.h"

@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "clogengine/postmaster_verdict.h"
+#include "clogengine/host/postmaster_verdict.h"
 #include "tests/cli/invocation.h"
 
 namespace clogfs::test {

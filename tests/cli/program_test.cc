@@ -4,7 +4,7 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "clogengine/encoding.h"
+#include "clogengine/base/encoding.h"
 #include "tests/cli/invocation.h"
 
 namespace clogfs::test {

@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "clogengine/process_watch.h"
+#include "clogengine/host/process_watch.h"
 #include "tests/cli/invocation.h"
 #include "tests/postgres/workload.h"
 #include "tests/tools/scratch_system.h"

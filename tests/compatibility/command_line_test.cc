@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/program.h"
-#include "clogengine/control_file.h"
+#include "clogengine/pg/control_file.h"
 #include "tests/cluster_fixture.h"
 
 namespace clogfs::test {

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/catalog.h"
-#include "clogengine/state_folder.h"
-#include "clogengine/trash.h"
+#include "clogengine/state/catalog.h"
+#include "clogengine/state/state_folder.h"
+#include "clogengine/state/trash.h"
 #include "iosched/linux_disk.h"
 #include "tests/cluster_fixture.h"
 

@@ -8,7 +8,7 @@
 
 #include "clogengine/audit/explain.h"
 #include "clogengine/audit/finding.h"
-#include "fusefs/status_parts.h"
+#include "fusefs/report/status_parts.h"
 #include "iosched/linux_disk.h"
 #include "lab/disk/lab_disk.h"
 #include "tests/cluster_fixture.h"

@@ -3,9 +3,9 @@
 #include <limits>
 
 #include "clogengine/audit/heap_page.h"
-#include "clogengine/headroom.h"
-#include "clogengine/postmaster_file.h"
-#include "clogengine/wal_records.h"
+#include "clogengine/pg/headroom.h"
+#include "clogengine/pg/postmaster_file.h"
+#include "clogengine/pg/wal_records.h"
 #include "tests/fuzz/targets.h"
 #include "tests/sim/cluster.h"
 #include "tests/wal_file.h"

@@ -11,9 +11,9 @@
 
 #include "cli/prometheus.h"
 #include "cli/status_text.h"
-#include "fusefs/status_parts.h"
-#include "fusefs/status_report.h"
-#include "fusefs/survey_request.h"
+#include "fusefs/client/status.h"
+#include "fusefs/report/status_parts.h"
+#include "fusefs/report/survey_request.h"
 #include "tests/fuzz/targets.h"
 #include "tests/sim/cluster.h"
 

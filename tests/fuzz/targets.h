@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "clogengine/log_record.h"
+#include "clogengine/state/log_record.h"
 
 namespace clogfs::fuzz {
 

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
-#include "clogengine/control_file.h"
+#include "clogengine/pg/control_file.h"
 #include "tests/cluster_fixture.h"
 #include "tests/postgres/workload.h"
 

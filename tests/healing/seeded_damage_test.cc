@@ -7,7 +7,7 @@
 
 #include <iostream>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "lab/dice.h"
 #include "tests/cluster_fixture.h"
 

@@ -9,8 +9,8 @@
 #include <sstream>
 
 #include "cli/status_text.h"
-#include "clogengine/headroom.h"
-#include "fusefs/status_parts.h"
+#include "clogengine/pg/headroom.h"
+#include "fusefs/report/status_parts.h"
 #include "tests/cluster_fixture.h"
 
 namespace clogfs::test {

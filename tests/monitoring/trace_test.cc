@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "cli/doctor/machine_checks.h"
-#include "fusefs/process_title.h"
+#include "clogengine/pg/process_title.h"
 #include "tests/cluster_fixture.h"
 
 namespace clogfs::test {

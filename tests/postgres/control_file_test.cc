@@ -1,6 +1,6 @@
 // ParseControlFile against each version's own pg_controldata.
 
-#include "clogengine/control_file.h"
+#include "clogengine/pg/control_file.h"
 
 #include <fmt/core.h>
 

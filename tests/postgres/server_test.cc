@@ -5,7 +5,7 @@
 #include <atomic>
 #include <future>
 
-#include "clogengine/data_directory.h"
+#include "clogengine/pg/data_directory.h"
 #include "lab/crash/server_faults.h"
 #include "tests/cluster_fixture.h"
 #include "tests/postgres/workload.h"

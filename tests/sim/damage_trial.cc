@@ -5,8 +5,8 @@
 #include <set>
 
 #include "clogengine/audit/inspector.h"
-#include "clogengine/page_content.h"
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
+#include "clogengine/pg/page_content.h"
 #include "tests/sim/damage.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/native_check.h"

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "clogengine/page_order.h"
+#include "clogengine/pg/page_order.h"
 
 namespace clogfs::sim {
 namespace {

@@ -3,8 +3,8 @@
 
 #pragma once
 
-#include "clogengine/entries.h"
-#include "clogengine/wal_outcomes.h"
+#include "clogengine/pg/entries.h"
+#include "clogengine/pg/wal_outcomes.h"
 #include "tests/sim/random.h"
 
 namespace clogfs::sim {

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "clogengine/catalog.h"
+#include "clogengine/state/catalog.h"
 #include "tests/sim/model.h"
 
 namespace clogfs::sim {

@@ -1,6 +1,6 @@
 #include "tests/sim/run.h"
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "tests/sim/native_check.h"
 #include "tests/sim/recovery_check.h"
 #include "tests/sim/violation.h"

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "clogengine/problem.h"
+#include "clogengine/base/problem.h"
 #include "tests/sim/cluster.h"
 
 namespace clogfs::sim {

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "clogengine/store.h"
+#include "clogengine/host/store.h"
 #include "iosched/disk.h"
 #include "tests/sim/disk_image.h"
 

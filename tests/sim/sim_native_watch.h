@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "clogengine/native_watch.h"
+#include "clogengine/host/native_watch.h"
 #include "tests/sim/disk_image.h"
 
 namespace clogfs::sim {

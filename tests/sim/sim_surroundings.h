@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "clogengine/surroundings.h"
+#include "clogengine/host/surroundings.h"
 #include "tests/sim/scheduler.h"
 
 namespace clogfs::sim {

@@ -9,7 +9,7 @@
 #include <span>
 #include <string>
 
-#include "clogengine/segment.h"
+#include "clogengine/pg/segment.h"
 #include "tests/sim/cached_file.h"
 
 namespace clogfs::sim {

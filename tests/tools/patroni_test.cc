@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "clogengine/process_watch.h"
+#include "clogengine/host/process_watch.h"
 #include "tests/tools/tools_fixture.h"
 
 namespace clogfs::test {

@@ -6,7 +6,7 @@
 
 #include <fstream>
 
-#include "clogengine/process_watch.h"
+#include "clogengine/host/process_watch.h"
 #include "lab/sandbox.h"
 
 namespace clogfs::test {

@@ -1,5 +1,5 @@
 # A copy of files that are half restored is held against the rest of them.
-# file: clogengine/lineage.cc
+# file: clogengine/live/lineage.cc
 # test: Promises.HoldWhateverIsRestored
 # says: gave up
 s/ \|\| protection_\.Provisional\(\)//

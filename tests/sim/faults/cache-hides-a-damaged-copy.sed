@@ -1,5 +1,5 @@
 # The scrubber takes a cached page for a sound catalog.
-# file: clogengine/second_copy.cc
+# file: clogengine/state/second_copy.cc
 # test: Promises.HoldWhateverIsDamaged
 # says: was not mended
 s/return StoredPage\(page, summary\) != nullptr/return GoodPage(page, summary) != nullptr/

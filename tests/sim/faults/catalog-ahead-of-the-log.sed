@@ -1,5 +1,5 @@
 # A flush takes the cache's newest images, whose records may not be synced.
-# file: clogengine/second_copy.cc
+# file: clogengine/state/second_copy.cc
 # test: Promises.HoldAtEveryCrashPointOfUpToThreeOperations
 # says: promise 4
 s/update\.Add\((.*)\);/LogRecord ahead = \1;\

@@ -1,5 +1,5 @@
 # A native page that could be right is overwritten.
-# file: clogengine/healing_rule.h
+# file: clogengine/rules/healing_rule.h
 # test: Promises.HoldWhateverIsDamaged
 # says: kNamed
 s/return Remedy::kDispute/return Remedy::kHeal/

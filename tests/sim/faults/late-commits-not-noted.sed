@@ -1,5 +1,5 @@
 # A transaction that began before the checkpoint is taken to have ended before it.
-# file: clogengine/witness.cc
+# file: clogengine/rules/witness.cc
 # test: Promises.HoldWhateverIsRestored
 # says: promise 7
 s/late\.Add\(place\.entry\)/late.runs.clear()/

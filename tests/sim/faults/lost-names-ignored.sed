@@ -1,5 +1,5 @@
 # A barrier syncs a file that has lost its name, and reports success.
-# file: clogengine/sentry.cc
+# file: clogengine/live/sentry.cc
 # test: Promises.HoldWhateverIsDamaged
 # says: promise 2
 s/^bool Sentry::RestoreNames\(\) \{/& return false;/

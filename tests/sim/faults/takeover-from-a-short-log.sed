@@ -1,5 +1,5 @@
 # A new worker accepts a log that ends before the old one's last record.
-# file: clogengine/recovery.cc
+# file: clogengine/live/recovery.cc
 # test: Scenario.ANewWorkerDoesNotHealBackwardsFromALogThatLostItsEnd
 # says: throws nothing
 s/replayed_end\(\) < parts_.handover.log_end/& \&\& false/

@@ -1,5 +1,5 @@
 # The copy is believed whatever the WAL has.
-# file: clogengine/witness.cc
+# file: clogengine/rules/witness.cc
 # test: Promises.HoldWhateverIsRestored
 # says: promise 7
 s/if \(!witness\.wal\) return testimony;/if (witness.wal || !witness.wal) return testimony;/

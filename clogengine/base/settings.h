@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+
+#include "iosched/bytes.h"
+
+namespace clogfs {
+
+enum class Mode {
+  kCheckpoint,  // The server's segment fsyncs wait for the next barrier.
+  kStrict,      // Every fsync is a barrier.
+};
+
+struct EngineSettings {
+  Mode mode = Mode::kStrict;
+
+  bool allow_damage = false;  // A server may start on files that are known to be damaged.
+  uint64_t log_bytes = 32 * kMiB;
+  uint64_t cache_bytes = 16 * kMiB;
+  // How long a write waits for a full log before the state is voided.
+  std::chrono::milliseconds log_full_timeout = std::chrono::seconds(5);
+
+  // A write runs a barrier itself rather than let unsynced changes tie up more than this.
+  size_t most_unsynced_files = 512;
+  uint64_t most_unsynced_bytes = 16 * kMiB;
+  bool pace_writeback = true;
+
+  uint64_t scrub_bytes_per_second = 16 * kMiB;
+  std::chrono::seconds scrub_interval = std::chrono::hours(6);
+
+  uint64_t trash_bytes = 256 * kMiB;
+  std::chrono::seconds trash_age = std::chrono::hours(7 * 24);
+};
+
+}  // namespace clogfs

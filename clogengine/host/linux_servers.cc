@@ -1,0 +1,243 @@
+#include "clogengine/host/linux_servers.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <charconv>
+#include <fstream>
+#include <functional>
+#include <mutex>
+#include <unordered_map>
+
+#include "clogengine/host/postmaster_verdict.h"
+#include "clogengine/host/process_watch.h"
+#include "clogengine/host/server_signs.h"
+#include "iosched/linux_disk.h"
+
+namespace clogfs {
+namespace {
+
+// Each takes a descriptor.
+constexpr size_t kMostRememberedChildren = 256;
+
+pid_t LeadingNumber(std::string_view text) {
+  pid_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+// The last word of a line of /proc/PID/status. Empty if the process is gone.
+std::string StatusField(pid_t process, std::string_view label) {
+  std::ifstream status(fmt::format("/proc/{}/status", process));
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(label)) return line.substr(line.rfind('\t') + 1);
+  }
+  return {};
+}
+
+bool HasAttached(pid_t process, const PostmasterFile::SharedMemory& memory) {
+  const std::string name = fmt::format("/SYSV{:08x}", static_cast<uint32_t>(memory.key));
+  std::ifstream maps(fmt::format("/proc/{}/maps", process));
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(name) != std::string::npos) return true;
+  }
+  return false;
+}
+
+// Which file a path leads to. It may lie in one of our own mounts or in a hung one, so no
+// filesystem is asked.
+struct Place {
+  uint32_t device_major = 0;
+  uint32_t device_minor = 0;
+  uint64_t inode = 0;
+  int error = 0;
+
+  static Place At(const std::string& path) {
+    struct statx status {};
+    if (statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_INO, &status) != 0) {
+      return {.error = errno};
+    }
+    return {status.stx_dev_major, status.stx_dev_minor, status.stx_ino};
+  }
+
+  bool operator==(const Place&) const = default;
+  bool OnDeviceOf(const Place& other) const {
+    return error == 0 && device_major == other.device_major && device_minor == other.device_minor;
+  }
+};
+
+// The SLRU directories, by their paths from the data directory.
+using Places = std::map<std::string, Place>;
+
+bool LeadInto(const Places& mounts, const std::string& data_directory) {
+  return std::all_of(mounts.begin(), mounts.end(), [&](const auto& mount) {
+    return Place::At(data_directory + "/" + mount.first).OnDeviceOf(mount.second);
+  });
+}
+
+std::string WorkingDirectoryOf(pid_t process) { return fmt::format("/proc/{}/cwd", process); }
+
+class LinuxServer final : public Server {
+ public:
+  // `view` leads to the data directory, if possible as the server has it.
+  LinuxServer(pid_t pid, std::string view, Places mounts)
+      : pid_(pid), postmaster_(pid), view_(std::move(view)), mounts_(std::move(mounts)) {}
+
+  pid_t Pid() const override { return pid_; }
+  bool Alive() override { return postmaster_.Alive(); }
+  bool Includes(pid_t process) override { return process == pid_ ? Alive() : IsChild(process); }
+  bool UsesMounts() override { return LeadInto(mounts_, view_); }
+
+ private:
+  // Reading /proc costs as much as the rest of an eviction, so known children are remembered.
+  bool IsChild(pid_t process) {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = children_.find(process); known != children_.end()) {
+      if (postmaster_.AliveWith(known->second)) return true;
+      children_.erase(known);
+    }
+    if (LeadingNumber(StatusField(process, "PPid:")) != pid_ || !Alive()) return false;
+    if (children_.size() == kMostRememberedChildren) children_.clear();
+    // The process is waiting for our answer, so its PID cannot have changed hands meanwhile.
+    children_.try_emplace(process, process);
+    return true;
+  }
+
+  const pid_t pid_;
+  const ProcessWatch postmaster_;
+  const std::string view_;
+  const Places mounts_;
+  std::mutex mutex_;
+  std::unordered_map<pid_t, ProcessWatch> children_;
+};
+
+// One whose processes cannot be seen from here.
+class HiddenServer final : public Server {
+ public:
+  explicit HiddenServer(std::function<bool()> shows) : shows_(std::move(shows)) {}
+
+  pid_t Pid() const override { return 0; }
+  bool Alive() override { return shows_(); }
+  bool Includes(pid_t /*process*/) override { return false; }
+  bool UsesMounts() override { return false; }
+
+ private:
+  const std::function<bool()> shows_;
+};
+
+class LinuxServers final : public Servers {
+ public:
+  LinuxServers(DataDirectory data, const std::vector<pid_t>& starters)
+      : data_(std::move(data)),
+        folder_(OpenLinuxDirectory(data_.path)),
+        here_(Place::At(data_.path)),
+        starters_(starters),
+        file_at_start_(ReadPostmasterFile(*folder_)) {
+    for (const Slru slru : SlrusOf(data_.version)) {
+      const std::string path = SlruPath(slru, data_.version);
+      mounts_[path] = Place::At(data_.PathOf(path));
+    }
+  }
+
+  std::shared_ptr<Server> Find() override {
+    const std::optional<PostmasterFile> file = ReadPostmasterFile(*folder_);
+    if (!file) return nullptr;
+    std::shared_ptr<Server> server = FindInProc(*file);
+    {
+      const std::lock_guard lock(mutex_);
+      if (server) last_run_seen_ = file->run;
+      // Its children outlive a killed postmaster by a moment, and are no server of their own.
+      if (last_run_seen_ == file->run) return server;
+    }
+    server = std::make_shared<HiddenServer>([folder = folder_, version = data_.version, file] {
+      return KernelShowsServer(*folder, version, *file);
+    });
+    return server->Alive() ? server : nullptr;
+  }
+
+  std::string Describe(pid_t process) override {
+    return fmt::format("{:?} (PID {})", StatusField(process, "Name:"), process);
+  }
+
+  // Anyone can take that name, and the owner's group may be able to read the gate.
+  bool IsPgRewind(pid_t process) override {
+    return StatusField(process, "Name:") == "pg_rewind" && IsOwners(process);
+  }
+
+  bool MountsInPlace() override { return LeadInto(mounts_, ProcPathOf(*folder_)); }
+
+ private:
+  bool IsOwners(pid_t process) const {
+    return StatusField(process, "Uid:") == std::to_string(data_.owner);
+  }
+
+  std::shared_ptr<Server> FindInProc(const PostmasterFile& file) const {
+    if (file.pid == 0) return nullptr;
+    if (auto server = AsServer(file.pid, file)) return server;
+    std::shared_ptr<Server> plausible;
+    for (const DirectoryEntry& entry : OpenLinuxDirectory("/proc")->List(".")) {
+      const pid_t process = LeadingNumber(entry.name);
+      if (process == 0 || LeadingNumber(StatusField(process, "NSpid:")) != file.pid) continue;
+      std::shared_ptr<Server> server = AsServer(process, file);
+      if (server && Place::At(WorkingDirectoryOf(process)) == here_) return server;
+      if (server) plausible = std::move(server);
+    }
+    return plausible;
+  }
+
+  ProcessFacts FactsOf(pid_t process, const PostmasterFile& file) const {
+    using enum ProcessFacts::WorksIn;
+    const Place works_in = Place::At(WorkingDirectoryOf(process));
+    if (works_in != here_ && works_in.error != EACCES) return {.works_in = kElsewhere};
+    const std::string name = StatusField(process, "Name:");
+    return {
+        .works_in = works_in == here_ ? kDataDirectory : kHidden,
+        .in_our_pid_namespace = process == file.pid,
+        .is_owners = IsOwners(process),
+        .named_postgres = name.find("postgres") != std::string::npos ||
+                          name.find("postmaster") != std::string::npos,
+        .has_the_shared_memory = file.shared_memory && HasAttached(process, *file.shared_memory),
+        .started_us = file_at_start_ && file.modified == file_at_start_->modified &&
+                      std::find(starters_.begin(), starters_.end(), process) != starters_.end(),
+        .file_is_unfinished = !file.shared_memory};
+  }
+
+  std::shared_ptr<Server> AsServer(pid_t process, const PostmasterFile& file) const {
+    if (process == getpid()) return nullptr;
+    const ProcessFacts facts = FactsOf(process, file);
+    const PostmasterVerdict verdict = JudgeProcess(facts);
+    if (verdict == PostmasterVerdict::kNo ||
+        (verdict != PostmasterVerdict::kYes && !KernelShowsServer(*folder_, data_.version, file))) {
+      return nullptr;
+    }
+    const bool hidden = facts.works_in == ProcessFacts::WorksIn::kHidden;
+    auto server = std::make_shared<LinuxServer>(
+        process, hidden ? data_.path : WorkingDirectoryOf(process), mounts_);
+    return server->Alive() ? server : nullptr;
+  }
+
+  const DataDirectory data_;
+  const std::shared_ptr<Directory> folder_;
+  const Place here_;
+  const std::vector<pid_t> starters_;
+  const std::optional<PostmasterFile> file_at_start_;
+  Places mounts_;
+  std::mutex mutex_;
+  std::string last_run_seen_;
+};
+
+}  // namespace
+
+std::vector<pid_t> OwnAncestry() {
+  return {getpid(), getppid(), LeadingNumber(StatusField(getppid(), "PPid:"))};
+}
+
+std::unique_ptr<Servers> MakeLinuxServers(DataDirectory data, const std::vector<pid_t>& starters) {
+  return std::make_unique<LinuxServers>(std::move(data), starters);
+}
+
+std::string Whereabouts(const Server& server) {
+  return server.Pid() != 0 ? fmt::format("PID {}", server.Pid()) : "in another PID namespace";
+}
+
+}  // namespace clogfs

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "clogengine/host/surroundings.h"
+#include "clogengine/pg/data_directory.h"
+
+namespace clogfs {
+
+// This process, its parent and its grandparent.
+std::vector<pid_t> OwnAncestry();
+
+// Finds the server through postmaster.pid and /proc, or failing that through server_signs.h. The
+// mounts are whatever the SLRU directories' paths lead to during this call. `starters` is the
+// ancestry of the process that was run as clogfs.
+std::unique_ptr<Servers> MakeLinuxServers(DataDirectory data,
+                                          const std::vector<pid_t>& starters = OwnAncestry());
+
+// For messages: "PID 4121", or where the server is if it has none here.
+std::string Whereabouts(const Server& server);
+
+}  // namespace clogfs

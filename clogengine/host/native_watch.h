@@ -1,0 +1,28 @@
+// Tells of changes to the native directories, whoever made them. That includes clogfs's own.
+
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "clogengine/pg/data_directory.h"
+
+namespace clogfs {
+
+struct NativeChanges {
+  std::vector<SegmentId> renamed;  // The name was removed, or given to another file.
+  std::vector<SegmentId> written;  // Someone who could write the file has closed it.
+  bool incomplete = false;         // There were too many to list.
+};
+
+class NativeWatch {
+ public:
+  virtual ~NativeWatch() = default;
+  // Every change that was complete before this call and has not been taken. Does not wait.
+  virtual NativeChanges Take() = 0;
+};
+
+// Through inotify. The directories must be Linux ones.
+std::unique_ptr<NativeWatch> MakeLinuxNativeWatch(const NativeFiles& files);
+
+}  // namespace clogfs

@@ -1,0 +1,82 @@
+#include "clogengine/live/scrubber.h"
+
+#include <spdlog/spdlog.h>
+
+#include <set>
+
+namespace clogfs {
+namespace {
+
+// Unused allowance builds up for no longer than this.
+constexpr auto kLongestBurst = std::chrono::milliseconds(100);
+// A server that runs one barrier after another still lets a segment through this often.
+constexpr auto kLongestPause = std::chrono::seconds(1);
+
+}  // namespace
+
+void Scrubber::Restart() {
+  in_pass_ = false;
+  next_pass_ = {};
+}
+
+void Scrubber::BeginPass(const SecondCopy& copy) {
+  std::set<SegmentId> segments;
+  for (const SegmentId segment : ListSegments(natives_)) segments.insert(segment);
+  for (const SegmentId segment : copy.Segments()) segments.insert(segment);
+  // pg_xact goes first: it is the smallest, and matters most.
+  remaining_.assign(segments.rbegin(), segments.rend());
+  in_pass_ = true;
+  const std::lock_guard lock(progress_mutex_);
+  progress_.segments_done = 0;
+  progress_.segments = remaining_.size();
+}
+
+// The server has first call on the log, and its barriers on the disk.
+bool Scrubber::MustGiveWay(const SecondCopy& copy, Clock::Instant now) const {
+  return copy.Fill() >= kFlushAtFill || servers_.Resting() ||
+         (sentry_.BarrierRuns() && now < last_scrub_ + kLongestPause);
+}
+
+uint64_t Scrubber::Scrub(SegmentId segment) {
+  // This waits for the device, so it comes before the segment's lock is taken.
+  natives_.at(segment.slru).Reload(SegmentName(segment));
+  try {
+    return mender_.Scrub(segment);
+  } catch (const std::system_error& error) {
+    spdlog::error("scrubbing failed: {}", error.what());
+    return kSegmentBytes;
+  }
+}
+
+bool Scrubber::Step(const SecondCopy& copy) {
+  const Clock::Instant now = clock_.Now();
+  if (!in_pass_ && now < next_pass_) return false;
+  if (!in_pass_) BeginPass(copy);
+
+  paid_until_ = std::max(paid_until_, now - kLongestBurst);
+  // On a disk that is slower than the rate, the rest of the background work must still get a turn.
+  while (!remaining_.empty() && paid_until_ <= now && clock_.Now() < now + kLongestBurst &&
+         !MustGiveWay(copy, now)) {
+    const uint64_t bytes = std::max(kPageBytes, Scrub(remaining_.back()));
+    remaining_.pop_back();
+    last_scrub_ = now;
+    paid_until_ +=
+        std::chrono::nanoseconds(bytes * std::nano::den / settings_.scrub_bytes_per_second);
+  }
+
+  const std::lock_guard lock(progress_mutex_);
+  progress_.segments_done = progress_.segments - remaining_.size();
+  if (!remaining_.empty()) return true;
+  in_pass_ = false;
+  next_pass_ = now + settings_.scrub_interval;
+  ++progress_.passes;
+  progress_.last_pass_ended = clock_.Today();
+  return false;
+}
+
+ScrubProgress Scrubber::Progress() const {
+  const std::lock_guard lock(progress_mutex_);
+  return progress_;
+}
+
+}  // namespace clogfs

@@ -1,0 +1,62 @@
+// Goes over every segment at a limited rate: at mount, after each adoption, and then at intervals.
+// This is also what fills the catalog, so mounting takes no longer for a large cluster.
+
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "clogengine/live/sentry.h"
+
+namespace clogfs {
+
+struct ScrubProgress {
+  // Of the pass under way, or else of the last one.
+  uint64_t segments_done = 0;
+  uint64_t segments = 0;
+  uint64_t passes = 0;
+  std::optional<Clock::Date> last_pass_ended;
+};
+
+class Scrubber {
+ public:
+  Scrubber(NativeDirectories& natives, Mender& mender, const Sentry& sentry,
+           const ServerTracker& servers, Clock& clock, const EngineSettings& settings)
+      : natives_(natives),
+        mender_(mender),
+        sentry_(sentry),
+        servers_(servers),
+        clock_(clock),
+        settings_(settings) {}
+
+  // Scrubs as much as the rate allows by now. Returns true in the middle of a pass.
+  bool Step(const SecondCopy& copy);
+  // Drops the pass under way, and makes a new one due.
+  void Restart();
+
+  ScrubProgress Progress() const;
+
+ private:
+  void BeginPass(const SecondCopy& copy);
+  bool MustGiveWay(const SecondCopy& copy, Clock::Instant now) const;
+  // Returns the number of bytes read.
+  uint64_t Scrub(SegmentId segment);
+
+  NativeDirectories& natives_;
+  Mender& mender_;
+  const Sentry& sentry_;
+  const ServerTracker& servers_;
+  Clock& clock_;
+  const EngineSettings& settings_;
+
+  std::vector<SegmentId> remaining_;  // Taken from the back.
+  bool in_pass_ = false;
+  Clock::Instant next_pass_;
+  Clock::Instant paid_until_;  // When the bytes read so far are within the rate.
+  Clock::Instant last_scrub_;
+
+  mutable std::mutex progress_mutex_;
+  ScrubProgress progress_;
+};
+
+}  // namespace clogfs

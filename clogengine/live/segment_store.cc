@@ -1,0 +1,321 @@
+#include "clogengine/live/segment_store.h"
+
+#include <spdlog/spdlog.h>
+
+#include <list>
+
+#include "clogengine/pg/page_content.h"
+#include "iosched/descriptor.h"
+
+namespace clogfs {
+namespace {
+
+PageSet PagesBefore(uint64_t offset) {
+  return (uint64_t{1} << PagesIn(std::min(offset, kSegmentBytes))) - 1;
+}
+
+PageSet PagesTouched(uint64_t offset, size_t size) {
+  return PagesBefore(offset + size) & ~PagesBefore(offset - offset % kPageBytes);
+}
+
+}  // namespace
+
+std::shared_ptr<TrackedFile> SegmentStore::Open(SegmentId segment, Access access) {
+  return natives_.at(segment.slru).Open(SegmentName(segment), access);
+}
+
+Bytes SegmentStore::Read(SegmentId segment, uint64_t offset, size_t size) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  if (history_.Refuses(segment, PagesTouched(offset, size))) {
+    ThrowErrno(EIO, "find a good copy of a page of", SegmentName(segment));
+  }
+  return ReadLocked(protection_.Copy().get(), segment, offset, size);
+}
+
+// Recorded bytes are verified. Those past the record's end are served as they are found.
+Bytes SegmentStore::ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size) {
+  Bytes content;
+  std::optional<Recorded> recorded = FindRecorded(copy, segment);
+  while (recorded && content.size() < size && offset + content.size() < recorded->summary.size) {
+    const uint64_t at = offset + content.size();
+    const SharedBytes page = healer_.VerifiedPage(*recorded, at / kPageBytes);
+    if (!page) return Open(segment, Access::kRead)->Read(offset, size);
+    content.append(*page, at % kPageBytes, size - content.size());
+  }
+  if (content.size() == size) return content;
+  NativeDirectory& directory = natives_.at(segment.slru);
+  const auto file = recorded ? directory.OpenIfPresent(SegmentName(segment), Access::kRead)
+                             : Open(segment, Access::kRead);
+  if (file) content += file->Read(offset + content.size(), size - content.size());
+  return content;
+}
+
+std::optional<FileStatus> SegmentStore::Stat(SegmentId segment) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  return StatLocked(protection_.Copy().get(), segment);
+}
+
+std::optional<FileStatus> SegmentStore::StatLocked(SecondCopy* copy, SegmentId segment) {
+  NativeDirectory& directory = natives_.at(segment.slru);
+  const std::string name = SegmentName(segment);
+  std::optional<FileStatus> status = directory.Stat(name);
+  std::optional<Recorded> recorded = FindRecorded(copy, segment);
+  if (!recorded || (status && status->st_size >= recorded->summary.size)) return status;
+
+  directory.CloseReplacedFiles();
+  const bool copy_stands = healer_.Heal(*recorded);
+  status = directory.Stat(name);
+  if (!copy_stands) return status;
+  // PostgreSQL would take ENOENT for a page of zeros.
+  if (!status) ThrowErrno(EIO, "restore", directory.PathOf(name));
+  status->st_size = std::max<off_t>(status->st_size, recorded->summary.size);
+  return status;
+}
+
+// StatLocked's answer, by a cheaper way while nothing needs restoring.
+uint64_t SegmentStore::SizeOf(SecondCopy& copy, SegmentId segment) {
+  const std::optional<uint64_t> size = natives_.at(segment.slru).SizeOf(SegmentName(segment));
+  if (size && *size >= copy.Summary(segment).value_or(SegmentSummary{}).size) return *size;
+  return StatLocked(&copy, segment).value_or(FileStatus{}).st_size;
+}
+
+// Someone beneath the mount may remove the file at any moment, even after a look at its size.
+std::shared_ptr<TrackedFile> SegmentStore::OpenRestored(SecondCopy& copy, SegmentId segment) {
+  NativeDirectory& directory = natives_.at(segment.slru);
+  if (auto file = directory.OpenIfPresent(SegmentName(segment), Access::kReadWrite)) return file;
+  StatLocked(&copy, segment);
+  return Open(segment, Access::kReadWrite);
+}
+
+// A change is recorded on top of the copy. With no server, the native file may be part of a restore
+// and cannot be healed first, so if it differs there is nothing to build on.
+std::shared_ptr<SecondCopy> SegmentStore::CopyForChangeOf(SegmentId segment) {
+  std::shared_ptr<SecondCopy> copy = protection_.CopyForChange();
+  if (!copy || servers_.GatedServerRuns()) return copy;
+  std::optional<Recorded> recorded = FindRecorded(copy.get(), segment);
+  const auto is_sound = [&] { return healer_.Examine(*recorded).Sound(); };
+  if (!recorded || is_sound() || (healer_.Heal(*recorded) && is_sound())) return copy;
+  protection_.VoidUntilServer("a file was changed both beneath the mounts and through them");
+  return nullptr;
+}
+
+void SegmentStore::Write(pid_t caller, SegmentId segment, uint64_t offset,
+                         const SharedBytes& data) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  const bool from_server = servers_.IsServer(caller);  // Which shows that we are not at rest.
+  const std::shared_ptr<SecondCopy> copy =
+      from_server ? protection_.Copy() : CopyForChangeOf(segment);
+  // Whoever writes a whole page that was refused had it from elsewhere.
+  const PageSet restored = data->size() % kPageBytes == 0 && offset % kPageBytes == 0
+                               ? history_.EndRefusal(segment, PagesTouched(offset, data->size()))
+                               : PageSet();
+  if (!copy) return Open(segment, Access::kReadWrite)->Write(offset, data);
+
+  const uint64_t size = SizeOf(*copy, segment);
+  const std::shared_ptr<TrackedFile> file = OpenRestored(*copy, segment);
+  if (offset < size && !from_server) KeepBeforeForeignWrite(caller, segment);
+  if (std::max(size, offset + data->size()) > kSegmentBytes) {
+    Forget(*copy, segment);  // Whatever this file now is, it is no segment.
+    return file->Write(offset, data);
+  }
+
+  PagesRecord change = Describe(*copy, segment, size, offset, data);
+  Provenance& provenance = change.summary.provenance;
+  provenance.condemned &= ~restored;
+  if (!from_server) provenance.NoteFound(segment, offset, *data);
+  if (from_server && segment.slru == Slru::kXact) NoteLateOutcomes(*copy, offset, *data, change);
+  const LogRecord record = std::move(change);
+  const SecondCopy::WriteUnderWay under_way(*copy);
+  const std::optional<LogPosition> logged = protection_.Log(*copy, record);
+  try {
+    file->Write(offset, data);
+  } catch (const std::system_error&) {
+    if (logged && !Retract(*copy, std::get<PagesRecord>(record))) copy->Publish(record, *logged);
+    throw;
+  }
+  if (logged) copy->Publish(record, *logged);
+}
+
+// The record of a write: the pages that it changes, and all that were unrecorded until now.
+PagesRecord SegmentStore::Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size,
+                                   uint64_t offset, const SharedBytes& data) {
+  PagesRecord record{segment, copy.Summary(segment).value_or(SegmentSummary{})};
+  const uint64_t end = offset + data->size();
+  const uint64_t recorded_size = record.summary.size;
+  record.summary.size = std::max({recorded_size, native_size, end});
+  record.summary.provenance.stamp = kNoStamp;
+  if (native_size > recorded_size) {
+    record.summary.provenance.NoteFound(
+        segment, recorded_size,
+        ReadLocked(&copy, segment, recorded_size, native_size - recorded_size));
+  }
+
+  const bool has_unrecorded_bytes = std::max(native_size, offset) > recorded_size;
+  record.first_page = std::min(offset, has_unrecorded_bytes ? recorded_size : offset) / kPageBytes;
+  const PageNumber end_page = PagesIn(has_unrecorded_bytes ? record.summary.size : end);
+
+  for (PageNumber page = record.first_page; page < end_page; ++page) {
+    const uint64_t start = page * kPageBytes;
+    const size_t length = PageLength(record.summary.size, page);
+    SharedBytes image = data;  // What PostgreSQL writes: exactly one page.
+    if (offset != start || data->size() != length) {
+      const bool covered = offset <= start && end >= start + length;
+      Bytes bytes = covered ? Bytes() : ReadLocked(&copy, segment, start, length);
+      bytes.resize(length);
+      const uint64_t from = std::max(offset, start);
+      const uint64_t to = std::min(end, start + length);
+      if (from < to) bytes.replace(from - start, to - from, *data, from - offset, to - from);
+      image = Share(std::move(bytes));
+    }
+    record.summary.crcs.at(page) = Crc32c(*image);
+    record.images.push_back(std::move(image));
+  }
+  return record;
+}
+
+// Only the few pages that were in use at the last checkpoint cost a look at what they held before.
+void SegmentStore::NoteLateOutcomes(SecondCopy& copy, uint64_t offset, ByteView data,
+                                    PagesRecord& record) {
+  const PageId page{record.segment, static_cast<PageNumber>(offset / kPageBytes)};
+  const Witness checkpoint{control_.Durable()};
+  const bool is_new = checkpoint.IsNew(Slru::kXact, EntriesOf(page.segment, page.page).first);
+  if (is_new || offset % kPageBytes != 0 || !IsPossible(page, data)) return;
+  const SegmentSummary summary = copy.Summary(page.segment).value_or(SegmentSummary{});
+  const SharedBytes before =
+      page.page < summary.Pages()
+          ? copy.GoodPage(page, summary)
+          : Share(Open(page.segment, Access::kRead)->Read(offset, kPageBytes));
+  if (before) NoteLateXids(checkpoint.control, page, *before, data, record.summary.provenance);
+}
+
+// The log says that a write happened, and it failed. Log what the segment was before. Returns
+// false if a page's old bytes cannot be had. The write must then stand: forgetting the segment
+// instead would let its damage be served.
+bool SegmentStore::Retract(SecondCopy& copy, const PagesRecord& failed) {
+  std::optional<Recorded> before = FindRecorded(&copy, failed.segment);
+  if (!before) {
+    protection_.LogAndPublish(copy, ForgetRecord{failed.segment});
+    return true;
+  }
+  PagesRecord record{failed.segment, before->summary, failed.first_page};
+  const auto end_page =
+      std::min<PageNumber>(failed.first_page + failed.images.size(), before->summary.Pages());
+  try {
+    for (PageNumber page = failed.first_page; page < end_page; ++page) {
+      record.images.push_back(healer_.VerifiedPage(*before, page));
+      if (!record.images.back()) return true;
+    }
+  } catch (const std::system_error&) {
+    return false;
+  }
+  protection_.LogAndPublish(copy, record);
+  return true;
+}
+
+void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
+                           std::optional<Survivor> survivor, const std::function<void()>& change) {
+  std::sort(segments.begin(), segments.end());
+  segments.erase(std::unique(segments.begin(), segments.end()), segments.end());
+  std::list<SegmentLocks::Guard> locks;
+  for (const SegmentId segment : segments) locks.emplace_back(locks_, segment);
+  std::shared_ptr<SecondCopy> copy = protection_.CopyForChange();
+  for (const SegmentId segment : segments) {
+    if (copy) copy = CopyForChangeOf(segment);
+  }
+  if (!copy) {
+    for (const SegmentId segment : segments) history_.Forget(segment);
+    return change();
+  }
+
+  for (const SegmentId segment : segments) {
+    // A file that is known to be damaged may be replaced by a better one.
+    const std::optional<SegmentSummary> summary = copy->Summary(segment);
+    if (!summary || summary->provenance.condemned.any()) continue;
+    if (servers_.IsServer(caller) || !servers_.Running()) continue;
+    const std::string path = natives_.at(segment.slru).PathOf(SegmentName(segment));
+    spdlog::warn(
+        "refused to let {} remove, rename or truncate \"{}\" under a running server; stop the "
+        "server first",
+        servers_.Describe(caller), path);
+    ThrowErrno(EPERM, "change", path);
+  }
+  for (const SegmentId segment : segments) {
+    std::optional<Recorded> recorded = FindRecorded(copy.get(), segment);
+    if (!recorded) continue;
+    if (survivor && survivor->segment == segment && survivor->bytes > 0) {
+      RequireSound(*recorded, survivor->bytes);
+    } else {
+      healer_.Heal(*recorded);  // So that the trash gets the right bytes.
+    }
+  }
+  for (const SegmentId segment : segments) {
+    KeepInTrash(segment);
+    Forget(*copy, segment);
+  }
+  change();
+  try {
+    for (const SegmentId segment : segments) RecordWhole(*copy, segment);
+  } catch (const std::system_error& error) {
+    spdlog::warn("left a segment for the scrubber: {}", error.what());
+  }
+}
+
+// What survives a change will be recorded as it is found, which would make its damage the truth.
+void SegmentStore::RequireSound(Recorded& recorded, uint64_t bytes) {
+  // While its sync is under way, a file reads as it was written, which could hide damage.
+  protection_.Barrier();
+  if (!healer_.Heal(recorded)) return;
+  // The healing must be durable before the record that could repeat it is dropped.
+  protection_.Barrier();
+  const PageSet damaged = healer_.Examine(recorded).damaged;
+  for (PageNumber page = 0; page < PagesIn(std::min(bytes, kSegmentBytes)); ++page) {
+    if (damaged[page]) ThrowErrno(EIO, "heal", SegmentName(recorded.segment));
+  }
+}
+
+void SegmentStore::Forget(SecondCopy& copy, SegmentId segment) {
+  if (copy.Summary(segment)) protection_.LogAndPublish(copy, ForgetRecord{segment});
+  history_.Forget(segment);
+}
+
+// The trash is a courtesy here, and must not keep the server from freeing space.
+void SegmentStore::KeepInTrash(SegmentId segment) {
+  try {
+    const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
+    if (!status || !S_ISREG(status->st_mode)) return;
+    trash_.KeepRemoved(segment, Open(segment, Access::kRead)->Read(0, kSegmentBytes));
+  } catch (const std::system_error& error) {
+    spdlog::warn("could not keep a segment in the trash: {}", error.what());
+  }
+}
+
+// A tool that rewrites a segment piece by piece fills the trash only once.
+void SegmentStore::KeepBeforeForeignWrite(pid_t caller, SegmentId segment) {
+  {
+    const std::lock_guard lock(foreign_mutex_);
+    const std::pair write(caller, segment);
+    if (std::exchange(last_foreign_write_, write) == write) return;
+  }
+  KeepInTrash(segment);
+}
+
+void SegmentStore::RecordWhole(SecondCopy& copy, SegmentId segment) {
+  const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
+  if (!status || !S_ISREG(status->st_mode) || status->st_size > off_t{kSegmentBytes}) return;
+  const Bytes content = ReadLocked(&copy, segment, 0, kSegmentBytes);
+  const SegmentSummary before = copy.Summary(segment).value_or(SegmentSummary{});
+  PagesRecord record{segment, {static_cast<uint32_t>(content.size()), {}, before.provenance}};
+  Provenance& provenance = record.summary.provenance;
+  const size_t known = std::min<size_t>(before.size - before.size % kPageBytes, content.size());
+  provenance.NoteFound(segment, known, ByteView(content).substr(known));
+  history_.EndRefusal(segment, before.provenance.condemned & ~provenance.condemned);
+  provenance.stamp =
+      before.size == 0 ? VouchFor(segment, provenance, content, *status, clock_.Today()) : kNoStamp;
+  for (PageNumber page = 0; page < record.summary.Pages(); ++page) {
+    record.images.push_back(Share(Bytes(PageOf(content, page))));
+    record.summary.crcs.at(page) = Crc32c(*record.images.back());
+  }
+  protection_.LogAndPublish(copy, record);
+}
+
+}  // namespace clogfs

@@ -1,0 +1,70 @@
+// The file operations of one mounted directory. Segments go through the SegmentStore, and
+// everything else straight to the native directory. Every call throws std::system_error on failure.
+//
+// `caller` is the process that asks, or 0 if that is unknown.
+
+#pragma once
+
+#include "clogengine/base/counters.h"
+#include "clogengine/live/segment_store.h"
+#include "clogengine/rules/sync_policy.h"
+
+namespace clogfs {
+
+class SlruDirectory {
+ public:
+  SlruDirectory(Slru slru, NativeDirectory& native, SegmentStore& segments, Protection& protection,
+                const ServerTracker& servers, Mode mode, Counters& counters)
+      : slru_(slru),
+        native_(native),
+        segments_(segments),
+        protection_(protection),
+        servers_(servers),
+        mode_(mode),
+        counters_(counters) {}
+
+  Slru slru() const { return slru_; }
+
+  std::optional<FileStatus> Stat(const std::string& path);
+  Bytes Read(const std::string& path, uint64_t offset, size_t size);
+  std::vector<DirectoryEntry> List(const std::string& path) { return native_.List(path); }
+  std::string ReadSymlink(const std::string& path) { return native_.ReadSymlink(path); }
+  DiskSpace Space() { return native_.Space(); }
+
+  void Create(const std::string& path, mode_t mode);
+  void Write(pid_t caller, const std::string& path, uint64_t offset, ByteView data);
+  void Truncate(pid_t caller, const std::string& path, uint64_t size);
+  void SetAttributes(const std::string& path, const Attributes& attributes);
+  void Unlink(pid_t caller, const std::string& path);
+  void Rename(pid_t caller, const std::string& from, const std::string& to);
+  void MakeDirectory(const std::string& path, mode_t mode);
+  void MakeSymlink(const std::string& path, const std::string& target);
+  void RemoveDirectory(const std::string& path);
+
+  // Decides an fsync. On kBarrier, it is done once a later Engine::Barrier has returned.
+  SyncAction Fsync(pid_t caller, const std::string& path);
+  SyncAction FsyncDirectory(pid_t caller);
+
+  // For a file that is about to lose its name while a process may have it open. Null if the path
+  // is no regular file that we can read.
+  std::shared_ptr<TrackedFile> KeepOpen(const std::string& path);
+
+ private:
+  std::optional<SegmentId> SegmentAt(const std::string& path) const {
+    return ParseSegmentName(slru_, path);
+  }
+  void BeginChange();
+  void Replace(pid_t caller, std::initializer_list<std::string> paths,
+               std::optional<Survivor> survivor, const std::function<void()>& change);
+  SyncAction Decide(pid_t caller, SyncRequest::Target target);
+
+  const Slru slru_;
+  NativeDirectory& native_;
+  SegmentStore& segments_;
+  Protection& protection_;
+  const ServerTracker& servers_;
+  const Mode mode_;
+  Counters& counters_;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,67 @@
+// Keeps a server from starting on files that are known to be damaged. It would copy their wrong
+// answers into its rows, and no repair could take those back.
+//
+// A false refusal is an outage. So only what check calls an error counts, a failure to look counts
+// for nothing, and a server that already runs is never stopped.
+
+#pragma once
+
+#include "clogengine/base/settings.h"
+#include "clogengine/live/damage_history.h"
+#include "clogengine/live/lineage.h"
+#include "clogengine/pg/data_directory.h"
+
+namespace clogfs {
+
+// When the files are judged. Only the first two can end in a refusal.
+enum class Moment { kMount, kServerStart, kServerRuns, kIdle };
+
+// What the engine knows that the files alone do not show.
+struct Suspicions {
+  std::map<SegmentId, PageSet> disputed;
+  std::map<SegmentId, PageSet> wrong;
+};
+
+struct Inspection {
+  const NativeFiles& files;
+  Bytes control_image;
+  SecondCopy* copy;  // Null unless lineage is certain. What it can heal is no damage.
+  const Suspicions& suspicions;
+  Moment moment;
+};
+
+struct Damage {
+  SegmentId segment;
+  PageSet pages;
+  bool is_certain = false;  // Otherwise it is only worth a warning.
+  std::string message;
+  std::string hint;
+};
+
+// Judges the pages that pg_control needs. It must not go through the mounts.
+using Inspector = std::function<std::vector<Damage>(const Inspection&)>;
+
+class StartGate {
+ public:
+  StartGate(Inspector inspect, const NativeFiles& files, NativeControl& control,
+            DamageHistory& history, const EngineSettings& settings)
+      : inspect_(std::move(inspect)),
+        files_(files),
+        control_(control),
+        history_(history),
+        settings_(settings) {}
+
+  // Returns the damaged pages, or throws a Problem that names them and the way out.
+  std::map<SegmentId, PageSet> Judge(SecondCopy* copy, const Suspicions& suspicions, Moment moment);
+
+ private:
+  std::vector<Damage> Inspect(SecondCopy* copy, const Suspicions& suspicions, Moment moment);
+
+  const Inspector inspect_;
+  const NativeFiles& files_;
+  NativeControl& control_;
+  DamageHistory& history_;
+  const EngineSettings& settings_;
+};
+
+}  // namespace clogfs

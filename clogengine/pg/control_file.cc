@@ -1,0 +1,111 @@
+#include "clogengine/pg/control_file.h"
+
+#include <array>
+#include <thread>
+
+#include "clogengine/base/encoding.h"
+
+namespace clogfs {
+namespace {
+
+constexpr size_t kTimeOffset = 24;
+
+// Byte offsets of the fields that move between versions. 0 stands for a field that is absent.
+struct Layout {
+  PostgresVersion since;
+  size_t redo;
+  size_t next_xid_epoch;
+  size_t next_xid;
+  size_t oldest_xid;
+  size_t oldest_commit_ts_xid;
+  size_t min_recovery_point;
+  size_t tracks_commit_ts;
+  size_t block_bytes;
+  size_t crc;
+};
+
+constexpr std::array<Layout, 6> kLayouts = {{
+    {kPostgres18, 40, 68, 64, 84, 112, 136, 200, 216, 292},
+    {kPostgres12, 40, 68, 64, 84, 112, 136, 200, 216, 288},
+    {kPostgres11, 40, 60, 64, 80, 104, 128, 188, 208, 280},
+    {kPostgres10, 48, 68, 72, 88, 112, 136, 196, 216, 288},
+    {kPostgres95, 48, 68, 72, 88, 112, 136, 196, 216, 256},
+    {kPostgres94, 48, 68, 72, 88, 0, 128, 0, 200, 240},
+}};
+
+// Up to 9.4, PostgreSQL feeds the table of the reflected CRC-32 to the algorithm for an unreflected
+// one. No library computes that.
+uint32_t LegacyCrc(ByteView data) {
+  uint32_t crc = ~0U;
+  for (const unsigned char byte : data) {
+    uint32_t entry = (crc >> 24) ^ byte;
+    for (int bit = 0; bit < 8; ++bit) entry = (entry >> 1) ^ ((entry & 1) * 0xEDB88320);
+    crc = entry ^ (crc << 8);
+  }
+  return ~crc;
+}
+
+const Layout* LayoutOf(PostgresVersion version) {
+  return std::find_if(kLayouts.begin(), kLayouts.end(),
+                      [&](const Layout& layout) { return layout.since <= version; });
+}
+
+}  // namespace
+
+std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion version) {
+  const Layout* at = LayoutOf(version);
+  if (at == kLayouts.end() || image.size() < at->crc + 4) return std::nullopt;
+  const auto u32 = [&](size_t offset) { return GetAt<uint32_t>(image, offset); };
+  const auto u64 = [&](size_t offset) { return GetAt<uint64_t>(image, offset); };
+
+  const ByteView covered = image.substr(0, at->crc);
+  const uint32_t crc = version < kPostgres95 ? LegacyCrc(covered) : Crc32c(covered);
+  if (crc != u32(at->crc)) return std::nullopt;
+
+  const bool has_commit_ts = at->oldest_commit_ts_xid != 0;
+  return ControlFile{
+      .system_id = u64(0),
+      .state = static_cast<ClusterState>(u32(16)),
+      .checkpoint = u64(32),
+      .redo = u64(at->redo),
+      .timeline = u32(at->redo + 8),
+      .next_xid_epoch = u32(at->next_xid_epoch),
+      .next_xid = u32(at->next_xid),
+      .oldest_xid = u32(at->oldest_xid),
+      .next_multixact = u32(at->oldest_xid - 8),
+      .next_member = u32(at->oldest_xid - 4),
+      .oldest_multixact = u32(at->oldest_xid + 8),
+      .oldest_commit_ts_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid) : 0,
+      .newest_commit_ts_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid + 4) : 0,
+      .min_recovery_point = u64(at->min_recovery_point),
+      .min_recovery_timeline = u32(at->min_recovery_point + 8),
+      .backup_start = u64(at->min_recovery_point + 16),
+      .backup_end = u64(at->min_recovery_point + 24),
+      .block_bytes = u32(at->block_bytes),
+      .oldest_xid_database = u32(at->oldest_xid + 4),
+      .oldest_active_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid + 8) : 0,
+      .tracks_commit_ts = has_commit_ts && image[at->tracks_commit_ts] != 0,
+  };
+}
+
+std::optional<Bytes> WithoutRecoveryPoint(ByteView image, PostgresVersion version) {
+  if (!ParseControlFile(image, version)) return std::nullopt;
+  const Layout* at = LayoutOf(version);
+  Bytes rest(image);
+  const auto blank = [&](size_t offset, size_t size) { rest.replace(offset, size, size, '\0'); };
+  blank(kTimeOffset, sizeof(int64_t));
+  blank(at->min_recovery_point, sizeof(WalLocation) + sizeof(uint32_t));
+  blank(at->crc, sizeof(uint32_t));
+  return rest;
+}
+
+Bytes ReadLiveControlImage(File& file, PostgresVersion version) {
+  Bytes image;
+  for (int attempt = 0; attempt < 5 && !ParseControlFile(image, version); ++attempt) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10) * attempt);
+    image = file.Read(0, kControlFileBytes + 1);
+  }
+  return image;
+}
+
+}  // namespace clogfs

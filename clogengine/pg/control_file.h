@@ -1,0 +1,69 @@
+// What global/pg_control says.
+
+#pragma once
+
+#include <optional>
+
+#include "clogengine/pg/segment.h"
+#include "clogengine/pg/version.h"
+#include "iosched/disk.h"
+
+namespace clogfs {
+
+using WalLocation = uint64_t;
+
+inline constexpr uint64_t kControlFileBytes = 8 * kKiB;
+
+// PostgreSQL's DBState.
+enum class ClusterState : uint32_t {
+  kStartingUp = 0,
+  kShutDown = 1,
+  kShutDownInRecovery = 2,
+  kShuttingDown = 3,
+  kInCrashRecovery = 4,
+  kInArchiveRecovery = 5,
+  kInProduction = 6,
+};
+
+struct ControlFile {
+  uint64_t system_id = 0;
+  ClusterState state = ClusterState::kStartingUp;
+  WalLocation checkpoint = 0;
+  WalLocation redo = 0;
+  uint32_t timeline = 0;
+  uint32_t next_xid_epoch = 0;
+  Xid next_xid = 0;
+  Xid oldest_xid = 0;
+  uint32_t next_multixact = 0;
+  uint32_t next_member = 0;
+  uint32_t oldest_multixact = 0;
+  Xid oldest_commit_ts_xid = 0;  // 0 while commit timestamps are off.
+  Xid newest_commit_ts_xid = 0;
+  WalLocation min_recovery_point = 0;
+  uint32_t min_recovery_timeline = 0;
+  // Where a backup began and, if it is of a standby, ended. 0 once recovery has passed its end.
+  WalLocation backup_start = 0;
+  WalLocation backup_end = 0;
+  uint32_t block_bytes = 0;
+  uint32_t oldest_xid_database = 0;  // 0 if pg_resetwal set oldest_xid.
+  Xid oldest_active_xid = 0;         // 0 unless an online checkpoint noted it for standbys.
+  bool tracks_commit_ts = false;     // Changes at once, whereas the XIDs wait for a checkpoint.
+
+  // Otherwise a server runs, or the next one will replay WAL that the files may lack.
+  bool IsShutDown() const {
+    return state == ClusterState::kShutDown || state == ClusterState::kShutDownInRecovery;
+  }
+  uint64_t FullNextXid() const { return uint64_t{next_xid_epoch} << 32 | next_xid; }
+};
+
+// Empty unless the image has this version's layout and its CRC holds.
+std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion version);
+
+// The image with zeros for minRecoveryPoint, its timeline, and the two fields that any write may
+// change: the time and the CRC. Empty unless the image verifies.
+std::optional<Bytes> WithoutRecoveryPoint(ByteView image, PostgresVersion version);
+
+// A read that races the server's write can be torn, so one that does not verify gets more tries.
+Bytes ReadLiveControlImage(File& file, PostgresVersion version);
+
+}  // namespace clogfs

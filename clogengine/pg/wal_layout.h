@@ -1,0 +1,50 @@
+// The framing of PostgreSQL's WAL, which has not changed since 9.5.
+
+#pragma once
+
+#include <string>
+
+#include "clogengine/pg/control_file.h"
+
+namespace clogfs::wal {
+
+// XLogPageHeaderData, and XLogLongPageHeaderData on a segment's first page.
+inline constexpr size_t kPageFlagsAt = 2;
+inline constexpr size_t kPageAddressAt = 8;
+inline constexpr size_t kContinuedBytesAt = 16;
+inline constexpr size_t kSystemIdAt = 24;
+inline constexpr size_t kSegmentBytesAt = 32;
+inline constexpr size_t kPageBytesAt = 36;
+inline constexpr size_t kShortHeaderBytes = 24;
+inline constexpr size_t kLongHeaderBytes = 40;
+inline constexpr uint16_t kContinuesRecord = 1;
+inline constexpr uint16_t kLongHeader = 2;
+inline constexpr uint16_t kOverwritesRecord = 8;
+
+// XLogRecord.
+inline constexpr size_t kXidAt = 4;
+inline constexpr size_t kPreviousAt = 8;
+inline constexpr size_t kInfoAt = 16;
+inline constexpr size_t kResourceManagerAt = 17;
+inline constexpr size_t kCrcAt = 20;
+inline constexpr size_t kRecordHeaderBytes = 24;
+// The record that leaves the rest of its segment unused.
+inline constexpr uint8_t kSwitchInfo = 0x40;
+
+constexpr uint64_t Aligned(uint64_t position) { return (position + 7) / 8 * 8; }
+
+// Relative to the data directory.
+inline std::string Folder(PostgresVersion version) {
+  return version < kPostgres10 ? "pg_xlog" : "pg_wal";
+}
+
+inline bool IsSegmentName(const std::string& name) {
+  return name.size() == 24 && name.find_first_not_of("0123456789ABCDEF") == std::string::npos;
+}
+
+inline WalLocation StartOf(const std::string& segment_name, uint64_t segment_bytes) {
+  return (std::stoull(segment_name.substr(8, 8), nullptr, 16) << 32) +
+         std::stoull(segment_name.substr(16), nullptr, 16) * segment_bytes;
+}
+
+}  // namespace clogfs::wal

@@ -1,0 +1,49 @@
+// Which syncs may wait, and which writes of pg_control need a barrier first.
+
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "clogengine/base/settings.h"
+#include "clogengine/pg/control_file.h"
+#include "clogengine/pg/version.h"
+
+namespace clogfs {
+
+// From 14 on the server defers its own SLRU fsyncs, so there is no stall left to remove.
+constexpr Mode AutoMode(PostgresVersion version) {
+  return version < kPostgres14 ? Mode::kCheckpoint : Mode::kStrict;
+}
+
+constexpr std::string_view ModeName(Mode mode) {
+  return mode == Mode::kCheckpoint ? "checkpoint" : "strict";
+}
+
+enum class SyncAction { kDefer, kBarrier };
+
+struct SyncRequest {
+  enum class Target { kSegment, kOtherFile, kDirectory };
+  Target target;
+  // The caller is part of a live server whose checkpoints are known to pass through the gate.
+  bool from_gated_server;
+};
+
+// WAL replay rewrites whatever the server changed since the checkpoint that pg_control names, so
+// its segment fsyncs may wait for the next one. Its directory fsyncs may not: after them it makes
+// pg_twophase files durable, and at start it looks those up before it replays anything.
+constexpr SyncAction ActionFor(const SyncRequest& request, Mode mode) {
+  const bool replayable =
+      request.from_gated_server && request.target == SyncRequest::Target::kSegment;
+  return mode == Mode::kCheckpoint && replayable ? SyncAction::kDefer : SyncAction::kBarrier;
+}
+
+// A standby rewrites pg_control often, only to move minRecoveryPoint. Replay then still starts
+// from the same place and needs the same pages. Any other field may vouch for a page that is in no
+// WAL record, as track_commit_timestamp does, so whole images are compared.
+inline bool NeedsBarrier(ByteView before, ByteView after, PostgresVersion version) {
+  const std::optional<Bytes> rest = WithoutRecoveryPoint(before, version);
+  return !rest || rest != WithoutRecoveryPoint(after, version);
+}
+
+}  // namespace clogfs

@@ -1,0 +1,107 @@
+#include "clogengine/rules/witness.h"
+
+#include "clogengine/pg/page_content.h"
+
+namespace clogfs {
+namespace {
+
+// The outcomes on a page of pg_xact. One that no server wrote has none.
+std::vector<Difference> OutcomesOn(PageId page, ByteView image) {
+  if (page.segment.slru != Slru::kXact || !IsPossible(page, image)) return {};
+  std::vector<Difference> outcomes = Differences(page, image, {});
+  std::erase_if(outcomes, [](const Difference& place) { return !place.OnlyInOne(); });
+  return outcomes;
+}
+
+bool MayHaveRecentOutcomes(const Witness& witness, PageId page, const Provenance& provenance) {
+  const EntryRange xids = EntriesOf(page.segment, page.page, page.page);
+  const auto prepared = witness.wal->prepared.lower_bound(xids.first);
+  return witness.IsNew(Slru::kXact, xids.last) ||
+         provenance.LateSince(witness.control.checkpoint) != nullptr ||
+         (prepared != witness.wal->prepared.end() && *prepared <= xids.last);
+}
+
+// An abort need not be flushed, and means the same as no outcome, unless the XID is prepared.
+bool IsConfirmed(const Witness& witness, const Difference& outcome, const Provenance& provenance) {
+  if (witness.wal->prepared.contains(outcome.entry)) return false;
+  return outcome.one != Difference::Value::kCommitted ||
+         witness.wal->committed.Contains(outcome.entry) ||
+         !witness.IsRecent(Slru::kXact, outcome.entry, provenance);
+}
+
+}  // namespace
+
+Witness Witness::Of(const ControlFile& control, const WalSource& read_wal) {
+  return {control, control.IsShutDown() ? std::nullopt : std::optional(read_wal(control))};
+}
+
+bool Witness::IsNew(Slru slru, Entry entry) const {
+  return !Precedes(entry, NextEntry(control, slru));
+}
+
+bool Witness::IsSettled(Slru slru, Entry entry) const {
+  // A multixact is recorded a moment after it is handed out.
+  constexpr Entry kMostUnderWay = 2048;
+  if (slru == Slru::kOffsets || slru == Slru::kMembers) {
+    return Precedes(entry, NextEntry(control, slru) - kMostUnderWay);
+  }
+  return control.oldest_active_xid != 0 && Precedes(entry, control.oldest_active_xid);
+}
+
+bool Witness::IsRecent(Slru slru, Entry entry, const Provenance& provenance) const {
+  if (!wal) return false;
+  if (IsNew(slru, entry)) return true;
+  if (slru != Slru::kXact && slru != Slru::kCommitTs) return false;
+  const LateXids* late = provenance.LateSince(control.checkpoint);
+  return (late != nullptr && late->Contains(entry)) || wal->committed.Contains(entry) ||
+         wal->aborted.Contains(entry);
+}
+
+Bytes Witness::AsOfCheckpoint(PageId page, Bytes image, const Provenance& provenance) const {
+  for (const Difference& outcome : OutcomesOn(page, image)) {
+    if (IsRecent(Slru::kXact, outcome.entry, provenance)) TakePlace(outcome, {}, image);
+  }
+  return image;
+}
+
+Testimony Testify(const Witness& witness, SecondCopy& copy) {
+  Testimony testimony;
+  if (!witness.wal) return testimony;
+  for (const SegmentId segment : copy.Segments()) {
+    if (segment.slru != Slru::kXact) break;
+    SegmentSummary summary = copy.Summary(segment).value_or(SegmentSummary{});
+    const LateXids* late = summary.provenance.LateSince(witness.control.checkpoint);
+    if (late != nullptr && late->incomplete) testimony.confirms_copy = false;
+
+    for (PageNumber page = 0; page < summary.Pages(); ++page) {
+      if (!MayHaveRecentOutcomes(witness, {segment, page}, summary.provenance)) continue;
+      const SharedBytes image = copy.GoodPage({segment, page}, summary);
+      if (!image) continue;  // Nothing can be healed from it either.
+      Bytes corrected = *image;
+      for (const Difference& outcome : OutcomesOn({segment, page}, *image)) {
+        if (!IsConfirmed(witness, outcome, summary.provenance)) TakePlace(outcome, {}, corrected);
+      }
+      if (corrected == *image) continue;
+      summary.crcs.at(page) = Crc32c(corrected);
+      testimony.confirms_copy = false;
+      testimony.corrections.push_back({segment, summary, page, {Share(std::move(corrected))}});
+    }
+  }
+  return testimony;
+}
+
+void NoteLateXids(const ControlFile& control, PageId page, ByteView before, ByteView after,
+                  Provenance& provenance) {
+  const LateXids* known = provenance.LateSince(control.checkpoint);
+  LateXids late = known != nullptr ? *known : LateXids{control.checkpoint};
+  // Most of the page may have changed, but only in new transactions.
+  const Entry old_xids = control.next_xid - EntriesOf(page.segment, page.page).first;
+  const size_t bytes = std::min<size_t>(old_xids / 4 + 1, kPageBytes);
+  for (const Difference& place :
+       Differences(page, before.substr(0, bytes), after.substr(0, bytes))) {
+    if (Precedes(place.entry, control.next_xid) && place.OnlyInOther()) late.Add(place.entry);
+  }
+  provenance.late = late.runs.empty() ? nullptr : std::make_shared<const LateXids>(std::move(late));
+}
+
+}  // namespace clogfs

@@ -1,0 +1,150 @@
+#include "clogengine/state/log_record.h"
+
+#include "clogengine/pg/control_file.h"
+
+namespace clogfs {
+namespace {
+
+enum class RecordType : uint8_t { kPages = 1, kForget = 2, kControl = 3, kCleanStop = 4 };
+
+void PutSegment(Bytes& out, SegmentId segment) {
+  Put(out, segment.slru);
+  Put(out, segment.number);
+}
+
+SegmentId DecodeSegment(Decoder& input) {
+  const Slru slru = DecodeSlru(input);
+  return {slru, input.Get<uint32_t>()};
+}
+
+void EncodeChecksums(const SegmentSummary& summary, Bytes& out) {
+  Put(out, summary.size);
+  for (PageNumber page = 0; page < summary.Pages(); ++page) Put(out, summary.crcs.at(page));
+}
+
+SegmentSummary DecodeChecksums(Decoder& input) {
+  SegmentSummary summary{input.Get<uint32_t>()};
+  if (summary.size > kSegmentBytes) throw Malformed("a segment is too long");
+  for (PageNumber page = 0; page < summary.Pages(); ++page) {
+    summary.crcs.at(page) = input.Get<uint32_t>();
+  }
+  return summary;
+}
+
+// It comes last, where a release that does not know it never looks.
+void EncodeProvenance(const Provenance& provenance, Bytes& out) {
+  Put(out, provenance.found_bits);
+  Put<uint32_t>(out, provenance.found_blank.to_ulong());
+  Put<uint32_t>(out, provenance.condemned.to_ulong());
+  Put(out, provenance.stamp);
+  const LateXids* late = provenance.late.get();
+  Put<uint8_t>(out, late != nullptr ? late->runs.size() : 0);
+  if (late == nullptr) return;
+  Put<uint8_t>(out, late->incomplete ? 1 : 0);
+  Put(out, late->checkpoint);
+  for (const EntryRange run : late->runs) Put(out, run);
+}
+
+Provenance DecodeProvenance(Decoder& input) {
+  if (input.Done()) return Provenance::Unknown();
+  Provenance provenance{input.Get<uint32_t>(), input.Get<uint32_t>(), input.Get<uint32_t>(),
+                        input.Get<FileStamp>()};
+  LateXids late{.runs = std::vector<EntryRange>(input.Get<uint8_t>())};
+  if (late.runs.empty()) return provenance;
+  late.incomplete = input.Get<uint8_t>() != 0;
+  late.checkpoint = input.Get<WalLocation>();
+  for (EntryRange& run : late.runs) run = {input.Get<Xid>(), input.Get<Xid>()};
+  provenance.late = std::make_shared<const LateXids>(std::move(late));
+  return provenance;
+}
+
+PagesRecord DecodePages(Decoder& input) {
+  PagesRecord record{DecodeSegment(input), DecodeChecksums(input), input.Get<uint8_t>(), {}};
+  const PageNumber end = record.first_page + input.Get<uint8_t>();
+  for (PageNumber page = record.first_page; page < end; ++page) {
+    if (page >= record.summary.Pages()) throw Malformed("a page lies outside its segment");
+    record.images.push_back(Share(Bytes(input.Take(PageLength(record.summary.size, page)))));
+  }
+  record.summary.provenance = DecodeProvenance(input);
+  return record;
+}
+
+}  // namespace
+
+void Encode(const SegmentSummary& summary, Bytes& out) {
+  EncodeChecksums(summary, out);
+  EncodeProvenance(summary.provenance, out);
+}
+
+void Encode(const ControlRecord& record, Bytes& out) {
+  Put<uint8_t>(out, record.images.size());
+  for (const Bytes& image : record.images) {
+    // All but some 300 bytes of pg_control are trailing zeros.
+    const size_t stored = image.find_last_not_of('\0') + 1;
+    Put<uint16_t>(out, image.size());
+    Put<uint16_t>(out, stored);
+    out.append(image, 0, stored);
+  }
+}
+
+void Encode(const LogRecord& record, Bytes& out) {
+  if (const auto* pages = std::get_if<PagesRecord>(&record)) {
+    out.reserve(out.size() + 256 + pages->images.size() * kPageBytes);
+    Put(out, RecordType::kPages);
+    PutSegment(out, pages->segment);
+    EncodeChecksums(pages->summary, out);
+    Put<uint8_t>(out, pages->first_page);
+    Put<uint8_t>(out, pages->images.size());
+    for (const SharedBytes& image : pages->images) out += *image;
+    EncodeProvenance(pages->summary.provenance, out);
+  } else if (const auto* forget = std::get_if<ForgetRecord>(&record)) {
+    Put(out, RecordType::kForget);
+    PutSegment(out, forget->segment);
+  } else if (const auto* control = std::get_if<ControlRecord>(&record)) {
+    Put(out, RecordType::kControl);
+    Encode(*control, out);
+  } else {
+    Put(out, RecordType::kCleanStop);
+  }
+}
+
+Slru DecodeSlru(Decoder& input) {
+  const auto slru = input.Get<Slru>();
+  if (slru > Slru::kMembers) throw Malformed("unknown SLRU");
+  return slru;
+}
+
+SegmentSummary DecodeSummary(Decoder& input) {
+  SegmentSummary summary = DecodeChecksums(input);
+  summary.provenance = DecodeProvenance(input);
+  return summary;
+}
+
+ControlRecord DecodeControlRecord(Decoder& input) {
+  ControlRecord record;
+  record.images.resize(input.Get<uint8_t>());
+  for (Bytes& image : record.images) {
+    const auto size = input.Get<uint16_t>();
+    image = input.Take(input.Get<uint16_t>());
+    if (size < image.size() || size > kControlFileBytes) throw Malformed("bad pg_control image");
+    image.resize(size);
+  }
+  return record;
+}
+
+LogRecord DecodeLogRecord(ByteView payload) {
+  Decoder input(payload);
+  switch (input.Get<RecordType>()) {
+    case RecordType::kPages:
+      return DecodePages(input);
+    case RecordType::kForget:
+      return ForgetRecord{DecodeSegment(input)};
+    case RecordType::kControl:
+      return DecodeControlRecord(input);
+    case RecordType::kCleanStop:
+      return CleanStopRecord{};
+  }
+  throw Malformed("unknown record type");
+}
+
+}  // namespace clogfs

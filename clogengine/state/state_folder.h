@@ -1,0 +1,72 @@
+// The files in global/pgsql_tmp.clogfs. See docs/format.md.
+//
+// The state is valid only while the marker file exists. The marker is made last and removed first.
+
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "clogengine/base/settings.h"
+#include "clogengine/host/store.h"
+#include "clogengine/state/second_copy.h"
+#include "iosched/disk.h"
+
+namespace clogfs {
+
+// Backup tools skip names with this prefix, and restores delete them. Relative to global/.
+inline constexpr const char* kStateFolder = "pgsql_tmp.clogfs";
+inline constexpr const char* kCatalogFolder = "pgsql_tmp.clogfs/catalog";
+inline constexpr const char* kTrashFolder = "pgsql_tmp.clogfs/trash";
+inline constexpr const char* kUndoFolder = "pgsql_tmp.clogfs/undo";
+inline constexpr int kStateFormat = 1;
+
+enum class StateCondition { kAbsent, kUnreadable, kVoid, kValid };
+
+class StateFolder {
+ public:
+  StateFolder(std::shared_ptr<Directory> global, Disk& disk, StoreOpener open_store,
+              const EngineSettings& settings)
+      : global_(std::move(global)),
+        disk_(disk),
+        open_store_(std::move(open_store)),
+        settings_(settings) {}
+
+  // Changes nothing. Throws a Problem for state that this clogfs must not touch: one in a newer
+  // format, or one that is not on the data directory's filesystem.
+  static StateCondition Inspect(Directory& global);
+  static void MakeFolder(Directory& global);
+
+  // Throws if the state cannot be read.
+  std::shared_ptr<SecondCopy> Open(StoreAccess access) const;
+  // For one that cannot: whatever survives of it. Null if it is void, or if what survives is not
+  // from the past of this pg_control. Changes nothing.
+  std::shared_ptr<SecondCopy> Salvage(ByteView control_image, PostgresVersion version) const;
+
+  // Makes an empty, valid state. The old one must be durably void, and its catalog gone.
+  std::shared_ptr<SecondCopy> Create() const;
+
+  // False once someone has deleted any part of the state.
+  bool Intact() const;
+  bool HasMarker() const;
+  bool HasCatalog() const { return global_->Stat(kCatalogFolder).has_value(); }
+  // Whether Create would leave the server some room on the disk.
+  bool HasRoom() const;
+
+  // Takes effect at once, but survives a crash only after SyncVoid.
+  void Void() const;
+  // Notes in the marker that the log is durable this far. Open refuses a log that ends sooner: it
+  // is damaged and not torn, and replaying it would roll good pages back. The note needs no sync,
+  // because an older one is true too.
+  void NoteSynced(LogPosition position) const;
+  void SyncNote() const;
+  void SyncVoid() const;
+
+ private:
+  const std::shared_ptr<Directory> global_;
+  Disk& disk_;
+  const StoreOpener open_store_;
+  const EngineSettings& settings_;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,44 @@
+#include "fusefs/fs/fsync_queue.h"
+
+#include "fusefs/fs/pulse.h"
+#include "fusefs/fs/replies.h"
+
+namespace clogfs {
+
+void FsyncQueue::ReplyAfterBarrier(fuse_req_t request, Event event) {
+  // After the first of a checkpoint's fsyncs, this is the usual case.
+  if (engine_.AllDurable()) {
+    activity_.End(std::move(event));
+    fuse_reply_err(request, 0);
+    return;
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    waiting_.emplace_back(request, std::move(event));
+    ++unanswered_;
+  }
+  arrived_.notify_one();
+}
+
+void FsyncQueue::Run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (arrived_.wait(lock, stop, [this] { return !waiting_.empty(); })) {
+    auto requests = std::exchange(waiting_, {});
+    lock.unlock();
+    int result = 0;
+    try {
+      const Answering watched;
+      engine_.Barrier();
+    } catch (const std::exception& error) {
+      result = ErrnoFor(error);
+    }
+    for (auto& [request, event] : requests) {
+      activity_.End(std::move(event), result);
+      fuse_reply_err(request, result);
+    }
+    unanswered_ -= requests.size();
+    lock.lock();
+  }
+}
+
+}  // namespace clogfs

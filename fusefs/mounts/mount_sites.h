@@ -1,0 +1,38 @@
+// Checking and opening the places that clogfs mounts over.
+
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "clogengine/pg/data_directory.h"
+#include "iosched/descriptor.h"
+
+namespace clogfs {
+
+struct MountSite {
+  std::optional<Slru> slru;  // Empty for the gate.
+  std::string path;
+  Descriptor place;
+};
+
+struct MountSites {
+  NativeFiles files;
+  std::vector<MountSite> sites;  // The gate is last.
+};
+
+// Opens everything with the owner's rights. Throws a Problem unless all of it is the owner's own,
+// pg_control verifies, and the state is one that this clogfs may touch.
+// With `restore_folders`, it first makes an SLRU directory that is gone, if there is a copy to fill
+// it from.
+MountSites OpenMountSites(const DataDirectory& data, bool restore_folders = false);
+
+// Throws a Problem if one runs: its open descriptors would bypass the mounts.
+void RequireNoServer(const DataDirectory& data);
+
+// The daemon's processes hold a lock on global/ for as long as they live. It needs no file, and
+// shows in every namespace. Returns no descriptor if a daemon has it.
+Descriptor TryDaemonLock(const DataDirectory& data);
+
+}  // namespace clogfs

@@ -1,0 +1,171 @@
+#include "fusefs/report/survey_request.h"
+
+#include "clogengine/audit/engine_survey.h"
+
+namespace clogfs {
+namespace {
+
+// These keep a reply within one message.
+constexpr size_t kMostRuns = 1500;
+constexpr size_t kMostBytesRead = 64;
+
+// Segments travel as runs of numbers, each its first and its last.
+using Runs = std::vector<std::array<uint32_t, 2>>;
+
+Runs RunsFrom(std::span<const uint32_t> numbers, uint32_t least = 0) {
+  Runs runs;
+  for (const uint32_t number : numbers) {
+    if (number < least) continue;
+    if (runs.empty() || runs.back()[1] + 1 != number) {
+      if (runs.size() == kMostRuns) break;
+      runs.push_back({number, number});
+    }
+    runs.back()[1] = number;
+  }
+  return runs;
+}
+
+// As one flat list, since building JSON values would otherwise take as long as the checksums.
+constexpr size_t kNumbersPerSegment = 9;
+
+void Pack(const SegmentFacts& facts, std::vector<uint64_t>& out) {
+  out.insert(out.end(),
+             {facts.file.mode, facts.file.owner, static_cast<uint64_t>(facts.file.error),
+              facts.size, facts.blank.to_ulong(), facts.ends_blank ? 1U : 0U,
+              facts.recorded.to_ulong(), facts.damaged.to_ulong(), facts.lost.to_ulong()});
+}
+
+SegmentFacts Unpack(std::span<const uint64_t> in) {
+  return {.file = {static_cast<mode_t>(in[0]), static_cast<uid_t>(in[1]), static_cast<int>(in[2])},
+          .size = in[3],
+          .blank = in[4],
+          .ends_blank = in[5] != 0,
+          .recorded = in[6],
+          .damaged = in[7],
+          .lost = in[8]};
+}
+
+// Each of these is a list of its own, with a number for each segment. A reply leaves out one that
+// has only zeros, and a daemon of an older release those that it does not know.
+constexpr std::array<std::pair<const char*, PageSet SegmentFacts::*>, 4> kRarePageSets = {{
+    {"impossible", &SegmentFacts::impossible},
+    {"sub_committed", &SegmentFacts::sub_committed},
+    {"disputed", &SegmentFacts::disputed},
+    {"condemned", &SegmentFacts::condemned},
+}};
+
+Json ReplyWith(const std::vector<SegmentFacts>& all) {
+  std::vector<uint64_t> packed;
+  for (const SegmentFacts& facts : all) Pack(facts, packed);
+  Json reply = {{"facts", packed}};
+  for (const auto& [key, member] : kRarePageSets) {
+    std::vector<uint64_t> sets;
+    sets.reserve(all.size());
+    for (const SegmentFacts& facts : all) sets.push_back((facts.*member).to_ulong());
+    if (std::ranges::any_of(sets, std::identity())) reply[key] = sets;
+  }
+  return reply;
+}
+
+// The daemon is its owner's, and may not make root's commands loop or fill the memory.
+void RequireSensibleReply(bool sensible) {
+  if (sensible) return;
+  throw Problem("the daemon's reply does not fit the request",
+                "It may be of another release of clogfs.", "Unmount, and mount again.");
+}
+
+class DaemonSurvey final : public Survey {
+ public:
+  explicit DaemonSurvey(SurveyExchange exchange) : exchange_(std::move(exchange)) {}
+
+  std::string WhyUnverified() override { return Ask({{"ask", "lineage"}}).at("doubt"); }
+
+  FolderFacts List(Slru slru) override {
+    FolderFacts facts;
+    for (Runs runs(kMostRuns); runs.size() == kMostRuns;) {
+      const uint32_t from = facts.segments.empty() ? 0 : facts.segments.back() + 1;
+      const Json reply = Ask({{"ask", "list"}, {"slru", slru}, {"from", from}});
+      facts.file = {reply.at("mode"), reply.at("owner")};
+      reply.at("strays").get_to(facts.strays);
+      reply.at("stray_count").get_to(facts.stray_count);
+      reply.at("runs").get_to(runs);
+      for (const auto& [first, last] : runs) {
+        RequireSensibleReply((facts.segments.empty() || first > facts.segments.back()) &&
+                             first <= last && ParseSegmentName(slru, SegmentName({slru, last})));
+        for (uint32_t number = first; number <= last; ++number) facts.segments.push_back(number);
+      }
+    }
+    return facts;
+  }
+
+  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
+    const std::vector<uint32_t> segments(numbers.begin(), numbers.end());
+    const Json reply = Ask({{"ask", "inspect"}, {"slru", slru}, {"segments", segments}});
+    const std::vector<uint64_t> packed = reply.at("facts");
+    RequireSensibleReply(packed.size() == numbers.size() * kNumbersPerSegment);
+    std::vector<SegmentFacts> facts;
+    for (size_t at = 0; at < packed.size(); at += kNumbersPerSegment) {
+      facts.push_back(Unpack(std::span(packed).subspan(at)));
+    }
+    for (const auto& [key, member] : kRarePageSets) {
+      if (!reply.contains(key)) continue;
+      const std::vector<uint64_t> sets = reply.at(key);
+      RequireSensibleReply(sets.size() == facts.size());
+      for (size_t i = 0; i < sets.size(); ++i) facts[i].*member = sets[i];
+    }
+    return facts;
+  }
+
+  Bytes Read(SegmentId segment, uint64_t offset, size_t size) override {
+    const std::vector<uint8_t> bytes = Ask({{"ask", "read"},
+                                            {"slru", segment.slru},
+                                            {"segment", segment.number},
+                                            {"offset", offset},
+                                            {"size", size}})
+                                           .at("bytes");
+    RequireSensibleReply(bytes.size() <= size);
+    return {bytes.begin(), bytes.end()};
+  }
+
+ private:
+  Json Ask(Json request) const {
+    request["command"] = "survey";
+    return exchange_(request);
+  }
+
+  const SurveyExchange exchange_;
+};
+
+}  // namespace
+
+Json AnswerSurvey(Engine& engine, const Json& request) {
+  const std::unique_ptr<Survey> survey = MakeEngineSurvey(engine);
+  const std::string ask = request.at("ask");
+  if (ask == "lineage") return {{"doubt", survey->WhyUnverified()}};
+  const Slru slru = request.at("slru");
+  if (ask == "list") {
+    const FolderFacts facts = survey->List(slru);
+    return {{"mode", facts.file.mode},
+            {"owner", facts.file.owner},
+            {"strays", facts.strays},
+            {"stray_count", facts.stray_count},
+            {"runs", RunsFrom(facts.segments, request.at("from"))}};
+  }
+  if (ask == "read") {
+    const Bytes bytes = survey->Read({slru, request.at("segment")}, request.at("offset"),
+                                     std::min(request.at("size").get<size_t>(), kMostBytesRead));
+    return {{"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
+  }
+  const std::vector<uint32_t> numbers = request.at("segments");
+  if (ask != "inspect" || numbers.size() > Survey::kMostSegmentsAtOnce) {
+    throw Problem("the daemon does not know this request", "It is older than this program.",
+                  "Mount again at the server's next restart.");
+  }
+  return ReplyWith(survey->Inspect(slru, numbers));
+}
+
+std::unique_ptr<Survey> MakeDaemonSurvey(SurveyExchange exchange) {
+  return std::make_unique<DaemonSurvey>(std::move(exchange));
+}
+
+}  // namespace clogfs

@@ -1,0 +1,64 @@
+#include "lab/fs/bare_fs.h"
+
+#include <map>
+
+#include "fusefs/fs/replies.h"
+#include "fusefs/fs/session.h"
+#include "iosched/linux_disk.h"
+
+namespace clogfs {
+namespace {
+
+// Offers the files that exist when it starts.
+class BareFs {
+ public:
+  explicit BareFs(const std::string& path) : directory_(OpenLinuxDirectory(path)) {
+    for (const DirectoryEntry& entry : directory_->List(".")) {
+      nodes_[entry.name] = entry.inode;
+      files_[entry.inode] = directory_->Open(entry.name, Access::kReadWrite);
+    }
+  }
+
+  void Lookup(fuse_req_t request, fuse_ino_t /*parent*/, const char* name) {
+    const fuse_entry_param entry{.ino = nodes_.at(name),
+                                 .attr = files_.at(nodes_.at(name))->Stat(),
+                                 .attr_timeout = kCacheSeconds,
+                                 .entry_timeout = kCacheSeconds};
+    fuse_reply_entry(request, &entry);
+  }
+
+  void GetAttributes(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*info*/) {
+    const FileStatus status =
+        node == FUSE_ROOT_ID ? directory_->Stat(".").value() : files_.at(node)->Stat();
+    fuse_reply_attr(request, &status, kCacheSeconds);
+  }
+
+  void Write(fuse_req_t request, fuse_ino_t node, const char* data, size_t size, off_t offset,
+             fuse_file_info* /*info*/) {
+    files_.at(node)->Write(offset, {data, size});
+    fuse_reply_write(request, size);
+  }
+
+ private:
+  const std::unique_ptr<Directory> directory_;
+  std::map<std::string, fuse_ino_t> nodes_;
+  std::map<fuse_ino_t, std::unique_ptr<File>> files_;
+};
+
+}  // namespace
+
+void ServeBareFs(const std::string& directory) {
+  auto* filesystem = new BareFs(directory);
+  const fuse_lowlevel_ops operations = {
+      .init = TuneConnection,
+      .lookup = Callback<&BareFs::Lookup>::Call,
+      .getattr = Callback<&BareFs::GetAttributes>::Call,
+      .open = ReplyAlways<ENOSYS>,
+      .write = Callback<&BareFs::Write>::Call,
+      .fsync = ReplyAlways<0>,
+  };
+  Session::MountAndStart(directory, "default_permissions,noatime,allow_other", operations,
+                         filesystem);
+}
+
+}  // namespace clogfs

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Fails if a source file includes a header from a layer above its own. See docs/architecture.md.
+set -euo pipefail
+cd "$(dirname "$(realpath "$0")")/.."
+
+layers=(
+  iosched
+  clogengine/{base,pg,host,state,rules,live} clogengine clogengine/audit
+  fusefs/{mounts,ipc,report,client,fs,daemon}
+  cli lab
+)
+
+git grep -n '^#include "' -- cli clogengine fusefs iosched lab |
+  awk -F '[:"]' -v layers="${layers[*]}" '
+    BEGIN { for (i = split(layers, names, " "); i > 0; --i) rank[names[i]] = i }
+    function rank_of(path) {
+      sub("/[^/]*$", "", path)
+      if (path ~ "^(cli|lab)/") sub("/.*", "", path)
+      return rank[path]
+    }
+    !rank_of($1) || !rank_of($4) || rank_of($4) > rank_of($1) {
+      print $1 ":" $2 ": error: \"" $4 "\" is not in this layer or a lower one"
+      failed = 1
+    }
+    END { exit failed }'

@@ -1,0 +1,327 @@
+// The daemon's processes: how they start, stop and die.
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <future>
+
+#include "clogengine/host/process_watch.h"
+#include "iosched/linux_disk.h"
+#include "tests/cluster_fixture.h"
+#include "tests/postgres/workload.h"
+
+namespace clogfs::test {
+namespace {
+
+constexpr std::chrono::seconds kPatience(60);
+
+pid_t PidOf(const Mount& mount, const std::string& process) {
+  return mount.Status().at(process + "_pid");
+}
+
+// Holds for the calling thread and the processes that it starts, as a container's filter would.
+// With a `size`, only the calls whose third argument that is.
+void Forbid(uint32_t system_call, uint32_t error = EPERM, uint32_t size = 0) {
+  std::array<sock_filter, 6> steps = {{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, system_call, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, size, 0, size != 0),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+  const sock_fprog filter{steps.size(), steps.data()};
+  Checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), "install a seccomp filter");
+}
+
+class Daemon : public ClusterFixture {
+ protected:
+  bool NeedsServer() const override { return false; }
+
+  void ExpectDeadMounts() {
+    EXPECT_EQ(MountPoints().size(), 5U);
+    EXPECT_EQ(ErrnoOf(open(Control().c_str(), O_RDWR)), ENOTCONN);
+    const Outcome text = Clogfs({"status"});
+    EXPECT_EQ(text.exit_code, 3);
+    EXPECT_TRUE(Mentions(text.out, "has died"));
+    EXPECT_EQ(nlohmann::json::parse(Clogfs({"status", "--format", "json"}).out).at("dead_mounts"),
+              true);
+  }
+
+  void ExpectNothingLeft() {
+    EXPECT_TRUE(MountPoints().empty());
+    EXPECT_FALSE(exists(Socket()));
+    EXPECT_TRUE(Mentions(Clogfs({"status"}).out, "is not mounted"));
+  }
+
+  Path Socket() const { return data() / "global/pgsql_tmp"; }
+};
+
+TEST_F(Daemon, TheWorkerRunsAsTheOwnerWithNoWayBack) {
+  const Mount mount(data());
+  const std::string status = ReadFile(fmt::format("/proc/{}/status", PidOf(mount, "worker")));
+  EXPECT_TRUE(Mentions(status, fmt::format("Uid:\t{0}\t{0}\t{0}\t{0}\n", lab::ClusterUser().uid)));
+  EXPECT_TRUE(Mentions(status, fmt::format("Gid:\t{0}\t{0}\t{0}\t{0}\n", lab::ClusterUser().gid)));
+  EXPECT_TRUE(Mentions(status, "CapPrm:\t0000000000000000\n"));
+  EXPECT_EQ(std::filesystem::status(State()).permissions(), std::filesystem::perms::owner_all);
+}
+
+TEST_F(Daemon, UnmountReturnsOnceBothProcessesHaveLetGo) {
+  for (int round = 0; round < 3; ++round) {
+    Mount mount(data());
+    const ProcessWatch keeper(PidOf(mount, "keeper"));
+    const ProcessWatch worker(PidOf(mount, "worker"));
+    mount.Unmount();
+    ExpectNothingLeft();
+    EXPECT_FALSE(worker.Alive());
+    EXPECT_TRUE(keeper.WaitForExit(kPatience));
+  }
+}
+
+TEST_F(Daemon, InTheForegroundItLogsToStandardErrorAndStopsOnASignal) {
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) {
+    const Path log = scratch_ / fmt::format("output-{}", signal);
+    lab::Process daemon({{lab::ClogfsBinary(), "mount", "--foreground", "-D", data()}}, log);
+    ASSERT_TRUE(Eventually([&] { return bool{Mentions(ReadFile(log), "mounted on")}; }));
+    const Outcome status = Clogfs({"status", "--format", "json"});
+    EXPECT_EQ(nlohmann::json::parse(status.out).at("keeper_pid"), daemon.pid());
+    daemon.Signal(signal);
+    EXPECT_EQ(daemon.Wait(), 0);
+    EXPECT_TRUE(Mentions(ReadFile(log), "info: unmounted"));
+    ExpectNothingLeft();
+  }
+}
+
+TEST_F(Daemon, ItMountsWhenStartedWithItsStandardStreamsClosed) {
+  const Outcome outcome = lab::Run(
+      {{"sh", "-c", R"(exec "$0" mount -D "$1" <&- >&- 2>&-)", lab::ClogfsBinary(), data()}});
+  EXPECT_EQ(outcome.exit_code, 0);
+  ASSERT_EQ(Clogfs({"status"}).exit_code, 0);
+  WriteFile(Xact() / "0001", "served");
+  EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
+  ExpectNothingLeft();
+}
+
+TEST_F(Daemon, UnmountingAnyOneMountByHandTakesThemAll) {
+  for (const Path& point : {Xact(), Folder(Slru::kMembers), Control()}) {
+    const Mount mount(data());
+    const ProcessWatch keeper(PidOf(mount, "keeper"));
+    // The open file keeps the connection alive, so only the mount table tells.
+    Descriptor open_file = OpenFile(point, O_RDONLY);
+    ASSERT_EQ(umount2(point.c_str(), MNT_DETACH), 0);
+    ASSERT_TRUE(Eventually([&] { return MountPoints().empty(); })) << point;
+    open_file.Close();
+    ASSERT_TRUE(keeper.WaitForExit(kPatience));
+    ExpectNothingLeft();
+  }
+}
+
+TEST_F(Daemon, WhereTheKernelCannotResendAKilledWorkerLeavesDeadMountsThatUnmountClears) {
+  std::optional<Mount> mount;
+  std::async(std::launch::async, [&] {
+    // An older kernel answers the 16 bytes of the notice in this way.
+    Forbid(SYS_write, EINVAL, 16);
+    mount.emplace(data());
+  }).get();
+  const ProcessWatch keeper(PidOf(*mount, "keeper"));
+  lab::KillAndAwait({PidOf(*mount, "worker")});
+  ASSERT_TRUE(keeper.WaitForExit(kPatience));
+  ExpectDeadMounts();
+  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "Linux 6.9"));
+  const Outcome unmount = Clogfs({"unmount"});
+  EXPECT_EQ(unmount.exit_code, 0);
+  EXPECT_TRUE(Mentions(unmount.out, "cleared a dead daemon's mounts"));
+  ExpectNothingLeft();
+}
+
+TEST_F(Daemon, ItRefusesAKernelThatIsTooOld) {
+  const Outcome outcome = std::async(std::launch::async, [&] {
+                            Forbid(SYS_close_range, ENOSYS);
+                            return Clogfs({"mount"});
+                          }).get();
+  EXPECT_TRUE(Mentions(outcome.err, "Linux 5.9"));
+  ExpectNothingLeft();
+}
+
+TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatMountReplaces) {
+  Mount mount(data());
+  WriteFile(Xact() / "0001", "never synced");
+  mount.KillDaemon();
+  ExpectDeadMounts();
+  const Mount again(data());
+  EXPECT_EQ(MountPoints().size(), 5U);
+  EXPECT_EQ(again.Count("adoptions"), 0U);
+  EXPECT_EQ(ReadFile(Xact() / "0001"), "never synced");
+}
+
+TEST_F(Daemon, WithoutItsKeeperTheWorkerServesOnAndSaysSo) {
+  Mount mount(data());
+  lab::KillAndAwait({PidOf(mount, "keeper")});
+  WriteFile(Xact() / "0001", "served");
+  EXPECT_TRUE(mount.Status().at("keeper_pid").is_null());
+  EXPECT_TRUE(Mentions(mount.StatusText(), "the keeper has died"));
+  EXPECT_TRUE(Mentions(Clogfs({"mount"}).err, "already mounted"));
+  mount.Unmount();
+  ExpectNothingLeft();
+  EXPECT_EQ(ReadFile(Xact() / "0001"), "served");
+}
+
+TEST_F(Daemon, ADeletedSocketComesBack) {
+  const Mount mount(data());
+  ASSERT_TRUE(remove(Socket()));
+  EXPECT_TRUE(Eventually([&] { return Clogfs({"status"}).exit_code == 0; }));
+}
+
+TEST_F(Daemon, ItUsesIoUringWhereItMay) {
+  if (!MakeUringDisk()) GTEST_SKIP() << "this system forbids io_uring";
+  EXPECT_EQ(Mount(data()).Status().at("sync_method"), "io_uring");
+}
+
+TEST_F(Daemon, ThePoolTakesOverWhereIoUringIsForbidden) {
+  for (const uint32_t call : {SYS_io_uring_setup, SYS_io_uring_enter}) {
+    std::optional<Mount> mount;
+    std::async(std::launch::async, [&] {
+      Forbid(call);
+      mount.emplace(data());
+    }).get();
+    EXPECT_EQ(mount->Status().at("sync_method"), MakePoolDisk()->Method());
+    const uint64_t before = mount->Count("files_synced");
+    WriteFile(Xact() / "0001", "synced");
+    EXPECT_EQ(fsync(OpenFile(Xact() / "0001", O_RDONLY).get()), 0);
+    EXPECT_EQ(mount->Count("files_synced"), before + 1);
+  }
+}
+
+class DaemonWithServer : public Daemon {
+ protected:
+  bool NeedsServer() const override { return true; }
+};
+
+TEST_F(DaemonWithServer, SigtermUnmountsAndTheServerCarriesOn) {
+  const Mount mount(data(), {"--mode", "checkpoint"});
+  cluster().Start();
+  const Workload workload(cluster(), "a");
+  const ProcessWatch keeper(PidOf(mount, "keeper"));
+  kill(PidOf(mount, "keeper"), SIGTERM);
+  ASSERT_TRUE(keeper.WaitForExit(kPatience));
+  ExpectNothingLeft();
+  EXPECT_FALSE(exists(State() / "valid")) << "the server now changes the files unseen";
+  cluster().Stop();
+  cluster().Start();
+  workload.Verify(cluster());
+}
+
+TEST_F(DaemonWithServer, ItStaysForAServerThatHasItsOwnCopyOfTheMounts) {
+  const Mount mount(data());
+  lab::Launch launch = cluster().Tool("postgres", {"-D", data(), "-k", data().parent_path()});
+  launch.command.insert(launch.command.begin(),
+                        {"unshare", "--mount", "--setgid", std::to_string(launch.user->gid),
+                         "--setuid", std::to_string(launch.user->uid)});
+  launch.user.reset();
+  lab::Process server(launch, scratch_ / "server.log");
+  ASSERT_TRUE(
+      Eventually([&] { return lab::Run(cluster().Tool("pg_isready", {})).exit_code == 0; }));
+
+  const Outcome outcome = Clogfs({"unmount"});
+  EXPECT_TRUE(Mentions(outcome.err, "stays until the server has stopped"));
+  EXPECT_TRUE(MountPoints().empty());
+  EXPECT_NO_THROW(cluster().Connect().Query("select txid_current(); checkpoint"));
+  server.Signal(SIGINT);
+  EXPECT_EQ(server.Wait(), 0);
+  EXPECT_TRUE(Eventually([&] { return Clogfs({"status"}).exit_code == 3; }));
+}
+
+TEST_F(DaemonWithServer, AfterARefusedUnmountItDefersAndProtectsAgain) {
+  const Mount mounted(data(), {"--mode", "checkpoint"});
+  cluster().Start();
+  lab::KillAndAwait({static_cast<pid_t>(mounted.Count("keeper_pid"))});
+  ASSERT_EQ(kill(static_cast<pid_t>(mounted.Count("worker_pid")), SIGTERM), 0);
+  EXPECT_TRUE(Eventually([&] { return mounted.Count("adoptions") == 2; }));
+  EXPECT_EQ(mounted.Status().at("deferring"), true);
+}
+
+TEST_F(DaemonWithServer, ItDoesNotWaitForItselfOverAProcessThatWorksInAMount) {
+  const Mount mount(data());
+  ASSERT_TRUE(BecomesProtected(mount));
+  lab::Process script({{"sh", "-c", "echo $$ > ../postmaster.pid && ls && mv 0000 0000.bak"},
+                       lab::ClusterUser(),
+                       {},
+                       Xact()},
+                      scratch_ / "script.log");
+  ASSERT_TRUE(Eventually([&] { return !script.Running(); }));
+  EXPECT_EQ(script.Wait(), 0);
+}
+
+TEST_F(DaemonWithServer, NoCheckpointIsRecordedOnceTheDaemonHasDied) {
+  Mount mount(data(), {"--mode", "checkpoint"});
+  cluster().Start();
+  const Workload workload(cluster(), "a");
+  const Bytes control = ReadFile(Control());
+  mount.KillDaemon();
+  EXPECT_THROW(cluster().Connect().Query("checkpoint"), lab::SqlError);
+  cluster().Kill();
+
+  const Mount again(data());
+  EXPECT_TRUE(ReadFile(Control()) == control);
+  cluster().Start();
+  workload.Verify(cluster());
+  cluster().Stop();
+}
+
+TEST_F(DaemonWithServer, ClearingDeadMountsUnderAServerVoidsTheState) {
+  Mount mount(data());
+  cluster().Start();
+  mount.KillDaemon();
+  EXPECT_TRUE(Mentions(Clogfs({"mount"}).err, "A server is running"));
+  ASSERT_TRUE(exists(State() / "valid"));
+  mount.Unmount();
+  EXPECT_FALSE(exists(State() / "valid"));
+  const Workload workload(cluster(), "a");
+  workload.Verify(cluster());
+}
+
+TEST_F(DaemonWithServer, ARestingDaemonCreatesNoFilesUntilTheNextServerStarts) {
+  const Mount mount(data());
+  cluster().Start();
+  const Workload workload(cluster(), "a");
+  cluster().Stop();
+  ASSERT_EQ(mount.Status().at("resting"), true);
+
+  // As pg_rewind does it.
+  remove_all(State());
+  ASSERT_TRUE(remove(Socket()));
+  WriteFile(Xact() / "0001", "copied in");
+  ASSERT_TRUE(remove(Xact() / "0001"));
+  EXPECT_FALSE(Eventually([&] { return exists(State()) || exists(Socket()); },
+                          std::chrono::milliseconds(2500)));
+
+  const Outcome status = Clogfs({"status"});
+  EXPECT_FALSE(Mentions(status.out, "has died"));
+  EXPECT_TRUE(Mentions(status.err, "socket"));
+  EXPECT_EQ(status.exit_code, 1);
+
+  cluster().Start();
+  workload.Verify(cluster());
+  ASSERT_TRUE(Eventually([&] { return exists(Socket()); }));
+  EXPECT_TRUE(BecomesProtected(mount));
+  cluster().Stop();
+}
+
+TEST_F(DaemonWithServer, ARestingDaemonCanBeUnmountedWithoutItsSocket) {
+  Mount mount(data());
+  cluster().Start();
+  cluster().Stop();
+  ASSERT_TRUE(remove(Socket()));
+  mount.Unmount();
+  ExpectNothingLeft();
+}
+
+}  // namespace
+}  // namespace clogfs::test

@@ -1,0 +1,287 @@
+// A worker that dies or hangs is replaced, and those who use the mounts see only a pause.
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mount.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <future>
+#include <random>
+#include <set>
+
+#include "clogengine/host/process_watch.h"
+#include "tests/cluster_fixture.h"
+#include "tests/postgres/workload.h"
+
+namespace clogfs::test {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Returns once the next worker serves.
+void Replace(const Mount& mount, int signal = SIGKILL) {
+  const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
+  const ProcessWatch watch(worker);
+  ASSERT_EQ(kill(worker, signal), 0);
+  ASSERT_TRUE(watch.WaitForExit(std::chrono::seconds(60)));
+  ASSERT_NE(mount.Count("worker_pid"), worker);
+}
+
+// Runs `round` over and over, while the worker is replaced this often. Every `freeze_every`th one
+// is frozen, and the others are killed.
+void ReplaceDuring(const Mount& mount, int times, int freeze_every,
+                   const std::function<void()>& round) {
+  std::atomic<bool> done = false;
+  auto rounds = std::async(std::launch::async, [&] {
+    while (!done) round();
+  });
+  const std::shared_ptr<void> finish(nullptr, [&](void*) { done = true; });
+  std::mt19937 random(1);
+  for (int i = 1;
+       i <= times && rounds.wait_for(milliseconds(random() % 60)) != std::future_status::ready;
+       ++i) {
+    Replace(mount, i % freeze_every == 0 ? SIGSTOP : SIGKILL);
+  }
+  done = true;
+  rounds.get();
+}
+
+class Keeper : public ClusterFixture {
+ protected:
+  bool NeedsServer() const override { return false; }
+};
+
+TEST_F(Keeper, OpenFilesOutliveAWorker) {
+  const Mount mount(data());
+  create_directory(Xact() / "folder");
+  WriteFile(Xact() / "0001", "segment");
+  WriteFile(Xact() / "before", "other");
+  const Descriptor segment = OpenFile(Xact() / "0001", O_RDWR);
+  const Descriptor renamed = OpenFile(Xact() / "before", O_RDWR);
+  rename(Xact() / "before", Xact() / "folder/after");
+
+  Replace(mount);
+  WriteFile(Xact() / "0002", "takes a node ID");
+  EXPECT_EQ(pwrite(segment.get(), "S", 1, 0), 1);
+  EXPECT_EQ(pwrite(renamed.get(), "O", 1, 0), 1);
+  EXPECT_EQ(fsync(renamed.get()), 0);
+  EXPECT_EQ(ReadFile(Xact() / "0001"), "Segment");
+  EXPECT_EQ(ReadFile(Xact() / "folder/after"), "Other");
+  EXPECT_EQ(ReadFile(Xact() / "0002"), "takes a node ID");
+  EXPECT_EQ(mount.Count("worker_restarts"), 1U);
+  EXPECT_EQ(mount.Count("adoptions"), 0U);
+  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "a worker that died of SIGKILL"));
+}
+
+TEST_F(Keeper, AListingThatSpansTwoWorkersSkipsNothing) {
+  const Mount mount(data());
+  const Path folder = Xact() / "many";
+  create_directory(folder);
+  std::set<std::string> unseen = {".", ".."};
+  for (int i = 0; i < 500; ++i) {
+    WriteFile(folder / *unseen.insert(fmt::format("{:0200}", i)).first, "");
+  }
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  while (const dirent* entry = readdir(listing.get())) {
+    EXPECT_EQ(unseen.erase(entry->d_name), 1U) << entry->d_name;
+    unlinkat(dirfd(listing.get()), entry->d_name, 0);  // As the server does when it truncates.
+    if (unseen.size() == 450) Replace(mount);
+  }
+  EXPECT_EQ(unseen.size(), 0U);
+}
+
+TEST_F(Keeper, ARequestThatWasDoneAndNotAnsweredSucceedsWhenItIsRepeated) {
+  const Mount mount(data());
+  const Path folder = Xact() / "folder";
+  ReplaceDuring(mount, 60, 61, [&] {
+    Checked(mkdir(folder.c_str(), 0700), "mkdir");
+    const Descriptor file = OpenFile(folder / "a", O_RDWR | O_CREAT | O_EXCL);
+    Checked(symlink("a", (folder / "b").c_str()), "symlink");
+    Checked(::rename((folder / "a").c_str(), (folder / "b").c_str()), "rename");
+    Checked(write(file.get(), "x", 1), "write");
+    Checked(unlink((folder / "b").c_str()), "unlink");
+    Checked(rmdir(folder.c_str()), "rmdir");
+  });
+}
+
+// Stops only those of a process's threads that have this name, and returns them.
+std::vector<pid_t> StopThreads(pid_t process, const std::string& name) {
+  std::vector<pid_t> stopped;
+  const Path tasks = fmt::format("/proc/{}/task", process);
+  for (const std::string& task : NamesIn(tasks)) {
+    if (ReadFile(tasks / task / "comm") != name + "\n") continue;
+    stopped.push_back(std::stoi(task));
+    Checked(ptrace(PTRACE_SEIZE, stopped.back(), 0, 0), "trace a thread");
+    Checked(ptrace(PTRACE_INTERRUPT, stopped.back(), 0, 0), "stop a thread");
+    waitpid(stopped.back(), nullptr, __WALL);
+  }
+  return stopped;
+}
+
+// A drop of the kernel's caches waits for a page's lock, which a read holds until it is answered.
+class KeeperInADrop : public Keeper {
+ protected:
+  void SetUp() override {
+    Keeper::SetUp();
+    if (IsSkipped() || HasFailure()) return;
+    mount_.emplace(data());
+    known_ = OpenFile(Xact() / "0000", O_RDONLY);
+    keeper_ = static_cast<pid_t>(mount_->Count("keeper_pid"));
+    worker_ = static_cast<pid_t>(mount_->Count("worker_pid"));
+    stopped_ = StopThreads(worker_, "directory");
+    ASSERT_FALSE(stopped_.empty());
+    reading_ = std::async(std::launch::async, pread, known_.get(), &byte_, 1, 0);
+    ASSERT_EQ(reading_.wait_for(milliseconds(200)), std::future_status::timeout);
+    const char* script = "echo $$ > postmaster.pid && exec cat global/pg_control";
+    server_.emplace(lab::Launch{{"sh", "-c", script}, lab::ClusterUser(), {}, data()},
+                    scratch_ / "log");
+    EXPECT_FALSE(Eventually([&] { return !server_->Running(); }, milliseconds(500)));
+  }
+
+  void TearDown() override {
+    known_.Close();
+    mount_.reset();
+    Keeper::TearDown();
+  }
+
+  void KillWorker() {
+    kill(worker_, SIGKILL);
+    for (const pid_t thread : stopped_) waitpid(thread, nullptr, __WALL);
+  }
+
+  std::optional<Mount> mount_;
+  Descriptor known_;
+  pid_t keeper_ = 0;
+  pid_t worker_ = 0;
+  std::vector<pid_t> stopped_;
+  char byte_ = 0;
+  std::future<ssize_t> reading_;
+  std::optional<lab::Process> server_;
+};
+
+TEST_F(KeeperInADrop, TheWorkerCanBeKilled) {
+  KillWorker();
+  EXPECT_EQ(reading_.get(), 1);
+  EXPECT_EQ(server_->Wait(), 0);
+}
+
+TEST_F(KeeperInADrop, IfBothProcessesDieUnmountFreesTheReader) {
+  lab::KillAndAwait({keeper_});
+  KillWorker();
+  mount_->Unmount();
+  ASSERT_EQ(reading_.wait_for(std::chrono::seconds(60)), std::future_status::ready);
+  EXPECT_EQ(reading_.get(), -1);
+}
+
+TEST_F(Keeper, AWorkerThatKeepsCrashingIsGivenUp) {
+  const Mount mount(data());
+  const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
+  for (int crash = 1; crash < 10; ++crash) Replace(mount, SIGUSR1);
+  kill(static_cast<pid_t>(mount.Count("worker_pid")), SIGUSR1);
+  ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
+  EXPECT_EQ(ErrnoOf(open(Control().c_str(), O_RDONLY)), ENOTCONN);
+  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "died of SIGUSR1, and is not replaced"));
+}
+
+TEST_F(Keeper, ANewWorkerUnmountsTheRestIfOneMountWentWithTheOld) {
+  const Mount mount(data());
+  const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
+  const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
+  ASSERT_EQ(kill(worker, SIGSTOP), 0);
+  ASSERT_EQ(umount2(Folder(Slru::kMembers).c_str(), MNT_DETACH), 0);
+  ASSERT_EQ(kill(worker, SIGKILL), 0);
+  ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
+  EXPECT_TRUE(MountPoints().empty());
+}
+
+// Many systems refuse even root, so a plain file stands in for the kernel's.
+TEST_F(Keeper, ItAsksToBeSparedByTheOomKiller) {
+  const Path score = scratch_ / "score";
+  WriteFile(score, "");
+  const char* script =
+      R"(mount --bind "$2" /proc/$$/oom_score_adj && exec "$0" mount --foreground -D "$1")";
+  const lab::Process keeper({{"sh", "-c", script, lab::ClogfsBinary(), data(), score}},
+                            scratch_ / "log");
+  ASSERT_TRUE(Eventually([&] { return Clogfs({"status"}).exit_code == 0; }))
+      << ReadFile(scratch_ / "log");
+  EXPECT_EQ(ReadFile(score), "-1000");
+  EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
+}
+
+using KeeperWithServer = ClusterFixture;
+
+TEST_F(KeeperWithServer, ANewWorkerGoesOnDeferringAndResting) {
+  const Mount mount(data(), {"--mode", "checkpoint"});
+  cluster().Start();
+  WriteFile(data() / "backup_label", "");  // As an exclusive backup leaves it.
+  Replace(mount);
+  EXPECT_EQ(mount.Status().at("deferring"), true);
+  EXPECT_EQ(mount.Count("adoptions"), 0U);
+  remove(data() / "backup_label");
+  cluster().Stop();
+  Replace(mount);
+  EXPECT_EQ(mount.Status().at("resting"), true);
+  remove_all(State());  // As a restore does.
+  Replace(mount);
+  EXPECT_FALSE(exists(State()));
+}
+
+TEST_F(KeeperWithServer, WithoutItsLogNoWorkerTakesOverAndNothingIsLost) {
+  const Mount mount(data(), {"--mode", "checkpoint"});
+  cluster().Start();
+  const Workload workload(cluster(), "a");
+  const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
+  const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
+  kill(worker, SIGSTOP);
+  remove(State() / "valid");
+  kill(worker, SIGKILL);
+  ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
+  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "cannot take over"));
+  EXPECT_THROW(cluster().Connect().Query("checkpoint"), lab::SqlError);
+  cluster().Kill();
+  const Mount again(data());
+  EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
+}
+
+using KeeperOnEachVersion = VersionFixture;
+CLOGFS_ON_EACH_VERSION(KeeperOnEachVersion);
+
+TEST_P(KeeperOnEachVersion, AHundredKilledOrFrozenWorkersCostPgbenchNothing) {
+  Mount mount(data(), {"--hang-seconds", "1"});
+  cluster().Start();
+  const Workload workload(cluster(), "a");
+  lab::Connection session = cluster().Connect();
+  session.Query("create table done (n int); create table shared as select 1 as n");
+  std::ofstream(scratch_ / "script.sql")
+      << "with locked as (select n from shared for share) insert into done select n from locked;\n";
+
+  int64_t transactions = 0;
+  ReplaceDuring(mount, 100, 25, [&] {
+    const lab::Launch pgbench =
+        cluster().Tool("pgbench", {"-n", "-c", "4", "-t", "500", "-f", scratch_ / "script.sql"});
+    auto load = std::async(std::launch::async, lab::RunOrThrow, pgbench);
+    while (load.wait_for(milliseconds(20)) != std::future_status::ready)
+      session.Query("checkpoint");
+    EXPECT_TRUE(Mentions(load.get(), "2000/2000"));
+    transactions += 2000;
+  });
+  EXPECT_GE(mount.Count("worker_restarts"), 100U);
+  EXPECT_EQ(mount.Count("adoptions"), 0U);
+  for (const char* level : {"ERROR", "FATAL:  could", "PANIC"}) {
+    EXPECT_FALSE(Mentions(cluster().LogSinceLaunch(), level));
+  }
+
+  cluster().Kill();
+  mount.Unmount();
+  EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
+  EXPECT_EQ(cluster().Connect().Number("select count(*) from done"), transactions);
+}
+
+}  // namespace
+}  // namespace clogfs::test
