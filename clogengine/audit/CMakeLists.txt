@@ -9,6 +9,7 @@ add_library(audit STATIC
   horizons.cc
   inquiry.cc
   judgement.cc
+  last_reset.cc
   native_survey.cc
   needs.cc
   references.cc

@@ -1,5 +1,7 @@
 #include "clogengine/audit/inquiry.h"
 
+#include "clogengine/audit/last_reset.h"
+
 namespace clogfs {
 
 std::vector<Verdict> Inquiry::Verdicts(Slru slru, const SegmentsFacts& found) {
@@ -34,8 +36,7 @@ Circumstances Inquiry::CircumstancesOf(const Need& need) {
   // A backup copies pg_control last. The label on a live server is for another's use.
   const bool is_ahead = label && label->checkpoint != control.checkpoint && !view_.server_runs;
   return {.shut_down = IsShutDown(view_),
-          .in_recovery = label || control.state == ClusterState::kInArchiveRecovery ||
-                         control.state == ClusterState::kShutDownInRecovery,
+          .in_recovery = label || HasBeenInRecovery(control),
           .control_is_ahead = is_ahead,
           .backup_start = is_ahead ? CountersAtBackupStart(view_, *label) : std::nullopt,
           .databases_known = need.oldest_is_a_guess && !Databases().empty(),
@@ -102,7 +103,7 @@ Truncation Inquiry::Outlived(SegmentId segment) {
 }
 
 bool Inquiry::ClaimedByHand(PageId page) {
-  if (!reset_) reset_ = CountersAtLastReset(view_);
+  if (!reset_) reset_ = LastReset(view_);
   const std::optional<ControlFile>& reset = *reset_;
   return reset && (reset->checkpoint == view_.control.checkpoint ||
                    Precedes(EntriesOf(page.segment, page.page, page.page).last, reset->next_xid));

@@ -1,6 +1,9 @@
 #include "clogengine/audit/inspector.h"
 
+#include <spdlog/spdlog.h>
+
 #include "clogengine/audit/check.h"
+#include "clogengine/audit/last_reset.h"
 #include "clogengine/rules/diagnosis.h"
 
 namespace clogfs {
@@ -127,7 +130,13 @@ std::vector<Finding> FindingsOf(const Inspection& inspection, const Bytes& contr
                          .server_runs = inspection.moment == Moment::kServerRuns,
                          .survey = std::make_unique<ServedSurvey>(inspection),
                          .control_image = control_image};
-  return CheckPages(view, open_store, kTimeForWitnesses).findings;
+  std::vector<Finding> findings = CheckPages(view, open_store, kTimeForWitnesses).findings;
+  try {
+    if (inspection.moment == Moment::kServerStart && !findings.empty()) NoteLastReset(view);
+  } catch (const std::system_error& error) {
+    spdlog::warn("could not note what pg_resetwal skipped: {}", error.what());
+  }
+  return findings;
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ using SegmentsFacts = std::map<uint32_t, SegmentFacts>;
 
 struct Circumstances {
   bool shut_down = false;    // So pg_control is up to date.
-  bool in_recovery = false;  // A standby, or a backup.
+  bool in_recovery = false;  // A backup, a standby, or what was either.
   bool control_is_ahead = false;
   std::optional<ControlFile> backup_start;  // Then the counters that the files must have reached.
   bool databases_known = false;             // So `outlived` can be believed when it says no.

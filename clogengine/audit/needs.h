@@ -22,6 +22,13 @@ struct Need {
   bool has_entries = false;
 };
 
+// Replay may then have switched commit timestamps off and on. That removes all their files, and
+// pg_control can go on claiming them, even after a promotion.
+inline bool HasBeenInRecovery(const ControlFile& control) {
+  return control.timeline > 1 || control.state == ClusterState::kInArchiveRecovery ||
+         control.state == ClusterState::kShutDownInRecovery;
+}
+
 bool OldestXidIsAGuess(const ControlFile& control);
 
 // pg_control does not name the oldest member. It is the offset of the oldest multixact.

@@ -79,8 +79,22 @@ struct Sources::Generation {
     return PageLength(found->second.size, page.page) == kPageBytes ? &found->second : nullptr;
   }
 
+  // As dd makes them: found full of commits, in a file that has such for XIDs not yet handed out.
+  bool IsMadeUp(PageId page) const {
+    static const uint32_t kOfCommits = Crc32c(Bytes(kPageBytes, '\x55'));
+    const SegmentSummary* summary = Recording(page);
+    if (summary == nullptr || page.segment.slru != Slru::kXact || !control) return false;
+    const auto found_full = [&](PageNumber number) {
+      return summary->crcs.at(number) == kOfCommits && summary->provenance.IsFound(number);
+    };
+    const PageId next = PageHolding(Slru::kXact, control->next_xid);
+    return found_full(page.page) && next.segment == page.segment && next.page < summary->Pages() &&
+           found_full(next.page);
+  }
+
   std::optional<Bytes> GoodPage(PageId page) const {
     try {
+      if (IsMadeUp(page)) return std::nullopt;
       std::optional<Bytes> image = Recording(page) ? read(page) : std::nullopt;
       return image && Recording(page)->Matches(page.page, *image) ? image : std::nullopt;
     } catch (const std::runtime_error&) {

@@ -1,5 +1,6 @@
 #include "clogengine/audit/witnesses.h"
 
+#include "clogengine/audit/last_reset.h"
 #include "clogengine/audit/needs.h"
 #include "clogengine/base/encoding.h"
 
@@ -16,10 +17,19 @@ bool IsUnrecoveredBackup(const ClusterView& view) {
   return !view.server_runs && view.folder->Stat("backup_label");
 }
 
+// The checkpoint that all the files have reached. Empty in a backup whose WAL is not at hand.
+std::optional<ControlFile> CheckpointOfTheFiles(const ClusterView& view) {
+  const std::optional<BackupLabel> label = ReadBackupLabel(*view.folder);
+  if (!IsUnrecoveredBackup(view) || (label && label->checkpoint == view.control.checkpoint)) {
+    return view.control;
+  }
+  return label ? CountersAtBackupStart(view, *label) : std::nullopt;
+}
+
 // After a crash, pg_resetwal throws away the WAL that would have filled the last pages, and rows
 // may remain that tell of it. Whoever ran it has accepted that loss.
 std::set<PageId> GivenUpByReset(const ClusterView& view, const Doubts& doubts) {
-  const std::optional<ControlFile> reset = CountersAtLastReset(view);
+  const std::optional<ControlFile> reset = LastReset(view);
   if (!reset) return {};
   std::set<PageId> pages;
   for (PageId page = PageHolding(doubts.slru, NextEntry(*reset, doubts.slru));;) {
@@ -32,10 +42,11 @@ std::set<PageId> GivenUpByReset(const ClusterView& view, const Doubts& doubts) {
 
 // Offsets rise with the multixacts. The next one must follow closely, since an offset is also
 // written ahead, for a multixact that may never be made.
-bool AMultixactBeginsOn(PageId page, const Doubts& doubts, const ClusterView& view) {
-  const ControlFile& control = view.control;
+bool AMultixactBeginsOn(PageId page, const Doubts& doubts, const ControlFile& control,
+                        const ClusterView& view) {
   const EntryRange members = EntriesOn(page);
-  Entry first = control.oldest_multixact;
+  Entry first = view.control.oldest_multixact;
+  if (!Precedes(first, control.next_multixact)) return false;
   for (Entry count = control.next_multixact - first; count > 0;) {
     const Entry middle = first + count / 2;
     const std::optional<Entry> offset = OffsetOf(middle, *view.survey);
@@ -120,10 +131,12 @@ std::set<PageId> Witnesses::Ask(const Doubts& doubts) {
   // A commit need not have a timestamp: recovery in older releases left some out.
   if (!open.empty() && doubts.slru != Slru::kCommitTs) {
     const std::set<PageId> given_up = GivenUpByReset(view_, doubts);
-    if (doubts.slru == Slru::kMembers && !IsUnrecoveredBackup(view_)) {
+    const std::optional<ControlFile> reached =
+        doubts.slru == Slru::kMembers ? CheckpointOfTheFiles(view_) : std::nullopt;
+    if (reached) {
       std::erase_if(open, [&](PageId page) {
         return !given_up.contains(page) && !HasPassed(deadline) &&
-               AMultixactBeginsOn(page, doubts, view_);
+               AMultixactBeginsOn(page, doubts, *reached, view_);
       });
     }
     if (!open.empty()) {
@@ -150,6 +163,7 @@ void Witnesses::AskSources(const Doubts& doubts, Deadline deadline, std::set<Pag
     return;  // A trash that cannot be listed proves nothing.
   }
   if (!sources_ || IsUnrecoveredBackup(view_)) return;
+  if (doubts.slru == Slru::kCommitTs && HasBeenInRecovery(view_.control)) return;
   std::erase_if(open, [&](PageId page) {
     const std::optional<Offer> offer =
         HasPassed(deadline) ? std::nullopt : sources_->Find(page, false);

@@ -53,6 +53,19 @@ TEST_F(DistrustedCopy, AnOldFileGetsBackTheStatusesThatItsPresentPageLacks) {
   EXPECT_TRUE(Native() == good_);
 }
 
+TEST_F(DistrustedCopy, AFileThatWasMadeUpOfCommitsIsNoSource) {
+  control_.next_xid = kXidsPerPage + 724;
+  Put(kControlFilePath, ControlWithXids(control_));
+  Put(kFiles[0], Bytes(2 * kPageBytes, 'U'));
+  MountAndScrub();
+  for (const bool trusted : {true, false}) {
+    if (!trusted) RunWithoutClogfs();
+    Put(kFiles[0], early_);
+    EXPECT_FALSE(administrator_.Repair().leftovers.empty());
+    EXPECT_TRUE(Native() == early_) << trusted;
+  }
+}
+
 TEST_F(DistrustedCopy, APageThatTheSourceContradictsIsLeftAndNamed) {
   Record(2 * kXidsPerPage);
   const Bytes with_an_abort = "V" + early_.substr(1);

@@ -225,6 +225,39 @@ TEST_P(NoFalseAlarm, AfterPgResetwalThrowsAwayCommitsThatRowsTellOf) {
   remove(data() / "postmaster.pid");
   ResetWal({"-f", "-x", std::to_string(kXidsPerSegment)});
   ExpectNoErrorThroughARestart(cluster());
+
+  for (int start = 0; start < 2; ++start) {
+    const Mount mount(data());
+    cluster().Start();
+    ForgetOldWal();
+    cluster().Stop();
+  }
+  ExpectNoError("with the reset gone from the WAL", cluster());
+}
+
+TEST_P(NoFalseAlarm, AfterAStandbyHasRemovedItsCommitTimestampsAndIsPromoted) {
+  cluster().KeepWal();
+  cluster().Start();
+  Burn(3000);
+  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  standby.InitializeAsStandbyOf(cluster());
+  const Mount mount(standby.data());
+  standby.Start();
+  ASSERT_TRUE(BecomesProtected(mount));
+  cluster().Stop();
+  cluster().Configure({{"track_commit_timestamp", "off"}});
+  cluster().Start();
+  Burn(3000);
+  AwaitReplay(cluster(), standby);
+  standby.StopImmediately();
+  standby.Start();
+  AwaitReplay(cluster(), standby);
+  standby.Stop();
+  standby.Start();
+  Promote(standby);
+  standby.Connect().Query("insert into burnt values (0); checkpoint");
+  standby.StopImmediately();
+  ExpectNoErrorThroughARestart(standby);
 }
 
 TEST_P(NoFalseAlarm, AfterPgResetwalMovesAnyCounter) {

@@ -88,6 +88,15 @@ TEST_P(Audit, BlankPagesOfMultixactsAreErrors) {
   }
 }
 
+TEST_P(Audit, ABlankPageOfMembersInABackupIsAnError) {
+  cluster().Start();
+  Workload(cluster(), "a").CommitPrepared(cluster());
+  const Path backup = Backup("backup");
+  Findings(0, backup);
+  WriteFile(backup / "pg_multixact/members/0000", kBlankPage);
+  EXPECT_EQ(Findings(1, backup), Names{"zeroed pg_multixact/members/0000"});
+}
+
 TEST_P(Audit, GarbageInAnySlruIsAnError) {
   cluster().Start();
   const Workload workload(cluster(), "a");

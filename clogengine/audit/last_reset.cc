@@ -1,0 +1,58 @@
+#include "clogengine/audit/last_reset.h"
+
+#include "clogengine/audit/native_survey.h"
+#include "clogengine/audit/undo_folder.h"
+#include "clogengine/audit/wal_scan.h"
+#include "clogengine/base/encoding.h"
+#include "clogengine/state/state_folder.h"
+#include "iosched/linux_disk.h"
+
+namespace clogfs {
+namespace {
+
+constexpr const char* kResetNote = "last-reset";
+
+std::string StatePath() { return std::string("global/") + kStateFolder; }
+
+std::optional<Bytes> ReadResetNote(const ClusterView& view) try {
+  return ReadIfPresent(*view.folder, StatePath() + "/" + kResetNote);
+} catch (const std::system_error&) {
+  return std::nullopt;
+}
+
+Bytes ResetNoteOf(uint64_t system_id, const ControlFile& reset) {
+  Bytes note;
+  Put(note, system_id);
+  Put(note, reset.checkpoint);
+  Put(note, reset.next_xid);
+  Put(note, reset.next_multixact);
+  Put(note, reset.next_member);
+  Put(note, Crc32c(note));
+  return note;
+}
+
+}  // namespace
+
+std::optional<ControlFile> LastReset(const ClusterView& view) {
+  if (const std::optional<ControlFile> reset = CountersAtLastReset(view)) return reset;
+  const std::optional<Bytes> note = ReadResetNote(view);
+  if (!note || note->size() != ResetNoteOf(0, {}).size()) return std::nullopt;
+  const ControlFile reset{.checkpoint = GetAt<WalLocation>(*note, 8),
+                          .next_xid = GetAt<Xid>(*note, 16),
+                          .next_multixact = GetAt<Entry>(*note, 20),
+                          .next_member = GetAt<Entry>(*note, 24)};
+  const bool is_past = reset.checkpoint <= view.control.checkpoint &&
+                       !Precedes(view.control.next_xid, reset.next_xid);
+  if (!is_past || note != ResetNoteOf(view.control.system_id, reset)) return std::nullopt;
+  return reset;
+}
+
+void NoteLastReset(const ClusterView& view) {
+  const std::optional<ControlFile> reset = CountersAtLastReset(view);
+  if (!reset || !view.folder->Stat(StatePath())) return;
+  const Bytes note = ResetNoteOf(view.control.system_id, *reset);
+  if (ReadResetNote(view) == note) return;
+  ReplaceFile(*MakePoolDisk(), *view.folder->OpenDirectory(StatePath()), kResetNote, note, 0600);
+}
+
+}  // namespace clogfs
