@@ -3,8 +3,8 @@
 #include "clogengine/audit/finding.h"
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/audit/needs.h"
-#include "clogengine/live/healer.h"
 #include "clogengine/pg/page_order.h"
+#include "clogengine/rules/diagnosis.h"
 #include "clogengine/state/state_folder.h"
 
 namespace clogfs {
@@ -81,15 +81,11 @@ struct Sources::Generation {
 
   // As dd makes them: found full of commits, in a file that has such for XIDs not yet handed out.
   bool IsMadeUp(PageId page) const {
-    static const uint32_t kOfCommits = Crc32c(Bytes(kPageBytes, '\x55'));
     const SegmentSummary* summary = Recording(page);
     if (summary == nullptr || page.segment.slru != Slru::kXact || !control) return false;
-    const auto found_full = [&](PageNumber number) {
-      return summary->crcs.at(number) == kOfCommits && summary->provenance.IsFound(number);
-    };
     const PageId next = PageHolding(Slru::kXact, control->next_xid);
-    return found_full(page.page) && next.segment == page.segment && next.page < summary->Pages() &&
-           found_full(next.page);
+    return WasFoundFullOfCommits(*summary, page.page) && next.segment == page.segment &&
+           next.page < summary->Pages() && WasFoundFullOfCommits(*summary, next.page);
   }
 
   std::optional<Bytes> GoodPage(PageId page) const {

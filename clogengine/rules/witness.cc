@@ -64,6 +64,11 @@ Bytes Witness::AsOfCheckpoint(PageId page, Bytes image, const Provenance& proven
   return image;
 }
 
+bool WasFoundFullOfCommits(const SegmentSummary& summary, PageNumber page) {
+  static const uint32_t kOfCommits = Crc32c(Bytes(kPageBytes, '\x55'));
+  return summary.crcs.at(page) == kOfCommits && summary.provenance.IsFound(page);
+}
+
 Testimony Testify(const Witness& witness, SecondCopy& copy) {
   Testimony testimony;
   if (!witness.wal) return testimony;
@@ -82,8 +87,10 @@ Testimony Testify(const Witness& witness, SecondCopy& copy) {
         if (!IsConfirmed(witness, outcome, summary.provenance)) TakePlace(outcome, {}, corrected);
       }
       if (corrected == *image) continue;
-      summary.crcs.at(page) = Crc32c(corrected);
       testimony.confirms_copy = false;
+      // Corrected, a made-up page would pass for a real one.
+      if (WasFoundFullOfCommits(summary, page)) continue;
+      summary.crcs.at(page) = Crc32c(corrected);
       testimony.corrections.push_back({segment, summary, page, {Share(std::move(corrected))}});
     }
   }

@@ -52,4 +52,7 @@ Testimony Testify(const Witness& witness, SecondCopy& copy);
 void NoteLateXids(const ControlFile& control, PageId page, ByteView before, ByteView after,
                   Provenance& provenance);
 
+// For a page of pg_xact.
+bool WasFoundFullOfCommits(const SegmentSummary& summary, PageNumber page);
+
 }  // namespace clogfs
