@@ -5,19 +5,18 @@ add_library(clogengine STATIC
   host/linux_servers.cc
   host/rocksdb_store.cc
   host/server_signs.cc
+  live/barriers.cc
   live/damage_history.cc
   live/gate.cc
-  live/healer.cc
+  live/journal.cc
+  live/lifecycle.cc
   live/lineage.cc
   live/maintenance.cc
-  live/mender.cc
   live/native_directory.cc
-  live/protection.cc
   live/recovery.cc
   live/scrubber.cc
-  live/segment_store.cc
-  live/sentry.cc
-  live/server_tracker.cc
+  live/segments.cc
+  live/segments_healing.cc
   live/slru_directory.cc
   live/start_gate.cc
   pg/control_file.cc

@@ -5,25 +5,9 @@
 #include <map>
 
 #include "clogengine/live/gate.h"
-#include "clogengine/live/maintenance.h"
 #include "clogengine/live/slru_directory.h"
-#include "clogengine/pg/data_directory.h"
 
 namespace clogfs {
-
-struct EngineWorld {
-  PostgresVersion version;
-  NativeFiles files;
-  Disk& disk;
-  StoreOpener open_store;
-  Clock& clock;
-  Servers& servers;
-  KernelCache& kernel_cache;
-  NativeWatch& watch;
-  Handover& handover;
-  WalSource read_wal;
-  Inspector inspect;
-};
 
 struct EngineStatus {
   Mode mode;
@@ -48,13 +32,13 @@ class Engine {
   Gate& gate() { return gate_; }
 
   // Makes every earlier change durable, or throws.
-  void Barrier() { sentry_.Barrier(); }
-  bool AllDurable() { return sentry_.AllDurable(); }
-  void ObserveBarriers(BatchObserver observer) { group_.Observe(std::move(observer)); }
+  void Barrier() { barriers_.Barrier(); }
+  bool AllDurable() { return barriers_.AllDurable(); }
+  void ObserveBarriers(BatchObserver observer) { journal_.group().Observe(std::move(observer)); }
 
   // One thread should call Maintain in a loop, and wait on the doorbell for as long as it says.
   std::chrono::milliseconds Maintain() { return maintenance_.Step(); }
-  Doorbell& maintenance_doorbell() { return doorbell_; }
+  Doorbell& maintenance_doorbell() { return lifecycle_.doorbell(); }
 
   // Stops deferring and runs a barrier. If this throws while a server runs, the gate must
   // stay. Call it before detaching, and again after the last request.
@@ -63,25 +47,25 @@ class Engine {
   void CancelUnmount();
 
   // For looking at the native files beside the copy, with no healing. Look inside Hold.
-  NativeDirectories& natives() { return natives_; }
+  NativeDirectories& natives() { return segments_.natives(); }
   // Null unless protection is on and lineage is certain. Never voids the state.
-  std::shared_ptr<SecondCopy> TrustedCopy();
+  std::shared_ptr<SecondCopy> TrustedCopy() { return lineage_.TrustedCopy(); }
   // Null under a gated server. Changes nothing.
   std::shared_ptr<const Hearing> Hear(SecondCopy& copy) {
-    return servers_.GatedServerRuns() ? nullptr : lineage_.HearLately(copy);
+    return lifecycle_.Now().GatedServerRuns() ? nullptr : lineage_.HearLately(copy);
   }
   void Hold(SegmentId segment, const std::function<void()>& look) {
     const SegmentLocks::Guard lock = segments_.Lock(segment);
     look();
   }
 
-  bool ServerRuns() const { return servers_.Running() != nullptr; }
+  bool ServerRuns() const { return lifecycle_.RunningServer() != nullptr; }
   bool ServerUsesMounts() const;
-  bool GatedServerRuns() const { return servers_.GatedServerRuns(); }
-  bool Protected() const { return protection_.Copy() != nullptr; }
+  bool GatedServerRuns() const { return lifecycle_.Now().GatedServerRuns(); }
+  bool Protected() const { return lifecycle_.Copy() != nullptr; }
   // The kernel may not cache such a segment, so that a better file put in its place shows at once.
   bool IsKnownDamaged(SegmentId segment) const;
-  bool Resting() const { return servers_.Resting(); }
+  bool Resting() const { return lifecycle_.Now().Resting(); }
   EngineStatus Status();
   const Counters& counters() const { return counters_; }
 
@@ -89,25 +73,14 @@ class Engine {
   const EngineWorld world_;
   const EngineSettings settings_;
   Counters counters_;
-  Doorbell doorbell_;
-  GroupCommit group_;
-  NativeDirectories natives_;
-  NativeControl control_;
-  ServerTracker servers_;
-  StateFolder state_;
-  Trash trash_;
-  Protection protection_;
+  Lifecycle lifecycle_;
+  Journal journal_;
   Lineage lineage_;
-  DamageHistory history_;
-  Healer healer_;
-  SegmentStore segments_;
-  Mender mender_;
-  Sentry sentry_;
-  Gate gate_;
-  StartGate start_gate_;
+  Segments segments_;
+  Barriers barriers_;
   Recovery recovery_;
-  Scrubber scrubber_;
   Maintenance maintenance_;
+  Gate gate_;
   std::map<Slru, SlruDirectory> directories_;
 };
 

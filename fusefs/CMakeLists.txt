@@ -3,19 +3,19 @@ add_library(fusefs STATIC
   client/status.cc
   client/unmount.cc
   daemon/daemon_start.cc
-  daemon/inheritance.cc
   daemon/keeper.cc
+  daemon/keeper_state.cc
+  daemon/launched_command.cc
   daemon/mounted_engine.cc
   daemon/signals.cc
-  daemon/tenant.cc
   daemon/worker.cc
   fs/cache_dropper.cc
   fs/cache_warden.cc
   fs/directory_fs.cc
   fs/fsync_queue.cc
   fs/gate_fs.cc
+  fs/heartbeat.cc
   fs/node_table.cc
-  fs/pulse.cc
   fs/replies.cc
   fs/session.cc
   ipc/channel.cc

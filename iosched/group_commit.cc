@@ -16,7 +16,7 @@ void GroupCommit::Enlist(std::shared_ptr<Syncable> member) {
   ++held_members_;
 }
 
-void GroupCommit::Barrier() {
+void GroupCommit::SyncAll() {
   std::unique_lock lock(mutex_);
   // With nothing dirty, the caller's changes can still be in the batch that is running.
   const std::shared_ptr<Batch> batch = dirty_.empty() ? running_ : next_;

@@ -1,7 +1,7 @@
 // Barriers, with group commit.
 //
 // Invariants:
-// - When Barrier returns, every change that was marked dirty before the call is durable.
+// - When SyncAll returns, every change that was marked dirty before the call is durable.
 // - One batch runs at a time. Its first caller leads it, and those who arrive meanwhile share the
 //   next. Nothing but other syncs waits while it runs.
 // - A member that fails stays dirty, so it is part of every batch until it succeeds.
@@ -56,7 +56,7 @@ class GroupCommit {
   void MarkDirty(std::shared_ptr<Syncable> member);
 
   // Throws std::system_error if anything could not be made durable.
-  void Barrier();
+  void SyncAll();
 
   // Syncs `target`, and `member` unless it is null, in a batch of their own between two barriers'
   // batches. The other members stay dirty. Returns the target's result.

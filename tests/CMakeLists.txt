@@ -27,6 +27,7 @@ endfunction()
 add_suite(unit_tests
   SOURCES clogengine/state/catalog_test.cc clogengine/rules/decisions_test.cc clogengine/state/intent_log_test.cc
           clogengine/rules/healing_rule_test.cc clogengine/state/page_cache_test.cc clogengine/state/trash_test.cc
+          clogengine/rules/transitions_test.cc
           iosched/group_commit_test.cc iosched/linux_disk_test.cc
   LIBRARIES test_files GTest::gtest_main)
 add_suite(fusefs_tests

@@ -4,7 +4,7 @@
 
 #include "clogengine/audit/finding.h"
 #include "clogengine/base/problem.h"
-#include "clogengine/live/recovery.h"
+#include "clogengine/rules/recovery_plan.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {

@@ -10,31 +10,23 @@
 #include <functional>
 #include <mutex>
 
-#include "clogengine/base/counters.h"
-#include "clogengine/live/lineage.h"
-#include "clogengine/live/sentry.h"
+#include "clogengine/live/maintenance.h"
 
 namespace clogfs {
 
 class Gate {
  public:
-  struct Parts {
-    NativeControl& control;
-    NativeDirectories& natives;
-    ServerTracker& servers;
-    Protection& protection;
-    Sentry& sentry;
-    Lineage& lineage;
-    GroupCommit& group;
-    KernelCache& kernel_cache;
-    Doorbell& maintenance;
-    Counters& counters;
-    std::function<void()> await_rest;  // Returns once the background work has stopped.
-    // Readies the files for a new server, and admits it. Throws a Problem to refuse a starting one.
-    std::function<void(bool starting)> admit;
-  };
-
-  Gate(Parts parts, PostgresVersion version);
+  Gate(const EngineWorld& world, Lifecycle& lifecycle, Journal& journal, Lineage& lineage,
+       Segments& segments, Barriers& barriers, Maintenance& maintenance, Counters& counters)
+      : world_(world),
+        lifecycle_(lifecycle),
+        journal_(journal),
+        lineage_(lineage),
+        control_(lineage.control()),
+        segments_(segments),
+        barriers_(barriers),
+        maintenance_(maintenance),
+        counters_(counters) {}
 
   FileStatus Stat();
   Bytes Read(pid_t caller, uint64_t offset, size_t size);
@@ -43,18 +35,22 @@ class Gate {
   void SetAttributes(const Attributes& attributes);
   void Fsync();
 
-  // Starts the copy's lineage from pg_control as it is now, and turns protection on.
-  void Protect(std::shared_ptr<SecondCopy> copy);
-
  private:
-  bool LineageIsLost();
+  bool VoidIfLineageIsLost();
   void DropCaches();
   void Admit(pid_t server, bool starting);
 
-  const Parts parts_;
-  const PostgresVersion version_;
-  // Orders writers. Reads and lineage checks do not wait for it.
-  std::mutex writer_mutex_;
+  const EngineWorld& world_;
+  Lifecycle& lifecycle_;
+  Journal& journal_;
+  Lineage& lineage_;
+  NativeControl& control_;
+  Segments& segments_;
+  Barriers& barriers_;
+  Maintenance& maintenance_;
+  Counters& counters_;
+
+  // Under the lock of the writers.
   std::optional<Bytes> unsynced_image_;
   bool must_rewrite_ = false;
 };

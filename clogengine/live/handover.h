@@ -24,7 +24,7 @@ struct Handover {
   std::atomic<uint64_t> log_settled = 0;
   // A worker has got as far as serving, so the next one does not come with the mount.
   std::atomic<bool> mounted = false;
-  std::atomic<bool> provisional = false;  // See Protection.
+  std::atomic<bool> provisional = false;  // See EngineState.
 };
 
 }  // namespace clogfs

@@ -22,7 +22,7 @@ milliseconds Maintenance::Step() {
 }
 
 void Maintenance::AwaitRest() {
-  Attempt([this] { return parts_.servers.Resting() && Work(); });
+  Attempt([this] { return lifecycle_.Now().Resting() && Work(); });
 }
 
 // Returns whether more work is waiting.
@@ -42,72 +42,69 @@ bool Maintenance::Attempt(const std::function<bool()>& work) {
 
 void Maintenance::AdmitServer(bool starting) {
   const std::lock_guard lock(step_mutex_);
-  parts_.recovery.AdmitServer(starting);
+  recovery_.AdmitServer(starting);
   next_adoption_ = {};
 }
 
-void Maintenance::SetUnmounting(bool unmounting) {
-  const std::lock_guard lock(step_mutex_);
-  unmounting_ = unmounting;
-}
-
 bool Maintenance::Work() {
-  parts_.protection.SyncNoteIfDue();
-  if (parts_.servers.Resting()) {
+  journal_.SyncNoteIfDue();
+  const EngineState state = lifecycle_.Now();
+  if (state.Resting()) {
     Rest();
     return false;
   }
-  resting_ = false;
-  if (parts_.protection.BarrierDue()) parts_.protection.Barrier();
-  if (parts_.settings.pace_writeback && parts_.clock.Now() >= next_pacing_) {
-    next_pacing_ = parts_.clock.Now() + kPacingInterval;
-    parts_.group.Pace(kFilesPacedAtOnce);
+  paused_ = false;
+  if (journal_.SyncDue()) journal_.SyncAll();
+  if (settings_.pace_writeback && clock_.Now() >= next_pacing_) {
+    next_pacing_ = clock_.Now() + kPacingInterval;
+    journal_.group().Pace(kFilesPacedAtOnce);
   }
 
   bool mending = false;
-  if (!unmounting_) {
-    mending = parts_.sentry.Step();
-    parts_.trash.Prune();
+  if (!state.unmounting) {
+    mending = barriers_.Step();
+    trash_.Prune();
     AdoptIfDue();
   }
-  std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
+  std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   if (!copy) return false;
-  const std::string harm = parts_.state.Intact() ? FlushIfDue(*copy) : "the state was deleted";
-  if (harm.empty()) return !unmounting_ && (parts_.scrubber.Step(*copy) || mending);
+  const std::string harm =
+      lifecycle_.folder().Intact() ? FlushIfDue(*copy) : "the state was deleted";
+  if (harm.empty()) return !state.unmounting && (scrubber_.Step(*copy) || mending);
   copy.reset();
-  parts_.recovery.GiveUpState(harm);
-  if (!unmounting_) AdoptIfDue();
+  recovery_.GiveUpState(harm);
+  if (!state.unmounting) AdoptIfDue();
   return false;
 }
 
 // Tools such as pg_rewind may now delete the state, and fail if new files keep appearing in it.
 void Maintenance::Rest() {
-  if (std::exchange(resting_, true)) return;
-  parts_.protection.CloseVoidedCopy();
-  if (const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy()) copy->SetPaused(true);
+  if (std::exchange(paused_, true)) return;
+  lifecycle_.CloseVoidedCopy();
+  if (const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy()) copy->SetPaused(true);
   spdlog::info("resting until a server starts");
-  parts_.protection.Barrier();
+  journal_.SyncAll();
 }
 
 void Maintenance::AdoptIfDue() {
-  if (parts_.protection.Copy() || parts_.clock.Now() < next_adoption_) return;
-  const Recovery::Adoption adoption = parts_.recovery.Adopt();
+  if (lifecycle_.Copy() || clock_.Now() < next_adoption_) return;
+  const Recovery::Adoption adoption = recovery_.Adopt();
   if (adoption == Recovery::Adoption::kMustWait) return;
-  next_adoption_ = parts_.clock.Now() + kAdoptionInterval;
+  next_adoption_ = clock_.Now() + kAdoptionInterval;
   if (adoption == Recovery::Adoption::kFailed) return;
-  parts_.scrubber.Restart();
-  parts_.protection.Barrier();  // From here on a new worker can take over.
+  scrubber_.Restart();
+  journal_.SyncAll();  // From here on a new worker can take over.
 }
 
 // Returns why it failed, if it did.
 std::string Maintenance::FlushIfDue(SecondCopy& copy) {
   copy.SetPaused(false);
   if (copy.Fill() >= kFlushAtFill) {
-    parts_.protection.Barrier();
-  } else if (parts_.clock.Now() < next_flush_) {
+    journal_.SyncAll();
+  } else if (clock_.Now() < next_flush_) {
     return {};
   }
-  next_flush_ = parts_.clock.Now() + kFlushInterval;
+  next_flush_ = clock_.Now() + kFlushInterval;
   try {
     copy.Flush();
     return {};

@@ -13,25 +13,23 @@ namespace clogfs {
 
 class Maintenance {
  public:
-  struct Parts {
-    const StateFolder& state;
-    const ServerTracker& servers;
-    GroupCommit& group;
-    Protection& protection;
-    Recovery& recovery;
-    Sentry& sentry;
-    Scrubber& scrubber;
-    Trash& trash;
-    Clock& clock;
-    const EngineSettings& settings;
-  };
-
-  explicit Maintenance(Parts parts) : parts_(parts) {}
+  Maintenance(Clock& clock, const EngineSettings& settings, Lifecycle& lifecycle, Journal& journal,
+              Segments& segments, Barriers& barriers, Recovery& recovery)
+      : clock_(clock),
+        settings_(settings),
+        lifecycle_(lifecycle),
+        journal_(journal),
+        trash_(segments.trash()),
+        barriers_(barriers),
+        recovery_(recovery),
+        scrubber_(clock, settings, lifecycle, segments, barriers) {}
 
   // Does what is due, and returns how long the next call may wait. Failures are logged.
   std::chrono::milliseconds Step();
-  // Waits for the step under way. While unmounting, a step only keeps the log and barriers moving.
-  void SetUnmounting(bool unmounting);
+  // Waits for the step under way. While unmounting, a step only keeps the log and the syncs moving.
+  void AwaitStep() { const std::lock_guard lock(step_mutex_); }
+  ScrubProgress Scrubbed() const { return scrubber_.Progress(); }
+
   // Recovery::AdmitServer, between two steps.
   void AdmitServer(bool starting);
 
@@ -45,10 +43,17 @@ class Maintenance {
   void AdoptIfDue();
   std::string FlushIfDue(SecondCopy& copy);
 
-  const Parts parts_;
+  Clock& clock_;
+  const EngineSettings& settings_;
+  Lifecycle& lifecycle_;
+  Journal& journal_;
+  Trash& trash_;
+  Barriers& barriers_;
+  Recovery& recovery_;
+  Scrubber scrubber_;
+
   std::mutex step_mutex_;
-  bool unmounting_ = false;
-  bool resting_ = false;
+  bool paused_ = false;  // What a rest begins with has been done.
   std::string last_failure_;
   Clock::Instant next_adoption_;
   Clock::Instant next_flush_;

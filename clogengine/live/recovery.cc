@@ -36,64 +36,65 @@ std::map<SegmentId, PageSet> Union(std::map<SegmentId, PageSet> all,
 }  // namespace
 
 void Recovery::AtMount() {
-  StateCondition condition = StateFolder::Inspect(*parts_.files.global);
+  StateCondition condition = StateFolder::Inspect(*world_.files.global);
   try {
-    SyncEverything(parts_.files);
+    SyncEverything(world_.files);
   } catch (const std::system_error& error) {
     // The keeper's descriptors report, once, any error that the filesystem has had since the mount.
     // If it hit one of our pages, the replay writes that again.
-    if (parts_.handover.gated_server == 0) throw;
+    if (world_.handover.gated_server == 0) throw;
     spdlog::warn("{}; the pages since the last barrier will be written again", error.what());
-    SyncEverything(parts_.files);
+    SyncEverything(world_.files);
   }
 
   std::shared_ptr<SecondCopy> copy;
   try {
-    if (condition == StateCondition::kValid) copy = parts_.state.Open(StoreAccess::kReadWrite);
+    if (condition == StateCondition::kValid)
+      copy = lifecycle_.folder().Open(StoreAccess::kReadWrite);
   } catch (const std::runtime_error& error) {
     spdlog::warn("the state cannot be read: {}", error.what());
     condition = StateCondition::kUnreadable;
   }
   // A server that uses the mounts and is not gated is waiting for its first read of the gate.
-  const std::shared_ptr<Server> server = parts_.servers.Running();
+  const std::shared_ptr<Server> server = lifecycle_.RunningServer();
   const bool bypassed = server && !server->UsesMounts();
   const RecoveryPlan plan = Plan(condition, copy.get(), bypassed);
   const bool replays = plan.action == RecoveryPlan::Action::kReplay;
   Suspicions suspicions;
   if (replays) {
     suspicions = Replay(copy);
-    copy = parts_.protection.Copy();
+    copy = lifecycle_.Copy();
   } else {
     const bool salvages =
-        condition == StateCondition::kUnreadable && !server && !parts_.servers.Resting();
+        condition == StateCondition::kUnreadable && !server && !lifecycle_.Now().Resting();
     copy = salvages ? Salvage(suspicions) : nullptr;
   }
 
   // A refusal leaves a damaged state as it is, so that the next mount knows as much as this one.
-  if (!parts_.handover.mounted) {
+  if (!world_.handover.mounted) {
     Judge(copy.get(), suspicions, Moment::kMount);
   } else if (!replays) {
     damaged_ = std::move(suspicions.wrong);
   }
-  if (!replays) parts_.protection.Void(plan.reason);
+  if (!replays) lifecycle_.Void(plan.reason);
   copy.reset();
-  if (!parts_.protection.Copy() && !parts_.servers.Resting()) Adopt(bypassed);
-  parts_.protection.Barrier();
-  parts_.handover.mounted = true;
+  if (!lifecycle_.Copy() && !lifecycle_.Now().Resting()) Adopt(bypassed);
+  journal_.SyncAll();
+  lifecycle_.NoteServing();
 }
 
 RecoveryPlan Recovery::Plan(StateCondition condition, const SecondCopy* copy, bool bypassed) const {
-  if (copy != nullptr && copy->replayed_end() < parts_.handover.log_end) {
+  if (copy != nullptr && copy->replayed_end() < world_.handover.log_end) {
     condition = StateCondition::kUnreadable;
   }
   // Under a live server, a backup_label is that of a backup being taken.
-  const bool live = parts_.servers.GatedServerRuns();
+  const bool live = lifecycle_.Now().GatedServerRuns();
   const RecoveryPlan plan = PlanRecovery(
-      condition, {.control_is_recorded = copy != nullptr && parts_.control.IsRecordedIn(*copy),
+      condition, {.control_is_recorded = copy != nullptr && lineage_.control().IsRecordedIn(*copy),
                   .ungated_server_runs = bypassed,
-                  .has_backup_label = !live && parts_.files.data->Stat("backup_label")});
+                  .has_backup_label = !live && world_.files.data->Stat("backup_label")});
   const bool adopts = plan.action == RecoveryPlan::Action::kAdopt;
-  if (!live || !(adopts || parts_.handover.unlogged_changes)) return plan;
+  if (!live || !(adopts || world_.handover.unlogged_changes)) return plan;
   // An error in syncing may have died with the last worker, and only the log could make up for it.
   throw Problem("cannot take over under the running server",
                 fmt::format("Its latest changes cannot be written again, because {}.",
@@ -102,25 +103,25 @@ RecoveryPlan Recovery::Plan(StateCondition condition, const SecondCopy* copy, bo
 }
 
 Occasion Recovery::OccasionOfRecovery() const {
-  if (parts_.servers.GatedServerRuns()) return Occasion::kServerRuns;
-  return parts_.handover.mounted ? Occasion::kIdle : Occasion::kMount;
+  if (lifecycle_.Now().GatedServerRuns()) return Occasion::kServerRuns;
+  return world_.handover.mounted ? Occasion::kIdle : Occasion::kMount;
 }
 
 Suspicions Recovery::Replay(const std::shared_ptr<SecondCopy>& copy) {
-  const RoundResult result = parts_.mender.MendAll(*copy, {.occasion = OccasionOfRecovery(),
-                                                           .settled = parts_.handover.log_settled,
-                                                           .takes_over = parts_.handover.mounted});
+  const RoundResult result = segments_.MendAll(*copy, {.occasion = OccasionOfRecovery(),
+                                                       .settled = world_.handover.log_settled,
+                                                       .takes_over = world_.handover.mounted});
   // Until the native files have the replayed pages durably, the log must keep naming them.
-  parts_.protection.Barrier();
-  if (parts_.servers.GatedServerRuns()) RewriteControl(*copy);
+  journal_.SyncAll();
+  if (lifecycle_.Now().GatedServerRuns()) RewriteControl(*copy);
   try {
     copy->StartEpoch();
-    parts_.gate.Protect(copy);
+    Protect(copy, false);
   } catch (const std::runtime_error& error) {
-    parts_.protection.Void(error.what());
+    lifecycle_.Void(error.what());
     return {.wrong = Union(result.disputed, result.wrong)};
   }
-  if (!result.testimony.confirms_copy) parts_.lineage.Lose(*copy, result.testimony);
+  if (!result.testimony.confirms_copy) lineage_.Lose(*copy, result.testimony);
   return {.disputed = result.disputed};
 }
 
@@ -128,29 +129,29 @@ Suspicions Recovery::Replay(const std::shared_ptr<SecondCopy>& copy) {
 std::shared_ptr<SecondCopy> Recovery::Salvage(Suspicions& suspicions) {
   std::shared_ptr<SecondCopy> copy;
   try {
-    copy = parts_.state.Salvage(parts_.control.Image(), parts_.version);
+    copy = lifecycle_.folder().Salvage(lineage_.control().Image(), world_.version);
   } catch (const std::runtime_error& error) {
     spdlog::warn("nothing of the state can be salvaged: {}", error.what());
   }
-  if (!copy || parts_.files.data->Stat("backup_label")) return nullptr;
+  if (!copy || world_.files.data->Stat("backup_label")) return nullptr;
   const RoundResult result =
-      parts_.mender.MendAll(*copy, {.occasion = OccasionOfRecovery(), .reads_everything = true});
+      segments_.MendAll(*copy, {.occasion = OccasionOfRecovery(), .reads_everything = true});
   if (!result.testimony.confirms_copy) return nullptr;
-  parts_.protection.Barrier();  // The healing must outlast the state that could repeat it.
+  journal_.SyncAll();  // The healing must outlast the state that could repeat it.
   suspicions = {result.disputed, result.wrong};
-  if (parts_.handover.mounted) suspicions.wrong = Union(result.disputed, result.wrong);
+  if (world_.handover.mounted) suspicions.wrong = Union(result.disputed, result.wrong);
   return copy;
 }
 
 // Throws the start gate's refusal. Otherwise the damage goes on record, now or at the adoption.
 void Recovery::Judge(SecondCopy* copy, Suspicions suspicions, Moment moment) {
   const bool disputes = !suspicions.disputed.empty();
-  damaged_ = parts_.start_gate.Judge(copy, suspicions, moment);
+  damaged_ = start_gate_.Judge(copy, suspicions, moment);
   judged_ = true;
-  if (!parts_.protection.Copy()) return;
+  if (!lifecycle_.Copy()) return;
   if (!disputes) return Condemn();
   // The server is to get the files as they are, and only the trash can keep the other version.
-  parts_.protection.Void("the start was allowed on files that differ from the copy");
+  lifecycle_.Void("the start was allowed on files that differ from the copy");
 }
 
 void Recovery::Condemn() {
@@ -160,44 +161,60 @@ void Recovery::Condemn() {
   for (const auto& [segment, pages] : damaged) {
     if (++count > kMostCondemnedSegments) return;
     try {
-      parts_.mender.Condemn(segment, pages);
+      segments_.Condemn(segment, pages);
     } catch (const std::system_error& error) {
       return spdlog::warn("the damage is not on record: {}", error.what());
     }
   }
-  parts_.history.NoteJudgement({});
+  segments_.history().NoteJudgement({});
 }
 
 void Recovery::AdmitServer(bool starting) {
-  for (auto& [slru, native] : parts_.natives) native.CloseReplacedFiles();
-  parts_.history.EndRefusals();
+  for (auto& [slru, native] : segments_.natives()) native.CloseReplacedFiles();
+  segments_.history().EndRefusals();
   Suspicions suspicions;
-  if (const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy()) {
-    const RoundResult result = parts_.mender.MendAll(*copy, {Occasion::kServerStart});
-    if (!result.testimony.confirms_copy) parts_.lineage.Lose(*copy, result.testimony);
+  if (const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy()) {
+    const RoundResult result = segments_.MendAll(*copy, {Occasion::kServerStart});
+    if (!result.testimony.confirms_copy) lineage_.Lose(*copy, result.testimony);
     if (starting) suspicions.disputed = result.disputed;
   }
-  Judge(parts_.protection.Copy().get(), suspicions,
-        starting ? Moment::kServerStart : Moment::kServerRuns);
-  parts_.protection.SetProvisional(false);
-  parts_.servers.Admit();
+  Judge(lifecycle_.Copy().get(), suspicions, starting ? Moment::kServerStart : Moment::kServerRuns);
+  lifecycle_.On(EngineEvent::kServerAdmitted);
 }
 
 void Recovery::GiveUpState(const std::string& reason) {
-  const std::shared_ptr<SecondCopy> copy = parts_.protection.Copy();
-  const bool server_runs = parts_.servers.GatedServerRuns();
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  const bool server_runs = lifecycle_.Now().GatedServerRuns();
   try {
     // With no server, whoever removed the marker means the files to stand.
-    if (copy && (server_runs || parts_.state.HasMarker()) && parts_.lineage.Confirm(*copy)) {
-      const RoundResult result = parts_.mender.MendAll(
-          *copy, {server_runs ? Occasion::kServerRuns : Occasion::kIdle, true});
+    if (copy && (server_runs || lifecycle_.folder().HasMarker()) && lineage_.Confirm(*copy)) {
+      const RoundResult result =
+          segments_.MendAll(*copy, {server_runs ? Occasion::kServerRuns : Occasion::kIdle, true});
       damaged_ = Union(result.disputed, result.wrong);
-      parts_.history.RefuseLostPages();
+      segments_.history().RefuseLostPages();
     }
   } catch (const std::runtime_error& error) {
     spdlog::warn("could not check the files against the damaged state: {}", error.what());
   }
-  parts_.protection.Void(reason);
+  lifecycle_.Void(reason);
+}
+
+// Starts the copy's lineage from pg_control as it is now, and turns protection on.
+void Recovery::Protect(std::shared_ptr<SecondCopy> copy, bool adopted) {
+  NativeControl& control = lineage_.control();
+  const std::unique_lock lock = control.LockWriters();
+  const Bytes image = control.Image();
+  const std::optional<ControlFile> parsed = ParseControlFile(image, world_.version);
+  if (image.size() > kControlFileBytes || !parsed) throw Malformed("pg_control does not verify");
+  control.NoteDurable(*parsed);
+  const ControlRecord record{{image}};
+  copy->Publish(record, copy->Append(record));
+  journal_.group().MarkDirty(copy->log());
+  const bool provisional =
+      !lifecycle_.Now().GatedServerRuns() && (world_.handover.mounted || !parsed->IsShutDown());
+  lifecycle_.Protect(std::move(copy), !adopted      ? EngineEvent::kReplayed
+                                      : provisional ? EngineEvent::kAdoptedProvisionally
+                                                    : EngineEvent::kAdopted);
 }
 
 // The server will repeat its fsync, or has yet to hear that its write was done. Either way it means
@@ -205,59 +222,56 @@ void Recovery::GiveUpState(const std::string& reason) {
 void Recovery::RewriteControl(const SecondCopy& copy) {
   const std::vector<Bytes> images = copy.Control().images;
   if (images.size() < 2) return;
-  parts_.control.With([&](File& file) { file.Write(0, images.back()); });
-  parts_.protection.SyncWithLog(parts_.control.sync_target());
+  lineage_.control().With([&](File& file) { file.Write(0, images.back()); });
+  journal_.SyncWithLog(lineage_.control().sync_target());
 }
 
 Recovery::Adoption Recovery::Adopt(bool ungated_server_runs) {
-  const bool server_runs = parts_.servers.GatedServerRuns();
-  const std::optional<std::string_view> obstacle =
-      ObstacleToAdopting({.mounts_in_place = parts_.servers.MountsInPlace(),
-                          .ungated_server_runs = ungated_server_runs,
-                          .server_lost_writes = parts_.sentry.HasLostWrites() && server_runs,
-                          .others_are_at_work = parts_.protection.AwaitsServer() && !server_runs &&
-                                                parts_.handover.mounted});
+  const bool server_runs = lifecycle_.Now().GatedServerRuns();
+  const std::optional<std::string_view> obstacle = ObstacleToAdopting(
+      {.mounts_in_place = world_.servers.MountsInPlace(),
+       .ungated_server_runs = ungated_server_runs,
+       .server_lost_writes = barriers_.HasLostWrites() && server_runs,
+       .others_are_at_work = lifecycle_.Now().AwaitsServer() && world_.handover.mounted});
   if (std::exchange(last_obstacle_, obstacle) != obstacle && obstacle) {
     spdlog::warn("protection stays off while {}", *obstacle);
   }
-  if (obstacle || !parts_.protection.CloseVoidedCopy()) return Adoption::kMustWait;
+  if (obstacle || !lifecycle_.CloseVoidedCopy()) return Adoption::kMustWait;
 
-  const std::string reason = parts_.protection.WhyOff();
+  const std::string reason = lifecycle_.WhyOff();
   try {
-    parts_.protection.MakeVoidDurable();
-    if (!parts_.state.HasRoom()) throw std::runtime_error(kNoRoom);
+    lifecycle_.MakeVoidDurable();
+    if (!lifecycle_.folder().HasRoom()) throw std::runtime_error(kNoRoom);
     if (!judged_) {
-      damaged_ = parts_.start_gate.Judge(nullptr, {.wrong = damaged_},
-                                         server_runs ? Moment::kServerRuns : Moment::kIdle);
+      damaged_ = start_gate_.Judge(nullptr, {.wrong = damaged_},
+                                   server_runs ? Moment::kServerRuns : Moment::kIdle);
     }
     TrashOldCatalog();
-    for (auto& [slru, native] : parts_.natives) native.CloseReplacedFiles();
-    parts_.history.ForgetDiagnoses();
-    parts_.gate.Protect(parts_.state.Create());
-    const bool shut_down = parts_.control.Durable().IsShutDown();
-    parts_.protection.SetProvisional(!server_runs && (parts_.handover.mounted || !shut_down));
+    for (auto& [slru, native] : segments_.natives()) native.CloseReplacedFiles();
+    segments_.history().ForgetDiagnoses();
+    Protect(lifecycle_.folder().Create(), true);
   } catch (const std::runtime_error& error) {
     if (reason != error.what()) spdlog::warn("protection is off: {}", error.what());
-    parts_.protection.Void(error.what());
+    lifecycle_.Void(error.what());
     // The files may be mended by the time that it is tried again.
     damaged_.clear();
     judged_ = false;
     return Adoption::kFailed;
   }
   Condemn();
-  ++parts_.counters.adoptions;
+  ++counters_.adoptions;
   spdlog::info("adopted the native files as they are ({})", reason);
   return Adoption::kDone;
 }
 
 void Recovery::TrashOldCatalog() {
-  if (!parts_.state.HasCatalog()) return;
+  if (!lifecycle_.folder().HasCatalog()) return;
   try {
-    parts_.state.Open(StoreAccess::kReadWrite)->StartEpoch();
+    lifecycle_.folder().Open(StoreAccess::kReadWrite)->StartEpoch();
   } catch (const std::runtime_error& error) {
     spdlog::debug("the old catalog goes to the trash without its log: {}", error.what());
   }
-  parts_.trash.KeepCatalog();
+  segments_.trash().KeepCatalog();
 }
 
 }  // namespace clogfs

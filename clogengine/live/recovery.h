@@ -5,76 +5,25 @@
 
 #include <string>
 
-#include "clogengine/live/gate.h"
-#include "clogengine/live/mender.h"
+#include "clogengine/live/barriers.h"
 #include "clogengine/live/start_gate.h"
-#include "clogengine/pg/data_directory.h"
+#include "clogengine/rules/recovery_plan.h"
 
 namespace clogfs {
 
-struct RecoveryPlan {
-  enum class Action { kReplay, kAdopt };
-  Action action;
-  const char* reason;  // Why it adopts.
-};
-
-constexpr RecoveryPlan PlanRecovery(StateCondition state, const LineageFacts& lineage) {
-  using Action = RecoveryPlan::Action;
-  switch (state) {
-    case StateCondition::kAbsent:
-      return {Action::kAdopt, "there was no state"};
-    case StateCondition::kUnreadable:
-      return {Action::kAdopt, "the state could not be read"};
-    case StateCondition::kVoid:
-      return {Action::kAdopt, "the state was void"};
-    case StateCondition::kValid:
-      break;
-  }
-  const std::optional<const char*> doubt = DoubtAbout(lineage);
-  return doubt ? RecoveryPlan{Action::kAdopt, *doubt} : RecoveryPlan{Action::kReplay, ""};
-}
-
-struct AdoptionFacts {
-  bool mounts_in_place = true;
-  bool ungated_server_runs = false;
-  bool server_lost_writes = false;
-  bool others_are_at_work = false;
-};
-
-// Empty if the native files may be recorded now.
-constexpr std::optional<std::string_view> ObstacleToAdopting(const AdoptionFacts& facts) {
-  // Our directories may no longer be the cluster's, and their record would roll the real ones back.
-  if (!facts.mounts_in_place) return "an SLRU directory's path no longer leads into its mount";
-  if (facts.ungated_server_runs) return "a server has not come through the gate";
-  // Whatever took the lost segment's place would pass for it.
-  if (facts.server_lost_writes) return "a segment that the server was writing is lost";
-  // The files of a restore that is half done would pass for a cluster.
-  if (facts.others_are_at_work) return "the files are being changed, and no server has started";
-  return std::nullopt;
-}
-
 class Recovery {
  public:
-  struct Parts {
-    PostgresVersion version;
-    const NativeFiles& files;
-    NativeDirectories& natives;
-    NativeControl& control;
-    ServerTracker& servers;
-    Handover& handover;
-    const StateFolder& state;
-    Protection& protection;
-    Gate& gate;
-    Sentry& sentry;
-    Mender& mender;
-    Lineage& lineage;
-    StartGate& start_gate;
-    DamageHistory& history;
-    Trash& trash;
-    Counters& counters;
-  };
-
-  explicit Recovery(Parts parts) : parts_(parts) {}
+  Recovery(const EngineWorld& world, const EngineSettings& settings, Lifecycle& lifecycle,
+           Journal& journal, Lineage& lineage, Segments& segments, Barriers& barriers,
+           Counters& counters)
+      : world_(world),
+        lifecycle_(lifecycle),
+        journal_(journal),
+        lineage_(lineage),
+        segments_(segments),
+        barriers_(barriers),
+        counters_(counters),
+        start_gate_(world.inspect, world.files, lineage.control(), segments.history(), settings) {}
 
   // Runs before any request is served, at mount and when a new worker takes over. Throws if the
   // native files cannot be made safe, or at mount, if they are damaged. If only the state cannot be
@@ -90,20 +39,29 @@ class Recovery {
   // With protection off and the daemon not at rest: takes the native files as right, but for what
   // the start gate finds, and starts a new catalog. Unless it has adopted, protection stays off.
   enum class Adoption { kDone, kMustWait, kFailed };
-  Adoption Adopt() { return Adopt(parts_.servers.UngatedServerRuns()); }
+  Adoption Adopt() { return Adopt(lifecycle_.UngatedServerRuns()); }
 
  private:
   RecoveryPlan Plan(StateCondition condition, const SecondCopy* copy, bool bypassed) const;
   Occasion OccasionOfRecovery() const;
   Suspicions Replay(const std::shared_ptr<SecondCopy>& copy);
   std::shared_ptr<SecondCopy> Salvage(Suspicions& suspicions);
+  void Protect(std::shared_ptr<SecondCopy> copy, bool adopted);
   void RewriteControl(const SecondCopy& copy);
   void Judge(SecondCopy* copy, Suspicions suspicions, Moment moment);
   void Condemn();
   Adoption Adopt(bool ungated_server_runs);
   void TrashOldCatalog();
 
-  const Parts parts_;
+  const EngineWorld& world_;
+  Lifecycle& lifecycle_;
+  Journal& journal_;
+  Lineage& lineage_;
+  Segments& segments_;
+  Barriers& barriers_;
+  Counters& counters_;
+  StartGate start_gate_;
+
   std::optional<std::string_view> last_obstacle_;
   // For the next copy, or the present one, to record as condemned.
   std::map<SegmentId, PageSet> damaged_;

@@ -21,7 +21,7 @@ void Scrubber::Restart() {
 
 void Scrubber::BeginPass(const SecondCopy& copy) {
   std::set<SegmentId> segments;
-  for (const SegmentId segment : ListSegments(natives_)) segments.insert(segment);
+  for (const SegmentId segment : ListSegments(segments_.natives())) segments.insert(segment);
   for (const SegmentId segment : copy.Segments()) segments.insert(segment);
   // pg_xact goes first: it is the smallest, and matters most.
   remaining_.assign(segments.rbegin(), segments.rend());
@@ -33,15 +33,15 @@ void Scrubber::BeginPass(const SecondCopy& copy) {
 
 // The server has first call on the log, and its barriers on the disk.
 bool Scrubber::MustGiveWay(const SecondCopy& copy, Clock::Instant now) const {
-  return copy.Fill() >= kFlushAtFill || servers_.Resting() ||
-         (sentry_.BarrierRuns() && now < last_scrub_ + kLongestPause);
+  return copy.Fill() >= kFlushAtFill || lifecycle_.Now().Resting() ||
+         (barriers_.BarrierRuns() && now < last_scrub_ + kLongestPause);
 }
 
 uint64_t Scrubber::Scrub(SegmentId segment) {
   // This waits for the device, so it comes before the segment's lock is taken.
-  natives_.at(segment.slru).Reload(SegmentName(segment));
+  segments_.natives().at(segment.slru).Reload(SegmentName(segment));
   try {
-    return mender_.Scrub(segment);
+    return segments_.Scrub(segment);
   } catch (const std::system_error& error) {
     spdlog::error("scrubbing failed: {}", error.what());
     return kSegmentBytes;

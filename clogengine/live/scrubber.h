@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "clogengine/live/sentry.h"
+#include "clogengine/live/barriers.h"
 
 namespace clogfs {
 
@@ -20,14 +20,13 @@ struct ScrubProgress {
 
 class Scrubber {
  public:
-  Scrubber(NativeDirectories& natives, Mender& mender, const Sentry& sentry,
-           const ServerTracker& servers, Clock& clock, const EngineSettings& settings)
-      : natives_(natives),
-        mender_(mender),
-        sentry_(sentry),
-        servers_(servers),
-        clock_(clock),
-        settings_(settings) {}
+  Scrubber(Clock& clock, const EngineSettings& settings, const Lifecycle& lifecycle,
+           Segments& segments, const Barriers& barriers)
+      : clock_(clock),
+        settings_(settings),
+        lifecycle_(lifecycle),
+        segments_(segments),
+        barriers_(barriers) {}
 
   // Scrubs as much as the rate allows by now. Returns true in the middle of a pass.
   bool Step(const SecondCopy& copy);
@@ -42,12 +41,11 @@ class Scrubber {
   // Returns the number of bytes read.
   uint64_t Scrub(SegmentId segment);
 
-  NativeDirectories& natives_;
-  Mender& mender_;
-  const Sentry& sentry_;
-  const ServerTracker& servers_;
   Clock& clock_;
   const EngineSettings& settings_;
+  const Lifecycle& lifecycle_;
+  Segments& segments_;
+  const Barriers& barriers_;
 
   std::vector<SegmentId> remaining_;  // Taken from the back.
   bool in_pass_ = false;

@@ -16,8 +16,8 @@ Bytes SlruDirectory::Read(const std::string& path, uint64_t offset, size_t size)
 }
 
 void SlruDirectory::BeginChange() {
-  protection_.CopyForChange();
-  protection_.WaitForRoom();
+  lifecycle_.BeginChange();
+  journal_.WaitForRoom();
 }
 
 void SlruDirectory::Create(const std::string& path, mode_t mode) {
@@ -33,7 +33,7 @@ void SlruDirectory::Write(pid_t caller, const std::string& path, uint64_t offset
     BeginChange();
     return native_.Open(path, Access::kReadWrite)->Write(offset, Share(Bytes(data)));
   }
-  protection_.WaitForRoom();
+  journal_.WaitForRoom();
   segments_.Write(caller, *segment, offset, Share(Bytes(data)));
   if (offset % kPageBytes == 0) counters_.page_writes += data.size() / kPageBytes;
 }
@@ -95,7 +95,7 @@ SyncAction SlruDirectory::FsyncDirectory(pid_t caller) {
 }
 
 SyncAction SlruDirectory::Decide(pid_t caller, SyncRequest::Target target) {
-  const SyncAction action = ActionFor({target, servers_.MayDeferFor(caller)}, mode_);
+  const SyncAction action = ActionFor({target, lifecycle_.MayDeferFor(caller)}, mode_);
   ++counters_.fsyncs_received;
   if (action == SyncAction::kDefer) ++counters_.fsyncs_deferred;
   return action;

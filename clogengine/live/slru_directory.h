@@ -1,4 +1,4 @@
-// The file operations of one mounted directory. Segments go through the SegmentStore, and
+// The file operations of one mounted directory. A segment goes through Segments, and
 // everything else straight to the native directory. Every call throws std::system_error on failure.
 //
 // `caller` is the process that asks, or 0 if that is unknown.
@@ -6,20 +6,20 @@
 #pragma once
 
 #include "clogengine/base/counters.h"
-#include "clogengine/live/segment_store.h"
+#include "clogengine/live/segments.h"
 #include "clogengine/rules/sync_policy.h"
 
 namespace clogfs {
 
 class SlruDirectory {
  public:
-  SlruDirectory(Slru slru, NativeDirectory& native, SegmentStore& segments, Protection& protection,
-                const ServerTracker& servers, Mode mode, Counters& counters)
+  SlruDirectory(Slru slru, Mode mode, Lifecycle& lifecycle, Journal& journal, Segments& segments,
+                Counters& counters)
       : slru_(slru),
-        native_(native),
+        native_(segments.natives().at(slru)),
         segments_(segments),
-        protection_(protection),
-        servers_(servers),
+        lifecycle_(lifecycle),
+        journal_(journal),
         mode_(mode),
         counters_(counters) {}
 
@@ -60,9 +60,9 @@ class SlruDirectory {
 
   const Slru slru_;
   NativeDirectory& native_;
-  SegmentStore& segments_;
-  Protection& protection_;
-  const ServerTracker& servers_;
+  Segments& segments_;
+  Lifecycle& lifecycle_;
+  Journal& journal_;
   const Mode mode_;
   Counters& counters_;
 };

@@ -8,7 +8,7 @@
 
 #include "clogengine/base/settings.h"
 #include "clogengine/live/damage_history.h"
-#include "clogengine/live/lineage.h"
+#include "clogengine/live/native_control.h"
 #include "clogengine/pg/data_directory.h"
 
 namespace clogfs {

@@ -96,16 +96,16 @@ void CloseDescriptorsExcept(std::vector<int> kept) {
   close_range(first, ~0U, 0);
 }
 
-[[noreturn]] void BecomeKeeper(const DaemonOptions& options, const Descriptor& lock, Tenant* tenant,
-                               const Channel& starter) {
+[[noreturn]] void BecomeKeeper(const DaemonOptions& options, const Descriptor& lock,
+                               LaunchedCommand* launched, const Channel& starter) {
   try {
     // A postmaster takes any child of its own for a backend, so the keeper must be nobody's child.
     setsid();
     if (Checked(fork(), "start the daemon") != 0) _exit(0);
-    std::vector<int> kept = tenant != nullptr ? tenant->Descriptors() : std::vector<int>();
+    std::vector<int> kept = launched != nullptr ? launched->Descriptors() : std::vector<int>();
     kept.insert(kept.end(), {lock.get(), starter.fd()});
     CloseDescriptorsExcept(kept);
-    RunKeeper(options, tenant, [&](const auto& said) { starter.Send({{"messages", said}}); });
+    RunKeeper(options, launched, [&](const auto& said) { starter.Send({{"messages", said}}); });
     _exit(0);
   } catch (const std::exception& error) {
     close(lock.get());
@@ -115,10 +115,10 @@ void CloseDescriptorsExcept(std::vector<int> kept) {
 }
 
 std::vector<std::string> StartInBackground(const DaemonOptions& options, Descriptor lock,
-                                           Tenant* tenant) {
+                                           LaunchedCommand* launched) {
   auto [to_keeper, to_starter] = Channel::Pair();
   const pid_t child = Checked(fork(), "start the daemon");
-  if (child == 0) BecomeKeeper(options, lock, tenant, to_starter);
+  if (child == 0) BecomeKeeper(options, lock, launched, to_starter);
   lock.Close();
   to_starter.Close();
   waitpid(child, nullptr, 0);
@@ -170,8 +170,8 @@ void MountAndExecute(DaemonOptions options, const std::vector<std::string>& comm
   const Descriptor inherited(ends[1]);
   options.ends_with_its_server = true;
   {
-    Tenant tenant(getpid(), Descriptor(ends[0]));
-    ready(StartInBackground(options, std::move(lock), &tenant));
+    LaunchedCommand launched(getpid(), Descriptor(ends[0]));
+    ready(StartInBackground(options, std::move(lock), &launched));
   }
   Execute(options.data, command);
 }

@@ -13,7 +13,7 @@
 #include "clogengine/host/linux_servers.h"
 #include "fusefs/daemon/signals.h"
 #include "fusefs/daemon/worker.h"
-#include "fusefs/fs/pulse.h"
+#include "fusefs/fs/heartbeat.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/owner.h"
@@ -53,20 +53,21 @@ struct WorkerLife {
 
 class Keeper {
  public:
-  Keeper(const DaemonOptions& options, Tenant* tenant, NativeFiles files, ReadyCallback ready)
+  Keeper(const DaemonOptions& options, LaunchedCommand* launched, NativeFiles files,
+         ReadyCallback ready)
       : options_(options),
         data_(options.data),
-        tenant_(tenant),
+        launched_(launched),
         ready_(std::move(ready)),
         table_(data_),
-        inheritance_(std::move(files)) {}
+        kept_(std::move(files)) {}
 
   void Run(std::vector<MountSite> sites) {
     try {
       Mount(std::move(sites));
       KeepWorkers();
     } catch (const std::exception& error) {
-      inheritance_.connections.clear();
+      kept_.connections.clear();
       ready_ ? table_.DetachAll() : Log(Problem::From(error));
       throw;
     }
@@ -75,13 +76,13 @@ class Keeper {
  private:
   void Mount(std::vector<MountSite> sites) {
     for (MountSite& site : sites) {
-      inheritance_.connections.emplace_back(site.slru, table_.Attach(site.place, site.path));
+      kept_.connections.emplace_back(site.slru, table_.Attach(site.place, site.path));
       site.place.Close();
     }
-    inheritance_.servers = MakeLinuxServers(data_, options_.starters);
+    kept_.servers = MakeLinuxServers(data_, options_.starters);
     // A server writes postmaster.pid before it opens anything that we mount over. So one that began
     // since the first look is either seen now, or comes through the mounts.
-    if (const std::shared_ptr<Server> server = inheritance_.servers->Find()) {
+    if (const std::shared_ptr<Server> server = kept_.servers->Find()) {
       throw Problem(
           fmt::format("cannot mount on \"{}\"", data_.path),
           fmt::format("A server ({}) started there meanwhile, and may fail on the half-made "
@@ -93,20 +94,20 @@ class Keeper {
   }
 
   void KeepWorkers() {
-    for (int short_lives = 0;; ++inheritance_.worker_restarts) {
+    for (int short_lives = 0;; ++kept_.worker_restarts) {
       const WorkerLife life = RunOneWorker();
       if (life.wait_status == 0) return;
       if (life.refusal) throw Problem(*life.refusal);
       if (ready_) throw Stopped("the daemon died while it was starting", "");
       if (WIFEXITED(life.wait_status)) throw Stopped("the worker did not stop cleanly", "");
 
-      inheritance_.last_death = life.Death();
+      kept_.last_death = life.Death();
       const std::string failure = "the worker " + life.Death() + ", and is not replaced";
       short_lives = life.CountsAsShort() ? short_lives + 1 : 0;
       if (short_lives == kMostShortLives) {
         throw Stopped(failure, fmt::format("{} in a row died soon after starting. ", short_lives));
       }
-      for (const Connection& connection : inheritance_.connections) {
+      for (const Connection& connection : kept_.connections) {
         if (connection.Resend()) continue;
         throw Stopped(failure, "The kernel cannot resend its requests, which takes Linux 6.9. ");
       }
@@ -118,43 +119,42 @@ class Keeper {
     const pid_t worker = Checked(fork(), "start the worker");
     if (worker == 0) {
       to_worker.Close();
-      RunWorker(options_, inheritance_, to_keeper);
+      RunWorker(options_, kept_, to_keeper);
     }
     to_keeper.Close();
     if (stopping_) kill(worker, SIGTERM);
 
     WorkerLife life;
-    PulseWatch pulse(inheritance_.shared->pulse, options_.hang_timeout);
+    HeartbeatWatch heartbeat(kept_.shared->heartbeat, options_.hang_timeout);
     while (true) {
-      const int tenant = tenant_ != nullptr ? tenant_->fd() : -1;
+      const int launched = launched_ != nullptr ? launched_->fd() : -1;
       std::array<pollfd, 3> events = {
-          {{signals_.fd(), POLLIN, 0}, {to_worker.fd(), POLLIN, 0}, {tenant, POLLIN, 0}}};
-      poll(events.data(), events.size(), static_cast<int>(pulse.interval().count()));
+          {{signals_.fd(), POLLIN, 0}, {to_worker.fd(), POLLIN, 0}, {launched, POLLIN, 0}}};
+      poll(events.data(), events.size(), static_cast<int>(heartbeat.interval().count()));
       if (events[0].revents != 0) signals_.Consume();
-      if (events[0].revents != 0 || TenantHasJustLeft()) {
+      if (events[0].revents != 0 || CommandHasJustLeft()) {
         stopping_ = true;
         kill(worker, SIGTERM);
       }
       if (events[1].revents != 0 && !Hear(to_worker, life)) break;
-      if (pulse.Stopped()) life.hung = kill(worker, SIGKILL) == 0;
+      if (heartbeat.Stopped()) life.hung = kill(worker, SIGKILL) == 0;
     }
     waitpid(worker, &life.wait_status, 0);
     return life;
   }
 
-  bool TenantHasJustLeft() try {
-    const bool a_server_has_run = inheritance_.shared->handover.gated_server != 0;
-    if (tenant_ == nullptr || !tenant_->HasLeft(*inheritance_.servers, a_server_has_run))
-      return false;
+  bool CommandHasJustLeft() try {
+    const bool a_server_has_run = kept_.shared->handover.gated_server != 0;
+    if (launched_ == nullptr || !launched_->HasLeft(*kept_.servers, a_server_has_run)) return false;
     // A postmaster removes its PID file and closes its descriptors a moment before it is gone.
     // Unmounting in that moment would void the state.
-    if (const pid_t server = inheritance_.shared->handover.gated_server; server > 0) {
+    if (const pid_t server = kept_.shared->handover.gated_server; server > 0) {
       ProcessWatch(server).WaitForExit(std::chrono::seconds(2));
     }
-    tenant_ = nullptr;
+    launched_ = nullptr;
     return true;
   } catch (const std::system_error&) {
-    return std::exchange(tenant_, nullptr) != nullptr;  // Unmounting is safe at any time.
+    return std::exchange(launched_, nullptr) != nullptr;  // Unmounting is safe at any time.
   }
 
   // Returns false once the worker has gone.
@@ -194,24 +194,25 @@ class Keeper {
 
   const DaemonOptions& options_;
   const DataDirectory& data_;
-  Tenant* tenant_;
+  LaunchedCommand* launched_;
   ReadyCallback ready_;  // Empty once it has been called.
   const StopSignals signals_;
   const MountTable table_;
-  Inheritance inheritance_;
+  KeeperState kept_;
   bool stopping_ = false;
 };
 
 }  // namespace
 
-void RunKeeper(const DaemonOptions& options, Tenant* tenant, const ReadyCallback& ready) {
+void RunKeeper(const DaemonOptions& options, LaunchedCommand* launched,
+               const ReadyCallback& ready) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   umask(077);
   AskToBeSparedByTheOomKiller();
   MountSites opened = OpenMountSites(options.data, true);
   Checked(chdir("/"), "change to", "/");
-  Keeper(options, tenant, std::move(opened.files), ready).Run(std::move(opened.sites));
+  Keeper(options, launched, std::move(opened.files), ready).Run(std::move(opened.sites));
 }
 
 }  // namespace clogfs

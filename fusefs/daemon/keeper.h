@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "fusefs/daemon/daemon_options.h"
-#include "fusefs/daemon/tenant.h"
+#include "fusefs/daemon/launched_command.h"
 
 namespace clogfs {
 
@@ -22,8 +22,8 @@ namespace clogfs {
 using ReadyCallback = std::function<void(const std::vector<std::string>& messages)>;
 
 // Makes this process the keeper: mounts, calls `ready` once requests are served, and returns after
-// the unmount. If it cannot mount, it throws with nothing mounted. `tenant` may be null. The caller
-// must hold the daemon lock, and have only one thread.
-void RunKeeper(const DaemonOptions& options, Tenant* tenant, const ReadyCallback& ready);
+// the unmount. If it cannot mount, it throws with nothing mounted. `launched` may be null. The
+// caller must hold the daemon lock, and have only one thread.
+void RunKeeper(const DaemonOptions& options, LaunchedCommand* launched, const ReadyCallback& ready);
 
 }  // namespace clogfs

@@ -8,19 +8,19 @@
 
 namespace clogfs {
 
-MountedEngine::MountedEngine(const DaemonOptions& options, const Inheritance& inheritance)
-    : files_(inheritance.files),
+MountedEngine::MountedEngine(const DaemonOptions& options, const KeeperState& kept)
+    : files_(kept.files),
       activity_(options.data.version),
       disk_(options.make_disk()),
       watch_(std::make_unique<LinuxNativeWatch>(files_)),
       // RocksDB goes by path, and the data directory's may come to name another cluster.
       engine_(
           {options.data.version, files_, *disk_, RocksDbOpener(ProcPathOf(*files_.data)), clock_,
-           *inheritance.servers, kernel_cache_, *watch_, inheritance.shared->handover,
+           *kept.servers, kernel_cache_, *watch_, kept.shared->handover,
            std::bind_front(OutcomesSinceCheckpoint, std::ref(*files_.data), options.data.version),
            MakeInspector(options.data, RocksDbOpener(ProcPathOf(*files_.data)))},
           options.settings),
-      warden_(engine_, *watch_, kernel_cache_, inheritance.shared->handover),
+      warden_(engine_, *watch_, kernel_cache_, kept.shared->handover),
       fsyncs_(engine_, activity_),
       gate_(engine_.gate(), files_.global, activity_) {
   engine_.ObserveBarriers([this](auto start, uint64_t synced, std::error_code result) {
@@ -28,14 +28,14 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const Inheritance& in
   });
 }
 
-MountedEngine& MountedEngine::Start(const DaemonOptions& options, Inheritance& inheritance) {
-  auto* mounted = new MountedEngine(options, inheritance);
-  for (Connection& connection : inheritance.connections) mounted->Connect(connection);
+MountedEngine& MountedEngine::Start(const DaemonOptions& options, KeeperState& kept) {
+  auto* mounted = new MountedEngine(options, kept);
+  for (Connection& connection : kept.connections) mounted->Connect(connection);
   for (size_t i = 0; i < mounted->sessions_.size(); ++i) {
-    mounted->sessions_[i]->Start(inheritance.connections[i].slru ? "directory" : "gate");
+    mounted->sessions_[i]->Start(kept.connections[i].slru ? "directory" : "gate");
   }
   // The last worker may have died before it had done this.
-  if (inheritance.worker_restarts > 0) mounted->kernel_cache_.StartDropping();
+  if (kept.worker_restarts > 0) mounted->kernel_cache_.StartDropping();
   std::thread([&engine = mounted->engine_] {
     while (true) engine.maintenance_doorbell().Wait(engine.Maintain());
   }).detach();

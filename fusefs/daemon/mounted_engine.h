@@ -7,7 +7,7 @@
 
 #include "clogengine/engine.h"
 #include "fusefs/daemon/daemon_options.h"
-#include "fusefs/daemon/inheritance.h"
+#include "fusefs/daemon/keeper_state.h"
 #include "fusefs/fs/cache_dropper.h"
 #include "fusefs/fs/directory_fs.h"
 #include "fusefs/fs/gate_fs.h"
@@ -19,7 +19,7 @@ namespace clogfs {
 class MountedEngine {
  public:
   // Recovers, and then starts serving.
-  static MountedEngine& Start(const DaemonOptions& options, Inheritance& inheritance);
+  static MountedEngine& Start(const DaemonOptions& options, KeeperState& kept);
 
   Engine& engine() { return engine_; }
   Activity& activity() { return activity_; }
@@ -31,7 +31,7 @@ class MountedEngine {
   bool Busy() const;
 
  private:
-  MountedEngine(const DaemonOptions& options, const Inheritance& inheritance);
+  MountedEngine(const DaemonOptions& options, const KeeperState& kept);
 
   void Connect(Connection& connection);
 

@@ -11,7 +11,7 @@
 
 #include "fusefs/daemon/mounted_engine.h"
 #include "fusefs/daemon/signals.h"
-#include "fusefs/fs/pulse.h"
+#include "fusefs/fs/heartbeat.h"
 #include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/owner.h"
@@ -49,20 +49,20 @@ void SecureDescriptors() {
 
 class Worker {
  public:
-  Worker(const DaemonOptions& options, Inheritance& inheritance, const Channel& keeper)
+  Worker(const DaemonOptions& options, KeeperState& kept, const Channel& keeper)
       : options_(options),
         data_(options.data),
-        restarts_(inheritance.worker_restarts),
+        restarts_(kept.worker_restarts),
         keeper_(keeper),
         keeper_pid_(getppid()),
         table_(data_),
         mountinfo_(Checked(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), "watch the mounts")),
         listener_(data_),
         log_(data_, options.foreground,
-             inheritance.shared->handover.gated_server == Handover::kAtRest),
-        mounted_(MountedEngine::Start(options, inheritance)) {
+             Lifecycle::InheritsRest(kept.shared->handover, *kept.servers)),
+        mounted_(MountedEngine::Start(options, kept)) {
     keeper_.Send({{"messages", log_.RecentMessages()}});
-    if (restarts_ > 0) spdlog::warn("took over from a worker that {}", inheritance.last_death);
+    if (restarts_ > 0) spdlog::warn("took over from a worker that {}", kept.last_death);
     spdlog::info("clogfs {} is serving \"{}\" in {} mode", CLOGFS_VERSION, data_.path,
                  ModeName(options.settings.mode));
   }
@@ -248,14 +248,14 @@ class Worker {
 
 }  // namespace
 
-void RunWorker(const DaemonOptions& options, Inheritance& inheritance, const Channel& keeper) {
+void RunWorker(const DaemonOptions& options, KeeperState& kept, const Channel& keeper) {
   try {
     SecureDescriptors();
     BecomeOwner(options.data);
     // Pages are allocated by one thread and freed by another. An arena for each would hoard them.
     mallopt(M_ARENA_MAX, 1);
-    StartPulse(inheritance.shared->pulse, options.hang_timeout);
-    Worker(options, inheritance, keeper).Run();
+    StartHeartbeat(kept.shared->heartbeat, options.hang_timeout);
+    Worker(options, kept, keeper).Run();
   } catch (const std::exception& error) {
     keeper.SendProblem(Problem::From(error));
   }

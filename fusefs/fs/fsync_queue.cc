@@ -1,6 +1,6 @@
 #include "fusefs/fs/fsync_queue.h"
 
-#include "fusefs/fs/pulse.h"
+#include "fusefs/fs/heartbeat.h"
 #include "fusefs/fs/replies.h"
 
 namespace clogfs {

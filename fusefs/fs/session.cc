@@ -10,7 +10,7 @@
 #include <thread>
 #include <tuple>
 
-#include "fusefs/fs/pulse.h"
+#include "fusefs/fs/heartbeat.h"
 
 namespace clogfs {
 namespace {

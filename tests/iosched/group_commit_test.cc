@@ -53,7 +53,7 @@ class Barriers : public testing::Test {
   // As Linux may: the sync fails, and the file's dirty pages are gone.
   void FailABarrierAndLose(const std::string& name) {
     disk_.result = std::make_error_code(std::errc::io_error);
-    EXPECT_THROW(group_.Barrier(), std::system_error);
+    EXPECT_THROW(group_.SyncAll(), std::system_error);
     WriteAt(scratch_ / name, 0, Bytes(file_size(scratch_ / name), '?'));
     disk_.result = {};
   }
@@ -64,10 +64,10 @@ class Barriers : public testing::Test {
 };
 
 TEST_F(Barriers, OneWithNothingToDoLeavesTheDiskAlone) {
-  group_.Barrier();
+  group_.SyncAll();
   NewDirtyMember();
-  group_.Barrier();
-  group_.Barrier();
+  group_.SyncAll();
+  group_.SyncAll();
   EXPECT_EQ(disk_.batch_sizes, Sizes{1});
 }
 
@@ -77,7 +77,7 @@ TEST_F(Barriers, EachDirtyFileIsSyncedOnceInOneBatch) {
   first->Write(0, Share("a"));
   first->Write(1, Share("b"));
   NewFile("closed")->Write(0, Share("c"));
-  group_.Barrier();
+  group_.SyncAll();
   EXPECT_EQ(disk_.batch_sizes, Sizes{2});
   EXPECT_EQ(group_.Counts().files_synced, 2U);
   EXPECT_EQ(group_.HeldMembers(), 0U);
@@ -89,11 +89,11 @@ TEST_F(Barriers, ThoseWhoArriveDuringABatchShareTheNext) {
   disk_.during_next_batch = [&] {
     for (int i = 0; i < 8; ++i) {
       NewDirtyMember();
-      latecomers.push_back(std::async(std::launch::async, [&] { group_.Barrier(); }));
+      latecomers.push_back(std::async(std::launch::async, [&] { group_.SyncAll(); }));
     }
   };
   NewDirtyMember();
-  group_.Barrier();
+  group_.SyncAll();
   for (std::future<void>& latecomer : latecomers) latecomer.get();
   EXPECT_EQ(disk_.batch_sizes, (Sizes{1, 8}));
 }
@@ -101,11 +101,11 @@ TEST_F(Barriers, ThoseWhoArriveDuringABatchShareTheNext) {
 TEST_F(Barriers, OneWhoseChangesAreInTheRunningBatchWaitsForIt) {
   std::future<void> follower;
   disk_.during_next_batch = [&] {
-    follower = std::async(std::launch::async, [&] { group_.Barrier(); });
+    follower = std::async(std::launch::async, [&] { group_.SyncAll(); });
     EXPECT_EQ(follower.wait_for(std::chrono::milliseconds(100)), std::future_status::timeout);
   };
   NewDirtyMember();
-  group_.Barrier();
+  group_.SyncAll();
   follower.get();
   EXPECT_EQ(disk_.batch_sizes, Sizes{1});
 }
@@ -113,8 +113,8 @@ TEST_F(Barriers, OneWhoseChangesAreInTheRunningBatchWaitsForIt) {
 TEST_F(Barriers, TheyKeepFailingWhileTheDiskDoes) {
   NewDirtyMember();
   disk_.result = std::make_error_code(std::errc::io_error);
-  EXPECT_THROW(group_.Barrier(), std::system_error);
-  EXPECT_THROW(group_.Barrier(), std::system_error);
+  EXPECT_THROW(group_.SyncAll(), std::system_error);
+  EXPECT_THROW(group_.SyncAll(), std::system_error);
   EXPECT_EQ(group_.Counts().failed_batches, 2U);
   EXPECT_EQ(group_.Counts().files_synced, 0U);
 }
@@ -128,7 +128,7 @@ TEST_F(Barriers, AfterAFailureTheWritesAreMadeAgainBeforeTheNextSync) {
   file->Write(0, Share("c"));
   Bytes at_sync;
   disk_.during_next_batch = [&] { at_sync = ReadFile(scratch_ / "file"); };
-  group_.Barrier();
+  group_.SyncAll();
   EXPECT_EQ(at_sync, "cabba");
 }
 
@@ -136,9 +136,9 @@ TEST_F(Barriers, AWriteMadeDuringASyncIsKeptForTheNext) {
   const auto file = NewFile("file");
   file->Write(0, Share("a"));
   disk_.during_next_batch = [&] { file->Write(0, Share("b")); };
-  group_.Barrier();
+  group_.SyncAll();
   FailABarrierAndLose("file");
-  group_.Barrier();
+  group_.SyncAll();
   EXPECT_EQ(ReadFile(scratch_ / "file"), "b");
 }
 
@@ -149,7 +149,7 @@ TEST_F(Barriers, PacingTakesTheLongestDirtyFirstAndSyncsNothing) {
   EXPECT_FALSE(members[2]->paced);
   group_.Pace(1);
   EXPECT_TRUE(members[2]->paced);
-  group_.Barrier();
+  group_.SyncAll();
   EXPECT_EQ(disk_.batch_sizes, Sizes{3});
 }
 

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "clogengine/live/recovery.h"
+#include "clogengine/rules/recovery_plan.h"
 #include "clogengine/rules/sync_policy.h"
 
 namespace clogfs::test {

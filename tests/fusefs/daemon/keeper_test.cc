@@ -232,6 +232,15 @@ TEST_F(KeeperWithServer, ANewWorkerGoesOnDeferringAndResting) {
   EXPECT_FALSE(exists(State()));
 }
 
+TEST_F(KeeperWithServer, TheFirstWorkerAfterAServersExitCreatesNoFile) {
+  const Mount mount(data());
+  cluster().Start();
+  cluster().Stop();
+  remove(State() / "daemon.log");
+  Replace(mount);
+  EXPECT_FALSE(exists(State() / "daemon.log"));
+}
+
 TEST_F(KeeperWithServer, WithoutItsLogNoWorkerTakesOverAndNothingIsLost) {
   const Mount mount(data(), {"--mode", "checkpoint"});
   cluster().Start();

@@ -2,4 +2,4 @@
 # file: clogengine/live/lineage.cc
 # test: Promises.HoldWhateverIsRestored
 # says: gave up
-s/ \|\| protection_\.Provisional\(\)//
+s/ \|\| lifecycle_\.Now\(\)\.provisional//

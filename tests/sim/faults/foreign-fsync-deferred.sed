@@ -2,4 +2,4 @@
 # file: clogengine/live/slru_directory.cc
 # test: Promises.HoldAtEveryCrashPointOfUpToThreeOperations
 # says: promise 3
-s/MayDeferFor\(\w+\)/Deferring()/
+s/MayDeferFor\(\w+\)/Now().MayDefer()/

@@ -1,5 +1,5 @@
 # A barrier syncs a file that has lost its name, and reports success.
-# file: clogengine/live/sentry.cc
+# file: clogengine/live/barriers.cc
 # test: Promises.HoldWhateverIsDamaged
 # says: promise 2
-s/^bool Sentry::RestoreNames\(\) \{/& return false;/
+s/^bool Barriers::RestoreNames\(\) \{/& return false;/

@@ -1,5 +1,5 @@
 # Any pg_control passes for the recorded one.
-# file: clogengine/live/lineage.cc
+# file: clogengine/live/native_control.h
 # test: Promises.HoldAtEveryCrashPointOfUpToThreeOperations
 # says: promise 6
 s/return std::find\(/return !images.empty() || std::find(/

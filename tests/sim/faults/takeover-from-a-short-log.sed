@@ -2,4 +2,4 @@
 # file: clogengine/live/recovery.cc
 # test: Scenario.ANewWorkerDoesNotHealBackwardsFromALogThatLostItsEnd
 # says: throws nothing
-s/replayed_end\(\) < parts_.handover.log_end/& \&\& false/
+s/replayed_end\(\) < world_.handover.log_end/& \&\& false/

@@ -1,5 +1,5 @@
 # A barrier succeeds although the unlink that voided the state is not durable.
-# file: clogengine/live/protection.cc
+# file: clogengine/live/lifecycle.cc
 # test: Promises.HoldAfterAnIoErrorAtAnyCall
 # says: promise [46]
-s/state_\.SyncVoid\(\);//
+s/folder_\.SyncVoid\(\);//

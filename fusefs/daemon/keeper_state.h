@@ -29,11 +29,11 @@ struct Connection {
 
 struct SharedMemory {
   Handover handover;
-  std::atomic<uint64_t> pulse = 0;  // Goes up for as long as the worker is not hung.
+  std::atomic<uint64_t> heartbeat = 0;  // Goes up for as long as the worker is not hung.
 };
 
-struct Inheritance {
-  explicit Inheritance(NativeFiles its_files);
+struct KeeperState {
+  explicit KeeperState(NativeFiles its_files);
 
   NativeFiles files;
   std::vector<Connection> connections;

@@ -1,4 +1,4 @@
-#include "fusefs/daemon/inheritance.h"
+#include "fusefs/daemon/keeper_state.h"
 
 #include <linux/fuse.h>
 #include <poll.h>
@@ -33,7 +33,7 @@ bool Connection::Resend() const {
   return poll(&ended, 1, 0) > 0;
 }
 
-Inheritance::Inheritance(NativeFiles its_files) : files(std::move(its_files)) {
+KeeperState::KeeperState(NativeFiles its_files) : files(std::move(its_files)) {
   void* memory = mmap(nullptr, sizeof(SharedMemory), PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) ThrowErrno(errno, "map shared memory");

@@ -1,4 +1,4 @@
-#include "fusefs/fs/pulse.h"
+#include "fusefs/fs/heartbeat.h"
 
 #include <algorithm>
 #include <list>
@@ -41,11 +41,11 @@ Answering::Answering() {
 
 Answering::~Answering() { ThisThreadsEntry().store(Instant::max(), std::memory_order_relaxed); }
 
-void StartPulse(std::atomic<uint64_t>& pulse, std::chrono::milliseconds hang_timeout) {
-  std::thread([&pulse, hang_timeout] {
+void StartHeartbeat(std::atomic<uint64_t>& heartbeat, std::chrono::milliseconds hang_timeout) {
+  std::thread([&heartbeat, hang_timeout] {
     while (true) {
       const Instant now = std::chrono::steady_clock::now();
-      if (!AnyAnswerBeganBefore(now - kHangsInAStuckRequest * hang_timeout)) ++pulse;
+      if (!AnyAnswerBeganBefore(now - kHangsInAStuckRequest * hang_timeout)) ++heartbeat;
       std::this_thread::sleep_for(hang_timeout / (2 * kLooksInAHang));
     }
   }).detach();

@@ -1,4 +1,4 @@
-#include "clogengine/live/sentry.h"
+#include "clogengine/live/barriers.h"
 
 #include <spdlog/spdlog.h>
 
@@ -13,7 +13,7 @@ constexpr size_t kSuspectsInAStep = 32;
 
 }  // namespace
 
-void Sentry::Look() {
+void Barriers::Look() {
   const std::lock_guard lock(mutex_);
   const NativeChanges changes = watch_.Take();
   ++looks_;
@@ -21,14 +21,14 @@ void Sentry::Look() {
   if (changes.renamed.empty() && !changes.incomplete) return;
 
   for (const SegmentId segment : changes.renamed) renamed_.listed[segment] = looks_;
-  const std::shared_ptr<SecondCopy> copy = protection_.Copy();
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   if (changes.incomplete && copy) {
     for (const SegmentId segment : copy->Segments()) renamed_.listed[segment] = looks_;
   }
-  for (auto& [slru, native] : natives_) native.CloseReplacedFiles();
+  for (auto& [slru, native] : segments_.natives()) native.CloseReplacedFiles();
 }
 
-bool Sentry::Mend(Suspects& suspects, size_t most) {
+bool Barriers::Mend(Suspects& suspects, size_t most) {
   std::unique_lock lock(mutex_);
   auto& listed = suspects.listed;
   const std::vector<std::pair<SegmentId, uint64_t>> batch(
@@ -36,11 +36,11 @@ bool Sentry::Mend(Suspects& suspects, size_t most) {
   for (const auto& [segment, look] : batch) {
     lock.unlock();
     try {
-      std::invoke(suspects.remedy, mender_, segment);
+      std::invoke(suspects.remedy, segments_, segment);
     } catch (const std::system_error& error) {
       spdlog::error("a segment that changed beneath the mounts is not mended: {}", error.what());
     }
-    if (protection_.BarrierDue()) protection_.Barrier();
+    if (journal_.SyncDue()) journal_.SyncAll();
     lock.lock();
     const auto suspect = listed.find(segment);
     if (suspect != listed.end() && suspect->second == look) listed.erase(suspect);
@@ -48,9 +48,9 @@ bool Sentry::Mend(Suspects& suspects, size_t most) {
   return !batch.empty();
 }
 
-bool Sentry::RestoreNames() {
+bool Barriers::RestoreNames() {
   Look();
-  if (!servers_.GatedServerRuns()) {
+  if (!lifecycle_.Now().GatedServerRuns()) {
     ForgetLostWrites();
     return false;
   }
@@ -59,48 +59,48 @@ bool Sentry::RestoreNames() {
   return any;
 }
 
-void Sentry::RequireNoLostWrites() {
-  for (auto& [slru, native] : natives_) {
+void Barriers::RequireNoLostWrites() {
+  for (auto& [slru, native] : segments_.natives()) {
     for (const std::string& name : native.LostNames()) {
       const std::optional<SegmentId> segment = ParseSegmentName(slru, name);
-      if (segment && mender_.Reclaim(*segment)) continue;
+      if (segment && segments_.Reclaim(*segment)) continue;
       if (segment) ThrowErrno(EIO, "sync the deleted or replaced segment", native.PathOf(name));
       native.ForgetLostName(name);
     }
   }
 }
 
-bool Sentry::HasLostWrites() {
-  return std::any_of(natives_.begin(), natives_.end(),
+bool Barriers::HasLostWrites() {
+  return std::any_of(segments_.natives().begin(), segments_.natives().end(),
                      [](auto& native) { return !native.second.LostNames().empty(); });
 }
 
-void Sentry::ForgetLostWrites() {
-  for (auto& [slru, native] : natives_) {
+void Barriers::ForgetLostWrites() {
+  for (auto& [slru, native] : segments_.natives()) {
     for (const std::string& name : native.LostNames()) native.ForgetLostName(name);
   }
 }
 
-void Sentry::Barrier() {
+void Barriers::Barrier() {
   ++barriers_running_;
   const std::shared_ptr<void> running(nullptr, [this](void*) { --barriers_running_; });
   RestoreNames();
-  protection_.Barrier();
-  if (RestoreNames()) protection_.Barrier();
-  for (auto& [slru, native] : natives_) native.ForgetClosedFiles();
+  journal_.SyncAll();
+  if (RestoreNames()) journal_.SyncAll();
+  for (auto& [slru, native] : segments_.natives()) native.ForgetClosedFiles();
 }
 
-bool Sentry::AllDurable() {
+bool Barriers::AllDurable() {
   Look();
   {
     const std::lock_guard lock(mutex_);
     if (!renamed_.listed.empty()) return false;
   }
   // In this order: mending leaves its writes dirty before it takes a segment off either list.
-  return !HasLostWrites() && protection_.AllDurable();
+  return !HasLostWrites() && journal_.AllDurable();
 }
 
-bool Sentry::Step() {
+bool Barriers::Step() {
   Look();
   return Mend(renamed_, kSuspectsInAStep) || Mend(written_, kSuspectsInAStep);
 }

@@ -13,7 +13,7 @@ namespace clogfs {
 inline constexpr int kLooksInAHang = 4;
 
 // In the worker: beats from now on, unless the process is frozen or a request is stuck.
-void StartPulse(std::atomic<uint64_t>& pulse, std::chrono::milliseconds hang_timeout);
+void StartHeartbeat(std::atomic<uint64_t>& heartbeat, std::chrono::milliseconds hang_timeout);
 
 // Spans a thread's work on a request.
 class Answering {
@@ -25,10 +25,10 @@ class Answering {
 };
 
 // In the keeper.
-class PulseWatch {
+class HeartbeatWatch {
  public:
-  PulseWatch(const std::atomic<uint64_t>& pulse, std::chrono::milliseconds hang_timeout)
-      : pulse_(pulse), interval_(hang_timeout / kLooksInAHang) {}
+  HeartbeatWatch(const std::atomic<uint64_t>& heartbeat, std::chrono::milliseconds hang_timeout)
+      : heartbeat_(heartbeat), interval_(hang_timeout / kLooksInAHang) {}
 
   // Call Stopped at least this often.
   std::chrono::milliseconds interval() const { return interval_; }
@@ -37,14 +37,14 @@ class PulseWatch {
     const auto now = std::chrono::steady_clock::now();
     if (now >= last_look_ + interval_) {
       last_look_ = now;
-      const uint64_t beats = pulse_;
+      const uint64_t beats = heartbeat_;
       silent_looks_ = std::exchange(beats_, beats) == beats ? silent_looks_ + 1 : 0;
     }
     return silent_looks_ >= kLooksInAHang;
   }
 
  private:
-  const std::atomic<uint64_t>& pulse_;
+  const std::atomic<uint64_t>& heartbeat_;
   const std::chrono::milliseconds interval_;
   std::chrono::steady_clock::time_point last_look_ = std::chrono::steady_clock::now();
   uint64_t beats_ = 0;

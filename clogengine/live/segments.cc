@@ -1,4 +1,4 @@
-#include "clogengine/live/segment_store.h"
+#include "clogengine/live/segments.h"
 
 #include <spdlog/spdlog.h>
 
@@ -20,25 +20,39 @@ PageSet PagesTouched(uint64_t offset, size_t size) {
 
 }  // namespace
 
-std::shared_ptr<TrackedFile> SegmentStore::Open(SegmentId segment, Access access) {
+Segments::Segments(const EngineWorld& world, const EngineSettings& settings, Lifecycle& lifecycle,
+                   Journal& journal, Lineage& lineage, Counters& counters)
+    : world_(world),
+      lifecycle_(lifecycle),
+      journal_(journal),
+      lineage_(lineage),
+      counters_(counters),
+      trash_(world.files.global, world.disk, world.clock, world.version, settings),
+      history_(world.version, world.clock) {
+  for (const auto& [slru, directory] : world.files.slrus) {
+    natives_.try_emplace(slru, directory, SlruPath(slru, world.version), journal.group());
+  }
+}
+
+std::shared_ptr<TrackedFile> Segments::Open(SegmentId segment, Access access) {
   return natives_.at(segment.slru).Open(SegmentName(segment), access);
 }
 
-Bytes SegmentStore::Read(SegmentId segment, uint64_t offset, size_t size) {
+Bytes Segments::Read(SegmentId segment, uint64_t offset, size_t size) {
   const SegmentLocks::Guard lock(locks_, segment);
   if (history_.Refuses(segment, PagesTouched(offset, size))) {
     ThrowErrno(EIO, "find a good copy of a page of", SegmentName(segment));
   }
-  return ReadLocked(protection_.Copy().get(), segment, offset, size);
+  return ReadLocked(lifecycle_.Copy().get(), segment, offset, size);
 }
 
 // Recorded bytes are verified. Those past the record's end are served as they are found.
-Bytes SegmentStore::ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size) {
+Bytes Segments::ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size) {
   Bytes content;
   std::optional<Recorded> recorded = FindRecorded(copy, segment);
   while (recorded && content.size() < size && offset + content.size() < recorded->summary.size) {
     const uint64_t at = offset + content.size();
-    const SharedBytes page = healer_.VerifiedPage(*recorded, at / kPageBytes);
+    const SharedBytes page = VerifiedPage(*recorded, at / kPageBytes);
     if (!page) return Open(segment, Access::kRead)->Read(offset, size);
     content.append(*page, at % kPageBytes, size - content.size());
   }
@@ -50,12 +64,12 @@ Bytes SegmentStore::ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t off
   return content;
 }
 
-std::optional<FileStatus> SegmentStore::Stat(SegmentId segment) {
+std::optional<FileStatus> Segments::Stat(SegmentId segment) {
   const SegmentLocks::Guard lock(locks_, segment);
-  return StatLocked(protection_.Copy().get(), segment);
+  return RestoreAndStat(lifecycle_.Copy().get(), segment);
 }
 
-std::optional<FileStatus> SegmentStore::StatLocked(SecondCopy* copy, SegmentId segment) {
+std::optional<FileStatus> Segments::RestoreAndStat(SecondCopy* copy, SegmentId segment) {
   NativeDirectory& directory = natives_.at(segment.slru);
   const std::string name = SegmentName(segment);
   std::optional<FileStatus> status = directory.Stat(name);
@@ -63,7 +77,7 @@ std::optional<FileStatus> SegmentStore::StatLocked(SecondCopy* copy, SegmentId s
   if (!recorded || (status && status->st_size >= recorded->summary.size)) return status;
 
   directory.CloseReplacedFiles();
-  const bool copy_stands = healer_.Heal(*recorded);
+  const bool copy_stands = Heal(*recorded);
   status = directory.Stat(name);
   if (!copy_stands) return status;
   // PostgreSQL would take ENOENT for a page of zeros.
@@ -72,39 +86,38 @@ std::optional<FileStatus> SegmentStore::StatLocked(SecondCopy* copy, SegmentId s
   return status;
 }
 
-// StatLocked's answer, by a cheaper way while nothing needs restoring.
-uint64_t SegmentStore::SizeOf(SecondCopy& copy, SegmentId segment) {
+// RestoreAndStat's answer, by a cheaper way while nothing needs restoring.
+uint64_t Segments::SizeOf(SecondCopy& copy, SegmentId segment) {
   const std::optional<uint64_t> size = natives_.at(segment.slru).SizeOf(SegmentName(segment));
   if (size && *size >= copy.Summary(segment).value_or(SegmentSummary{}).size) return *size;
-  return StatLocked(&copy, segment).value_or(FileStatus{}).st_size;
+  return RestoreAndStat(&copy, segment).value_or(FileStatus{}).st_size;
 }
 
 // Someone beneath the mount may remove the file at any moment, even after a look at its size.
-std::shared_ptr<TrackedFile> SegmentStore::OpenRestored(SecondCopy& copy, SegmentId segment) {
+std::shared_ptr<TrackedFile> Segments::OpenRestored(SecondCopy& copy, SegmentId segment) {
   NativeDirectory& directory = natives_.at(segment.slru);
   if (auto file = directory.OpenIfPresent(SegmentName(segment), Access::kReadWrite)) return file;
-  StatLocked(&copy, segment);
+  RestoreAndStat(&copy, segment);
   return Open(segment, Access::kReadWrite);
 }
 
 // A change is recorded on top of the copy. With no server, the native file may be part of a restore
 // and cannot be healed first, so if it differs there is nothing to build on.
-std::shared_ptr<SecondCopy> SegmentStore::CopyForChangeOf(SegmentId segment) {
-  std::shared_ptr<SecondCopy> copy = protection_.CopyForChange();
-  if (!copy || servers_.GatedServerRuns()) return copy;
+std::shared_ptr<SecondCopy> Segments::CopyForChangeOf(SegmentId segment) {
+  std::shared_ptr<SecondCopy> copy = lifecycle_.BeginChange();
+  if (!copy || lifecycle_.Now().GatedServerRuns()) return copy;
   std::optional<Recorded> recorded = FindRecorded(copy.get(), segment);
-  const auto is_sound = [&] { return healer_.Examine(*recorded).Sound(); };
-  if (!recorded || is_sound() || (healer_.Heal(*recorded) && is_sound())) return copy;
-  protection_.VoidUntilServer("a file was changed both beneath the mounts and through them");
+  const auto is_sound = [&] { return Examine(*recorded).Sound(); };
+  if (!recorded || is_sound() || (Heal(*recorded) && is_sound())) return copy;
+  lifecycle_.VoidUntilServer("a file was changed both beneath the mounts and through them");
   return nullptr;
 }
 
-void SegmentStore::Write(pid_t caller, SegmentId segment, uint64_t offset,
-                         const SharedBytes& data) {
+void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const SharedBytes& data) {
   const SegmentLocks::Guard lock(locks_, segment);
-  const bool from_server = servers_.IsServer(caller);  // Which shows that we are not at rest.
+  const bool from_server = lifecycle_.IsServer(caller);  // Which shows that we are not at rest.
   const std::shared_ptr<SecondCopy> copy =
-      from_server ? protection_.Copy() : CopyForChangeOf(segment);
+      from_server ? lifecycle_.Copy() : CopyForChangeOf(segment);
   // Whoever writes a whole page that was refused had it from elsewhere.
   const PageSet restored = data->size() % kPageBytes == 0 && offset % kPageBytes == 0
                                ? history_.EndRefusal(segment, PagesTouched(offset, data->size()))
@@ -126,7 +139,7 @@ void SegmentStore::Write(pid_t caller, SegmentId segment, uint64_t offset,
   if (from_server && segment.slru == Slru::kXact) NoteLateOutcomes(*copy, offset, *data, change);
   const LogRecord record = std::move(change);
   const SecondCopy::WriteUnderWay under_way(*copy);
-  const std::optional<LogPosition> logged = protection_.Log(*copy, record);
+  const std::optional<LogPosition> logged = journal_.Log(*copy, record);
   try {
     file->Write(offset, data);
   } catch (const std::system_error&) {
@@ -137,8 +150,8 @@ void SegmentStore::Write(pid_t caller, SegmentId segment, uint64_t offset,
 }
 
 // The record of a write: the pages that it changes, and all that were unrecorded until now.
-PagesRecord SegmentStore::Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size,
-                                   uint64_t offset, const SharedBytes& data) {
+PagesRecord Segments::Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size,
+                               uint64_t offset, const SharedBytes& data) {
   PagesRecord record{segment, copy.Summary(segment).value_or(SegmentSummary{})};
   const uint64_t end = offset + data->size();
   const uint64_t recorded_size = record.summary.size;
@@ -174,10 +187,10 @@ PagesRecord SegmentStore::Describe(SecondCopy& copy, SegmentId segment, uint64_t
 }
 
 // Only the few pages that were in use at the last checkpoint cost a look at what they held before.
-void SegmentStore::NoteLateOutcomes(SecondCopy& copy, uint64_t offset, ByteView data,
-                                    PagesRecord& record) {
+void Segments::NoteLateOutcomes(SecondCopy& copy, uint64_t offset, ByteView data,
+                                PagesRecord& record) {
   const PageId page{record.segment, static_cast<PageNumber>(offset / kPageBytes)};
-  const Witness checkpoint{control_.Durable()};
+  const Witness checkpoint{lineage_.control().Durable()};
   const bool is_new = checkpoint.IsNew(Slru::kXact, EntriesOf(page.segment, page.page).first);
   if (is_new || offset % kPageBytes != 0 || !IsPossible(page, data)) return;
   const SegmentSummary summary = copy.Summary(page.segment).value_or(SegmentSummary{});
@@ -191,10 +204,10 @@ void SegmentStore::NoteLateOutcomes(SecondCopy& copy, uint64_t offset, ByteView 
 // The log says that a write happened, and it failed. Log what the segment was before. Returns
 // false if a page's old bytes cannot be had. The write must then stand: forgetting the segment
 // instead would let its damage be served.
-bool SegmentStore::Retract(SecondCopy& copy, const PagesRecord& failed) {
+bool Segments::Retract(SecondCopy& copy, const PagesRecord& failed) {
   std::optional<Recorded> before = FindRecorded(&copy, failed.segment);
   if (!before) {
-    protection_.LogAndPublish(copy, ForgetRecord{failed.segment});
+    journal_.LogAndPublish(copy, ForgetRecord{failed.segment});
     return true;
   }
   PagesRecord record{failed.segment, before->summary, failed.first_page};
@@ -202,23 +215,23 @@ bool SegmentStore::Retract(SecondCopy& copy, const PagesRecord& failed) {
       std::min<PageNumber>(failed.first_page + failed.images.size(), before->summary.Pages());
   try {
     for (PageNumber page = failed.first_page; page < end_page; ++page) {
-      record.images.push_back(healer_.VerifiedPage(*before, page));
+      record.images.push_back(VerifiedPage(*before, page));
       if (!record.images.back()) return true;
     }
   } catch (const std::system_error&) {
     return false;
   }
-  protection_.LogAndPublish(copy, record);
+  journal_.LogAndPublish(copy, record);
   return true;
 }
 
-void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
-                           std::optional<Survivor> survivor, const std::function<void()>& change) {
+void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
+                       std::optional<Survivor> survivor, const std::function<void()>& change) {
   std::sort(segments.begin(), segments.end());
   segments.erase(std::unique(segments.begin(), segments.end()), segments.end());
   std::list<SegmentLocks::Guard> locks;
   for (const SegmentId segment : segments) locks.emplace_back(locks_, segment);
-  std::shared_ptr<SecondCopy> copy = protection_.CopyForChange();
+  std::shared_ptr<SecondCopy> copy = lifecycle_.BeginChange();
   for (const SegmentId segment : segments) {
     if (copy) copy = CopyForChangeOf(segment);
   }
@@ -231,12 +244,12 @@ void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
     // A file that is known to be damaged may be replaced by a better one.
     const std::optional<SegmentSummary> summary = copy->Summary(segment);
     if (!summary || summary->provenance.condemned.any()) continue;
-    if (servers_.IsServer(caller) || !servers_.Running()) continue;
+    if (lifecycle_.IsServer(caller) || !lifecycle_.RunningServer()) continue;
     const std::string path = natives_.at(segment.slru).PathOf(SegmentName(segment));
     spdlog::warn(
         "refused to let {} remove, rename or truncate \"{}\" under a running server; stop the "
         "server first",
-        servers_.Describe(caller), path);
+        world_.servers.Describe(caller), path);
     ThrowErrno(EPERM, "change", path);
   }
   for (const SegmentId segment : segments) {
@@ -245,7 +258,7 @@ void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
     if (survivor && survivor->segment == segment && survivor->bytes > 0) {
       RequireSound(*recorded, survivor->bytes);
     } else {
-      healer_.Heal(*recorded);  // So that the trash gets the right bytes.
+      Heal(*recorded);  // So that the trash gets the right bytes.
     }
   }
   for (const SegmentId segment : segments) {
@@ -261,25 +274,25 @@ void SegmentStore::Replace(pid_t caller, std::vector<SegmentId> segments,
 }
 
 // What survives a change will be recorded as it is found, which would make its damage the truth.
-void SegmentStore::RequireSound(Recorded& recorded, uint64_t bytes) {
+void Segments::RequireSound(Recorded& recorded, uint64_t bytes) {
   // While its sync is under way, a file reads as it was written, which could hide damage.
-  protection_.Barrier();
-  if (!healer_.Heal(recorded)) return;
+  journal_.SyncAll();
+  if (!Heal(recorded)) return;
   // The healing must be durable before the record that could repeat it is dropped.
-  protection_.Barrier();
-  const PageSet damaged = healer_.Examine(recorded).damaged;
+  journal_.SyncAll();
+  const PageSet damaged = Examine(recorded).damaged;
   for (PageNumber page = 0; page < PagesIn(std::min(bytes, kSegmentBytes)); ++page) {
     if (damaged[page]) ThrowErrno(EIO, "heal", SegmentName(recorded.segment));
   }
 }
 
-void SegmentStore::Forget(SecondCopy& copy, SegmentId segment) {
-  if (copy.Summary(segment)) protection_.LogAndPublish(copy, ForgetRecord{segment});
+void Segments::Forget(SecondCopy& copy, SegmentId segment) {
+  if (copy.Summary(segment)) journal_.LogAndPublish(copy, ForgetRecord{segment});
   history_.Forget(segment);
 }
 
 // The trash is a courtesy here, and must not keep the server from freeing space.
-void SegmentStore::KeepInTrash(SegmentId segment) {
+void Segments::KeepInTrash(SegmentId segment) {
   try {
     const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
     if (!status || !S_ISREG(status->st_mode)) return;
@@ -290,7 +303,7 @@ void SegmentStore::KeepInTrash(SegmentId segment) {
 }
 
 // A tool that rewrites a segment piece by piece fills the trash only once.
-void SegmentStore::KeepBeforeForeignWrite(pid_t caller, SegmentId segment) {
+void Segments::KeepBeforeForeignWrite(pid_t caller, SegmentId segment) {
   {
     const std::lock_guard lock(foreign_mutex_);
     const std::pair write(caller, segment);
@@ -299,7 +312,7 @@ void SegmentStore::KeepBeforeForeignWrite(pid_t caller, SegmentId segment) {
   KeepInTrash(segment);
 }
 
-void SegmentStore::RecordWhole(SecondCopy& copy, SegmentId segment) {
+void Segments::RecordWhole(SecondCopy& copy, SegmentId segment) {
   const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
   if (!status || !S_ISREG(status->st_mode) || status->st_size > off_t{kSegmentBytes}) return;
   const Bytes content = ReadLocked(&copy, segment, 0, kSegmentBytes);
@@ -309,13 +322,14 @@ void SegmentStore::RecordWhole(SecondCopy& copy, SegmentId segment) {
   const size_t known = std::min<size_t>(before.size - before.size % kPageBytes, content.size());
   provenance.NoteFound(segment, known, ByteView(content).substr(known));
   history_.EndRefusal(segment, before.provenance.condemned & ~provenance.condemned);
-  provenance.stamp =
-      before.size == 0 ? VouchFor(segment, provenance, content, *status, clock_.Today()) : kNoStamp;
+  provenance.stamp = before.size == 0
+                         ? VouchFor(segment, provenance, content, *status, world_.clock.Today())
+                         : kNoStamp;
   for (PageNumber page = 0; page < record.summary.Pages(); ++page) {
     record.images.push_back(Share(Bytes(PageOf(content, page))));
     record.summary.crcs.at(page) = Crc32c(*record.images.back());
   }
-  protection_.LogAndPublish(copy, record);
+  journal_.LogAndPublish(copy, record);
 }
 
 }  // namespace clogfs

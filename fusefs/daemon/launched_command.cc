@@ -1,4 +1,4 @@
-#include "fusefs/daemon/tenant.h"
+#include "fusefs/daemon/launched_command.h"
 
 namespace clogfs {
 namespace {
@@ -7,7 +7,7 @@ constexpr std::chrono::seconds kLongestServerStart(30);
 
 }  // namespace
 
-bool Tenant::HasLeft(Servers& servers, bool a_server_has_run) {
+bool LaunchedCommand::HasLeft(Servers& servers, bool a_server_has_run) {
   if (awaited_.Alive()) return false;
   const std::shared_ptr<Server> server = servers.Find();
   if (server && server->UsesMounts()) {

@@ -1,12 +1,17 @@
-#include "clogengine/live/healer.h"
+// Verifying recorded pages, and carrying out what the healing rule says.
 
 #include <spdlog/spdlog.h>
 
+#include "clogengine/live/segments.h"
 #include "clogengine/pg/page_content.h"
 #include "iosched/descriptor.h"
 
 namespace clogfs {
 namespace {
+
+// As many as pg_xact can have. In a larger directory, reading every inode would hold up the mount,
+// so a file there that is not missing waits for a read or the scrubber.
+constexpr size_t kMostSegmentsMeasured = 4096;
 
 // A bad sector spoils only its own page, and writing that page makes the drive replace the sector.
 NativeSegment Salvage(TrackedFile& file) {
@@ -65,12 +70,12 @@ std::map<PageNumber, SharedBytes> ImagesToWrite(const Recorded& recorded,
 
 }  // namespace
 
-std::string Healer::PathOf(SegmentId segment) const {
+std::string Segments::PathOf(SegmentId segment) const {
   return natives_.at(segment.slru).PathOf(SegmentName(segment));
 }
 
 // We may still have a file open that someone has replaced. Null if it is missing.
-std::shared_ptr<TrackedFile> Healer::OpenByName(SegmentId segment) {
+std::shared_ptr<TrackedFile> Segments::OpenByName(SegmentId segment) {
   NativeDirectory& directory = natives_.at(segment.slru);
   const std::string name = SegmentName(segment);
   std::shared_ptr<TrackedFile> file = directory.OpenIfPresent(name, Access::kRead);
@@ -80,7 +85,7 @@ std::shared_ptr<TrackedFile> Healer::OpenByName(SegmentId segment) {
   return directory.OpenIfPresent(name, Access::kRead);
 }
 
-NativeSegment Healer::Examine(const Recorded& recorded) {
+NativeSegment Segments::Examine(const Recorded& recorded) {
   NativeSegment native;
   if (const std::shared_ptr<TrackedFile> file = OpenByName(recorded.segment)) {
     const FileStatus before = file->Stat();
@@ -96,10 +101,10 @@ NativeSegment Healer::Examine(const Recorded& recorded) {
   return native;
 }
 
-SharedBytes Healer::VerifiedPage(Recorded& recorded, PageNumber page) {
+SharedBytes Segments::VerifiedPage(Recorded& recorded, PageNumber page) {
   const PageId id{recorded.segment, page};
   // With no server, the native file may rightly have changed since the page was cached.
-  const bool server_runs = servers_.GatedServerRuns();
+  const bool server_runs = lifecycle_.Now().GatedServerRuns();
   if (SharedBytes cached = server_runs ? recorded.copy.CachedPage(id) : nullptr) return cached;
 
   SharedBytes image;
@@ -121,9 +126,9 @@ SharedBytes Healer::VerifiedPage(Recorded& recorded, PageNumber page) {
   return image;
 }
 
-bool Healer::Heal(Recorded& recorded) {
+bool Segments::Heal(Recorded& recorded) {
   if (!lineage_.Confirm(recorded.copy)) return false;
-  const bool server_runs = servers_.GatedServerRuns();
+  const bool server_runs = lifecycle_.Now().GatedServerRuns();
   bool heard = server_runs;
   try {
     const NativeSegment native = Examine(recorded);
@@ -147,8 +152,8 @@ bool Healer::Heal(Recorded& recorded) {
   }
 }
 
-Remainder Healer::Treat(Recorded& recorded, const NativeSegment& native,
-                        const Treatment& treatment) {
+Remainder Segments::Treat(Recorded& recorded, const NativeSegment& native,
+                          const Treatment& treatment) {
   const PageSet in_flight = treatment.unsettled_are_in_flight ? treatment.unsettled : PageSet();
   const Diagnosis diagnosis = Diagnose(recorded, native, treatment.witness, in_flight);
   Remainder left{diagnosis.With(Remedy::kDispute),
@@ -156,7 +161,7 @@ Remainder Healer::Treat(Recorded& recorded, const NativeSegment& native,
                  diagnosis.With(Remedy::kKeep) | diagnosis.With(Remedy::kMerge)};
   history_.NoteDiagnosis(recorded.segment, left.disputed, diagnosis.With(Remedy::kGiveUp));
 
-  const bool by_the_disk = native.Untouched(recorded.summary) && !servers_.Resting();
+  const bool by_the_disk = native.Untouched(recorded.summary) && !lifecycle_.Now().Resting();
   const bool may_heal =
       left.disputed.none() && (treatment.occasion != Occasion::kIdle || by_the_disk);
   const auto images =
@@ -175,12 +180,12 @@ Remainder Healer::Treat(Recorded& recorded, const NativeSegment& native,
 }
 
 // Makes the copy agree where the native page is kept or merged. Returns those pages.
-PageSet Healer::RecordNativePages(Recorded& recorded, const Diagnosis& diagnosis,
-                                  Occasion occasion) {
+PageSet Segments::RecordNativePages(Recorded& recorded, const Diagnosis& diagnosis,
+                                    Occasion occasion) {
   auto& [copy, segment, summary] = recorded;
   PageSet pages = diagnosis.With(Remedy::kKeep);
   if (occasion != Occasion::kIdle) pages |= diagnosis.With(Remedy::kMerge);
-  if (pages.none() || protection_.Copy().get() != &copy || servers_.Resting()) return {};
+  if (pages.none() || lifecycle_.Copy().get() != &copy || lifecycle_.Now().Resting()) return {};
 
   // Whoever wrote the file may not have synced it.
   if (OpenByName(segment)) natives_.at(segment.slru).MarkDirty(SegmentName(segment));
@@ -189,25 +194,25 @@ PageSet Healer::RecordNativePages(Recorded& recorded, const Diagnosis& diagnosis
     const auto& [remedy, image] = diagnosis.pages.at(page);
     if (!image) {
       summary.size = std::min<uint64_t>(summary.size, page * kPageBytes);
-      protection_.LogAndPublish(copy, PagesRecord{segment, summary});
+      journal_.LogAndPublish(copy, PagesRecord{segment, summary});
       break;
     }
     if (summary.Matches(page, *image)) continue;
     summary.size = std::max<uint64_t>(summary.size, page * kPageBytes + image->size());
     summary.crcs.at(page) = Crc32c(*image);
     if (remedy == Remedy::kKeep) summary.provenance.NoteFound(segment, page * kPageBytes, *image);
-    protection_.LogAndPublish(copy, PagesRecord{segment, summary, page, {image}});
+    journal_.LogAndPublish(copy, PagesRecord{segment, summary, page, {image}});
   }
   if (diagnosis.With(Remedy::kKeep).any()) {
     spdlog::warn("kept \"{}\" as someone has replaced it, since the copy was no good",
                  PathOf(segment));
-    kernel_cache_.StartDropping();
+    world_.kernel_cache.StartDropping();
   }
   return pages;
 }
 
-void Healer::WritePages(SegmentId segment, const NativeSegment& native,
-                        const std::map<PageNumber, SharedBytes>& images) {
+void Segments::WritePages(SegmentId segment, const NativeSegment& native,
+                          const std::map<PageNumber, SharedBytes>& images) {
   const ByteView found = native.content ? *native.content : ByteView();
   size_t healed = 0;
   bool displaces = false;
@@ -229,6 +234,153 @@ void Healer::WritePages(SegmentId segment, const NativeSegment& native,
 
   counters_.pages_healed += healed;
   if (!native.content || healed > 0) history_.NoteHealing(segment, healed, !native.content);
+}
+
+uint64_t Segments::Scrub(SegmentId segment) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  if (!copy) return 0;
+  const std::optional<FileStatus> status = RestoreAndStat(copy.get(), segment);
+  if (!status) return 0;
+  if (std::optional<Recorded> recorded = FindRecorded(copy.get(), segment)) {
+    const NativeSegment native = Examine(*recorded);
+    if (native.Sound()) history_.NoteDiagnosis(segment, {}, {});
+    if (!native.Sound() && !Heal(*recorded)) return 0;
+    MendCopy(*recorded, native.content.value_or(""));
+    RecordWhatIsNew(*recorded, native);
+  } else {
+    RecordWhole(*copy, segment);
+  }
+  return std::min<uint64_t>(status->st_size, kSegmentBytes);
+}
+
+// The file may have grown, or have a stamp that the copy lacks.
+void Segments::RecordWhatIsNew(const Recorded& recorded, const NativeSegment& native) {
+  auto [copy, segment, summary] = recorded;
+  if (!native.content) return;
+  if (native.content->size() > summary.size) return RecordWhole(copy, segment);
+  if (!native.Sound() || !native.status || native.Untouched(summary)) return;
+  summary.provenance.stamp =
+      VouchFor(segment, summary.provenance, *native.content, *native.status, world_.clock.Today());
+  if (summary.provenance.stamp != kNoStamp)
+    journal_.LogAndPublish(copy, PagesRecord{segment, summary});
+}
+
+// Page by page, so that one which is lost on both sides does not hold up the others.
+void Segments::MendCopy(const Recorded& recorded, ByteView native) {
+  const auto& [copy, segment, summary] = recorded;
+  for (PageNumber page = 0; page < summary.Pages(); ++page) {
+    if (copy.KeepsIntact({segment, page}, summary)) continue;
+    const ByteView found = PageOf(native, page).substr(0, PageLength(summary.size, page));
+    const SharedBytes image =
+        summary.Matches(page, found) ? Share(Bytes(found)) : copy.CachedPage({segment, page});
+    if (!image) continue;
+    journal_.LogAndPublish(copy, PagesRecord{segment, summary, page, {image}});
+    history_.NoteMendedCopy({segment, page});
+  }
+}
+
+bool Segments::Mend(SegmentId segment) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  return MendLocked(segment);
+}
+
+bool Segments::MendLocked(SegmentId segment) {
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  // A condemned file that was missing may have been brought back.
+  if (copy && copy->Summary(segment) && !FindRecorded(copy.get(), segment)) {
+    RecordWhole(*copy, segment);
+  }
+  std::optional<Recorded> recorded = FindRecorded(copy.get(), segment);
+  if (!recorded) return false;
+  NativeSegment native = Examine(*recorded);
+  if (!native.Sound()) {
+    if (!Heal(*recorded)) return false;
+    native = Examine(*recorded);
+  }
+  if (native.Sound()) history_.NoteDiagnosis(segment, {}, {});
+  if (native.Sound() || Diagnose(*recorded, native, nullptr).With(Remedy::kDispute).any()) {
+    RecordWhatIsNew(*recorded, native);
+    return true;
+  }
+  return false;
+}
+
+bool Segments::Reclaim(SegmentId segment) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  if (!MendLocked(segment)) return false;
+  // A replacement may have the right bytes, and is not known to be durable.
+  natives_.at(segment.slru).MarkDirty(SegmentName(segment));
+  natives_.at(segment.slru).ForgetLostName(SegmentName(segment));
+  return true;
+}
+
+// The recorded segments whose files may differ. Decay on the disk waits for a read or the scrubber.
+std::vector<SegmentId> Segments::Suspects(SecondCopy& copy, const Round& round) {
+  std::vector<SegmentId> segments = copy.Segments();
+  if (round.reads_everything) return segments;
+  const std::vector<SegmentId> listed = ListSegments(natives_);
+  std::map<Slru, size_t> count;
+  for (const SegmentId segment : segments) ++count[segment.slru];
+  std::erase_if(segments, [&](SegmentId segment) {
+    if (!std::ranges::binary_search(listed, segment)) return false;
+    if (count[segment.slru] > kMostSegmentsMeasured) return true;
+    const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
+    const std::optional<SegmentSummary> summary = copy.Summary(segment);
+    return status && summary && StampOf(*status) == summary->provenance.stamp;
+  });
+  return segments;
+}
+
+RoundResult Segments::MendAll(SecondCopy& copy, const Round& round) {
+  const bool was_in_use = !round.settled && !copy.salvaged();
+  std::map<SegmentId, PageSet> work;
+  for (const SegmentId segment : Suspects(copy, round)) work[segment];
+  for (const auto& [page, end] : copy.unsettled_pages()) {
+    if (round.settled && end > *round.settled) work[page.segment].set(page.page);
+  }
+
+  RoundResult result;
+  std::optional<Hearing> hearing;
+  const auto copy_stands = [&] {
+    if (round.occasion == Occasion::kServerRuns) return true;
+    if (!hearing) hearing = lineage_.Hear(copy);
+    result.testimony = hearing->testimony;
+    return result.testimony.confirms_copy;
+  };
+  for (const auto& [segment, unsettled] : work) {
+    if (journal_.SyncDue()) journal_.SyncAll();
+    const SegmentLocks::Guard lock(locks_, segment);
+    // Once the state is void, the native files run ahead of the copy.
+    if (was_in_use && lifecycle_.Copy().get() != &copy) return {};
+    std::optional<Recorded> recorded = FindRecorded(&copy, segment);
+    if (!recorded) continue;
+    try {
+      const NativeSegment native = Examine(*recorded);
+      if (!native.Sound() && !copy_stands()) return result;
+      const Remainder left = Treat(
+          *recorded, native,
+          {round.occasion, hearing ? &hearing->witness : nullptr, unsettled, round.takes_over});
+      if (left.disputed.any()) result.disputed[segment] = left.disputed;
+      if (left.wrong.any()) result.wrong[segment] = left.wrong;
+    } catch (const std::system_error& error) {
+      if (round.settled || copy.salvaged()) throw;
+      if (!copy_stands()) return result;
+      spdlog::error("cannot heal a segment: {}", error.what());
+    }
+  }
+  return result;
+}
+
+void Segments::Condemn(SegmentId segment, PageSet pages) {
+  const SegmentLocks::Guard lock(locks_, segment);
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  if (!copy) return;
+  if (!copy->Summary(segment)) RecordWhole(*copy, segment);
+  SegmentSummary summary = copy->Summary(segment).value_or(SegmentSummary{});
+  if ((pages & ~summary.provenance.condemned).none()) return;
+  summary.provenance.condemned |= pages;
+  journal_.LogAndPublish(*copy, PagesRecord{segment, summary});
 }
 
 }  // namespace clogfs

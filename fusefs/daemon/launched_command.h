@@ -11,10 +11,10 @@
 
 namespace clogfs {
 
-class Tenant {
+class LaunchedCommand {
  public:
   // `offspring` is the reading end of a pipe whose other end the command inherits.
-  Tenant(pid_t command, Descriptor offspring)
+  LaunchedCommand(pid_t command, Descriptor offspring)
       : awaited_(command), offspring_(std::move(offspring)) {}
 
   // Readable when HasLeft should be asked again, as it also should be now and then.

@@ -13,20 +13,14 @@
 #include <map>
 #include <mutex>
 
-#include "clogengine/host/native_watch.h"
-#include "clogengine/live/mender.h"
+#include "clogengine/live/segments.h"
 
 namespace clogfs {
 
-class Sentry {
+class Barriers {
  public:
-  Sentry(NativeWatch& watch, NativeDirectories& natives, Mender& mender, Protection& protection,
-         const ServerTracker& servers)
-      : watch_(watch),
-        natives_(natives),
-        mender_(mender),
-        protection_(protection),
-        servers_(servers) {}
+  Barriers(NativeWatch& watch, Lifecycle& lifecycle, Journal& journal, Segments& segments)
+      : watch_(watch), lifecycle_(lifecycle), journal_(journal), segments_(segments) {}
 
   // Makes every earlier change durable under its name, or throws. Hold no segment's lock.
   void Barrier();
@@ -42,7 +36,7 @@ class Sentry {
 
  private:
   struct Suspects {
-    bool (Mender::*remedy)(SegmentId);
+    bool (Segments::*remedy)(SegmentId);
     std::map<SegmentId, uint64_t> listed;  // With the number of the look that last reported each.
   };
 
@@ -53,16 +47,15 @@ class Sentry {
   void RequireNoLostWrites();
 
   NativeWatch& watch_;
-  NativeDirectories& natives_;
-  Mender& mender_;
-  Protection& protection_;
-  const ServerTracker& servers_;
+  Lifecycle& lifecycle_;
+  Journal& journal_;
+  Segments& segments_;
   std::atomic<int> barriers_running_ = 0;
 
   std::mutex mutex_;
   uint64_t looks_ = 0;
-  Suspects renamed_{&Mender::Reclaim};
-  Suspects written_{&Mender::Mend};
+  Suspects renamed_{&Segments::Reclaim};
+  Suspects written_{&Segments::Mend};
 };
 
 }  // namespace clogfs

@@ -1,0 +1,63 @@
+// Logging changes, syncing them, and holding them back while too many wait. If the log fails, the
+// state is voided and the change goes on.
+
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "clogengine/live/lifecycle.h"
+#include "iosched/group_commit.h"
+
+namespace clogfs {
+
+// At this Fill the catalog is flushed, and at the second, changes wait for that.
+inline constexpr double kFlushAtFill = 0.4;
+inline constexpr double kWaitAtFill = 0.75;
+
+class Journal {
+ public:
+  Journal(const EngineWorld& world, const EngineSettings& settings, Lifecycle& lifecycle)
+      : clock_(world.clock), settings_(settings), lifecycle_(lifecycle), group_(world.disk) {}
+
+  GroupCommit& group() { return group_; }
+
+  // Appends the record. If the log fails, voids the state and returns nothing.
+  std::optional<LogPosition> Log(SecondCopy& copy, const LogRecord& record);
+  // Logs a record that takes effect at once.
+  void LogAndPublish(SecondCopy& copy, const LogRecord& record);
+
+  // Makes every earlier change durable, in the native files and in the log, or throws. A
+  // checkpoint needs a barrier, which also sees that the files still have their names.
+  void SyncAll();
+  // Whether that would have nothing to do.
+  bool AllDurable() const;
+  // Syncs one file and the log in one batch, and leaves the segments for the next barrier.
+  void SyncWithLog(SyncTarget target);
+  // Makes the marker's note durable if pg_control has been synced since. Otherwise a log that lost
+  // the record of that checkpoint would look whole, and the cluster changed behind our back.
+  void SyncNoteIfDue();
+
+  // Holds a change back while too much waits for a barrier or a flush. Call with no lock held.
+  void WaitForRoom();
+  // Whether unsynced changes are nearing what WaitForRoom allows.
+  bool SyncDue() const;
+
+ private:
+  void VoidIfLogFailed();
+  void NoteSynced(const SecondCopy& copy);
+
+  Clock& clock_;
+  const EngineSettings& settings_;
+  Lifecycle& lifecycle_;
+  GroupCommit group_;
+
+  std::mutex note_mutex_;
+  LogPosition noted_ = 0;
+  LogPosition durably_noted_ = 0;
+  std::atomic<bool> note_due_ = false;
+};
+
+}  // namespace clogfs

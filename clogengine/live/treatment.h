@@ -1,0 +1,51 @@
+// What a caller tells the healing of one segment or of all, and what it hears back.
+
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "clogengine/rules/witness.h"
+
+namespace clogfs {
+
+// When a difference is found. The first and the last come while a restore may be half done.
+enum class Occasion {
+  kMount,        // Heals, but writes no commit that only the WAL vouches for.
+  kServerStart,  // The files are final now.
+  kServerRuns,
+  kIdle,  // Heals only a file that no process has written.
+};
+
+struct Treatment {
+  Occasion occasion = Occasion::kIdle;
+  const Witness* witness = nullptr;  // Null under a running server.
+  // To be written again even if they read right, in case an error in syncing them died with the
+  // last daemon.
+  PageSet unsettled;
+  bool unsettled_are_in_flight = false;  // No other process can have had a say in them.
+};
+
+// The pages that still differ afterwards.
+struct Remainder {
+  PageSet disputed;
+  PageSet wrong;
+  PageSet passable;  // The native page will do.
+};
+
+// A pass over the whole copy.
+struct Round {
+  Occasion occasion = Occasion::kIdle;
+  bool reads_everything = false;  // And not only the files that a process has written.
+  // For recovery: the log's pages behind this position are written again.
+  std::optional<LogPosition> settled;
+  bool takes_over = false;
+};
+
+struct RoundResult {
+  Testimony testimony;  // If it is against the copy, nothing was changed.
+  std::map<SegmentId, PageSet> disputed;
+  std::map<SegmentId, PageSet> wrong;
+};
+
+}  // namespace clogfs
