@@ -1,5 +1,5 @@
 // Goes over every segment at a limited rate: at mount, after each adoption, and then at intervals.
-// This is also what fills the catalog, so mounting takes no longer for a large cluster.
+// This is also what fills the catalog, so that mounting need not.
 
 #pragma once
 

@@ -12,7 +12,7 @@
 namespace clogfs::lab::mishaps {
 namespace {
 
-// The sentry checks a changed segment within a quarter of a second.
+// The daemon checks a changed segment within a quarter of a second.
 constexpr std::chrono::milliseconds kTimeToNotice(350);
 
 std::vector<std::string> Mounting(const std::string& command, bool allow_damage) {
