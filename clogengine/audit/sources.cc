@@ -1,11 +1,14 @@
 #include "clogengine/audit/sources.h"
 
+#include <utility>
+
 #include "clogengine/audit/finding.h"
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/audit/needs.h"
 #include "clogengine/pg/page_order.h"
 #include "clogengine/rules/diagnosis.h"
 #include "clogengine/state/state_folder.h"
+#include "clogengine/state/trash.h"
 
 namespace clogfs {
 namespace {

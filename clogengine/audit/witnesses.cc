@@ -1,5 +1,7 @@
 #include "clogengine/audit/witnesses.h"
 
+#include <utility>
+
 #include "clogengine/audit/last_reset.h"
 #include "clogengine/audit/needs.h"
 #include "clogengine/base/encoding.h"

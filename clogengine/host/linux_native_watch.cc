@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <utility>
 
 #include "clogengine/base/problem.h"
 #include "iosched/linux_disk.h"

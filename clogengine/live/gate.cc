@@ -2,7 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
+#include <utility>
+
 #include "clogengine/base/problem.h"
+#include "clogengine/rules/sync_policy.h"
 #include "iosched/descriptor.h"
 
 namespace clogfs {

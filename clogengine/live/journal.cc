@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <utility>
+
 namespace clogfs {
 
 std::optional<LogPosition> Journal::Log(SecondCopy& copy, const LogRecord& record) {

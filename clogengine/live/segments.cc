@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <list>
+#include <utility>
 
 #include "clogengine/pg/page_content.h"
 #include "iosched/descriptor.h"

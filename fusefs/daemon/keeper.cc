@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <utility>
 
 #include "clogengine/host/linux_servers.h"
 #include "fusefs/daemon/signals.h"

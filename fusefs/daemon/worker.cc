@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <set>
+#include <utility>
 
 #include "fusefs/daemon/mounted_engine.h"
 #include "fusefs/daemon/signals.h"

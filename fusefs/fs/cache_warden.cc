@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <utility>
+
 #include "clogengine/host/process_watch.h"
 
 namespace clogfs {

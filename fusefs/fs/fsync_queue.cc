@@ -1,5 +1,7 @@
 #include "fusefs/fs/fsync_queue.h"
 
+#include <utility>
+
 #include "fusefs/fs/heartbeat.h"
 #include "fusefs/fs/replies.h"
 

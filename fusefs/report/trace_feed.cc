@@ -5,6 +5,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <utility>
+
 #include "fusefs/ipc/channel.h"
 #include "fusefs/report/trace_line.h"
 
