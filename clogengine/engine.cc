@@ -1,7 +1,5 @@
 #include "clogengine/engine.h"
 
-#include <ranges>
-
 namespace clogfs {
 
 Engine::Engine(EngineWorld world, const EngineSettings& settings)
@@ -15,7 +13,7 @@ Engine::Engine(EngineWorld world, const EngineSettings& settings)
       recovery_(world_, settings_, lifecycle_, journal_, lineage_, segments_, barriers_, counters_),
       maintenance_(world_.clock, settings_, lifecycle_, journal_, segments_, barriers_, recovery_),
       gate_(world_, lifecycle_, journal_, lineage_, segments_, barriers_, maintenance_, counters_) {
-  for (const Slru slru : std::views::keys(world_.files.slrus)) {
+  for (const auto& [slru, directory] : world_.files.slrus) {
     directories_.try_emplace(slru, slru, settings_.mode, lifecycle_, journal_, segments_,
                              counters_);
   }
