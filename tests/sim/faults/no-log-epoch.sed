@@ -1,5 +1,5 @@
 # Recovery keeps the log's epoch.
 # file: clogengine/state/second_copy.cc
 # test: Scenario.ARecordBehindATornOneNeverComesBack
-# says: Page('a')
+# says: adoptions
 s/epoch\(\) \+ 1/epoch()/
