@@ -108,14 +108,15 @@ class Race : public testing::Test {
     EXPECT_LE(version, begun_[page]);
   }
 
-  // Beneath the engine, and with no regard for its locks.
+  // Beneath the engine, and with no regard for its locks. A page that could be right would be kept.
   void Damage(sim::Random& random) {
+    const Bytes zeros(kPageBytes, '\0');
     const uint32_t page = random.Below(kPages);
     if (random.OneIn(8)) {
       remove(Native(page));
     } else if (const Descriptor file(open(Native(page).c_str(), O_WRONLY)); file.get() >= 0) {
       Checked(random.OneIn(8) ? ftruncate(file.get(), OffsetOf(page))
-                              : pwrite(file.get(), "damage", 6, OffsetOf(page) + 100),
+                              : pwrite(file.get(), zeros.data(), zeros.size(), OffsetOf(page)),
               "damage", NameOf(page));
     }
     std::this_thread::sleep_for(std::chrono::microseconds(500));
