@@ -1,6 +1,7 @@
 add_library(cli STATIC
   audit_output.cc
   check_command.cc
+  command_line.cc
   daemon_flags.cc
   doctor_command.cc
   explain_command.cc
@@ -13,12 +14,7 @@ add_library(cli STATIC
   status_text.cc
   trace_command.cc
   unmount_command.cc)
-target_link_libraries(cli PUBLIC doctor fusefs)
-
-# What the clogfs and clogfs-lab programs share.
-add_library(command_line STATIC command_line.cc option_values.cc)
-target_link_libraries(command_line PRIVATE CLI11::CLI11)
-target_link_libraries(cli PUBLIC command_line PRIVATE PkgConfig::systemd)
+target_link_libraries(cli PUBLIC doctor fusefs CLI11::CLI11 PRIVATE PkgConfig::systemd)
 
 add_executable(clogfs main.cc)
 target_link_libraries(clogfs PRIVATE cli)

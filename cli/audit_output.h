@@ -13,9 +13,8 @@ namespace clogfs {
 
 class FormatOption {
  public:
-  Option Describe() {
-    return {"--format", "FORMAT", "The form of the output (default: text)",
-            Option::Choice{&format_, {"text", "json"}}};
+  void AddTo(CLI::App& app) {
+    AddChoice(app, "--format", format_, {"text", "json"}, "The form of the output", "FORMAT");
   }
 
   void Print(Console console, const Json& json, const std::string& text) const;

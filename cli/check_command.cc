@@ -70,11 +70,14 @@ std::string ReportText(const ClusterView& view, const CheckReport& report) {
 class CheckCommand final : public Command {
  public:
   Description Describe() override {
-    return {"check",
-            "Look for damage, and change nothing; exits with 1 if there is any",
+    return {"check", "Look for damage, and change nothing; exits with 1 if there is any",
             "  clogfs check -D /var/lib/postgresql/15/main\n"
-            "  clogfs check -D /backups/monday --format json | jq '.findings[].file'",
-            {data_.Describe(), format_.Describe()}};
+            "  clogfs check -D /backups/monday --format json | jq '.findings[].file'"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    data_.AddTo(app);
+    format_.AddTo(app);
   }
 
   ExitCode Run(Console console) override {

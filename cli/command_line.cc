@@ -1,10 +1,12 @@
 #include "cli/command_line.h"
 
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <map>
 
-#include "cli/option_values.h"
+#include "clogengine/base/numbers.h"
 #include "clogengine/base/problem.h"
 
 namespace clogfs {
@@ -23,30 +25,41 @@ ExitCode ExitCodeFor(Problem::Kind kind) {
   }
 }
 
-class CommandWordsFormatter final : public CLI::Formatter {
+class HelpFormatter final : public CLI::Formatter {
  public:
-  std::string make_usage(const CLI::App* /*app*/, std::string name) const override {
-    return "Usage: " + name + " [OPTIONS] -- COMMAND...\n";
+  explicit HelpFormatter(bool takes_command_words) : takes_command_words_(takes_command_words) {
+    label("SUBCOMMAND", "COMMAND");
+    label("Positionals", "Arguments");
   }
+
+  std::string make_usage(const CLI::App* app, std::string name) const override {
+    return takes_command_words_ ? "Usage: " + name + " [OPTIONS] -- COMMAND...\n"
+                                : Formatter::make_usage(app, name);
+  }
+
+  // In lines that fit beside the option's name.
+  std::string make_option_desc(const CLI::Option* option) const override {
+    constexpr size_t kColumns = 70;
+    std::string text;
+    for (const std::string& word : CLI::detail::split(option->get_description(), ' ')) {
+      const size_t column = text.size() - (text.rfind('\n') + 1);
+      if (column > 0) text += column + word.size() < kColumns ? ' ' : '\n';
+      text += word;
+    }
+    return text;
+  }
+
+ private:
+  bool takes_command_words_;
 };
 
-void AddOption(CLI::App& app, const Option& option) {
-  if (auto* const* flag = std::get_if<bool*>(&option.target)) {
-    app.add_flag(option.names, **flag, HelpOf(option));
-    return;
-  }
-  const CLI::callback_t store = [option](const CLI::results_t& words) {
-    StoreValue(option, words);
-    return true;
-  };
-  std::string placeholder = option.placeholder;
-  if (const auto* choice = std::get_if<Option::Choice>(&option.target)) {
-    placeholder += ":{" + CLI::detail::join(choice->allowed) + "}";  // Completion reads this.
-  }
-  app.add_option(option.names, store, HelpOf(option))
-      ->take_all()
-      ->type_name(placeholder)
-      ->required(!option.names.starts_with('-'));
+// Applies the validator, and words its refusal as clogfs does.
+void Require(CLI::Option* option, CLI::Validator validator, const std::string& wanted) {
+  option->transform(validator.operation([=](std::string& word) {
+    if (validator(word).empty()) return std::string();
+    throw Problem(fmt::format("invalid value \"{}\" for {}", word, option->get_name()),
+                  "It must be " + wanted + ".");
+  }));
 }
 
 // Throws for the first word that the parser found no place for.
@@ -56,16 +69,13 @@ void RefuseLeftovers(const CLI::App& app) {
   if (words.empty()) return;
   const bool is_option = words[0].starts_with('-');
   const std::string quoted = "\"" + words[0] + "\"";
-  const auto refusal = [](const std::string& message, const std::string& detail) {
-    return Problem(message, detail, "", Problem::Kind::kUsage);
-  };
   if (app.remaining_size() > 0) {
-    throw is_option ? refusal("unexpected option " + quoted, "Options go after the command.")
-                    : refusal("unknown command " + quoted, "");
+    throw is_option ? Problem("unexpected option " + quoted, "Options go after the command.")
+                    : Problem("unknown command " + quoted);
   }
-  if (is_option) throw refusal("unknown option " + quoted, "");
+  if (is_option) throw Problem("unknown option " + quoted);
   const bool takes_data = app.get_subcommands()[0]->get_option_no_throw("--pgdata") != nullptr;
-  throw refusal("unexpected argument " + quoted,
+  throw Problem("unexpected argument " + quoted,
                 takes_data ? "A data directory goes after -D, in quotes if it has spaces." : "");
 }
 
@@ -74,8 +84,7 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
   app.set_help_flag("-h,--help", "Show this help");
   app.set_version_flag("-V,--version", program.name + " " + CLOGFS_VERSION, "Show the version");
   app.require_subcommand(0, 1)->allow_extras()->footer(program.footer);
-  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
-  app.get_formatter()->label("Positionals", "Arguments");
+  app.formatter(std::make_shared<HelpFormatter>(false));
   std::map<const CLI::App*, Command*> commands;
   bool lacks_command_words = false;
   for (const auto& command : program.commands) {
@@ -83,10 +92,10 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
     CLI::App* parser = app.add_subcommand(description.name, description.summary);
     parser->group(description.hidden ? "" : "Commands")
         ->footer("Examples:\n" + description.examples);
-    for (const Option& option : description.options) AddOption(*parser, option);
+    command->AddOptions(*parser);
     commands[parser] = command.get();
     if (description.command_words == nullptr) continue;
-    parser->formatter(std::make_shared<CommandWordsFormatter>());
+    parser->formatter(std::make_shared<HelpFormatter>(true));
     if (arguments.empty() || arguments[0] != description.name) continue;
     // The parser would split a word such as "[a,b]", so it never sees them.
     const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
@@ -110,7 +119,8 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
     return ExitCode::kDone;
   } catch (const CLI::ArgumentMismatch& error) {
     const std::string said = error.what();  // Such as "--pgdata: 1 required DIR missing".
-    throw usage(said.substr(0, said.find(':')) + " needs a value");
+    throw usage(said.substr(0, said.find(':')) +
+                (said.ends_with("missing") ? " needs a value" : " was given more than once"));
   } catch (const CLI::ParseError& error) {
     throw usage(error.what());
   } catch (const Problem& problem) {
@@ -127,6 +137,29 @@ void Console::Flush() const {
   if (out.flush()) return;
   throw Problem("could not write to standard output", "",
                 "Check that its filesystem has room, or that its reader is still there.");
+}
+
+void AddNumber(CLI::App& app, const std::string& name, uint64_t& value, uint64_t least,
+               uint64_t most, const std::string& help, const std::string& placeholder) {
+  // CLI::Range would take 010 for eight, and -1 for the largest number.
+  const auto decimal = [=](std::string& word) {
+    const std::optional<uint64_t> number = ParseNumber<uint64_t>(word);
+    if (!number || *number < least || *number > most) return "out of range";
+    word = std::to_string(*number);
+    return "";
+  };
+  const std::string limits = fmt::format("{} to {}", least, most);
+  Require(app.add_option(name, value, help + ". From " + limits)->type_name(placeholder),
+          {decimal, ""}, "a whole number from " + limits + ", with no unit");
+}
+
+void AddChoice(CLI::App& app, const std::string& name, std::string& value,
+               const std::vector<std::string>& allowed, const std::string& help,
+               const std::string& placeholder) {
+  Require(
+      app.add_option(name, value, help + " (default: " + value + ")")->type_name(placeholder),
+      CLI::IsMember(allowed, CLI::ignore_case),
+      fmt::format("{} or {}", fmt::join(allowed.begin(), allowed.end() - 1, ", "), allowed.back()));
 }
 
 ExitCode RunProgram(const Program& program, std::vector<std::string> arguments, Console console) {

@@ -1,5 +1,5 @@
 // Describes a program's subcommands, and runs one. This is the one place where a failure becomes a
-// message and an exit code, and the only one that includes the option parser.
+// message and an exit code.
 
 #pragma once
 
@@ -7,10 +7,14 @@
 #include <iosfwd>
 #include <memory>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "cli/exit_code.h"
+
+// Its header is slow to compile, so only the files that add options include it.
+namespace CLI {
+class App;
+}
 
 namespace clogfs {
 
@@ -22,31 +26,12 @@ struct Console {
   void Flush() const;
 };
 
-struct Option {
-  struct Choice {
-    std::string* value;
-    std::vector<std::string> allowed;  // Letter case does not matter.
-  };
-  struct Number {
-    uint64_t* value;
-    uint64_t least;
-    uint64_t most;
-  };
-
-  std::string names;        // Such as "-D,--pgdata". Without dashes, a required argument.
-  std::string placeholder;  // Such as "DIR".
-  std::string help;
-  // Where the value goes. What it holds beforehand is the default.
-  std::variant<bool*, std::string*, std::vector<std::string>*, Choice, Number> target;
-};
-
 class Command {
  public:
   struct Description {
     std::string name;
     std::string summary;
     std::string examples;
-    std::vector<Option> options;
     bool hidden = false;  // Left out of the program's help.
     // If set, the command needs another one after "--", and that goes here untouched.
     std::vector<std::string>* command_words = nullptr;
@@ -54,9 +39,20 @@ class Command {
 
   virtual ~Command() = default;
   virtual Description Describe() = 0;
+  virtual void AddOptions(CLI::App& app) = 0;
   // Called once the options have their values. May throw a Problem.
   virtual ExitCode Run(Console console) = 0;
 };
+
+// Adds an option that takes a decimal number. The help gains its limits.
+void AddNumber(CLI::App& app, const std::string& name, uint64_t& value, uint64_t least,
+               uint64_t most, const std::string& help, const std::string& placeholder = "N");
+
+// Adds an option that takes one of some words, in any letter case. The help gains its default,
+// which is what `value` holds now.
+void AddChoice(CLI::App& app, const std::string& name, std::string& value,
+               const std::vector<std::string>& allowed, const std::string& help,
+               const std::string& placeholder);
 
 struct Program {
   std::string name;

@@ -2,37 +2,34 @@
 
 #include <fmt/core.h>
 
+#include <CLI/CLI.hpp>
+
 namespace clogfs {
 
-std::vector<Option> DaemonFlags::Describe() {
-  return {
-      data_.Describe(),
-      {"--mode", "MODE",
-       "checkpoint defers the server's segment fsyncs, and strict defers nothing. The default, "
-       "auto, is checkpoint up to PostgreSQL 13 and strict from 14",
-       Option::Choice{&mode_, {"auto", "checkpoint", "strict"}}},
-      {"--cache-mib", "N", fmt::format("The page cache's size, in MiB (default: {})", cache_mib_),
-       Option::Number{&cache_mib_, 1, 1024}},
-      {"--log-mib", "N",
-       fmt::format("The size of a new intent log, in MiB (default: {})", log_mib_),
-       Option::Number{&log_mib_, 4, 1024}},
-      {"--scrub-mib-per-second", "N",
-       fmt::format("How fast the scrubber reads, in MiB a second (default: {})",
-                   scrub_mib_per_second_),
-       Option::Number{&scrub_mib_per_second_, 1, 4096}},
-      {"--scrub-hours", "N",
-       fmt::format("Hours between the scrubber's passes (default: {})", scrub_hours_),
-       Option::Number{&scrub_hours_, 1, 8760}},
-      {"--trash-mib", "N", fmt::format("The trash's size, in MiB (default: {})", trash_mib_),
-       Option::Number{&trash_mib_, 1, 1 << 20}},
-      {"--trash-days", "N",
-       fmt::format("Days for which the trash keeps an entry (default: {})", trash_days_),
-       Option::Number{&trash_days_, 1, 3650}},
-      {"--hang-seconds", "N",
-       fmt::format("Seconds after which a frozen worker is replaced (default: {})", hang_seconds_),
-       Option::Number{&hang_seconds_, 1, 3600}},
-      {"--allow-damage", "", "Let a server start on files that are known to be damaged",
-       &allow_damage_}};
+void DaemonFlags::AddTo(CLI::App& app) {
+  data_.AddTo(app);
+  AddChoice(app, "--mode", mode_, {"auto", "checkpoint", "strict"},
+            "checkpoint defers the server's segment fsyncs, and strict defers nothing. auto is "
+            "checkpoint up to PostgreSQL 13 and strict from 14",
+            "MODE");
+  AddNumber(app, "--cache-mib", cache_mib_, 1, 1024,
+            fmt::format("The page cache's size, in MiB (default: {})", cache_mib_));
+  AddNumber(app, "--log-mib", log_mib_, 4, 1024,
+            fmt::format("The size of a new intent log, in MiB (default: {})", log_mib_));
+  AddNumber(app, "--scrub-mib-per-second", scrub_mib_per_second_, 1, 4096,
+            fmt::format("How fast the scrubber reads, in MiB a second (default: {})",
+                        scrub_mib_per_second_));
+  AddNumber(app, "--scrub-hours", scrub_hours_, 1, 8760,
+            fmt::format("Hours between the scrubber's passes (default: {})", scrub_hours_));
+  AddNumber(app, "--trash-mib", trash_mib_, 1, 1 << 20,
+            fmt::format("The trash's size, in MiB (default: {})", trash_mib_));
+  AddNumber(app, "--trash-days", trash_days_, 1, 3650,
+            fmt::format("Days for which the trash keeps an entry (default: {})", trash_days_));
+  AddNumber(
+      app, "--hang-seconds", hang_seconds_, 1, 3600,
+      fmt::format("Seconds after which a frozen worker is replaced (default: {})", hang_seconds_));
+  app.add_flag("--allow-damage", allow_damage_,
+               "Let a server start on files that are known to be damaged");
 }
 
 DaemonOptions DaemonFlags::Resolve() const {

@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <vector>
-
 #include "cli/data_directory_option.h"
 #include "fusefs/daemon/daemon_options.h"
 
@@ -11,7 +9,7 @@ namespace clogfs {
 
 class DaemonFlags {
  public:
-  std::vector<Option> Describe();
+  void AddTo(CLI::App& app);
   // Call once the options have their values.
   DaemonOptions Resolve() const;
 

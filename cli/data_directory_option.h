@@ -1,5 +1,6 @@
 #pragma once
 
+#include <CLI/CLI.hpp>
 #include <cstdlib>
 #include <string>
 
@@ -16,8 +17,8 @@ class DataDirectoryOption {
     if (const char* from_environment = std::getenv("PGDATA")) path_ = from_environment;
   }
 
-  Option Describe() {
-    return {"-D,--pgdata", "DIR", "The data directory (default: PGDATA)", &path_};
+  void AddTo(CLI::App& app) {
+    app.add_option("-D,--pgdata", path_, "The data directory (default: PGDATA)")->type_name("DIR");
   }
 
   DataDirectory Find() const {

@@ -63,18 +63,19 @@ Json ExaminationJson(const DataDirectory& data, const Examination& examination) 
 class DoctorCommand final : public Command {
  public:
   Description Describe() override {
-    return {"doctor",
-            "Say whether this cluster would gain, and what stands in the way",
+    return {"doctor", "Say whether this cluster would gain, and what stands in the way",
             "  clogfs doctor -D /var/lib/postgresql/13/main\n"
             "  clogfs doctor --seconds 60\n"
-            "  clogfs doctor --xid-rate 20000 --format json",
-            {data_.Describe(),
-             {"--seconds", "N", "Seconds for which to watch a running server (default: 5)",
-              Option::Number{&seconds_, 1, 3600}},
-             {"--xid-rate", "N", "Estimate for N XIDs a second (default: the measured rate)",
-              Option::Number{&xid_rate_, 1, 100'000'000}},
-             {"--format", "FORMAT", "The form of the output (default: text)",
-              Option::Choice{&format_, {"text", "json"}}}}};
+            "  clogfs doctor --xid-rate 20000 --format json"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    data_.AddTo(app);
+    AddNumber(app, "--seconds", seconds_, 1, 3600,
+              "Seconds for which to watch a running server (default: 5)");
+    AddNumber(app, "--xid-rate", xid_rate_, 1, 100'000'000,
+              "Estimate for N XIDs a second (default: the measured rate)");
+    AddChoice(app, "--format", format_, {"text", "json"}, "The form of the output", "FORMAT");
   }
 
   ExitCode Run(Console console) override {

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <CLI/CLI.hpp>
+
 #include "cli/audit_output.h"
 #include "cli/data_directory_option.h"
 #include "cli/program.h"
@@ -50,13 +52,17 @@ std::string AnswerText(const ClusterView& view, const Explanation& answer) {
 class ExplainCommand final : public Command {
  public:
   Description Describe() override {
-    return {"explain",
-            "Show a transaction's file, page, bits, status and commit time",
+    return {"explain", "Show a transaction's file, page, bits, status and commit time",
             "  clogfs explain 48213 -D /var/lib/postgresql/15/main\n"
-            "  clogfs explain 4295015509 --format json | jq -r .status",
-            {{"xid", "XID", "32 bits, as in xmin, or 64, as txid_current() prints it", &xid_},
-             data_.Describe(),
-             format_.Describe()}};
+            "  clogfs explain 4295015509 --format json | jq -r .status"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    app.add_option("xid", xid_, "32 bits, as in xmin, or 64, as txid_current() prints it")
+        ->type_name("XID")
+        ->required();
+    data_.AddTo(app);
+    format_.AddTo(app);
   }
 
   ExitCode Run(Console console) override {

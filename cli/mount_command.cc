@@ -1,5 +1,6 @@
 #include <systemd/sd-daemon.h>
 
+#include <CLI/CLI.hpp>
 #include <ostream>
 
 #include "cli/daemon_flags.h"
@@ -12,13 +13,15 @@ namespace {
 class MountCommand final : public Command {
  public:
   Description Describe() override {
-    std::vector<Option> options = flags_.Describe();
-    options.push_back({"--foreground", "", "Stay in the foreground, and log to standard error too",
-                       &foreground_});
     return {"mount", "Mount over a stopped cluster, and return once requests are served",
             "  clogfs mount -D /var/lib/postgresql/15/main\n"
-            "  clogfs mount -D /srv/pg/main --mode strict --foreground",
-            options};
+            "  clogfs mount -D /srv/pg/main --mode strict --foreground"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    flags_.AddTo(app);
+    app.add_flag("--foreground", foreground_,
+                 "Stay in the foreground, and log to standard error too");
   }
 
   ExitCode Run(Console console) override {

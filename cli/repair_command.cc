@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <CLI/CLI.hpp>
+
 #include "cli/audit_output.h"
 #include "cli/program.h"
 #include "clogengine/audit/repair.h"
@@ -78,23 +80,30 @@ void AddRestore(Account& account, const RepairStep& step, const DataDirectory& d
 class RepairCommand final : public Command {
  public:
   Description Describe() override {
-    return {"repair",
-            "Show, and with --apply make, repairs from the copy or the trash",
+    return {"repair", "Show, and with --apply make, repairs from the copy or the trash",
             "  clogfs repair -D /var/lib/postgresql/15/main\n"
             "  clogfs repair -D /var/lib/postgresql/15/main --apply\n"
             "  clogfs repair -D /var/lib/postgresql/15/main --xid 48213 --apply\n"
-            "  clogfs repair -D /var/lib/postgresql/15/main --undo --apply",
-            {{"-D,--pgdata", "DIR", "The data directory. PGDATA is not used", &path_},
-             {"--apply", "", "Carry the plan out. Stop the server and unmount first", &apply_},
-             {"--xid", "XID", "Also bring back this XID's segment; may be repeated", &xids_},
-             {"--segment", "FILE",
-              "Also bring back this segment, such as pg_multixact/offsets/0003; may be repeated",
-              &segments_},
-             {"--allow-stale", "", "Use a source even if it is known to lack statuses",
-              &wishes_.allow_stale},
-             {"--accept", "", "Instead, take the native files as right", &accept_},
-             {"--undo", "", "Instead, reverse the last repair", &undo_},
-             format_.Describe()}};
+            "  clogfs repair -D /var/lib/postgresql/15/main --undo --apply"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    app.add_option("-D,--pgdata", path_, "The data directory. PGDATA is not used")
+        ->type_name("DIR");
+    app.add_flag("--apply", apply_, "Carry the plan out. Stop the server and unmount first");
+    app.add_option("--xid", xids_, "Also bring back this XID's segment; may be repeated")
+        ->type_name("XID")
+        ->allow_extra_args(false);
+    app.add_option(
+           "--segment", segments_,
+           "Also bring back this segment, such as pg_multixact/offsets/0003; may be repeated")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+    app.add_flag("--allow-stale", wishes_.allow_stale,
+                 "Use a source even if it is known to lack statuses");
+    app.add_flag("--accept", accept_, "Instead, take the native files as right");
+    app.add_flag("--undo", undo_, "Instead, reverse the last repair");
+    format_.AddTo(app);
   }
 
   ExitCode Run(Console console) override {

@@ -29,9 +29,10 @@ class RunCommand final : public Command {
             .examples =
                 "  clogfs run -D /srv/pg/main -- /usr/lib/postgresql/15/bin/postgres\n"
                 "  clogfs run -D /var/lib/postgresql/15/main -- pg_ctlcluster 15 main start",
-            .options = flags_.Describe(),
             .command_words = &command_};
   }
+
+  void AddOptions(CLI::App& app) override { flags_.AddTo(app); }
 
   ExitCode Run(Console console) override {
     const DaemonOptions options = flags_.Resolve();

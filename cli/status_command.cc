@@ -13,14 +13,16 @@ namespace {
 class StatusCommand final : public Command {
  public:
   Description Describe() override {
-    return {"status",
-            "Show the state and the counters; exits with 3 if not mounted",
+    return {"status", "Show the state and the counters; exits with 3 if not mounted",
             "  clogfs status -D /var/lib/postgresql/15/main\n"
             "  clogfs status --format json | jq .fsyncs_deferred\n"
-            "  clogfs status --format prometheus > clogfs.prom",
-            {data_.Describe(),
-             {"--format", "FORMAT", "The form of the output (default: text)",
-              Option::Choice{&format_, {"text", "json", "prometheus"}}}}};
+            "  clogfs status --format prometheus > clogfs.prom"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    data_.AddTo(app);
+    AddChoice(app, "--format", format_, {"text", "json", "prometheus"}, "The form of the output",
+              "FORMAT");
   }
 
   ExitCode Run(Console console) override {

@@ -79,13 +79,14 @@ Channel AwaitWorker(const DataDirectory& data) {
 class TraceCommand final : public Command {
  public:
   Description Describe() override {
-    return {"trace",
-            "Print a live line for each SLRU write, fsync and barrier",
+    return {"trace", "Print a live line for each SLRU write, fsync and barrier",
             "  clogfs trace -D /var/lib/postgresql/13/main\n"
-            "  clogfs trace --format json | jq 'select(.duration_us > 1000)'",
-            {data_.Describe(),
-             {"--format", "FORMAT", "The form of each line (default: text)",
-              Option::Choice{&format_, {"text", "json"}}}}};
+            "  clogfs trace --format json | jq 'select(.duration_us > 1000)'"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    data_.AddTo(app);
+    AddChoice(app, "--format", format_, {"text", "json"}, "The form of each line", "FORMAT");
   }
 
   ExitCode Run(Console console) override {

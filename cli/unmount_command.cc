@@ -10,11 +10,11 @@ namespace {
 class UnmountCommand final : public Command {
  public:
   Description Describe() override {
-    return {"unmount",
-            "Sync everything and detach; safe under a running server",
-            "  clogfs unmount -D /var/lib/postgresql/15/main",
-            {data_.Describe()}};
+    return {"unmount", "Sync everything and detach; safe under a running server",
+            "  clogfs unmount -D /var/lib/postgresql/15/main"};
   }
+
+  void AddOptions(CLI::App& app) override { data_.AddTo(app); }
 
   ExitCode Run(Console console) override {
     const DataDirectory data = data_.Find();

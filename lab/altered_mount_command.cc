@@ -1,5 +1,7 @@
 // The real daemon with one part taken out, as a control for the crash campaign or the benchmark.
 
+#include <CLI/CLI.hpp>
+
 #include "cli/daemon_flags.h"
 #include "fusefs/daemon/daemon_start.h"
 #include "lab/commands.h"
@@ -29,13 +31,15 @@ class LyingDisk final : public Disk {
 class AlteredMountCommand final : public Command {
  public:
   Description Describe() override {
-    std::vector<Option> options = flags_.Describe();
-    options.push_back({"--lying-disk", "", "Barriers sync nothing", &lying_disk_});
-    options.push_back({"--no-pacer", "", "Writeback is not paced", &no_pacer_});
     return {.name = "altered-mount",
             .summary = "Mount with a part of clogfs taken out; only for the lab's own use",
-            .options = options,
             .hidden = true};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    flags_.AddTo(app);
+    app.add_flag("--lying-disk", lying_disk_, "Barriers sync nothing");
+    app.add_flag("--no-pacer", no_pacer_, "Writeback is not paced");
   }
 
   ExitCode Run(Console /*console*/) override {

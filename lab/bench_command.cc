@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <fstream>
 
@@ -54,20 +55,26 @@ void Replace(const Path& path, const std::string& content) {
 class BenchCommand final : public Command {
  public:
   Description Describe() override {
-    return {"bench",
-            "Measure clogfs beside native PostgreSQL, on a disk with a slow flush",
-            "  sudo clogfs-lab bench --only evict --only checkpoint\n"
-            "  sudo clogfs-lab bench --bindir /opt/pg13/bin --bindir /opt/pg18/bin --json out.json",
-            {{"--bindir", "DIR",
-              "A folder that holds postgres; may be repeated (default: search for one)", &bindirs_},
-             {"--only", "NAME", "Run just this; may be repeated. One of " + Names(), &only_},
-             {"--rounds", "N", "Turns for each contender (default: 5)",
-              Option::Number{&rounds_, 1, 1000}},
-             {"--xact-mib", "N",
-              "The size of pg_xact in scale, which runs only when named (default: 512)",
-              Option::Number{&xact_mib_, 5, 512}},
-             {"--json", "FILE", "Write the results there too", &json_},
-             {"--timeline", "FILE", "Write commit-ts's latency over time there", &timeline_}}};
+    return {
+        "bench", "Measure clogfs beside native PostgreSQL, on a disk with a slow flush",
+        "  sudo clogfs-lab bench --only evict --only checkpoint\n"
+        "  sudo clogfs-lab bench --bindir /opt/pg13/bin --bindir /opt/pg18/bin --json out.json"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    app.add_option("--bindir", bindirs_,
+                   "A folder that holds postgres; may be repeated (default: search for one)")
+        ->type_name("DIR")
+        ->allow_extra_args(false);
+    app.add_option("--only", only_, "Run just this; may be repeated. One of " + Names())
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+    AddNumber(app, "--rounds", rounds_, 1, 1000, "Turns for each contender (default: 5)");
+    AddNumber(app, "--xact-mib", xact_mib_, 5, 512,
+              "The size of pg_xact in scale, which runs only when named (default: 512)");
+    app.add_option("--json", json_, "Write the results there too")->type_name("FILE");
+    app.add_option("--timeline", timeline_, "Write commit-ts's latency over time there")
+        ->type_name("FILE");
   }
 
   ExitCode Run(Console console) override {

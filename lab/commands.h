@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <CLI/CLI.hpp>
 #include <functional>
 #include <memory>
 #include <ostream>
@@ -20,8 +21,9 @@ std::unique_ptr<Command> MakeDiskCommand();
 std::unique_ptr<Command> MakeBenchCommand();
 std::unique_ptr<Command> MakeAlteredMountCommand();
 
-inline Option BindirOption(std::string* bindir) {
-  return {"--bindir", "DIR", "The folder that holds postgres (default: search for one)", bindir};
+inline void AddBindir(CLI::App& app, std::string& bindir) {
+  app.add_option("--bindir", bindir, "The folder that holds postgres (default: search for one)")
+      ->type_name("DIR");
 }
 
 // Runs a command's body in a sandbox, and reports there what it throws.

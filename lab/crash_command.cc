@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <CLI/CLI.hpp>
 #include <random>
 
 #include "lab/commands.h"
@@ -11,21 +12,23 @@ namespace {
 class CrashCommand final : public Command {
  public:
   Description Describe() override {
-    return {
-        "crash",
-        "Cut the power under a busy server, again and again; exits with 1 on any loss",
-        "  sudo clogfs-lab crash --cuts 120 --bindir /usr/lib/postgresql/13/bin\n"
-        "  sudo clogfs-lab crash --unsafe-control",
-        {BindirOption(&bindir_),
-         {"--cuts", "N", "How many (default: 20). 120 cover every kind of set-up",
-          Option::Number{&options_.cuts, 1, 1'000'000}},
-         {"--seed", "S", "Chooses the set-ups, the load and the cuts (default: at random)",
-          Option::Number{&options_.seed, 0, INT64_MAX}},
-         {"--evidence", "DIR", "Where to keep the evidence of a loss (default: here)", &evidence_},
-         {"--unsafe-control", "", "Use barriers that sync nothing. This should find a loss",
-          &unsafe_control_},
-         {"--without-clogfs", "", "Never mount clogfs, to tell a fault of the server's own",
-          &without_clogfs_}}};
+    return {"crash", "Cut the power under a busy server, again and again; exits with 1 on any loss",
+            "  sudo clogfs-lab crash --cuts 120 --bindir /usr/lib/postgresql/13/bin\n"
+            "  sudo clogfs-lab crash --unsafe-control"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    AddBindir(app, bindir_);
+    AddNumber(app, "--cuts", options_.cuts, 1, 1'000'000,
+              "How many (default: 20). 120 cover every kind of set-up");
+    AddNumber(app, "--seed", options_.seed, 0, INT64_MAX,
+              "Chooses the set-ups, the load and the cuts (default: at random)", "S");
+    app.add_option("--evidence", evidence_, "Where to keep the evidence of a loss (default: here)")
+        ->type_name("DIR");
+    app.add_flag("--unsafe-control", unsafe_control_,
+                 "Use barriers that sync nothing. This should find a loss");
+    app.add_flag("--without-clogfs", without_clogfs_,
+                 "Never mount clogfs, to tell a fault of the server's own");
   }
 
   ExitCode Run(Console console) override {

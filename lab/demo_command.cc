@@ -109,13 +109,15 @@ void ShowPowerCut(const Installation& postgres, const Path& folder, std::ostream
 class DemoCommand final : public Command {
  public:
   Description Describe() override {
-    return {"demo",
-            "Show clogfs at work on scratch clusters, in about a minute",
+    return {"demo", "Show clogfs at work on scratch clusters, in about a minute",
             "  sudo clogfs-lab demo\n"
-            "  sudo clogfs-lab demo --bindir /usr/lib/postgresql/13/bin",
-            {BindirOption(&bindir_),
-             {"--seconds", "N", "How long pgbench runs in the first step (default: 8)",
-              Option::Number{&seconds_, 1, 600}}}};
+            "  sudo clogfs-lab demo --bindir /usr/lib/postgresql/13/bin"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    AddBindir(app, bindir_);
+    AddNumber(app, "--seconds", seconds_, 1, 600,
+              "How long pgbench runs in the first step (default: 8)");
   }
 
   ExitCode Run(Console console) override {

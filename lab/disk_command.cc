@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <CLI/CLI.hpp>
 #include <iostream>
 
 #include "lab/commands.h"
@@ -60,20 +61,22 @@ void EnterOwnMountNamespace() {
 class DiskCommand final : public Command {
  public:
   Description Describe() override {
-    return {"disk",
-            "Offer an image as a block device that can be slow, fail, and lose power",
+    return {"disk", "Offer an image as a block device that can be slow, fail, and lose power",
             std::string("  sudo clogfs-lab disk slow.img --size-mib 1024 --flush-us 5000\n\n"
                         "It prints the device's name, and serves it until standard input ends.\n") +
-                kDiskCommands,
-            {{"image", "FILE", "The disk's content. It is made if it does not exist", &image_},
-             {"--size-mib", "N", "The size of a new image (default: 1024)",
-              Option::Number{&size_mib_, 1, kMiB}},
-             {"--flush-us", "N", "How long a flush takes, in microseconds (default: 0)",
-              Option::Number{&flush_us_, 0, 60'000'000}},
-             {"--seed", "S", "Chooses what survives a cut (default: 0)",
-              Option::Number{&seed_, 0, UINT64_MAX}},
-             {"--snapshot", "", "Keep all writes in memory, and leave the image as it is",
-              &snapshot_}}};
+                kDiskCommands};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    app.add_option("image", image_, "The disk's content. It is made if it does not exist")
+        ->type_name("FILE")
+        ->required();
+    AddNumber(app, "--size-mib", size_mib_, 1, kMiB, "The size of a new image (default: 1024)");
+    AddNumber(app, "--flush-us", flush_us_, 0, 60'000'000,
+              "How long a flush takes, in microseconds (default: 0)");
+    AddNumber(app, "--seed", seed_, 0, UINT64_MAX, "Chooses what survives a cut (default: 0)", "S");
+    app.add_flag("--snapshot", snapshot_,
+                 "Keep all writes in memory, and leave the image as it is");
   }
 
   ExitCode Run(Console console) override {

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <random>
 #include <thread>
@@ -15,20 +16,22 @@ namespace {
 class MishapsCommand final : public Command {
  public:
   Description Describe() override {
-    return {
-        "mishaps",
-        "Do random things to twin clusters; exits with 1 if clogfs's does worse than native",
-        "  sudo clogfs-lab mishaps --sequences 500 --bindir /usr/lib/postgresql/13/bin\n"
-        "  sudo clogfs-lab mishaps --seed 7 --sequences 1 --verbose",
-        {BindirOption(&bindir_),
-         {"--sequences", "N", "How many (default: 20)",
-          Option::Number{&options_.sequences, 1, 1'000'000}},
-         {"--seed", "S", "That of the first sequence; the others count up (default: at random)",
-          Option::Number{&options_.seed, 0, INT64_MAX}},
-         {"--jobs", "N", "How many to run at once (default: three for each processor)",
-          Option::Number{&options_.jobs, 1, 64}},
-         {"--clogfs", "PATH", "The clogfs to try (default: the one beside this program)", &clogfs_},
-         {"--verbose", "", "Print the actions of the sequences that pass too", &options_.verbose}}};
+    return {"mishaps",
+            "Do random things to twin clusters; exits with 1 if clogfs's does worse than native",
+            "  sudo clogfs-lab mishaps --sequences 500 --bindir /usr/lib/postgresql/13/bin\n"
+            "  sudo clogfs-lab mishaps --seed 7 --sequences 1 --verbose"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    AddBindir(app, bindir_);
+    AddNumber(app, "--sequences", options_.sequences, 1, 1'000'000, "How many (default: 20)");
+    AddNumber(app, "--seed", options_.seed, 0, INT64_MAX,
+              "That of the first sequence; the others count up (default: at random)", "S");
+    AddNumber(app, "--jobs", options_.jobs, 1, 64,
+              "How many to run at once (default: three for each processor)");
+    app.add_option("--clogfs", clogfs_, "The clogfs to try (default: the one beside this program)")
+        ->type_name("PATH");
+    app.add_flag("--verbose", options_.verbose, "Print the actions of the sequences that pass too");
   }
 
   ExitCode Run(Console console) override {

@@ -12,13 +12,15 @@ class SoakCommand final : public Command {
     return {"soak",
             "Run through checkpoints, truncation and wraparound; exits with 1 on growth or damage",
             "  sudo clogfs-lab soak\n"
-            "  sudo clogfs-lab soak --seconds 600 --rate 60000",
-            {BindirOption(&bindir_),
-             {"--seconds", "N",
-              fmt::format("How long, if the machine keeps up (default: {})", options_.seconds),
-              Option::Number{&options_.seconds, 10, 86'400}},
-             {"--rate", "N", fmt::format("XIDs a second (default: {})", options_.xids_per_second),
-              Option::Number{&options_.xids_per_second, 1000, 1'000'000}}}};
+            "  sudo clogfs-lab soak --seconds 600 --rate 60000"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    AddBindir(app, bindir_);
+    AddNumber(app, "--seconds", options_.seconds, 10, 86'400,
+              fmt::format("How long, if the machine keeps up (default: {})", options_.seconds));
+    AddNumber(app, "--rate", options_.xids_per_second, 1000, 1'000'000,
+              fmt::format("XIDs a second (default: {})", options_.xids_per_second));
   }
 
   ExitCode Run(Console console) override {

@@ -1,8 +1,8 @@
 // clogfs's subcommands, options and exit codes.
 
-#include <fmt/format.h>
+#include <regex>
 
-#include "cli/program.h"
+#include "cli/exit_code.h"
 #include "clogengine/pg/control_file.h"
 #include "tests/cluster_fixture.h"
 
@@ -11,16 +11,42 @@ namespace {
 
 using Options = std::set<std::string>;
 
-std::string Signature(const Option& option) {
-  if (std::holds_alternative<bool*>(option.target)) return option.names;
-  if (std::holds_alternative<std::string*>(option.target)) return option.names + " TEXT";
-  if (const auto* choice = std::get_if<Option::Choice>(&option.target)) {
-    return fmt::format("{} {} = {}", option.names, fmt::join(choice->allowed, "|"), *choice->value);
+// The entries under a heading of the help, each on one line.
+std::vector<std::string> Section(const std::string& help, const std::string& heading) {
+  const size_t start = help.find("\n" + heading + ":\n");
+  if (start == std::string::npos) return {};
+  std::istringstream lines(help.substr(start + heading.size() + 3));
+  std::vector<std::string> entries;
+  for (std::string line; std::getline(lines, line) && !line.empty();) {
+    const size_t indent = line.find_first_not_of(' ');
+    if (indent == 2) entries.emplace_back();
+    entries.back() += line.substr(indent) + "  ";
   }
-  if (const auto* number = std::get_if<Option::Number>(&option.target)) {
-    return fmt::format("{} {}..{}", option.names, number->least, number->most);
+  return entries;
+}
+
+std::string Signature(const std::string& entry) {
+  static const std::regex kChoice(R"((\S+) \w+:\{(\S+)\} .*\(default: +(\w+)\) +)");
+  static const std::regex kNumber(R"((\S+) N .*From +(\d+) +to +(\d+) +)");
+  static const std::regex kText(R"((\S+) [A-Z]+ (\.\.\.)?.*)");
+  std::smatch match;
+  if (std::regex_match(entry, match, kChoice)) {
+    return std::regex_replace(match.format("$1 $2 = $3"), std::regex(","), "|");
   }
-  return option.names + " TEXT...";
+  if (std::regex_match(entry, match, kNumber)) return match.format("$1 $2..$3");
+  if (std::regex_match(entry, match, kText)) return match.format("$1 TEXT$2");
+  return entry.substr(0, entry.find(' '));
+}
+
+Options OptionsOf(const std::string& command) {
+  const std::string help = lab::RunOrThrow({{lab::ClogfsBinary(), command, "--help"}});
+  Options options;
+  for (const char* heading : {"Arguments", "Options"}) {
+    for (const std::string& entry : Section(help, heading)) options.insert(Signature(entry));
+  }
+  EXPECT_EQ(options.erase("-h,--help"), 1U) << command;
+  if (Mentions(help, "[OPTIONS] -- COMMAND...")) options.insert("-- COMMAND...");
+  return options;
 }
 
 TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
@@ -52,15 +78,12 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
         "--segment TEXT..."}},
       {"doctor", {data, format, "--seconds 1..3600", "--xid-rate 1..100000000"}}};
 
-  const Program program = ClogfsProgram();
-  EXPECT_EQ(program.commands.size(), pinned.size());
-  for (const auto& command : program.commands) {
-    const Command::Description description = command->Describe();
-    Options options;
-    for (const Option& option : description.options) options.insert(Signature(option));
-    if (description.command_words != nullptr) options.insert("-- COMMAND...");
-    EXPECT_TRUE(pinned.contains(description.name)) << description.name;
-    EXPECT_EQ(options, pinned[description.name]) << description.name;
+  const auto commands = Section(lab::RunOrThrow({{lab::ClogfsBinary(), "--help"}}), "Commands");
+  EXPECT_EQ(commands.size(), pinned.size());
+  for (const std::string& entry : commands) {
+    const std::string name = entry.substr(0, entry.find(' '));
+    EXPECT_TRUE(pinned.contains(name)) << name;
+    EXPECT_EQ(OptionsOf(name), pinned[name]) << name;
   }
   for (const char* option : {"-h", "--help", "-V", "--version"}) {
     EXPECT_EQ(lab::Run({{lab::ClogfsBinary(), option}}).exit_code, 0) << option;

@@ -1,5 +1,7 @@
 // The two state folders that README.md describes as left by a crash, under today's program.
 
+#include <fmt/core.h>
+
 #include "clogengine/state/state_folder.h"
 #include "iosched/linux_disk.h"
 #include "tests/cluster_fixture.h"
