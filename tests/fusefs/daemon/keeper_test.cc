@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 #include <future>
 #include <random>
 #include <set>
+#include <thread>
 
 #include "clogengine/host/process_watch.h"
 #include "tests/cluster_fixture.h"
@@ -96,7 +98,7 @@ TEST_F(Keeper, AListingThatSpansTwoWorkersSkipsNothing) {
   EXPECT_EQ(unseen.size(), 0U);
 }
 
-TEST_F(Keeper, ARequestThatWasDoneAndNotAnsweredSucceedsWhenItIsRepeated) {
+TEST_F(Keeper, RequestsSucceedWheneverAWorkerDies) {
   const Mount mount(data());
   const Path folder = Xact() / "folder";
   ReplaceDuring(mount, 60, 61, [&] {
@@ -122,6 +124,77 @@ std::vector<pid_t> StopThreads(pid_t process, const std::string& name) {
     waitpid(stopped.back(), nullptr, __WALL);
   }
   return stopped;
+}
+
+// Steps the worker through the request, one system call at a time, and kills it once `now` holds
+// for a stopped thread. Says whether the request was still unanswered then.
+bool KillDuring(pid_t worker, const std::function<void()>& request,
+                const std::function<bool(pid_t thread)>& now) {
+  const std::vector<pid_t> threads = StopThreads(worker, "directory");
+  for (const pid_t thread : threads) ptrace(PTRACE_SYSCALL, thread, 0, 0);
+  std::future<void> answer = std::async(std::launch::async, request);
+  const auto unanswered = [&] {
+    return answer.wait_for(milliseconds(0)) != std::future_status::ready;
+  };
+  bool reached = false;
+  for (size_t turn = 0; !reached && unanswered(); ++turn) {
+    const pid_t thread = threads.at(turn % threads.size());
+    if (waitpid(thread, nullptr, __WALL | WNOHANG) != thread) {
+      std::this_thread::yield();
+      continue;
+    }
+    reached = now(thread);
+    if (!reached) ptrace(PTRACE_SYSCALL, thread, 0, 0);
+  }
+  reached &= unanswered();
+  kill(worker, SIGKILL);
+  for (const pid_t thread : threads) {
+    while (waitpid(thread, nullptr, __WALL) == thread) continue;
+  }
+  answer.get();
+  return reached;
+}
+
+bool IsAboutToReply(pid_t thread) {
+  return ReadFile(fmt::format("/proc/{}/syscall", thread))
+      .starts_with(fmt::format("{} ", SYS_writev));
+}
+
+TEST_F(Keeper, ARequestThatWasDoneAndNotAnsweredSucceedsWhenItIsRepeated) {
+  const Descriptor beneath = OpenFile(Xact(), O_RDONLY | O_DIRECTORY);
+  const Mount mount(data());
+  const Path folder = Xact() / "folder";
+  const Path native = Path(beneath.ProcPath()) / "folder";
+  const Path a = folder / "a";
+  const Path b = folder / "b";
+  uint64_t kills = 0;
+  // The worker dies straight after the change, or with only the reply left to send.
+  for (const bool at_the_reply : {false, true}) {
+    const auto repeat = [&](const char* name, const std::function<long()>& call,
+                            const std::function<bool()>& is_done) {
+      SCOPED_TRACE(fmt::format("{}, at the reply: {}", name, at_the_reply));
+      ASSERT_FALSE(is_done());
+      EXPECT_TRUE(KillDuring(
+          static_cast<pid_t>(mount.Count("worker_pid")), [&] { Checked(call(), name); },
+          [&](pid_t thread) { return is_done() && (!at_the_reply || IsAboutToReply(thread)); }));
+      EXPECT_EQ(mount.Count("worker_restarts"), ++kills);
+      EXPECT_TRUE(is_done());
+    };
+    // clang-format off
+    repeat("mkdir", [&] { return mkdir(folder.c_str(), 0700); }, [&] { return exists(native); });
+    Descriptor file;
+    repeat("create", [&] { return (file = OpenFile(a, O_RDWR | O_CREAT | O_EXCL)).get(); },
+           [&] { return exists(native / "a"); });
+    repeat("symlink", [&] { return symlink("a", b.c_str()); },
+           [&] { return is_symlink(native / "b"); });
+    repeat("rename", [&] { return ::rename(a.c_str(), b.c_str()); },
+           [&] { return !exists(native / "a"); });
+    repeat("write", [&] { return write(file.get(), "x", 1); },
+           [&] { return ReadFile(native / "b") == "x"; });
+    repeat("unlink", [&] { return unlink(b.c_str()); }, [&] { return !exists(native / "b"); });
+    repeat("rmdir", [&] { return rmdir(folder.c_str()); }, [&] { return !exists(native); });
+    // clang-format on
+  }
 }
 
 // A drop of the kernel's caches waits for a page's lock, which a read holds until it is answered.
