@@ -76,8 +76,13 @@ TEST_P(Running, PgCtlCanStartStraightAfterEachStop) {
     const Outcome start = lab::Run(Under(PgCtlStart(wait)));
     ASSERT_EQ(start.exit_code, 0) << start.err;
     ASSERT_TRUE(Answers());
-    cluster().Connect().Query("select txid_current(); checkpoint");
-    EXPECT_GT(Status().at("page_writes"), 0) << wait;
+    lab::Connection session = cluster().Connect();
+    session.Query("select txid_current()");
+    session.Query("checkpoint");
+    // Each write of pg_control has one fsync, and the rest are the SLRUs'. page_writes can be 0:
+    // the kernel splits the write of a buffer that the checkpointer has not yet touched.
+    const nlohmann::json status = Status();
+    EXPECT_GT(status.at("fsyncs_received"), status.at("control_writes")) << wait;
     EXPECT_TRUE(Mentions(lab::Run(Under(PgCtlStart("-w"))).err, "already mounted"));
     PgCtlStop();
   }
