@@ -1,0 +1,40 @@
+#!/busybox sh
+# shellcheck shell=sh
+# The first process of test-kernels.sh's guest. It runs /job on the host's files, which are shared
+# read-only under a layer in memory, and writes the exit code to the second serial port.
+set -e
+/busybox mkdir /bin /host /layer /guest
+/busybox --install -s /bin
+for module in /modules/*; do
+  # One that wants a feature that the emulated processor lacks has a plain twin.
+  insmod "$module" 2>/dev/null || true
+done
+
+mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 host /host
+mount -t tmpfs layer /layer
+mkdir /layer/upper /layer/work
+mount -t overlay -o lowerdir=/host,upperdir=/layer/upper,workdir=/layer/work root /guest
+
+cd /guest
+mount -t proc proc proc
+mount -t sysfs sysfs sys
+mount -t cgroup2 cgroup2 sys/fs/cgroup
+mount -t devtmpfs dev dev
+mount -t tmpfs -o mode=0755 run run
+mkdir -p dev/pts dev/shm scratch
+mount -t devpts devpts dev/pts
+mount -t tmpfs shm dev/shm
+mount -t ext4 dev/vda scratch
+chmod 1777 scratch
+chmod 666 dev/fuse
+ln -s /proc/self/fd dev/fd
+ln -s fd/0 dev/stdin
+ln -s fd/1 dev/stdout
+ln -s fd/2 dev/stderr
+ip link set lo up
+stty -onlcr
+
+cp /job /busybox run
+# Setting the terminal waits until all output has left.
+exec switch_root . /run/busybox sh -c \
+  'env -i /bin/bash /run/job </dev/null; echo $? >/dev/ttyS1; stty onlcr; /run/busybox reboot -f'

@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# Boots Debian's kernels under qemu's software emulation, with no network, and on each runs the mount,
+# takeover, attach and upgrade tests of BUILD_DIR and 100 kills, or else the command, as root.
+#
+#   scripts/test-kernels.sh [5.10|6.1|6.12]... [-- COMMAND...]
+#
+# The guest sees this machine's files, but what it writes is thrown away. TMPDIR is in its memory,
+# and /scratch is an ext4 disk. PATH, CI, and the CLOGFS_ and GTEST_ variables are passed on.
+# CLOGFS_GUEST_CPUS and CLOGFS_GUEST_MIB size it.
+set -euo pipefail
+top=$(dirname "$(dirname "$(realpath "$0")")")
+
+versions=()
+while (($# > 0)) && [[ $1 != -- ]]; do
+  versions+=("$1")
+  shift
+done
+((${#versions[@]} > 0)) || versions=(5.10 6.1 6.12)
+command=("${@:2}")
+if ((${#command[@]} == 0)); then
+  # shellcheck disable=SC2016 # For the guest to expand.
+  command=(bash -c 'failed=0
+    for suite in fusefs_tests keeper_tests; do "$0/$suite" || failed=1; done
+    "$0/clogfs-lab" outages --kills 100 --rounds 3 && exit $failed'
+    "$(realpath -e "${BUILD_DIR:-$top/build}/bin")")
+fi
+
+"$top/scripts/install-deps.sh" busybox-static cpio debian-archive-keyring kmod qemu-system-x86 xz-utils
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+mkdir "$scratch/initrd"
+cp /bin/busybox "$scratch/initrd"
+cp "$top/scripts/guest-init.sh" "$scratch/initrd/init"
+{
+  for name in PATH ${CI+CI} "${!CLOGFS_@}" "${!GTEST_@}"; do declare -p "$name"; done
+  echo 'export HOME=/root TMPDIR=/dev/shm; uname -sr'
+  echo "cd ${PWD@Q} && ${command[*]@Q}"
+} >"$scratch/initrd/job"
+
+# The emulator keeps translated code by address, so random addresses would have it translate every
+# program anew at each start. It is also quicker at plain instructions than at a newer processor's.
+options='console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off norandmaps nokaslr init_on_alloc=0'
+options+=' tsc=reliable no_timer_check nowatchdog audit=0 apparmor=0 cryptomgr.notests'
+
+result=0
+for version in "${versions[@]}"; do
+  kernel=$("$top/scripts/install-kernel.sh" "$version")
+  ln -sfn "$kernel/modules" "$scratch/initrd/modules"
+  (cd "$scratch/initrd" && find -L . | cpio --quiet -o -L -H newc) >"$scratch/initrd.cpio"
+  mkfs.ext4 -q -F -E lazy_journal_init=1 "$scratch/disk" 16G >/dev/null
+  qemu-system-x86_64 -nodefaults -no-reboot -display none -nic none -accel tcg,tb-size=1024 \
+    -cpu qemu64,+rdrand -smp "${CLOGFS_GUEST_CPUS:-2}" -m "${CLOGFS_GUEST_MIB:-6144}" \
+    -kernel "$kernel/vmlinuz" -initrd "$scratch/initrd.cpio" -append "$options" \
+    -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
+    -drive "file=$scratch/disk,format=raw,if=virtio,cache=unsafe" \
+    -serial stdio -serial "file:$scratch/exit-code" </dev/null
+  code=$(tr -dc 0-9 <"$scratch/exit-code")
+  echo "Linux $version: ${code:+exit code }${code:-the guest stopped before the command ended}"
+  [[ $code == 0 ]] || result=${code:-1}
+done
+exit "$result"
