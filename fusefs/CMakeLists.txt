@@ -27,6 +27,7 @@ add_library(fusefs STATIC
   report/status_parts.cc
   report/status_report.cc
   report/survey_request.cc
+  report/system_log.cc
   report/trace_feed.cc
   report/trace_line.cc)
 target_link_libraries(fusefs

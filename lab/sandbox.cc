@@ -69,6 +69,8 @@ void ForgetPostgresVariables() {
     perror("could not set up the lab's namespaces");
     _exit(1);
   }
+  // An experiment's warnings are not for the machine's syslog. This fails if there is none.
+  mount("/dev/null", "/dev/log", nullptr, MS_BIND, nullptr);
   const pid_t experiment = fork();
   if (experiment == 0) {
     sigprocmask(SIG_SETMASK, &body_signals, nullptr);

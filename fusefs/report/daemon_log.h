@@ -1,4 +1,6 @@
-// The worker's log: rotating files in the state folder, and standard error when in the foreground.
+// The daemon's log: rotating files in the state folder, syslog for warnings and errors, and
+// standard error when in the foreground. A reader that has stalled loses lines, and holds up
+// nobody.
 
 #pragma once
 
@@ -12,7 +14,8 @@ namespace clogfs {
 
 std::string DaemonLogPath(const DataDirectory& data);
 
-// Becomes spdlog's default logger.
+// Becomes spdlog's default logger. It keeps out of a state folder that StateFolder::Inspect
+// refuses.
 class DaemonLog {
  public:
   // At rest, a file that has been deleted is left for Repair to make.
@@ -21,16 +24,20 @@ class DaemonLog {
 
   // The last messages so far, for the command that mounts to show.
   std::vector<std::string> RecentMessages() const;
-  // Opens the file again if it was deleted, or could not be made, and its folder exists.
+  // Rotates the file if it is full, and opens it again if it was deleted or could not be made,
+  // provided that its folder exists. Not for a daemon at rest.
   void Repair();
 
  private:
   struct Sinks;
 
-  void OpenFile();
+  void TendFile(bool may_create_folder, bool may_create_file);
 
-  const std::string path_;
+  const std::string global_path_;
   const std::unique_ptr<Sinks> sinks_;
+  std::unique_ptr<Directory> global_;
+  bool file_is_open_ = false;
+  std::string last_failure_;
 };
 
 }  // namespace clogfs
