@@ -23,6 +23,7 @@ add_library(fusefs STATIC
   mounts/mount_sites.cc
   mounts/mount_table.cc
   mounts/owner.cc
+  report/daemon_history.cc
   report/daemon_log.cc
   report/status_parts.cc
   report/status_report.cc
