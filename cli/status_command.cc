@@ -6,6 +6,7 @@
 #include "cli/status_text.h"
 #include "fusefs/client/status.h"
 #include "fusefs/mounts/owner.h"
+#include "fusefs/report/status_verdict.h"
 
 namespace clogfs {
 namespace {
@@ -45,7 +46,11 @@ class StatusCommand final : public Command {
  private:
   std::string Formatted(const DataDirectory& data, const Json& report) const {
     if (format_ == "text") return StatusText(report);
-    if (format_ == "json") return JsonText(report, 2) + "\n";
+    if (format_ == "json") {
+      Json whole = {{"verdict", StatusVerdict(report)}};
+      whole.update(report);
+      return JsonText(whole, 2) + "\n";
+    }
     return PrometheusText(data.path, report, std::chrono::system_clock::now());
   }
 

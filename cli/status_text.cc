@@ -3,6 +3,8 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
+#include "fusefs/report/status_verdict.h"
+
 namespace clogfs {
 namespace {
 
@@ -103,20 +105,20 @@ std::string ScrubberRow(const Json& report) {
 
 std::string StatusText(const Json& report) {
   const auto get = [&](const char* key) { return Shown(report.at(key)); };
+  std::string text = StatusVerdict(report) + "\n";
   if (report.at("dead_mounts")) {
-    return fmt::format(
-        "The daemon for \"{}\" has died. Its mounts answer \"Transport endpoint is not "
-        "connected\".\n\"clogfs mount\" and \"clogfs unmount\" both clear them. Those of \"clogfs "
-        "run\" go when the server stops.\nIts log is "
-        "\"{}\".\n",
-        get("data_directory"), get("log_file"));
+    return text +
+           fmt::format("The mounts on \"{}\" answer \"Transport endpoint is not connected\".\n",
+                       get("data_directory")) +
+           Row("log", get("log_file"));
   }
   if (!report.at("mounted")) {
-    return fmt::format("clogfs is not mounted on \"{}\".\n", get("data_directory")) +
-           ServerRow(report) + SpaceRow(report);
+    text += fmt::format("clogfs is not mounted on \"{}\".\n", get("data_directory")) +
+            ServerRow(report) + SpaceRow(report);
+    return DaemonIsDead(report) ? text + Row("log", get("log_file")) : text;
   }
 
-  std::string text = fmt::format("clogfs is mounted on \"{}\".\n", get("data_directory"));
+  text += fmt::format("clogfs is mounted on \"{}\".\n", get("data_directory"));
   const auto row = [&](const char* label, const std::string& value) { text += Row(label, value); };
   row("PostgreSQL", get("postgres_version"));
   row("mode", get("mode"));

@@ -27,6 +27,7 @@ add_library(fusefs STATIC
   report/daemon_log.cc
   report/status_parts.cc
   report/status_report.cc
+  report/status_verdict.cc
   report/survey_request.cc
   report/system_log.cc
   report/trace_feed.cc

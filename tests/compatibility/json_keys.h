@@ -5,6 +5,7 @@
 namespace clogfs::test {
 
 inline constexpr const char* kStatusKeys = R"(
+  verdict                          string
   mounted                          boolean
   dead_mounts                      boolean
   server_running                   boolean

@@ -55,7 +55,7 @@ TEST_F(JsonOf, Status) {
   EXPECT_EQ(KnownKeys(Ask(schema, {"status"})),
             (Names{"data_directory", "dead_mounts", "log_file", "member_space_used", "mounted",
                    "multixact_space_used", "postgres_version", "server_bypassing", "server_running",
-                   "xid_space_used"}));
+                   "verdict", "xid_space_used"}));
   ASSERT_TRUE(BecomesProtected(Mount(data(), {"--mode", "strict"})));
   remove(Xact() / "0000");
   {
@@ -83,7 +83,7 @@ TEST_F(JsonOf, Status) {
   mount.KillDaemon();
   EXPECT_EQ(KnownKeys(Ask(schema, {"status"})),
             (Names{"data_directory", "dead_mounts", "log_file", "mounted", "postgres_version",
-                   "server_bypassing", "server_running"}));
+                   "server_bypassing", "server_running", "verdict"}));
   schema.ExpectAllSeen();
 }
 

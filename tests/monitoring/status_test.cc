@@ -239,6 +239,59 @@ TEST_P(Space, OfXidsIsWhatTheServerSays) {
               session.Number("select max(age(datfrozenxid)) from pg_database"), 1);
 }
 
+class FirstLine : public ClusterFixture {
+ protected:
+  std::string Verdict() const {
+    const std::string text = Clogfs({"status"}).out;
+    std::string line = text.substr(0, text.find('\n'));
+    EXPECT_EQ(json::parse(Clogfs({"status", "--format", "json"}).out).at("verdict"), line);
+    return line;
+  }
+};
+
+TEST_F(FirstLine, FollowsAClusterThroughItsLife) {
+  EXPECT_EQ(Verdict(), "Not mounted, and no server runs.");
+  Mount mount(data());
+  ASSERT_TRUE(BecomesProtected(mount));
+  EXPECT_EQ(Verdict(), "Protected: every page has a copy. No server runs.");
+  cluster().Start();
+  ASSERT_TRUE(BecomesProtected(mount));
+  EXPECT_EQ(Verdict(), "Protected: every page has a copy.");
+  cluster().Stop();
+  ASSERT_TRUE(Eventually([&] { return mount.Status().at("resting") == true; }));
+  EXPECT_EQ(Verdict(), "Resting: the server has stopped, and clogfs waits for the next.");
+  WriteFile(Xact() / "0001", "x");
+  EXPECT_TRUE(Mentions(Verdict(), "Protection is off: the files were changed"));
+  remove(Xact() / "0001");
+  mount.Unmount();
+  cluster().Start();
+  EXPECT_EQ(Verdict(), "NOT PROTECTED: the server runs without clogfs.");
+  remove_all(State());
+  EXPECT_TRUE(Mentions(Verdict(), "NOT PROTECTED: the server runs without clogfs, which has no"));
+  cluster().Stop();
+  Mount again(data());
+  again.KillDaemon();
+  EXPECT_TRUE(Verdict().starts_with("DEAD: the daemon has died"));
+}
+
+TEST_F(FirstLine, NamesTheGravestThing) {
+  Json report = Json::parse(Mount(data()).Status().dump());
+  const std::vector<std::pair<Json, std::string>> ever_worse = {
+      {{{"pages_unprotected", 7}}, "Protected, but for 7 page(s)"},
+      {{{"barriers_failed", 2}}, "CHECK THE DISK: 2 barrier(s)"},
+      {{{"copy_may_grow", false}}, "SHORT OF ROOM"},
+      {{{"protected", false}, {"unprotected_reason", "a\nb"}},
+       "NOT PROTECTED: protection is off: a\\x0ab.\n"},
+      {{{"checkpoints_awaited", 2}}, "Attaching: protection begins after 2 more checkpoint(s).\n"},
+      {{{"server_bypassing", true}}, "NOT PROTECTED: clogfs is mounted, but"},
+      {{{"pages_damaged", 3}}, "DAMAGED: 3 page(s) cannot be healed"},
+      {{{"pages_lost", 1}}, "DAMAGED: 1 page(s) are lost"}};
+  for (const auto& [change, opening] : ever_worse) {
+    report.update(change);
+    EXPECT_EQ(StatusText(report).substr(0, opening.size()), opening);
+  }
+}
+
 class Bypass : public ClusterFixture {
  protected:
   void ExpectBypassing(bool bypassing) {

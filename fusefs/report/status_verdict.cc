@@ -1,0 +1,99 @@
+#include "fusefs/report/status_verdict.h"
+
+#include <fmt/core.h>
+
+#include "fusefs/report/one_line.h"
+
+namespace clogfs {
+namespace {
+
+// An older daemon does not know every key.
+uint64_t CountOf(const Json& report, const char* key) {
+  const Json count = report.value(key, Json());
+  return count.is_number() ? count.get<uint64_t>() : 0;
+}
+
+std::string WithoutDaemon(const Json& report) {
+  if (report.at("dead_mounts")) {
+    return "DEAD: the daemon has died, and no server can work on the mounts that it left. Run "
+           "\"clogfs unmount\".";
+  }
+  const bool server_runs = report.at("server_running");
+  if (DaemonIsDead(report)) {
+    return server_runs ? "NOT PROTECTED: the daemon has died, and the server runs without clogfs."
+                       : "DEAD: the daemon has died, and no server runs. Nothing is in the way of "
+                         "starting one.";
+  }
+  if (report.at("server_bypassing")) return "NOT PROTECTED: the server runs without clogfs.";
+  if (server_runs) {
+    return "NOT PROTECTED: the server runs without clogfs, which has no state in this cluster.";
+  }
+  if (report.value("last_stop", Json()) == "reboot") {
+    return "Not mounted since a reboot or a power cut, and no server runs.";
+  }
+  return "Not mounted, and no server runs.";
+}
+
+std::string WithDaemon(const Json& report) {
+  if (const uint64_t lost = CountOf(report, "pages_lost"); lost > 0) {
+    return fmt::format(
+        "DAMAGED: {} page(s) are lost, in both the native files and the copy. Run \"clogfs "
+        "check\".",
+        lost);
+  }
+  if (const uint64_t damaged = CountOf(report, "pages_damaged"); damaged > 0) {
+    return fmt::format(
+        "DAMAGED: {} page(s) cannot be healed, so the next start will be refused. Run \"clogfs "
+        "check\".",
+        damaged);
+  }
+  if (report.at("server_bypassing")) {
+    return "NOT PROTECTED: clogfs is mounted, but the server does not go through its mounts.";
+  }
+  if (const uint64_t awaited = CountOf(report, "checkpoints_awaited"); awaited > 0) {
+    return fmt::format("Attaching: protection begins after {} more checkpoint(s).", awaited);
+  }
+  const Json& reason = report.at("unprotected_reason");
+  const std::string why =
+      reason.is_string() ? OneLine(reason.get<std::string>()) : "no reason given";
+  if (report.at("resting") == true) {
+    return report.at("protected")
+               ? "Resting: the server has stopped, and clogfs waits for the next."
+               : fmt::format("Resting: the server has stopped. Protection is off: {}.", why);
+  }
+  if (!report.at("protected")) return fmt::format("NOT PROTECTED: protection is off: {}.", why);
+
+  const uint64_t unrecorded = CountOf(report, "pages_unprotected");
+  if (report.value("copy_may_grow", Json()) == false) {
+    return fmt::format(
+        "SHORT OF ROOM: the copy has stopped growing, and lacks {} page(s). Free some disk space.",
+        unrecorded);
+  }
+  std::string verdict =
+      unrecorded == 0
+          ? "Protected: every page has a copy."
+          : fmt::format("Protected, but for {} page(s) that are yet to be copied.", unrecorded);
+  if (!report.at("server_running")) verdict += " No server runs.";
+  if (const uint64_t failed = CountOf(report, "barriers_failed"); failed > 0) {
+    verdict = fmt::format("CHECK THE DISK: {} barrier(s) have failed. {}", failed, verdict);
+  }
+  if (const uint64_t healed = CountOf(report, "pages_healed"); healed > 0) {
+    verdict += fmt::format(" {} page(s) were healed.", healed);
+  }
+  if (report.at("keeper_pid").is_null()) verdict += " The keeper has died.";
+  if (report.value("last_stop", Json()) == "died") verdict += " The daemon before this one died.";
+  return verdict;
+}
+
+}  // namespace
+
+bool DaemonIsDead(const Json& report) {
+  return report.at("dead_mounts") ||
+         (!report.at("mounted") && report.value("last_stop", Json()) == "died");
+}
+
+std::string StatusVerdict(const Json& report) {
+  return report.at("mounted") ? WithDaemon(report) : WithoutDaemon(report);
+}
+
+}  // namespace clogfs

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "fusefs/ipc/channel.h"
+
+namespace clogfs {
+
+// A status report in one line: the gravest thing in it, and what to do. It begins in capitals if
+// someone should act.
+std::string StatusVerdict(const Json& report);
+
+// Whether the last daemon died, and no other has started since.
+bool DaemonIsDead(const Json& report);
+
+}  // namespace clogfs
