@@ -52,6 +52,17 @@ groups:
         annotations:
           summary: 'The server in {{ $labels.data_directory }} runs without clogfs.'
 
+      # After pg_rewind or a restore, nothing in a cluster shows that it was protected. So every
+      # cluster that has these metrics is taken to need clogfs. Exclude any other by its label.
+      - alert: ClogfsServerUnprotected
+        expr: >
+          clogfs_server_running == 1 and clogfs_mounted == 0
+          and clogfs_server_bypassing == 0 and clogfs_dead_mounts == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The server in {{ $labels.data_directory }} runs without clogfs, whose state is gone or was never made.'
+
       - alert: ClogfsProtectionOff
         expr: clogfs_protected == 0 and clogfs_resting == 0 and clogfs_server_bypassing == 0
         for: 10m

@@ -4,7 +4,9 @@ add_library(doctor STATIC
   fsync_probe.cc
   load_sample.cc
   machine_checks.cc
+  room.cc
   server_settings.cc
+  setup_signs.cc
   verdict.cc
   wal_tail.cc)
 target_link_libraries(doctor PUBLIC fusefs)

@@ -5,10 +5,9 @@
 #include <set>
 
 #include "clogengine/audit/check.h"
-#include "clogengine/base/settings.h"
-#include "clogengine/state/state_folder.h"
 #include "fusefs/client/cluster_view.h"
 #include "fusefs/mounts/mount_sites.h"
+#include "fusefs/report/status_verdict.h"
 
 namespace clogfs::doctor {
 namespace {
@@ -47,14 +46,6 @@ Finding JudgeFiles(const DataDirectory& data, const NativeFiles& files) {
                 "u+rw {1}",
                 data.owner, fmt::join(folders, " "))};
   }
-  const uint64_t needed = 2 * EngineSettings{}.log_bytes;
-  const uint64_t free = FreeBytes(*files.global);
-  if (free < needed && !files.global->Stat(kStateFolder)) {
-    return {"files", Level::kWarning,
-            fmt::format("Only {} MiB are free, and protection needs {} MiB to start.", free / kMiB,
-                        needed / kMiB),
-            "Make room, or mount with a smaller --log-mib."};
-  }
   return {"files", Level::kOk, "pg_control verifies, and \"clogfs check\" finds no error."};
 }
 
@@ -84,6 +75,30 @@ Finding JudgeSpace(const char* check, const char* noun, const Json& share, const
           message + " Near 100%, the server refuses writes that need more.", cure};
 }
 
+// For when nothing is mounted, and no state shows that a server bypasses clogfs.
+Finding JudgeAbsence(const Json& status, const SetupSigns& signs) {
+  constexpr const char* kProtectIt = "To protect it, restart it under \"clogfs run\".";
+  if (DaemonIsDead(status)) {
+    return {"daemon", Level::kWarning, "The last daemon died, and clogfs is not mounted.",
+            fmt::format("Its log is {:?}.", status.value("log_file", ""))};
+  }
+  if (!status.at("server_running")) return {"daemon", Level::kOk, "clogfs is not mounted."};
+  if (!signs.file.empty()) {
+    return {"daemon", Level::kProblem,
+            fmt::format("The server runs without clogfs, although {:?} sets clogfs up for it.",
+                        signs.file),
+            kProtectIt};
+  }
+  if (signs.rewound) {
+    return {"daemon", Level::kWarning,
+            "The server runs without clogfs. It may have been protected until pg_rewind ran, which "
+            "deletes clogfs's state.",
+            kProtectIt};
+  }
+  return {"daemon", Level::kNote, "The server runs without clogfs, so nothing is protected.",
+          kProtectIt};
+}
+
 }  // namespace
 
 Finding CheckFiles(const DataDirectory& data) {
@@ -106,7 +121,7 @@ Finding CheckFiles(const DataDirectory& data) {
   }
 }
 
-Finding JudgeDaemon(const Json& status) {
+Finding JudgeDaemon(const Json& status, const SetupSigns& signs) {
   if (status.at("dead_mounts")) {
     return {"daemon", Level::kProblem,
             "The daemon has died, and its mounts answer \"Transport endpoint is not connected\".",
@@ -116,14 +131,15 @@ Finding JudgeDaemon(const Json& status) {
   if (status.at("server_bypassing")) {
     return {
         "daemon", Level::kProblem,
-        fmt::format("The server ({}) is bypassing clogfs: it works on the native files, so "
+        fmt::format("{}The server ({}) is bypassing clogfs: it works on the native files, so "
                     "nothing is deferred or protected.",
+                    DaemonIsDead(status) ? "The daemon has died. " : "",
                     status.at("server_pid").is_null() ? "in another PID namespace"
                                                       : "PID " + status.at("server_pid").dump()),
         "Restart it under \"clogfs run\", or after \"clogfs mount\". If clogfs was removed on "
         "purpose, unmount and delete global/pgsql_tmp.clogfs."};
   }
-  if (!status.at("mounted")) return {"daemon", Level::kOk, "clogfs is not mounted."};
+  if (!status.at("mounted")) return JudgeAbsence(status, signs);
   if (status.at("pages_lost") > 0) {
     return {"daemon", Level::kProblem,
             fmt::format("Pages damaged in both the native file and the copy: {}.",
@@ -138,6 +154,11 @@ Finding JudgeDaemon(const Json& status) {
   if (status.at("keeper_pid").is_null()) {
     return {"daemon", Level::kWarning, "The keeper has died, so a dead worker cannot be replaced.",
             "Unmount and mount again at the server's next restart."};
+  }
+  if (status.value("last_stop", Json()) == "died") {
+    return {"daemon", Level::kNote,
+            "clogfs protects the cluster, but the daemon before this one died.",
+            fmt::format("The log is {:?}.", status.value("log_file", ""))};
   }
   return {"daemon", Level::kOk,
           fmt::format("clogfs is mounted in {} mode, and protects the cluster.",

@@ -4,6 +4,7 @@
 
 #include "cli/doctor/cluster_checks.h"
 #include "cli/doctor/machine_checks.h"
+#include "cli/doctor/room.h"
 #include "clogengine/pg/headroom.h"
 #include "fusefs/client/status.h"
 #include "fusefs/mounts/owner.h"
@@ -21,6 +22,7 @@ class Examiner {
   Examination Run() {
     Add(CheckKernel());
     Add(CheckFuse());
+    Add(CheckRequestTimeout());
     BecomeOwner(data_);
     Add(CheckIoUring());
     AskDaemon();
@@ -49,7 +51,7 @@ class Examiner {
     try {
       status_ = FetchStatus(data_);
       asked_at_ = std::chrono::steady_clock::now();
-      Add(JudgeDaemon(status_));
+      Add(JudgeDaemon(status_, FindSetupSigns(data_)));
     } catch (const std::exception& error) {
       const Problem problem = Problem::From(error);
       Add({"daemon", Level::kProblem,
@@ -59,6 +61,9 @@ class Examiner {
 
   void ReadFiles() {
     Add(CheckFiles(data_));
+    const Json reserve = status_.value("reserve_bytes", Json());
+    Add(CheckRoom(data_,
+                  reserve.is_null() ? std::nullopt : std::optional(reserve.get<uint64_t>())));
     Add(JudgeHeadroom(status_));
     try {
       const auto file = OpenLinuxDirectory(data_.path)->Open(kControlFilePath, Access::kRead);

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <sstream>
 
 #include "clogengine/base/problem.h"
@@ -12,6 +13,22 @@
 
 namespace clogfs::doctor {
 namespace {
+
+using std::chrono::seconds;
+
+// With the default --hang-seconds: how long a worker may be frozen, and how long on one request,
+// such as a barrier on a stalled disk. Its successor then needs time for the same request.
+constexpr seconds kFrozenTime(10);
+constexpr seconds kStuckTime = 30 * kFrozenTime;
+constexpr seconds kLeastTimeout(60);
+constexpr seconds kAmpleTimeout = 2 * kStuckTime;
+
+// 0 on a kernel that has no such setting.
+seconds FuseSetting(const std::string& name) {
+  int64_t value = 0;
+  std::ifstream("/proc/sys/fs/fuse/" + name) >> value;
+  return seconds(value);
+}
 
 // Empty if it is not on PATH.
 std::optional<FileStatus> FindFusermount() {
@@ -50,6 +67,36 @@ Finding CheckKernel() {
   utsname system{};
   Checked(uname(&system), "read the kernel's version");
   return JudgeKernel(system.release);
+}
+
+// clogfs asks for no timeout, so it gets the lesser of those that are set.
+Finding JudgeRequestTimeout(seconds by_default, seconds at_most) {
+  const bool capped = at_most > seconds(0) && (by_default == seconds(0) || at_most < by_default);
+  const seconds timeout = capped ? at_most : by_default;
+  if (timeout == seconds(0)) {
+    return {"fuse_timeout", Level::kOk, "The kernel sets no time limit on FUSE requests."};
+  }
+  const std::string limit = fmt::format(
+      "fs.fuse.{}_request_timeout has the kernel end a mount for good, which stops the server, "
+      "once a request has waited {} s.",
+      capped ? "max" : "default", timeout.count());
+  if (timeout >= kAmpleTimeout) {
+    return {"fuse_timeout", Level::kNote,
+            limit + " That leaves time for a takeover, unless --hang-seconds is raised."};
+  }
+  return {
+      "fuse_timeout", timeout < kLeastTimeout ? Level::kProblem : Level::kWarning,
+      fmt::format("{} A frozen worker is replaced after {} s, and a barrier on a slow disk is "
+                  "given {} s.",
+                  limit, kFrozenTime.count(), kStuckTime.count()),
+      fmt::format("Set fs.fuse.default_request_timeout and fs.fuse.max_request_timeout to 0, or "
+                  "to {} or more. A mount keeps the limit with which it was made.",
+                  kAmpleTimeout.count())};
+}
+
+Finding CheckRequestTimeout() {
+  return JudgeRequestTimeout(FuseSetting("default_request_timeout"),
+                             FuseSetting("max_request_timeout"));
 }
 
 Finding CheckFuse() {

@@ -159,6 +159,7 @@ inline constexpr const char* kDoctorKeys = R"(
   checks{}              "kernel" "fuse" "io_uring" "daemon" "files" "settings" "disk" "load"
   checks{}              "xid_space" "multixact_space" "member_space"
   checks{}              "subtransactions" "locks" "lightweight_locks"
+  checks{}              "fuse_timeout" "room"
   checks{}.level        "ok" "note" "warning" "problem"
   checks{}.message      string
   checks{}.hint         string null

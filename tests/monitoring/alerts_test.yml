@@ -1,4 +1,5 @@
-# For `promtool test rules`. Each cluster but /healthy has one fault, and must raise just its alerts.
+# For `promtool test rules`. Each cluster but /healthy and /stopped has one fault, and must raise
+# just its alerts.
 rule_files: [../../mount_scripts/clogfs-alerts.yml]
 evaluation_interval: 1m
 tests:
@@ -22,8 +23,18 @@ tests:
       - {series: 'clogfs_operation_duration_seconds_bucket{data_directory="/healthy",operation="write",le="0.001"}', values: 0+999x70}
       - {series: 'clogfs_operation_duration_seconds_bucket{data_directory="/healthy",operation="write",le="0.1"}', values: 0+1000x70}
       - {series: 'clogfs_operation_duration_seconds_bucket{data_directory="/healthy",operation="write",le="+Inf"}', values: 0+1000x70}
+      - {series: 'clogfs_mounted{data_directory="/healthy"}', values: 1x70}
+      - {series: 'clogfs_server_running{data_directory="/healthy"}', values: 1x70}
+      - {series: 'clogfs_mounted{data_directory="/stopped"}', values: 0x70}
+      - {series: 'clogfs_server_running{data_directory="/stopped"}', values: 0x70}
+      - {series: 'clogfs_server_bypassing{data_directory="/stopped"}', values: 0x70}
+      - {series: 'clogfs_dead_mounts{data_directory="/stopped"}', values: 0x70}
 
       - {series: 'clogfs_dead_mounts{data_directory="/dead"}', values: 0x69 1}
+      - {series: 'clogfs_mounted{data_directory="/rewound"}', values: 1x50 0x19}
+      - {series: 'clogfs_server_running{data_directory="/rewound"}', values: 1x70}
+      - {series: 'clogfs_server_bypassing{data_directory="/rewound"}', values: 0x70}
+      - {series: 'clogfs_dead_mounts{data_directory="/rewound"}', values: 0x70}
       - {series: 'clogfs_status_failed{data_directory="/hung"}', values: 0x65 1x4}
       - {series: 'clogfs_pages_lost{data_directory="/lost"}', values: 0x69 1}
       - {series: 'clogfs_pages_damaged{data_directory="/damaged"}', values: 0x69 1}
@@ -51,6 +62,7 @@ tests:
         eval_time: 70m
         exp_samples:
           - {labels: '{alertname="ClogfsDaemonDied",data_directory="/dead"}', value: 1}
+          - {labels: '{alertname="ClogfsServerUnprotected",data_directory="/rewound"}', value: 1}
           - {labels: '{alertname="ClogfsDaemonUnreachable",data_directory="/hung"}', value: 1}
           - {labels: '{alertname="ClogfsPagesLost",data_directory="/lost"}', value: 1}
           - {labels: '{alertname="ClogfsPagesDamaged",data_directory="/damaged"}', value: 1}

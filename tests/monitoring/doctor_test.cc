@@ -9,6 +9,8 @@
 #include <thread>
 
 #include "cli/doctor/machine_checks.h"
+#include "cli/doctor/room.h"
+#include "cli/doctor/setup_signs.h"
 #include "cli/doctor/verdict.h"
 #include "cli/doctor/wal_tail.h"
 #include "tests/cluster_fixture.h"
@@ -61,6 +63,72 @@ TEST(Kernel, IsJudgedByWhatItCanDo) {
   EXPECT_TRUE(Mentions(doctor::JudgeKernel("6.8.12").message, "not replaced"));
   EXPECT_EQ(doctor::JudgeKernel("6.9-rc1").level, Level::kOk);
   EXPECT_EQ(doctor::JudgeKernel("6.12.9+bpo-amd64").level, Level::kOk);
+}
+
+TEST(RequestTimeout, IsTheLesserOfThoseSetAndMustOutlastASlowBarrier) {
+  const auto judge = [](int by_default, int at_most) {
+    return doctor::JudgeRequestTimeout(std::chrono::seconds(by_default),
+                                       std::chrono::seconds(at_most));
+  };
+  EXPECT_EQ(judge(0, 0).level, Level::kOk);
+  EXPECT_EQ(judge(600, 0).level, Level::kNote);
+  EXPECT_EQ(judge(0, 300).level, Level::kWarning);
+  EXPECT_EQ(judge(30, 3600).level, Level::kProblem);
+  EXPECT_TRUE(judge(30, 3600).message.starts_with("fs.fuse.default_request_timeout"));
+  EXPECT_EQ(judge(3600, 30).level, Level::kProblem);
+  EXPECT_TRUE(judge(3600, 30).message.starts_with("fs.fuse.max_request_timeout"));
+}
+
+TEST(Room, IsWhatTheStateHasAndWhatIsFreeAboveTheReserve) {
+  const auto judge = [](uint64_t free_mib) {
+    return doctor::JudgeRoom({.log = 32 * kMiB,
+                              .slrus = 500 * kMiB,
+                              .trash = 256 * kMiB,
+                              .state_now = 100 * kMiB,
+                              .free = free_mib * kMiB,
+                              .reserve = 1000 * kMiB});
+  };
+  EXPECT_EQ(judge(1688).level, Level::kOk);
+  EXPECT_EQ(judge(1687).level, Level::kNote);
+  EXPECT_TRUE(Mentions(judge(1431).message, "the copy may not fit"));
+  EXPECT_TRUE(Mentions(judge(0).message, "not even the log fits"));
+}
+
+TEST(SetupSigns, AreOnlyThoseThatNameThisCluster) {
+  using Files = std::vector<std::pair<Path, std::string>>;
+  const auto found = [](const Files& files, const Path& cluster = "srv/my pg-1") {
+    const ScratchFolder root;
+    for (const Path& folder : {cluster, Path("srv/other")}) create_directories(root / folder);
+    for (const auto& [name, content] : files) {
+      create_directories((root / name).parent_path());
+      WriteFile(root / name, content);
+    }
+    const Path file = doctor::FindSetupSigns({root / cluster, kPostgres13}, root.path()).file;
+    return !file.empty() && file == root / files.front().first;
+  };
+  EXPECT_TRUE(found({{"etc/fstab", R"(clogfs /srv/my\040pg-1/pg_xact clogfs nofail 0 0)"}}));
+  EXPECT_FALSE(found({{"etc/fstab", R"(#clogfs /srv/my\040pg-1/pg_xact clogfs nofail 0 0)"}}));
+  EXPECT_FALSE(found({{"etc/fstab", R"(/dev/vdb /srv/my\040pg-1 ext4 defaults 0 0)"}}));
+  EXPECT_FALSE(found({{"etc/fstab", "clogfs /srv/other/pg_xact clogfs nofail 0 0"}}));
+
+  const Path units = "etc/systemd/system";
+  const std::string service = R"(clogfs@srv-my\x20pg\x2d1.service)";
+  EXPECT_TRUE(found({{units / "multi-user.target.wants" / service, ""}}));
+  EXPECT_TRUE(found({{units / "db.service.d/a.conf", "Wants=" + service}}));
+  EXPECT_FALSE(found({{units / "db.service.d/a.conf", "Wants=clogfs@srv-other.service"}}));
+  const std::string run = "ExecStart=clogfs run";
+  EXPECT_TRUE(found({{units / "postgresql-13.service.d/a.conf", run}}, "var/lib/pgsql/13/data"));
+  const Files::value_type debian = {"etc/postgresql/13/main/postgresql.conf",
+                                    "data_directory = '/srv/my pg-1'  # here"};
+  EXPECT_TRUE(found({{units / "postgresql@13-main.service.d/a.conf", run}, debian}));
+  EXPECT_FALSE(found({{units / "postgresql@13-test.service.d/a.conf", run}, debian}));
+  EXPECT_FALSE(found({{units / "postgresql@13-main.service.d/a.conf", "Nice=1"}, debian}));
+
+  const Files::value_type patroni = {"etc/patroni/config.yml",
+                                     "postgresql:\n  data_dir: /srv/my pg-1\n  bin_dir: \"/b\"\n"};
+  const Path wrapper = CLOGFS_SOURCE_DIR "/mount_scripts/patroni/bin/postgres";
+  EXPECT_TRUE(found({patroni, {"b/postgres", ReadFile(wrapper)}}));
+  EXPECT_FALSE(found({patroni, {"b/postgres", "the real one"}}));
 }
 
 TEST(PostmasterOpts, AreSplitAsTheServerJoinedThem) {
@@ -142,6 +210,61 @@ TEST_F(Doctor, NamesWhatStandsInTheWay) {
 
   FlipBit(Control(), 40);
   EXPECT_TRUE(Mentions(Said(Examine(), "files"), "does not verify"));
+}
+
+TEST_F(Doctor, ReadsTheKernelsRequestTimeout) {
+  if (!exists(Path("/proc/sys/fs/fuse"))) {
+    EXPECT_TRUE(Said(Examine(), "fuse_timeout").starts_with("ok"));
+    return;
+  }
+  // The real settings are the whole machine's, so the sandbox gets stand-ins.
+  ASSERT_EQ(mount("tmpfs", "/proc/sys/fs/fuse", "tmpfs", 0, "mode=0755"), 0);
+  WriteFile("/proc/sys/fs/fuse/max_request_timeout", "20\n");
+  const std::string said = Said(Examine(), "fuse_timeout");
+  ASSERT_EQ(umount("/proc/sys/fs/fuse"), 0);
+  EXPECT_TRUE(said.starts_with("problem: fs.fuse.max_request_timeout")) << said;
+}
+
+TEST_F(Doctor, SaysWhetherTheStateFits) {
+  const Path disk = scratch_ / "disk";
+  create_directory(disk);
+  ASSERT_EQ(mount("tmpfs", disk.c_str(), "tmpfs", 0, "mode=0755,size=400m"), 0);
+  lab::MakeClusterFolder(disk / "data");
+  lab::Launch copy{{"cp", "-a", "-t", disk / "data", "PG_VERSION", "global", "pg_commit_ts",
+                    "pg_multixact", Xact()}};
+  copy.directory = data();
+  lab::RunOrThrow(copy);
+  const auto room = [&] {
+    const Outcome outcome =
+        lab::Run({{lab::ClogfsBinary(), "doctor", "--format", "json", "-D", disk / "data"}});
+    return Said(json::parse(outcome.out), "room");
+  };
+  EXPECT_TRUE(room().starts_with("note")) << room();
+  for (int segment = 0; segment < 400; ++segment) {
+    const Path file = disk / "data/pg_commit_ts" / fmt::format("{:04X}", segment);
+    WriteFile(file, "");
+    resize_file(file, 256 * kKiB);
+  }
+  const std::string said = room();
+  ASSERT_EQ(umount(disk.c_str()), 0);
+  EXPECT_TRUE(said.starts_with("warning")) << said;
+  EXPECT_TRUE(Mentions(said, "can grow to 388 MiB: 32 of log, 100 of copy"));
+}
+
+TEST_F(Doctor, DoesNotCallAServerWithoutClogfsOkOnceItsStateIsGone) {
+  cluster().Start();
+  EXPECT_TRUE(Said(Examine(), "daemon").starts_with("note"));
+  WriteFile(data() / "backup_label.old", "BACKUP METHOD: pg_rewind\n");
+  lab::GiveToClusterUser(data() / "backup_label.old");
+  EXPECT_TRUE(Said(Examine(), "daemon").starts_with("warning"));
+
+  if (!exists(Path("/etc/fstab"))) return;
+  WriteFile(scratch_ / "fstab", "clogfs " + Xact().native() + " clogfs nofail 0 0\n");
+  permissions(scratch_ / "fstab", std::filesystem::perms{0644});
+  ASSERT_EQ(mount((scratch_ / "fstab").c_str(), "/etc/fstab", nullptr, MS_BIND, nullptr), 0);
+  const std::string said = Said(Examine(), "daemon");
+  ASSERT_EQ(umount("/etc/fstab"), 0);
+  EXPECT_TRUE(Mentions(said, "problem: The server runs without clogfs, although \"/etc/fstab\""));
 }
 
 TEST_F(Doctor, RunsTheProgramInPostmasterOptsOnlyAsTheOwner) {
