@@ -6,7 +6,8 @@
 #
 # The guest sees this machine's files, but what it writes is thrown away. TMPDIR is in its memory,
 # and /scratch is an ext4 disk. PATH, CI, and the CLOGFS_ and GTEST_ variables are passed on.
-# CLOGFS_GUEST_CPUS and CLOGFS_GUEST_MIB size it.
+# CLOGFS_GUEST_CPUS and CLOGFS_GUEST_MIB size it. A second processor gains a fifth on an idle
+# machine, but on a busy one each spins while the other is kept waiting.
 set -euo pipefail
 top=$(dirname "$(dirname "$(realpath "$0")")")
 
@@ -50,7 +51,7 @@ for version in "${versions[@]}"; do
   (cd "$scratch/initrd" && find -L . | cpio --quiet -o -L -H newc) >"$scratch/initrd.cpio"
   mkfs.ext4 -q -F -E lazy_journal_init=1 "$scratch/disk" 16G >/dev/null
   qemu-system-x86_64 -nodefaults -no-reboot -display none -nic none -accel tcg,tb-size=1024 \
-    -cpu qemu64,+rdrand -smp "${CLOGFS_GUEST_CPUS:-2}" -m "${CLOGFS_GUEST_MIB:-6144}" \
+    -cpu qemu64,+rdrand -smp "${CLOGFS_GUEST_CPUS:-1}" -m "${CLOGFS_GUEST_MIB:-6144}" \
     -kernel "$kernel/vmlinuz" -initrd "$scratch/initrd.cpio" -append "$options" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -drive "file=$scratch/disk,format=raw,if=virtio,cache=unsafe" \
