@@ -14,14 +14,14 @@ namespace {
 // Which of the given servers a workload runs on. "Stalling" is 13 or older.
 enum class Wants { kNewest, kOldestStalling, kNewestStalling, kOldestAndNewest };
 
-struct Workload {
+struct Benchmark {
   const char* name;
   Results (*run)(const BenchSetup&);
   Wants wants = Wants::kNewest;
   bool by_default = true;
 };
 
-constexpr std::array<Workload, 14> kWorkloads = {{
+constexpr std::array<Benchmark, 14> kWorkloads = {{
     {"evict", Evictions},
     {"read", CachedReads},
     {"checkpoint", CheckpointSync},
@@ -80,7 +80,7 @@ class BenchCommand final : public Command {
   ExitCode Run(Console console) override {
     for (const std::string& name : only_) {
       if (std::any_of(kWorkloads.begin(), kWorkloads.end(),
-                      [&](const Workload& workload) { return workload.name == name; })) {
+                      [&](const Benchmark& workload) { return workload.name == name; })) {
         continue;
       }
       throw Problem(fmt::format("there is no workload \"{}\"", name), "",
@@ -105,7 +105,7 @@ class BenchCommand final : public Command {
  private:
   static std::string Names() {
     std::vector<const char*> names;
-    for (const Workload& workload : kWorkloads) names.push_back(workload.name);
+    for (const Benchmark& workload : kWorkloads) names.push_back(workload.name);
     return fmt::format("{}", fmt::join(names, ", "));
   }
 
@@ -113,7 +113,7 @@ class BenchCommand final : public Command {
     out << fmt::format("Medians of {} interleaved rounds, each with its range.\n\n", rounds_)
         << std::flush;
     std::vector<Results> all;
-    for (const Workload& workload : kWorkloads) {
+    for (const Benchmark& workload : kWorkloads) {
       const bool named = std::count(only_.begin(), only_.end(), workload.name) > 0;
       if (only_.empty() ? !workload.by_default : !named) continue;
       const std::vector<Installation> chosen = Choose(servers_, workload.wants);
