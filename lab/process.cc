@@ -14,6 +14,7 @@
 #include <sstream>
 #include <thread>
 
+#include "clogengine/base/numbers.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/host/process_watch.h"
 
@@ -140,7 +141,7 @@ std::string RunOrThrow(const Launch& launch) {
 std::vector<pid_t> AllProcesses() {
   std::vector<pid_t> processes;
   for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    const pid_t process = std::atoi(entry.path().filename().c_str());
+    const pid_t process = LeadingNumber<pid_t>(entry.path().filename().native());
     if (process != 0) processes.push_back(process);
   }
   return processes;

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "cli/doctor/wal_tail.h"
+#include "clogengine/base/numbers.h"
 #include "clogengine/pg/process_title.h"
 #include "clogengine/pg/wal_records.h"
 #include "iosched/linux_disk.h"
@@ -57,7 +58,7 @@ std::string FirstLine(pid_t process, const char* file) {
 std::vector<pid_t> BackendsOf(pid_t postmaster) {
   std::vector<pid_t> backends;
   for (const DirectoryEntry& entry : OpenLinuxDirectory("/proc")->List(".")) {
-    const pid_t process = std::atoi(entry.name.c_str());
+    const pid_t process = LeadingNumber<pid_t>(entry.name);
     const std::string status = process > 0 ? FirstLine(process, "stat") : "";
     char state = 0;
     pid_t parent = 0;

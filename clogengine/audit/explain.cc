@@ -2,14 +2,13 @@
 
 #include <fmt/chrono.h>
 
-#include <charconv>
-
 #include "clogengine/audit/check.h"
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/audit/needs.h"
 #include "clogengine/audit/references.h"
 #include "clogengine/audit/wal_scan.h"
 #include "clogengine/base/encoding.h"
+#include "clogengine/base/numbers.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/wal_outcomes.h"
 
@@ -21,19 +20,11 @@ constexpr time_t kPostgresEpoch = 946'684'800;  // The start of 2000.
 // How many XIDs a running server may have handed out that the WAL on disk does not show yet.
 constexpr Xid kMostXidsUnlogged = 500'000;
 
-template <typename Integer>
-std::optional<Integer> WholeNumber(std::string_view text, int base = 10) {
-  Integer number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
-
 // A prepared transaction's file is named after it, and lists its subtransactions, which are later.
 bool IsPrepared(Directory& data, Xid xid) {
   if (!data.Stat("pg_twophase")) return false;
   for (const DirectoryEntry& entry : data.List("pg_twophase/.")) {
-    const std::optional<uint64_t> prepared = WholeNumber<uint64_t>(entry.name, 16);
+    const std::optional<uint64_t> prepared = ParseNumber<uint64_t>(entry.name, 16);
     if (!prepared || static_cast<int32_t>(xid - *prepared) < 0) continue;
     const Bytes content = ReadIfPresent(data, "pg_twophase/" + entry.name).value_or("");
     for (size_t at = 0; at + sizeof xid <= content.size(); at += sizeof xid) {
@@ -251,10 +242,10 @@ GivenXid ParseXid(std::string_view text) {
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
   text = text.substr(0, text.find_last_not_of(kSpace) + 1);
   if (const size_t colon = text.find_first_of(":/"); colon != std::string_view::npos) {
-    const auto epoch = WholeNumber<uint32_t>(text.substr(0, colon));
-    const auto xid = WholeNumber<Xid>(text.substr(colon + 1));
+    const auto epoch = ParseNumber<uint32_t>(text.substr(0, colon));
+    const auto xid = ParseNumber<Xid>(text.substr(colon + 1));
     if (epoch && xid) return {*xid, epoch};
-  } else if (const std::optional<uint64_t> number = WholeNumber<uint64_t>(text)) {
+  } else if (const std::optional<uint64_t> number = ParseNumber<uint64_t>(text)) {
     const auto epoch = static_cast<uint32_t>(*number >> 32);
     return {static_cast<Xid>(*number), epoch != 0 ? std::optional(epoch) : std::nullopt};
   }

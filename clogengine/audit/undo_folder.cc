@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
-
+#include "clogengine/base/numbers.h"
 #include "clogengine/state/state_folder.h"
 #include "clogengine/state/trash.h"
 
@@ -50,8 +49,8 @@ std::vector<UndoEntry> UndoFolder::Entries() const {
     const std::string& name = file.name;
     const auto segment = ParseFlatName(name.substr(std::min(kSegmentAt, name.size())), version_);
     if (!segment) continue;
-    UndoEntry entry{name, *segment, 0, name.find(".before.") != std::string::npos};
-    std::from_chars(name.data(), name.data() + name.size(), entry.crc_after, 16);
+    const UndoEntry entry{name, *segment, LeadingNumber<uint32_t>(name, 16),
+                          name.find(".before.") != std::string::npos};
     if (EntryName(entry, version_) == name) entries.push_back(entry);
   }
   std::sort(entries.begin(), entries.end(),

@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include <charconv>
 #include <fstream>
 #include <functional>
 #include <mutex>
 #include <unordered_map>
 
+#include "clogengine/base/numbers.h"
 #include "clogengine/host/postmaster_verdict.h"
 #include "clogengine/host/process_watch.h"
 #include "clogengine/host/server_signs.h"
@@ -19,12 +19,6 @@ namespace {
 
 // Each takes a descriptor.
 constexpr size_t kMostRememberedChildren = 256;
-
-pid_t LeadingNumber(std::string_view text) {
-  pid_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
 
 // The last word of a line of /proc/PID/status. Empty if the process is gone.
 std::string StatusField(pid_t process, std::string_view label) {
@@ -96,7 +90,7 @@ class LinuxServer final : public Server {
       if (postmaster_.AliveWith(known->second)) return true;
       children_.erase(known);
     }
-    if (LeadingNumber(StatusField(process, "PPid:")) != pid_ || !Alive()) return false;
+    if (LeadingNumber<pid_t>(StatusField(process, "PPid:")) != pid_ || !Alive()) return false;
     if (children_.size() == kMostRememberedChildren) children_.clear();
     // The process is waiting for our answer, so its PID cannot have changed hands meanwhile.
     children_.try_emplace(process, process);
@@ -176,8 +170,9 @@ class LinuxServers final : public Servers {
     if (auto server = AsServer(file.pid, file)) return server;
     std::shared_ptr<Server> plausible;
     for (const DirectoryEntry& entry : OpenLinuxDirectory("/proc")->List(".")) {
-      const pid_t process = LeadingNumber(entry.name);
-      if (process == 0 || LeadingNumber(StatusField(process, "NSpid:")) != file.pid) continue;
+      const pid_t process = LeadingNumber<pid_t>(entry.name);
+      if (process == 0 || LeadingNumber<pid_t>(StatusField(process, "NSpid:")) != file.pid)
+        continue;
       std::shared_ptr<Server> server = AsServer(process, file);
       if (server && Place::At(WorkingDirectoryOf(process)) == here_) return server;
       if (server) plausible = std::move(server);
@@ -229,7 +224,7 @@ class LinuxServers final : public Servers {
 }  // namespace
 
 std::vector<pid_t> OwnAncestry() {
-  return {getpid(), getppid(), LeadingNumber(StatusField(getppid(), "PPid:"))};
+  return {getpid(), getppid(), LeadingNumber<pid_t>(StatusField(getppid(), "PPid:"))};
 }
 
 std::unique_ptr<Servers> MakeLinuxServers(DataDirectory data, const std::vector<pid_t>& starters) {

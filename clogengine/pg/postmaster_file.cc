@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <sstream>
+
+#include "clogengine/base/numbers.h"
 
 namespace clogfs {
 namespace {
@@ -13,9 +14,7 @@ constexpr size_t kMostPostmasterFileBytes = 4 * kKiB;
 
 pid_t PidOn(std::string_view line) {
   if (line.starts_with('-')) line.remove_prefix(1);  // Single-user mode.
-  pid_t pid = 0;
-  std::from_chars(line.data(), line.data() + line.size(), pid);
-  return std::max(pid, 0);
+  return std::max(LeadingNumber<pid_t>(line), 0);
 }
 
 }  // namespace

@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <charconv>
+
+#include "clogengine/base/numbers.h"
 
 namespace clogfs {
 namespace {
@@ -40,8 +41,7 @@ std::string PathOf(SegmentId segment, PostgresVersion version) {
 }
 
 std::optional<SegmentId> ParseSegmentName(Slru slru, std::string_view name) {
-  SegmentId segment{slru};
-  std::from_chars(name.data(), name.data() + name.size(), segment.number, 16);
+  const SegmentId segment{slru, LeadingNumber<uint32_t>(name, 16)};
   if (segment.number > LayoutOf(slru).last_segment || SegmentName(segment) != name) return {};
   return segment;
 }

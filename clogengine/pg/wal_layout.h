@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "clogengine/base/numbers.h"
 #include "clogengine/pg/control_file.h"
 
 namespace clogfs::wal {
@@ -43,8 +44,8 @@ inline bool IsSegmentName(const std::string& name) {
 }
 
 inline WalLocation StartOf(const std::string& segment_name, uint64_t segment_bytes) {
-  return (std::stoull(segment_name.substr(8, 8), nullptr, 16) << 32) +
-         std::stoull(segment_name.substr(16), nullptr, 16) * segment_bytes;
+  return (LeadingNumber<uint64_t>(segment_name.substr(8, 8), 16) << 32) +
+         LeadingNumber<uint64_t>(segment_name.substr(16), 16) * segment_bytes;
 }
 
 }  // namespace clogfs::wal

@@ -1,6 +1,7 @@
 #include "clogengine/pg/wal_outcomes.h"
 
 #include "clogengine/base/encoding.h"
+#include "clogengine/base/numbers.h"
 #include "clogengine/pg/wal_records.h"
 
 namespace clogfs {
@@ -35,7 +36,7 @@ std::map<Xid, std::string> PreparedOnDisk(Directory& data) {
       // From 17 the epoch comes first.
       if ((name.size() == 8 || name.size() == 16) &&
           name.find_first_not_of("0123456789ABCDEF") == std::string::npos) {
-        prepared[static_cast<Xid>(std::stoull(name, nullptr, 16))] = name;
+        prepared[static_cast<Xid>(LeadingNumber<uint64_t>(name, 16))] = name;
       }
     }
   } catch (const std::system_error&) {

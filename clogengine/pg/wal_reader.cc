@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "clogengine/base/encoding.h"
+#include "clogengine/base/numbers.h"
 #include "clogengine/pg/wal_layout.h"
 
 namespace clogfs {
@@ -48,7 +49,7 @@ bool IsPowerOfTwoWithin(uint64_t value, uint64_t least, uint64_t most) {
 uint32_t NewestTimeline(Directory& data, PostgresVersion version) {
   uint32_t newest = 0;
   for (const std::string& name : WalFileNames(data, wal::Folder(version) + "/.")) {
-    newest = std::max<uint32_t>(newest, std::stoul(name.substr(0, 8), nullptr, 16));
+    newest = std::max(newest, LeadingNumber<uint32_t>(name.substr(0, 8), 16));
   }
   return newest;
 }

@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include "clogengine/base/numbers.h"
 #include "clogengine/pg/data_directory.h"
 
 namespace clogfs::lab {
@@ -37,7 +38,7 @@ int RemoveFutureTwoPhaseFiles(const Cluster& stopped) {
         ParseControlFile(ReadFile(stopped.data() / kControlFilePath), stopped.postgres().version);
     if (!control) break;  // The server will say so.
     const uint64_t next_xid = uint64_t{control->next_xid_epoch} << 32 | control->next_xid;
-    if (std::stoull(name, nullptr, 16) >= next_xid && remove(file.path())) ++removed;
+    if (LeadingNumber<uint64_t>(name, 16) >= next_xid && remove(file.path())) ++removed;
   }
   return removed;
 }

@@ -4,21 +4,18 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
+#include "clogengine/base/numbers.h"
+
 namespace clogfs::lab {
 namespace {
 
-uint64_t ParseNumber(std::string_view word, int base) {
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number, base);
-  if (error != std::errc() || end != word.data() + word.size()) {
-    throw std::invalid_argument(fmt::format("expected a number, not \"{}\"", word));
-  }
-  return number;
+uint64_t RequireNumber(std::string_view word, int base) {
+  if (const std::optional<uint64_t> number = ParseNumber<uint64_t>(word, base)) return *number;
+  throw std::invalid_argument(fmt::format("expected a number, not \"{}\"", word));
 }
 
 class Words {
@@ -36,14 +33,14 @@ class Words {
     return word;
   }
 
-  uint64_t Number() { return ParseNumber(Next(), 10); }
+  uint64_t Number() { return RequireNumber(Next(), 10); }
 
   Bytes HexBytes() {
     const std::string word = Next();
     if (word.empty() || word.size() % 2 != 0) throw std::invalid_argument("expected hex bytes");
     Bytes bytes;
     for (size_t at = 0; at < word.size(); at += 2) {
-      bytes += static_cast<char>(ParseNumber(word.substr(at, 2), 16));
+      bytes += static_cast<char>(RequireNumber(word.substr(at, 2), 16));
     }
     return bytes;
   }
