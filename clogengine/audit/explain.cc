@@ -25,7 +25,7 @@ bool IsPrepared(Directory& data, Xid xid) {
   if (!data.Stat("pg_twophase")) return false;
   for (const DirectoryEntry& entry : data.List("pg_twophase/.")) {
     const std::optional<uint64_t> prepared = ParseNumber<uint64_t>(entry.name, 16);
-    if (!prepared || static_cast<int32_t>(xid - *prepared) < 0) continue;
+    if (!prepared || Precedes(xid, static_cast<Xid>(*prepared))) continue;
     const Bytes content = ReadIfPresent(data, "pg_twophase/" + entry.name).value_or("");
     for (size_t at = 0; at + sizeof xid <= content.size(); at += sizeof xid) {
       if (GetAt<Xid>(content, at) == xid) return true;
@@ -70,7 +70,7 @@ class Explainer {
       return answer_;
     }
     if (answer_.in_reach) ReadBits();
-    if (!answer_.in_reach || static_cast<int32_t>(xid - control_.oldest_xid) < 0) {
+    if (!answer_.in_reach || Precedes(xid, control_.oldest_xid)) {
       TooOld(fmt::format("It is older than the oldest XID kept, {}.", control_.oldest_xid));
     } else if (!begun && answer_.bits.value_or(0) == 0 && IsBeyondTheWal()) {
       return answer_;
@@ -192,7 +192,7 @@ class Explainer {
   void WithoutOutcome(bool begun) {
     // What ended before a checkpoint began is on disk. A backup's files may be older than that.
     const bool ended = control_.oldest_active_xid != 0 && !is_backup_ &&
-                       static_cast<int32_t>(answer_.xid - control_.oldest_active_xid) < 0;
+                       Precedes(answer_.xid, control_.oldest_active_xid);
     const auto [segment, page] = answer_.page;
     if (settled_ && IsPrepared(*view_.folder, answer_.xid)) {
       Say(XactStatus::kInProgress, "It is prepared, and waits for COMMIT or ROLLBACK PREPARED.");
@@ -211,7 +211,7 @@ class Explainer {
   void ReadCommitTime() {
     if (!control_.tracks_commit_ts) return;
     const Xid oldest = control_.oldest_commit_ts_xid;
-    if (oldest != 0 && static_cast<int32_t>(answer_.xid - oldest) < 0) return;
+    if (oldest != 0 && Precedes(answer_.xid, oldest)) return;
     const PageId page = PageHolding(Slru::kCommitTs, answer_.xid);
     const uint64_t entry = answer_.xid % EntriesPerPage(Slru::kCommitTs);
     const Bytes bytes = ReadSound(page, page.page * kPageBytes + entry * kCommitTsEntryBytes, 8);

@@ -68,8 +68,7 @@ class Judgement {
     if (!when_.shut_down && when_.filled_since(last)) return true;
     const Entry newest = EntriesOf(last).first;
     return std::any_of(found_.begin(), found_.end(), [&](const auto& other) {
-      return other.second.Exists() &&
-             static_cast<int32_t>(EntriesOf({slru_, other.first}).first - newest) > 0;
+      return other.second.Exists() && Follows(EntriesOf({slru_, other.first}).first, newest);
     });
   }
 

@@ -38,9 +38,7 @@ bool OldestXidIsAGuess(const ControlFile& control) {
 Need NeedOf(const ControlFile& control, Slru slru, std::optional<Entry> oldest_member) {
   const Entry next = NextEntry(control, slru);
   // An oldest that lies ahead of the next would otherwise ask for most of the number space.
-  const auto at_most_next = [&](Entry oldest) {
-    return static_cast<int32_t>(next - oldest) < 0 ? next : oldest;
-  };
+  const auto at_most_next = [&](Entry oldest) { return Precedes(next, oldest) ? next : oldest; };
   if (slru == Slru::kMembers) return Between(slru, oldest_member.value_or(next), next);
   if (slru == Slru::kOffsets) return Between(slru, at_most_next(control.oldest_multixact), next);
   if (slru == Slru::kCommitTs) {
@@ -49,7 +47,7 @@ Need NeedOf(const ControlFile& control, Slru slru, std::optional<Entry> oldest_m
     const Xid newest =
         Precedes(control.newest_commit_ts_xid, next) ? control.newest_commit_ts_xid : next - 1;
     // The two start out equal, with nothing recorded, and VACUUM may move the oldest past.
-    const bool any = oldest != 0 && static_cast<int32_t>(newest - oldest) > 0;
+    const bool any = oldest != 0 && Follows(newest, oldest);
     if (!control.tracks_commit_ts || !any) return {};
     // A server that starts makes the last page if it is not there.
     return {SegmentsHolding(slru, oldest, newest + 1), false, false, true};
@@ -65,7 +63,7 @@ Need NeedOf(const ControlFile& control, Slru slru, std::optional<Entry> oldest_m
 }
 
 int64_t WidenXid(const ControlFile& control, Xid xid) {
-  return static_cast<int64_t>(control.FullNextXid()) + static_cast<int32_t>(xid - control.next_xid);
+  return static_cast<int64_t>(control.FullNextXid()) + Distance(control.next_xid, xid);
 }
 
 }  // namespace clogfs

@@ -93,7 +93,7 @@ class Planner {
     if (facts.Exists()) return ConsiderExisting(segment, facts.Present().count());
     if (wants_.contains(segment)) return;
     const EntryRange entries = EntriesOf(segment);
-    if (static_cast<int32_t>(entries.first - NextEntry(view_.control, segment.slru)) >= 0) {
+    if (!Precedes(entries.first, NextEntry(view_.control, segment.slru))) {
       plan_.leftovers.push_back(
           {file, fmt::format("\"{}\" is not in use yet", file),
            "Check the name. If a row refers to it, the row is damaged: restore its table."});
@@ -113,7 +113,7 @@ class Planner {
     const Entry first_absent = EntriesOf(segment, pages).first;
     // A full file, or the last before a wraparound, has no further page.
     if (PageHolding(segment.slru, first_absent) == PageId{segment, pages} &&
-        static_cast<int32_t>(first_absent - NextEntry(view_.control, segment.slru)) < 0) {
+        Precedes(first_absent, NextEntry(view_.control, segment.slru))) {
       want.required.set(pages);
     }
   }

@@ -12,8 +12,10 @@ namespace clogfs {
 
 using Entry = uint32_t;
 
-// On the circle of 2^32 numbers.
-constexpr bool Precedes(Entry one, Entry other) { return static_cast<int32_t>(one - other) < 0; }
+// The shorter way round the circle of 2^32 numbers. Exact opposites each precede the other.
+constexpr int32_t Distance(Entry from, Entry to) { return static_cast<int32_t>(to - from); }
+constexpr bool Precedes(Entry one, Entry other) { return Distance(other, one) < 0; }
+constexpr bool Follows(Entry one, Entry other) { return Distance(other, one) > 0; }
 
 // Both ends count.
 struct EntryRange {

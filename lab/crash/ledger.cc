@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "clogengine/pg/entries.h"
 #include "lab/crash/server_faults.h"
 
 namespace clogfs::lab {
@@ -102,7 +103,7 @@ Observation Observe(const Cluster& server, const Entries& entries) {
   if (!server_knows) session.Query("checkpoint");  // A standby's files may lag its replay.
   std::vector<std::string> times;
   for (const auto& [id, entry] : entries) {
-    const bool truncated = static_cast<int32_t>(entry.xid - frozen) < 0;
+    const bool truncated = Precedes(static_cast<Xid>(entry.xid), frozen);
     if (truncated || !seen.parts.contains(id)) continue;
     if (server_knows) {
       times.push_back(fmt::format("({}, pg_xact_commit_timestamp('{}'))", id, entry.xid));
