@@ -31,14 +31,11 @@ std::vector<Verdict> Inquiry::Verdicts(Slru slru, const SegmentsFacts& found) {
 }
 
 Circumstances Inquiry::CircumstancesOf(const Need& need) {
-  const ControlFile& control = view_.control;
-  const std::optional<BackupLabel> label = ReadBackupLabel(*view_.folder);
-  // A backup copies pg_control last. The label on a live server is for another's use.
-  const bool is_ahead = label && label->checkpoint != control.checkpoint && !view_.server_runs;
+  const ReachedCheckpoint reached = CheckpointOfTheFiles(view_);
   return {.shut_down = IsShutDown(view_),
-          .in_recovery = label || HasBeenInRecovery(control),
-          .control_is_ahead = is_ahead,
-          .backup_start = is_ahead ? CountersAtBackupStart(view_, *label) : std::nullopt,
+          .in_recovery = ReadBackupLabel(*view_.folder) || HasBeenInRecovery(view_.control),
+          .control_is_ahead = reached.control_is_ahead,
+          .backup_start = reached.control_is_ahead ? reached.counters : std::nullopt,
           .databases_known = need.oldest_is_a_guess && !Databases().empty(),
           .truncation = [this](SegmentId segment) { return Recent().TruncationOf(segment); },
           .outlived = [this](SegmentId segment) { return Outlived(segment); },

@@ -61,10 +61,9 @@ class ServedSurvey final : public Survey {
   }
 
   static PageSet BlankIn(const SegmentSummary& summary) {
-    static const uint32_t kOfZeros = Crc32c(Bytes(kPageBytes, '\0'));
     PageSet blank;
-    for (PageNumber page = 0; page < summary.Pages(); ++page) {
-      blank[page] = summary.crcs.at(page) == kOfZeros;
+    for (PageNumber page = 0; page < summary.size / kPageBytes; ++page) {
+      blank[page] = summary.IsBlank(page);
     }
     return blank;
   }

@@ -64,8 +64,7 @@ class ReferenceSearch {
 
   std::vector<Finding> Run() {
     databases_ = DatabaseHorizons(data_, view_.data.version, view_.control);
-    // A backup's files are of different moments until recovery has run.
-    if (!view_.server_runs && data_.Stat("backup_label")) return {};
+    if (IsUnrecoveredBackup(view_)) return {};
     LookAtPrepared();
     LookAtHorizons();
     LookAtSlots();

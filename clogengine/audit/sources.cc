@@ -16,10 +16,9 @@ namespace {
 // Whether what was recorded later is this very content, cut short or with pages zeroed, and not the
 // name's next turn. That would begin as a shorter file.
 bool IsSameFile(ByteView trashed, const SegmentSummary& later) {
-  const Bytes zeros(kPageBytes, '\0');
   const std::vector<PageNumber> differing = Numbers(DamagedPages(later, trashed));
   return std::ranges::all_of(differing, [&](PageNumber page) {
-    return trashed.size() <= later.size && later.Matches(page, zeros);
+    return trashed.size() <= later.size && later.IsBlank(page);
   });
 }
 

@@ -96,9 +96,13 @@ std::optional<BackupLabel> ReadBackupLabel(Directory& data) {
   return text ? std::optional(ParseBackupLabel(*text)) : std::nullopt;
 }
 
+bool IsUnrecoveredBackup(const ClusterView& view) {
+  return !view.server_runs && view.folder->Stat("backup_label");
+}
+
 bool IsShutDown(const ClusterView& view) {
   return view.control.state == ClusterState::kShutDown && !view.server_runs &&
-         !view.folder->Stat("backup_label");
+         !IsUnrecoveredBackup(view);
 }
 
 Truncation RecentWal::TruncationOf(SegmentId segment) const {
@@ -181,11 +185,14 @@ std::optional<ControlFile> CountersAtLastReset(const ClusterView& view) {
   return record && record->previous == 0 ? CheckpointIn(record, view.data.version) : std::nullopt;
 }
 
-std::optional<ControlFile> CountersAtBackupStart(const ClusterView& view,
-                                                 const BackupLabel& label) {
-  WalReader reader = ReaderOf(view, std::max(label.timeline, TimelineOf(view.control)));
-  reader.Seek(label.checkpoint);
-  return CheckpointIn(reader.Next(), view.data.version);
+ReachedCheckpoint CheckpointOfTheFiles(const ClusterView& view) {
+  if (!IsUnrecoveredBackup(view)) return {.counters = view.control};
+  const std::optional<BackupLabel> label = ReadBackupLabel(*view.folder);
+  if (!label) return {};
+  if (label->checkpoint == view.control.checkpoint) return {.counters = view.control};
+  WalReader reader = ReaderOf(view, std::max(label->timeline, TimelineOf(view.control)));
+  reader.Seek(label->checkpoint);
+  return {.control_is_ahead = true, .counters = CheckpointIn(reader.Next(), view.data.version)};
 }
 
 bool WalDisowns(const ClusterView& view, const ControlFile& earlier) {

@@ -22,6 +22,10 @@ struct BackupLabel {
 
 std::optional<BackupLabel> ReadBackupLabel(Directory& data);
 
+// A backup's files are of different moments until recovery has run. The label on a live server is
+// for another's use.
+bool IsUnrecoveredBackup(const ClusterView& view);
+
 // Whether the files have all that there is to know, and pg_control is up to date.
 bool IsShutDown(const ClusterView& view);
 
@@ -53,8 +57,13 @@ void ReadEarlierWal(const ClusterView& view, Deadline deadline,
 // The counters that pg_resetwal or initdb set, while the WAL still begins with its checkpoint.
 std::optional<ControlFile> CountersAtLastReset(const ClusterView& view);
 
-// The counters at the checkpoint that a backup began with. Empty if its WAL is not at hand.
-std::optional<ControlFile> CountersAtBackupStart(const ClusterView& view, const BackupLabel& label);
+// The checkpoint that all the files have reached. A backup copies pg_control last.
+struct ReachedCheckpoint {
+  bool control_is_ahead = false;
+  std::optional<ControlFile> counters;  // Empty in a backup whose WAL is not at hand.
+};
+
+ReachedCheckpoint CheckpointOfTheFiles(const ClusterView& view);
 
 // Whether the WAL has something else where that checkpoint was, so that a restore discarded it.
 bool WalDisowns(const ClusterView& view, const ControlFile& earlier);

@@ -14,20 +14,6 @@ constexpr Entry kMostMembers = 1 << 20;
 
 EntryRange EntriesOn(PageId page) { return EntriesOf(page.segment, page.page, page.page); }
 
-// A backup copies pg_control last, so its counters may be ahead of the other files.
-bool IsUnrecoveredBackup(const ClusterView& view) {
-  return !view.server_runs && view.folder->Stat("backup_label");
-}
-
-// The checkpoint that all the files have reached. Empty in a backup whose WAL is not at hand.
-std::optional<ControlFile> CheckpointOfTheFiles(const ClusterView& view) {
-  const std::optional<BackupLabel> label = ReadBackupLabel(*view.folder);
-  if (!IsUnrecoveredBackup(view) || (label && label->checkpoint == view.control.checkpoint)) {
-    return view.control;
-  }
-  return label ? CountersAtBackupStart(view, *label) : std::nullopt;
-}
-
 // After a crash, pg_resetwal throws away the WAL that would have filled the last pages, and rows
 // may remain that tell of it. Whoever ran it has accepted that loss.
 std::set<PageId> GivenUpByReset(const ClusterView& view, const Doubts& doubts) {
@@ -134,7 +120,7 @@ std::set<PageId> Witnesses::Ask(const Doubts& doubts) {
   if (!open.empty() && doubts.slru != Slru::kCommitTs) {
     const std::set<PageId> given_up = GivenUpByReset(view_, doubts);
     const std::optional<ControlFile> reached =
-        doubts.slru == Slru::kMembers ? CheckpointOfTheFiles(view_) : std::nullopt;
+        doubts.slru == Slru::kMembers ? CheckpointOfTheFiles(view_).counters : std::nullopt;
     if (reached) {
       std::erase_if(open, [&](PageId page) {
         return !given_up.contains(page) && !HasPassed(deadline) &&

@@ -71,6 +71,12 @@ PagesRecord DecodePages(Decoder& input) {
 
 }  // namespace
 
+bool SegmentSummary::IsBlank(PageNumber page) const {
+  static const Bytes kZeros(kPageBytes, '\0');
+  static const uint32_t kWholePage = Crc32c(kZeros);
+  return PageLength(size, page) == kPageBytes ? crcs.at(page) == kWholePage : Matches(page, kZeros);
+}
+
 void Encode(const SegmentSummary& summary, Bytes& out) {
   EncodeChecksums(summary, out);
   EncodeProvenance(summary.provenance, out);

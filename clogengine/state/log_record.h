@@ -24,6 +24,8 @@ struct SegmentSummary {
     const size_t length = PageLength(size, page);
     return content.size() >= length && Crc32c(content.substr(0, length)) == crcs.at(page);
   }
+  // Whether all that is recorded of the page is zeros.
+  bool IsBlank(PageNumber page) const;
 };
 
 // A segment's summary after a change, and the images of the pages that changed.
