@@ -19,6 +19,7 @@ target_link_options(clogfs_sim INTERFACE
 add_library(clogfs_sim_checks STATIC
   crash_states.cc
   damage.cc
+  damage_stage.cc
   damage_trial.cc
   file_requests.cc
   ledger.cc
