@@ -41,7 +41,7 @@ std::vector<Kind> AllKinds() {
        [=](uint64_t seed) {
          return FailEverywhereInRecovery(SequenceFor(seed), error(seed), seed);
        }},
-      {"histories", 4, RunRandomHistory},
+      {"histories", 4, [](uint64_t seed) { return RunRandomHistory(seed); }},
   };
 }
 

@@ -1,8 +1,10 @@
 // The real engine against the model. A broken promise is thrown, and names its sequence or seed.
 // Each test also requires that it reached the kinds of crash state that it is about.
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include "clogengine/base/encoding.h"
 #include "tests/sim/damage_trial.h"
 #include "tests/sim/random_history.h"
 #include "tests/sim/restore_trial.h"
@@ -67,11 +69,6 @@ TEST(Promises, HoldWhenTheDiskFailsDuringRecovery) {
   }
 }
 
-// This history renames a segment that has a flipped byte while other callers run barriers.
-TEST(Promises, HoldWhenADamagedSegmentIsRenamedAmidBarriers) {
-  EXPECT_GT(RunRandomHistory(317).States(), 0U);
-}
-
 TEST(Promises, HoldInLongHistoriesWithConcurrentCallers) {
   Tally tally;
   for (uint64_t seed = 1; seed <= 60; ++seed) tally += RunRandomHistory(seed);
@@ -102,13 +99,25 @@ TEST(Promises, HoldWhateverIsRestored) {
 }
 
 TEST(Histories, RepeatExactlyFromTheirSeed) {
-  const auto outcome = [](uint64_t seed) {
-    const Tally tally = RunRandomHistory(seed);
-    return std::tuple(tally.faults, tally.replayed, tally.adopted);
+  const auto trace_of = [](uint64_t seed) {
+    std::vector<std::string> trace;
+    RunRandomHistory(seed, [&](const Call& call) {
+      trace.push_back(fmt::format("kind {}, inode {}, {} bytes at {} with CRC {:08x}",
+                                  static_cast<int>(call.kind), call.inode, call.data.size(),
+                                  call.offset, Crc32c(call.data)));
+    });
+    return trace;
   };
-  EXPECT_EQ(outcome(1001), outcome(1001));
-  EXPECT_EQ(outcome(1002), outcome(1002));
-  EXPECT_NE(outcome(1001), outcome(1002));
+  for (const uint64_t seed : {1001, 1002}) {
+    const std::vector<std::string> first = trace_of(seed);
+    const std::vector<std::string> second = trace_of(seed);
+    EXPECT_GT(first.size(), 1000U);
+    for (size_t i = 0; i < std::min(first.size(), second.size()); ++i) {
+      ASSERT_EQ(first[i], second[i]) << "call " << i << " with seed " << seed;
+    }
+    EXPECT_EQ(first.size(), second.size());
+  }
+  EXPECT_TRUE(trace_of(1001) != trace_of(1002));
 }
 
 }  // namespace

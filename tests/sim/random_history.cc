@@ -69,10 +69,11 @@ class RandomHistory {
   }
 
   // Returns the crash state that the next run starts from.
-  Snapshot RunFrom(Snapshot start, Tally& tally) {
+  Snapshot RunFrom(Snapshot start, const CallTracer& tracer, Tally& tally) {
     const uint64_t seed = random_.Next();
     Run run(std::move(start), seed, RandomSettings(random_));
     Workload workload(run);
+    run.Trace(tracer);
     run.KeepCrashPoints(kOddsOfACrashPoint);
     run.Recover();
     if (!random_.OneIn(8)) workload.StartServer();
@@ -138,13 +139,13 @@ class RandomHistory {
 
 }  // namespace
 
-Tally RunRandomHistory(uint64_t seed) {
+Tally RunRandomHistory(uint64_t seed, const CallTracer& tracer) {
   RandomHistory history(seed);
   Tally tally;
   Snapshot state;
   for (int run = 1; run <= kRunsInAHistory; ++run) {
     try {
-      state = history.RunFrom(std::move(state), tally);
+      state = history.RunFrom(std::move(state), tracer, tally);
     } catch (const Violation& violation) {
       throw violation.With(fmt::format("in run {} of the history with seed {}", run, seed));
     }

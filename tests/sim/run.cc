@@ -38,6 +38,7 @@ Run::Run(Snapshot start, uint64_t seed, const EngineSettings& settings)
 }
 
 int Run::BeforeCall(const Call& call) {
+  if (tracer_) tracer_(call);
   MarkCrashPoint();
   keeper_.CountCall();
   if (keeper_.WorkerIsDead()) return 0;

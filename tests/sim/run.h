@@ -27,6 +27,8 @@ struct Fault {
 // A new worker has rightly refused to take over, or barriers rightly fail for good. The run ends.
 struct ServerMustStop {};
 
+using CallTracer = std::function<void(const Call&)>;
+
 class Run {
  public:
   Run(Snapshot start, uint64_t seed, const EngineSettings& settings = SmallSettings());
@@ -53,6 +55,7 @@ class Run {
   uint64_t faults_struck() const { return faults_struck_; }
   uint64_t takeovers() const { return takeovers_; }
 
+  void Trace(CallTracer tracer) { tracer_ = std::move(tracer); }
   // From now on, keeps one in so many crash points.
   void KeepCrashPoints(uint64_t one_in) { keep_one_in_ = one_in; }
   void MarkCrashPoint();
@@ -70,6 +73,7 @@ class Run {
   Cluster cluster_;
   SimKeeper keeper_{cluster_, [this] { TakeOver(); }};
 
+  CallTracer tracer_;
   std::optional<Fault> fault_;
   uint64_t faults_struck_ = 0;
   uint64_t takeovers_ = 0;

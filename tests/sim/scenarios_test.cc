@@ -4,6 +4,7 @@
 
 #include "clogengine/base/problem.h"
 #include "tests/sim/cluster.h"
+#include "tests/sim/scheduler.h"
 
 namespace clogfs::sim {
 namespace {
@@ -63,6 +64,28 @@ TEST_F(Scenario, RenamingASegmentThatWasLostAndRestoredLeavesBarriersWorking) {
   cluster_.xact().Rename(cluster_.backend(), "0000", "0001");
   EXPECT_NO_THROW(cluster_.engine().Barrier());
   EXPECT_EQ(cluster_.image().OnlyDurable().ReadFile("pg_xact/0001"), Page('c') + Page('b'));
+}
+
+// While its sync is under way a file reads as it was written, which hides the damage.
+TEST_F(Scenario, ASegmentThatIsRenamedAmidItsSyncDoesNotTakeItsDamageAlong) {
+  Write(0, 'c');
+  cluster_.Damage(kPath, 100);
+  const InodeNumber file = cluster_.image().Find(kPath);
+  bool syncing = false;
+  cluster_.disk().Observe([&](const Call& call) {
+    if (call.kind == Call::Kind::kSync && call.inode == file && !std::exchange(syncing, true)) {
+      for (int turn = 0; turn < 1000; ++turn) Yield();  // The rename gets as far as it can.
+    }
+    return 0;
+  });
+  const auto rename = [&] {
+    while (!syncing) Yield();
+    cluster_.xact().Rename(cluster_.backend(), "0000", "0001");
+  };
+  RunTogether(0, "a rename amid a sync", {[&] { cluster_.engine().Barrier(); }, rename});
+  cluster_.disk().Observe(nullptr);
+  cluster_.engine().Barrier();
+  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile("pg_xact/0001") == Page('c') + Page('b'));
 }
 
 TEST_F(Scenario, AFailedWriteDoesNotTurnALostPageIntoAGoodOne) {
