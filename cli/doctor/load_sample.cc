@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <bitset>
 #include <fstream>
 #include <sstream>
 #include <thread>
@@ -20,34 +19,6 @@ constexpr int kLooksPerSecond = 10;
 
 // PGPROC_MAX_CACHED_SUBXIDS, which is the same from 9.5 to 18.
 constexpr uint32_t kCachedSubtransactions = 64;
-
-class WalCounts {
- public:
-  void Add(const WalRecord& record, PostgresVersion version) {
-    // Counting is safe from one old transaction's record, as a difference of XIDs would not be.
-    if (record.xid != 0) xids_[record.xid / kChunk].set(record.xid % kChunk);
-    totals_.offset_pages += BeginsMultixactPage(record, Slru::kOffsets);
-    totals_.member_pages += BeginsMultixactPage(record, Slru::kMembers);
-    if (const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version)) {
-      totals_.subtransactions += static_cast<double>(end->subtransactions.size());
-      totals_.subtransaction_overflows += end->subtransactions.size() > kCachedSubtransactions;
-    }
-    totals_.subtransaction_overflows += DecodeAssignment(record) >= kCachedSubtransactions;
-  }
-
-  WalRates Over(double seconds) const {
-    double xids = 0;
-    for (const auto& [chunk, seen] : xids_) xids += static_cast<double>(seen.count());
-    return {xids / seconds, totals_.subtransactions / seconds,
-            totals_.subtransaction_overflows / seconds, totals_.offset_pages / seconds,
-            totals_.member_pages / seconds};
-  }
-
- private:
-  static constexpr uint32_t kChunk = 4096;
-  std::map<uint32_t, std::bitset<kChunk>> xids_;
-  WalRates totals_;
-};
 
 std::string FirstLine(pid_t process, const char* file) {
   std::string line;
@@ -78,6 +49,26 @@ bool SleepsOnSemaphore(pid_t backend) {
 }
 
 }  // namespace
+
+void WalCounts::Add(const WalRecord& record, PostgresVersion version) {
+  // Counting is safe from one old transaction's record, as a difference of XIDs would not be.
+  if (record.xid != 0) xids_[record.xid / kChunk].set(record.xid % kChunk);
+  totals_.offset_pages += BeginsMultixactPage(record, Slru::kOffsets);
+  totals_.member_pages += BeginsMultixactPage(record, Slru::kMembers);
+  if (const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version)) {
+    totals_.subtransactions += static_cast<double>(end->subtransactions.size());
+    totals_.subtransaction_overflows += end->subtransactions.size() > kCachedSubtransactions;
+  }
+  totals_.subtransaction_overflows += DecodeAssignment(record) >= kCachedSubtransactions;
+}
+
+WalRates WalCounts::Over(double seconds) const {
+  double xids = 0;
+  for (const auto& [chunk, seen] : xids_) xids += static_cast<double>(seen.count());
+  return {xids / seconds, totals_.subtransactions / seconds,
+          totals_.subtransaction_overflows / seconds, totals_.offset_pages / seconds,
+          totals_.member_pages / seconds};
+}
 
 LoadSample SampleLoad(const DataDirectory& data, pid_t postmaster, std::chrono::seconds duration) {
   using std::chrono::steady_clock;

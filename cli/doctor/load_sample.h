@@ -4,11 +4,14 @@
 
 #include <sys/types.h>
 
+#include <bitset>
 #include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "clogengine/pg/data_directory.h"
+#include "clogengine/pg/wal_reader.h"
 
 namespace clogfs::doctor {
 
@@ -20,6 +23,17 @@ struct WalRates {
   double subtransaction_overflows = 0;
   double offset_pages = 0;
   double member_pages = 0;
+};
+
+class WalCounts {
+ public:
+  void Add(const WalRecord& record, PostgresVersion version);
+  WalRates Over(double seconds) const;
+
+ private:
+  static constexpr uint32_t kChunk = 4096;
+  std::map<uint32_t, std::bitset<kChunk>> xids_;
+  WalRates totals_;
 };
 
 struct LockWaits {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <future>
 #include <set>
 #include <thread>
 
@@ -162,10 +163,36 @@ class Load {
 template <typename Fixture>
 class Examined : public Fixture {
  protected:
-  json Examine(const std::string& seconds = "1") {
-    const Outcome outcome = this->Clogfs({"doctor", "--format", "json", "--seconds", seconds});
+  json Examine() {
+    const Outcome outcome = this->Clogfs({"doctor", "--format", "json", "--seconds", "1"});
     EXPECT_EQ(outcome.err, "");
     return json::parse(outcome.out);
+  }
+
+  // A load may get no turn during one look, on a busy machine.
+  json ExamineUntil(const std::function<bool(const json&)>& has_seen_the_load) {
+    json report;
+    EXPECT_TRUE(Eventually([&] { return has_seen_the_load(report = Examine()); })) << report;
+    return report;
+  }
+  std::string WarningOf(const char* check) {
+    return Said(ExamineUntil(
+                    [&](const json& report) { return Said(report, check).starts_with("warning"); }),
+                check);
+  }
+
+  // What the doctor would make of `work`, if all of it took one second.
+  doctor::Evidence EvidenceOf(lab::Connection& session, const std::function<void()>& work) {
+    doctor::WalTail tail(FindDataDirectory(this->data()));
+    work();
+    doctor::WalCounts counts;
+    tail.Advance([&](const WalRecord& record) { counts.Add(record, this->version()); });
+    const uint64_t buffers =
+        session.Number("select setting from pg_settings where name = 'shared_buffers'");
+    return {.version = this->version(),
+            .settings = {.track_commit_timestamp = true, .shared_buffer_pages = buffers},
+            .rates = counts.Over(1),
+            .locks = doctor::LockWaits{}};
   }
 
   // The level, the message and the hint.
@@ -281,8 +308,12 @@ TEST_F(Doctor, SaysThatClogfsWillNotHelpWithRowLocks) {
   cluster().Start();
   cluster().Connect().Query("create table hot as select 0 as n");
   EXPECT_TRUE(Said(Examine(), "locks").starts_with("ok"));
-  const Load load(cluster(), 4, "update hot set n = n + 1; select pg_sleep(0.05)");
-  const std::string said = Said(Examine(), "locks");
+  lab::Connection holder = cluster().Connect();
+  holder.Query("begin; update hot set n = 1");
+  const auto waiter =
+      std::async(std::launch::async, [&] { cluster().Connect().Query("update hot set n = 2"); });
+  const std::string said = WarningOf("locks");
+  holder.Query("commit");
   EXPECT_TRUE(Mentions(said, "clogfs will not help"));
   EXPECT_TRUE(Mentions(said, "pg_locks"));
 }
@@ -330,17 +361,21 @@ TEST_P(DoctorOfServer, SeesEveryXidInTheWalAcrossLongRecordsAndSwitches) {
 
 TEST_P(DoctorOfServer, SaysThatClogfsWillNotHelpWithSubtransactions) {
   cluster().Start();
-  cluster().Connect().Query("create table t (n int)");
-  const auto said_of = [&](int savepoints) {
+  lab::Connection session = cluster().Connect();
+  session.Query("create table t (n int)");
+  const auto with = [](int savepoints) {
     std::string sql = "begin;";
     for (int i = 0; i < savepoints; ++i) sql += "savepoint s; insert into t values (1); release s;";
-    const Load load(cluster(), 1, sql + "commit");
-    const json report = Examine();
-    EXPECT_GT(report.at("xids_per_second"), 0);
-    return Said(report, "subtransactions");
+    return sql + "commit";
   };
-  EXPECT_TRUE(said_of(60).starts_with("ok"));
-  const std::string said = said_of(70);
+  for (const auto& [savepoints, level] : {std::pair(60, Level::kOk), {70, Level::kWarning}}) {
+    const std::string sql = with(savepoints);
+    const doctor::Evidence evidence = EvidenceOf(session, [&] { session.Query(sql); });
+    EXPECT_EQ(evidence.rates->xids, savepoints + 1);
+    EXPECT_EQ(JudgeOtherCauses(evidence, {}).at(0).level, level) << savepoints;
+  }
+  const Load load(cluster(), 1, with(70));
+  const std::string said = WarningOf("subtransactions");
   EXPECT_TRUE(Mentions(said, "clogfs will not help"));
   EXPECT_TRUE(Mentions(said, "fewer SAVEPOINTs"));
 }
@@ -351,7 +386,7 @@ TEST_P(DoctorOfServer, SaysThatClogfsWillNotHelpWithLocksInsideTheServer) {
   cluster().Start();
   cluster().Connect().Query("create table t (n int)");
   const Load load(cluster(), 8, "insert into t values (1)");
-  const std::string said = Said(Examine(), "lightweight_locks");
+  const std::string said = WarningOf("lightweight_locks");
   EXPECT_TRUE(Mentions(said, "clogfs will not help"));
   EXPECT_TRUE(Mentions(said, "wait_event"));
 }
@@ -365,13 +400,21 @@ TEST_P(DoctorOfServer, EstimatesTheFsyncsThatClogfsDefers) {
   cluster().Start();
   lab::Connection session = cluster().Connect();
   BurnXids(session, 4000);  // Fills the server's cache.
+  const uint64_t before = mount.Count("fsyncs_deferred");
+  const doctor::Evidence evidence = EvidenceOf(session, [&] {
+    for (int i = 0; i < 400; ++i) BurnXids(session, 50);
+  });
+  const double deferred = mount.Count("fsyncs_deferred") - before;
+  EXPECT_GE(deferred, 24);  // The pages of pg_commit_ts that were filled.
+  EXPECT_NEAR(Judge(evidence).stalls_per_second.value_or(0), deferred, 2);
+
   const Load load(cluster(), 1,
                   "do $$ begin for i in 1..50 loop begin insert into burnt values (i); "
                   "exception when division_by_zero then null; end; end loop; end $$");
-  const json report = Examine("2");
-  const double deferred = report.at("fsyncs_deferred_per_second");
-  EXPECT_GT(deferred, 0);
-  EXPECT_NEAR(report.at("stalls_per_second"), deferred, 0.4 * deferred + 0.7) << report;
+  ExamineUntil([](const json& report) {
+    return report.at("xids_per_second") > 0 && report.at("stalls_per_second") > 0 &&
+           report.at("fsyncs_deferred_per_second") > 0;
+  });
 }
 
 }  // namespace
