@@ -158,6 +158,14 @@ std::vector<pid_t> ChildrenOf(pid_t parent) {
   return children;
 }
 
+bool IsBlocked(pid_t task) {
+  std::ifstream status(fmt::format("/proc/{}/status", task));
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with("State:\tS") || line.starts_with("State:\tD")) return true;
+  }
+  return false;
+}
+
 void KillAndAwait(const std::vector<pid_t>& processes) {
   std::list<ProcessWatch> watches;
   for (const pid_t process : processes) watches.emplace_back(process);

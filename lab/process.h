@@ -72,6 +72,8 @@ std::string RunOrThrow(const Launch& launch);
 // In a sandbox, these are only its own.
 std::vector<pid_t> AllProcesses();
 std::vector<pid_t> ChildrenOf(pid_t parent);
+// Whether this process or thread is waiting for something.
+bool IsBlocked(pid_t task);
 // Returns once they have all exited. They need not be our children.
 void KillAndAwait(const std::vector<pid_t>& processes);
 

@@ -95,6 +95,11 @@ std::vector<Bytes> ClusterFixture::Trashed(const std::string& part) const {
   return contents;
 }
 
+bool ClusterFixture::DeclinesToAdopt() const {
+  return Eventually(
+      [&] { return !!Mentions(ReadFile(State() / "daemon.log"), "protection stays off while"); });
+}
+
 std::string VersionFixture::NameOf(const testing::TestParamInfo<std::string>& bindir) {
   try {
     std::string name = "pg" + lab::Installation::Find(bindir.param).version.Name();

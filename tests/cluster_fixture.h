@@ -45,6 +45,8 @@ class ClusterFixture : public testing::Test {
   std::vector<std::string> MountPoints() const;
   // The contents of the trash's files whose names contain `part`, oldest first.
   std::vector<Bytes> Trashed(const std::string& part) const;
+  // Waits until the daemon has thought of adopting and decided against it, and says whether it did.
+  bool DeclinesToAdopt() const;
 
   const ScratchFolder scratch_{SandboxFolder()};
 

@@ -164,7 +164,8 @@ TEST_P(Containers, AServerThatStartsAfterASidecarHasMountedKeepsItsRows) {
   EXPECT_EQ(now.at("server_bypassing"), true);
   EXPECT_TRUE(now.at("server_pid").is_null());
   EXPECT_TRUE(Mentions(Clogfs({"status"}).out, "another PID namespace is BYPASSING"));
-  EXPECT_FALSE(Eventually([&] { return status().at("protected") == true; }, 1s));
+  EXPECT_TRUE(DeclinesToAdopt());
+  EXPECT_EQ(status().at("protected"), false);
 
   cluster().Connect().Query("insert into t select generate_series(1, 100)");
   cluster().Connect().Query("checkpoint");

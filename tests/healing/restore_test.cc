@@ -213,9 +213,6 @@ TEST_P(MadeUpFile, OfCommitsNeverOverwritesTheRightOne) {
 
 CLOGFS_ON_EACH_VERSION(MadeUpFile);
 
-// Nothing tells that a daemon has chosen to leave a file alone. A longer wait fails no right one.
-constexpr std::chrono::seconds kTimeToAct(1);
-
 class UnseenServer : public TwinFixture {
  protected:
   Outcome SidecarClogfs(std::vector<std::string> arguments) const {
@@ -233,21 +230,14 @@ class UnseenServer : public TwinFixture {
       twin->Connect().Query(kInsert100Rows);
       Evict(*twin);
       if (!IsControl(*twin)) {
-        const Bytes written = ReadFile(Segment(*twin));
-        EXPECT_FALSE(Eventually([&] { return ReadFile(Segment(*twin)) != written; }, kTimeToAct));
+        EXPECT_NE(SidecarStatus().at("protected"), true) << "a daemon has a copy to heal from";
       }
       EXPECT_EQ(CountRows(*twin), 200) << twin->data();
     }
   }
 
-  // So that a daemon in the sidecar has a copy to heal from.
-  void AwaitSidecarsScrubber() {
-    Eventually([&] {
-      const Outcome said = SidecarClogfs({"status", "--format", "json"});
-      const auto status = nlohmann::json::parse(said.out, nullptr, false);
-      return !status.is_object() || status.at("protected") != true ||
-             status.value("scrub_passes", 0) > 0;
-    });
+  nlohmann::json SidecarStatus() const {
+    return nlohmann::json::parse(SidecarClogfs({"status", "--format", "json"}).out);
   }
 };
 
@@ -256,22 +246,16 @@ TEST_P(UnseenServer, RefusesAMountFromAnotherNamespace) {
     const Outcome mounted = SidecarClogfs({"mount"});
     EXPECT_EQ(mounted.exit_code, 1);
     EXPECT_TRUE(Mentions(mounted.err, "server is running"));
-    AwaitSidecarsScrubber();
+    EXPECT_EQ(SidecarStatus().at("mounted"), false);
   });
 }
 
 TEST_P(UnseenServer, IsNotHealedByADaemonThatWasThereFirst) {
   ASSERT_EQ(SidecarClogfs({"mount"}).exit_code, 0);
-  AwaitSidecarsScrubber();
-  ExpectEveryRowToLast([&] {
-    // The changed pg_control is a reason to adopt, and so to have a copy again.
-    const auto adopted_again = [&] {
-      const std::string log = ReadFile(State() / "daemon.log");
-      return log.find("adopted") != log.rfind("adopted");
-    };
-    Eventually(adopted_again, 2 * kTimeToAct);
-    AwaitSidecarsScrubber();
-  });
+  ASSERT_TRUE(Eventually([&] { return SidecarStatus().at("scrub_passes") > 0; }));
+  // The changed pg_control would be a reason to adopt, and so to have a copy again.
+  ExpectEveryRowToLast([&] { EXPECT_TRUE(DeclinesToAdopt()); });
+  EXPECT_EQ(SidecarStatus().at("pages_healed"), 0);
 }
 
 TEST_P(UnseenServer, RefusesARunFromAnotherNamespace) {

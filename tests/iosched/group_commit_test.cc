@@ -3,11 +3,13 @@
 #include "iosched/group_commit.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <future>
 
 #include "iosched/linux_disk.h"
 #include "iosched/tracked_file.h"
+#include "lab/process.h"
 #include "tests/files.h"
 
 namespace clogfs::test {
@@ -99,10 +101,15 @@ TEST_F(Barriers, ThoseWhoArriveDuringABatchShareTheNext) {
 }
 
 TEST_F(Barriers, OneWhoseChangesAreInTheRunningBatchWaitsForIt) {
+  std::atomic<pid_t> thread = 0;
   std::future<void> follower;
   disk_.during_next_batch = [&] {
-    follower = std::async(std::launch::async, [&] { group_.SyncAll(); });
-    EXPECT_EQ(follower.wait_for(std::chrono::milliseconds(100)), std::future_status::timeout);
+    follower = std::async(std::launch::async, [&] {
+      thread = gettid();
+      group_.SyncAll();
+    });
+    EXPECT_TRUE(lab::Eventually([&] { return lab::IsBlocked(thread); }));
+    EXPECT_EQ(follower.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
   };
   NewDirtyMember();
   group_.SyncAll();

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <fstream>
 #include <regex>
 #include <set>
 
@@ -36,7 +37,16 @@ TEST_F(MountHelper, FstabMountsOnceHoweverOftenItIsAskedAndUmountEndsEverything)
   kill(keeper, SIGSTOP);
   EXPECT_TRUE(Succeeds({{"umount", Xact()}}));
   lab::Process remount({{"mount", "-a"}}, scratch_ / "log");
-  EXPECT_FALSE(Eventually([&] { return !remount.Running(); }, std::chrono::milliseconds(500)));
+  const auto waits_to_mount = [](pid_t script) {
+    return std::ranges::any_of(lab::ChildrenOf(script), [](pid_t command) {
+      std::string words;
+      std::getline(std::ifstream(fmt::format("/proc/{}/cmdline", command)), words);
+      std::ranges::replace(words, '\0', ' ');
+      return words.starts_with("clogfs mount -D") && lab::IsBlocked(command);
+    });
+  };
+  EXPECT_TRUE(Eventually(
+      [&] { return std::ranges::any_of(lab::ChildrenOf(remount.pid()), waits_to_mount); }));
   kill(keeper, SIGCONT);
   EXPECT_EQ(remount.Wait(), 0) << ReadFile(scratch_ / "log");
   EXPECT_EQ(MountPoints().size(), 5);

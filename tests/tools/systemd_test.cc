@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include <regex>
@@ -200,7 +201,10 @@ TEST_F(Systemd, ThePgdgUnitsMainProcessIsThePostmasterAndTheDaemonEndsBeforeItWo
   lab::Launch after_stop = unit.Command("ExecStopPost");
   after_stop.user = lab::ClusterUser();
   lab::Process waiting(after_stop, scratch_ / "journal");
-  EXPECT_FALSE(Eventually([&] { return !waiting.Running(); }, std::chrono::milliseconds(500)));
+  EXPECT_TRUE(Eventually([&] {
+    return ReadFile(fmt::format("/proc/{}/syscall", waiting.pid()))
+        .starts_with(fmt::format("{} ", SYS_flock));
+  }));
   kill(keeper, SIGCONT);
   EXPECT_EQ(waiting.Wait(), 0);
   EXPECT_TRUE(DaemonIsGone(data()));

@@ -209,12 +209,18 @@ class KeeperInADrop : public Keeper {
     worker_ = static_cast<pid_t>(mount_->Count("worker_pid"));
     stopped_ = StopThreads(worker_, "directory");
     ASSERT_FALSE(stopped_.empty());
-    reading_ = std::async(std::launch::async, pread, known_.get(), &byte_, 1, 0);
-    ASSERT_EQ(reading_.wait_for(milliseconds(200)), std::future_status::timeout);
+    reading_ = std::async(std::launch::async, [this] {
+      reader_ = gettid();
+      return pread(known_.get(), &byte_, 1, 0);
+    });
+    ASSERT_TRUE(Eventually([&] { return lab::IsBlocked(reader_); }));
     const char* script = "echo $$ > postmaster.pid && exec cat global/pg_control";
     server_.emplace(lab::Launch{{"sh", "-c", script}, lab::ClusterUser(), {}, data()},
                     scratch_ / "log");
-    EXPECT_FALSE(Eventually([&] { return !server_->Running(); }, milliseconds(500)));
+    // A child of the worker makes the drop.
+    EXPECT_TRUE(
+        Eventually([&] { return std::ranges::any_of(lab::ChildrenOf(worker_), lab::IsBlocked); }));
+    EXPECT_TRUE(server_->Running());
   }
 
   void TearDown() override {
@@ -233,6 +239,7 @@ class KeeperInADrop : public Keeper {
   pid_t keeper_ = 0;
   pid_t worker_ = 0;
   std::vector<pid_t> stopped_;
+  std::atomic<pid_t> reader_ = 0;
   char byte_ = 0;
   std::future<ssize_t> reading_;
   std::optional<lab::Process> server_;

@@ -84,6 +84,20 @@ class Caches : public ClusterFixture {
     return RequestsForAThird([&] { ViewOf(Xact() / name); }) == 0;
   }
 
+  // News travels in order, but in batches. So when a second change to another segment has shown,
+  // the kernel has heard all that came before the first.
+  void AwaitAllNews() {
+    const std::string marker = "0009";
+    if (!exists(Xact() / marker)) WriteFile(Xact() / marker, Commits(1, 1));
+    for (const std::filesystem::perms mode :
+         {std::filesystem::perms{0640}, std::filesystem::perms{0600}}) {
+      ViewOf(Xact() / marker);
+      permissions(Native(marker), mode);
+      ASSERT_TRUE(
+          Eventually([&] { return status(Xact() / marker).permissions() == mode; }, kNewsTimeout));
+    }
+  }
+
   // Each is made to a file that has just been read through the mount.
   void ExpectEachChangeShows(const std::string& name, std::chrono::milliseconds within,
                              bool also_without_a_close = true) {
@@ -91,7 +105,7 @@ class Caches : public ClusterFixture {
       const auto same = [&] { return ViewOf(Xact() / name) == ViewOf(Native(name)); };
       EXPECT_TRUE(within == 0s ? same() : Eventually(same, within)) << name << ": " << change;
       // So that the news of this change cannot do the work for the next.
-      if (within > 0s) std::this_thread::sleep_for(20ms);
+      if (within > 0s) AwaitAllNews();
       ViewOf(Xact() / name);
     };
     expect_shown("none");

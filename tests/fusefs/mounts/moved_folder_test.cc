@@ -29,9 +29,10 @@ class MovedFolder : public ClusterFixture {
     const Workload workload(cluster(), "past");
     EXPECT_EQ(first.Status().at("protected"), false);
     EXPECT_EQ(first.Count("fsyncs_deferred"), 0U);
+    EXPECT_TRUE(DeclinesToAdopt());
     cluster().Stop();
-    EXPECT_FALSE(Eventually([&] { return exists(State() / "valid"); }, std::chrono::seconds(1)));
     first.Unmount();
+    EXPECT_FALSE(exists(State() / "valid"));
 
     const Mount second(data());
     EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
