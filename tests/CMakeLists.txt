@@ -42,8 +42,17 @@ add_suite(cli_tests
   SOURCES cli/naming_test.cc cli/program_test.cc cli/race_test.cc cli/run_test.cc
           cli/namespaces_test.cc
   LIBRARIES tools_fixture)
+add_suite(monitoring_tests
+  SOURCES cli/doctor/doctor_test.cc cli/status_test.cc cli/trace_test.cc
+          fusefs/report/daemon_log_test.cc fusefs/report/history_test.cc
+  LIBRARIES sandboxed_test_main cli)
+target_compile_definitions(monitoring_tests PRIVATE CLOGFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Apart, and with no mount, so that it is quick to build with a sanitizer.
+add_suite(race_tests
+  SOURCES clogengine/live/healing_race_test.cc
+  LIBRARIES test_files clogfs_sim GTest::gtest_main)
 add_suite(postgres_tests
-  SOURCES postgres/control_file_test.cc postgres/server_test.cc
+  SOURCES clogengine/pg/control_file_test.cc postgres/server_test.cc
           postgres/outside_changes_test.cc
   LIBRARIES sandboxed_test_main workload)
 
@@ -52,6 +61,5 @@ add_subdirectory(compatibility)
 add_subdirectory(fuzz)
 add_subdirectory(healing)
 add_subdirectory(lab)
-add_subdirectory(monitoring)
 add_subdirectory(sim)
 add_subdirectory(tools)

@@ -5,8 +5,3 @@ add_suite(healing_tests
 add_suite(twin_tests
   SOURCES in_memory.cc restore_test.cc start_gate_test.cc
   LIBRARIES sandboxed_test_main lab)
-
-# Apart, and with no mount, so that it is quick to build with a sanitizer.
-add_suite(race_tests
-  SOURCES race_test.cc
-  LIBRARIES test_files clogfs_sim GTest::gtest_main)

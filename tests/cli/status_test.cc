@@ -170,7 +170,7 @@ TEST_F(Metrics, AreThoseThatTheAlertsAndTheManualName) {
 TEST_F(Metrics, MakeTheAlertsFireWhenTheyShould) {
   lab::RunOrThrow({{"promtool", "check", "rules", "--lint-fatal", kRules}});
   const Outcome outcome = lab::Run(
-      {{"promtool", "test", "rules", CLOGFS_SOURCE_DIR "/tests/monitoring/alerts_test.yml"}});
+      {{"promtool", "test", "rules", CLOGFS_SOURCE_DIR "/tests/mount_scripts/alerts_test.yml"}});
   EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
 }
 
