@@ -1,4 +1,5 @@
 add_library(cli STATIC
+  attach_command.cc
   audit_output.cc
   check_command.cc
   command_line.cc
@@ -13,7 +14,8 @@ add_library(cli STATIC
   status_command.cc
   status_text.cc
   trace_command.cc
-  unmount_command.cc)
+  unmount_command.cc
+  upgrade_command.cc)
 target_link_libraries(cli PUBLIC doctor fusefs CLI11::CLI11 PRIVATE PkgConfig::systemd)
 
 add_executable(clogfs main.cc)

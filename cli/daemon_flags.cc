@@ -4,6 +4,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "fusefs/daemon/native_start.h"
+
 namespace clogfs {
 
 void DaemonFlags::AddTo(CLI::App& app) {
@@ -21,6 +23,10 @@ void DaemonFlags::AddTo(CLI::App& app) {
                         scrub_mib_per_second_));
   AddNumber(app, "--scrub-hours", scrub_hours_, 1, 8760,
             fmt::format("Hours between the scrubber's passes (default: {})", scrub_hours_));
+  AddNumber(
+      app, "--reserve-mib", reserve_mib_, 1, 1 << 30,
+      "The free space that the state leaves alone, in MiB (default: the larger of 1024 and 5% "
+      "of the disk, but at most three quarters of what is free)");
   AddNumber(app, "--trash-mib", trash_mib_, 1, 1 << 20,
             fmt::format("The trash's size, in MiB (default: {})", trash_mib_));
   AddNumber(app, "--trash-days", trash_days_, 1, 3650,
@@ -46,10 +52,35 @@ DaemonOptions DaemonFlags::Resolve() const {
   options.settings.log_bytes = log_mib_ * kMiB;
   options.settings.scrub_bytes_per_second = scrub_mib_per_second_ * kMiB;
   options.settings.scrub_interval = std::chrono::hours(scrub_hours_);
+  if (reserve_mib_ != 0) options.settings.reserve_bytes = reserve_mib_ * kMiB;
   options.settings.trash_bytes = trash_mib_ * kMiB;
   options.settings.trash_age = std::chrono::days(trash_days_);
   options.hang_timeout = std::chrono::seconds(hang_seconds_);
   return options;
+}
+
+DataDirectory DaemonFlags::TryToMount(bool optional, Console console,
+                                      const std::function<void(DaemonOptions)>& mount) const {
+  std::optional<DaemonOptions> options;
+  try {
+    options = Resolve();
+    mount(*options);
+    return options->data;
+  } catch (const std::exception& error) {
+    const Problem problem = Problem::From(error);
+    if (!optional || problem.kind() == Problem::Kind::kUsage ||
+        problem.kind() == Problem::Kind::kDamage) {
+      throw;
+    }
+    // As after pg_upgrade to a version that this clogfs does not know.
+    const std::optional<DataDirectory> data = options ? options->data : data_.FindOfAnyVersion();
+    if (!data) throw;
+    if (options) RequireSafeToStartNatively(*options);
+    console.err << problem.Report("clogfs", "warning")
+                << "clogfs: warning: going on without clogfs, so the files are not protected"
+                << std::endl;
+    return *data;
+  }
 }
 
 }  // namespace clogfs

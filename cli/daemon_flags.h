@@ -13,6 +13,11 @@ class DaemonFlags {
   // Call once the options have their values.
   DaemonOptions Resolve() const;
 
+  // Calls `mount`. With `optional`, a failure is only a warning, unless the files are damaged or a
+  // server runs. Returns the data directory, of which the version may then be unknown.
+  DataDirectory TryToMount(bool optional, Console console,
+                           const std::function<void(DaemonOptions)>& mount) const;
+
  private:
   DataDirectoryOption data_;
   std::string mode_ = "auto";
@@ -21,6 +26,7 @@ class DaemonFlags {
   uint64_t log_mib_ = EngineSettings().log_bytes / kMiB;
   uint64_t scrub_mib_per_second_ = EngineSettings().scrub_bytes_per_second / kMiB;
   uint64_t scrub_hours_ = EngineSettings().scrub_interval / std::chrono::hours(1);
+  uint64_t reserve_mib_ = 0;  // For the default.
   uint64_t trash_mib_ = EngineSettings().trash_bytes / kMiB;
   uint64_t trash_days_ = EngineSettings().trash_age / std::chrono::days(1);
   uint64_t hang_seconds_ = DaemonOptions().hang_timeout.count();

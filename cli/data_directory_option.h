@@ -2,6 +2,8 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdlib>
+#include <filesystem>
+#include <optional>
 #include <string>
 
 #include "cli/command_line.h"
@@ -26,6 +28,15 @@ class DataDirectoryOption {
     throw Problem("no data directory was given", "",
                   "Use -D DIR, or set PGDATA. Note that sudo does not pass PGDATA on.",
                   Problem::Kind::kUsage);
+  }
+
+  // Only its path and its owner. Empty if there is no PG_VERSION file.
+  std::optional<DataDirectory> FindOfAnyVersion() const {
+    FileStatus status{};
+    if (stat((path_ + "/PG_VERSION").c_str(), &status) != 0 || stat(path_.c_str(), &status) != 0) {
+      return std::nullopt;
+    }
+    return DataDirectory{std::filesystem::canonical(path_), {}, status.st_uid, status.st_gid};
   }
 
  private:

@@ -22,25 +22,43 @@ class MountCommand final : public Command {
     flags_.AddTo(app);
     app.add_flag("--foreground", foreground_,
                  "Stay in the foreground, and log to standard error too");
+    app.add_flag("--optional", optional_,
+                 "If clogfs cannot mount, warn and exit with 0. Known damage and a running server "
+                 "still refuse");
   }
 
   ExitCode Run(Console console) override {
-    DaemonOptions options = flags_.Resolve();
-    options.foreground = foreground_;
-    MountAndServe(options, [&](const std::vector<std::string>& messages) {
-      for (const std::string& message : messages) {
-        if (!foreground_) console.out << "clogfs: " << message << "\n";
+    bool mounted = false;
+    const auto mount = [&](DaemonOptions options) {
+      options.foreground = foreground_;
+      MountAndServe(options, [&](const std::vector<std::string>& messages) {
+        mounted = true;
+        for (const std::string& message : messages) {
+          if (!foreground_) console.out << "clogfs: " << message << "\n";
+        }
+        console.out << "clogfs: mounted on \"" << options.data.path << "\" in "
+                    << ModeName(options.settings.mode) << " mode" << std::endl;
+        if (foreground_) sd_notify(0, "READY=1");
+      });
+    };
+    std::exception_ptr later_failure;
+    flags_.TryToMount(optional_, console, [&](const DaemonOptions& options) {
+      try {
+        mount(options);
+      } catch (const std::exception&) {
+        if (!mounted) throw;
+        later_failure = std::current_exception();
       }
-      console.out << "clogfs: mounted on \"" << options.data.path << "\" in "
-                  << ModeName(options.settings.mode) << " mode" << std::endl;
-      if (foreground_) sd_notify(0, "READY=1");
     });
+    if (later_failure) std::rethrow_exception(later_failure);
+    if (foreground_ && !mounted) sd_notify(0, "READY=1");
     return ExitCode::kDone;
   }
 
  private:
   DaemonFlags flags_;
   bool foreground_ = false;
+  bool optional_ = false;
 };
 
 }  // namespace

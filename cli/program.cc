@@ -17,7 +17,8 @@ Program ClogfsProgram() {
       "Exit codes: 0 done, 1 failed or damage found, 2 wrong usage, 3 not mounted,\n"
       "4 no usable data directory."};
   for (const auto make :
-       {MakeRunCommand, MakeMountCommand, MakeUnmountCommand, MakeStatusCommand, MakeTraceCommand,
+       {MakeRunCommand, MakeMountCommand, MakeAttachCommand, MakeUpgradeCommand,
+        MakeTakeOverCommand, MakeUnmountCommand, MakeStatusCommand, MakeTraceCommand,
         MakeCheckCommand, MakeExplainCommand, MakeRepairCommand, MakeDoctorCommand}) {
     program.commands.push_back(make());
   }

@@ -10,6 +10,9 @@ namespace clogfs {
 
 std::unique_ptr<Command> MakeMountCommand();
 std::unique_ptr<Command> MakeRunCommand();
+std::unique_ptr<Command> MakeAttachCommand();
+std::unique_ptr<Command> MakeUpgradeCommand();
+std::unique_ptr<Command> MakeTakeOverCommand();
 std::unique_ptr<Command> MakeUnmountCommand();
 std::unique_ptr<Command> MakeStatusCommand();
 std::unique_ptr<Command> MakeCheckCommand();

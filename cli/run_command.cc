@@ -1,3 +1,4 @@
+#include <CLI/CLI.hpp>
 #include <filesystem>
 #include <ostream>
 
@@ -32,23 +33,33 @@ class RunCommand final : public Command {
             .command_words = &command_};
   }
 
-  void AddOptions(CLI::App& app) override { flags_.AddTo(app); }
+  void AddOptions(CLI::App& app) override {
+    flags_.AddTo(app);
+    app.add_flag("--optional", optional_,
+                 "If clogfs cannot mount, warn and run the command without it. Known damage and a "
+                 "running server still refuse");
+  }
 
   ExitCode Run(Console console) override {
-    const DaemonOptions options = flags_.Resolve();
     // A server would take an empty one for its working directory.
     if (const char* pgdata = std::getenv("PGDATA"); pgdata != nullptr && *pgdata == '\0') {
       unsetenv("PGDATA");
     }
-    WarnIfPgdataIsAnotherCluster(options.data, console);
-    // Standard output belongs to the command.
-    MountAndExecute(options, command_, [&](const std::vector<std::string>& messages) {
-      for (const std::string& message : messages) console.err << "clogfs: " << message << std::endl;
+    Descriptor inherited;
+    const DataDirectory data = flags_.TryToMount(optional_, console, [&](const auto& options) {
+      WarnIfPgdataIsAnotherCluster(options.data, console);
+      // Standard output belongs to the command.
+      inherited = MountForCommand(options, [&](const std::vector<std::string>& messages) {
+        for (const std::string& message : messages)
+          console.err << "clogfs: " << message << std::endl;
+      });
     });
+    ExecuteAsOwner(data, command_);
   }
 
  private:
   DaemonFlags flags_;
+  bool optional_ = false;
   std::vector<std::string> command_;
 };
 

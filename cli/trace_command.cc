@@ -2,12 +2,11 @@
 #include <fmt/format.h>
 
 #include <ostream>
-#include <thread>
 
 #include "cli/data_directory_option.h"
 #include "cli/program.h"
+#include "fusefs/client/daemon_client.h"
 #include "fusefs/client/status.h"
-#include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
@@ -16,7 +15,6 @@ namespace clogfs {
 namespace {
 
 constexpr std::chrono::seconds kAnswerTimeout(30);
-constexpr std::chrono::milliseconds kReconnectInterval(20);
 
 std::string Row(std::string_view time, std::string_view pid, std::string_view process,
                 std::string_view operation, std::string_view file, std::string_view page,
@@ -55,25 +53,19 @@ std::string LineText(const Json& line) {
              fmt::format("{:.3f}", line.value("duration_us", 0.0) / 1000), result);
 }
 
-// Empty if no worker answers.
-std::optional<Channel> Subscribe(const DataDirectory& data) {
-  std::optional<Channel> daemon = ConnectToDaemon(data);
-  if (!daemon) return std::nullopt;
-  daemon->Send({{"command", "trace"}});
-  return daemon->Receive(kAnswerTimeout) ? std::move(daemon) : std::nullopt;
-}
-
 // Waits for as long as a daemon lives: it may be replacing its worker.
 Channel AwaitWorker(const DataDirectory& data) {
-  while (true) {
-    if (std::optional<Channel> daemon = Subscribe(data)) return std::move(*daemon);
-    if (TryDaemonLock(data)) {
-      throw Problem(fmt::format("the daemon for \"{}\" has gone", data.path),
-                    "It said nothing of an unmount, so it has probably died.",
-                    fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
-    }
-    std::this_thread::sleep_for(kReconnectInterval);
-  }
+  std::optional<DaemonClient> daemon;
+  const auto subscribes = [&] {
+    daemon = DaemonClient::Connect(data);
+    if (daemon && daemon->Ask(Request::kTrace, kAnswerTimeout)) return true;
+    if (!TryDaemonLock(data)) return false;
+    throw Problem(fmt::format("the daemon for \"{}\" has gone", data.path),
+                  "It said nothing of an unmount, so it has probably died.",
+                  fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
+  };
+  while (!AwaitDaemon(kAnswerTimeout, subscribes)) continue;
+  return Channel(daemon->channel().Duplicate());
 }
 
 class TraceCommand final : public Command {
@@ -93,12 +85,8 @@ class TraceCommand final : public Command {
     const DataDirectory data = data_.Find();
     RequireRootOrOwner(data);
     BecomeOwner(data);
-    if (const Json status = FetchStatus(data); !status.at("mounted")) {
-      throw Problem(fmt::format("clogfs is not mounted on \"{}\"", data.path),
-                    status.at("dead_mounts") ? "Its daemon has died." : "",
-                    "A trace shows what passes through the mounts. \"clogfs doctor\" needs none.",
-                    Problem::Kind::kNotMounted);
-    }
+    RequireMounted(data,
+                   "A trace shows what passes through the mounts. \"clogfs doctor\" needs none.");
     Channel daemon = AwaitWorker(data);
     Print(console, {{"notice", "started"}},
           Row("TIME", "PID", "PROCESS", "OP", "FILE", "PAGE", "COVERS", "MS", "RESULT"));

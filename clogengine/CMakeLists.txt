@@ -14,11 +14,13 @@ add_library(clogengine STATIC
   live/maintenance.cc
   live/native_directory.cc
   live/recovery.cc
+  live/room.cc
   live/scrubber.cc
   live/segments.cc
   live/segments_healing.cc
   live/slru_directory.cc
   live/start_gate.cc
+  live/sync_debts.cc
   pg/control_file.cc
   pg/data_directory.cc
   pg/page_content.cc

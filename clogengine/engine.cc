@@ -9,15 +9,15 @@ Engine::Engine(EngineWorld world, const EngineSettings& settings)
       journal_(world_, settings_, lifecycle_),
       lineage_(world_, lifecycle_, journal_),
       segments_(world_, settings_, lifecycle_, journal_, lineage_, counters_),
-      barriers_(world_.watch, lifecycle_, journal_, segments_),
+      barriers_(world_, lifecycle_, journal_, segments_),
       recovery_(world_, settings_, lifecycle_, journal_, lineage_, segments_, barriers_, counters_),
-      maintenance_(world_.clock, settings_, lifecycle_, journal_, segments_, barriers_, recovery_),
+      maintenance_(world_, settings_, lifecycle_, journal_, segments_, barriers_, recovery_),
       gate_(world_, lifecycle_, journal_, lineage_, segments_, barriers_, maintenance_, counters_) {
   for (const auto& [slru, directory] : world_.files.slrus) {
     directories_.try_emplace(slru, slru, settings_.mode, lifecycle_, journal_, segments_,
                              counters_);
   }
-  recovery_.AtMount();
+  recovery_.Run();
 }
 
 void Engine::PrepareUnmount() {
@@ -56,6 +56,9 @@ EngineStatus Engine::Status() {
                       .server_pid = server ? server->Pid() : 0,
                       .deferring = settings_.mode == Mode::kCheckpoint && state.MayDefer(),
                       .resting = state.Resting(),
+                      .checkpoints_awaited = state.CheckpointsAwaited(),
+                      .reserve_bytes = segments_.room().ReserveBytes(),
+                      .copy_may_grow = segments_.room().MayGrow(),
                       .why_unprotected = lifecycle_.WhyOff(),
                       .barriers = journal_.group().Counts(),
                       .damage = segments_.history().Report(copy ? copy->Condemned()

@@ -15,6 +15,9 @@ struct EngineStatus {
   pid_t server_pid = 0;  // 0 if none runs.
   bool deferring = false;
   bool resting = false;
+  int checkpoints_awaited = 0;  // Above 0 while attaching.
+  uint64_t reserve_bytes = 0;
+  bool copy_may_grow = false;
   std::string why_unprotected;  // Empty while protection is on.
   BarrierCounts barriers;
   uint64_t pages_recorded = 0;
@@ -61,11 +64,10 @@ class Engine {
 
   bool ServerRuns() const { return lifecycle_.RunningServer() != nullptr; }
   bool ServerUsesMounts() const;
-  bool GatedServerRuns() const { return lifecycle_.Now().GatedServerRuns(); }
+  EngineState State() const { return lifecycle_.Now(); }
   bool Protected() const { return lifecycle_.Copy() != nullptr; }
   // The kernel may not cache such a segment, so that a better file put in its place shows at once.
   bool IsKnownDamaged(SegmentId segment) const;
-  bool Resting() const { return lifecycle_.Now().Resting(); }
   EngineStatus Status();
   const Counters& counters() const { return counters_; }
 

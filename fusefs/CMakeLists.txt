@@ -1,14 +1,22 @@
 add_library(fusefs STATIC
   client/cluster_view.cc
+  client/daemon_client.cc
   client/status.cc
   client/unmount.cc
+  client/upgrade.cc
   daemon/daemon_start.cc
+  daemon/first_mounts.cc
   daemon/keeper.cc
   daemon/keeper_state.cc
   daemon/launched_command.cc
   daemon/mounted_engine.cc
+  daemon/native_start.cc
+  daemon/program_swap.cc
   daemon/signals.cc
+  daemon/spare.cc
   daemon/worker.cc
+  daemon/worker_lock.cc
+  daemon/worker_process.cc
   fs/cache_dropper.cc
   fs/cache_warden.cc
   fs/directory_fs.cc
@@ -17,11 +25,14 @@ add_library(fusefs STATIC
   fs/heartbeat.cc
   fs/node_table.cc
   fs/replies.cc
+  fs/request_slots.cc
   fs/session.cc
   ipc/channel.cc
   ipc/control_socket.cc
+  mounts/mount_namespace.cc
   mounts/mount_sites.cc
   mounts/mount_table.cc
+  mounts/mounting.cc
   mounts/owner.cc
   report/daemon_history.cc
   report/daemon_log.cc

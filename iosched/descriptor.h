@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cerrno>
+#include <exception>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -9,6 +10,9 @@ namespace clogfs {
 
 // Throws std::system_error, worded as: could not ACTION "SUBJECT": reason.
 [[noreturn]] void ThrowErrno(int error, std::string_view action, std::string_view subject = {});
+
+// The other way. EIO for any other kind of failure.
+int ErrnoOf(const std::exception& error);
 
 // Passes a system call's result on, or throws its errno.
 template <typename Result>
@@ -30,6 +34,8 @@ class Descriptor {
   explicit operator bool() const { return fd_ >= 0; }
   int Release() { return std::exchange(fd_, -1); }
   void Close();
+  // None for none.
+  Descriptor Duplicate() const;
 
   // A path that leads to this very file, whatever has become of its name.
   std::string ProcPath() const;

@@ -17,15 +17,16 @@ uint64_t FreeBytes(Directory& directory) {
   return space.f_bavail * space.f_frsize;
 }
 
-uint64_t TreeBytes(Directory& directory, const std::string& path) {
+TreeSize MeasureTree(Directory& directory, const std::string& path) {
   const std::optional<FileStatus> status = directory.Stat(path);
-  if (!status) return 0;
-  if (!S_ISDIR(status->st_mode)) return status->st_size;
-  uint64_t bytes = 0;
+  if (!status) return {};
+  if (!S_ISDIR(status->st_mode)) return {static_cast<uint64_t>(status->st_size), 1};
+  TreeSize all{0, 1};
   for (const DirectoryEntry& entry : directory.List(path)) {
-    bytes += TreeBytes(directory, path + "/" + entry.name);
+    const TreeSize part = MeasureTree(directory, path + "/" + entry.name);
+    all = {all.bytes + part.bytes, all.inodes + part.inodes};
   }
-  return bytes;
+  return all;
 }
 
 void RemoveTree(Directory& directory, const std::string& path) {

@@ -9,6 +9,7 @@
 #include <sys/statvfs.h>
 
 #include <array>
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <span>
@@ -74,6 +75,8 @@ class Directory : public Handle {
     const std::optional<FileStatus> status = Stat(path);
     return status ? std::optional<uint64_t>(status->st_size) : std::nullopt;
   }
+  // Whether we may change it, or for a folder, the names in it.
+  virtual bool Writable(const std::string& /*path*/) { return true; }
   // Without "." and "..".
   virtual std::vector<DirectoryEntry> List(const std::string& path) = 0;
   virtual void SetAttributes(const std::string& path, const Attributes& attributes) = 0;
@@ -111,11 +114,23 @@ class Disk {
 // Syncs the targets together, and throws the first failure.
 void SyncOrThrow(Disk& disk, std::initializer_list<SyncTarget> targets, std::string_view subject);
 
+inline std::chrono::system_clock::time_point ChangeTimeOf(const FileStatus& status) {
+  return std::chrono::system_clock::time_point(std::chrono::seconds(status.st_ctim.tv_sec) +
+                                               std::chrono::nanoseconds(status.st_ctim.tv_nsec));
+}
+
 Bytes ReadWhole(File& file);
 uint64_t FreeBytes(Directory& directory);
 
 // For a file, or a folder with all that it holds. A missing one is empty.
-uint64_t TreeBytes(Directory& directory, const std::string& path);
+struct TreeSize {
+  uint64_t bytes = 0;
+  uint64_t inodes = 0;
+};
+TreeSize MeasureTree(Directory& directory, const std::string& path);
+inline uint64_t TreeBytes(Directory& directory, const std::string& path) {
+  return MeasureTree(directory, path).bytes;
+}
 void RemoveTree(Directory& directory, const std::string& path);
 
 }  // namespace clogfs

@@ -1,5 +1,6 @@
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <climits>
@@ -75,7 +76,7 @@ class LinuxDirectory final : public Directory {
   LinuxDirectory(Descriptor fd, std::string name) : fd_(std::move(fd)), name_(std::move(name)) {}
 
   int fd() const { return fd_.get(); }
-  std::string ProcPath() const { return fd_.ProcPath(); }
+  const Descriptor& descriptor() const { return fd_; }
 
   std::unique_ptr<File> Open(const std::string& path, Access access) override {
     // O_NONBLOCK does nothing to a regular file, and keeps a stray FIFO from hanging the caller.
@@ -110,6 +111,10 @@ class LinuxDirectory final : public Directory {
     if (result < 0 && errno == ENOENT) return std::nullopt;
     Check(result, "stat", path);
     return status.stx_size;
+  }
+
+  bool Writable(const std::string& path) override {
+    return faccessat(fd(), path.c_str(), R_OK | W_OK, AT_EACCESS) == 0;
   }
 
   std::vector<DirectoryEntry> List(const std::string& path) override {
@@ -219,7 +224,15 @@ std::unique_ptr<Directory> OpenLinuxDirectory(const std::string& path) {
 }
 
 std::string ProcPathOf(const Directory& directory) {
-  return dynamic_cast<const LinuxDirectory&>(directory).ProcPath();
+  return dynamic_cast<const LinuxDirectory&>(directory).descriptor().ProcPath();
+}
+
+Descriptor DuplicateOf(const Directory& directory) {
+  return dynamic_cast<const LinuxDirectory&>(directory).descriptor().Duplicate();
+}
+
+Descriptor NewMemoryFile(const char* name) {
+  return Descriptor(Checked(memfd_create(name, MFD_CLOEXEC), "create", name));
 }
 
 int DescriptorOf(const SyncTarget& target) {

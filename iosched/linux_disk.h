@@ -15,6 +15,9 @@ namespace clogfs {
 std::unique_ptr<File> LinuxFileFrom(Descriptor fd, std::string name);
 std::unique_ptr<Directory> LinuxDirectoryFrom(Descriptor fd, std::string name);
 
+// A file in memory. The name shows in /proc.
+Descriptor NewMemoryFile(const char* name);
+
 // Follows symlinks.
 std::unique_ptr<Directory> OpenLinuxDirectory(const std::string& path);
 
@@ -24,6 +27,7 @@ int DescriptorOf(const SyncTarget& target);
 // A path that leads to this very directory, whatever has become of its name. It must come from the
 // functions above.
 std::string ProcPathOf(const Directory& directory);
+Descriptor DuplicateOf(const Directory& directory);
 
 // In the calling thread.
 std::error_code SyncDirectly(const SyncTarget& target, bool data_only);

@@ -30,6 +30,8 @@ class TrackedFile final : public Syncable, public std::enable_shared_from_this<T
   void Write(uint64_t offset, SharedBytes data);
   void Truncate(uint64_t size);
   void SetAttributes(const Attributes& attributes);
+  bool HasUnsyncedWrites() const { return kept_bytes_ > 0; }
+
   // For a change made by other means, such as creating the file.
   void MarkDirty() { group_.MarkDirty(shared_from_this()); }
 
@@ -52,7 +54,7 @@ class TrackedFile final : public Syncable, public std::enable_shared_from_this<T
 
   std::mutex mutex_;
   std::vector<KeptWrite> kept_;  // Oldest first.
-  uint64_t kept_bytes_ = 0;
+  std::atomic<uint64_t> kept_bytes_ = 0;
   uint64_t last_serial_ = 0;
   uint64_t syncing_serial_ = 0;
   uint64_t paced_serial_ = 0;

@@ -1,11 +1,13 @@
 // A batch is two submissions. The first starts writeback on every file, so that the device gets
-// all the data at once. The second syncs them all, so that they share its cache flushes.
+// all the data at once. The second syncs them all, so that they share its cache flushes. If the
+// ring ever fails, threads do its work from then on.
 
 #include <fcntl.h>
 #include <liburing.h>
+#include <poll.h>
 
+#include <atomic>
 #include <mutex>
-#include <thread>
 
 #include "iosched/linux_disk.h"
 
@@ -13,6 +15,8 @@ namespace clogfs {
 namespace {
 
 constexpr size_t kRingEntries = 1024;
+// The kernel says this too, if it cannot start a thread for a request, as at a limit on processes.
+const std::error_code kNotTried = std::make_error_code(std::errc::operation_canceled);
 
 class UringDisk final : public Disk {
  public:
@@ -35,6 +39,7 @@ class UringDisk final : public Disk {
 
   std::vector<std::error_code> Sync(std::span<const SyncTarget> targets) override {
     const std::lock_guard lock(mutex_);
+    if (broken_) return threads_->Sync(targets);
     std::vector<std::error_code> results(targets.size());
     for (size_t i = 0; i < targets.size() && targets.size() > 1 && !broken_; ++i) {
       if (targets[i].kind == SyncTarget::Kind::kDirectory) continue;
@@ -43,23 +48,21 @@ class UringDisk final : public Disk {
       if (queued_.size() == kRingEntries) Complete();
     }
     Complete();
+    std::vector<std::error_code> synced(targets.size(), kNotTried);
     for (size_t i = 0; i < targets.size() && !broken_; ++i) {
-      io_uring_prep_fsync(Queue(results[i]), DescriptorOf(targets[i]),
+      io_uring_prep_fsync(Queue(synced[i]), DescriptorOf(targets[i]),
                           SyncsDataOnly(targets) ? IORING_FSYNC_DATASYNC : 0);
       if (queued_.size() == kRingEntries) Complete();
     }
     Complete();
     for (size_t i = 0; i < targets.size(); ++i) {
-      if (broken_) results[i] = broken_;
-      // The kernel could not start a worker, as at a limit on processes, and so never tried.
-      if (results[i] == std::errc::operation_canceled) {
-        results[i] = SyncDirectly(targets[i], SyncsDataOnly(targets));
-      }
+      if (synced[i] == kNotTried) synced[i] = SyncDirectly(targets[i], SyncsDataOnly(targets));
+      if (synced[i] || results[i] == kNotTried) results[i] = synced[i];
     }
     return results;
   }
 
-  std::string_view Method() const override { return "io_uring"; }
+  std::string_view Method() const override { return broken_ ? threads_->Method() : "io_uring"; }
 
  private:
   io_uring_sqe* Queue(std::error_code& result) {
@@ -67,34 +70,35 @@ class UringDisk final : public Disk {
     return queued_.back().first;
   }
 
-  // Submits what is queued and waits for all of it.
+  // Submits what is queued, and waits for all that the kernel has taken. Even on a ring that has
+  // failed, those requests are waited for: each may bear the only report of an error.
   void Complete() {
     for (const auto& [request, result] : queued_) io_uring_sqe_set_data(request, result);
     unsigned waiting = queued_.size();
     queued_.clear();
-    while (waiting > 0) {
-      const int status = io_uring_submit_and_wait(&ring_, waiting);
-      // ENOMEM comes from a thread's first submission, before anything is submitted.
-      if (status == -ENOMEM || status == -EAGAIN) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      } else if (status < 0 && status != -EINTR) {
-        // Requests may still be in flight, so no later completion on this ring can be trusted.
-        broken_.assign(-status, std::generic_category());
-        return;
+    while (waiting > (broken_ ? io_uring_sq_ready(&ring_) : 0)) {
+      if (broken_) {
+        pollfd completed{ring_.ring_fd, POLLIN, 0};
+        poll(&completed, 1, -1);
+      } else {
+        const int status = io_uring_submit_and_wait(&ring_, waiting);
+        broken_ = status < 0 && status != -EINTR;
       }
-      for (io_uring_cqe* done = nullptr; io_uring_peek_cqe(&ring_, &done) == 0; --waiting) {
-        auto* result = static_cast<std::error_code*>(io_uring_cqe_get_data(done));
-        const bool would_hide_error = *result && done->res == -ECANCELED;
-        if (done->res < 0 && !would_hide_error) result->assign(-done->res, std::generic_category());
+      for (io_uring_cqe* done = nullptr;
+           io_uring_cq_ready(&ring_) > 0 && io_uring_peek_cqe(&ring_, &done) == 0; --waiting) {
+        *static_cast<std::error_code*>(io_uring_cqe_get_data(done)) =
+            done->res < 0 ? std::error_code(-done->res, std::generic_category())
+                          : std::error_code();
         io_uring_cqe_seen(&ring_, done);
       }
     }
   }
 
+  const std::unique_ptr<Disk> threads_ = MakePoolDisk();
   std::mutex mutex_;
   io_uring ring_{};
   bool open_ = false;
-  std::error_code broken_;
+  std::atomic<bool> broken_ = false;
   std::vector<std::pair<io_uring_sqe*, std::error_code*>> queued_;
 };
 

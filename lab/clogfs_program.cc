@@ -1,5 +1,7 @@
 #include "lab/clogfs_program.h"
 
+#include <csignal>
+
 namespace clogfs::lab {
 
 Path OwnProgram() { return std::filesystem::read_symlink("/proc/self/exe"); }
@@ -11,8 +13,7 @@ Mount::Mount(Path data, const std::vector<std::string>& options, std::vector<std
   program.insert(program.end(), {"-D", data_});
   program.insert(program.end(), options.begin(), options.end());
   said_ = RunOrThrow({program});
-  const nlohmann::json status = Status();
-  daemon_ = {status.at("keeper_pid"), status.at("worker_pid")};
+  NoteProcesses();
 }
 
 Mount::~Mount() {
@@ -44,16 +45,34 @@ void Mount::Abandon() {
   mounted_ = false;
 }
 
+void Mount::NoteProcesses() { daemon_ = DaemonProcesses(Status()); }
+
 void Mount::KillWorker() {
-  KillAndAwait({daemon_.at(1)});
+  KillAndAwait({daemon_.back()});
   daemon_.pop_back();
 }
 
 void Mount::AwaitNewWorker() {
   Eventually([&] { return Run(Command({"status"})).exit_code == 0; });
-  daemon_.push_back(Status().at("worker_pid"));
+  NoteProcesses();
 }
 
-void Mount::KillDaemon() { KillAndAwait(std::exchange(daemon_, {})); }
+void Mount::KillDaemon() { KillTogether(std::exchange(daemon_, {})); }
+
+std::vector<pid_t> DaemonProcesses(const nlohmann::json& status) {
+  std::vector<pid_t> processes;
+  for (const char* key : {"spare_pid", "keeper_pid", "worker_pid"}) {
+    // An older release has no spare.
+    if (const nlohmann::json pid = status.value(key, nlohmann::json()); !pid.is_null()) {
+      processes.push_back(pid);
+    }
+  }
+  return processes;
+}
+
+void KillTogether(const std::vector<pid_t>& processes) {
+  for (const pid_t process : processes) kill(process, SIGSTOP);
+  KillAndAwait(processes);
+}
 
 }  // namespace clogfs::lab

@@ -12,6 +12,11 @@ namespace clogfs::lab {
 Path OwnProgram();
 Path ClogfsBinary();
 
+// Those that a status names. The worker is last.
+std::vector<pid_t> DaemonProcesses(const nlohmann::json& status);
+// So that none of them can replace another meanwhile.
+void KillTogether(const std::vector<pid_t>& processes);
+
 // A mounted data directory. If it still is when this is destroyed, it is unmounted.
 class Mount {
  public:
@@ -29,11 +34,13 @@ class Mount {
   std::string StatusText() const;
 
   void Unmount();
+  // Call this after anything else that replaces one of the daemon's processes.
+  void NoteProcesses();
   // SIGKILL for the worker alone, which the keeper should replace.
   void KillWorker();
   // Returns once the killed worker's successor answers.
   void AwaitNewWorker();
-  // SIGKILL for both of the daemon's processes. The mounts stay, dead.
+  // SIGKILL for all of the daemon's processes. The mounts stay, dead.
   void KillDaemon();
   // For when the disk has gone: kills the daemon, and leaves its mounts to go with the filesystem.
   void Abandon();
@@ -43,7 +50,7 @@ class Mount {
 
   const Path data_;
   std::string said_;
-  std::vector<pid_t> daemon_;  // The keeper, and then the worker.
+  std::vector<pid_t> daemon_;  // The worker is last.
   bool mounted_ = true;
 };
 

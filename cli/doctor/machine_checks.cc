@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "clogengine/base/problem.h"
-#include "fusefs/mounts/mount_table.h"
+#include "fusefs/mounts/mounting.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {

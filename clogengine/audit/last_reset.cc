@@ -50,6 +50,7 @@ std::optional<ControlFile> LastReset(const ClusterView& view) {
 void NoteLastReset(const ClusterView& view) {
   const std::optional<ControlFile> reset = CountersAtLastReset(view);
   if (!reset || !view.folder->Stat(StatePath())) return;
+  if (!StateFolder::WhyUnusable(*view.folder->OpenDirectory("global/.")).empty()) return;
   const Bytes note = ResetNoteOf(view.control.system_id, *reset);
   if (ReadResetNote(view) == note) return;
   ReplaceFile(*MakePoolDisk(), *view.folder->OpenDirectory(StatePath()), kResetNote, note, 0600);

@@ -118,7 +118,7 @@ bool Repairer::StateIsValid() const {
 
 void Repairer::Accept() {
   const StateFolder state(global_, disk_, {}, kSettings);
-  state.Void();
+  if (!state.Void()) ThrowErrno(EACCES, "void the state in", std::string("global/") + kStateFolder);
   state.SyncVoid();
 }
 

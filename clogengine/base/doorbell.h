@@ -2,29 +2,34 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <mutex>
-#include <utility>
 
 namespace clogfs {
 
-// Cuts one thread's wait short. A ring while nobody waits cuts the next wait short.
+// Cuts waits short. Count the rings, look at what you wait for, and then wait: no ring is missed.
 class Doorbell {
  public:
   void Ring() {
     const std::lock_guard lock(mutex_);
-    if (!std::exchange(rung_, true)) changed_.notify_one();
+    ++rings_;
+    rung_.notify_all();
   }
 
-  void Wait(std::chrono::milliseconds timeout) {
+  uint64_t Rings() const {
+    const std::lock_guard lock(mutex_);
+    return rings_;
+  }
+
+  void Wait(uint64_t rings_counted, std::chrono::steady_clock::duration timeout) const {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, timeout, [this] { return rung_; });
-    rung_ = false;
+    rung_.wait_for(lock, timeout, [&] { return rings_ != rings_counted; });
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool rung_ = false;
+  mutable std::mutex mutex_;
+  mutable std::condition_variable rung_;
+  uint64_t rings_ = 0;
 };
 
 }  // namespace clogfs

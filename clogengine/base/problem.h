@@ -10,7 +10,7 @@ namespace clogfs {
 // A failure worded for an administrator: the thing, the cause and the next step.
 class Problem : public std::runtime_error {
  public:
-  enum class Kind { kFailed, kUsage, kNotMounted, kNoDataDirectory };
+  enum class Kind { kFailed, kUsage, kNotMounted, kNoDataDirectory, kDamage };
 
   explicit Problem(const std::string& message, std::string detail = {}, std::string hint = {},
                    Kind kind = Kind::kFailed)
@@ -30,8 +30,8 @@ class Problem : public std::runtime_error {
   Kind kind() const { return kind_; }
 
   // The lines that a program of this name prints.
-  std::string Report(const std::string& program) const {
-    std::string text = program + ": error: " + what() + "\n";
+  std::string Report(const std::string& program, const std::string& level = "error") const {
+    std::string text = program + ": " + level + ": " + what() + "\n";
     if (!detail_.empty()) text += program + ": detail: " + detail_ + "\n";
     if (!hint_.empty()) text += program + ": hint: " + hint_ + "\n";
     return text;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 #include "iosched/bytes.h"
 
@@ -28,6 +29,7 @@ struct EngineSettings {
   uint64_t scrub_bytes_per_second = 16 * kMiB;
   std::chrono::seconds scrub_interval = std::chrono::hours(6);
 
+  std::optional<uint64_t> reserve_bytes;  // See rules/reserve.h for the default.
   uint64_t trash_bytes = 256 * kMiB;
   std::chrono::seconds trash_age = std::chrono::hours(7 * 24);
 };

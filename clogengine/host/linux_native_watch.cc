@@ -6,7 +6,6 @@
 #include <cstring>
 #include <utility>
 
-#include "clogengine/base/problem.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {
@@ -16,19 +15,28 @@ constexpr uint32_t kRenamings = IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO;
 // Not IN_MODIFY: each of a busy server's writes would raise it, and the queue would overflow.
 constexpr uint32_t kEvents = kRenamings | IN_CLOSE_WRITE | IN_CREATE | IN_ATTRIB;
 
-int Granted(int result) {
-  if (result >= 0) return result;
-  throw Problem("cannot watch the native files", std::string(strerror(errno)) + ".",
-                "Raise the sysctl fs.inotify.max_user_instances or fs.inotify.max_user_watches.");
-}
-
 }  // namespace
 
 LinuxNativeWatch::LinuxNativeWatch(const NativeFiles& files)
-    : files_(files),
-      inotify_(Granted(inotify_init1(IN_NONBLOCK | IN_CLOEXEC))),
-      news_(Checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "create an eventfd")) {
-  for (const auto& [slru, directory] : files_.slrus) slrus_[Granted(Watch(slru, kEvents))] = slru;
+    : files_(files), news_(Checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "create an eventfd")) {
+  LinuxNativeWatch::Mend();
+  incomplete_ = outside_.incomplete = false;
+}
+
+std::string LinuxNativeWatch::Mend() {
+  const std::lock_guard lock(mutex_);
+  if (works_) return {};
+  if (!inotify_) inotify_ = Descriptor(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  for (const auto& [slru, directory] : files_.slrus) {
+    const int watch = inotify_ ? Watch(slru, hears_writes_ ? kEvents | IN_MODIFY : kEvents) : -1;
+    if (watch < 0) {
+      return std::string("inotify cannot watch the native files (") + strerror(errno) +
+             "); raise the sysctl fs.inotify.max_user_instances or fs.inotify.max_user_watches";
+    }
+    slrus_[watch] = slru;
+  }
+  works_ = incomplete_ = outside_.incomplete = true;
+  return {};
 }
 
 int LinuxNativeWatch::Watch(Slru slru, uint32_t events) const {
@@ -38,7 +46,7 @@ int LinuxNativeWatch::Watch(Slru slru, uint32_t events) const {
 
 void LinuxNativeWatch::HearWrites(bool hear) {
   const std::lock_guard lock(mutex_);
-  if (hears_writes_.exchange(hear) == hear) return;
+  if (hears_writes_.exchange(hear) == hear || !works_) return;
   late_closes_.clear();
   for (const auto& [slru, directory] : files_.slrus) {
     Watch(slru, hear ? IN_MASK_ADD | IN_MODIFY : kEvents);
@@ -50,7 +58,7 @@ NativeChanges LinuxNativeWatch::Take() {
   Drain();
   NativeChanges changes{.renamed = {renamed_.begin(), renamed_.end()},
                         .written = {written_.begin(), written_.end()},
-                        .incomplete = std::exchange(incomplete_, false)};
+                        .incomplete = std::exchange(incomplete_, false) || !works_};
   renamed_.clear();
   written_.clear();
   return changes;

@@ -30,11 +30,13 @@ class LinuxNativeWatch final : public NativeWatch {
   explicit LinuxNativeWatch(const NativeFiles& files);
 
   NativeChanges Take() override;
+  std::string Mend() override;
+  bool Works() const { return works_; }
 
   // The same for changes that were not announced, to any kind of file.
   OutsideChanges TakeOutsideChanges();
   // One of them is readable whenever there may be some.
-  std::array<int, 2> Descriptors() const { return {inotify_.get(), news_.get()}; }
+  std::array<int, 2> Descriptors() const { return {works_ ? inotify_.get() : -1, news_.get()}; }
   // Whether a write shows at once, or only when its file is closed. The first costs each of our own
   // writes an event and two system calls.
   void HearWrites(bool hear);
@@ -59,7 +61,8 @@ class LinuxNativeWatch final : public NativeWatch {
   bool TakeAsOwn(Slru slru, const std::string& name, uint32_t events);
 
   const NativeFiles files_;
-  const Descriptor inotify_;
+  Descriptor inotify_;
+  std::atomic<bool> works_ = false;
   const Descriptor news_;  // For outside changes that another thread has read from inotify.
   std::map<int, Slru> slrus_;
   std::atomic<bool> hears_writes_ = false;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/sysmacros.h>
 
 #include <fstream>
 #include <functional>
@@ -121,15 +122,14 @@ class HiddenServer final : public Server {
 
 class LinuxServers final : public Servers {
  public:
-  LinuxServers(DataDirectory data, const std::vector<pid_t>& starters)
+  LinuxServers(DataDirectory data, const std::vector<pid_t>& starters, const OwnMounts& mounts)
       : data_(std::move(data)),
-        folder_(OpenLinuxDirectory(data_.path)),
-        here_(Place::At(data_.path)),
+        folder_(mounts.data),
+        here_(Place::At(ProcPathOf(*folder_))),
         starters_(starters),
         file_at_start_(ReadPostmasterFile(*folder_)) {
-    for (const Slru slru : SlrusOf(data_.version)) {
-      const std::string path = SlruPath(slru, data_.version);
-      mounts_[path] = Place::At(data_.PathOf(path));
+    for (const auto& [slru, device] : mounts.devices) {
+      mounts_[SlruPath(slru, data_.version)] = {major(device), minor(device)};
     }
   }
 
@@ -227,9 +227,21 @@ std::vector<pid_t> OwnAncestry() {
   return {getpid(), getppid(), LeadingNumber<pid_t>(StatusField(getppid(), "PPid:"))};
 }
 
-std::unique_ptr<Servers> MakeLinuxServers(DataDirectory data, const std::vector<pid_t>& starters) {
-  return std::make_unique<LinuxServers>(std::move(data), starters);
+std::unique_ptr<Servers> MakeLinuxServers(DataDirectory data, const std::vector<pid_t>& starters,
+                                          const OwnMounts& mounts) {
+  return std::make_unique<LinuxServers>(std::move(data), starters, mounts);
 }
+
+std::unique_ptr<Servers> MakeLinuxServers(const DataDirectory& data) {
+  OwnMounts mounts{OpenLinuxDirectory(data.path)};
+  for (const Slru slru : SlrusOf(data.version)) {
+    const Place place = Place::At(data.PathOf(SlruPath(slru, data.version)));
+    mounts.devices[slru] = makedev(place.device_major, place.device_minor);
+  }
+  return MakeLinuxServers(data, OwnAncestry(), mounts);
+}
+
+bool IsStopped(pid_t process) { return StatusField(process, "State:").starts_with('T'); }
 
 std::string Whereabouts(const Server& server) {
   return server.Pid() != 0 ? fmt::format("PID {}", server.Pid()) : "in another PID namespace";

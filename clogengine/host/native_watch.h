@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "clogengine/pg/data_directory.h"
@@ -20,6 +21,8 @@ class NativeWatch {
   virtual ~NativeWatch() = default;
   // Every change that was complete before this call and has not been taken. Does not wait.
   virtual NativeChanges Take() = 0;
+  // Empty if it works, which this tries to bring about. Until then, every Take is incomplete.
+  virtual std::string Mend() { return {}; }
 };
 
 // Through inotify. The directories must be Linux ones.

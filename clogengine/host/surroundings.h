@@ -6,9 +6,11 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
-#include <thread>
+
+#include "clogengine/base/doorbell.h"
 
 namespace clogfs {
 
@@ -20,14 +22,31 @@ class Clock {
   virtual ~Clock() = default;
   virtual Instant Now() = 0;
   virtual Date Today() = 0;
-  virtual void Sleep(std::chrono::microseconds duration) = 0;
+  // No file that changes from now on gets an earlier ctime than this. Some keep whole seconds only.
+  virtual Date FileTime() { return Today() - std::chrono::seconds(2); }
+
+  // Asks `done` again at each ring. False if the time ran out.
+  bool WaitUntil(const Doorbell& bell, Instant::duration timeout,
+                 const std::function<bool()>& done) {
+    const Instant deadline = Now() + timeout;
+    for (uint64_t rings = bell.Rings(); !done(); rings = bell.Rings()) {
+      const Instant now = Now();
+      if (now >= deadline) return false;
+      Wait(bell, rings, deadline - now);
+    }
+    return true;
+  }
+
+ private:
+  virtual void Wait(const Doorbell& bell, uint64_t rings_counted, Instant::duration timeout) {
+    bell.Wait(rings_counted, timeout);
+  }
 };
 
 class SystemClock final : public Clock {
  public:
   Instant Now() override { return std::chrono::steady_clock::now(); }
   Date Today() override { return std::chrono::system_clock::now(); }
-  void Sleep(std::chrono::microseconds duration) override { std::this_thread::sleep_for(duration); }
 };
 
 // One run of a postmaster, with its direct children. A later process with the same PID is not it.

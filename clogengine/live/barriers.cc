@@ -26,6 +26,7 @@ void Barriers::Look() {
     for (const SegmentId segment : copy->Segments()) renamed_.listed[segment] = looks_;
   }
   for (auto& [slru, native] : segments_.natives()) native.CloseReplacedFiles();
+  journal_.debts().NoteLostNames(HasLostNames());
 }
 
 bool Barriers::Mend(Suspects& suspects, size_t most) {
@@ -60,6 +61,7 @@ bool Barriers::RestoreNames() {
 }
 
 void Barriers::RequireNoLostWrites() {
+  journal_.debts().RequireNoneLost();
   for (auto& [slru, native] : segments_.natives()) {
     for (const std::string& name : native.LostNames()) {
       const std::optional<SegmentId> segment = ParseSegmentName(slru, name);
@@ -68,14 +70,18 @@ void Barriers::RequireNoLostWrites() {
       native.ForgetLostName(name);
     }
   }
+  journal_.debts().NoteLostNames(HasLostNames());
 }
 
-bool Barriers::HasLostWrites() {
+bool Barriers::HasLostWrites() { return journal_.debts().AnyLost() || HasLostNames(); }
+
+bool Barriers::HasLostNames() {
   return std::any_of(segments_.natives().begin(), segments_.natives().end(),
                      [](auto& native) { return !native.second.LostNames().empty(); });
 }
 
 void Barriers::ForgetLostWrites() {
+  journal_.debts().ForgetLost();
   for (auto& [slru, native] : segments_.natives()) {
     for (const std::string& name : native.LostNames()) native.ForgetLostName(name);
   }
@@ -84,10 +90,14 @@ void Barriers::ForgetLostWrites() {
 void Barriers::Barrier() {
   ++barriers_running_;
   const std::shared_ptr<void> running(nullptr, [this](void*) { --barriers_running_; });
+  const Clock::Date start = clock_.FileTime();
+  std::map<Slru, uint64_t> marks;
+  for (auto& [slru, native] : segments_.natives()) marks[slru] = native.Mark();
   RestoreNames();
   journal_.SyncAll();
   if (RestoreNames()) journal_.SyncAll();
-  for (auto& [slru, native] : segments_.natives()) native.ForgetClosedFiles();
+  for (auto& [slru, native] : segments_.natives()) native.Settle(marks[slru]);
+  journal_.debts().SettleNames(start);
 }
 
 bool Barriers::AllDurable() {

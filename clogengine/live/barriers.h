@@ -19,8 +19,12 @@ namespace clogfs {
 
 class Barriers {
  public:
-  Barriers(NativeWatch& watch, Lifecycle& lifecycle, Journal& journal, Segments& segments)
-      : watch_(watch), lifecycle_(lifecycle), journal_(journal), segments_(segments) {}
+  Barriers(const EngineWorld& world, Lifecycle& lifecycle, Journal& journal, Segments& segments)
+      : watch_(world.watch),
+        clock_(world.clock),
+        lifecycle_(lifecycle),
+        journal_(journal),
+        segments_(segments) {}
 
   // Makes every earlier change durable under its name, or throws. Hold no segment's lock.
   void Barrier();
@@ -45,8 +49,10 @@ class Barriers {
   bool Mend(Suspects& suspects, size_t most);
   bool RestoreNames();
   void RequireNoLostWrites();
+  bool HasLostNames();
 
   NativeWatch& watch_;
+  Clock& clock_;
   Lifecycle& lifecycle_;
   Journal& journal_;
   Segments& segments_;

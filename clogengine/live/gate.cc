@@ -17,7 +17,7 @@ FileStatus Gate::Stat() {
 // Holds the copy only meanwhile: coming to rest closes a voided one, unless it is in use.
 bool Gate::VoidIfLineageIsLost() {
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
-  return copy && !lineage_.Confirm(*copy);
+  return copy && !lineage_.KeepOrVoid(*copy);
 }
 
 // While no server ran, a tool may have changed the native files beneath the mounts.
@@ -76,17 +76,20 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
     if (!trusted) {
       lifecycle_.VoidUntilServer("pg_control was written by " + world_.servers.Describe(caller) +
                                  ", which is not a server that uses the mounts");
-    } else if (lineage_.Confirm(*copy)) {
+    } else if (lineage_.KeepOrVoid(*copy)) {
       journal_.LogAndPublish(*copy, ControlRecord{{before, after}});
     }
   }
   if (!trusted || NeedsBarrier(before, after, world_.version)) {
     barriers_.Barrier();
   }
-  control_.With([&](File& file) { file.Write(offset, data); });
+  journal_.debts().WriteControl(
+      after, [&] { control_.With([&](File& file) { file.Write(offset, data); }); });
   unsynced_image_ = std::move(after);
   ++counters_.control_writes;
-  if (trusted) lifecycle_.NoteGateWrite(caller);
+  const std::optional<ControlFile> earlier = ParseControlFile(before, world_.version);
+  if (trusted)
+    lifecycle_.NoteGateWrite(caller, earlier && earlier->checkpoint != parsed->checkpoint);
 }
 
 void Gate::Truncate(uint64_t size) {
@@ -94,7 +97,8 @@ void Gate::Truncate(uint64_t size) {
   const std::unique_lock lock = control_.LockWriters();
   lifecycle_.VoidUntilServer("pg_control was truncated");
   barriers_.Barrier();
-  control_.With([&](File& file) { file.Truncate(size); });
+  journal_.debts().SettleControl();
+  journal_.debts().ChangeUnlisted([&] { control_.With([&](File& file) { file.Truncate(size); }); });
   if (unsynced_image_) unsynced_image_->resize(size);
 }
 
@@ -105,6 +109,8 @@ void Gate::SetAttributes(const Attributes& attributes) {
 void Gate::Fsync() {
   ++counters_.fsyncs_received;
   const std::unique_lock lock = control_.LockWriters();
+  if (lifecycle_.Now().GatedServerRuns()) journal_.debts().RequireNoneLost();
+  if (!unsynced_image_ && journal_.debts().OwesControl()) unsynced_image_ = control_.Image();
   // After a failed sync, a second one proves nothing unless the image is written again.
   if (must_rewrite_ && unsynced_image_) {
     control_.With([&](File& file) { file.Write(0, *unsynced_image_); });
@@ -112,6 +118,7 @@ void Gate::Fsync() {
   must_rewrite_ = true;
   journal_.SyncWithLog(control_.sync_target());
   must_rewrite_ = false;
+  journal_.debts().SettleControl();
 
   const std::optional<Bytes> image = std::exchange(unsynced_image_, std::nullopt);
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();

@@ -25,7 +25,9 @@ void Journal::LogAndPublish(SecondCopy& copy, const LogRecord& record) {
 void Journal::SyncAll() {
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   const LogPosition written = copy ? copy->Written() : 0;
+  const uint64_t owed = debts_.Mark();
   group_.SyncAll();
+  debts_.Settle(owed);
   VoidIfLogFailed();
   lifecycle_.MakeVoidDurable();
   if (!copy) return;
@@ -90,10 +92,9 @@ void Journal::WaitForRoom() {
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   if (!copy || copy->Fill() < kFlushAtFill || lifecycle_.Now().Resting()) return;
   lifecycle_.doorbell().Ring();
-  const Clock::Instant deadline = clock_.Now() + settings_.log_full_timeout;
-  while (copy->Fill() >= kWaitAtFill && lifecycle_.Copy() == copy) {
-    if (clock_.Now() >= deadline) return lifecycle_.Void("the intent log stayed full for too long");
-    clock_.Sleep(std::chrono::milliseconds(1));
+  const auto has_room = [&] { return copy->Fill() < kWaitAtFill || lifecycle_.Copy() != copy; };
+  if (!clock_.WaitUntil(lifecycle_.changes(), settings_.log_full_timeout, has_room)) {
+    lifecycle_.Void("the intent log stayed full for too long");
   }
 }
 

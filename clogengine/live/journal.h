@@ -9,6 +9,7 @@
 #include <string>
 
 #include "clogengine/live/lifecycle.h"
+#include "clogengine/live/sync_debts.h"
 #include "iosched/group_commit.h"
 
 namespace clogfs {
@@ -20,9 +21,14 @@ inline constexpr double kWaitAtFill = 0.75;
 class Journal {
  public:
   Journal(const EngineWorld& world, const EngineSettings& settings, Lifecycle& lifecycle)
-      : clock_(world.clock), settings_(settings), lifecycle_(lifecycle), group_(world.disk) {}
+      : clock_(world.clock),
+        settings_(settings),
+        lifecycle_(lifecycle),
+        group_(world.disk),
+        debts_(world.handover, world.files, group_) {}
 
   GroupCommit& group() { return group_; }
+  SyncDebts& debts() { return debts_; }
 
   // Appends the record. If the log fails, voids the state and returns nothing.
   std::optional<LogPosition> Log(SecondCopy& copy, const LogRecord& record);
@@ -53,6 +59,7 @@ class Journal {
   const EngineSettings& settings_;
   Lifecycle& lifecycle_;
   GroupCommit group_;
+  SyncDebts debts_;
 
   std::mutex note_mutex_;
   LogPosition noted_ = 0;

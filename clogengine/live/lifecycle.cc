@@ -11,7 +11,9 @@ namespace {
 std::shared_ptr<Server> InheritedServer(const Handover& handover, Servers& servers) {
   if (handover.gated_server == 0) return nullptr;
   const std::shared_ptr<Server> found = servers.Find();
-  return found && found->Pid() == handover.gated_server && found->UsesMounts() ? found : nullptr;
+  if (!found || found->Pid() != handover.gated_server) return nullptr;
+  // The first worker of an attach starts before the mounts are in place.
+  return handover.checkpoints_awaited > 0 || found->UsesMounts() ? found : nullptr;
 }
 
 }  // namespace
@@ -27,7 +29,10 @@ Lifecycle::Lifecycle(const EngineWorld& world, const EngineSettings& settings)
       state_{.unlogged_changes = handover_.unlogged_changes, .provisional = handover_.provisional},
       server_(InheritedServer(handover_, servers_)) {
   using enum EngineState::Server;
-  if (server_) {
+  if (server_ && handover_.checkpoints_awaited > 0) {
+    state_.server =
+        handover_.checkpoints_awaited == 1 ? kAwaitingOneCheckpoint : kAwaitingTwoCheckpoints;
+  } else if (server_) {
     state_.server = handover_.server_wrote_control ? kDeferring : kGated;
   } else if (handover_.gated_server != 0) {
     state_.server = kResting;
@@ -53,7 +58,7 @@ void Lifecycle::On(EngineEvent event) {
 void Lifecycle::Apply(EngineEvent event) {
   const Transition next = Next(state_, event);
   if (next.unlinks_marker) folder_.Void();
-  state_ = next.state;
+  if (std::exchange(state_, next.state) != next.state) changes_.Ring();
   if (state_.server == EngineState::Server::kNone || state_.Resting()) server_ = nullptr;
   if (state_.GatedServerRuns()) last_admitted_ = server_;
   HandOver();
@@ -64,10 +69,14 @@ void Lifecycle::HandOver() {
   using enum EngineState::Server;
   handover_.unlogged_changes = state_.unlogged_changes;
   handover_.provisional = state_.provisional;
+  if (state_.copy != EngineState::Copy::kLoading) {
+    handover_.is_protected = state_.copy == EngineState::Copy::kProtected;
+  }
   if (state_.server == kAdmitting) return;  // A new worker must judge the files again.
   if (state_.server != kDeferring) handover_.server_wrote_control = false;
   handover_.gated_server = server_ ? server_->Pid() : state_.Resting() ? Handover::kAtRest : 0;
   if (state_.server == kDeferring) handover_.server_wrote_control = true;
+  handover_.checkpoints_awaited = state_.CheckpointsAwaited();
 }
 
 std::shared_ptr<SecondCopy> Lifecycle::Copy() const {
@@ -82,7 +91,10 @@ std::string Lifecycle::WhyOff() const {
 
 void Lifecycle::Protect(std::shared_ptr<SecondCopy> copy, EngineEvent how) {
   const std::lock_guard lock(mutex_);
-  handover_.log_end = handover_.log_settled = copy->log()->end();
+  handover_.log_settled = how == EngineEvent::kReplayed && handover_.mounted
+                              ? handover_.log_settled.load()
+                              : copy->log()->synced();
+  handover_.log_end = copy->log()->end();
   copy_ = std::move(copy);
   Apply(how);
 }
@@ -156,11 +168,14 @@ Lifecycle::Reader Lifecycle::NoteGateRead(pid_t reader) {
   return reader == found->Pid() && !known ? Reader::kStartingServer : Reader::kRunningServer;
 }
 
-void Lifecycle::NoteGateWrite(pid_t writer) {
+void Lifecycle::NoteGateWrite(pid_t writer, bool names_new_checkpoint) {
   const std::shared_ptr<Server> gated = Snapshot().server;
   if (!gated || !gated->Includes(writer)) return;
   const std::lock_guard lock(mutex_);
-  if (server_ == gated) Apply(EngineEvent::kServerWroteControl);
+  if (server_ != gated) return;
+  const bool was_attaching = state_.Attaching();
+  Apply(names_new_checkpoint ? EngineEvent::kServerCheckpointed : EngineEvent::kServerWroteControl);
+  if (was_attaching) doorbell_.Ring();
 }
 
 bool Lifecycle::ConfirmUseOfMounts() {
@@ -189,6 +204,7 @@ std::shared_ptr<Server> Lifecycle::RunningServer() const {
 bool Lifecycle::UngatedServerRuns() const {
   const std::shared_ptr<Server> running = RunningServer();
   if (!running) return false;
+  if (Snapshot().state.Attaching()) return true;
   const std::shared_ptr<Server> gated = Snapshot().server;
   if (!gated || gated->Pid() != running->Pid() || (gated != running && !gated->Alive())) {
     return true;

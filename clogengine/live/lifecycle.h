@@ -30,12 +30,15 @@ class Lifecycle {
   static bool InheritsRest(const Handover& handover, Servers& servers);
 
   EngineState Now() const;
+  bool Attaching() const { return Snapshot().state.Attaching(); }
   // For the events that need nothing more said. The others have a call of their own below.
   void On(EngineEvent event);
 
   const StateFolder& folder() const { return folder_; }
   // Rung when there is background work to do.
   Doorbell& doorbell() { return doorbell_; }
+  // Rung when the state changes, or the log has more room.
+  Doorbell& changes() { return changes_; }
 
   // Null while protection is off. Ask while holding the lock of the segment concerned.
   std::shared_ptr<SecondCopy> Copy() const;
@@ -45,8 +48,7 @@ class Lifecycle {
 
   // `how` is a replay or an adoption.
   void Protect(std::shared_ptr<SecondCopy> copy, EngineEvent how);
-  // These throw if the marker cannot be unlinked. The copy then stays, and so no unlogged change
-  // may be made.
+  // These throw if the disk fails. The copy then stays, and so no unlogged change may be made.
   void Void(const std::string& reason) { Void(EngineEvent::kVoided, reason); }
   void VoidUntilServer(const std::string& reason) { Void(EngineEvent::kVoidedUntilServer, reason); }
   // A change at rest voids the state. Returns the copy, if there still is one.
@@ -64,7 +66,7 @@ class Lifecycle {
   // It must then be admitted or refused.
   enum class Reader { kStartingServer, kRunningServer, kPgRewind, kOther };
   Reader NoteGateRead(pid_t reader);
-  void NoteGateWrite(pid_t writer);
+  void NoteGateWrite(pid_t writer, bool names_new_checkpoint);
   // Ends the gated server's standing, and returns false, if it no longer uses the mounts.
   bool ConfirmUseOfMounts();
 
@@ -92,6 +94,7 @@ class Lifecycle {
   Handover& handover_;
   const StateFolder folder_;
   Doorbell doorbell_;
+  Doorbell changes_;
 
   mutable std::mutex mutex_;
   EngineState state_;

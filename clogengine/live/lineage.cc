@@ -11,26 +11,34 @@ constexpr auto kLifeOfAHearing = std::chrono::seconds(1);
 
 }  // namespace
 
-bool Lineage::ServerStaysUngated() {
-  const Clock::Instant deadline = world_.clock.Now() + kServerStartGrace;
-  while (lifecycle_.UngatedServerRuns()) {
-    if (world_.clock.Now() >= deadline) return true;
-    world_.clock.Sleep(std::chrono::milliseconds(5));
-  }
-  return false;
+// In this order: a server that ran without clogfs and has just gone left its mark on pg_control.
+LineageFacts Lineage::FactsAbout(const SecondCopy& copy) {
+  const bool ungated_server_runs = lifecycle_.UngatedServerRuns();
+  return {control_.IsRecordedIn(copy), ungated_server_runs};
+}
+
+LineageFacts Lineage::FactsAtRecovery(const SecondCopy* copy) {
+  // A server that uses the mounts and is not gated is waiting for its first read of the gate.
+  const std::shared_ptr<Server> server = lifecycle_.RunningServer();
+  const EngineState state = lifecycle_.Now();
+  // Under a live server, a backup_label is that of a backup being taken.
+  return {.control_is_recorded = copy != nullptr && control_.IsRecordedIn(*copy),
+          .ungated_server_runs = server && (state.Attaching() || !server->UsesMounts()),
+          .has_backup_label = !state.GatedServerRuns() && world_.files.data->Stat("backup_label")};
 }
 
 std::shared_ptr<SecondCopy> Lineage::TrustedCopy() {
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
-  const bool ungated_server_runs = lifecycle_.UngatedServerRuns();
-  return copy && !DoubtAbout({control_.IsRecordedIn(*copy), ungated_server_runs}) ? copy : nullptr;
+  return copy && !DoubtAbout(FactsAbout(*copy)) ? copy : nullptr;
 }
 
-bool Lineage::Confirm(const SecondCopy& copy) {
-  // In this order: a server that ran without clogfs and has just gone left its mark on pg_control.
-  const bool ungated_server_runs = ServerStaysUngated();
-  const std::optional<const char*> doubt =
-      DoubtAbout({control_.IsRecordedIn(copy), ungated_server_runs});
+bool Lineage::KeepOrVoid(const SecondCopy& copy) {
+  LineageFacts facts;
+  world_.clock.WaitUntil(lifecycle_.changes(), kServerStartGrace, [&] {
+    facts = FactsAbout(copy);
+    return !facts.ungated_server_runs;
+  });
+  const std::optional<const char*> doubt = DoubtAbout(facts);
   if (lifecycle_.Copy().get() != &copy) return false;
   if (!doubt) return true;
   lifecycle_.VoidUntilServer(*doubt);

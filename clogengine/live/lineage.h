@@ -29,8 +29,12 @@ class Lineage {
   // The copy, unless protection is off or lineage is in doubt. Changes nothing.
   std::shared_ptr<SecondCopy> TrustedCopy();
 
-  // True if `copy` may be trusted. Otherwise the state is void when this returns.
-  bool Confirm(const SecondCopy& copy);
+  // For a copy that has just been opened, or null. Changes nothing.
+  LineageFacts FactsAtRecovery(const SecondCopy* copy);
+
+  // Voids the state and returns false unless `copy` may be trusted. It first gives a server that is
+  // just starting the time to reach the gate.
+  bool KeepOrVoid(const SecondCopy& copy);
 
   // These two may read much WAL, and change nothing. The second may repeat an answer of a moment
   // ago, which is good enough for anything but healing.
@@ -41,7 +45,7 @@ class Lineage {
   void Lose(SecondCopy& copy, const Testimony& testimony);
 
  private:
-  bool ServerStaysUngated();
+  LineageFacts FactsAbout(const SecondCopy& copy);
 
   const EngineWorld& world_;
   Lifecycle& lifecycle_;

@@ -16,6 +16,7 @@ constexpr milliseconds kPacingInterval(200);
 constexpr size_t kFilesPacedAtOnce = 32;
 constexpr seconds kFlushInterval(60);
 constexpr seconds kAdoptionInterval(5);
+constexpr int kMostDoublings = 4;
 
 }  // namespace
 
@@ -65,18 +66,37 @@ bool Maintenance::Work() {
   bool mending = false;
   if (!state.unmounting) {
     mending = barriers_.Step();
-    trash_.Prune();
+    if (StateFolder::WhyUnusable(global_).empty()) KeepReserve();
     AdoptIfDue();
   }
   std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   if (!copy) return false;
-  const std::string harm =
-      lifecycle_.folder().Intact() ? FlushIfDue(*copy) : "the state was deleted";
+  std::string harm = lifecycle_.folder().Harm();
+  if (harm.empty()) harm = FlushIfDue(*copy);
   if (harm.empty()) return !state.unmounting && (scrubber_.Step(*copy) || mending);
   copy.reset();
   recovery_.GiveUpState(harm);
   if (!state.unmounting) AdoptIfDue();
   return false;
+}
+
+// A trash that cannot be pruned must not hold up the flush, for which writes wait.
+void Maintenance::KeepReserve() try {
+  segments_.trash().Prune();
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  const bool could_grow = segments_.room().MayGrow();
+  const Crowding crowding = segments_.room().Keep(copy ? copy->log()->capacity() : 0);
+  if (!could_grow && segments_.room().MayGrow()) scrubber_.Restart();
+  if (copy && crowding == Crowding::kGiveUp) {
+    recovery_.GiveUpState(Room::kTooLittle);
+  } else if (!copy && crowding != Crowding::kNone && lifecycle_.CloseVoidedCopy()) {
+    lifecycle_.MakeVoidDurable();
+    lifecycle_.folder().Discard();
+  }
+} catch (const std::system_error& error) {
+  if (std::exchange(last_room_failure_, error.what()) != error.what()) {
+    spdlog::error("cannot free room: {}", error.what());
+  }
 }
 
 // Tools such as pg_rewind may now delete the state, and fail if new files keep appearing in it.
@@ -92,10 +112,13 @@ void Maintenance::AdoptIfDue() {
   if (lifecycle_.Copy() || clock_.Now() < next_adoption_) return;
   const Recovery::Adoption adoption = recovery_.Adopt();
   if (adoption == Recovery::Adoption::kMustWait) return;
-  next_adoption_ = clock_.Now() + kAdoptionInterval;
-  if (adoption == Recovery::Adoption::kFailed) return;
+  // An attempt that fails may first have written a whole log.
+  const bool failed = adoption == Recovery::Adoption::kFailed;
+  failed_adoptions_ = failed ? std::min(failed_adoptions_ + 1, kMostDoublings + 1) : 0;
+  next_adoption_ = clock_.Now() + kAdoptionInterval * (1 << std::max(failed_adoptions_ - 1, 0));
+  if (failed) return;
   scrubber_.Restart();
-  journal_.SyncAll();  // From here on a new worker can take over.
+  journal_.SyncAll();
 }
 
 // Returns why it failed, if it did.
@@ -108,7 +131,7 @@ std::string Maintenance::FlushIfDue(SecondCopy& copy) {
   }
   next_flush_ = clock_.Now() + kFlushInterval;
   try {
-    copy.Flush();
+    copy.Flush([this] { lifecycle_.changes().Ring(); });
     return {};
   } catch (const std::runtime_error& error) {
     return error.what();

@@ -1,5 +1,5 @@
-// The engine's background work: pacing, mending, flushing, scrubbing, adopting and pruning the
-// trash. The engine has no threads of its own, so its owner calls Step from one.
+// The engine's background work: pacing, mending, flushing, scrubbing, adopting and keeping the
+// server's room. The engine has no threads of its own, so its owner calls Step from one.
 
 #pragma once
 
@@ -13,16 +13,17 @@ namespace clogfs {
 
 class Maintenance {
  public:
-  Maintenance(Clock& clock, const EngineSettings& settings, Lifecycle& lifecycle, Journal& journal,
-              Segments& segments, Barriers& barriers, Recovery& recovery)
-      : clock_(clock),
+  Maintenance(const EngineWorld& world, const EngineSettings& settings, Lifecycle& lifecycle,
+              Journal& journal, Segments& segments, Barriers& barriers, Recovery& recovery)
+      : clock_(world.clock),
+        global_(*world.files.global),
         settings_(settings),
         lifecycle_(lifecycle),
         journal_(journal),
-        trash_(segments.trash()),
+        segments_(segments),
         barriers_(barriers),
         recovery_(recovery),
-        scrubber_(clock, settings, lifecycle, segments, barriers) {}
+        scrubber_(world.clock, settings, lifecycle, segments, barriers) {}
 
   // Does what is due, and returns how long the next call may wait. Failures are logged.
   std::chrono::milliseconds Step();
@@ -39,15 +40,17 @@ class Maintenance {
  private:
   bool Attempt(const std::function<bool()>& work);
   bool Work();
+  void KeepReserve();
   void Rest();
   void AdoptIfDue();
   std::string FlushIfDue(SecondCopy& copy);
 
   Clock& clock_;
+  Directory& global_;
   const EngineSettings& settings_;
   Lifecycle& lifecycle_;
   Journal& journal_;
-  Trash& trash_;
+  Segments& segments_;
   Barriers& barriers_;
   Recovery& recovery_;
   Scrubber scrubber_;
@@ -55,6 +58,8 @@ class Maintenance {
   std::mutex step_mutex_;
   bool paused_ = false;  // What a rest begins with has been done.
   std::string last_failure_;
+  std::string last_room_failure_;
+  int failed_adoptions_ = 0;
   Clock::Instant next_adoption_;
   Clock::Instant next_flush_;
   Clock::Instant next_pacing_;

@@ -23,14 +23,12 @@ std::shared_ptr<TrackedFile> NativeDirectory::Track(const std::string& path,
   last_opened_.push_back(tracked);
   if (last_opened_.size() > kFilesKeptOpen) last_opened_.pop_front();
   if (open_files_.size() >= sweep_at_size_) {
-    std::erase_if(open_files_, [](const auto& entry) {
-      return entry.second.file.expired() && !entry.second.written;
-    });
+    ForgetClosedFiles();
     sweep_at_size_ = 2 * open_files_.size();
   }
   OpenFile& entry = open_files_[path];
-  if (entry.written && entry.inode != inode) lost_names_.insert(path);
-  entry = {tracked, access, inode, entry.written || access == Access::kReadWrite};
+  if (entry.inode != inode && HasUnsettledWrites(entry)) lost_names_.insert(path);
+  entry = {tracked, access, inode, access == Access::kReadWrite ? ++last_use_ : entry.last_use};
   return tracked;
 }
 
@@ -38,7 +36,10 @@ std::shared_ptr<TrackedFile> NativeDirectory::Open(const std::string& path, Acce
   const std::lock_guard lock(mutex_);
   if (const auto found = open_files_.find(path); found != open_files_.end()) {
     std::shared_ptr<TrackedFile> file = found->second.file.lock();
-    if (file && found->second.access >= access) return file;
+    if (file && found->second.access >= access) {
+      if (access == Access::kReadWrite) found->second.last_use = ++last_use_;
+      return file;
+    }
   }
   return Track(path, directory_->Open(path, access), access);
 }
@@ -63,11 +64,17 @@ std::shared_ptr<TrackedFile> NativeDirectory::Create(const std::string& path, mo
   return file;
 }
 
+// A write can come after the barrier that followed its Open.
+bool NativeDirectory::HasUnsettledWrites(const OpenFile& open) const {
+  const std::shared_ptr<TrackedFile> file = open.file.lock();
+  return open.last_use > settled_use_ || (file && file->HasUnsyncedWrites());
+}
+
 bool NativeDirectory::MustLetGo(const std::string& path, const OpenFile& open) {
-  if (open.file.expired() && !open.written) return true;
+  if (open.file.expired() && open.last_use <= settled_use_) return true;
   const std::optional<FileStatus> named = directory_->Stat(path);
   if (named && named->st_ino == open.inode) return false;
-  if (open.written) lost_names_.insert(path);
+  if (HasUnsettledWrites(open)) lost_names_.insert(path);
   return true;
 }
 
@@ -93,9 +100,21 @@ void NativeDirectory::ForgetLostName(const std::string& path) {
   lost_names_.erase(path);
 }
 
-void NativeDirectory::ForgetClosedFiles() {
+uint64_t NativeDirectory::Mark() {
   const std::lock_guard lock(mutex_);
-  std::erase_if(open_files_, [](const auto& entry) { return entry.second.file.expired(); });
+  return last_use_;
+}
+
+void NativeDirectory::Settle(uint64_t mark) {
+  const std::lock_guard lock(mutex_);
+  settled_use_ = std::max(settled_use_, mark);
+  ForgetClosedFiles();
+}
+
+void NativeDirectory::ForgetClosedFiles() {
+  std::erase_if(open_files_, [this](const auto& entry) {
+    return entry.second.file.expired() && entry.second.last_use <= settled_use_;
+  });
 }
 
 void NativeDirectory::Reload(const std::string& path) noexcept try {
@@ -116,7 +135,7 @@ std::shared_ptr<Syncable> NativeDirectory::ParentOf(const std::string& path) {
 }
 
 void NativeDirectory::MarkDirty(const std::string& path) {
-  Open(path, Access::kReadWrite)->MarkDirty();
+  if (path != ".") Open(path, Access::kReadWrite)->MarkDirty();
   group_.MarkDirty(ParentOf(path));
 }
 

@@ -33,11 +33,14 @@ class NativeDirectory {
   void CloseReplacedFiles();
   void CloseIfReplaced(const std::string& path);
   void WrapCloses(FileCloser::Wrapper wrapper) { closer_->Wrap(std::move(wrapper)); }
-  // The names that CloseReplacedFiles found to be gone from files that were open for writing.
+  // The names that CloseReplacedFiles found to be gone from files with unsettled writes.
   std::set<std::string> LostNames();
   void ForgetLostName(const std::string& path);
-  // A file that was written and closed can still lose its name, until this is called.
-  void ForgetClosedFiles();
+  // A barrier that began after Mark has succeeded. From then on, losing the name of a file that was
+  // written before is damage like any other, and no loss of writes.
+  uint64_t Mark();
+  void Settle(uint64_t mark);
+
   // Has the kernel read the file from the device again. A failure is left for the next read to
   // find.
   void Reload(const std::string& path) noexcept;
@@ -48,7 +51,7 @@ class NativeDirectory {
   std::string ReadSymlink(const std::string& path) { return directory_->ReadSymlink(path); }
   DiskSpace Space() { return directory_->Space(); }
 
-  // Has the next barrier sync a file that someone else made, and its name.
+  // Has the next barrier sync a file that someone else made, and its name. "." is all names.
   void MarkDirty(const std::string& path);
   void SetAttributes(const std::string& path, const Attributes& attributes);
   void MakeDirectory(const std::string& path, mode_t mode);
@@ -62,12 +65,15 @@ class NativeDirectory {
     std::weak_ptr<TrackedFile> file;
     Access access;
     ino_t inode = 0;
-    bool written = false;  // It is, or was, open for writing.
+    uint64_t last_use = 0;  // For writing.
   };
 
   std::shared_ptr<TrackedFile> Track(const std::string& path, std::unique_ptr<File> file,
                                      Access access);
-  // Hold the lock. Notes the name as lost if need be.
+  // Hold the lock for these.
+  bool HasUnsettledWrites(const OpenFile& open) const;
+  void ForgetClosedFiles();
+  // Notes the name as lost if need be.
   bool MustLetGo(const std::string& path, const OpenFile& open);
   std::shared_ptr<Syncable> Entries(const std::string& folder);
   std::shared_ptr<Syncable> ParentOf(const std::string& path);
@@ -83,6 +89,8 @@ class NativeDirectory {
   std::map<std::string, OpenFile> open_files_;
   std::deque<std::shared_ptr<TrackedFile>> last_opened_;
   size_t sweep_at_size_ = 0;
+  uint64_t last_use_ = 0;
+  uint64_t settled_use_ = 0;
   std::set<std::string> lost_names_;
 };
 

@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "clogengine/base/problem.h"
@@ -14,20 +13,6 @@ namespace {
 // Each takes a record in the log, which must not fill up.
 constexpr size_t kMostCondemnedSegments = 4096;
 
-constexpr const char* kNoRoom =
-    "the disk has too little free space, and needs room for twice the intent log";
-
-// An earlier daemon, or a server without one, may have left anything unsynced. From here on, a
-// barrier with nothing to do can rightly return at once.
-void SyncEverything(const NativeFiles& files) {
-  std::set<dev_t> synced;
-  const auto sync = [&](Directory& directory) {
-    if (synced.insert(directory.Stat(".").value().st_dev).second) directory.SyncFilesystem();
-  };
-  sync(*files.global);
-  for (const auto& [slru, directory] : files.slrus) sync(*directory);
-}
-
 std::map<SegmentId, PageSet> Union(std::map<SegmentId, PageSet> all,
                                    const std::map<SegmentId, PageSet>& more) {
   for (const auto& [segment, pages] : more) all[segment] |= pages;
@@ -36,71 +21,61 @@ std::map<SegmentId, PageSet> Union(std::map<SegmentId, PageSet> all,
 
 }  // namespace
 
-void Recovery::AtMount() {
-  StateCondition condition = StateFolder::Inspect(*world_.files.global);
-  try {
-    SyncEverything(world_.files);
-  } catch (const std::system_error& error) {
-    // The keeper's descriptors report, once, any error that the filesystem has had since the mount.
-    // If it hit one of our pages, the replay writes that again.
-    if (world_.handover.gated_server == 0) throw;
-    spdlog::warn("{}; the pages since the last barrier will be written again", error.what());
-    SyncEverything(world_.files);
-  }
-
-  std::shared_ptr<SecondCopy> copy;
-  try {
-    if (condition == StateCondition::kValid)
-      copy = lifecycle_.folder().Open(StoreAccess::kReadWrite);
-  } catch (const std::runtime_error& error) {
-    spdlog::warn("the state cannot be read: {}", error.what());
-    condition = StateCondition::kUnreadable;
-  }
-  // A server that uses the mounts and is not gated is waiting for its first read of the gate.
-  const std::shared_ptr<Server> server = lifecycle_.RunningServer();
-  const bool bypassed = server && !server->UsesMounts();
-  const RecoveryPlan plan = Plan(condition, copy.get(), bypassed);
+void Recovery::Run() {
+  const bool attaching = lifecycle_.Attaching();
+  const bool at_mount = !world_.handover.mounted && !attaching;
+  if (at_mount) journal_.debts().SyncEverythingNow();
+  const std::string unusable = WhyStateIsUnusable();
+  auto [condition, copy] = unusable.empty() && !attaching ? OpenState() : OpenedState();
+  const LineageFacts facts = lineage_.FactsAtRecovery(copy.get());
+  const RecoveryPlan plan = PlanRecovery(condition, facts);
   const bool replays = plan.action == RecoveryPlan::Action::kReplay;
   Suspicions suspicions;
   if (replays) {
     suspicions = Replay(copy);
     copy = lifecycle_.Copy();
   } else {
-    const bool salvages =
-        condition == StateCondition::kUnreadable && !server && !lifecycle_.Now().Resting();
+    const bool salvages = condition == StateCondition::kUnreadable && !lifecycle_.RunningServer() &&
+                          !lifecycle_.Now().Resting();
     copy = salvages ? Salvage(suspicions) : nullptr;
   }
+  TakeOverDebts(suspicions);
 
   // A refusal leaves a damaged state as it is, so that the next mount knows as much as this one.
-  if (!world_.handover.mounted) {
+  if (at_mount) {
     Judge(copy.get(), suspicions, Moment::kMount);
   } else if (!replays) {
     damaged_ = std::move(suspicions.wrong);
   }
-  if (!replays) lifecycle_.Void(plan.reason);
+  if (!replays) lifecycle_.Void(attaching ? kWhileAttaching : plan.reason);
   copy.reset();
-  if (!lifecycle_.Copy() && !lifecycle_.Now().Resting()) Adopt(bypassed);
-  journal_.SyncAll();
+  if (const std::string unwatched = world_.watch.Mend(); !unwatched.empty()) {
+    lifecycle_.Void(unwatched);
+  }
+  // Requests wait meanwhile, so under a server the rest is left to the background.
+  if (at_mount || !lifecycle_.RunningServer()) {
+    if (!lifecycle_.Copy() && lifecycle_.Now().MayCreateFiles()) Adopt(facts.ungated_server_runs);
+    if (at_mount) journal_.SyncAll();
+  }
   lifecycle_.NoteServing();
 }
 
-RecoveryPlan Recovery::Plan(StateCondition condition, const SecondCopy* copy, bool bypassed) const {
-  if (copy != nullptr && copy->replayed_end() < world_.handover.log_end) {
-    condition = StateCondition::kUnreadable;
-  }
-  // Under a live server, a backup_label is that of a backup being taken.
-  const bool live = lifecycle_.Now().GatedServerRuns();
-  const RecoveryPlan plan = PlanRecovery(
-      condition, {.control_is_recorded = copy != nullptr && lineage_.control().IsRecordedIn(*copy),
-                  .ungated_server_runs = bypassed,
-                  .has_backup_label = !live && world_.files.data->Stat("backup_label")});
-  const bool adopts = plan.action == RecoveryPlan::Action::kAdopt;
-  if (!live || !(adopts || world_.handover.unlogged_changes)) return plan;
-  // An error in syncing may have died with the last worker, and only the log could make up for it.
-  throw Problem("cannot take over under the running server",
-                fmt::format("Its latest changes cannot be written again, because {}.",
-                            adopts ? plan.reason : "protection was off"),
-                "The server stops without loss. Mount again and start it.");
+std::string Recovery::WhyStateIsUnusable() const {
+  if (!world_.handover.shuns_state) return StateFolder::WhyUnusable(*world_.files.global);
+  return "several workers in a row have failed, so this one leaves the state alone. See the log. "
+         "\"clogfs upgrade\" or a new mount tries again";
+}
+
+Recovery::OpenedState Recovery::OpenState() const try {
+  const StateCondition condition = StateFolder::Inspect(*world_.files.global);
+  if (condition != StateCondition::kValid) return {condition};
+  if (world_.handover.mounted && !world_.handover.is_protected) return {StateCondition::kVoid};
+  std::shared_ptr<SecondCopy> copy = lifecycle_.folder().Open(StoreAccess::kReadWrite);
+  if (copy->replayed_end() < world_.handover.log_end) throw Malformed("its log has lost its end");
+  return {condition, std::move(copy)};
+} catch (const std::runtime_error& error) {
+  spdlog::warn("the state cannot be read: {}", error.what());
+  return {StateCondition::kUnreadable};
 }
 
 Occasion Recovery::OccasionOfRecovery() const {
@@ -109,21 +84,85 @@ Occasion Recovery::OccasionOfRecovery() const {
 }
 
 Suspicions Recovery::Replay(const std::shared_ptr<SecondCopy>& copy) {
-  const RoundResult result = segments_.MendAll(*copy, {.occasion = OccasionOfRecovery(),
-                                                       .settled = world_.handover.log_settled,
-                                                       .takes_over = world_.handover.mounted});
-  // Until the native files have the replayed pages durably, the log must keep naming them.
-  journal_.SyncAll();
-  if (lifecycle_.Now().GatedServerRuns()) RewriteControl(*copy);
+  const bool takes_over = world_.handover.mounted;
+  Round round{.occasion = OccasionOfRecovery(),
+              .settled = world_.handover.log_settled,
+              .takes_over = takes_over};
+  const bool live = round.occasion == Occasion::kServerRuns;
+  if (live) round.changed_since = journal_.debts().NamesSettled();
+  RoundResult result;
   try {
-    copy->StartEpoch();
-    Protect(copy, false);
+    result = segments_.MendAll(*copy, round);
+  } catch (const std::system_error& error) {
+    if (!live) throw;
+    journal_.debts().NoteLost(error.what());
+  }
+  // Until the native files have the replayed pages durably, the log must keep naming them.
+  if (!takes_over) journal_.SyncAll();
+  try {
+    if (takes_over) {
+      ContinueWith(copy);
+    } else {
+      copy->StartEpoch();
+      Protect(copy, false);
+    }
   } catch (const std::runtime_error& error) {
     lifecycle_.Void(error.what());
     return {.wrong = Union(result.disputed, result.wrong)};
   }
   if (!result.testimony.confirms_copy) lineage_.Lose(*copy, result.testimony);
-  return {.disputed = result.disputed};
+  return {.disputed = result.disputed, .wrong = live ? result.wrong : decltype(result.wrong)()};
+}
+
+// Goes on where the last worker left off, with nothing synced.
+void Recovery::ContinueWith(std::shared_ptr<SecondCopy> copy) {
+  const auto durable = ParseControlFile(copy->Control().images.front(), world_.version);
+  if (!durable) throw Malformed("pg_control does not verify");
+  lineage_.control().NoteDurable(*durable);
+  copy->ContinueEpoch(world_.handover.log_settled);
+  lifecycle_.folder().Hold();
+  journal_.group().MarkDirty(copy->log());
+  lifecycle_.Protect(std::move(copy), EngineEvent::kReplayed);
+}
+
+// Has the next barrier cover what the last worker had changed. An error in syncing that may have
+// died with it, and so a page counts only if it is still right and is written again.
+void Recovery::TakeOverDebts(const Suspicions& suspicions) {
+  SyncDebts& debts = journal_.debts();
+  if (world_.handover.mounted) {
+    for (auto& [slru, native] : segments_.natives()) native.MarkDirty(".");
+  }
+  const bool live = lifecycle_.Now().GatedServerRuns();
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  if (live && debts.HadLostNames() &&
+      (!copy || world_.handover.unlogged_changes || !suspicions.wrong.empty())) {
+    debts.NoteLost("a segment was deleted or replaced");
+  }
+  try {
+    // With no gated server, someone may be writing the same pages beneath the mounts.
+    for (const PageId page : live ? debts.Inherited() : std::vector<PageId>()) {
+      if (segments_.WriteAgain(page)) continue;
+      debts.NoteLost(fmt::format("page {} of \"{}\" is not as it was written", page.page,
+                                 PathOf(page.segment, world_.version)));
+    }
+    if (debts.OwesControl() && !WriteControlAgain(copy.get()) && live) {
+      debts.NoteLost("pg_control is not as it was written");
+    }
+  } catch (const std::system_error& error) {
+    if (!live) throw;
+    debts.NoteLost(error.what());
+  }
+  debts.UnlistInherited();
+}
+
+bool Recovery::WriteControlAgain(const SecondCopy* copy) {
+  Bytes image = lineage_.control().Image();
+  if (!journal_.debts().AcceptsControl(image) && copy != nullptr) {
+    image = copy->Control().images.back();
+  }
+  if (!journal_.debts().AcceptsControl(image)) return false;
+  lineage_.control().With([&](File& file) { file.Write(0, image); });
+  return true;
 }
 
 // Heals from what is left of an unreadable state. Null if that is of no use.
@@ -188,7 +227,7 @@ void Recovery::GiveUpState(const std::string& reason) {
   const bool server_runs = lifecycle_.Now().GatedServerRuns();
   try {
     // With no server, whoever removed the marker means the files to stand.
-    if (copy && (server_runs || lifecycle_.folder().HasMarker()) && lineage_.Confirm(*copy)) {
+    if (copy && (server_runs || lifecycle_.folder().HasMarker()) && lineage_.KeepOrVoid(*copy)) {
       const RoundResult result =
           segments_.MendAll(*copy, {server_runs ? Occasion::kServerRuns : Occasion::kIdle, true});
       damaged_ = Union(result.disputed, result.wrong);
@@ -208,6 +247,7 @@ void Recovery::Protect(std::shared_ptr<SecondCopy> copy, bool adopted) {
   const std::optional<ControlFile> parsed = ParseControlFile(image, world_.version);
   if (image.size() > kControlFileBytes || !parsed) throw Malformed("pg_control does not verify");
   control.NoteDurable(*parsed);
+  lifecycle_.folder().Hold();
   const ControlRecord record{{image}};
   copy->Publish(record, copy->Append(record));
   journal_.group().MarkDirty(copy->log());
@@ -218,15 +258,6 @@ void Recovery::Protect(std::shared_ptr<SecondCopy> copy, bool adopted) {
                                                     : EngineEvent::kAdopted);
 }
 
-// The server will repeat its fsync, or has yet to hear that its write was done. Either way it means
-// pg_control to be the newer image, and the barrier that this needs has just been run.
-void Recovery::RewriteControl(const SecondCopy& copy) {
-  const std::vector<Bytes> images = copy.Control().images;
-  if (images.size() < 2) return;
-  lineage_.control().With([&](File& file) { file.Write(0, images.back()); });
-  journal_.SyncWithLog(lineage_.control().sync_target());
-}
-
 Recovery::Adoption Recovery::Adopt(bool ungated_server_runs) {
   const bool server_runs = lifecycle_.Now().GatedServerRuns();
   const std::optional<std::string_view> obstacle = ObstacleToAdopting(
@@ -234,15 +265,23 @@ Recovery::Adoption Recovery::Adopt(bool ungated_server_runs) {
        .ungated_server_runs = ungated_server_runs,
        .server_lost_writes = barriers_.HasLostWrites() && server_runs,
        .others_are_at_work = lifecycle_.Now().AwaitsServer() && world_.handover.mounted});
-  if (std::exchange(last_obstacle_, obstacle) != obstacle && obstacle) {
+  if (std::exchange(last_obstacle_, obstacle) != obstacle && obstacle && !lifecycle_.Attaching()) {
     spdlog::warn("protection stays off while {}", *obstacle);
   }
   if (obstacle || !lifecycle_.CloseVoidedCopy()) return Adoption::kMustWait;
 
   const std::string reason = lifecycle_.WhyOff();
   try {
+    const uint64_t log_bytes = segments_.room().ForNewLog();
+    std::string hindrance = WhyStateIsUnusable();
+    if (hindrance.empty()) hindrance = world_.watch.Mend();
+    if (hindrance.empty() && log_bytes == 0) hindrance = Room::kTooLittle;
+    if (!hindrance.empty()) {
+      StayOff(hindrance);
+      return Adoption::kMustWait;
+    }
+    lifecycle_.Void(reason);  // The last try may have been refused.
     lifecycle_.MakeVoidDurable();
-    if (!lifecycle_.folder().HasRoom()) throw std::runtime_error(kNoRoom);
     if (!judged_) {
       damaged_ = start_gate_.Judge(nullptr, {.wrong = damaged_},
                                    server_runs ? Moment::kServerRuns : Moment::kIdle);
@@ -250,19 +289,26 @@ Recovery::Adoption Recovery::Adopt(bool ungated_server_runs) {
     TrashOldCatalog();
     for (auto& [slru, native] : segments_.natives()) native.CloseReplacedFiles();
     segments_.history().ForgetDiagnoses();
-    Protect(lifecycle_.folder().Create(), true);
+    segments_.room().Keep(log_bytes, true);
+    Protect(lifecycle_.folder().Create(log_bytes), true);
   } catch (const std::runtime_error& error) {
-    if (reason != error.what()) spdlog::warn("protection is off: {}", error.what());
-    lifecycle_.Void(error.what());
-    // The files may be mended by the time that it is tried again.
-    damaged_.clear();
-    judged_ = false;
+    StayOff(error.what());
+    lifecycle_.Void(error.what());  // It may have got as far as the marker.
     return Adoption::kFailed;
   }
   Condemn();
   ++counters_.adoptions;
   spdlog::info("adopted the native files as they are ({})", reason);
   return Adoption::kDone;
+}
+
+void Recovery::StayOff(const std::string& reason) {
+  // The files may be mended by the time that it is tried again.
+  damaged_.clear();
+  judged_ = false;
+  if (reason == lifecycle_.WhyOff()) return;
+  spdlog::warn("protection is off: {}", reason);
+  lifecycle_.Void(reason);
 }
 
 void Recovery::TrashOldCatalog() {

@@ -26,9 +26,9 @@ class Recovery {
         start_gate_(world.inspect, world.files, lineage.control(), segments.history(), settings) {}
 
   // Runs before any request is served, at mount and when a new worker takes over. Throws if the
-  // native files cannot be made safe, or at mount, if they are damaged. If only the state cannot be
-  // kept, it returns with protection off.
-  void AtMount();
+  // disk fails, or at mount, if the native files are damaged. If only the state cannot be kept, it
+  // returns with protection off. Under a server it waits for no sync.
+  void Run();
 
   // For a server that has just read the gate. Throws a Problem if it is starting on damaged files.
   void AdmitServer(bool starting);
@@ -42,15 +42,24 @@ class Recovery {
   Adoption Adopt() { return Adopt(lifecycle_.UngatedServerRuns()); }
 
  private:
-  RecoveryPlan Plan(StateCondition condition, const SecondCopy* copy, bool bypassed) const;
+  struct OpenedState {
+    StateCondition condition = StateCondition::kVoid;
+    std::shared_ptr<SecondCopy> copy;
+  };
+
+  std::string WhyStateIsUnusable() const;
+  OpenedState OpenState() const;
   Occasion OccasionOfRecovery() const;
   Suspicions Replay(const std::shared_ptr<SecondCopy>& copy);
   std::shared_ptr<SecondCopy> Salvage(Suspicions& suspicions);
   void Protect(std::shared_ptr<SecondCopy> copy, bool adopted);
-  void RewriteControl(const SecondCopy& copy);
+  void ContinueWith(std::shared_ptr<SecondCopy> copy);
+  void TakeOverDebts(const Suspicions& suspicions);
+  bool WriteControlAgain(const SecondCopy* copy);
   void Judge(SecondCopy* copy, Suspicions suspicions, Moment moment);
   void Condemn();
   Adoption Adopt(bool ungated_server_runs);
+  void StayOff(const std::string& reason);
   void TrashOldCatalog();
 
   const EngineWorld& world_;

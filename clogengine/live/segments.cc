@@ -29,6 +29,7 @@ Segments::Segments(const EngineWorld& world, const EngineSettings& settings, Lif
       lineage_(lineage),
       counters_(counters),
       trash_(world.files.global, world.disk, world.clock, world.version, settings),
+      room_(world.files.global, world.clock, settings, trash_),
       history_(world.version, world.clock) {
   for (const auto& [slru, directory] : world.files.slrus) {
     natives_.try_emplace(slru, directory, SlruPath(slru, world.version), journal.group());
@@ -65,7 +66,7 @@ Bytes Segments::ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset,
   return content;
 }
 
-std::optional<FileStatus> Segments::Stat(SegmentId segment) {
+std::optional<FileStatus> Segments::LookUp(SegmentId segment) {
   const SegmentLocks::Guard lock(locks_, segment);
   return RestoreAndStat(lifecycle_.Copy().get(), segment);
 }
@@ -123,14 +124,16 @@ void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const Sha
   const PageSet restored = data->size() % kPageBytes == 0 && offset % kPageBytes == 0
                                ? history_.EndRefusal(segment, PagesTouched(offset, data->size()))
                                : PageSet();
-  if (!copy) return Open(segment, Access::kReadWrite)->Write(offset, data);
+  if (!copy || (!room_.MayGrow() && !copy->Summary(segment))) {
+    return WriteNative(segment, *Open(segment, Access::kReadWrite), offset, data);
+  }
 
   const uint64_t size = SizeOf(*copy, segment);
   const std::shared_ptr<TrackedFile> file = OpenRestored(*copy, segment);
   if (offset < size && !from_server) KeepBeforeForeignWrite(caller, segment);
   if (std::max(size, offset + data->size()) > kSegmentBytes) {
     Forget(*copy, segment);  // Whatever this file now is, it is no segment.
-    return file->Write(offset, data);
+    return WriteNative(segment, *file, offset, data);
   }
 
   PagesRecord change = Describe(*copy, segment, size, offset, data);
@@ -142,12 +145,48 @@ void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const Sha
   const SecondCopy::WriteUnderWay under_way(*copy);
   const std::optional<LogPosition> logged = journal_.Log(*copy, record);
   try {
-    file->Write(offset, data);
+    WriteNative(segment, *file, offset, data);
   } catch (const std::system_error&) {
     if (logged && !Retract(*copy, std::get<PagesRecord>(record))) copy->Publish(record, *logged);
     throw;
   }
   if (logged) copy->Publish(record, *logged);
+}
+
+void Segments::WriteNative(SegmentId segment, TrackedFile& file, uint64_t offset,
+                           const SharedBytes& data) {
+  const auto write = [&] { file.Write(offset, data); };
+  const PageSet touched = PagesTouched(offset, data->size());
+  if (touched.count() != 1 || offset + data->size() > kSegmentBytes) {
+    return journal_.debts().ChangeUnlisted([&] {
+      for (const PageNumber page : Numbers(touched)) journal_.debts().Forget({segment, page});
+      write();
+    });
+  }
+  const PageId page{segment, static_cast<PageNumber>(offset / kPageBytes)};
+  if (data->size() == kPageBytes) return journal_.debts().Write(page, *data, write);
+  // Even a server's page can come in two parts.
+  const size_t start = offset % kPageBytes;
+  Bytes image = file.Read(offset - start, kPageBytes);
+  image.resize(std::max(image.size(), start + data->size()));
+  journal_.debts().Write(page, image.replace(start, data->size(), *data), write);
+}
+
+bool Segments::WriteAgain(PageId page) {
+  const SegmentLocks::Guard lock(locks_, page.segment);
+  const auto file =
+      natives_.at(page.segment.slru).OpenIfPresent(SegmentName(page.segment), Access::kReadWrite);
+  const SharedBytes found = Share(file ? file->Read(page.page * kPageBytes, kPageBytes) : Bytes());
+  const std::optional<Recorded> recorded = FindRecorded(lifecycle_.Copy().get(), page.segment);
+  const bool is_recorded = recorded && page.page < recorded->summary.Pages() &&
+                           recorded->summary.Matches(page.page, *found);
+  if (!is_recorded && !journal_.debts().Accepts(page, *found)) return false;
+  if (!found->empty()) {
+    WriteNative(page.segment, *file, page.page * kPageBytes, found);
+  } else {
+    journal_.debts().Forget(page);  // Its first write had not begun, and will be repeated.
+  }
+  return true;
 }
 
 // The record of a write: the pages that it changes, and all that were unrecorded until now.
@@ -294,6 +333,7 @@ void Segments::Forget(SecondCopy& copy, SegmentId segment) {
 
 // The trash is a courtesy here, and must not keep the server from freeing space.
 void Segments::KeepInTrash(SegmentId segment) {
+  if (!room_.MayGrow()) return;
   try {
     const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
     if (!status || !S_ISREG(status->st_mode)) return;

@@ -23,6 +23,7 @@
 #include "clogengine/live/damage_history.h"
 #include "clogengine/live/lineage.h"
 #include "clogengine/live/native_directory.h"
+#include "clogengine/live/room.h"
 #include "clogengine/live/segment_locks.h"
 #include "clogengine/live/treatment.h"
 #include "clogengine/rules/diagnosis.h"
@@ -43,13 +44,17 @@ class Segments {
 
   NativeDirectories& natives() { return natives_; }
   Trash& trash() { return trash_; }
+  Room& room() { return room_; }
   DamageHistory& history() { return history_; }
   const DamageHistory& history() const { return history_; }
 
   Bytes Read(SegmentId segment, uint64_t offset, size_t size);
-  // Never empty for a recorded segment, and never shorter than its record.
-  std::optional<FileStatus> Stat(SegmentId segment);
+  // Restores a recorded segment that is missing or shorter than its record.
+  std::optional<FileStatus> LookUp(SegmentId segment);
   void Write(pid_t caller, SegmentId segment, uint64_t offset, const SharedBytes& data);
+
+  // For a page that the last worker owed. Returns false if the file no longer has what was written.
+  bool WriteAgain(PageId page);
 
   // Runs `change`, an unlink, rename or truncate that affects these segments. Throws EPERM if they
   // are recorded, a server runs and the caller is not part of it.
@@ -84,6 +89,7 @@ class Segments {
   std::shared_ptr<TrackedFile> Open(SegmentId segment, Access access);
   std::shared_ptr<TrackedFile> OpenRestored(SecondCopy& copy, SegmentId segment);
   Bytes ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size);
+  void WriteNative(SegmentId segment, TrackedFile& file, uint64_t offset, const SharedBytes& data);
   uint64_t SizeOf(SecondCopy& copy, SegmentId segment);
 
   PagesRecord Describe(SecondCopy& copy, SegmentId segment, uint64_t native_size, uint64_t offset,
@@ -129,6 +135,7 @@ class Segments {
   Counters& counters_;
   NativeDirectories natives_;
   Trash trash_;
+  Room room_;
   DamageHistory history_;
   SegmentLocks locks_;
 

@@ -127,7 +127,7 @@ SharedBytes Segments::VerifiedPage(Recorded& recorded, PageNumber page) {
 }
 
 bool Segments::Heal(Recorded& recorded) {
-  if (!lineage_.Confirm(recorded.copy)) return false;
+  if (!lineage_.KeepOrVoid(recorded.copy)) return false;
   const bool server_runs = lifecycle_.Now().GatedServerRuns();
   bool heard = server_runs;
   try {
@@ -230,7 +230,7 @@ void Segments::WritePages(SegmentId segment, const NativeSegment& native,
       native.content
           ? directory.Open(SegmentName(segment), Access::kReadWrite)
           : directory.Create(SegmentName(segment), directory.Stat(".").value().st_mode & 0640);
-  for (const auto& [page, image] : images) file->Write(page * kPageBytes, image);
+  for (const auto& [page, image] : images) WriteNative(segment, *file, page * kPageBytes, image);
 
   counters_.pages_healed += healed;
   if (!native.content || healed > 0) history_.NoteHealing(segment, healed, !native.content);
@@ -248,7 +248,7 @@ uint64_t Segments::Scrub(SegmentId segment) {
     if (!native.Sound() && !Heal(*recorded)) return 0;
     MendCopy(*recorded, native.content.value_or(""));
     RecordWhatIsNew(*recorded, native);
-  } else {
+  } else if (room_.MayGrow()) {
     RecordWhole(*copy, segment);
   }
   return std::min<uint64_t>(status->st_size, kSegmentBytes);
@@ -327,7 +327,9 @@ std::vector<SegmentId> Segments::Suspects(SecondCopy& copy, const Round& round) 
     if (count[segment.slru] > kMostSegmentsMeasured) return true;
     const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
     const std::optional<SegmentSummary> summary = copy.Summary(segment);
-    return status && summary && StampOf(*status) == summary->provenance.stamp;
+    return status && summary &&
+           (StampOf(*status) == summary->provenance.stamp ||
+            ChangeTimeOf(*status) < round.changed_since);
   });
   return segments;
 }
@@ -361,6 +363,10 @@ RoundResult Segments::MendAll(SecondCopy& copy, const Round& round) {
       const Remainder left = Treat(
           *recorded, native,
           {round.occasion, hearing ? &hearing->witness : nullptr, unsettled, round.takes_over});
+      // Someone may have put another file in its place, and nothing else is left to tell of that.
+      if (round.takes_over && round.occasion == Occasion::kServerRuns && native.content) {
+        natives_.at(segment.slru).MarkDirty(SegmentName(segment));
+      }
       if (left.disputed.any()) result.disputed[segment] = left.disputed;
       if (left.wrong.any()) result.wrong[segment] = left.wrong;
     } catch (const std::system_error& error) {

@@ -4,9 +4,9 @@
 
 namespace clogfs {
 
-std::optional<FileStatus> SlruDirectory::Stat(const std::string& path) {
+std::optional<FileStatus> SlruDirectory::LookUp(const std::string& path) {
   const std::optional<SegmentId> segment = SegmentAt(path);
-  return segment ? segments_.Stat(*segment) : native_.Stat(path);
+  return segment ? segments_.LookUp(*segment) : native_.Stat(path);
 }
 
 Bytes SlruDirectory::Read(const std::string& path, uint64_t offset, size_t size) {
@@ -20,22 +20,29 @@ void SlruDirectory::BeginChange() {
   journal_.WaitForRoom();
 }
 
+void SlruDirectory::ChangeOther(const std::function<void()>& change) {
+  BeginChange();
+  journal_.debts().ChangeUnlisted(change);
+}
+
 void SlruDirectory::Create(const std::string& path, mode_t mode) {
+  if (!SegmentAt(path)) return ChangeOther([&] { native_.Create(path, mode); });
   BeginChange();
   // This restores a recorded segment that has gone missing, rather than start it afresh.
-  if (Stat(path)) ThrowErrno(EEXIST, "create", path);
+  if (LookUp(path)) ThrowErrno(EEXIST, "create", path);
   native_.Create(path, mode);
 }
 
 void SlruDirectory::Write(pid_t caller, const std::string& path, uint64_t offset, ByteView data) {
   const std::optional<SegmentId> segment = SegmentAt(path);
   if (!segment) {
-    BeginChange();
-    return native_.Open(path, Access::kReadWrite)->Write(offset, Share(Bytes(data)));
+    return ChangeOther(
+        [&] { native_.Open(path, Access::kReadWrite)->Write(offset, Share(Bytes(data))); });
   }
   journal_.WaitForRoom();
   segments_.Write(caller, *segment, offset, Share(Bytes(data)));
-  if (offset % kPageBytes == 0) counters_.page_writes += data.size() / kPageBytes;
+  // The kernel cuts a write in two where the caller's memory has to be faulted in.
+  counters_.page_writes += (offset + data.size()) / kPageBytes - offset / kPageBytes;
 }
 
 void SlruDirectory::Replace(pid_t caller, std::initializer_list<std::string> paths,
@@ -45,7 +52,11 @@ void SlruDirectory::Replace(pid_t caller, std::initializer_list<std::string> pat
   for (const std::string& path : paths) {
     if (const std::optional<SegmentId> segment = SegmentAt(path)) segments.push_back(*segment);
   }
-  segments_.Replace(caller, std::move(segments), survivor, change);
+  segments_.Replace(caller, segments, survivor, [&] {
+    // A segment that is only removed leaves nothing to sync but its directory.
+    const bool only_removes = paths.size() == 1 && segments.size() == 1 && !survivor;
+    journal_.debts().Replace(segments, only_removes, change);
+  });
 }
 
 void SlruDirectory::Truncate(pid_t caller, const std::string& path, uint64_t size) {
@@ -66,43 +77,44 @@ void SlruDirectory::Rename(pid_t caller, const std::string& from, const std::str
 }
 
 void SlruDirectory::SetAttributes(const std::string& path, const Attributes& attributes) {
-  BeginChange();
-  native_.SetAttributes(path, attributes);
+  ChangeOther([&] { native_.SetAttributes(path, attributes); });
 }
 
 void SlruDirectory::MakeDirectory(const std::string& path, mode_t mode) {
-  BeginChange();
-  native_.MakeDirectory(path, mode);
+  ChangeOther([&] { native_.MakeDirectory(path, mode); });
 }
 
 void SlruDirectory::MakeSymlink(const std::string& path, const std::string& target) {
-  BeginChange();
-  native_.MakeSymlink(path, target);
+  ChangeOther([&] { native_.MakeSymlink(path, target); });
 }
 
 void SlruDirectory::RemoveDirectory(const std::string& path) {
-  BeginChange();
-  native_.RemoveDirectory(path);
+  ChangeOther([&] { native_.RemoveDirectory(path); });
 }
 
 SyncAction SlruDirectory::Fsync(pid_t caller, const std::string& path) {
   using Target = SyncRequest::Target;
-  return Decide(caller, SegmentAt(path) ? Target::kSegment : Target::kOtherFile);
+  return Decide(caller, path, SegmentAt(path) ? Target::kSegment : Target::kOtherFile);
 }
 
 SyncAction SlruDirectory::FsyncDirectory(pid_t caller) {
-  return Decide(caller, SyncRequest::Target::kDirectory);
+  return Decide(caller, ".", SyncRequest::Target::kDirectory);
 }
 
-SyncAction SlruDirectory::Decide(pid_t caller, SyncRequest::Target target) {
+SyncAction SlruDirectory::Decide(pid_t caller, const std::string& path,
+                                 SyncRequest::Target target) {
   const SyncAction action = ActionFor({target, lifecycle_.MayDeferFor(caller)}, mode_);
+  // From 14 on, a checkpoint syncs what was written long before, and so before we were there.
+  if (action == SyncAction::kBarrier && !path.empty() && lifecycle_.Attaching()) {
+    native_.MarkDirty(path);
+  }
   ++counters_.fsyncs_received;
   if (action == SyncAction::kDefer) ++counters_.fsyncs_deferred;
   return action;
 }
 
 std::shared_ptr<TrackedFile> SlruDirectory::KeepOpen(const std::string& path) {
-  const std::optional<FileStatus> status = Stat(path);
+  const std::optional<FileStatus> status = LookUp(path);
   if (!status || !S_ISREG(status->st_mode)) return nullptr;
   for (const Access access : {Access::kReadWrite, Access::kRead}) {
     try {

@@ -25,7 +25,8 @@ class SlruDirectory {
 
   Slru slru() const { return slru_; }
 
-  std::optional<FileStatus> Stat(const std::string& path);
+  // Restores a recorded segment that is missing or short.
+  std::optional<FileStatus> LookUp(const std::string& path);
   Bytes Read(const std::string& path, uint64_t offset, size_t size);
   std::vector<DirectoryEntry> List(const std::string& path) { return native_.List(path); }
   std::string ReadSymlink(const std::string& path) { return native_.ReadSymlink(path); }
@@ -54,9 +55,11 @@ class SlruDirectory {
     return ParseSegmentName(slru_, path);
   }
   void BeginChange();
+  // For a change to anything but a segment's name or content.
+  void ChangeOther(const std::function<void()>& change);
   void Replace(pid_t caller, std::initializer_list<std::string> paths,
                std::optional<Survivor> survivor, const std::function<void()>& change);
-  SyncAction Decide(pid_t caller, SyncRequest::Target target);
+  SyncAction Decide(pid_t caller, const std::string& path, SyncRequest::Target target);
 
   const Slru slru_;
   NativeDirectory& native_;

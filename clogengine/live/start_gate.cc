@@ -48,10 +48,10 @@ std::map<SegmentId, PageSet> StartGate::Judge(SecondCopy* copy, const Suspicions
 
   const bool starts = moment == Moment::kMount || moment == Moment::kServerStart;
   if (starts && !settings_.allow_damage) {
-    throw Problem(
-        "refusing to let a server start on damaged files", Listed(errors),
-        errors.front().hint +
-            " With --allow-damage clogfs goes on, and the server may lose rows for good.");
+    throw Problem("refusing to let a server start on damaged files", Listed(errors),
+                  errors.front().hint +
+                      " With --allow-damage clogfs goes on, and the server may lose rows for good.",
+                  Problem::Kind::kDamage);
   }
   spdlog::error("going on with damaged files: {} {}", Listed(errors), errors.front().hint);
   return damaged;

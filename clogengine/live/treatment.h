@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <optional>
 
@@ -40,6 +41,7 @@ struct Round {
   // For recovery: the log's pages behind this position are written again.
   std::optional<LogPosition> settled;
   bool takes_over = false;
+  std::chrono::system_clock::time_point changed_since;  // Older files are left out.
 };
 
 struct RoundResult {

@@ -45,6 +45,9 @@ constexpr RecoveryPlan PlanRecovery(StateCondition state, const LineageFacts& li
   return doubt ? RecoveryPlan{Action::kAdopt, *doubt} : RecoveryPlan{Action::kReplay, ""};
 }
 
+// Why protection is off from an attach until its adoption.
+inline constexpr const char* kWhileAttaching = "clogfs was attached to a running server";
+
 struct AdoptionFacts {
   bool mounts_in_place = true;
   bool ungated_server_runs = false;

@@ -20,6 +20,11 @@ struct EngineState {
     kDeferring,  // It has written pg_control, so its checkpoints are known to come this way.
     // Tools such as pg_rewind may now delete the state, and fail if new files appear in it.
     kResting,
+    // The mounts came under a running server, which may still use files that it opened before. A
+    // checkpoint waits for every SLRU write, so none is left after one that began since. The first
+    // that the gate sees may have begun earlier.
+    kAwaitingTwoCheckpoints,
+    kAwaitingOneCheckpoint,
   };
 
   Copy copy = Copy::kLoading;
@@ -39,6 +44,13 @@ struct EngineState {
     return server == Server::kGated || server == Server::kDeferring;
   }
   constexpr bool Resting() const { return server == Server::kResting; }
+  constexpr bool MayCreateFiles() const { return !Resting(); }
+  constexpr int CheckpointsAwaited() const {
+    return server == Server::kAwaitingTwoCheckpoints  ? 2
+           : server == Server::kAwaitingOneCheckpoint ? 1
+                                                      : 0;
+  }
+  constexpr bool Attaching() const { return CheckpointsAwaited() > 0; }
   constexpr bool AwaitsServer() const {
     return copy == Copy::kVoidUntilServer && !GatedServerRuns();
   }
@@ -56,6 +68,7 @@ enum class EngineEvent {
   kServerAdmitted,
   kServerRefused,
   kServerWroteControl,
+  kServerCheckpointed,
   kServerLeftMounts,
   kServerExited,
   kRewindBegan,
@@ -102,6 +115,13 @@ constexpr Transition Next(EngineState state, EngineEvent event) {
       break;
     case kServerWroteControl:
       if (state.server == kGated) state.server = kDeferring;
+      break;
+    case kServerCheckpointed:
+      if (state.server == kGated || state.server == kAwaitingOneCheckpoint) {
+        state.server = kDeferring;
+      } else if (state.server == kAwaitingTwoCheckpoints) {
+        state.server = kAwaitingOneCheckpoint;
+      }
       break;
     case kServerLeftMounts:
       state.server = kNone;

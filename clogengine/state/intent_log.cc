@@ -18,6 +18,9 @@ struct Header {
 static_assert(sizeof(Header) == 24);
 
 constexpr uint64_t kMostPayloadBytes = kSegmentBytes + kKiB;
+// The kernel caches a file in pieces as large as the writes that filled it, and a small append to a
+// large piece is slow.
+constexpr uint64_t kPieceBytes = 32 * kKiB;
 constexpr Epoch kMostEpochs = Epoch{1} << 32;
 
 uint32_t CrcOf(const Header& header, uint32_t payload_crc) {
@@ -28,9 +31,7 @@ uint32_t CrcOf(const Header& header, uint32_t payload_crc) {
 }  // namespace
 
 void IntentLog::Format(File& file, uint64_t capacity) {
-  // The kernel caches a file in pieces as large as the writes that filled it, and a small append
-  // to a large piece is slow.
-  const Bytes zeros(32 * kKiB, '\0');
+  const Bytes zeros(kPieceBytes, '\0');
   for (uint64_t offset = 0; offset < capacity; offset += zeros.size()) {
     file.Write(offset, ByteView(zeros).substr(0, capacity - offset));
   }
@@ -84,6 +85,13 @@ Bytes IntentLog::ReadRing(LogPosition position, size_t size) const {
   return bytes;
 }
 
+void IntentLog::WriteRing(LogPosition position, ByteView bytes) {
+  const uint64_t offset = position % capacity_;
+  const ByteView before_wrap = bytes.substr(0, capacity_ - offset);
+  file_->Write(offset, before_wrap);
+  if (before_wrap.size() < bytes.size()) file_->Write(0, bytes.substr(before_wrap.size()));
+}
+
 std::optional<IntentLog::Entry> IntentLog::Read(LogPosition position) const {
   const auto header = GetAt<Header>(ReadRing(position, sizeof(Header)), 0);
   if (header.epoch != epoch_ || header.position != position) return std::nullopt;
@@ -96,6 +104,14 @@ std::optional<IntentLog::Entry> IntentLog::Read(LogPosition position) const {
 void IntentLog::Resume(Epoch epoch, LogPosition end) {
   epoch_ = epoch;
   released_ = synced_ = paced_ = end_ = end;
+}
+
+void IntentLog::Continue(LogPosition synced, LogPosition end) {
+  synced_ = paced_ = std::max<LogPosition>(synced, released_);
+  for (LogPosition at = synced_; at < end; at += kPieceBytes) {
+    WriteRing(at, ReadRing(at, std::min(kPieceBytes, end - at)));
+  }
+  end_ = end;
 }
 
 LogPosition IntentLog::Append(const LogRecord& record) {
@@ -112,12 +128,7 @@ LogPosition IntentLog::Append(const LogRecord& record) {
     header.crc = CrcOf(header, payload_crc);
     std::memcpy(frame.data(), &header, sizeof header);
 
-    const uint64_t offset = end_ % capacity_;
-    const ByteView before_wrap = ByteView(frame).substr(0, capacity_ - offset);
-    file_->Write(offset, before_wrap);
-    if (before_wrap.size() < frame.size()) {
-      file_->Write(0, ByteView(frame).substr(before_wrap.size()));
-    }
+    WriteRing(end_, frame);
   } catch (const std::system_error& error) {
     failure_ = error.code().value();
     throw;

@@ -46,6 +46,9 @@ class IntentLog final : public Syncable, public std::enable_shared_from_this<Int
 
   // After recovery: the records before `end` are in the catalog, and new ones follow them.
   void Resume(Epoch epoch, LogPosition end);
+  // Goes on behind another process's records. With no crash in between, nothing lies behind a torn
+  // one. Those after `synced` are written again, in case an error in syncing them died with it.
+  void Continue(LogPosition synced, LogPosition end);
   // Returns the record's end. Throws if the log is full or has failed.
   LogPosition Append(const LogRecord& record);
   // The catalog durably holds everything before `end`.
@@ -65,6 +68,7 @@ class IntentLog final : public Syncable, public std::enable_shared_from_this<Int
 
  private:
   Bytes ReadRing(LogPosition position, size_t size) const;
+  void WriteRing(LogPosition position, ByteView bytes);
 
   const std::unique_ptr<File> file_;
   const uint64_t capacity_;

@@ -49,13 +49,9 @@ void Provenance::NoteFound(SegmentId segment, uint64_t offset, ByteView bytes) {
 
 FileStamp VouchFor(SegmentId segment, const Provenance& provenance, ByteView content,
                    const FileStatus& status, std::chrono::system_clock::time_point now) {
-  using std::chrono::milliseconds;
-  using std::chrono::nanoseconds;
-  using std::chrono::seconds;
   // The kernel's clock ticks at least every 10 ms. Some filesystems keep whole seconds only.
-  const milliseconds tick(status.st_ctim.tv_nsec != 0 ? 20 : 2000);
-  const auto changed = seconds(status.st_ctim.tv_sec) + nanoseconds(status.st_ctim.tv_nsec);
-  if (changed + tick > now.time_since_epoch()) return kNoStamp;
+  const std::chrono::milliseconds tick(status.st_ctim.tv_nsec != 0 ? 20 : 2000);
+  if (ChangeTimeOf(status) + tick > now) return kNoStamp;
   for (PageNumber page = 0; page < PagesIn(content.size()) && provenance.IsFound(page); ++page) {
     if (!IsPossible({segment, page}, PageOf(content, page))) return kNoStamp;
   }

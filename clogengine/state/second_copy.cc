@@ -43,8 +43,13 @@ SecondCopy::SecondCopy(Remains remains)
 
 void SecondCopy::StartEpoch() {
   const Epoch next = log_->epoch() + 1;
-  ApplyToCatalog(replayed_end_, next);
+  ApplyToCatalog(replayed_end_, next, [] {});
   log_->Resume(next, replayed_end_);
+  unsettled_pages_.clear();
+}
+
+void SecondCopy::ContinueEpoch(LogPosition synced) {
+  log_->Continue(synced, replayed_end_);
   unsettled_pages_.clear();
 }
 
@@ -68,15 +73,16 @@ void SecondCopy::Settle(LogPosition written) {
   settled_ = std::max(settled_, written);
 }
 
-void SecondCopy::Flush() {
+void SecondCopy::Flush(const std::function<void()>& made_room) {
   std::unique_lock lock(mutex_);
   const LogPosition end = std::min(log_->synced(), settled_);
   lock.unlock();
-  if (end > log_->released()) ApplyToCatalog(end, log_->epoch());
+  if (end > log_->released()) ApplyToCatalog(end, log_->epoch(), made_room);
 }
 
 // The images come from the log, because the cache may already hold newer ones.
-void SecondCopy::ApplyToCatalog(LogPosition end, Epoch epoch_after) {
+void SecondCopy::ApplyToCatalog(LogPosition end, Epoch epoch_after,
+                                const std::function<void()>& made_room) {
   LogPosition position = log_->released();
   do {
     CatalogUpdate update;
@@ -88,8 +94,11 @@ void SecondCopy::ApplyToCatalog(LogPosition end, Epoch epoch_after) {
     }
     catalog_.Apply(std::move(update), {position < end ? log_->epoch() : epoch_after, position});
     log_->Release(position);
-    const std::lock_guard lock(mutex_);
-    cache_.Release(position);
+    {
+      const std::lock_guard lock(mutex_);
+      cache_.Release(position);
+    }
+    made_room();
   } while (position < end);
 }
 

@@ -9,6 +9,7 @@
 
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -50,6 +51,8 @@ class SecondCopy {
   LogPosition replayed_end() const { return replayed_end_; }
   // Moves the replayed records into the catalog and starts a new epoch. Needed before Append.
   void StartEpoch();
+  // In its place, for the next worker of one mount. It waits for no disk.
+  void ContinueEpoch(LogPosition synced);
 
   std::optional<SegmentSummary> Summary(SegmentId segment) const;
   std::vector<SegmentId> Segments() const;
@@ -73,7 +76,7 @@ class SecondCopy {
   // A barrier succeeded that began once Written had returned this.
   void Settle(LogPosition written);
   // Moves the settled records into the catalog, which frees log space and cache. One caller only.
-  void Flush();
+  void Flush(const std::function<void()>& made_room = [] {});
   void SetPaused(bool paused) { catalog_.SetPaused(paused); }
 
   // How full the log or the cache is of what only Flush can free, where 1 is completely.
@@ -82,7 +85,7 @@ class SecondCopy {
 
  private:
   SharedBytes StoredPage(PageId page, const SegmentSummary& summary);
-  void ApplyToCatalog(LogPosition end, Epoch epoch_after);
+  void ApplyToCatalog(LogPosition end, Epoch epoch_after, const std::function<void()>& made_room);
 
   Catalog catalog_;
   std::shared_ptr<IntentLog> log_;

@@ -13,6 +13,21 @@ constexpr const char* kFormatFile = "pgsql_tmp.clogfs/format";
 constexpr const char* kLogFile = "pgsql_tmp.clogfs/intent-log";
 constexpr const char* kMarkerFile = "pgsql_tmp.clogfs/valid";
 constexpr mode_t kPrivateFile = 0600;
+// In a marker that could not be unlinked. No log reaches this far, so no release trusts the state.
+constexpr LogPosition kVoidNote = ~LogPosition{0};
+
+// Whether we may not, as opposed to a failure of the disk.
+bool IsRefusal(const std::system_error& error) {
+  const int code = error.code().value();
+  return code == EACCES || code == EPERM || code == EROFS || code == ENOTDIR || code == ELOOP ||
+         code == EISDIR;
+}
+
+void WriteNote(File& marker, LogPosition position) {
+  Bytes note;
+  Put(note, position);
+  marker.Write(0, note);
+}
 
 // 0 if there is no telling.
 int ReadFormat(Directory& global) {
@@ -65,7 +80,25 @@ StateCondition StateFolder::Inspect(Directory& global) {
   if (format != kStateFormat) {
     return global.Stat(kCatalogFolder) ? StateCondition::kUnreadable : StateCondition::kAbsent;
   }
-  return global.Stat(kMarkerFile) ? StateCondition::kValid : StateCondition::kVoid;
+  const bool marked = global.Stat(kMarkerFile) && ReadSynced(global) != kVoidNote;
+  return marked ? StateCondition::kValid : StateCondition::kVoid;
+}
+
+std::string StateFolder::WhyUnusable(Directory& global) {
+  const std::string folder = fmt::format("\"global/{}\"", kStateFolder);
+  try {
+    const bool exists = Inspect(global) != StateCondition::kAbsent || global.Stat(kStateFolder);
+    const bool has_catalog = exists && global.Stat(kCatalogFolder);
+    if (global.Writable(has_catalog ? kCatalogFolder : ".") &&
+        (!exists || global.Writable(kStateFolder))) {
+      return {};
+    }
+  } catch (const Problem& problem) {
+    return fmt::format("{}. {} {}", problem.what(), problem.detail(), problem.hint());
+  } catch (const std::system_error& error) {
+    if (!IsRefusal(error)) return {};  // That shows again when it is opened.
+  }
+  return folder + " cannot be written. Give it back to the data directory's owner, or remove it.";
 }
 
 void StateFolder::MakeFolder(Directory& global) {
@@ -84,9 +117,21 @@ std::shared_ptr<SecondCopy> StateFolder::Open(StoreAccess access) const {
   return copy;
 }
 
+void StateFolder::Hold() const {
+  Held held{global_->OpenDirectory(kStateFolder), global_->Open(kMarkerFile, Access::kReadWrite)};
+  const std::lock_guard lock(mutex_);
+  valid_ = std::move(held);
+}
+
+StateFolder::Held StateFolder::Valid() const {
+  const std::lock_guard lock(mutex_);
+  return valid_;
+}
+
 std::shared_ptr<SecondCopy> StateFolder::Salvage(ByteView control_image,
                                                  PostgresVersion version) const {
   if (!HasMarker()) return nullptr;
+  if (ReadSynced(*global_) == kVoidNote) return nullptr;
   const std::unique_ptr<File> log =
       global_->Stat(kLogFile) ? global_->Open(kLogFile, Access::kRead) : nullptr;
   Remains remains =
@@ -98,22 +143,22 @@ std::shared_ptr<SecondCopy> StateFolder::Salvage(ByteView control_image,
 bool StateFolder::HasMarker() const { return global_->Stat(kMarkerFile).has_value(); }
 
 void StateFolder::NoteSynced(LogPosition position) const {
-  Bytes note;
-  Put(note, position);
-  global_->Open(kMarkerFile, Access::kReadWrite)->Write(0, note);
+  const std::lock_guard lock(mutex_);
+  if (valid_.marker) WriteNote(*valid_.marker, position);
 }
 
 void StateFolder::SyncNote() const {
-  SyncOrThrow(disk_, {{global_->Open(kMarkerFile, Access::kReadWrite).get()}}, kMarkerFile);
+  if (const Held held = Valid(); held.marker)
+    SyncOrThrow(disk_, {{held.marker.get()}}, kMarkerFile);
 }
 
-std::shared_ptr<SecondCopy> StateFolder::Create() const {
+std::shared_ptr<SecondCopy> StateFolder::Create(uint64_t log_bytes) const {
   MakeFolder(*global_);
   const std::unique_ptr<Directory> folder = global_->OpenDirectory(kStateFolder);
   const std::unique_ptr<File> format = Replace(*global_, kFormatFile);
   format->Write(0, fmt::format("{}\n", kStateFormat));
   const std::unique_ptr<File> log = Replace(*global_, kLogFile);
-  IntentLog::Format(*log, settings_.log_bytes);
+  IntentLog::Format(*log, log_bytes);
   Catalog(open_store_(CatalogPath(), StoreAccess::kCreate)).Apply({}, {.epoch = 1, .applied = 0});
   const SyncTarget entries{folder.get(), SyncTarget::Kind::kDirectory};
   SyncOrThrow(disk_,
@@ -126,30 +171,78 @@ std::shared_ptr<SecondCopy> StateFolder::Create() const {
   return copy;
 }
 
-bool StateFolder::Intact() const {
-  return HasMarker() && global_->Stat(kFormatFile) && global_->Stat(kLogFile) && HasCatalog();
+std::string StateFolder::Harm() const {
+  if (std::string why = WhyUnusable(*global_); !why.empty()) return why;
+  const std::optional<FileStatus> marker = global_->Stat(kMarkerFile);
+  if (!marker || !global_->Stat(kFormatFile) || !global_->Stat(kLogFile) || !HasCatalog()) {
+    return "the state was deleted";
+  }
+  const Held held = Valid();
+  return held.marker && held.marker->Stat().st_ino != marker->st_ino ? "the state was replaced"
+                                                                     : "";
 }
 
-bool StateFolder::HasRoom() const {
-  return FreeBytes(*global_) + TreeBytes(*global_, kLogFile) >= 2 * settings_.log_bytes;
+void StateFolder::Discard() const {
+  RemoveTree(*global_, kCatalogFolder);
+  RemoveTree(*global_, kLogFile);
 }
 
-void StateFolder::Void() const {
+bool StateFolder::IsOthers() const {
+  try {
+    Inspect(*global_);
+  } catch (const Problem&) {
+    return true;
+  } catch (const std::system_error&) {
+    return false;
+  }
+  return false;
+}
+
+bool StateFolder::Void() const {
+  const std::lock_guard lock(mutex_);
+  if (!valid_.marker && IsOthers()) return false;
+  bool is_void = true;
   try {
     global_->Unlink(kMarkerFile);
   } catch (const std::system_error& error) {
-    if (error.code() != std::errc::no_such_file_or_directory) throw;
+    if (error.code() != std::errc::no_such_file_or_directory) is_void = SpoilMarker();
   }
+  if (valid_.marker) voided_ = std::exchange(valid_, {});
+  return is_void;
+}
+
+bool StateFolder::SpoilMarker() const try {
+  Held held =
+      valid_.marker ? valid_ : Held{nullptr, global_->Open(kMarkerFile, Access::kReadWrite)};
+  WriteNote(*held.marker, kVoidNote);
+  voided_ = std::move(held);
+  return true;
+} catch (const std::system_error& error) {
+  const bool is_gone = error.code() == std::errc::no_such_file_or_directory;
+  if (!is_gone && !IsRefusal(error)) throw;
+  return is_gone;
 }
 
 void StateFolder::SyncVoid() const {
-  // Someone else may have voided the state by deleting its folder.
-  const std::unique_ptr<Directory> folder =
-      global_->OpenDirectory(global_->Stat(kStateFolder) ? kStateFolder : ".");
-  SyncOrThrow(
-      disk_,
-      {{folder.get(), SyncTarget::Kind::kDirectory}, {global_.get(), SyncTarget::Kind::kDirectory}},
-      kStateFolder);
+  std::unique_lock lock(mutex_);
+  const Held voided = voided_;
+  lock.unlock();
+  // Someone else may have voided the state, by deleting its marker or its folder.
+  std::shared_ptr<Directory> folder = voided.folder;
+  try {
+    if (global_->Stat(kStateFolder)) folder = global_->OpenDirectory(kStateFolder);
+  } catch (const std::system_error& error) {
+    if (!IsRefusal(error)) throw;
+  }
+  constexpr auto kEntries = SyncTarget::Kind::kDirectory;
+  SyncOrThrow(disk_, {{(folder ? folder : global_).get(), kEntries}, {global_.get(), kEntries}},
+              kStateFolder);
+  if (!voided.marker) return;
+  if (voided.marker->Read(0, sizeof kVoidNote) == Bytes(sizeof kVoidNote, '\xFF')) {
+    SyncOrThrow(disk_, {{voided.marker.get()}}, kMarkerFile);
+  }
+  lock.lock();
+  if (voided_.marker == voided.marker) voided_ = {};
 }
 
 }  // namespace clogfs

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "clogengine/base/settings.h"
@@ -35,6 +36,8 @@ class StateFolder {
   // Changes nothing. Throws a Problem for state that this clogfs must not touch: one in a newer
   // format, or one that is not on the data directory's filesystem.
   static StateCondition Inspect(Directory& global);
+  // Empty if the daemon may keep its state here. Otherwise the reason, and the way out.
+  static std::string WhyUnusable(Directory& global);
   static void MakeFolder(Directory& global);
 
   // Throws if the state cannot be read.
@@ -44,17 +47,22 @@ class StateFolder {
   std::shared_ptr<SecondCopy> Salvage(ByteView control_image, PostgresVersion version) const;
 
   // Makes an empty, valid state. The old one must be durably void, and its catalog gone.
-  std::shared_ptr<SecondCopy> Create() const;
+  std::shared_ptr<SecondCopy> Create(uint64_t log_bytes) const;
+  // Keeps the marker open, so that the state can be voided whatever becomes of its folder.
+  void Hold() const;
+  // Frees the room that a void state takes.
+  void Discard() const;
 
-  // False once someone has deleted any part of the state.
-  bool Intact() const;
+  // Empty unless someone has deleted or replaced a part of the state, or made it unusable.
+  std::string Harm() const;
   bool HasMarker() const;
   bool HasCatalog() const { return global_->Stat(kCatalogFolder).has_value(); }
-  // Whether Create would leave the server some room on the disk.
-  bool HasRoom() const;
 
-  // Takes effect at once, but survives a crash only after SyncVoid.
-  void Void() const;
+  // Takes effect at once, but survives a crash only after SyncVoid. Throws if the disk fails.
+  //
+  // Returns false if we may not. The state is then as stale as after a server has run without
+  // clogfs: it only knows less, and is not trusted once a checkpoint has changed pg_control.
+  bool Void() const;
   // Notes in the marker that the log is durable this far. Open refuses a log that ends sooner: it
   // is damaged and not torn, and replaying it would roll good pages back. The note needs no sync,
   // because an older one is true too.
@@ -63,10 +71,23 @@ class StateFolder {
   void SyncVoid() const;
 
  private:
+  struct Held {
+    std::shared_ptr<Directory> folder;
+    std::shared_ptr<File> marker;
+  };
+
+  Held Valid() const;
+  bool IsOthers() const;
+  bool SpoilMarker() const;
+
   const std::shared_ptr<Directory> global_;
   Disk& disk_;
   const StoreOpener open_store_;
   const EngineSettings& settings_;
+
+  mutable std::mutex mutex_;
+  mutable Held valid_;
+  mutable Held voided_;  // Until that is durable.
 };
 
 }  // namespace clogfs

@@ -12,7 +12,6 @@ namespace {
 
 using std::chrono::microseconds;
 
-constexpr uint64_t kLeastFreeBytes = 64 * kMiB;
 constexpr auto kPruneInterval = std::chrono::minutes(10);
 
 std::string Stamp(Clock::Date date) {
@@ -36,14 +35,14 @@ Rank RankOf(const TrashEntry& entry) {
 
 // For each entry, newest first, whether there is room for it.
 std::vector<bool> Fitting(Directory& global, const std::vector<TrashEntry>& entries,
-                          uint64_t most_bytes) {
+                          uint64_t most_bytes, size_t newest_spared) {
   std::vector<bool> fits(entries.size());
   uint64_t bytes = 0;
   for (const Rank rank : {Rank::kXact, Rank::kMultixact, Rank::kFolder, Rank::kCommitTs}) {
     for (size_t i = 0; i < entries.size(); ++i) {
       if (RankOf(entries[i]) != rank) continue;
       const uint64_t size = std::max(TreeBytes(global, entries[i].path), kPageBytes);
-      if (bytes + size > most_bytes && i > 0) break;
+      if (bytes + size > most_bytes && i >= newest_spared) break;
       bytes += size;
       fits[i] = true;
     }
@@ -70,7 +69,16 @@ std::optional<SegmentId> ParseFlatName(std::string_view name, PostgresVersion ve
 
 std::vector<TrashEntry> ListTrash(Directory& global, PostgresVersion version) {
   std::vector<TrashEntry> entries;
-  if (!global.Stat(kTrashFolder)) return entries;
+  try {
+    if (!global.Stat(kTrashFolder)) return entries;
+  } catch (const std::system_error& error) {
+    // The state is someone else's, which whoever opens it reports.
+    if (error.code() == std::errc::permission_denied ||
+        error.code() == std::errc::not_a_directory) {
+      return entries;
+    }
+    throw;
+  }
   for (const DirectoryEntry& file : global.List(kTrashFolder)) {
     TrashEntry& entry = entries.emplace_back(TrashEntry{InTrash(file.name)});
     const std::string_view rest = std::string_view(file.name).substr(file.name.find('.') + 1);
@@ -118,7 +126,7 @@ void Trash::KeepDisplaced(SegmentId segment, ByteView content) {
 }
 
 void Trash::KeepRemoved(SegmentId segment, ByteView content) {
-  if (!content.empty() && FreeBytes(*global_) >= kLeastFreeBytes) Keep("removed", segment, content);
+  if (!content.empty()) Keep("removed", segment, content);
 }
 
 void Trash::KeepCatalog() { global_->Rename(kCatalogFolder, NewEntry("replaced", "catalog")); }
@@ -131,8 +139,17 @@ void Trash::Prune() {
     if (clock_.Now() < next_prune_) return;
     next_prune_ = clock_.Now() + kPruneInterval;
   }
+  PruneTo(settings_.trash_bytes, 1);
+}
+
+void Trash::GiveBack(uint64_t bytes) {
+  const uint64_t held = TreeBytes(*global_, kTrashFolder);
+  PruneTo(held - std::min(held, bytes), 0);
+}
+
+void Trash::PruneTo(uint64_t most_bytes, size_t newest_spared) {
   const std::vector<TrashEntry> entries = ListTrash(*global_, version_);
-  const std::vector<bool> fits = Fitting(*global_, entries, settings_.trash_bytes);
+  const std::vector<bool> fits = Fitting(*global_, entries, most_bytes, newest_spared);
   const std::string oldest_kept = InTrash(Stamp(clock_.Today() - settings_.trash_age));
   // A catalog tells which turn of the counters the segments just before it belong to. Its empty
   // folder stays for as long as they do, so that repair does not ask a later catalog instead.

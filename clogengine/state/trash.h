@@ -39,7 +39,7 @@ class Trash {
 
   // What clogfs itself is about to overwrite. Durable when this returns.
   void KeepDisplaced(SegmentId segment, ByteView content);
-  // What a process is about to remove or overwrite. Skipped when the disk is nearly full.
+  // What a process is about to remove or overwrite.
   void KeepRemoved(SegmentId segment, ByteView content);
   // Moves the state's catalog here.
   void KeepCatalog();
@@ -49,8 +49,11 @@ class Trash {
   // Removes the entries that are too old, and the least precious until the rest fit. The newest
   // entry stays whatever its size. Cheap when there is nothing to do.
   void Prune();
+  // Frees this much if it has it, the least precious first.
+  void GiveBack(uint64_t bytes);
 
  private:
+  void PruneTo(uint64_t most_bytes, size_t newest_spared);
   std::string NewEntry(std::string_view reason, std::string_view what);
   std::unique_ptr<File> Keep(std::string_view reason, SegmentId segment, ByteView content);
 

@@ -4,7 +4,7 @@
 
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/host/linux_servers.h"
-#include "fusefs/ipc/control_socket.h"
+#include "fusefs/client/daemon_client.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/report/daemon_log.h"
 #include "fusefs/report/survey_request.h"
@@ -16,30 +16,18 @@ namespace {
 constexpr std::chrono::seconds kAnswerTimeout(60);
 
 Json ExchangeWithDaemon(const DataDirectory& data, const Json& request) {
-  if (const std::optional<Channel> daemon = ConnectToDaemon(data)) {
-    daemon->Send(request);
-    if (std::optional<Json> reply = daemon->Receive(kAnswerTimeout)) return std::move(*reply);
-  }
+  if (std::optional<Json> reply = AskDaemon(data, request, kAnswerTimeout))
+    return std::move(*reply);
   throw Problem(fmt::format("the daemon for \"{}\" does not answer", data.path),
-                "It may have stopped just now, or be waiting for the disk.",
+                "It may have stopped just now.",
                 fmt::format("Try again. Its log is \"{}\".", DaemonLogPath(data)));
-}
-
-bool DaemonListens(const DataDirectory& data) {
-  try {
-    const std::optional<Channel> daemon = ConnectToDaemon(data);
-    return daemon.has_value();
-  } catch (const std::system_error& error) {
-    // A copy that was made read-only may include the socket's name.
-    if (error.code() != std::errc::permission_denied) throw;
-    return false;
-  }
 }
 
 }  // namespace
 
 ClusterView ViewCluster(const DataDirectory& data) {
-  const bool mounted = DaemonListens(data);
+  // This comes first, since a read of a mount that nobody serves would hang without a word.
+  const bool mounted = AskDaemon(data, ToJson(Request{Request::kLifetime})).has_value();
   if (!mounted && !MountTable(data).List().empty()) {
     throw Problem(fmt::format("cannot look at the files in \"{}\"", data.path),
                   "clogfs's mounts cover them, and no daemon answers. It has died, or is just "

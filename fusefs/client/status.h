@@ -9,4 +9,7 @@ namespace clogfs {
 // daemon knows.
 Json FetchStatus(const DataDirectory& data);
 
+// Throws a Problem of kind kNotMounted, with this hint, unless a daemon answers.
+void RequireMounted(const DataDirectory& data, const std::string& hint);
+
 }  // namespace clogfs

@@ -6,6 +6,7 @@
 
 #include "clogengine/host/linux_servers.h"
 #include "clogengine/state/state_folder.h"
+#include "fusefs/client/daemon_client.h"
 #include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/mount_table.h"
@@ -16,15 +17,34 @@
 namespace clogfs {
 namespace {
 
+// A barrier on a slow disk, and then the files that are still open.
+constexpr std::chrono::seconds kUnmountTimeout(300);
 constexpr std::chrono::seconds kExitTimeout(40);
 constexpr std::chrono::seconds kSocketTimeout(2);
 
-// Empty if the worker died.
-std::optional<Json> AskToUnmount(const DataDirectory& data, const Channel& daemon) {
-  daemon.Send({{"command", "unmount"}});
-  std::optional<Json> reply = daemon.Receive(Channel::kForever);
-  if (reply && !reply->value("detached", true)) MountTable(data).DetachAll();
+void DetachEverywhere(const DataDirectory& data) {
+  MountTable(data).ForEachNamespace(std::mem_fn(&MountTable::DetachAll));
+}
+
+// Empty if no worker answers.
+std::optional<UnmountReply> AskToUnmount(const DataDirectory& data) {
+  // The long wait is only for a daemon that is known to be awake.
+  if (!AskDaemon(data, ToJson(Request{Request::kLifetime}))) return std::nullopt;
+  const std::optional<DaemonClient> daemon = DaemonClient::Connect(data);
+  const auto answer = daemon ? daemon->Ask(Request::kUnmount, kUnmountTimeout) : std::nullopt;
+  if (!answer) return std::nullopt;
+  const auto reply = FromJson<UnmountReply>(*answer);
+  if (!reply.detached) DetachEverywhere(data);
   return reply;
+}
+
+void RequireNoMountsLeft(const DataDirectory& data) {
+  const std::vector<pid_t> holders = MountTable(data).Holders();
+  if (holders.empty()) return;
+  throw Problem(
+      fmt::format("dead mounts over \"{}\" remain in another mount namespace", data.path),
+      fmt::format("PID {} has them, and cannot reach the files beneath.", holders.front()),
+      geteuid() != 0 ? "Run this as root." : "A user namespace has them locked. End that process.");
 }
 
 void VoidState(const DataDirectory& data) {
@@ -39,62 +59,44 @@ void VoidState(const DataDirectory& data) {
 }  // namespace
 
 bool ClearDeadMounts(const DataDirectory& data) {
-  const MountTable table(data);
-  const std::vector<VisibleMount> mounts = table.List();
-  if (mounts.empty()) return false;
-  // The pages whose fsyncs were deferred are hidden beneath the mounts, and must be durable before
-  // a server can reach pg_control again.
-  for (const VisibleMount& mount : mounts) {
-    OpenLinuxDirectory(std::filesystem::path(mount.path).parent_path())->SyncFilesystem();
-  }
-  if (MakeLinuxServers(data)->Find()) VoidState(data);
-  table.AbortAll([](const VisibleMount& mount) {
-    // A directory that is a filesystem of its own comes within reach only now.
-    std::error_code still_covered;
-    if (!std::filesystem::is_directory(mount.path, still_covered)) return;
-    OpenLinuxDirectory(mount.path)->SyncFilesystem();
+  bool any = false;
+  MountTable(data).ForEachNamespace([&](const MountTable& table) {
+    if (table.List().empty()) return;
+    if (!std::exchange(any, true) && MakeLinuxServers(data)->Find()) VoidState(data);
+    table.SyncAndAbortAll();
   });
-  return true;
+  return any;
 }
 
 Unmounted Unmount(const DataDirectory& data) {
   RequireRootOrOwner(data);
-  SystemClock clock;
-  Clock::Instant deadline = clock.Now() + kExitTimeout;
-  const Clock::Instant socket_deadline = clock.Now() + kSocketTimeout;
-  bool had_daemon = false;
-  bool asked = false;
-  std::optional<Json> reply;
-  Descriptor lock;
-  // A daemon that holds the lock and does not listen is just starting, or just ending.
-  while (!(lock = TryDaemonLock(data))) {
-    had_daemon = true;
-    // One that has detached no longer listens, so this is a later one, which must stay.
-    if (reply && reply->value("detached", true) && ConnectToDaemon(data)) break;
-    if (const auto daemon = asked ? std::nullopt : ConnectToDaemon(data)) {
-      reply = AskToUnmount(data, *daemon);
-      asked = reply.has_value();
-      deadline = clock.Now() + kExitTimeout;
-    } else if (!asked && clock.Now() > socket_deadline && !MakeLinuxServers(data)->Find()) {
-      // A resting daemon does not replace a deleted socket. With no server nothing is deferred, so
-      // it is safe to detach first, and the daemon stops when it notices.
-      MountTable(data).DetachAll();
-      asked = true;
-    }
-    if (clock.Now() > deadline) {
-      throw Problem(fmt::format("the daemon for \"{}\" has not exited", data.path),
-                    fmt::format("Its log is \"{}\".", DaemonLogPath(data)),
-                    "If its socket was deleted, SIGTERM unmounts it just as safely.");
-    }
-    clock.Sleep(std::chrono::milliseconds(2));
+  Descriptor lock = TryDaemonLock(data);
+  const bool had_daemon = !lock;
+  std::optional<UnmountReply> reply;
+  const auto has_ended = [&] { return static_cast<bool>(lock = TryDaemonLock(data)); };
+  const auto has_answered = [&] { return has_ended() || (reply = AskToUnmount(data)); };
+  if (had_daemon && !AwaitDaemon(kSocketTimeout, has_answered)) {
+    // A resting daemon does not replace a deleted socket. With no server nothing is deferred, so it
+    // is safe to detach first, and the daemon stops when it notices.
+    if (!MakeLinuxServers(data)->Find()) DetachEverywhere(data);
+  }
+  // One that has detached no longer listens, so one that does is a later one, which must stay.
+  const auto has_gone = [&] {
+    if (!reply) return has_answered() && lock;
+    return has_ended() || (reply->detached && DaemonClient::Connect(data));
+  };
+  if (!lock && !AwaitDaemon(kExitTimeout, has_gone)) {
+    throw Problem(fmt::format("the daemon for \"{}\" has not exited", data.path),
+                  fmt::format("Its log is \"{}\".", DaemonLogPath(data)),
+                  "If its socket was deleted, SIGTERM unmounts it just as safely.");
   }
   const bool cleared = lock && ClearDeadMounts(data);
   if (lock) RemoveStaleSocket(data);
-  const std::string failure = reply ? reply->value("failure", "") : "";
-  if (!failure.empty()) {
-    throw Problem("unmounted, but the last barrier failed", failure + ".",
+  if (reply && !reply->failure.empty()) {
+    throw Problem("unmounted, but the last barrier failed", reply->failure + ".",
                   "Check the disk. The server will replay the missing changes from its WAL.");
   }
+  if (lock) RequireNoMountsLeft(data);
   if (cleared) return Unmounted::kDeadMounts;
   return had_daemon ? Unmounted::kByDaemon : Unmounted::kNothingMounted;
 }

@@ -8,14 +8,14 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <iostream>
 #include <thread>
 
 #include "clogengine/host/linux_servers.h"
 #include "clogengine/pg/postmaster_file.h"
+#include "fusefs/client/daemon_client.h"
 #include "fusefs/client/unmount.h"
-#include "fusefs/ipc/control_socket.h"
-#include "fusefs/mounts/mount_sites.h"
-#include "fusefs/mounts/mount_table.h"
+#include "fusefs/mounts/mounting.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
 
@@ -23,6 +23,7 @@ namespace clogfs {
 namespace {
 
 constexpr std::chrono::seconds kLongestEnding(20);
+constexpr std::chrono::seconds kQuietStart(10);
 
 // Otherwise one of our own descriptors would take a closed stream's number, and be silenced.
 void FillClosedStandardStreams() {
@@ -42,12 +43,11 @@ void RequireRecentKernel() {
 }
 
 // A daemon that `clogfs run` started ends a moment after its server.
-bool DaemonMayBeEnding(const DataDirectory& data) {
-  const std::optional<Channel> daemon = ConnectToDaemon(data);
-  if (!daemon) return true;
-  daemon->Send({{"command", "lifetime"}});
-  const std::optional<Json> reply = daemon->Receive(std::chrono::seconds(1));
-  return !reply || reply->value("ends_with_its_server", false);
+bool DaemonMayBeEnding(const DataDirectory& data) try {
+  const auto reply = AskDaemon(data, ToJson(Request{Request::kLifetime}), std::chrono::seconds(1));
+  return !reply || FromJson<Lifetime>(*reply).ends_with_its_server;
+} catch (const Problem&) {
+  return true;
 }
 
 // PostgreSQL does not start while any process or thread of the owner has the number in a stale
@@ -63,26 +63,26 @@ void PassStalePid(const DataDirectory& data) {
   }
 }
 
-// Returns the daemon lock, with nothing left in the way of mounting.
-Descriptor Claim(const DataDirectory& data) {
+// With the daemon lock, and with nothing left in the way of mounting.
+KeeperState Claim(const DaemonOptions& options, bool with_no_server) {
+  const DataDirectory& data = options.data;
   RequireRootOrOwner(data);
   RequireRecentKernel();
   FillClosedStandardStreams();
-  SystemClock clock;
-  const Clock::Instant deadline = clock.Now() + kLongestEnding;
   Descriptor lock;
-  while (!(lock = TryDaemonLock(data))) {
-    if (MakeLinuxServers(data)->Find() || !DaemonMayBeEnding(data) || clock.Now() > deadline) {
-      throw Problem(fmt::format("clogfs is already mounted on \"{}\"", data.path), "",
-                    "\"clogfs status\" shows it, and \"clogfs unmount\" ends it.");
-    }
-    clock.Sleep(std::chrono::milliseconds(10));
+  AwaitDaemon(kLongestEnding, [&] {
+    return (lock = TryDaemonLock(data)) || MakeLinuxServers(data)->Find() ||
+           !DaemonMayBeEnding(data);
+  });
+  if (!lock) {
+    throw Problem(fmt::format("clogfs is already mounted on \"{}\"", data.path), "",
+                  "\"clogfs status\" shows it, and \"clogfs unmount\" ends it.");
   }
-  RequireNoServer(data);
-  RequireFuseDevice();
+  if (with_no_server) RequireNoServer(data);
   ClearDeadMounts(data);
-  PassStalePid(data);
-  return lock;
+  RequireFuseDevice();
+  if (with_no_server) PassStalePid(data);
+  return {std::move(lock), options};
 }
 
 // An inherited pipe would keep whoever reads it waiting for as long as the daemon lives.
@@ -96,36 +96,38 @@ void CloseDescriptorsExcept(std::vector<int> kept) {
   close_range(first, ~0U, 0);
 }
 
-[[noreturn]] void BecomeKeeper(const DaemonOptions& options, const Descriptor& lock,
-                               LaunchedCommand* launched, const Channel& starter) {
+[[noreturn]] void BecomeKeeper(KeeperState kept, pid_t running_server, Channel& starter) {
   try {
     // A postmaster takes any child of its own for a backend, so the keeper must be nobody's child.
     setsid();
     if (Checked(fork(), "start the daemon") != 0) _exit(0);
-    std::vector<int> kept = launched != nullptr ? launched->Descriptors() : std::vector<int>();
-    kept.insert(kept.end(), {lock.get(), starter.fd()});
-    CloseDescriptorsExcept(kept);
-    RunKeeper(options, launched, [&](const auto& said) { starter.Send({{"messages", said}}); });
+    std::vector<int> in_use = {starter.fd()};
+    ToJson(kept, &in_use);
+    CloseDescriptorsExcept(in_use);
+    RunKeeper(std::move(kept), running_server,
+              [&](const auto& said) { starter.Send(ToJson(WorkerMessage{.said = said})); });
     _exit(0);
   } catch (const std::exception& error) {
-    close(lock.get());
     starter.SendProblem(Problem::From(error));
     _exit(1);
   }
 }
 
-std::vector<std::string> StartInBackground(const DaemonOptions& options, Descriptor lock,
-                                           LaunchedCommand* launched) {
+std::vector<std::string> StartInBackground(KeeperState kept, pid_t running_server) {
+  const DataDirectory data = kept.options.data;
   auto [to_keeper, to_starter] = Channel::Pair();
   const pid_t child = Checked(fork(), "start the daemon");
-  if (child == 0) BecomeKeeper(options, lock, launched, to_starter);
-  lock.Close();
+  if (child == 0) BecomeKeeper(std::move(kept), running_server, to_starter);
+  kept = {};
   to_starter.Close();
   waitpid(child, nullptr, 0);
+  if (!to_keeper.Await(kQuietStart)) {
+    std::cerr << "clogfs: waiting for the daemon to sync the disk and check the files" << std::endl;
+  }
   const std::optional<Json> message = to_keeper.Receive(Channel::kForever);
-  if (message) return message->at("messages");
+  if (message) return FromJson<WorkerMessage>(*message).said;
   throw Problem("the daemon died while it was starting", "",
-                fmt::format("Its log is \"{}\".", DaemonLogPath(options.data)));
+                fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
 }
 
 // As a slave, it still gets the mounts that the host makes later, such as a new tablespace's.
@@ -137,7 +139,9 @@ void EnterOwnMountNamespace() {
                 "Root needs CAP_SYS_ADMIN for that. Or run clogfs as the data directory's owner.");
 }
 
-[[noreturn]] void Execute(const DataDirectory& data, const std::vector<std::string>& command) {
+}  // namespace
+
+void ExecuteAsOwner(const DataDirectory& data, const std::vector<std::string>& command) {
   TakeOwnersEnvironment(data);
   BecomeOwner(data);
   setenv("PGDATA", data.path.c_str(), 0);
@@ -152,28 +156,41 @@ void EnterOwnMountNamespace() {
                 "are in /usr/lib/postgresql/VERSION/bin.");
 }
 
-}  // namespace
-
 void MountAndServe(const DaemonOptions& options, const ReadyCallback& ready) {
-  Descriptor lock = Claim(options.data);
-  if (options.foreground) return RunKeeper(options, nullptr, ready);
-  ready(StartInBackground(options, std::move(lock), nullptr));
+  KeeperState kept = Claim(options, true);
+  if (options.foreground) return RunKeeper(std::move(kept), 0, ready);
+  ready(StartInBackground(std::move(kept), 0));
 }
 
-void MountAndExecute(DaemonOptions options, const std::vector<std::string>& command,
-                     const ReadyCallback& ready) {
-  Descriptor lock = Claim(options.data);
+Descriptor MountForCommand(const DaemonOptions& options, const ReadyCallback& ready) {
+  KeeperState kept = Claim(options, true);
   if (geteuid() == 0) EnterOwnMountNamespace();
-
   std::array<int, 2> ends{};
   Checked(pipe(ends.data()), "create a pipe");
-  const Descriptor inherited(ends[1]);
-  options.ends_with_its_server = true;
-  {
-    LaunchedCommand launched(getpid(), Descriptor(ends[0]));
-    ready(StartInBackground(options, std::move(lock), &launched));
+  Descriptor inherited(ends[1]);
+  kept.options.ends_with_its_server = true;
+  kept.launched = {ProcessWatch(getpid()), Descriptor(ends[0])};
+  ready(StartInBackground(std::move(kept), 0));
+  return inherited;
+}
+
+std::vector<std::string> AttachToServer(const DaemonOptions& options) {
+  const DataDirectory& data = options.data;
+  const std::string refusal = fmt::format("cannot attach to \"{}\"", data.path);
+  if (geteuid() != 0) throw Problem(refusal, "That takes root.", "Run this with sudo.");
+  KeeperState kept = Claim(options, false);
+  const std::shared_ptr<Server> server = MakeLinuxServers(data)->Find();
+  if (!server) {
+    throw Problem(refusal, "No server is running there.",
+                  "Start it with \"clogfs run\", or use \"clogfs mount\" and then start it.");
   }
-  Execute(options.data, command);
+  if (server->Pid() == 0) {
+    throw Problem(refusal, "Its server is in a PID namespace that cannot be seen from here.",
+                  "Run this on the host, or in the server's container.");
+  }
+  kept.options.ends_with_its_server = true;
+  kept.launched = {ProcessWatch(server->Pid())};
+  return StartInBackground(std::move(kept), server->Pid());
 }
 
 }  // namespace clogfs

@@ -1,4 +1,4 @@
-// The two ways to start the daemon. If either cannot mount, it throws with nothing mounted. The
+// The three ways to start the daemon. If one cannot mount, it throws with nothing mounted. The
 // process must have only one thread.
 
 #pragma once
@@ -11,9 +11,14 @@ namespace clogfs {
 // returns after the unmount. Otherwise it returns straight after `ready`.
 void MountAndServe(const DaemonOptions& options, const ReadyCallback& ready);
 
-// Calls `ready` once requests are served, and then turns this process into the command, run as the
-// owner. For root, the mounts are in a mount namespace that only the command shares.
-[[noreturn]] void MountAndExecute(DaemonOptions options, const std::vector<std::string>& command,
-                                  const ReadyCallback& ready);
+// For a command that this process will turn into, and that must inherit the descriptor. Calls
+// `ready` once requests are served. For root, the mounts are in a mount namespace that only the
+// command shares.
+[[nodiscard]] Descriptor MountForCommand(const DaemonOptions& options, const ReadyCallback& ready);
+[[noreturn]] void ExecuteAsOwner(const DataDirectory& data,
+                                 const std::vector<std::string>& command);
+
+// Returns what recovery had to say, once the mounts are under the running server.
+std::vector<std::string> AttachToServer(const DaemonOptions& options);
 
 }  // namespace clogfs

@@ -1,21 +1,21 @@
 #include "fusefs/daemon/keeper.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <spdlog/spdlog.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <cstring>
 #include <fstream>
-#include <utility>
 
-#include "clogengine/host/linux_servers.h"
+#include "fusefs/daemon/first_mounts.h"
+#include "fusefs/daemon/program_swap.h"
 #include "fusefs/daemon/signals.h"
+#include "fusefs/daemon/spare.h"
 #include "fusefs/daemon/worker.h"
-#include "fusefs/fs/heartbeat.h"
-#include "fusefs/mounts/mount_sites.h"
+#include "fusefs/daemon/worker_process.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
@@ -23,162 +23,252 @@
 namespace clogfs {
 namespace {
 
-// A request that crashes one worker is sent again, and would crash them all.
-constexpr int kMostShortLives = 10;
-constexpr std::chrono::seconds kShortLife(60);
+// What the state holds may be what crashes the workers, so later ones do without it.
+constexpr int kFailuresWithTheState = 3;
+// A request that crashes one worker is repeated, and would crash them all.
+constexpr int kMostFailures = 10;
+// Times the failures so far. For a worker that says what it lacks, which may pass.
+constexpr std::chrono::milliseconds kPauseAfterARefusal(500);
+constexpr std::chrono::seconds kLongestUpgrade(20);
 
 void SilenceStandardStreams() {
   const Descriptor null(Checked(open("/dev/null", O_RDWR | O_CLOEXEC), "open", "/dev/null"));
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), fd);
 }
 
-// The worker inherits this. Without CAP_SYS_RESOURCE the kernel says no, and nothing changes.
+// The others inherit this. Without CAP_SYS_RESOURCE the kernel says no, and nothing changes.
 void AskToBeSparedByTheOomKiller() { std::ofstream("/proc/self/oom_score_adj") << "-1000"; }
-
-struct WorkerLife {
-  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
-  bool served = false;
-  bool hung = false;
-  int wait_status = 0;
-  std::optional<Problem> refusal;
-
-  std::string Death() const {
-    return hung ? "hung" : fmt::format("died of SIG{}", sigabbrev_np(WTERMSIG(wait_status)));
-  }
-  // Being killed from outside is not the worker's own doing.
-  bool CountsAsShort() const {
-    return !(served && WTERMSIG(wait_status) == SIGKILL) &&
-           std::chrono::steady_clock::now() < start + kShortLife;
-  }
-};
 
 class Keeper {
  public:
-  Keeper(const DaemonOptions& options, LaunchedCommand* launched, NativeFiles files,
-         ReadyCallback ready)
-      : options_(options),
-        data_(options.data),
-        launched_(launched),
-        ready_(std::move(ready)),
-        table_(data_),
-        kept_(std::move(files)) {}
+  explicit Keeper(KeeperState& kept) : kept_(kept), data_(kept.options.data) {}
+  Keeper(const Keeper&) = delete;
+  Keeper& operator=(const Keeper&) = delete;
+  ~Keeper() { EndSpare(); }
 
-  void Run(std::vector<MountSite> sites) {
+  void MountAndRun(pid_t running_server, ReadyCallback ready) {
+    ready_ = std::move(ready);
     try {
-      Mount(std::move(sites));
-      KeepWorkers();
-    } catch (const std::exception& error) {
+      if (running_server != 0) {
+        pending_ = PrepareToAttach(kept_, running_server);
+      } else {
+        MountWithNoServer(kept_);
+      }
+      Checked(chdir("/"), "change to", "/");
+      if (!kept_.options.foreground) SilenceStandardStreams();
+      Run();
+    } catch (const std::exception&) {
       kept_.connections.clear();
-      ready_ ? table_.DetachAll() : Log(Problem::From(error));
+      if (ready_) DetachEverywhere();
       throw;
     }
   }
 
+  void RunAsNewProgram(Role role) {
+    worker_.emplace(kept_, role.worker, Channel(std::move(role.channel)));
+    spare_ = role.spare;
+    EndSpare();
+    ++kept_.shared->upgrades;
+    client_.emplace(std::move(role.client));
+    TendSpare();
+    if (client_) std::exchange(client_, {})->Send(ToJson(Upgraded{role.from_version}));
+    Run();
+  }
+
  private:
-  void Mount(std::vector<MountSite> sites) {
-    for (MountSite& site : sites) {
-      kept_.connections.emplace_back(site.slru, table_.Attach(site.place, site.path));
-      site.place.Close();
-    }
-    kept_.servers = MakeLinuxServers(data_, options_.starters);
-    // A server writes postmaster.pid before it opens anything that we mount over. So one that began
-    // since the first look is either seen now, or comes through the mounts.
-    if (const std::shared_ptr<Server> server = kept_.servers->Find()) {
-      throw Problem(
-          fmt::format("cannot mount on \"{}\"", data_.path),
-          fmt::format("A server ({}) started there meanwhile, and may fail on the half-made "
-                      "mounts. Nothing is lost.",
-                      Whereabouts(*server)),
-          "Stop it if it runs. Then mount and start it, or start it with \"clogfs run\".");
-    }
-    if (!options_.foreground) SilenceStandardStreams();
-  }
-
-  void KeepWorkers() {
-    for (int short_lives = 0;; ++kept_.worker_restarts) {
-      const WorkerLife life = RunOneWorker();
-      if (life.wait_status == 0) return;
-      if (life.refusal) throw Problem(*life.refusal);
-      if (ready_) throw Stopped("the daemon died while it was starting", "");
-      if (WIFEXITED(life.wait_status)) throw Stopped("the worker did not stop cleanly", "");
-
-      kept_.last_death = life.Death();
-      const std::string failure = "the worker " + life.Death() + ", and is not replaced";
-      short_lives = life.CountsAsShort() ? short_lives + 1 : 0;
-      if (short_lives == kMostShortLives) {
-        throw Stopped(failure, fmt::format("{} in a row died soon after starting. ", short_lives));
-      }
-      for (const Connection& connection : kept_.connections) {
-        if (connection.Resend()) continue;
-        throw Stopped(failure, "The kernel cannot resend its requests, which takes Linux 6.9. ");
-      }
-    }
-  }
-
-  WorkerLife RunOneWorker() {
-    auto [to_worker, to_keeper] = Channel::Pair();
-    const pid_t worker = Checked(fork(), "start the worker");
-    if (worker == 0) {
-      to_worker.Close();
-      RunWorker(options_, kept_, to_keeper);
-    }
-    to_keeper.Close();
-    if (stopping_) kill(worker, SIGTERM);
-
-    WorkerLife life;
-    HeartbeatWatch heartbeat(kept_.shared->heartbeat, options_.hang_timeout);
-    while (true) {
-      const int launched = launched_ != nullptr ? launched_->fd() : -1;
-      std::array<pollfd, 3> events = {
-          {{signals_.fd(), POLLIN, 0}, {to_worker.fd(), POLLIN, 0}, {launched, POLLIN, 0}}};
-      poll(events.data(), events.size(), static_cast<int>(heartbeat.interval().count()));
-      if (events[0].revents != 0) signals_.Consume();
-      if (events[0].revents != 0 || CommandHasJustLeft()) {
-        stopping_ = true;
-        kill(worker, SIGTERM);
-      }
-      if (events[1].revents != 0 && !Hear(to_worker, life)) break;
-      if (heartbeat.Stopped()) life.hung = kill(worker, SIGKILL) == 0;
-    }
-    waitpid(worker, &life.wait_status, 0);
-    return life;
-  }
-
-  bool CommandHasJustLeft() try {
-    const bool a_server_has_run = kept_.shared->handover.gated_server != 0;
-    if (launched_ == nullptr || !launched_->HasLeft(*kept_.servers, a_server_has_run)) return false;
-    // A postmaster removes its PID file and closes its descriptors a moment before it is gone.
-    // Unmounting in that moment would void the state.
-    if (const pid_t server = kept_.shared->handover.gated_server; server > 0) {
-      ProcessWatch(server).WaitForExit(std::chrono::seconds(2));
-    }
-    launched_ = nullptr;
-    return true;
-  } catch (const std::system_error&) {
-    return std::exchange(launched_, nullptr) != nullptr;  // Unmounting is safe at any time.
-  }
-
-  // Returns false once the worker has gone.
-  bool Hear(const Channel& worker, WorkerLife& life) {
-    std::optional<Json> message;
+  void Run() {
     try {
-      message = worker.Receive(Channel::kForever);
-    } catch (const Problem& problem) {
-      life.refusal = problem;
-    }
-    if (!message) return false;
-    if (message->contains("messages")) {
-      life.served = true;
-      if (ready_) std::exchange(ready_, nullptr)(message->at("messages"));
-      return true;
-    }
-    try {
-      table_.DetachAll();
-      worker.Send(Json::object());
+      while (Step()) continue;
     } catch (const std::exception& error) {
-      worker.SendProblem(Problem::From(error));
+      if (!ready_) Log(Problem::From(error));
+      if (!was_a_spare_) throw;
+    }
+    if (!was_a_spare_) return;
+    // Whatever called the first keeper has long had its answer.
+    EndSpare();
+    _exit(0);
+  }
+
+  // Returns false after the unmount.
+  bool Step() {
+    if (!ready_) TendSpare();
+    if (!worker_) {
+      if (kept_.shared->ended) return false;
+      StartWorker();
+      if (!worker_) return true;
+    }
+    std::array<pollfd, 4> events = {{{signals_.fd(), POLLIN, 0},
+                                     {worker_->channel().fd(), POLLIN, 0},
+                                     {kept_.launched ? kept_.launched->fd() : -1, POLLIN, 0},
+                                     {spare_watch_.descriptor().get(), POLLIN, 0}}};
+    poll(events.data(), events.size(), static_cast<int>(worker_->look_interval().count()));
+    if (events[0].revents != 0) signals_.Take();
+    if (events[0].revents != 0 || CommandHasJustLeft()) {
+      kept_.shared->told_to_stop = true;
+      kill(worker_->pid(), SIGTERM);
+    }
+    if (events[1].revents != 0) {
+      HearWorker();
+    } else {
+      worker_->Look();
     }
     return true;
+  }
+
+  void StartWorker() try {
+    worker_.emplace(WorkerProcess::Start(kept_, [this](Channel keeper) {
+      const bool mounts_are_pending = !std::exchange(pending_, {}).empty();
+      RunWorker(kept_, keeper,
+                {.reason = reason_for_next_, .mounts_are_pending = mounts_are_pending});
+    }));
+    if (kept_.shared->told_to_stop) kill(worker_->pid(), SIGTERM);
+  } catch (const std::system_error&) {
+    if (ready_) throw;
+    Pause(kPauseAfterARefusal);  // Requests wait until a process can be had.
+  }
+
+  void Pause(std::chrono::milliseconds duration) const {
+    poll(nullptr, 0, static_cast<int>(duration.count()));
+  }
+
+  // In the spare, this returns once that has become the keeper.
+  void TendSpare() {
+    while (!spare_watch_.Alive()) {
+      EndSpare();
+      const pid_t keeper = getpid();
+      const ProcessWatch keeper_watch(keeper);
+      if (const pid_t child = fork(); child != 0) {
+        spare_ = std::max(child, 0);  // With no process to be had, the next step tries again.
+        kept_.shared->spare_pid = spare_;
+        if (spare_ != 0) spare_watch_ = ProcessWatch(spare_);
+        return;
+      }
+      worker_.reset();
+      client_.reset();
+      pending_.clear();
+      ready_ = nullptr;
+      was_a_spare_ = true;
+      AwaitKeepersEnd(keeper, keeper_watch);
+      if (kept_.shared->ended) _exit(0);
+      ++kept_.shared->keeper_restarts;
+      reason_for_next_ = "took over after the keeper had died";
+    }
+  }
+
+  void EndSpare() {
+    if (spare_ == 0) return;
+    kill(spare_, SIGKILL);
+    waitpid(std::exchange(spare_, 0), nullptr, 0);
+    spare_watch_ = {};
+  }
+
+  bool CommandHasJustLeft() {
+    if (!kept_.launched || ready_) return false;
+    try {
+      if (!kept_.launched->HasLeft(*kept_.servers, kept_.shared->handover.gated_server))
+        return false;
+    } catch (const std::system_error&) {
+      // Unmounting is safe at any time.
+    }
+    kept_.launched.reset();
+    return true;
+  }
+
+  void HearWorker() {
+    Channel::Enclosures enclosed;
+    const std::optional<WorkerMessage> message = worker_->Hear(Channel::kForever, &enclosed);
+    if (!message) return BuryWorker();
+    switch (message->kind) {
+      case WorkerMessage::Kind::kServing:
+        return ready_ ? Announce(message->said) : void();
+      case WorkerMessage::Kind::kMayDetach:
+        return Answer(worker_->channel(), [this] {
+          DetachEverywhere();
+          worker_->channel().Send(Json::object());
+        });
+      case WorkerMessage::Kind::kUpgrade: {
+        const Channel client(std::move(enclosed.file));
+        return Answer(client, [&] { Upgrade(client); });
+      }
+    }
+  }
+
+  static void Answer(const Channel& asker, const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      asker.SendProblem(Problem::From(error));
+    }
+  }
+
+  void Announce(const std::vector<std::string>& said) {
+    TendSpare();
+    if (was_a_spare_) return;
+    if (!pending_.empty()) {
+      try {
+        PlaceMounts(kept_, std::exchange(pending_, {}));
+      } catch (const std::system_error& error) {
+        // The server may be using the others already. The worker takes them back with care.
+        failure_to_attach_ = Problem::From(error);
+      }
+      worker_->channel().Send(Json::object());
+    }
+    if (!failure_to_attach_) std::exchange(ready_, nullptr)(said);
+  }
+
+  void BuryWorker() {
+    worker_->Reap();
+    const WorkerProcess last = std::move(*worker_);
+    worker_.reset();
+    if (failure_to_attach_) throw Problem(*failure_to_attach_);
+    if (ready_ && last.refusal()) throw Problem(*last.refusal());
+    if (kept_.shared->ended) {
+      if (!last.EndedWell()) throw Stopped("the worker did not stop cleanly", "");
+      return;
+    }
+    failures_ = last.FailedSoon() ? failures_ + 1 : 0;
+    if (ready_ && failures_ > kFailuresWithTheState) {
+      throw Stopped("the daemon died while it was starting", "");
+    }
+    if (failures_ == kMostFailures) {
+      kept_.shared->ended = true;
+      throw Stopped("the worker " + last.Fate() + ", and is not replaced",
+                    fmt::format("{} in a row failed soon after starting. ", failures_));
+    }
+    if (failures_ == kFailuresWithTheState) kept_.shared->handover.shuns_state = true;
+    if (last.refusal()) Pause(failures_ * kPauseAfterARefusal);
+    ++kept_.shared->worker_restarts;
+    reason_for_next_ = "took over from a worker that " + last.Fate();
+  }
+
+  void DetachEverywhere() const {
+    MountTable(kept_.mount_source, data_.owner, kept_.mount_namespace)
+        .ForEachNamespace(std::mem_fn(&MountTable::DetachAll));
+  }
+
+  // Returns only by throwing.
+  void Upgrade(const Channel& client) {
+    const Descriptor program = ReceiveProgram(client);
+    const bool shunned_state = kept_.shared->handover.shuns_state.exchange(false);
+    WorkerProcess next = WorkerProcess::Start(kept_, [&](Channel keeper) {
+      Answer(keeper, [&] { BecomeProgram(program, kept_, {.channel = keeper.Duplicate()}); });
+    });
+    if (!next.Hear(kLongestUpgrade)) {
+      next.KillAndReap();
+      kept_.shared->handover.shuns_state = shunned_state;
+      const Problem why = next.refusal().value_or(Problem("it " + next.Fate()));
+      throw Problem("the new program did not take over, and the old one goes on",
+                    fmt::format("Its worker failed: {}. {}", why.what(), why.detail()),
+                    why.hint().empty() ? "See that it can run where the daemon does." : why.hint());
+    }
+    worker_->KillAndReap();
+    worker_.emplace(std::move(next));
+    BecomeProgram(program, kept_,
+                  {.is_keeper = true,
+                   .channel = worker_->channel().Duplicate(),
+                   .worker = worker_->pid(),
+                   .spare = spare_,
+                   .client = client.Duplicate()});
   }
 
   Problem Stopped(const std::string& what, const std::string& why) const {
@@ -193,27 +283,51 @@ class Keeper {
     spdlog::critical("{}. {} {}", problem.what(), problem.detail(), problem.hint());
   }
 
-  const DaemonOptions& options_;
+  KeeperState& kept_;
   const DataDirectory& data_;
-  LaunchedCommand* launched_;
-  ReadyCallback ready_;  // Empty once it has been called.
-  const StopSignals signals_;
-  const MountTable table_;
-  KeeperState kept_;
-  bool stopping_ = false;
+  const DaemonSignals signals_;
+
+  // Until the first worker serves.
+  ReadyCallback ready_;
+  std::vector<PendingMount> pending_;
+  std::optional<Problem> failure_to_attach_;
+  std::optional<Channel> client_;  // Of the upgrade that has just made this the keeper.
+
+  std::optional<WorkerProcess> worker_;
+  int failures_ = 0;  // In a row.
+  std::string reason_for_next_;
+
+  pid_t spare_ = 0;
+  ProcessWatch spare_watch_;
+  bool was_a_spare_ = false;
 };
 
 }  // namespace
 
-void RunKeeper(const DaemonOptions& options, LaunchedCommand* launched,
-               const ReadyCallback& ready) {
+void RunKeeper(KeeperState kept, pid_t running_server, const ReadyCallback& ready) {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files is then an error like any other.
   std::signal(SIGCHLD, SIG_DFL);
   umask(077);
   AskToBeSparedByTheOomKiller();
-  MountSites opened = OpenMountSites(options.data, true);
-  Checked(chdir("/"), "change to", "/");
-  Keeper(options, launched, std::move(opened.files), ready).Run(std::move(opened.sites));
+  kept.mount_source = MountSourceOf(kept.options.data);
+  Keeper(kept).MountAndRun(running_server, ready);
+}
+
+void TakeOver(Descriptor state) {
+  Role role;
+  KeeperState kept;
+  try {
+    Inherit(state, role, kept);
+    state.Close();
+  } catch (const std::exception& error) {
+    Channel(std::move(role.is_keeper ? role.client : role.channel))
+        .SendProblem(Problem::From(error));
+    throw;
+  }
+  if (role.is_keeper) return Keeper(kept).RunAsNewProgram(std::move(role));
+  RunWorker(kept, Channel(std::move(role.channel)),
+            {.reason = "took over from clogfs " + role.from_version, .is_an_upgrade = true});
 }
 
 }  // namespace clogfs

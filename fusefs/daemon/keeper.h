@@ -1,20 +1,17 @@
-// The keeper: the daemon's first process. It mounts, runs the worker, and keeps root only to
-// unmount.
+// The keeper: the daemon's first process. It mounts, keeps a worker and a spare running, and keeps
+// root only to unmount and to upgrade.
 //
 // Invariants:
 // - It never touches the mounts, which may have no worker.
-// - It holds their /dev/fuse descriptors, so between two workers requests wait and do not fail.
-// - A worker starts only once the last one has been reaped.
+// - It and the spare hold their /dev/fuse descriptors, so between two workers requests only wait.
 // - If it gives up, the mounts stay and return errors, so PostgreSQL stops safely.
-
 #pragma once
 
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "fusefs/daemon/daemon_options.h"
-#include "fusefs/daemon/launched_command.h"
+#include "fusefs/daemon/keeper_state.h"
 
 namespace clogfs {
 
@@ -22,8 +19,12 @@ namespace clogfs {
 using ReadyCallback = std::function<void(const std::vector<std::string>& messages)>;
 
 // Makes this process the keeper: mounts, calls `ready` once requests are served, and returns after
-// the unmount. If it cannot mount, it throws with nothing mounted. `launched` may be null. The
-// caller must hold the daemon lock, and have only one thread.
-void RunKeeper(const DaemonOptions& options, LaunchedCommand* launched, const ReadyCallback& ready);
+// the unmount. If it cannot mount, it throws with nothing mounted. `kept` has the options, the
+// daemon lock and what was launched. `running_server` is 0 unless it is to attach. The process must
+// have only one thread.
+void RunKeeper(KeeperState kept, pid_t running_server, const ReadyCallback& ready);
+
+// Makes this process what the state in that file says, for an upgrade. Returns as RunKeeper does.
+void TakeOver(Descriptor state);
 
 }  // namespace clogfs

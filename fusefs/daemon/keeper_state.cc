@@ -1,43 +1,38 @@
 #include "fusefs/daemon/keeper_state.h"
 
-#include <linux/fuse.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "iosched/linux_disk.h"
-
 namespace clogfs {
-namespace {
 
-// FUSE_NOTIFY_RESEND, which Debian 12's headers and libfuse do not know.
-constexpr int kNotifyResend = 7;
+void KeeperState::Open() {
+  // A new file reads as zeros, which is how every field starts.
+  Checked(ftruncate(memory.get(), sizeof(SharedMemory)), "make shared memory");
+  void* mapped =
+      mmap(nullptr, sizeof(SharedMemory), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
+  if (mapped == MAP_FAILED) ThrowErrno(errno, "map shared memory");
+  shared = static_cast<SharedMemory*>(mapped);
 
-std::shared_ptr<File> MemoryFile(const char* name) {
-  return LinuxFileFrom(Descriptor(Checked(memfd_create(name, MFD_CLOEXEC), "create", name)), name);
+  OwnMounts mounts{LinuxDirectoryFrom(data_as_mounted.Duplicate(), options.data.path)};
+  for (const Connection& connection : connections) {
+    if (connection.slru) mounts.devices[*connection.slru] = connection.device_number;
+  }
+  servers = MakeLinuxServers(options.data, options.starters, mounts);
 }
 
-}  // namespace
-
-Connection::Connection(std::optional<Slru> its_slru, Descriptor its_device)
-    : slru(its_slru),
-      device(std::move(its_device)),
-      init_request(MemoryFile("clogfs-init")),
-      nodes(MemoryFile("clogfs-nodes")) {}
-
-bool Connection::Resend() const {
-  const fuse_out_header notice{.len = sizeof notice, .error = kNotifyResend, .unique = 0};
-  if (write(device.get(), &notice, sizeof notice) >= 0) return true;
-  // A connection that has ended refuses the notice too, and has nothing to resend.
-  pollfd ended{device.get(), 0, 0};
-  return poll(&ended, 1, 0) > 0;
-}
-
-KeeperState::KeeperState(NativeFiles its_files) : files(std::move(its_files)) {
-  void* memory = mmap(nullptr, sizeof(SharedMemory), PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) ThrowErrno(errno, "map shared memory");
-  shared.reset(new (memory) SharedMemory, [](SharedMemory* at) { munmap(at, sizeof *at); });
+NativeFiles KeeperState::Files() const {
+  NativeFiles files{LinuxDirectoryFrom(data.Duplicate(), options.data.path),
+                    LinuxDirectoryFrom(global.Duplicate(), "global")};
+  for (const auto& connection : connections) {
+    Descriptor native = connection.native.Duplicate();
+    if (const std::optional<Slru> slru = connection.slru) {
+      files.slrus[*slru] =
+          LinuxDirectoryFrom(std::move(native), SlruPath(*slru, options.data.version));
+    } else {
+      files.control = LinuxFileFrom(std::move(native), kControlFilePath);
+    }
+  }
+  return files;
 }
 
 }  // namespace clogfs

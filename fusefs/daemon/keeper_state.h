@@ -1,47 +1,91 @@
-// What the keeper holds so that it outlives a worker. Each worker gets it through fork.
-
+// All that outlives any one of the daemon's processes. Each gets it through fork, and a new program
+// through program_swap.h.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "clogengine/host/surroundings.h"
 #include "clogengine/live/handover.h"
-#include "clogengine/pg/data_directory.h"
-#include "iosched/descriptor.h"
+#include "fusefs/daemon/daemon_options.h"
+#include "fusefs/daemon/launched_command.h"
 
 namespace clogfs {
 
-// One mount's FUSE connection, and what the kernel has been told on it. The files are in memory.
+// Of the fields below, and of what is in their memory: SharedMemory, and each connection's nodes
+// and requests. A program takes over only from a layout that it knows.
+inline constexpr int kKeeperLayout = 1;
+
+// One mount's FUSE connection, and what the kernel has said and been told on it.
 struct Connection {
-  Connection(std::optional<Slru> its_slru, Descriptor its_device);
-
-  // Has the kernel send again the requests that were read and not answered. False if it cannot:
-  // that takes Linux 6.9.
-  bool Resend() const;
-
   std::optional<Slru> slru;  // Empty for the gate.
+  Descriptor native;         // What the mount covers.
   Descriptor device;
-  std::shared_ptr<File> init_request;
-  std::shared_ptr<File> nodes;
+  dev_t device_number = 0;
+  // Files in memory.
+  Descriptor init_request;
+  Descriptor nodes;
+  Descriptor requests;
 };
+void Fields(Connection& connection, const auto& field) {
+  field("slru", connection.slru);
+  field("native", connection.native);
+  field("device", connection.device);
+  field("device_number", connection.device_number);
+  field("init_request", connection.init_request);
+  field("nodes", connection.nodes);
+  field("requests", connection.requests);
+}
 
+// The worker can write this, so the keeper does nothing as root on its word but unmount.
 struct SharedMemory {
   Handover handover;
   std::atomic<uint64_t> heartbeat = 0;  // Goes up for as long as the worker is not hung.
+  std::atomic<uint64_t> worker_restarts = 0;
+  std::atomic<uint64_t> keeper_restarts = 0;
+  std::atomic<uint64_t> upgrades = 0;
+  std::atomic<pid_t> spare_pid = 0;
+  std::atomic<bool> told_to_stop = false;
+  std::atomic<bool> ended = false;  // No worker is to follow.
 };
+static_assert(sizeof(SharedMemory) == 164'000,
+              "raise kKeeperLayout, and go on reading the old one");
 
 struct KeeperState {
-  explicit KeeperState(NativeFiles its_files);
+  // Maps `memory`, and starts looking for servers. Call it once the fields are set.
+  void Open();
+  NativeFiles Files() const;
 
-  NativeFiles files;
-  std::vector<Connection> connections;
-  // Made while the paths are known to lead into the mounts. Later they may lead anywhere.
+  Descriptor daemon_lock;  // First, so that it is the last to go.
+  DaemonOptions options;
+  std::string mount_source;
+  Descriptor mount_namespace;  // None for our own.
+  Descriptor data;
+  Descriptor data_as_mounted;  // Its paths lead into the mounts.
+  Descriptor global;
+  std::vector<Connection> connections;  // The gate is last.
+  Descriptor abstract_socket;
+  Descriptor memory;
+  Descriptor worker_lock;
+  std::optional<LaunchedCommand> launched;
+
+  SharedMemory* shared = nullptr;
   std::unique_ptr<Servers> servers;
-  std::shared_ptr<SharedMemory> shared;
-  uint64_t worker_restarts = 0;
-  std::string last_death;  // Of a worker, for the log.
 };
+void Fields(KeeperState& kept, const auto& field) {
+  field("daemon_lock", kept.daemon_lock);
+  field("options", kept.options);
+  field("mount_source", kept.mount_source);
+  field("mount_namespace", kept.mount_namespace);
+  field("data", kept.data);
+  field("data_as_mounted", kept.data_as_mounted);
+  field("global", kept.global);
+  field("connections", kept.connections);
+  field("abstract_socket", kept.abstract_socket);
+  field("memory", kept.memory);
+  field("worker_lock", kept.worker_lock);
+  field("launched", kept.launched);
+}
 
 }  // namespace clogfs

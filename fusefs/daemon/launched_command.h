@@ -1,32 +1,28 @@
-// The command of `clogfs run` and the server that it starts. The mounts end when both have exited.
-
+// What a daemon ends with: the command of `clogfs run` and the server that it starts, or the server
+// that `clogfs attach` found.
 #pragma once
 
 #include <chrono>
 #include <optional>
-#include <vector>
 
 #include "clogengine/host/process_watch.h"
 #include "clogengine/host/surroundings.h"
 
 namespace clogfs {
 
-class LaunchedCommand {
- public:
-  // `offspring` is the reading end of a pipe whose other end the command inherits.
-  LaunchedCommand(pid_t command, Descriptor offspring)
-      : awaited_(command), offspring_(std::move(offspring)) {}
-
+struct LaunchedCommand {
   // Readable when HasLeft should be asked again, as it also should be now and then.
-  int fd() const { return deadline_ ? offspring_.get() : awaited_.descriptor().get(); }
-  bool HasLeft(Servers& servers, bool a_server_has_run);
+  int fd() const { return deadline ? offspring.get() : awaited.descriptor().get(); }
+  // `gated_server` is the handover's.
+  bool HasLeft(Servers& servers, pid_t gated_server);
 
-  std::vector<int> Descriptors() const { return {awaited_.descriptor().get(), offspring_.get()}; }
-
- private:
-  ProcessWatch awaited_;
-  Descriptor offspring_;
-  std::optional<std::chrono::steady_clock::time_point> deadline_;  // For a server to show up.
+  ProcessWatch awaited;
+  Descriptor offspring;  // The reading end of a pipe whose other end the command inherits.
+  std::optional<std::chrono::steady_clock::time_point> deadline;  // For a server to show up.
 };
+void Fields(LaunchedCommand& launched, const auto& field) {
+  field("awaited", launched.awaited.descriptor());
+  field("offspring", launched.offspring);
+}
 
 }  // namespace clogfs

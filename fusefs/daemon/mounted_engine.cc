@@ -8,18 +8,31 @@
 
 namespace clogfs {
 
+EngineWorld LinuxWorld(const DataDirectory& data, const NativeFiles& files, const Host& host) {
+  // RocksDB goes by path, and the data directory's may come to name another cluster.
+  const StoreOpener open_store = RocksDbOpener(ProcPathOf(*files.data));
+  return {data.version,
+          files,
+          host.disk,
+          open_store,
+          host.clock,
+          host.servers,
+          host.kernel_cache,
+          host.watch,
+          host.handover,
+          std::bind_front(OutcomesSinceCheckpoint, std::ref(*files.data), data.version),
+          MakeInspector(data, open_store)};
+}
+
 MountedEngine::MountedEngine(const DaemonOptions& options, const KeeperState& kept)
-    : files_(kept.files),
+    : files_(kept.Files()),
       activity_(options.data.version),
       disk_(options.make_disk()),
       watch_(std::make_unique<LinuxNativeWatch>(files_)),
-      // RocksDB goes by path, and the data directory's may come to name another cluster.
-      engine_(
-          {options.data.version, files_, *disk_, RocksDbOpener(ProcPathOf(*files_.data)), clock_,
-           *kept.servers, kernel_cache_, *watch_, kept.shared->handover,
-           std::bind_front(OutcomesSinceCheckpoint, std::ref(*files_.data), options.data.version),
-           MakeInspector(options.data, RocksDbOpener(ProcPathOf(*files_.data)))},
-          options.settings),
+      engine_(LinuxWorld(
+                  options.data, files_,
+                  {*disk_, clock_, *kept.servers, kernel_cache_, *watch_, kept.shared->handover}),
+              options.settings),
       warden_(engine_, *watch_, kernel_cache_, kept.shared->handover),
       fsyncs_(engine_, activity_),
       gate_(engine_.gate(), files_.global, activity_) {
@@ -28,33 +41,61 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const KeeperState& ke
   });
 }
 
-MountedEngine& MountedEngine::Start(const DaemonOptions& options, KeeperState& kept) {
-  auto* mounted = new MountedEngine(options, kept);
-  for (Connection& connection : kept.connections) mounted->Connect(connection);
+MountedEngine& MountedEngine::Start(const KeeperState& kept) {
+  const bool takes_over = kept.shared->handover.mounted;
+  auto* mounted = new MountedEngine(kept.options, kept);
+  for (const Connection& connection : kept.connections) mounted->Connect(connection);
   for (size_t i = 0; i < mounted->sessions_.size(); ++i) {
     mounted->sessions_[i]->Start(kept.connections[i].slru ? "directory" : "gate");
   }
   // The last worker may have died before it had done this.
-  if (kept.worker_restarts > 0) mounted->kernel_cache_.StartDropping();
+  if (takes_over) mounted->kernel_cache_.StartDropping();
   std::thread([&engine = mounted->engine_] {
-    while (true) engine.maintenance_doorbell().Wait(engine.Maintain());
+    while (true) {
+      const uint64_t rings = engine.maintenance_doorbell().Rings();
+      engine.maintenance_doorbell().Wait(rings, engine.Maintain());
+    }
   }).detach();
   std::thread(&CacheWarden::Run, &mounted->warden_).detach();
   return *mounted;
 }
 
-void MountedEngine::Connect(Connection& connection) {
+void MountedEngine::Connect(const Connection& connection) {
+  const auto add_session = [&](const fuse_lowlevel_ops& operations, void* filesystem) {
+    sessions_.push_back(new Session(connection.device.Duplicate(), connection.requests.Duplicate(),
+                                    operations, filesystem, thread_ended_));
+  };
   if (connection.slru) {
     const DirectoryFs::Caching caching{warden_, kernel_cache_, *watch_};
-    DirectoryFs& directory = directories_.emplace_back(engine_.directory(*connection.slru), fsyncs_,
-                                                       activity_, caching, connection.nodes);
-    sessions_.push_back(
-        new Session(std::move(connection.device), DirectoryFs::Operations(), &directory));
+    DirectoryFs& directory =
+        directories_.emplace_back(engine_.directory(*connection.slru), fsyncs_, activity_, caching,
+                                  LinuxFileFrom(connection.nodes.Duplicate(), "the nodes"));
+    add_session(DirectoryFs::Operations(), &directory);
     kernel_cache_.Add(*connection.slru, sessions_.back()->get(), directory.nodes());
   } else {
-    sessions_.push_back(new Session(std::move(connection.device), GateFs::Operations(), &gate_));
+    add_session(GateFs::Operations(), &gate_);
   }
-  sessions_.back()->Greet(*connection.init_request);
+  sessions_.back()->Greet(*LinuxFileFrom(connection.init_request.Duplicate(), "the greeting"));
+}
+
+void MountedEngine::StopServing() {
+  // The next worker repeats a request that takes longer.
+  constexpr int kMostTries = 50;
+  const auto have_stopped = [this] {
+    return std::ranges::count_if(sessions_, std::mem_fn(&Session::Stop)) == std::ssize(sessions_);
+  };
+  for (int i = 0; i < kMostTries; ++i) {
+    if (clock_.WaitUntil(thread_ended_, std::chrono::milliseconds(2), have_stopped)) return;
+  }
+}
+
+void MountedEngine::Drain(std::chrono::seconds quiet_time, std::chrono::seconds longest) {
+  const Clock::Instant deadline = clock_.Now() + longest;
+  const auto all_ended = [this] { return EndedConnections() == Connections(); };
+  for (uint64_t before = Requests(); !clock_.WaitUntil(thread_ended_, quiet_time, all_ended);) {
+    const uint64_t now = Requests();
+    if ((std::exchange(before, now) == now && !Busy()) || clock_.Now() >= deadline) return;
+  }
 }
 
 size_t MountedEngine::EndedConnections() const {

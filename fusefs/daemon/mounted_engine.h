@@ -15,11 +15,25 @@
 
 namespace clogfs {
 
+struct Host {
+  Disk& disk;
+  Clock& clock;
+  Servers& servers;
+  KernelCache& kernel_cache;
+  NativeWatch& watch;
+  Handover& handover;
+};
+EngineWorld LinuxWorld(const DataDirectory& data, const NativeFiles& files, const Host& host);
+
 // Like its sessions, this lasts until the process exits.
 class MountedEngine {
  public:
   // Recovers, and then starts serving.
-  static MountedEngine& Start(const DaemonOptions& options, KeeperState& kept);
+  static MountedEngine& Start(const KeeperState& kept);
+  // Takes no more requests, and gives those in hand a moment.
+  void StopServing();
+  // After detaching: serves the files that are still open, until they have been quiet so long.
+  void Drain(std::chrono::seconds quiet_time, std::chrono::seconds longest);
 
   Engine& engine() { return engine_; }
   Activity& activity() { return activity_; }
@@ -27,19 +41,20 @@ class MountedEngine {
   size_t Connections() const { return sessions_.size(); }
   size_t EndedConnections() const;
   uint64_t Requests() const;
-  // Whether a request waits for its answer.
-  bool Busy() const;
 
  private:
   MountedEngine(const DaemonOptions& options, const KeeperState& kept);
 
-  void Connect(Connection& connection);
+  void Connect(const Connection& connection);
+  // Whether a request waits for its answer.
+  bool Busy() const;
 
   const NativeFiles files_;
   Activity activity_;
   const std::unique_ptr<Disk> disk_;
   const std::unique_ptr<LinuxNativeWatch> watch_;
   SystemClock clock_;
+  Doorbell thread_ended_;
   std::list<DirectoryFs> directories_;
   std::vector<Session*> sessions_;
   CacheDropper kernel_cache_;

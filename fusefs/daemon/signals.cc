@@ -7,17 +7,18 @@
 
 namespace clogfs {
 
-StopSignals::StopSignals() {
+DaemonSignals::DaemonSignals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, kMakeWaySignal}) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   fd_ = Descriptor(Checked(signalfd(-1, &signals, SFD_CLOEXEC), "watch for signals"));
 }
 
-void StopSignals::Consume() const {
+int DaemonSignals::Take() const {
   signalfd_siginfo signal{};
   Checked(read(fd(), &signal, sizeof signal), "read a signal");
+  return static_cast<int>(signal.ssi_signo);
 }
 
 }  // namespace clogfs

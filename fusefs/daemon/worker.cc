@@ -12,8 +12,10 @@
 
 #include "fusefs/daemon/mounted_engine.h"
 #include "fusefs/daemon/signals.h"
+#include "fusefs/daemon/worker_lock.h"
 #include "fusefs/fs/heartbeat.h"
 #include "fusefs/ipc/control_socket.h"
+#include "fusefs/ipc/messages.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
@@ -27,6 +29,8 @@ using std::chrono::seconds;
 
 constexpr int kTickMs = 1000;
 constexpr seconds kClientTimeout(1);
+// The spare replaces a stopped keeper sooner than this.
+constexpr seconds kKeeperTimeout(10);
 // After detaching, files that are still open are served until they have been quiet for this long.
 constexpr seconds kQuietTime(2);
 constexpr seconds kQuietTimeWithServer(10);
@@ -50,34 +54,37 @@ void SecureDescriptors() {
 
 class Worker {
  public:
-  Worker(const DaemonOptions& options, KeeperState& kept, const Channel& keeper)
-      : options_(options),
-        data_(options.data),
-        restarts_(kept.worker_restarts),
+  Worker(KeeperState& kept, const Channel& keeper, pid_t keeper_pid, MountTable table)
+      : options_(kept.options),
+        data_(options_.data),
+        shared_(*kept.shared),
         keeper_(keeper),
-        keeper_pid_(getppid()),
-        table_(data_),
-        mountinfo_(Checked(open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), "watch the mounts")),
-        listener_(data_),
-        log_(data_, options.foreground,
-             Lifecycle::InheritsRest(kept.shared->handover, *kept.servers)),
-        mounted_(MountedEngine::Start(options, kept)) {
-    keeper_.Send({{"messages", log_.RecentMessages()}});
-    if (restarts_ > 0) spdlog::warn("took over from a worker that {}", kept.last_death);
-    spdlog::info("clogfs {} is serving \"{}\" in {} mode", CLOGFS_VERSION, data_.path,
-                 ModeName(options.settings.mode));
-  }
+        keeper_pid_(keeper_pid),
+        table_(std::move(table)),
+        listener_(kept.global, kept.abstract_socket),
+        log_(data_, options_.foreground, Lifecycle::InheritsRest(shared_.handover, *kept.servers)),
+        mounted_(MountedEngine::Start(kept)) {}
 
-  [[noreturn]] void Run() {
+  [[noreturn]] void Run(const WorkerStart& start) {
+    keeper_.Send(ToJson(WorkerMessage{.said = log_.RecentMessages()}));
+    if (!start.reason.empty()) {
+      spdlog::log(start.is_an_upgrade ? spdlog::level::info : spdlog::level::warn, start.reason);
+    }
+    spdlog::info("clogfs {} is serving \"{}\" in {} mode", CLOGFS_VERSION, data_.path,
+                 ModeName(options_.settings.mode));
+    if (start.mounts_are_pending) keeper_.Receive(Channel::kForever);
     Logged([this] { WatchMounts(); });
     while (true) {
-      std::array<pollfd, 3> events = {{{signals_.fd(), POLLIN, 0},
-                                       {listener_.fd(), POLLIN, 0},
-                                       {mountinfo_.get(), POLLPRI, 0}}};
+      std::array<pollfd, 4> events = {{{signals_.fd(), POLLIN, 0},
+                                       {table_.fd(), POLLPRI, 0},
+                                       {listener_.fds()[0], POLLIN, 0},
+                                       {listener_.fds()[1], POLLIN, 0}}};
       poll(events.data(), events.size(), kTickMs);
-      const auto& [signal, client, mounts] = events;
-      if (signal.revents != 0) Logged([this] { ObeySignal(); });
-      if (client.revents != 0) Logged([this] { ServeClient(); });
+      const pollfd& mounts = events[1];
+      if (events[0].revents != 0) Logged([this] { ObeySignal(); });
+      for (const pollfd& socket : std::span(events).subspan(2)) {
+        if (socket.revents != 0) Logged([&] { ServeClient(socket.fd); });
+      }
       if (mounts.revents != 0 || lost_a_mount_ || mounted_.EndedConnections() > 0) {
         Logged([this] { WatchMounts(); });
       }
@@ -98,33 +105,55 @@ class Worker {
   }
 
   void ObeySignal() {
-    signals_.Consume();
+    if (signals_.Take() == kMakeWaySignal) {
+      mounted_.StopServing();
+      _exit(0);
+    }
     spdlog::info("told to unmount");
     Unmount(nullptr);
   }
 
-  void ServeClient() {
-    const std::optional<Channel> client = listener_.Accept();
+  void ServeClient(int socket) {
+    const std::optional<Channel> client = ControlListener::Accept(socket);
     if (!client) return;
     try {
-      const std::optional<Json> request = client->Receive(kClientTimeout);
-      const std::string command = request ? request->value("command", "") : "";
-      if (command == "unmount") return Unmount(&*client);
-      if (command == "survey") return client->Send(AnswerSurvey(mounted_.engine(), *request));
-      if (command == "trace") return mounted_.activity().trace().AddReader(*client);
-      if (command == "lifetime") {
-        return client->Send({{"ends_with_its_server", options_.ends_with_its_server}});
+      const Json request = client->Receive(kClientTimeout).value_or(Json::object());
+      const std::string command = FromJson<Request>(request).command;
+      if (command == Request::kStatus) return client->Send(Report());
+      if (command == Request::kUnmount) return Unmount(&*client);
+      if (command == Request::kUpgrade) return PassToKeeper(*client);
+      if (command == Request::kSurvey)
+        return client->Send(AnswerSurvey(mounted_.engine(), request));
+      if (command == Request::kTrace) return mounted_.activity().trace().AddReader(*client);
+      if (command == Request::kLifetime) {
+        return client->Send(ToJson(Lifetime{options_.ends_with_its_server}));
       }
-      if (command != "status") {
-        throw Problem("the daemon does not know this command", "It is older than this program.",
-                      "Mount again at the server's next restart.");
-      }
-      const pid_t keeper = getppid() == keeper_pid_ ? keeper_pid_ : 0;
-      client->Send(MountedReport(data_, {keeper, getpid(), mounted_.Requests(), restarts_},
-                                 mounted_.engine(), mounted_.files(), mounted_.activity()));
+      throw Problem(Request::kUnknown, "It is older than this program.",
+                    "\"clogfs upgrade\" has this program take its place.");
     } catch (const std::exception& error) {
       client->SendProblem(Problem::From(error));
     }
+  }
+
+  bool HasKeeper() const { return getppid() == keeper_pid_; }
+
+  Json Report() {
+    const DaemonFacts facts{.keeper_pid = HasKeeper() ? keeper_pid_ : 0,
+                            .worker_pid = getpid(),
+                            .spare_pid = HasKeeper() ? shared_.spare_pid.load() : 0,
+                            .fuse_requests = mounted_.Requests(),
+                            .worker_restarts = shared_.worker_restarts,
+                            .keeper_restarts = shared_.keeper_restarts,
+                            .upgrades = shared_.upgrades};
+    return MountedReport(data_, facts, mounted_.engine(), mounted_.files(), mounted_.activity());
+  }
+
+  void PassToKeeper(const Channel& client) {
+    if (!HasKeeper()) {
+      throw Problem("cannot upgrade a daemon whose keeper has died", "",
+                    "If that lasts, use \"clogfs unmount\" and then \"clogfs attach\".");
+    }
+    keeper_.Send(ToJson(WorkerMessage{WorkerMessage::Kind::kUpgrade}), client.fd());
   }
 
   // The connection outlives a mount while another namespace has a copy, so only the table tells.
@@ -141,41 +170,45 @@ class Worker {
   }
 
   void EndWithTheServerIfTheKeeperCannot() {
-    if (options_.ends_with_its_server && getppid() != keeper_pid_ && mounted_.engine().Resting()) {
+    if (options_.ends_with_its_server && !HasKeeper() && mounted_.engine().State().Resting()) {
       Unmount(nullptr);
     }
   }
 
-  // Returns false if the client must detach in the keeper's place.
-  bool DoWithoutKeeper(const Channel* client) {
+  // False if there is no keeper to do it.
+  bool HaveKeeperDetach() {
+    keeper_.Receive({});  // It may have answered the last time, too late.
+    keeper_.Send(ToJson(WorkerMessage{WorkerMessage::Kind::kMayDetach}));
+    return keeper_.Receive(kKeeperTimeout) || table_.List().empty();
+  }
+
+  // Mounts that no client can reach go with their namespace's last process.
+  void DoWithoutKeeper() {
     if (!options_.ends_with_its_server) {
-      if (client != nullptr) return false;
       throw Problem("cannot unmount", "The keeper has died. Use \"clogfs unmount\".");
     }
-    // The mounts may be in a namespace that no client shares. They then go with its last process.
-    if (mounted_.engine().ServerUsesMounts()) {
+    if (mounted_.engine().ServerRuns()) {
       throw Problem("the daemon stays until the server has stopped", "Its keeper has died.",
                     kStopTheServer);
     }
     Logged([this] { table_.DetachAll(); });
-    return true;
   }
 
   // Someone may have deleted them. A resting daemon must create no files.
   void RepairOwnFiles() {
-    if (mounted_.engine().Resting()) return;
-    listener_.Repair();
+    if (!mounted_.engine().State().MayCreateFiles()) return;
     log_.Repair();
+    listener_.Repair();
   }
 
   // Exits the process, unless the mounts have to stay. `client` may be null.
   void Unmount(const Channel* client) {
     try {
       MakeSafeToDetach();
-      keeper_.Send({{"command", "detach"}});
-      if (!keeper_.Receive(Channel::kForever) && !table_.List().empty() &&
-          !DoWithoutKeeper(client)) {
-        return client->Send({{"detached", false}});  // And serve on, without deferring.
+      if (!HaveKeeperDetach()) {
+        // And serve on, without deferring.
+        if (client != nullptr) return client->Send(ToJson(UnmountReply{.detached = false}));
+        DoWithoutKeeper();
       }
     } catch (const std::exception&) {
       if (AllMountsAreThere()) mounted_.engine().CancelUnmount();
@@ -188,19 +221,21 @@ class Worker {
                     "namespace of its own. Nothing is deferred any longer.",
                     kStopTheServer);
     }
-    Drain();
-    Json reply = {{"detached", true}};
+    mounted_.Drain(mounted_.engine().ServerRuns() ? kQuietTimeWithServer : kQuietTime,
+                   kLongestDrain);
+    UnmountReply reply;
     try {
       mounted_.engine().PrepareUnmount();
     } catch (const std::exception& error) {
       spdlog::error("the last barrier failed: {}", error.what());
-      reply["failure"] = error.what();
+      reply.failure = error.what();
     }
     spdlog::info("unmounted");
     mounted_.activity().trace().Finish();
+    shared_.ended = true;
     listener_.Remove();
-    if (client != nullptr) client->Send(reply);
-    _exit(reply.contains("failure") ? 1 : 0);
+    if (client != nullptr) client->Send(ToJson(reply));
+    _exit(reply.failure.empty() ? 0 : 1);
   }
 
   void MakeSafeToDetach() {
@@ -217,29 +252,13 @@ class Worker {
     }
   }
 
-  void Drain() {
-    SystemClock clock;
-    const Clock::Instant deadline = clock.Now() + kLongestDrain;
-    const seconds quiet_time = mounted_.engine().ServerRuns() ? kQuietTimeWithServer : kQuietTime;
-    Clock::Instant quiet_at = clock.Now() + quiet_time;
-    uint64_t requests = mounted_.Requests();
-    while (mounted_.EndedConnections() < mounted_.Connections() &&
-           clock.Now() < std::min(deadline, quiet_at)) {
-      clock.Sleep(std::chrono::milliseconds(2));
-      const uint64_t now = mounted_.Requests();
-      if (std::exchange(requests, now) != now || mounted_.Busy())
-        quiet_at = clock.Now() + quiet_time;
-    }
-  }
-
   const DaemonOptions& options_;
   const DataDirectory& data_;
-  const uint64_t restarts_;
+  SharedMemory& shared_;
   const Channel& keeper_;
   const pid_t keeper_pid_;
-  const StopSignals signals_;
+  const DaemonSignals signals_;
   const MountTable table_;
-  const Descriptor mountinfo_;
   ControlListener listener_;
   DaemonLog log_;
   MountedEngine& mounted_;
@@ -249,14 +268,18 @@ class Worker {
 
 }  // namespace
 
-void RunWorker(const DaemonOptions& options, KeeperState& kept, const Channel& keeper) {
+void RunWorker(KeeperState& kept, const Channel& keeper, const WorkerStart& start) {
   try {
+    const pid_t keeper_pid = keeper.Maker();
     SecureDescriptors();
-    BecomeOwner(options.data);
+    MountTable table(kept.mount_source, kept.options.data.owner, kept.mount_namespace);
+    BecomeOwner(kept.options.data);
     // Pages are allocated by one thread and freed by another. An arena for each would hoard them.
     mallopt(M_ARENA_MAX, 1);
-    StartHeartbeat(kept.shared->heartbeat, options.hang_timeout);
-    Worker(options, kept, keeper).Run();
+    StartHeartbeat(kept.shared->heartbeat, kept.options.hang_timeout);
+    TakeWorkersPlace(kept.worker_lock, keeper_pid);
+    if (kept.shared->ended) _exit(0);
+    Worker(kept, keeper, keeper_pid, std::move(table)).Run(start);
   } catch (const std::exception& error) {
     keeper.SendProblem(Problem::From(error));
   }

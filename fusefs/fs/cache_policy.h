@@ -12,9 +12,11 @@ struct CacheSituation {
   bool gated_server_runs = false;
   bool resting = false;
   bool changed_from_outside = false;  // Since the mount, or since a gated server last ran.
+  // Changes beneath the mounts are not heard of in time: while attaching, or without inotify.
+  bool blind = false;
 
   constexpr bool AllowsCaching() const {
-    return gated_server_runs || !(resting || changed_from_outside);
+    return !blind && (gated_server_runs || !(resting || changed_from_outside));
   }
 };
 

@@ -27,9 +27,11 @@ CacheWarden::CacheWarden(Engine& engine, LinuxNativeWatch& watch, CacheDropper& 
 }
 
 CacheSituation CacheWarden::Situation() const {
-  return {.gated_server_runs = engine_.GatedServerRuns(),
-          .resting = engine_.Resting(),
-          .changed_from_outside = changed_from_outside_};
+  const EngineState state = engine_.State();
+  return {.gated_server_runs = state.GatedServerRuns(),
+          .resting = state.Resting(),
+          .changed_from_outside = changed_from_outside_,
+          .blind = state.Attaching() || !watch_.Works()};
 }
 
 CacheSubject CacheWarden::SubjectAt(Slru slru, const std::string& path) const {
@@ -62,7 +64,7 @@ void CacheWarden::Run() {
 
 void CacheWarden::Step() {
   const pid_t gated = handover_.gated_server;
-  const bool gated_server_runs = engine_.GatedServerRuns();
+  const bool gated_server_runs = engine_.State().GatedServerRuns();
   // The copy is then right whatever is written beneath, and so is what the kernel has of it.
   watch_.HearWrites(!gated_server_runs || !engine_.Protected());
 

@@ -24,6 +24,7 @@ class CacheWarden {
   // Call it before looking at the file. If it says no, it has also had the engine let go of a file
   // that no longer has this name.
   bool MayCache(Slru slru, const std::string& path);
+  bool IsBlind() const { return Situation().blind; }
 
  private:
   CacheSituation Situation() const;

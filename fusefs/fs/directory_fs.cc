@@ -26,7 +26,7 @@ fuse_lowlevel_ops DirectoryFs::Operations() {
       .rename = Callback<&DirectoryFs::Rename>::Call,
       // A second name would be a way to change a segment unseen.
       .link = ReplyAlways<EPERM>,
-      .open = ReplyAlways<ENOSYS>,
+      .open = Callback<&DirectoryFs::Open>::Call,
       .read = Callback<&DirectoryFs::Read>::Call,
       .write = Callback<&DirectoryFs::Write>::Call,
       .fsync = Callback<&DirectoryFs::Fsync>::Call,
@@ -40,7 +40,7 @@ fuse_lowlevel_ops DirectoryFs::Operations() {
 
 FileStatus DirectoryFs::StatusOf(const NodeTable::Place& place) {
   if (place.orphan) return place.orphan->Stat();
-  const std::optional<FileStatus> status = directory_.Stat(place.path);
+  const std::optional<FileStatus> status = directory_.LookUp(place.path);
   if (!status) ThrowErrno(ENOENT, "find", place.path);
   return *status;
 }
@@ -67,11 +67,11 @@ Event DirectoryFs::Begin(Event::Kind kind, fuse_req_t request, const std::string
 }
 
 bool DirectoryFs::AlreadyMade(const std::string& path) {
-  return Session::RequestIsRepeated() && directory_.Stat(path);
+  return Session::RequestIsRepeated() && directory_.LookUp(path);
 }
 
 bool DirectoryFs::AlreadyGone(const std::string& path) {
-  return Session::RequestIsRepeated() && !directory_.Stat(path);
+  return Session::RequestIsRepeated() && !directory_.LookUp(path);
 }
 
 void DirectoryFs::ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* name) {
@@ -92,10 +92,11 @@ void DirectoryFs::ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* 
   // Even if it may be cached from now on, the pages are from a time when it may not have been.
   const uint64_t transfers = nodes_.UndroppedTransfers(entry.ino);
   if (transfers == 0) return reply();
-  caching_.dropper.DropPagesThen(directory_.slru(), entry.ino, [=, this] {
-    nodes_.NoteDropped(entry.ino, transfers);
-    reply();
-  });
+  caching_.dropper.DropPagesThen(directory_.slru(), entry.ino,
+                                 [=, this, ticket = Session::ParkRequest()] {
+                                   nodes_.NoteDropped(entry.ino, transfers);
+                                   reply();
+                                 });
 }
 
 void DirectoryFs::Lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
@@ -201,10 +202,20 @@ void DirectoryFs::Rename(fuse_req_t request, fuse_ino_t parent, const char* name
   fuse_reply_err(request, 0);
 }
 
+void DirectoryFs::Open(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
+  if (!caching_.warden.IsBlind()) return ReplyAlways<ENOSYS>(request);
+  info->fh = kOpenedDirect;
+  OpenDirect(request, node, info);
+}
+
+NodeTable::Place DirectoryFs::FindToTransfer(fuse_ino_t node, const fuse_file_info& info) {
+  return info.fh == kOpenedDirect ? nodes_.Find(node) : nodes_.FindToTransfer(node);
+}
+
 void DirectoryFs::Read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
-                       fuse_file_info* /*info*/) {
+                       fuse_file_info* info) {
   const std::shared_lock lock(names_mutex_);
-  const NodeTable::Place place = nodes_.FindToTransfer(node);
+  const NodeTable::Place place = FindToTransfer(node, *info);
   Bytes data;
   activity_.Time({Event::Kind::kRead}, [&] {
     data =
@@ -217,7 +228,7 @@ void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, s
                         off_t offset, fuse_file_info* info) {
   {
     const std::shared_lock lock(names_mutex_);
-    const NodeTable::Place place = nodes_.FindToTransfer(node);
+    const NodeTable::Place place = FindToTransfer(node, *info);
     const auto write = [&] {
       place.orphan ? place.orphan->Write(offset, Share(Bytes(data, size)))
                    : directory_.Write(CallerOf(request), place.path, offset, {data, size});
@@ -228,7 +239,8 @@ void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, s
     });
   }
   // The kernel follows a cached O_DSYNC write with an FSYNC, but leaves a direct one to us.
-  if ((info->flags & O_DSYNC) != 0 && (info->flags & O_DIRECT) != 0) fsyncs_.Barrier();
+  const bool direct = (info->flags & O_DIRECT) != 0 || info->fh == kOpenedDirect;
+  if (direct && (info->flags & O_DSYNC) != 0) fsyncs_.Barrier();
   fuse_reply_write(request, size);
 }
 

@@ -2,9 +2,10 @@
 //
 // OPEN is answered with ENOSYS, after which the kernel sends neither OPEN nor RELEASE and keeps its
 // page cache across opens. CREATE is left out too, so files are made through MKNOD. A file that may
-// not be cached gets timeouts of zero, so each open sends a LOOKUP, which drops its pages.
+// not be cached gets timeouts of zero, so each open sends a LOOKUP, which drops its pages. While
+// others may write the native files unseen, OPEN is answered after all, with direct I/O.
 //
-// After a worker has died, the kernel repeats the requests that it had not answered. Each handler
+// After a worker has died, the next one repeats the requests that it had not answered. Each handler
 // then succeeds if its work turns out to be done.
 
 #pragma once
@@ -43,6 +44,8 @@ class DirectoryFs {
   const NodeTable& nodes() const { return nodes_; }
 
  private:
+  static constexpr uint64_t kOpenedDirect = 1;
+
   void Lookup(fuse_req_t request, fuse_ino_t parent, const char* name);
   void Forget(fuse_req_t request, fuse_ino_t node, uint64_t lookups);
   void GetAttributes(fuse_req_t request, fuse_ino_t node, fuse_file_info* info);
@@ -56,6 +59,7 @@ class DirectoryFs {
   void RemoveDirectory(fuse_req_t request, fuse_ino_t parent, const char* name);
   void Rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent,
               const char* new_name, unsigned flags);
+  void Open(fuse_req_t request, fuse_ino_t node, fuse_file_info* info);
   void Read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset, fuse_file_info* info);
   void Write(fuse_req_t request, fuse_ino_t node, const char* data, size_t size, off_t offset,
              fuse_file_info* info);
@@ -67,6 +71,7 @@ class DirectoryFs {
   void CloseDirectory(fuse_req_t request, fuse_ino_t node, fuse_file_info* info);
   void StatFilesystem(fuse_req_t request, fuse_ino_t node);
 
+  NodeTable::Place FindToTransfer(fuse_ino_t node, const fuse_file_info& info);
   FileStatus StatusOf(const NodeTable::Place& place);
   double CacheSecondsFor(const NodeTable::Place& place);
   void ReplyAttributes(fuse_req_t request, const NodeTable::Place& place);

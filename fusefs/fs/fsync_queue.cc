@@ -14,15 +14,17 @@ void FsyncQueue::ReplyAfterBarrier(fuse_req_t request, Event event) {
     fuse_reply_err(request, 0);
     return;
   }
+  Waiting waiting{request, std::move(event), Session::ParkRequest()};
   {
     const std::lock_guard lock(mutex_);
-    waiting_.emplace_back(request, std::move(event));
+    waiting_.push_back(std::move(waiting));
     ++unanswered_;
   }
   arrived_.notify_one();
 }
 
 void FsyncQueue::Run(const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "fsyncs");
   std::unique_lock lock(mutex_);
   while (arrived_.wait(lock, stop, [this] { return !waiting_.empty(); })) {
     auto requests = std::exchange(waiting_, {});
@@ -34,7 +36,7 @@ void FsyncQueue::Run(const std::stop_token& stop) {
     } catch (const std::exception& error) {
       result = ErrnoFor(error);
     }
-    for (auto& [request, event] : requests) {
+    for (auto& [request, event, ticket] : requests) {
       activity_.End(std::move(event), result);
       fuse_reply_err(request, result);
     }

@@ -4,11 +4,12 @@
 
 #include <system_error>
 
+#include "fusefs/fs/request_slots.h"
+
 namespace clogfs {
 
 int ErrnoFor(const std::exception& error) {
-  const auto* system = dynamic_cast<const std::system_error*>(&error);
-  const int code = system != nullptr ? system->code().value() : EIO;
+  const int code = ErrnoOf(error);
   switch (code) {
     case ENOENT:
     case EEXIST:
@@ -52,7 +53,7 @@ void TuneConnection(void* /*user_data*/, fuse_conn_info* connection) {
   // and no OPEN, some kernels deadlock if the worker reclaims memory while it serves a readahead.
   connection->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_ATOMIC_O_TRUNC |
                         FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_ASYNC_READ);
-  connection->max_write = 128 * kKiB;
+  connection->max_write = kMostWriteBytes;
 }
 
 }  // namespace clogfs

@@ -10,7 +10,7 @@
 
 namespace clogfs {
 
-// The one place where a failure becomes an errno. Logs those that point to a fault.
+// The errno to reply with. Logs those that point to a fault.
 int ErrnoFor(const std::exception& error);
 
 // Runs `handler`, which replies. If it throws instead, the errno is the reply.

@@ -1,56 +1,40 @@
 #include "fusefs/fs/session.h"
 
 #include <fuse.h>
-#include <linux/fuse.h>
 #include <unistd.h>
 
-#include <array>
-#include <cstring>
+#include <csignal>
 #include <stdexcept>
 #include <thread>
-#include <tuple>
 
 #include "fusefs/fs/heartbeat.h"
+#include "iosched/linux_disk.h"
 
 namespace clogfs {
 namespace {
 
-// No thread waits for a barrier on an fsync's behalf, so a few are enough for any number of
-// callers.
-constexpr int kThreadsPerMount = 4;
+// Ends a thread's wait for a request.
+constexpr int kWakeSignal = SIGURG;
 
-// FUSE_UNIQUE_RESEND, which Debian 12's headers do not know.
-constexpr uint64_t kResent = uint64_t{1} << 63;
-thread_local bool request_is_repeated = false;
-
-// If a worker is killed while the kernel faults in its buffer, the request fails instead of being
-// sent again. Touching the part that PostgreSQL's requests fill leaves only swap to cause that.
-fuse_buf NewBuffer() {
-  constexpr size_t kLibfuseBufferPages = 257;
-  fuse_buf buffer{.mem = malloc(kLibfuseBufferPages * getpagesize())};
-  if (buffer.mem != nullptr) explicit_bzero(buffer.mem, 16 * kKiB);
-  return buffer;
-}
-
-// We never act on an interrupt, and some kernels use freed memory when an interrupted request is
-// resent and its caller killed. ENOSYS for an interrupt of any open request turns them all off.
-void DeclineInterrupts(int device, const fuse_in_header& open_request) {
-  constexpr uint64_t kInterruptOf = 1;
-  const fuse_out_header reply{
-      .len = sizeof reply, .error = -ENOSYS, .unique = open_request.unique | kInterruptOf};
-  std::ignore = write(device, &reply, sizeof reply);  // A refusal only leaves them on.
-}
+struct RequestInHand {
+  RequestSlots* slots = nullptr;
+  ByteView bytes;
+  bool repeated = false;
+};
+thread_local RequestInHand in_hand;
 
 }  // namespace
 
-Session::Session(Descriptor device, const fuse_lowlevel_ops& operations, void* user_data) {
+Session::Session(Descriptor device, Descriptor slots, const fuse_lowlevel_ops& operations,
+                 void* user_data, Doorbell& ends)
+    : device_(device.Release()), slots_(std::move(slots)), ends_(ends) {
   std::string program = "clogfs";
   std::array<char*, 1> argv = {program.data()};
   fuse_args arguments = FUSE_ARGS_INIT(argv.size(), argv.data());
   session_ = fuse_session_new(&arguments, &operations, sizeof operations, user_data);
   fuse_opt_free_args(&arguments);
   // This form of mount point tells libfuse that the mount is already made.
-  const std::string mounted = "/dev/fd/" + std::to_string(device.Release());
+  const std::string mounted = "/dev/fd/" + std::to_string(device_);
   if (session_ == nullptr || fuse_session_mount(session_, mounted.c_str()) != 0) {
     throw std::runtime_error("could not start a FUSE session");
   }
@@ -59,50 +43,79 @@ Session::Session(Descriptor device, const fuse_lowlevel_ops& operations, void* u
 void Session::Greet(File& init_request) {
   Bytes request = ReadWhole(init_request);
   if (request.empty()) {
-    fuse_buf first{};
-    const int size = Checked(fuse_session_receive_buf(session_, &first), "read from /dev/fuse");
-    DeclineInterrupts(fuse_session_fd(session_), *static_cast<const fuse_in_header*>(first.mem));
-    request.assign(static_cast<const char*>(first.mem), size);
-    free(first.mem);
+    const std::span<char> slot = slots_.Slot(0);
+    if (!IsPending(device_, RequestIn(slot))) {
+      Checked(read(device_, slot.data(), slot.size()), "read from /dev/fuse");
+    }
+    request = RequestIn(slot);
     init_request.Write(0, request);
   }
+  IsPending(device_, request);  // Which turns interrupts off.
   // The kernel ignores a second reply.
   const fuse_buf buffer{.size = request.size(), .mem = request.data()};
   fuse_session_process_buf(session_, &buffer);
 }
 
 void Session::Start(const char* thread_name) {
-  for (int i = 0; i < kThreadsPerMount; ++i) {
-    std::thread thread(&Session::Serve, this);
+  const RequestSlots::Unanswered unanswered = slots_.FindUnanswered(device_);
+  for (size_t i = 0; i < RequestSlots::kThreads; ++i) {
+    ++threads_;
+    std::thread thread(&Session::Serve, this, i, unanswered.in_slot.at(i));
     pthread_setname_np(thread.native_handle(), thread_name);
     thread.detach();
   }
+  for (const auto& [request, ticket] : unanswered.parked) Handle(request, true);
+}
+
+bool Session::Stop() {
+  struct sigaction wake {};
+  wake.sa_handler = [](int /*signal*/) {};
+  sigaction(kWakeSignal, &wake, nullptr);
+  stopping_ = true;
+  for (const pid_t reader : readers_) {
+    if (reader != 0) tgkill(getpid(), reader, kWakeSignal);
+  }
+  return threads_ == 0;
 }
 
 void Session::MountAndStart(const std::string& path, const std::string& options,
                             const fuse_lowlevel_ops& operations, void* user_data) {
   Descriptor device(fuse_open_channel(path.c_str(), ("subtype=clogfs-lab," + options).c_str()));
   if (!device) throw std::runtime_error("could not mount over \"" + path + "\"");
-  (new Session(std::move(device), operations, user_data))->Start("lab");
+  (new Session(std::move(device), NewMemoryFile("requests"), operations, user_data, *new Doorbell))
+      ->Start("lab");
 }
 
-void Session::Serve() {
-  fuse_buf buffer = NewBuffer();
-  while (true) {
-    const int size = fuse_session_receive_buf(session_, &buffer);
-    if (size == -EINTR || size == -EAGAIN) continue;
-    if (size <= 0) break;
-    ++requests_;
-    ++answering_;
-    const Answering watched;
-    request_is_repeated = (static_cast<fuse_in_header*>(buffer.mem)->unique & kResent) != 0;
-    fuse_session_process_buf(session_, &buffer);
-    --answering_;
+void Session::Serve(size_t thread, bool slot_is_unanswered) {
+  const std::span<char> slot = slots_.Slot(thread);
+  if (slot_is_unanswered) Handle(RequestIn(slot), true);
+  const pid_t self = gettid();
+  while (!stopping_ && !ended_) {
+    readers_.at(thread).store(self, std::memory_order_relaxed);
+    const ssize_t size = read(device_, slot.data(), slot.size());
+    readers_.at(thread).store(0, std::memory_order_relaxed);
+    if (size > 0) {
+      Handle({slot.data(), static_cast<size_t>(size)}, false);
+    } else if (size == 0 || (errno != EINTR && errno != EAGAIN && errno != ENOENT)) {
+      ended_ = true;
+    }
   }
-  free(buffer.mem);
-  ended_ = true;
+  --threads_;
+  ends_.Ring();
 }
 
-bool Session::RequestIsRepeated() { return request_is_repeated; }
+void Session::Handle(ByteView request, bool repeated) {
+  ++requests_;
+  ++answering_;
+  const Answering watched;
+  in_hand = {&slots_, request, repeated};
+  const fuse_buf buffer{.size = request.size(), .mem = const_cast<char*>(request.data())};
+  fuse_session_process_buf(session_, &buffer);
+  --answering_;
+}
+
+bool Session::RequestIsRepeated() { return in_hand.repeated; }
+
+RequestSlots::Ticket Session::ParkRequest() { return in_hand.slots->Park(in_hand.bytes); }
 
 }  // namespace clogfs

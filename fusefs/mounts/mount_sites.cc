@@ -61,10 +61,6 @@ void MakeIfMissing(Directory& data, const std::filesystem::path& folder) {
     data.MakeDirectory(folder, data.Stat(".")->st_mode & 0750);
 }
 
-Descriptor Duplicate(const Descriptor& fd) {
-  return Descriptor(Checked(fcntl(fd.get(), F_DUPFD_CLOEXEC, 0), "duplicate a descriptor"));
-}
-
 }  // namespace
 
 MountSites OpenMountSites(const DataDirectory& data, bool restore_folders) {
@@ -75,18 +71,19 @@ MountSites OpenMountSites(const DataDirectory& data, bool restore_folders) {
   opened.files.global = LinuxDirectoryFrom(OpenOwned(data, "global", kFolder), "global");
 
   Descriptor control = OpenOwned(data, kControlFilePath, O_RDWR);
-  opened.files.control = LinuxFileFrom(Duplicate(control), kControlFilePath);
+  opened.files.control = LinuxFileFrom(control.Duplicate(), kControlFilePath);
   RequireUsableControlFile(data, opened.files.control->Read(0, kControlFileBytes + 1));
-  const bool has_copy = StateFolder::Inspect(*opened.files.global) == StateCondition::kValid;
+  const bool has_copy = StateFolder::WhyUnusable(*opened.files.global).empty() &&
+                        StateFolder::Inspect(*opened.files.global) == StateCondition::kValid;
 
   for (const Slru slru : SlrusOf(data.version)) {
     const std::string relative = SlruPath(slru, data.version);
     if (has_copy && restore_folders) MakeIfMissing(*opened.files.data, relative);
     Descriptor folder = OpenOwned(data, relative, kFolder);
-    opened.files.slrus[slru] = LinuxDirectoryFrom(Duplicate(folder), relative);
-    opened.sites.push_back({slru, data.PathOf(relative), std::move(folder)});
+    opened.files.slrus[slru] = LinuxDirectoryFrom(folder.Duplicate(), relative);
+    opened.sites.push_back({slru, relative, std::move(folder)});
   }
-  opened.sites.push_back({std::nullopt, data.PathOf(kControlFilePath), std::move(control)});
+  opened.sites.push_back({std::nullopt, kControlFilePath, std::move(control)});
   return opened;
 }
 
@@ -96,7 +93,7 @@ void RequireNoServer(const DataDirectory& data) {
   throw Problem(
       fmt::format("cannot mount over \"{}\"", data.PathOf(SlruPath(Slru::kXact, data.version))),
       fmt::format("A server is running in this data directory ({}).", Whereabouts(*server)),
-      "Stop it first. Then mount and start it, or start it with \"clogfs run\".");
+      "Stop it first, or protect it as it runs with \"clogfs attach\".");
 }
 
 Descriptor TryDaemonLock(const DataDirectory& data) {

@@ -13,7 +13,7 @@ namespace clogfs {
 
 struct MountSite {
   std::optional<Slru> slru;  // Empty for the gate.
-  std::string path;
+  std::string path;          // From the data directory.
   Descriptor place;
 };
 
@@ -23,7 +23,7 @@ struct MountSites {
 };
 
 // Opens everything with the owner's rights. Throws a Problem unless all of it is the owner's own,
-// pg_control verifies, and the state is one that this clogfs may touch.
+// and pg_control verifies.
 // With `restore_folders`, it first makes an SLRU directory that is gone, if there is a copy to fill
 // it from.
 MountSites OpenMountSites(const DataDirectory& data, bool restore_folders = false);

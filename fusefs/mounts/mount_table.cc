@@ -1,9 +1,8 @@
 #include "fusefs/mounts/mount_table.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
-#include <fuse.h>
-#include <libmount.h>
+#include <fmt/format.h>
+#include <libmount/libmount.h>
 #include <spawn.h>
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
@@ -11,26 +10,39 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <set>
 
 #include "clogengine/base/problem.h"
+#include "fusefs/mounts/mount_namespace.h"
+#include "iosched/linux_disk.h"
 
 namespace clogfs {
 namespace {
 
-constexpr const char* kType = "fuse.clogfs";
-
-// libfuse says why a mount failed only in its log.
-std::array<char, 512> last_libfuse_message;
-
-void RememberMessage(fuse_log_level /*level*/, const char* format, va_list arguments) {
-  vsnprintf(last_libfuse_message.data(), last_libfuse_message.size(), format, arguments);
+std::string ReadTable(const Descriptor& mountinfo) {
+  std::string text;
+  std::array<char, 16 * kKiB> part{};
+  while (const ssize_t size = Checked(
+             pread(mountinfo.get(), part.data(), part.size(), static_cast<off_t>(text.size())),
+             "read the table of mounts")) {
+    text.append(part.data(), size);
+  }
+  return text;
 }
 
-std::vector<VisibleMount> ClogfsMounts(const std::function<bool(libmnt_fs*)>& wanted) {
-  const std::unique_ptr<libmnt_table, void (*)(libmnt_table*)> table(
-      mnt_new_table_from_file("/proc/self/mountinfo"), mnt_unref_table);
-  if (!table) ThrowErrno(errno, "read", "/proc/self/mountinfo");
+std::vector<VisibleMount> ClogfsMounts(std::string mountinfo,
+                                       const std::function<bool(libmnt_fs*)>& wanted) {
+  constexpr const char* kType = "fuse.clogfs";
+  if (mountinfo.find(kType) == std::string::npos) return {};
+  const std::unique_ptr<libmnt_table, void (*)(libmnt_table*)> table(mnt_new_table(),
+                                                                     mnt_unref_table);
+  const std::unique_ptr<FILE, int (*)(FILE*)> stream(
+      fmemopen(mountinfo.data(), mountinfo.size(), "r"), fclose);
+  if (!table || !stream || mnt_table_parse_stream(table.get(), stream.get(), "mountinfo") != 0) {
+    ThrowErrno(errno, "read the table of mounts");
+  }
   const std::unique_ptr<libmnt_iter, void (*)(libmnt_iter*)> row(mnt_new_iter(MNT_ITER_FORWARD),
                                                                  mnt_free_iter);
   std::vector<VisibleMount> mounts;
@@ -42,29 +54,23 @@ std::vector<VisibleMount> ClogfsMounts(const std::function<bool(libmnt_fs*)>& wa
   return mounts;
 }
 
-// Sends no request, so it works on dead mounts too.
-dev_t DeviceOf(const Descriptor& file, const std::string& path) {
-  struct statx status {};
-  Checked(statx(file.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status), "stat", path);
-  return makedev(status.stx_dev_major, status.stx_dev_minor);
-}
-
 // Any user can give a mount of their own our type and source, but fusermount3 sets this option.
 bool MadeBy(uid_t user, libmnt_fs* mount) {
   return mnt_fs_match_options(mount, fmt::format("user_id={}", user).c_str()) != 0;
 }
 
-void DetachAsRoot(const VisibleMount& mount, int flags) {
+void DetachAsRoot(const std::string& proc, const VisibleMount& mount, int flags) {
   // The owner could swap the path for another meanwhile, so check what it leads to and use that.
   const Descriptor root(
       Checked(open(mount.path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC), "unmount", mount.path));
-  if (DeviceOf(root, mount.path) != mount.device) {
+  if (DeviceOf(root) != mount.device) {
     throw Problem(fmt::format("cannot unmount \"{}\"", mount.path),
                   "Another filesystem is mounted on top of it.", "Unmount that one first.");
   }
-  if (umount2(root.ProcPath().c_str(), MNT_DETACH | flags) == 0) return;
+  const std::string path = fmt::format("{}/self/fd/{}", proc, root.get());
   // The root of a user namespace may detach, but not force.
-  Checked(umount2(root.ProcPath().c_str(), MNT_DETACH), "unmount", mount.path);
+  if (flags != 0 && umount2(path.c_str(), MNT_DETACH | flags) == 0) return;
+  Checked(umount2(path.c_str(), MNT_DETACH), "unmount", mount.path);
 }
 
 void DetachAsUser(const VisibleMount& mount) {
@@ -81,74 +87,114 @@ void DetachAsUser(const VisibleMount& mount) {
   }
 }
 
+void SyncFilesystemAt(const std::filesystem::path& folder) {
+  std::error_code still_covered;
+  if (is_directory(folder, still_covered)) OpenLinuxDirectory(folder)->SyncFilesystem();
+}
+
 }  // namespace
 
-MountTable::MountTable(const DataDirectory& data) : owner_(data.owner) {
+dev_t DeviceOf(const Descriptor& file) {
+  struct statx status {};
+  Checked(statx(file.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status), "stat a mount");
+  return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
+
+std::string MountSourceOf(const DataDirectory& data) {
   FileStatus status{};
   Checked(stat(data.path.c_str(), &status), "stat", data.path);
-  source_ = fmt::format("clogfs-{}-{}", status.st_dev, status.st_ino);
+  return fmt::format("clogfs-{}-{}", status.st_dev, status.st_ino);
 }
 
-Descriptor MountTable::Attach(const Descriptor& site, const std::string& path) const {
-  const dev_t beneath = DeviceOf(site, path);
-  if (!ClogfsMounts([&](libmnt_fs* mount) { return mnt_fs_get_devno(mount) == beneath; }).empty()) {
-    throw Problem(fmt::format("cannot mount over \"{}\"", path),
-                  "It leads to a folder that clogfs already serves.",
-                  "Two clusters must not share it. Replace the symlink with a copy of the folder.");
-  }
-  const bool root = geteuid() == 0;
-  // There is no auto_unmount: it would let a checkpoint pass unsynced pages once the daemon died.
-  const std::string options = fmt::format("fsname={},subtype=clogfs,default_permissions,noatime{}",
-                                          source_, root ? ",allow_other" : "");
-  last_libfuse_message[0] = '\0';
-  fuse_set_log_func(RememberMessage);
-  Descriptor device(fuse_open_channel((root ? site.ProcPath() : path).c_str(), options.c_str()));
-  fuse_set_log_func(nullptr);
-  if (!device) {
-    const std::string_view said = last_libfuse_message.data();
-    throw Problem(
-        fmt::format("cannot mount over \"{}\"", path),
-        said.empty() ? "The mount was not permitted."
-                     : std::string(said.substr(0, said.find('\n'))) + ".",
-        root ? "Root needs CAP_SYS_ADMIN to mount. In a container, grant it."
-             : "Run clogfs as root. Other users need fusermount3, and AppArmor may confine that.");
-  }
-  return device;
+MountTable::MountTable(std::string source, uid_t owner, const Descriptor& mount_namespace)
+    : source_(std::move(source)), owner_(owner), namespace_(mount_namespace.Duplicate()) {
+  InMountNamespace(namespace_, [this](const std::string& proc) {
+    const std::string path = proc + "/thread-self/mountinfo";
+    mountinfo_ = Descriptor(Checked(open(path.c_str(), O_RDONLY | O_CLOEXEC), "open", path));
+  });
 }
 
-std::vector<VisibleMount> MountTable::List() const {
-  return ClogfsMounts([this](libmnt_fs* mount) {
+std::vector<VisibleMount> MountTable::OursIn(const std::string& mountinfo) const {
+  return ClogfsMounts(mountinfo, [this](libmnt_fs* mount) {
     return source_ == mnt_fs_get_source(mount) && (MadeBy(0, mount) || MadeBy(owner_, mount));
   });
 }
 
-void MountTable::Detach(int flags,
+std::vector<VisibleMount> MountTable::List() const { return OursIn(ReadTable(mountinfo_)); }
+
+bool MountTable::IsClogfs(dev_t device) const {
+  const auto is_on_it = [&](libmnt_fs* mount) { return mnt_fs_get_devno(mount) == device; };
+  return !ClogfsMounts(ReadTable(mountinfo_), is_on_it).empty();
+}
+
+std::vector<pid_t> MountTable::Holders() const {
+  std::vector<pid_t> holders;
+  std::set<std::string> seen;
+  for (const DirectoryEntry& entry : OpenLinuxDirectory("/proc")->List(".")) {
+    if (isdigit(entry.name.front()) == 0) continue;
+    // Only root may read the link, but anyone can tell namespaces apart by their first mount.
+    std::error_code hidden;
+    std::string identity = std::filesystem::read_symlink("/proc/" + entry.name + "/ns/mnt", hidden);
+    if (seen.contains(identity)) continue;
+    std::ifstream mountinfo("/proc/" + entry.name + "/mountinfo");
+    std::string text;
+    if (!std::getline(mountinfo, text) || !seen.insert(text).second) continue;
+    if (!hidden) seen.insert(std::move(identity));
+    for (std::string line; std::getline(mountinfo, line);) text += "\n" + line;
+    if (!OursIn(text + "\n").empty()) holders.push_back(std::stoi(entry.name));
+  }
+  return holders;
+}
+
+void MountTable::ForEachNamespace(const std::function<void(const MountTable&)>& visit) const {
+  visit(*this);
+  if (geteuid() != 0) return;
+  for (const pid_t process : Holders()) {
+    try {
+      visit(MountTable(source_, owner_, OpenMountNamespaceOf(process)));
+    } catch (const std::runtime_error&) {
+      continue;  // The process has gone, or its user namespace has the mounts locked.
+    }
+  }
+}
+
+void MountTable::Detach(const std::string& proc, int flags,
                         const std::function<void(const VisibleMount&)>& after_each) const {
   // One unmount may propagate to other rows, so the table is read afresh each time.
   for (std::vector<VisibleMount> mounts = List(); !mounts.empty(); mounts = List()) {
     try {
-      geteuid() == 0 ? DetachAsRoot(mounts.front(), flags) : DetachAsUser(mounts.front());
+      geteuid() == 0 ? DetachAsRoot(proc, mounts.front(), flags) : DetachAsUser(mounts.front());
     } catch (const std::runtime_error&) {
       // The daemon starts on the rest as soon as one has gone, and may have been quicker.
       if (List().size() >= mounts.size()) throw;
     }
-    if (after_each) after_each(mounts.front());
+    after_each(mounts.front());
   }
 }
 
-void MountTable::DetachAll() const { Detach(0, {}); }
-
-void MountTable::AbortAll(const std::function<void(const VisibleMount&)>& after_each) const {
-  Detach(MNT_FORCE, after_each);
+void MountTable::DetachAll() const {
+  InMountNamespace(namespace_, [this](const std::string& proc) {
+    Detach(proc, 0, [](const VisibleMount& /*mount*/) {});
+  });
 }
 
-void RequireFuseDevice() {
-  if (Descriptor(open("/dev/fuse", O_RDWR | O_CLOEXEC))) return;
-  const bool denied = errno == EACCES;
-  const std::string detail = std::string(strerror(errno)) + ".";
-  throw Problem("cannot open \"/dev/fuse\"", detail,
-                denied ? "Run clogfs as root, or give this user access to the device."
-                       : "Load the fuse module with modprobe. In a container, pass the device in.");
+void MountTable::SyncAndAbortAll() const {
+  InMountNamespace(namespace_, [this](const std::string& proc) {
+    // The pages whose fsyncs were deferred must be durable before a server can reach pg_control.
+    std::set<std::filesystem::path> parents;
+    for (const VisibleMount& mount : List()) {
+      parents.insert(std::filesystem::path(mount.path).parent_path());
+    }
+    for (const std::filesystem::path& parent : parents) SyncFilesystemAt(parent);
+    // A directory that is a filesystem of its own comes within reach only afterwards.
+    Detach(proc, MNT_FORCE, [](const VisibleMount& mount) {
+      const Descriptor beneath(open(mount.path.c_str(), O_PATH | O_CLOEXEC));
+      const std::string parent = std::filesystem::path(mount.path).parent_path();
+      if (beneath && DeviceOf(beneath) != OpenLinuxDirectory(parent)->Stat(".")->st_dev) {
+        SyncFilesystemAt(mount.path);
+      }
+    });
+  });
 }
 
 }  // namespace clogfs

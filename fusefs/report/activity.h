@@ -7,6 +7,7 @@
 
 #include "fusefs/report/latency_histogram.h"
 #include "fusefs/report/trace_feed.h"
+#include "iosched/descriptor.h"
 
 namespace clogfs {
 
@@ -28,8 +29,7 @@ class Activity {
     try {
       work();
     } catch (const std::exception& error) {
-      const auto* system = dynamic_cast<const std::system_error*>(&error);
-      End(std::move(event), system != nullptr ? system->code().value() : EIO);
+      End(std::move(event), ErrnoOf(error));
       throw;
     }
     End(std::move(event));

@@ -8,6 +8,7 @@
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
 #include "fusefs/report/status_parts.h"
+#include "iosched/linux_disk.h"
 
 namespace clogfs {
 namespace {
@@ -22,6 +23,12 @@ Json Running(PostgresVersion version, const DaemonFacts& daemon, const EngineSta
           {"keeper_pid", daemon.keeper_pid != 0 ? Json(daemon.keeper_pid) : Json()},
           {"worker_pid", daemon.worker_pid},
           {"worker_restarts", daemon.worker_restarts},
+          {"spare_pid", daemon.spare_pid != 0 ? Json(daemon.spare_pid) : Json()},
+          {"keeper_restarts", daemon.keeper_restarts},
+          {"upgrades", daemon.upgrades},
+          {"checkpoints_awaited", engine.checkpoints_awaited},
+          {"reserve_bytes", engine.reserve_bytes},
+          {"copy_may_grow", engine.copy_may_grow},
           {"server_pid", engine.server_pid != 0 ? Json(engine.server_pid) : Json()},
           {"deferring", engine.deferring},
           {"resting", engine.resting},

@@ -12,8 +12,11 @@ namespace clogfs {
 struct DaemonFacts {
   pid_t keeper_pid = 0;  // 0 once it has died.
   pid_t worker_pid = 0;
+  pid_t spare_pid = 0;
   uint64_t fuse_requests = 0;
   uint64_t worker_restarts = 0;
+  uint64_t keeper_restarts = 0;
+  uint64_t upgrades = 0;
 };
 
 Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, Engine& engine,

@@ -111,7 +111,8 @@ TEST_F(Refusal, OfAnotherPageSize) {
 
 TEST_F(Refusal, ByTheKernelComesWithANextStep) {
   Mount(data()).Unmount();
-  permissions(State(), std::filesystem::perms{0500});
+  for (const Path& path : {State(), State() / "valid"})
+    permissions(path, std::filesystem::perms{0500});
   ExpectError(Clogfs({"repair", "--accept", "--apply"}), 1, "hint: Check the owner and the mode");
 }
 
@@ -146,19 +147,6 @@ TEST_F(Refusal, OfFilesThatBelongToRoot) {
   ExpectRefusal(4, "chown");
   ASSERT_EQ(chown(data().c_str(), 0, 0), 0);
   ExpectRefusal(4, "belongs to root");
-}
-
-TEST_F(Refusal, OfStateInANewerFormat) {
-  Mount(data()).Unmount();
-  WriteFile(State() / "format", "2\n");
-  ExpectRefusal(1, "It has format 2");
-}
-
-TEST_F(Refusal, OfStateThatIsKeptElsewhere) {
-  Mount(data()).Unmount();
-  rename(State(), scratch_ / "elsewhere");
-  create_directory_symlink(scratch_ / "elsewhere", State());
-  ExpectRefusal(1, "own filesystem");
 }
 
 TEST_F(Refusal, OfASecondMount) {
@@ -198,8 +186,9 @@ TEST_F(Refusal, AtAnyStepLeavesNothingMountedAndTheFilesAsTheyWere) {
 }
 
 TEST_F(Refusal, ByTheWorkerTakesAllTheMountsBack) {
-  permissions(data() / "global", std::filesystem::perms{0500});
-  ExpectRefusal(1, "Permission denied");
+  remove(Xact() / "0000");
+  ExpectError(Clogfs({"mount"}), 1, "damaged files");
+  EXPECT_TRUE(MountPoints().empty());
 }
 
 class RunningServer : public Refusal {

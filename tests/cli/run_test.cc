@@ -145,8 +145,7 @@ TEST_P(RunOnce, UnmountReachesItsMountsAndTheServerCarriesOn) {
 
 TEST_P(RunOnce, AWorkerWithoutItsKeeperStillEndsWithTheServer) {
   lab::RunOrThrow(Under(PgCtlStart("-w")));
-  lab::KillAndAwait({Status().at("keeper_pid")});
-  EXPECT_TRUE(Mentions(Clogfs({"unmount"}).err, "stays until the server has stopped"));
+  lab::KillTogether({Status().at("keeper_pid"), Status().at("spare_pid")});
   PgCtlStop();
   const Outcome again = lab::Run(Under(PgCtlStart("-w")));
   EXPECT_EQ(again.exit_code, 0) << again.err;
@@ -216,7 +215,7 @@ TEST_P(WithoutRoot, TheOwnerRunsAServerAndClearsDeadMounts) {
   EXPECT_TRUE(MountPoints().empty());
 
   ASSERT_EQ(AsOwner("mount").exit_code, 0);
-  lab::KillAndAwait({Status().at("keeper_pid"), Status().at("worker_pid")});
+  lab::KillTogether(lab::DaemonProcesses(Status()));
   EXPECT_TRUE(Mentions(AsOwner("status").out, "has died"));
   const Outcome again = lab::Run(Under(PgCtlStart("-w")));
   EXPECT_EQ(again.exit_code, 0) << again.err;

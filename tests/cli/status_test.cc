@@ -323,7 +323,7 @@ TEST_F(Bypass, IsNotAServerWhoseOwnMountsHaveDied) {
   ASSERT_TRUE(
       Eventually([&] { return !!Mentions(ReadFile(scratch_ / "log"), "ready to accept"); }));
   json status = json::parse(Clogfs({"status", "--format", "json"}).out);
-  lab::KillAndAwait({status.at("keeper_pid"), status.at("worker_pid")});
+  lab::KillTogether(lab::DaemonProcesses(status));
   status = json::parse(Clogfs({"status", "--format", "json"}).out);
   EXPECT_EQ(status.at("dead_mounts"), true);
   EXPECT_EQ(status.at("server_bypassing"), false);

@@ -21,6 +21,12 @@ inline constexpr const char* kStatusKeys = R"(
   mode                             "checkpoint" "strict" null
   sync_method                      string null
   keeper_pid                       integer null
+  spare_pid                        integer null
+  keeper_restarts                  integer null
+  upgrades                         integer null
+  checkpoints_awaited              integer null
+  reserve_bytes                    integer null
+  copy_may_grow                    boolean null
   worker_pid                       integer null
   worker_restarts                  integer null
   deferring                        boolean null

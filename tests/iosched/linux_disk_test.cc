@@ -8,6 +8,7 @@
 
 #include "tests/expectations.h"
 #include "tests/files.h"
+#include "tests/forbid.h"
 
 namespace clogfs::test {
 namespace {
@@ -65,6 +66,15 @@ TEST_P(LinuxDisk, BatchesFromSeveralThreadsKeepTheirResultsApart) {
   std::future<int> other = std::async(std::launch::async, count_failures, unsyncable_.get());
   EXPECT_EQ(count_failures(file_.get()), 0);
   EXPECT_EQ(other.get(), 150);
+}
+
+TEST_P(LinuxDisk, ARingThatFailsCostsNoBatchAndHidesNoError) {
+  const std::vector<SyncTarget> targets = {{file_.get()}, {unsyncable_.get()}};
+  const std::vector<std::error_code> expected = {{},
+                                                 std::make_error_code(std::errc::invalid_argument)};
+  EXPECT_EQ(WithForbidden(SYS_io_uring_enter, EIO, [&] { return disk_->Sync(targets); }), expected);
+  EXPECT_EQ(disk_->Sync(targets), expected);
+  EXPECT_EQ(disk_->Method(), "threads");
 }
 
 INSTANTIATE_TEST_SUITE_P(, LinuxDisk, testing::Values("uring", "pool"),

@@ -73,7 +73,10 @@ DiskImage EmptyCluster() {
 }
 
 InodeNumber StateMarker(const DiskImage& image) {
-  return image.Find("global/pgsql_tmp.clogfs/valid");
+  const InodeNumber marker = image.Find("global/pgsql_tmp.clogfs/valid");
+  const bool spoilt =
+      marker != kNoInode && image.At(marker).file.cached().Whole() == Bytes(8, '\xFF');
+  return spoilt ? kNoInode : marker;
 }
 
 void LookAtCopy(const DiskImage& image, const std::function<void(SecondCopy&)>& look) {

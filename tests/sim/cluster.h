@@ -105,7 +105,7 @@ class Cluster {
 
  private:
   SimDisk disk_;
-  SimClock clock_;
+  SimClock clock_{[this] { return image().serial(); }};
   SimServers servers_;
   SimKernelCache kernel_cache_;
   WalOutcomes wal_{.readable = true};

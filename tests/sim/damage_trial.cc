@@ -150,7 +150,7 @@ class DamageTrial {
       Bytes served;
       try {
         SlruDirectory& directory = stage_.DirectoryOf(at.file);
-        const std::optional<FileStatus> status = directory.Stat(kFiles[at.file].name);
+        const std::optional<FileStatus> status = directory.LookUp(kFiles[at.file].name);
         if (status && status->st_size > off_t{at.page} * off_t{kPageBytes}) {
           served = directory.Read(kFiles[at.file].name, at.page * kPageBytes, kPageBytes);
         }

@@ -85,7 +85,7 @@ void ReadPage(Run& run, FileIndex file, PageNumber page) {
   run.Insist([&] {
     SlruDirectory& directory = DirectoryOf(run, file);
     try {
-      if (!directory.Stat(kFiles[file].name)) return;
+      if (!directory.LookUp(kFiles[file].name)) return;
       bytes = directory.Read(kFiles[file].name, page * kPageBytes, kPageBytes);
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::no_such_file_or_directory) throw;

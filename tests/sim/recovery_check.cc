@@ -29,7 +29,7 @@ FileContents ReadEverything(Engine& engine) {
   FileContents contents;
   for (FileIndex file = 0; file < kFiles.size(); ++file) {
     SlruDirectory& directory = engine.directory(kFiles[file].slru);
-    if (const std::optional<FileStatus> status = directory.Stat(kFiles[file].name)) {
+    if (const std::optional<FileStatus> status = directory.LookUp(kFiles[file].name)) {
       contents[file] = directory.Read(kFiles[file].name, 0, status->st_size);
     }
   }

@@ -203,7 +203,7 @@ class RestoreTrial {
     std::map<SegmentId, Bytes> files;
     for (const SegmentId segment : kRestored) {
       SlruDirectory& directory = cluster_.engine().directory(segment.slru);
-      if (const std::optional<FileStatus> status = directory.Stat(SegmentName(segment))) {
+      if (const std::optional<FileStatus> status = directory.LookUp(SegmentName(segment))) {
         files[segment] = directory.Read(SegmentName(segment), 0, status->st_size);
       }
     }

@@ -1,6 +1,5 @@
 #include "tests/sim/run.h"
 
-#include "clogengine/base/problem.h"
 #include "tests/sim/native_check.h"
 #include "tests/sim/recovery_check.h"
 #include "tests/sim/violation.h"
@@ -74,6 +73,10 @@ void Run::Retry(const std::function<void()>& action) {
       // Barriers must fail for a file that lost its name and then its copy too.
       const bool lost_for_good = name_lost_under_ != kNoInode && name_lost_under_ != Marker() &&
                                  std::strstr(error.what(), "deleted or replaced") != nullptr;
+      // So they must if a fault has cost pages that an earlier worker wrote.
+      const bool owed_in_vain = (faults_struck_ > 0 || name_lost_under_ != kNoInode) &&
+                                std::strstr(error.what(), "lost writes") != nullptr;
+      if (owed_in_vain) throw ServerMustStop();
       if (lost_for_good && attempt == kMostAttempts) throw ServerMustStop();
       if ((faults_struck_ == 0 && !lost_for_good) || attempt == kMostAttempts) {
         throw Violation(Promise::kKeepsWorking, std::string("a request failed: ") + error.what());
@@ -83,8 +86,8 @@ void Run::Retry(const std::function<void()>& action) {
   }
 }
 
-// Only the log can make up for a sync error that died with a worker. It lacks what is no segment,
-// and what tools write while protection is off. Under a server the second ends in a refusal.
+// A sync error can die with a worker. What is no segment, and what tools write with no server while
+// protection is off, is then left to syncfs to report, which the simulated one does not do.
 void Run::WriteOffUnloggedChanges() {
   const bool unlogged = !cluster_.servers().Running() && cluster_.handover().unlogged_changes;
   for (FileIndex file = 0; file < kFiles.size(); ++file) {
@@ -97,14 +100,7 @@ void Run::WriteOffUnloggedChanges() {
 void Run::TakeOver() {
   if (faults_struck_ > 0) WriteOffUnloggedChanges();
   if (random_.OneIn(4)) keeper_.KillAfter(random_.Below(kMostCallsInATakeover));
-  Retry([this] {
-    try {
-      cluster_.TakeOver(settings_);
-    } catch (const Problem& refusal) {
-      if (model_.steady_marker != kNoInode) throw Violation(Promise::kKeepsWorking, refusal.what());
-      throw ServerMustStop();
-    }
-  });
+  Retry([this] { cluster_.TakeOver(settings_); });
   if (cluster_.servers().Running() && !keeper_.WorkerIsDead()) ++takeovers_;
 }
 

@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "clogengine/base/problem.h"
 #include "tests/sim/cluster.h"
 #include "tests/sim/scheduler.h"
 
@@ -60,7 +59,7 @@ TEST_F(Scenario, TruncatingDoesNotTurnALostPageIntoAGoodOne) {
 TEST_F(Scenario, RenamingASegmentThatWasLostAndRestoredLeavesBarriersWorking) {
   Write(0, 'c');
   cluster_.Remove(kPath);
-  ASSERT_TRUE(cluster_.xact().Stat("0000"));
+  ASSERT_TRUE(cluster_.xact().LookUp("0000"));
   cluster_.xact().Rename(cluster_.backend(), "0000", "0001");
   EXPECT_NO_THROW(cluster_.engine().Barrier());
   EXPECT_EQ(cluster_.image().OnlyDurable().ReadFile("pg_xact/0001"), Page('c') + Page('b'));
@@ -182,19 +181,115 @@ TEST_F(Scenario, ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne) {
 TEST_F(Scenario, ANewWorkerDoesNotHealBackwardsFromALogThatLostItsEnd) {
   Write(0, 'c');
   cluster_.Damage(kLogPath, cluster_.image().ReadFile(kLogPath)->find(Page('c')));
-  EXPECT_THROW(cluster_.TakeOver(), Problem);
-  EXPECT_TRUE(cluster_.image().ReadFile(kPath) == Page('c') + Page('b'));
+  cluster_.TakeOver();
+  EXPECT_TRUE(Read(0) == Page('c'));
+  cluster_.Checkpoint();
+  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page('c') + Page('b'));
 }
 
-TEST_F(Scenario, ANewWorkerRefusesToAnswerForWritesThatWereNeverLogged) {
-  cluster_.disk().Observe(Failing(Call::Kind::kWrite, Log()));
+TEST_F(Scenario, APageThatComesInTwoPartsCountsAsOneWrite) {
+  cluster_.xact().Write(cluster_.backend(), "0000", 0, Bytes(5000, 'c'));
+  cluster_.xact().Write(cluster_.backend(), "0000", 5000, Bytes(kPageBytes - 5000, 'c'));
+  EXPECT_EQ(cluster_.engine().counters().page_writes, 1);
+}
+
+TEST_F(Scenario, ANewWorkerWaitsForNoSync) {
   Write(0, 'c');
-  // The adoption succeeds, and the barrier after it does not.
-  cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
-  cluster_.engine().Maintain();
-  ASSERT_NE(StateMarker(cluster_.image()), kNoInode);
+  int syncs = 0;
+  cluster_.disk().Observe([&](const Call& call) {
+    syncs += call.kind == Call::Kind::kSync ? 1 : 0;
+    return 0;
+  });
+  EXPECT_TRUE(cluster_.TakeOver().Protected());
+  EXPECT_EQ(syncs, 0);
   cluster_.disk().Observe(nullptr);
-  EXPECT_THROW(cluster_.TakeOver(), Problem);
+}
+
+// Protection is off and stays so, and a sync of the server's last write has failed.
+class Unprotected : public Scenario {
+ protected:
+  Unprotected() {
+    cluster_.disk().Observe(Failing(Call::Kind::kWrite, Log()));
+    Write(0, 'c');
+    cluster_.disk().Observe(nullptr);
+    cluster_.Checkpoint();
+  }
+
+  void FailASyncOf(char fill) {
+    // In two parts, as the kernel may send it.
+    cluster_.xact().Write(cluster_.backend(), "0000", 0, Bytes(5000, fill));
+    cluster_.xact().Write(cluster_.backend(), "0000", 5000, Bytes(kPageBytes - 5000, fill));
+    cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
+    EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
+    cluster_.disk().Observe(nullptr);
+  }
+};
+
+TEST_F(Unprotected, ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne) {
+  for (const char fill : {'d', 'e', 'f', 'g', 'h'}) {
+    FailASyncOf(fill);
+    EXPECT_FALSE(cluster_.TakeOver().Protected());
+    cluster_.Checkpoint();
+    EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page(fill) + Page('b'));
+  }
+}
+
+TEST_F(Unprotected, NoCheckpointPassesAPageThatAFailedSyncHasDropped) {
+  for (char fill = 'd';
+       cluster_.image().OnlyDurable().ReadFile(kPath) == cluster_.image().ReadFile(kPath);) {
+    FailASyncOf(fill++);
+  }
+  cluster_.image().EvictCleanPages();
+  for (int worker = 0; worker < 2; ++worker) {
+    cluster_.TakeOver();
+    EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
+  }
+  cluster_.StopServer();
+  EXPECT_NO_THROW(cluster_.StartServer());
+}
+
+TEST_F(Unprotected, ARepeatedFsyncOfPgControlMakesUpForAnErrorToo) {
+  for (WalLocation checkpoint = 10; checkpoint < 15; ++checkpoint) {
+    const Bytes image =
+        ControlImage({.state = ClusterState::kInProduction, .checkpoint = checkpoint});
+    cluster_.engine().gate().Write(cluster_.backend(), 0, image);
+    cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kControlFilePath)));
+    EXPECT_THROW(cluster_.engine().gate().Fsync(), std::system_error);
+    cluster_.disk().Observe(nullptr);
+    cluster_.TakeOver().gate().Fsync();
+    EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kControlFilePath) == image);
+  }
+}
+
+TEST_F(Unprotected, ReplacingASegmentThatWasSyncedLongAgoLosesNoWrites) {
+  cluster_.Remove(kPath);
+  cluster_.PutFile(kPath, Page('c') + Page('b'));
+  EXPECT_NO_THROW(cluster_.Checkpoint());
+  Write(1, 'd');
+  cluster_.Remove(kPath);
+  cluster_.PutFile(kPath, Page('c') + Page('b'));
+  EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
+  cluster_.TakeOver();
+  EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
+}
+
+TEST_F(Scenario, AStateWhoseMarkerCannotBeUnlinkedIsVoidedAllTheSame) {
+  const InodeNumber folder = cluster_.image().Find(kStatePath);
+  const CallObserver failing_log = Failing(Call::Kind::kWrite, Log());
+  cluster_.disk().Observe([&](const Call& call) {
+    const bool unlinks = call.kind == Call::Kind::kChange;
+    return unlinks && (call.inode == folder || call.inode == cluster_.image().Find("global"))
+               ? EACCES
+               : failing_log(call);
+  });
+  Write(0, 'c');
+  cluster_.engine().Barrier();
+  cluster_.disk().Observe(nullptr);
+
+  Cluster rebooted(cluster_.image().OnlyDurable());
+  ASSERT_NE(rebooted.image().Find(std::string(kStatePath) + "/valid"), kNoInode);
+  EXPECT_EQ(rebooted.Mount().counters().adoptions, 1);
+  EXPECT_TRUE(rebooted.xact().Read("0000", 0, kPageBytes) == Page('c'));
 }
 
 TEST_F(Scenario, NoCheckpointPassesWritesToAFileThatIsGoneForGood) {

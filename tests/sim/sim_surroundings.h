@@ -10,16 +10,15 @@
 
 namespace clogfs::sim {
 
-// Time passes only in Sleep and Advance.
+// Time passes only in a wait and in Advance.
 class SimClock final : public Clock {
  public:
+  // A simulated file's ctime is the serial number of its last change.
+  explicit SimClock(std::function<uint64_t()> disk_serial) : disk_serial_(std::move(disk_serial)) {}
+
   Instant Now() override { return Instant(elapsed_); }
   Date Today() override { return Date(kStartDate + elapsed_); }
-  void Sleep(std::chrono::microseconds duration) override {
-    Advance(duration);
-    Yield();
-    if (while_asleep_) while_asleep_();
-  }
+  Date FileTime() override { return Date(std::chrono::nanoseconds(disk_serial_())); }
 
   void Advance(std::chrono::microseconds duration) { elapsed_ += duration; }
   std::chrono::microseconds elapsed() const { return elapsed_; }
@@ -27,10 +26,19 @@ class SimClock final : public Clock {
   void WhileAsleep(std::function<void()> action) { while_asleep_ = std::move(action); }
 
  private:
+  // Every wake-up is a spurious one.
+  void Wait(const Doorbell& /*bell*/, uint64_t /*rings*/, Instant::duration timeout) override {
+    Advance(std::max(std::chrono::milliseconds(1),
+                     std::chrono::duration_cast<std::chrono::milliseconds>(timeout / 100)));
+    Yield();
+    if (while_asleep_) while_asleep_();
+  }
+
   static constexpr std::chrono::seconds kStartDate{1'700'000'000};
 
   std::chrono::microseconds elapsed_ = std::chrono::hours(1);
   std::function<void()> while_asleep_;
+  const std::function<uint64_t()> disk_serial_;
 };
 
 // A process that is part of no server.

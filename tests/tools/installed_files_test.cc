@@ -147,7 +147,7 @@ TEST_F(PatroniWrapper, AfterAQuickMountTheServerKeepsThePid) {
 TEST_F(PatroniWrapper, ADeadDaemonsMountsAreClearedWhenPgControlIsRead) {
   lab::RunOrThrow({{"clogfs", "mount", "-D", data()}, lab::ClusterUser()});
   const nlohmann::json status = StatusOf(data());
-  lab::KillAndAwait({status.at("keeper_pid"), status.at("worker_pid")});
+  lab::KillTogether(lab::DaemonProcesses(status));
   ASSERT_TRUE(FailsSaying(cluster().Tool("pg_controldata", {data()}), "not connected"));
 
   const std::string said = lab::RunOrThrow(Wrapped("pg_controldata", {data()}));

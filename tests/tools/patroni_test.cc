@@ -83,8 +83,8 @@ class Node {
     patroni_.reset();
     kill(postmaster, SIGSTOP);
     std::vector<pid_t> processes = lab::ChildrenOf(postmaster);
-    processes.insert(processes.end(),
-                     {postmaster, status.at("keeper_pid"), status.at("worker_pid")});
+    processes.insert(processes.end(), {postmaster, status.at("spare_pid"), status.at("keeper_pid"),
+                                       status.at("worker_pid")});
     lab::KillAndAwait(processes);
   }
 

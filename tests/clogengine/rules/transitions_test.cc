@@ -14,7 +14,7 @@ namespace {
 struct TransitionRow {
   EngineEvent event;
   std::string_view copy;    // Loading, Protected, Void, void Until a server.
-  std::string_view server;  // None, Admitting, Gated, Deferring, Resting.
+  std::string_view server;  // None, Admitting, Gated, Deferring, Resting, awaiting 2 or 1.
   // Unmounting, void unsynced, unlogged changes, provisional. Each is set, cleared, left ('.') or
   // cleared only under protection ('p').
   std::string_view flags;
@@ -22,26 +22,27 @@ struct TransitionRow {
 };
 
 constexpr std::string_view kCopyLetters = "LPVU";
-constexpr std::string_view kServerLetters = "NAGDR";
+constexpr std::string_view kServerLetters = "NAGDR21";
 
 // clang-format off
 constexpr TransitionRow kTransitionRows[] = {
-    {EngineEvent::kReplayed,             "PPPP", "NAGDR", "...."},
-    {EngineEvent::kAdopted,              "PPPP", "NAGDR", "...0"},
-    {EngineEvent::kAdoptedProvisionally, "PPPP", "NAGDR", "...1"},
-    {EngineEvent::kVoided,               "VVVU", "NAGDR", ".11.", true},
-    {EngineEvent::kVoidedUntilServer,    "UUUU", "NAGDR", ".11.", true},
-    {EngineEvent::kVoidSynced,           "LPVU", "NAGDR", ".0.."},
-    {EngineEvent::kAllSynced,            "LPVU", "NAGDR", "..p."},
-    {EngineEvent::kServerRead,           "LPVU", "AAAAA", "...."},
-    {EngineEvent::kServerAdmitted,       "LPVU", "NGGDR", "...0"},
-    {EngineEvent::kServerRefused,        "LPVU", "RRRRR", "...."},
-    {EngineEvent::kServerWroteControl,   "LPVU", "NADDR", "...."},
-    {EngineEvent::kServerLeftMounts,     "LPVU", "NNNNN", "...."},
-    {EngineEvent::kServerExited,         "LPVU", "NRRRR", "...."},
-    {EngineEvent::kRewindBegan,          "LPVU", "RRRRR", "...."},
-    {EngineEvent::kUnmountBegan,         "LPVU", "NAGDR", "1..."},
-    {EngineEvent::kUnmountCancelled,     "LPVU", "NAGDR", "0..."},
+    {EngineEvent::kReplayed,             "PPPP", "NAGDR21", "...."},
+    {EngineEvent::kAdopted,              "PPPP", "NAGDR21", "...0"},
+    {EngineEvent::kAdoptedProvisionally, "PPPP", "NAGDR21", "...1"},
+    {EngineEvent::kVoided,               "VVVU", "NAGDR21", ".11.", true},
+    {EngineEvent::kVoidedUntilServer,    "UUUU", "NAGDR21", ".11.", true},
+    {EngineEvent::kVoidSynced,           "LPVU", "NAGDR21", ".0.."},
+    {EngineEvent::kAllSynced,            "LPVU", "NAGDR21", "..p."},
+    {EngineEvent::kServerRead,           "LPVU", "AAAAAAA", "...."},
+    {EngineEvent::kServerAdmitted,       "LPVU", "NGGDR21", "...0"},
+    {EngineEvent::kServerRefused,        "LPVU", "RRRRRRR", "...."},
+    {EngineEvent::kServerWroteControl,   "LPVU", "NADDR21", "...."},
+    {EngineEvent::kServerCheckpointed,   "LPVU", "NADDR1D", "...."},
+    {EngineEvent::kServerLeftMounts,     "LPVU", "NNNNNNN", "...."},
+    {EngineEvent::kServerExited,         "LPVU", "NRRRRRR", "...."},
+    {EngineEvent::kRewindBegan,          "LPVU", "RRRRRRR", "...."},
+    {EngineEvent::kUnmountBegan,         "LPVU", "NAGDR21", "1..."},
+    {EngineEvent::kUnmountCancelled,     "LPVU", "NAGDR21", "0..."},
 };
 // clang-format on
 static_assert(std::size(kTransitionRows) ==
@@ -81,8 +82,9 @@ TEST(Transitions, OnlyAServersOwnWriteOrACancelledUnmountStartsDeferring) {
   for (const TransitionRow& row : kTransitionRows) {
     for (const EngineState& state : EveryEngineState()) {
       if (state.MayDefer() || !Next(state, row.event).state.MayDefer()) continue;
-      EXPECT_TRUE(state.GatedServerRuns());
+      EXPECT_TRUE(state.GatedServerRuns() || state.CheckpointsAwaited() == 1);
       EXPECT_TRUE(row.event == EngineEvent::kServerWroteControl ||
+                  row.event == EngineEvent::kServerCheckpointed ||
                   row.event == EngineEvent::kUnmountCancelled);
     }
   }

@@ -15,7 +15,7 @@ class StoppedClock final : public Clock {
  public:
   Instant Now() override { return Instant(elapsed_); }
   Date Today() override { return Date(hours(24 * 365) + elapsed_); }
-  void Sleep(std::chrono::microseconds duration) override { elapsed_ += duration; }
+  void Sleep(std::chrono::microseconds duration) { elapsed_ += duration; }
 
  private:
   std::chrono::microseconds elapsed_{};

@@ -2,10 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +12,7 @@
 #include "clogengine/host/process_watch.h"
 #include "iosched/linux_disk.h"
 #include "tests/cluster_fixture.h"
+#include "tests/forbid.h"
 #include "tests/postgres/workload.h"
 
 namespace clogfs::test {
@@ -24,21 +22,6 @@ constexpr std::chrono::seconds kPatience(60);
 
 pid_t PidOf(const Mount& mount, const std::string& process) {
   return mount.Status().at(process + "_pid");
-}
-
-// Holds for the calling thread and the processes that it starts, as a container's filter would.
-// With a `size`, only the calls whose third argument that is.
-void Forbid(uint32_t system_call, uint32_t error = EPERM, uint32_t size = 0) {
-  std::array<sock_filter, 6> steps = {{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, system_call, 0, 3),
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, size, 0, size != 0),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  }};
-  const sock_fprog filter{steps.size(), steps.data()};
-  Checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), "install a seccomp filter");
 }
 
 class Daemon : public ClusterFixture {
@@ -73,14 +56,16 @@ TEST_F(Daemon, TheWorkerRunsAsTheOwnerWithNoWayBack) {
   EXPECT_EQ(std::filesystem::status(State()).permissions(), std::filesystem::perms::owner_all);
 }
 
-TEST_F(Daemon, UnmountReturnsOnceBothProcessesHaveLetGo) {
+TEST_F(Daemon, UnmountReturnsOnceAllProcessesHaveLetGo) {
   for (int round = 0; round < 3; ++round) {
     Mount mount(data());
     const ProcessWatch keeper(PidOf(mount, "keeper"));
     const ProcessWatch worker(PidOf(mount, "worker"));
+    const ProcessWatch spare(PidOf(mount, "spare"));
     mount.Unmount();
     ExpectNothingLeft();
     EXPECT_FALSE(worker.Alive());
+    EXPECT_FALSE(spare.Alive());
     EXPECT_TRUE(keeper.WaitForExit(kPatience));
   }
 }
@@ -123,18 +108,10 @@ TEST_F(Daemon, UnmountingAnyOneMountByHandTakesThemAll) {
   }
 }
 
-TEST_F(Daemon, WhereTheKernelCannotResendAKilledWorkerLeavesDeadMountsThatUnmountClears) {
-  std::optional<Mount> mount;
-  std::async(std::launch::async, [&] {
-    // An older kernel answers the 16 bytes of the notice in this way.
-    Forbid(SYS_write, EINVAL, 16);
-    mount.emplace(data());
-  }).get();
-  const ProcessWatch keeper(PidOf(*mount, "keeper"));
-  lab::KillAndAwait({PidOf(*mount, "worker")});
-  ASSERT_TRUE(keeper.WaitForExit(kPatience));
+TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatUnmountClears) {
+  Mount mount(data());
+  mount.KillDaemon();
   ExpectDeadMounts();
-  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "Linux 6.9"));
   const Outcome unmount = Clogfs({"unmount"});
   EXPECT_EQ(unmount.exit_code, 0);
   EXPECT_TRUE(Mentions(unmount.out, "cleared a dead daemon's mounts"));
@@ -142,10 +119,7 @@ TEST_F(Daemon, WhereTheKernelCannotResendAKilledWorkerLeavesDeadMountsThatUnmoun
 }
 
 TEST_F(Daemon, ItRefusesAKernelThatIsTooOld) {
-  const Outcome outcome = std::async(std::launch::async, [&] {
-                            Forbid(SYS_close_range, ENOSYS);
-                            return Clogfs({"mount"});
-                          }).get();
+  const Outcome outcome = WithForbidden(SYS_close_range, ENOSYS, [&] { return Clogfs({"mount"}); });
   EXPECT_TRUE(Mentions(outcome.err, "Linux 5.9"));
   ExpectNothingLeft();
 }
@@ -161,9 +135,9 @@ TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatMountReplaces) {
   EXPECT_EQ(ReadFile(Xact() / "0001"), "never synced");
 }
 
-TEST_F(Daemon, WithoutItsKeeperTheWorkerServesOnAndSaysSo) {
+TEST_F(Daemon, WithoutKeeperAndSpareTheWorkerServesOnAndSaysSo) {
   Mount mount(data());
-  lab::KillAndAwait({PidOf(mount, "keeper")});
+  lab::KillTogether({PidOf(mount, "keeper"), PidOf(mount, "spare")});
   WriteFile(Xact() / "0001", "served");
   EXPECT_TRUE(mount.Status().at("keeper_pid").is_null());
   EXPECT_TRUE(Mentions(mount.StatusText(), "the keeper has died"));
@@ -176,7 +150,8 @@ TEST_F(Daemon, WithoutItsKeeperTheWorkerServesOnAndSaysSo) {
 TEST_F(Daemon, ADeletedSocketComesBack) {
   const Mount mount(data());
   ASSERT_TRUE(remove(Socket()));
-  EXPECT_TRUE(Eventually([&] { return Clogfs({"status"}).exit_code == 0; }));
+  EXPECT_EQ(Clogfs({"status"}).exit_code, 0);
+  EXPECT_TRUE(Eventually([&] { return exists(Socket()); }));
 }
 
 TEST_F(Daemon, ItUsesIoUringWhereItMay) {
@@ -187,10 +162,7 @@ TEST_F(Daemon, ItUsesIoUringWhereItMay) {
 TEST_F(Daemon, ThePoolTakesOverWhereIoUringIsForbidden) {
   for (const uint32_t call : {SYS_io_uring_setup, SYS_io_uring_enter}) {
     std::optional<Mount> mount;
-    std::async(std::launch::async, [&] {
-      Forbid(call);
-      mount.emplace(data());
-    }).get();
+    WithForbidden(call, EPERM, [&] { mount.emplace(data()); });
     EXPECT_EQ(mount->Status().at("sync_method"), MakePoolDisk()->Method());
     const uint64_t before = mount->Count("files_synced");
     WriteFile(Xact() / "0001", "synced");
@@ -218,7 +190,7 @@ TEST_F(DaemonWithServer, SigtermUnmountsAndTheServerCarriesOn) {
   workload.Verify(cluster());
 }
 
-TEST_F(DaemonWithServer, ItStaysForAServerThatHasItsOwnCopyOfTheMounts) {
+TEST_F(DaemonWithServer, UnmountReachesAServersOwnCopyOfTheMounts) {
   const Mount mount(data());
   lab::Launch launch = cluster().Tool("postgres", {"-D", data(), "-k", data().parent_path()});
   launch.command.insert(launch.command.begin(),
@@ -230,7 +202,8 @@ TEST_F(DaemonWithServer, ItStaysForAServerThatHasItsOwnCopyOfTheMounts) {
       Eventually([&] { return lab::Run(cluster().Tool("pg_isready", {})).exit_code == 0; }));
 
   const Outcome outcome = Clogfs({"unmount"});
-  EXPECT_TRUE(Mentions(outcome.err, "stays until the server has stopped"));
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
+  EXPECT_FALSE(Mentions(ReadFile(fmt::format("/proc/{}/mounts", server.pid())), "fuse.clogfs"));
   EXPECT_TRUE(MountPoints().empty());
   EXPECT_NO_THROW(cluster().Connect().Query("select txid_current(); checkpoint"));
   server.Signal(SIGINT);
@@ -241,7 +214,7 @@ TEST_F(DaemonWithServer, ItStaysForAServerThatHasItsOwnCopyOfTheMounts) {
 TEST_F(DaemonWithServer, AfterARefusedUnmountItDefersAndProtectsAgain) {
   const Mount mounted(data(), {"--mode", "checkpoint"});
   cluster().Start();
-  lab::KillAndAwait({static_cast<pid_t>(mounted.Count("keeper_pid"))});
+  lab::KillTogether({PidOf(mounted, "keeper"), PidOf(mounted, "spare")});
   ASSERT_EQ(kill(static_cast<pid_t>(mounted.Count("worker_pid")), SIGTERM), 0);
   EXPECT_TRUE(Eventually([&] { return mounted.Count("adoptions") == 2; }));
   EXPECT_EQ(mounted.Status().at("deferring"), true);
@@ -302,7 +275,10 @@ TEST_F(DaemonWithServer, ARestingDaemonCreatesNoFilesUntilTheNextServerStarts) {
   EXPECT_FALSE(Eventually([&] { return exists(State()) || exists(Socket()); },
                           std::chrono::milliseconds(2500)));
 
-  const Outcome status = Clogfs({"status"});
+  EXPECT_EQ(mount.Status().at("resting"), true);
+  // From another container, the file is the only way.
+  const Outcome status =
+      lab::Run({{"unshare", "--net", lab::ClogfsBinary(), "status", "-D", data()}});
   EXPECT_FALSE(Mentions(status.out, "has died"));
   EXPECT_TRUE(Mentions(status.err, "socket"));
   EXPECT_EQ(status.exit_code, 1);
@@ -319,7 +295,7 @@ TEST_F(DaemonWithServer, ARestingDaemonCanBeUnmountedWithoutItsSocket) {
   cluster().Start();
   cluster().Stop();
   ASSERT_TRUE(remove(Socket()));
-  mount.Unmount();
+  lab::RunOrThrow({{"unshare", "--net", lab::ClogfsBinary(), "unmount", "-D", data()}});
   ExpectNothingLeft();
 }
 

@@ -1,4 +1,5 @@
-// A worker that dies or hangs is replaced, and those who use the mounts see only a pause.
+// A worker or a keeper that dies or hangs is replaced, and those who use the mounts see only a
+// pause.
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 #include <csignal>
 #include <fstream>
 #include <future>
+#include <map>
 #include <random>
 #include <set>
 #include <thread>
@@ -205,7 +207,7 @@ class KeeperInADrop : public Keeper {
     if (IsSkipped() || HasFailure()) return;
     mount_.emplace(data());
     known_ = OpenFile(Xact() / "0000", O_RDONLY);
-    keeper_ = static_cast<pid_t>(mount_->Count("keeper_pid"));
+    keepers_ = {mount_->Status().at("keeper_pid"), mount_->Status().at("spare_pid")};
     worker_ = static_cast<pid_t>(mount_->Count("worker_pid"));
     stopped_ = StopThreads(worker_, "directory");
     ASSERT_FALSE(stopped_.empty());
@@ -236,7 +238,7 @@ class KeeperInADrop : public Keeper {
 
   std::optional<Mount> mount_;
   Descriptor known_;
-  pid_t keeper_ = 0;
+  std::vector<pid_t> keepers_;
   pid_t worker_ = 0;
   std::vector<pid_t> stopped_;
   std::atomic<pid_t> reader_ = 0;
@@ -251,8 +253,8 @@ TEST_F(KeeperInADrop, TheWorkerCanBeKilled) {
   EXPECT_EQ(server_->Wait(), 0);
 }
 
-TEST_F(KeeperInADrop, IfBothProcessesDieUnmountFreesTheReader) {
-  lab::KillAndAwait({keeper_});
+TEST_F(KeeperInADrop, IfEveryProcessDiesUnmountFreesTheReader) {
+  lab::KillTogether(keepers_);
   KillWorker();
   mount_->Unmount();
   ASSERT_EQ(reading_.wait_for(std::chrono::seconds(60)), std::future_status::ready);
@@ -262,11 +264,111 @@ TEST_F(KeeperInADrop, IfBothProcessesDieUnmountFreesTheReader) {
 TEST_F(Keeper, AWorkerThatKeepsCrashingIsGivenUp) {
   const Mount mount(data());
   const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
-  for (int crash = 1; crash < 10; ++crash) Replace(mount, SIGUSR1);
+  for (int crash = 1; crash < 10; ++crash) {
+    Replace(mount, SIGUSR1);
+    // The state may be to blame, so the later ones do without it.
+    EXPECT_EQ(mount.Status().at("protected"), crash < 3) << crash;
+  }
+  EXPECT_TRUE(Mentions(mount.Status().at("unprotected_reason"), "several workers in a row"));
   kill(static_cast<pid_t>(mount.Count("worker_pid")), SIGUSR1);
   ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
   EXPECT_EQ(ErrnoOf(open(Control().c_str(), O_RDONLY)), ENOTCONN);
   EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "died of SIGUSR1, and is not replaced"));
+}
+
+// Returns once the next keeper's worker serves.
+void ReplaceKeeper(const Mount& mount, int signal = SIGKILL) {
+  const nlohmann::json before = mount.Status();
+  ASSERT_EQ(kill(before.at("keeper_pid"), signal), 0);
+  ASSERT_TRUE(
+      Eventually([&] { return mount.Status().at("keeper_pid") == before.at("spare_pid"); }));
+}
+
+TEST_F(Keeper, ADeadOrStoppedKeeperIsReplacedByOneThatCanDoAllItDid) {
+  const Mount mount(data());
+  const Descriptor file = OpenFile(Xact() / "0001", O_RDWR | O_CREAT);
+  ReplaceKeeper(mount);
+  ReplaceKeeper(mount, SIGSTOP);
+  Replace(mount);
+  EXPECT_EQ(write(file.get(), "x", 1), 1);
+  EXPECT_EQ(fsync(file.get()), 0);
+  EXPECT_EQ(mount.Count("keeper_restarts"), 2U);
+  EXPECT_EQ(mount.Status().at("protected"), true);
+
+  const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
+  keeper.Signal(SIGTERM);
+  ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
+  EXPECT_TRUE(MountPoints().empty());
+}
+
+TEST_F(Keeper, AnyTwoOfTheThreeButTheKeeperAndItsSpareMayDieAtOnce) {
+  const Mount mount(data());
+  for (const char* other : {"keeper_pid", "spare_pid"}) {
+    const nlohmann::json before = mount.Status();
+    lab::KillTogether({before.at(other), before.at("worker_pid")});
+    WriteFile(Xact() / "0001", other);
+    EXPECT_TRUE(Eventually([&] {
+      const nlohmann::json spare = mount.Status().at("spare_pid");
+      return !spare.is_null() && spare != before.at("spare_pid");
+    }));
+  }
+}
+
+TEST_F(Keeper, StatusAndUnmountAnswerWhileTheKeeperIsStopped) {
+  Mount mount(data());
+  ASSERT_EQ(kill(mount.Status().at("keeper_pid"), SIGSTOP), 0);
+  EXPECT_EQ(Clogfs({"status"}).exit_code, 0);
+  const Outcome unmount = Clogfs({"unmount"});
+  EXPECT_EQ(unmount.exit_code, 0) << unmount.err;
+  EXPECT_TRUE(MountPoints().empty());
+}
+
+TEST_F(Keeper, NoCommandWaitsWithoutAWordForADaemonThatIsStoppedAltogether) {
+  const Mount mount(data());
+  const std::vector<pid_t> daemon = lab::DaemonProcesses(mount.Status());
+  for (const pid_t process : daemon) kill(process, SIGSTOP);
+  std::map<std::string, lab::Process> commands;
+  for (const char* name : {"status", "check", "doctor", "trace", "repair", "upgrade", "unmount"}) {
+    commands.try_emplace(name, lab::Launch{{lab::ClogfsBinary(), name, "-D", data()}},
+                         scratch_ / name);
+  }
+  for (const auto& [name, command] : commands) {
+    const Path output = scratch_ / name;
+    EXPECT_TRUE(Eventually([&] { return bool{Mentions(ReadFile(output), "waiting up to")}; }))
+        << name << ": " << ReadFile(output);
+  }
+  commands.clear();
+  for (const pid_t process : daemon) kill(process, SIGCONT);
+}
+
+// More than there are slots, so they outlive the worker only by having been parked.
+TEST_F(Keeper, FsyncsThatWaitForABarrierOutliveAWorker) {
+  const Mount mount(data());
+  const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
+  constexpr size_t kCallers = 20;
+  std::vector<Descriptor> files;
+  for (size_t i = 0; i < kCallers; ++i) {
+    files.push_back(OpenFile(Xact() / SegmentName({Slru::kXact, static_cast<uint32_t>(i + 1)}),
+                             O_RDWR | O_CREAT));
+  }
+  const uint64_t received = mount.Count("fsyncs_received");
+  const std::vector<pid_t> stopped = StopThreads(worker, "fsyncs");
+  ASSERT_EQ(stopped.size(), 1U);
+  std::vector<std::future<int>> results;
+  results.reserve(kCallers);
+  for (const Descriptor& file : files)
+    results.push_back(std::async(std::launch::async, fsync, file.get()));
+  EXPECT_TRUE(Eventually([&] { return mount.Count("fsyncs_received") == received + kCallers; }));
+
+  kill(worker, SIGKILL);
+  while (waitpid(stopped.front(), nullptr, __WALL) > 0) continue;
+  const auto all_answered = [&] {
+    return std::ranges::all_of(results, [](const auto& result) {
+      return result.wait_for(milliseconds(0)) == std::future_status::ready;
+    });
+  };
+  if (!Eventually(all_answered)) lab::KillTogether(lab::DaemonProcesses(mount.Status()));
+  for (std::future<int>& result : results) EXPECT_EQ(result.get(), 0);
 }
 
 TEST_F(Keeper, ANewWorkerUnmountsTheRestIfOneMountWentWithTheOld) {
@@ -321,21 +423,26 @@ TEST_F(KeeperWithServer, TheFirstWorkerAfterAServersExitCreatesNoFile) {
   EXPECT_FALSE(exists(State() / "daemon.log"));
 }
 
-TEST_F(KeeperWithServer, WithoutItsLogNoWorkerTakesOverAndNothingIsLost) {
-  const Mount mount(data(), {"--mode", "checkpoint"});
+TEST_F(KeeperWithServer, AWorkerTakesOverWithoutItsLogAndWithProtectionOff) {
+  Mount mount(data(), {"--mode", "checkpoint"});
   cluster().Start();
-  const Workload workload(cluster(), "a");
-  const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
-  const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
-  kill(worker, SIGSTOP);
-  remove(State() / "valid");
-  kill(worker, SIGKILL);
-  ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
-  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "cannot take over"));
-  EXPECT_THROW(cluster().Connect().Query("checkpoint"), lab::SqlError);
+  const Workload before(cluster(), "a");
+  kill(static_cast<pid_t>(mount.Count("worker_pid")), SIGSTOP);
+  remove_all(State());
+  WriteFile(State(), "in the way");
+  mount.KillWorker();
+  mount.AwaitNewWorker();
+  const Workload after(cluster(), "b");
+  Replace(mount);
+
+  EXPECT_EQ(mount.Status().at("protected"), false);
+  EXPECT_EQ(mount.Status().at("deferring"), true);
+  cluster().Connect().Query("checkpoint");
+  EXPECT_GT(mount.Count("files_synced"), 0U) << "what the last worker owed";
   cluster().Kill();
-  const Mount again(data());
-  EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
+  mount.Unmount();
+  EXPECT_TRUE(before.HoldsOnceStarted(cluster()));
+  after.Verify(cluster());
 }
 
 using KeeperOnEachVersion = VersionFixture;

@@ -1,0 +1,35 @@
+#include "fusefs/client/upgrade.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include "fusefs/client/daemon_client.h"
+#include "fusefs/client/status.h"
+#include "fusefs/mounts/owner.h"
+
+namespace clogfs {
+
+Upgraded UpgradeDaemon(const DataDirectory& data) try {
+  constexpr std::chrono::seconds kLongestSwap(60);
+  RequireRootOrOwner(data);
+  RequireMounted(data, "\"clogfs attach\" puts this program under a running server.");
+  const Descriptor program(
+      Checked(open("/proc/self/exe", O_PATH | O_CLOEXEC), "open", "/proc/self/exe"));
+  const std::optional<DaemonClient> daemon = DaemonClient::Connect(data);
+  if (daemon && daemon->Ask(Request::kUpgrade, kUsualPatience)) {
+    const Json request = ToJson(Request{Request::kUpgrade});
+    if (const std::optional<Json> reply = daemon->Ask(request, kLongestSwap, program.get())) {
+      return FromJson<Upgraded>(*reply);
+    }
+  }
+  throw Problem("the upgrade was cut short", "One of the daemon's processes ended meanwhile.",
+                "\"clogfs status\" shows which version serves. Try again.");
+} catch (const Problem& problem) {
+  if (std::string_view(problem.what()) != Request::kUnknown) throw;
+  throw Problem(fmt::format("the daemon for \"{}\" is too old to hand over its mounts", data.path),
+                "It goes on as it was.",
+                "As root, run \"clogfs unmount\" and then \"clogfs attach\". The server needs no "
+                "restart.");
+}
+
+}  // namespace clogfs

@@ -1,0 +1,65 @@
+// What the daemon's processes and its clients say to each other. Any answer may be a Problem
+// instead. The two ends may be of different releases, so add fields, and never rename one.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fusefs/ipc/fields.h"
+
+namespace clogfs {
+
+// From a client. A survey has more fields, which survey_request.h names.
+struct Request {
+  static constexpr const char* kLifetime = "lifetime";
+  static constexpr const char* kStatus = "status";
+  static constexpr const char* kSurvey = "survey";
+  static constexpr const char* kTrace = "trace";
+  static constexpr const char* kUnmount = "unmount";
+  // The keeper answers this twice: with nothing, to ask for the same request with the program's
+  // descriptor, and with Upgraded.
+  static constexpr const char* kUpgrade = "upgrade";
+  static constexpr const char* kUnknown = "the daemon does not know this command";
+
+  std::string command;
+};
+void Fields(Request& request, const auto& field) { field("command", request.command); }
+
+struct Lifetime {
+  bool ends_with_its_server = false;
+};
+void Fields(Lifetime& lifetime, const auto& field) {
+  field("ends_with_its_server", lifetime.ends_with_its_server);
+}
+
+struct UnmountReply {
+  bool detached = true;  // Otherwise there is no keeper, and the client must do that.
+  std::string failure;   // Of the last barrier.
+};
+void Fields(UnmountReply& reply, const auto& field) {
+  field("detached", reply.detached);
+  // Older clients take any value for a failure, unless it is empty.
+  field("failure", reply.failure);
+}
+
+struct Upgraded {
+  std::string from_version;
+};
+void Fields(Upgraded& upgraded, const auto& field) { field("from_version", upgraded.from_version); }
+
+// From a worker to its keeper, and the first of them on to whoever started the daemon.
+struct WorkerMessage {
+  enum class Kind {
+    kServing,    // Answered only while there are mounts to put in place.
+    kMayDetach,  // Answered once the mounts have gone.
+    kUpgrade,    // Comes with the client's connection.
+  };
+  Kind kind = Kind::kServing;
+  std::vector<std::string> said;  // What recovery had to say.
+};
+void Fields(WorkerMessage& message, const auto& field) {
+  field("kind", message.kind);
+  field("said", message.said);
+}
+
+}  // namespace clogfs

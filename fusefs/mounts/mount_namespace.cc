@@ -1,0 +1,33 @@
+#include "fusefs/mounts/mount_namespace.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <future>
+
+namespace clogfs {
+
+Descriptor OpenMountNamespaceOf(pid_t process) {
+  const std::string path = fmt::format("/proc/{}/ns/mnt", process);
+  Descriptor opened(Checked(open(path.c_str(), O_RDONLY | O_CLOEXEC), "open", path));
+  const bool is_ours = std::filesystem::equivalent(opened.ProcPath(), "/proc/self/ns/mnt");
+  return is_ours ? Descriptor() : std::move(opened);
+}
+
+void InMountNamespace(const Descriptor& mount_namespace,
+                      const std::function<void(const std::string& proc)>& work) {
+  if (!mount_namespace) return work("/proc");
+  const Descriptor proc(Checked(open("/proc", O_PATH | O_CLOEXEC), "open", "/proc"));
+  // A thread with a root and a working directory of its own can go there alone.
+  std::async(std::launch::async, [&] {
+    Checked(unshare(CLONE_FS), "enter a mount namespace");
+    Checked(setns(mount_namespace.get(), CLONE_NEWNS), "enter a mount namespace");
+    Checked(fchdir(proc.get()), "change to", "/proc");
+    work(".");
+  }).get();
+}
+
+}  // namespace clogfs
