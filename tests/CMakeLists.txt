@@ -38,6 +38,10 @@ add_suite(fusefs_tests
 add_suite(keeper_tests
   SOURCES fusefs/daemon/keeper_test.cc
   LIBRARIES sandboxed_test_main workload)
+add_suite(outage_tests
+  SOURCES fusefs/client/unmount_test.cc fusefs/daemon/attach_test.cc fusefs/daemon/floor_test.cc
+          fusefs/daemon/upgrade_test.cc
+  LIBRARIES sandboxed_test_main workload)
 add_suite(cli_tests
   SOURCES cli/naming_test.cc cli/program_test.cc cli/race_test.cc cli/run_test.cc
           cli/namespaces_test.cc
