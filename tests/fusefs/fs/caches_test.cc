@@ -7,6 +7,7 @@
 
 #include <thread>
 
+#include "iosched/disk.h"
 #include "tests/cluster_fixture.h"
 
 namespace clogfs::test {
