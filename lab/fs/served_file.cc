@@ -47,6 +47,7 @@ class ServedFile {
 
 void ServeFile(const std::string& path, FileContent& content) {
   const fuse_lowlevel_ops operations = {
+      .init = TuneConnection,
       .getattr = Callback<&ServedFile::GetAttributes>::Call,
       .open = OpenDirect,
       .read = Callback<&ServedFile::Read>::Call,
