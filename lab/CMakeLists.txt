@@ -5,6 +5,7 @@ add_library(lab_rig STATIC
   connection.cc
   crash/server_faults.cc
   installation.cc
+  live_daemon.cc
   process.cc
   sandbox.cc
   sidecar.cc)
@@ -41,6 +42,8 @@ add_library(lab STATIC
   mishaps/plan.cc
   mishaps/sequence.cc
   mishaps/truth.cc
+  outages/dirty_data.cc
+  outages/outages.cc
   soak/gauges.cc
   soak/harm.cc
   soak/load.cc
@@ -56,6 +59,7 @@ add_executable(clogfs-lab
   disk_command.cc
   main.cc
   mishaps_command.cc
+  outages_command.cc
   soak_command.cc)
 target_link_libraries(clogfs-lab PRIVATE lab cli)
 add_dependencies(clogfs-lab clogfs)

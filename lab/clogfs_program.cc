@@ -1,7 +1,5 @@
 #include "lab/clogfs_program.h"
 
-#include <csignal>
-
 namespace clogfs::lab {
 
 Path OwnProgram() { return std::filesystem::read_symlink("/proc/self/exe"); }
@@ -68,11 +66,6 @@ std::vector<pid_t> DaemonProcesses(const nlohmann::json& status) {
     }
   }
   return processes;
-}
-
-void KillTogether(const std::vector<pid_t>& processes) {
-  for (const pid_t process : processes) kill(process, SIGSTOP);
-  KillAndAwait(processes);
 }
 
 }  // namespace clogfs::lab

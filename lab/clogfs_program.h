@@ -14,9 +14,6 @@ Path ClogfsBinary();
 
 // Those that a status names. The worker is last.
 std::vector<pid_t> DaemonProcesses(const nlohmann::json& status);
-// So that none of them can replace another meanwhile.
-void KillTogether(const std::vector<pid_t>& processes);
-
 // A mounted data directory. If it still is when this is destroyed, it is unmounted.
 class Mount {
  public:

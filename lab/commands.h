@@ -15,6 +15,7 @@ namespace clogfs::lab {
 
 std::unique_ptr<Command> MakeDemoCommand();
 std::unique_ptr<Command> MakeCrashCommand();
+std::unique_ptr<Command> MakeOutagesCommand();
 std::unique_ptr<Command> MakeMishapsCommand();
 std::unique_ptr<Command> MakeSoakCommand();
 std::unique_ptr<Command> MakeDiskCommand();
@@ -26,12 +27,15 @@ inline void AddBindir(CLI::App& app, std::string& bindir) {
       ->type_name("DIR");
 }
 
+enum class ScratchPlace { kInMemory, kOnDisk };
+
 // Runs a command's body in a sandbox, and reports there what it throws.
 inline ExitCode RunSandboxed(Console console,
-                             const std::function<ExitCode(const Path& scratch)>& body) {
+                             const std::function<ExitCode(const Path& scratch)>& body,
+                             ScratchPlace place = ScratchPlace::kInMemory) {
   return static_cast<ExitCode>(RunInSandbox([&](const Path& scratch) {
     try {
-      KeepInMemory(scratch);
+      if (place == ScratchPlace::kInMemory) KeepInMemory(scratch);
       return static_cast<int>(body(scratch));
     } catch (const std::exception& error) {
       console.err << Problem::From(error).Report("clogfs-lab");

@@ -66,6 +66,21 @@ Descriptor OpenForAppending(const Path& path) {
   return Descriptor(Checked(open(path.c_str(), flags, 0644), "open", path.native()));
 }
 
+// A server's children lose their parent if it panics, and a daemon may lose its disk before it can
+// tell its PID. So they are known by working in the data directory, or by having it as an argument.
+std::vector<pid_t> ProcessesOf(const Path& data) {
+  std::vector<pid_t> found;
+  for (const pid_t process : AllProcesses()) {
+    std::error_code gone;
+    const Path entry = "/proc/" + std::to_string(process);
+    bool is_ours = read_symlink(entry / "cwd", gone) == data;
+    std::ifstream command(entry / "cmdline");
+    for (std::string word; std::getline(command, word, '\0');) is_ours |= word == data;
+    if (is_ours) found.push_back(process);
+  }
+  return found;
+}
+
 }  // namespace
 
 User ClusterUser() {
@@ -175,6 +190,15 @@ void KillAndAwait(const std::vector<pid_t>& processes) {
   for (const ProcessWatch& watch : watches) {
     if (!watch.WaitForExit(std::chrono::seconds(60))) throw Problem("a killed process lives on");
   }
+}
+
+void KillTogether(const std::vector<pid_t>& processes) {
+  for (const pid_t process : processes) kill(process, SIGSTOP);
+  KillAndAwait(processes);
+}
+
+void KillProcessesOf(const Path& data) {
+  for (std::vector<pid_t> left; !(left = ProcessesOf(data)).empty();) KillTogether(left);
 }
 
 bool Eventually(const std::function<bool()>& condition, std::chrono::milliseconds timeout) {

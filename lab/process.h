@@ -76,6 +76,10 @@ std::vector<pid_t> ChildrenOf(pid_t parent);
 bool IsBlocked(pid_t task);
 // Returns once they have all exited. They need not be our children.
 void KillAndAwait(const std::vector<pid_t>& processes);
+// The same, so that none of them can replace another meanwhile.
+void KillTogether(const std::vector<pid_t>& processes);
+// Ends the server and the daemon of a data directory, and any command that is at work on it.
+void KillProcessesOf(const Path& data);
 
 // Polls until `condition` holds. Returns false if it has not by the timeout.
 bool Eventually(const std::function<bool()>& condition,

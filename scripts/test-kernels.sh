@@ -21,7 +21,7 @@ command=("${@:2}")
 if ((${#command[@]} == 0)); then
   # shellcheck disable=SC2016 # For the guest to expand.
   command=(bash -c 'failed=0
-    for suite in fusefs_tests keeper_tests; do "$0/$suite" || failed=1; done
+    for suite in fusefs_tests keeper_tests outage_tests; do "$0/$suite" || failed=1; done
     "$0/clogfs-lab" outages --kills 100 --rounds 3 && exit $failed'
     "$(realpath -e "${BUILD_DIR:-$top/build}/bin")")
 fi
