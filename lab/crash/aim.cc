@@ -25,6 +25,11 @@ std::string_view AimName(Aim aim) {
                                  "during a catalog flush",
                                  "during an unmount",
                                  "during a new worker's takeover",
+                                 "during a new keeper's takeover",
+                                 "during an attach",
+                                 "during an upgrade",
+                                 "after an unmount under the server",
+                                 "after dead mounts were cleared",
                                  "during clogfs's recovery",
                                  "during the server's recovery",
                                  "at any moment"};
@@ -59,7 +64,12 @@ std::string Sights::TriggerFor(Aim aim, const Mount* clogfs, Dice& dice) const {
       return trigger("any", 1, aim == Aim::kUnmount ? 8 : 20,
                      fmt::format("while-syncing {}", clogfs->Count("worker_pid")));
     case Aim::kTakeover:
+    case Aim::kKeeperTakeover:
+    case Aim::kUpgrade:
       return trigger("flush", 1, 8);
+    case Aim::kAttach:
+    case Aim::kAfterUnmount:
+      return trigger("flush", 1, 60);
     default:
       return "";
   }

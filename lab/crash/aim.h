@@ -17,7 +17,12 @@ enum class Aim {
   kAfterTwoPhase,
   kCatalogFlush,
   kUnmount,
-  kTakeover,  // The worker has been killed, and a new one is starting.
+  kTakeover,        // The worker has been killed, and a new one is starting.
+  kKeeperTakeover,  // The keeper has been killed, and the spare is taking its place.
+  kAttach,
+  kUpgrade,
+  kAfterUnmount,   // The server has gone on without clogfs.
+  kAfterClearing,  // The whole daemon has been killed, and `unmount` has cleared its mounts.
   kClogfsRecovery,
   kServerRecovery,
   kAnyMoment,  // What a cut becomes if its aim does not come about.

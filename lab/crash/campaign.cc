@@ -9,10 +9,11 @@ namespace clogfs::lab {
 namespace {
 
 // Each scenario's cuts. One during a recovery needs another just before it.
-constexpr std::array kAims = {
-    Aim::kBeforeControlWrite, Aim::kInsideBarrier, Aim::kAfterTwoPhase,  Aim::kClogfsRecovery,
-    Aim::kAnyWrite,           Aim::kCatalogFlush,  Aim::kServerRecovery, Aim::kUnmount,
-    Aim::kAnyFlush,           Aim::kTakeover};
+constexpr std::array kAims = {Aim::kBeforeControlWrite, Aim::kInsideBarrier,  Aim::kAfterTwoPhase,
+                              Aim::kClogfsRecovery,     Aim::kAnyWrite,       Aim::kCatalogFlush,
+                              Aim::kServerRecovery,     Aim::kUnmount,        Aim::kAnyFlush,
+                              Aim::kTakeover,           Aim::kKeeperTakeover, Aim::kAttach,
+                              Aim::kAfterClearing,      Aim::kUpgrade,        Aim::kAfterUnmount};
 
 class Campaign {
  public:
@@ -79,7 +80,6 @@ void RunCampaign(const CampaignOptions& options, const Path& scratch, std::ostre
   out << fmt::format("PostgreSQL {} from {}", options.postgres.version.Name(),
                      options.postgres.bindir.native())
       << std::endl;
-  if (!KernelCanResend()) out << "No worker is killed, because resending takes Linux 6.9.\n";
   Campaign campaign(options, scratch, out);
   try {
     campaign.Run();

@@ -25,9 +25,6 @@ struct Hardware {
   Path DataDirectory() const { return MountPoint("data") / "data"; }
 };
 
-// Whether a new worker can be given the requests that a killed one left open.
-bool KernelCanResend();
-
 class Machine {
  public:
   enum class Images { kLive, kSnapshotAtCut };

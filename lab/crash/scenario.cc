@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <csignal>
+
 #include "clogengine/base/problem.h"
 #include "lab/crash/server_faults.h"
-#include "lab/crash/workload.h"
 
 namespace clogfs::lab {
 namespace {
@@ -17,6 +18,15 @@ constexpr milliseconds kAimTimeout(2500);
 std::vector<std::string> DisksFor(Layout layout) {
   if (layout == Layout::kWalApart) return {"data", "wal"};
   return {"data"};
+}
+
+// Whether it takes more of a daemon than to mount and unmount, which is all that the controls do.
+bool NeedsRealDaemon(Aim aim) { return aim >= Aim::kTakeover && aim <= Aim::kAfterClearing; }
+
+// Whether the state may rightly be void, or not yet begun, at the cut.
+bool LeavesNoState(Aim aim) {
+  return aim == Aim::kUnmount || aim == Aim::kAttach || aim == Aim::kAfterUnmount ||
+         aim == Aim::kAfterClearing;
 }
 
 }  // namespace
@@ -74,14 +84,18 @@ void Scenario::Boot() {
   machine_ = std::make_unique<Machine>(hardware_, Machine::Images::kLive, dice_);
 }
 
+// The smallest cache and log, so that the catalog is flushed and the log reused under load.
+std::vector<std::string> Scenario::MountOptions() const {
+  return {"--mode", std::string(ModeName(shape_.mode)), "--cache-mib", "1", "--log-mib", "4"};
+}
+
 void Scenario::MountSubject() {
   if (subject_ == Subject::kNativeOnly) return;
   std::vector<std::string> command = {ClogfsBinary(), "mount"};
   if (subject_ == Subject::kUnsafeControl)
     command = {OwnProgram(), "altered-mount", "--lying-disk"};
-  // The smallest cache and log, so that the catalog is flushed and the log reused under load.
-  command.insert(command.end(), {"--mode", std::string(ModeName(shape_.mode)), "--cache-mib", "1",
-                                 "--log-mib", "4"});
+  const std::vector<std::string> options = MountOptions();
+  command.insert(command.end(), options.begin(), options.end());
   machine_->MountClogfs(command);
 }
 
@@ -117,9 +131,9 @@ Aim Scenario::Cut(Aim aim) {
   const bool in_recovery = aim == Aim::kClogfsRecovery || aim == Aim::kServerRecovery;
   const bool hit = in_recovery && !machine_ ? CutDuringRecovery(aim) : CutUnderLoad(aim);
   machine_.reset();
-  // An unmount voids the state. And the gate skips its barrier when a standby, or a server that
-  // begins its recovery again, writes pg_control, so that image can outlive its record.
-  may_adopt_ |= aim == Aim::kUnmount || aim == Aim::kServerRecovery || primary_;
+  // The gate skips its barrier when a standby, or a server that begins its recovery again, writes
+  // pg_control, so that image can outlive its record.
+  may_adopt_ |= LeavesNoState(aim) || aim == Aim::kServerRecovery || primary_;
   for (const std::string& disk : hardware_.disks) {
     CopyImage(hardware_.Image(disk), hardware_.ImageAtCut(disk));
   }
@@ -129,14 +143,75 @@ Aim Scenario::Cut(Aim aim) {
   return hit ? aim : Aim::kAnyMoment;
 }
 
-void Scenario::KillSomeWorkers() {
-  if (!MayKillWorkers() || dice_.Percent(50)) return;
-  for (uint64_t kills = dice_.Between(1, 3); kills > 0; --kills) {
-    machine_->clogfs()->KillWorker();
-    machine_->clogfs()->AwaitNewWorker();
-    ++tally_["workers killed and replaced under load"];
+void Scenario::DisturbDaemon() {
+  if (subject_ != Subject::kClogfs || dice_.Percent(50)) return;
+  for (uint64_t events = dice_.Between(1, 3); events > 0; --events) {
+    if (const uint64_t roll = dice_.Between(1, 10); roll <= 4) {
+      daemon_.KillAndAwaitReplacement(Victim::kWorker);
+      ++tally_["workers killed and replaced under load"];
+    } else if (roll <= 7) {
+      daemon_.KillAndAwaitReplacement(Victim::kKeeper);
+      ++tally_["keepers killed and replaced under load"];
+    } else if (roll == 8 || primary_) {  // An attach would wait until the standby has caught up.
+      daemon_.Upgrade();
+      ++tally_["upgrades under load"];
+    } else {
+      daemon_.Unmount();
+      daemon_.Attach(MountOptions());
+      ++tally_["unmounts and attaches under load"];
+    }
     std::this_thread::sleep_for(milliseconds(dice_.Between(0, 150)));
   }
+}
+
+// The danger is a server that lives to take a checkpoint, which must not pass the pages whose
+// fsyncs the dead daemon owed. A busy one seldom does, so at times the clients stop first.
+void Scenario::KillDaemonAndClearMounts(Workload& load) {
+  const Cluster& server = machine_->server();
+  const bool idle = !primary_ && dice_.Percent(60);
+  if (idle) {
+    load.Finish();
+    server.Connect().Query("select burn(5000)");  // Evicts the pages of their last commits.
+  }
+  server_may_fail_ = !idle;
+  daemon_.KillEveryProcess();
+  daemon_.Unmount();
+  try {
+    server.Connect().Query("checkpoint");
+    ++tally_["servers that went on after the whole daemon was killed"];
+  } catch (const SqlError&) {
+    if (idle) throw;
+    ++tally_["servers that stopped on dead mounts"];
+  }
+}
+
+bool Scenario::AwaitCut(Aim aim) {
+  LabDisk& disk = machine_->data_disk();
+  const std::string trigger = sights_.TriggerFor(aim, machine_->clogfs(), dice_);
+  if (trigger.empty()) return false;
+  if (aim == Aim::kAttach || aim == Aim::kAfterUnmount) daemon_.Unmount();
+  if (aim == Aim::kTakeover || aim == Aim::kKeeperTakeover) {
+    LiveDaemon::Strike(daemon_.Await("the daemon"),
+                       aim == Aim::kTakeover ? Victim::kWorker : Victim::kKeeper, SIGKILL);
+  }
+  disk.Command(trigger);
+
+  std::optional<Launch> command;
+  if (aim == Aim::kUnmount) command = daemon_.UnmountCommand();
+  if (aim == Aim::kAttach) command = daemon_.AttachCommand(MountOptions());
+  if (aim == Aim::kUpgrade) command = daemon_.UpgradeCommand();
+  if (!command) return Eventually([&] { return disk.PowerIsOff(); }, kAimTimeout);
+  // With its disk gone it may never finish, so it is not waited for.
+  const Path log = hardware_.folder / "command.log";
+  remove(log);
+  Process process(*command, log);
+  Eventually([&] { return disk.PowerIsOff() || !process.Running(); });
+  if (disk.PowerIsOff()) return true;
+  if (process.Running() || process.Wait() != 0) {
+    throw Problem(fmt::format("{} failed or hung while the power was on", command->command.at(1)),
+                  ReadFile(log));
+  }
+  return false;
 }
 
 bool Scenario::CutUnderLoad(Aim aim) {
@@ -144,27 +219,19 @@ bool Scenario::CutUnderLoad(Aim aim) {
   LabDisk& disk = machine_->data_disk();
   machine_->SetFlushTime(microseconds(dice_.Between(0, 1500)));
   Cluster& server = machine_->server();
+  server_may_fail_ = false;
   Workload load({primary_ ? *primary_ : server, primary_ ? &server : nullptr, ledger_, dice_.Any(),
-                 [&] { return disk.PowerIsOff(); }});
+                 [&] { return server_may_fail_ || disk.PowerIsOff(); }});
   std::this_thread::sleep_for(milliseconds(dice_.Between(250, 900)));
 
   Mount* clogfs = machine_->clogfs();
   if (clogfs != nullptr) tally_["fsyncs deferred"] += clogfs->Count("fsyncs_deferred");
-  KillSomeWorkers();
-  const std::string trigger = sights_.TriggerFor(aim, clogfs, dice_);
-  bool hit = false;
-  if (!trigger.empty() && (aim != Aim::kTakeover || MayKillWorkers())) {
-    if (aim == Aim::kTakeover) clogfs->KillWorker();
-    disk.Command(trigger);
-    if (aim == Aim::kUnmount) {
-      // With its disk gone it may never finish, so it is not waited for.
-      Process unmount({{ClogfsBinary(), "unmount", "-D", server.data()}},
-                      hardware_.folder / "unmount.log");
-      Eventually([&] { return disk.PowerIsOff() || !unmount.Running(); });
-    } else {
-      Eventually([&] { return disk.PowerIsOff(); }, kAimTimeout);
-    }
-    hit = disk.PowerIsOff();
+  DisturbDaemon();
+  bool hit = subject_ == Subject::kClogfs || !NeedsRealDaemon(aim);
+  if (hit && aim == Aim::kAfterClearing) {
+    KillDaemonAndClearMounts(load);
+  } else if (hit) {
+    hit = AwaitCut(aim);
   }
   machine_->CutPower();
   const std::vector<std::string> errors = load.Finish();

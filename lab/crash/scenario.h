@@ -5,12 +5,15 @@
 
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "clogengine/rules/sync_policy.h"
 #include "lab/crash/aim.h"
 #include "lab/crash/machine.h"
 #include "lab/crash/recovery_check.h"
+#include "lab/crash/workload.h"
+#include "lab/live_daemon.h"
 
 namespace clogfs::lab {
 
@@ -50,14 +53,18 @@ class Scenario {
   void Install(const Cluster& prepared);
   void Boot();
   void MountSubject();
-  bool MayKillWorkers() const { return subject_ == Subject::kClogfs && KernelCanResend(); }
-  void KillSomeWorkers();
+  std::vector<std::string> MountOptions() const;
+  void DisturbDaemon();
+  void KillDaemonAndClearMounts(Workload& load);
+  // These three return whether the cut fell where it was aimed.
+  bool AwaitCut(Aim aim);
   bool CutUnderLoad(Aim aim);
   bool CutDuringRecovery(Aim aim);
 
   const Subject subject_;
   const Shape shape_;
   const Hardware hardware_;
+  const LiveDaemon daemon_{hardware_.DataDirectory()};
   Dice dice_;
   Tally& tally_;
   Ledger ledger_;
@@ -66,6 +73,7 @@ class Scenario {
   std::unique_ptr<Machine> machine_;
   std::optional<Observation> seen_natively_;
   bool may_adopt_ = false;
+  std::atomic<bool> server_may_fail_ = false;  // Even with the power on.
 };
 
 }  // namespace clogfs::lab

@@ -33,8 +33,8 @@ TEST_P(LabOnEachVersion, PowerCutsLoseNothing) {
   EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
   EXPECT_TRUE(Mentions(outcome.out, "20 power cuts, nothing lost"));
   EXPECT_TRUE(Mentions(outcome.out, "cuts inside a barrier"));
-  EXPECT_TRUE(Mentions(outcome.out, "workers killed and replaced") ||
-              Mentions(outcome.out, "No worker is killed"));
+  EXPECT_TRUE(Mentions(outcome.out, "killed and replaced under load"));
+  EXPECT_TRUE(Mentions(outcome.out, "cuts after dead mounts were cleared"));
   EXPECT_TRUE(Mentions(outcome.out, "recoveries that replayed the intent log"));
 }
 
