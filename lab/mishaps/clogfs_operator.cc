@@ -47,16 +47,14 @@ bool ClogfsOperator::DaemonEnds() const {
 }
 
 std::vector<std::string> ClogfsOperator::MountPoints(bool in_sidecar) const {
-  std::istringstream table(in_sidecar ? RunOrThrow({sidecar_.Inside({"cat", "/proc/self/mounts"})})
-                                      : ReadFile("/proc/self/mounts"));
-  std::vector<std::string> points;
-  for (std::string source, point, type, rest;
-       table >> source >> point >> type && std::getline(table, rest);) {
-    if (type == "fuse.clogfs" && point.starts_with(cluster_.data().native())) {
-      points.push_back(point);
-    }
-  }
-  return points;
+  if (!in_sidecar) return ClogfsMountsUnder(cluster_.data());
+  return ClogfsMountsUnder(cluster_.data(),
+                           RunOrThrow({sidecar_.Inside({"cat", "/proc/self/mounts"})}));
+}
+
+bool ClogfsOperator::DaemonAnswers() const {
+  return daemon_ != Daemon::kInSidecar && !DaemonProcesses().empty() &&
+         LiveDaemon::IsWhole(live_.Status());
 }
 
 std::string ClogfsOperator::DaemonLog() const {
@@ -67,7 +65,8 @@ std::string ClogfsOperator::DaemonLog() const {
 void ClogfsOperator::AwaitDepartingDaemon() {
   if (daemon_ == Daemon::kNone || cluster_.Running()) return;
   const size_t all = SlrusOf(cluster_.postgres().version).size() + 1;
-  if (daemon_ != Daemon::kOfRun && MountPoints(daemon_ == Daemon::kInSidecar).size() == all) return;
+  if (daemon_ != Daemon::kOfServer && MountPoints(daemon_ == Daemon::kInSidecar).size() == all)
+    return;
   if (!DaemonEnds()) throw Problem("the daemon outlives its server or its mounts");
   Unmount();
 }
@@ -103,7 +102,10 @@ void ClogfsOperator::Unmount() {
     return !DaemonProcesses().empty() || !MountPoints(in_sidecar).empty();
   };
   const bool agreed = !remains() || Clogfs({"unmount"}, in_sidecar).exit_code == 0;
-  if (cluster_.Running() && !agreed) return;
+  if (cluster_.Running() && !agreed) {
+    if (Bypassed()) return;
+    throw Problem("unmount fails under a running server");
+  }
   if (!agreed || !DaemonEnds()) {
     // A restore may have taken the daemon's socket, or PG_VERSION.
     note_("The daemon is killed, and its mounts are removed by hand.");
@@ -117,10 +119,48 @@ void ClogfsOperator::Unmount() {
 }
 
 void ClogfsOperator::KillDaemon() {
-  // A keeper may start another worker as they die.
   for (auto processes = DaemonProcesses(); !processes.empty(); processes = DaemonProcesses()) {
-    KillAndAwait(processes);
+    KillTogether(processes);
   }
+}
+
+bool ClogfsOperator::KillAndAwaitReplacement(Victim victim) {
+  if (!DaemonAnswers()) return false;
+  live_.KillAndAwaitReplacement(victim);
+  return true;
+}
+
+bool ClogfsOperator::KillDaemonAndUnmount() {
+  if (daemon_ == Daemon::kInSidecar || DaemonProcesses().empty()) return false;
+  KillDaemon();
+  // The dead mounts may be in the server's namespace alone, where its next statements will tell.
+  if (Clogfs({"unmount"}).exit_code != 0 || !MountPoints(false).empty()) {
+    throw Problem("unmount does not clear the dead mounts");
+  }
+  daemon_ = Daemon::kNone;
+  return true;
+}
+
+bool ClogfsOperator::Upgrade() {
+  if (!DaemonAnswers()) return false;
+  live_.Upgrade();
+  return true;
+}
+
+bool ClogfsOperator::Attach(const std::function<void()>& checkpoint) {
+  // A server that goes past the mounts is in the namespace that must keep showing the native files.
+  if (Bypassed() || !DaemonProcesses().empty()) return false;
+  const Path log = cluster_.data().parent_path() / "attach.log";
+  remove(log);
+  daemon_ = Daemon::kOfServer;
+  Process attach(live_.AttachCommand({"--log-mib", "4"}), log);
+  Eventually([&] {
+    checkpoint();
+    return !attach.Running();
+  });
+  note_(ReadFile(log));
+  if (attach.Running() || attach.Wait() != 0) throw Problem("attach fails or hangs");
+  return true;
 }
 
 Outcome ClogfsOperator::Repair(bool accept, bool from_sidecar) {
@@ -137,7 +177,7 @@ std::optional<std::string> ClogfsOperator::Start(Verb how, bool allow_damage) {
     wrapper = Mounting("run", allow_damage);
     wrapper.insert(wrapper.begin(), program_);
     wrapper.insert(wrapper.end(), {"-D", cluster_.data(), "--"});
-    daemon_ = Daemon::kOfRun;
+    daemon_ = Daemon::kOfServer;
   } else if (how == Verb::kStartOnMounts) {
     if (const Outcome mounted = Mount(allow_damage); mounted.exit_code != 0) return mounted.err;
   } else if (how == Verb::kStartPastMounts) {

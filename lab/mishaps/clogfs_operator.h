@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "lab/cluster.h"
+#include "lab/live_daemon.h"
 #include "lab/mishaps/plan.h"
 #include "lab/sidecar.h"
 
@@ -28,7 +29,15 @@ class ClogfsOperator {
   // Leaves no daemon and no mount, here or in the sidecar.
   void Unmount();
   void KillDaemon();
-  // Waits for a daemon whose end has come: that of `run`, or one that has lost a mount.
+
+  // These four return false if there is nothing to do it to, and throw a Problem if clogfs fails.
+  bool KillAndAwaitReplacement(Victim victim);
+  bool KillDaemonAndUnmount();
+  bool Upgrade();
+  // Calls `checkpoint` for as long as the command waits.
+  bool Attach(const std::function<void()>& checkpoint);
+
+  // Waits for a daemon whose end has come: that of `run` or `attach`, or one that has lost a mount.
   void AwaitDepartingDaemon();
   // Gives a daemon, if there is one, time to act on a change beneath its mounts. Nothing tells
   // that it has chosen not to, so this can only sleep.
@@ -40,17 +49,20 @@ class ClogfsOperator {
   Outcome Repair(bool accept, bool from_sidecar);
 
  private:
-  enum class Daemon { kNone, kOfRun, kStanding, kInSidecar };
+  enum class Daemon { kNone, kOfServer, kStanding, kInSidecar };
 
   Outcome Clogfs(std::vector<std::string> arguments, bool from_sidecar = false);
   std::vector<pid_t> DaemonProcesses() const;
   bool DaemonEnds() const;
+  // A restore may have taken its socket.
+  bool DaemonAnswers() const;
   // Dead ones included.
   std::vector<std::string> MountPoints(bool in_sidecar) const;
   std::string DaemonLog() const;
 
   const Path program_;
   Cluster& cluster_;
+  const LiveDaemon live_{cluster_.data(), program_};
   const Note note_;
   const Sidecar sidecar_;
   bool bypassed_ = false;

@@ -79,10 +79,16 @@ class Planner {
                                 {Verb::kHarm, 1},
                                 {Verb::kBringRightFile, harmed_ ? 1 : 0},
                                 {Verb::kUnmount, under_clogfs_ ? 1 : 0},
+                                {Verb::kKillWorker, under_clogfs_ ? 1 : 0},
+                                {Verb::kKillKeeper, under_clogfs_ ? 1 : 0},
+                                {Verb::kKillDaemonAndUnmount, under_clogfs_ ? 1 : 0},
+                                {Verb::kUpgrade, under_clogfs_ ? 1 : 0},
+                                {Verb::kAttach, under_clogfs_ ? 0 : 8},
                                 {Verb::kSidecarMount, under_clogfs_ ? 1 : 10},
                                 {Verb::kSidecarCheckAndRepair, 1}});
       Add(verb);
-      if (verb == Verb::kUnmount) under_clogfs_ = false;
+      if (verb == Verb::kUnmount || verb == Verb::kKillDaemonAndUnmount) under_clogfs_ = false;
+      if (verb == Verb::kAttach) under_clogfs_ = true;
       const bool wants_writes = verb == Verb::kSnapshot || verb == Verb::kSidecarMount;
       if (dice_.Percent(wants_writes ? 90 : 60)) Add(Verb::kWork);
       if (verb != Verb::kEvict && dice_.Percent(wants_writes ? 70 : 20)) Add(Verb::kEvict);
@@ -103,6 +109,8 @@ class Planner {
                   {Verb::kUnmount, 1},
                   {Verb::kMountAndUnmount, harmed_ ? 6 : 1},
                   {Verb::kKillDaemon, 1},
+                  {Verb::kKillKeeper, 1},
+                  {Verb::kUpgrade, 1},
                   {Verb::kCheckAndRepair, 1},
                   {Verb::kSidecarMount, 1},
                   {Verb::kSidecarCheckAndRepair, 1}}));
@@ -237,6 +245,16 @@ std::string Action::Name() const {
       return "mount and unmount";
     case Verb::kKillDaemon:
       return "kill the daemon";
+    case Verb::kKillWorker:
+      return "kill the worker";
+    case Verb::kKillKeeper:
+      return "kill the keeper";
+    case Verb::kKillDaemonAndUnmount:
+      return "kill the daemon under the server, and unmount";
+    case Verb::kAttach:
+      return "attach";
+    case Verb::kUpgrade:
+      return "upgrade";
     case Verb::kCheckAndRepair:
       return "check and repair";
     case Verb::kSidecarMount:

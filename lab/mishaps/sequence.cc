@@ -187,6 +187,16 @@ class Sequence {
       case Verb::kKillDaemon:
         operator_.KillDaemon();
         break;
+      case Verb::kKillWorker:
+        return operator_.KillAndAwaitReplacement(Victim::kWorker);
+      case Verb::kKillKeeper:
+        return operator_.KillAndAwaitReplacement(Victim::kKeeper);
+      case Verb::kKillDaemonAndUnmount:
+        return operator_.KillDaemonAndUnmount();
+      case Verb::kAttach:
+        return operator_.Attach([&] { load_.Checkpoint(); });
+      case Verb::kUpgrade:
+        return operator_.Upgrade();
       case Verb::kSidecarMount:
         if (operator_.MountFromSidecar().exit_code != 0) Count("a sidecar's mount was refused");
         break;
