@@ -121,6 +121,17 @@ TEST_F(PatroniWrapper, OnlyStartingAServerMounts) {
   EXPECT_EQ(server.Wait(), 0);
 }
 
+TEST_F(PatroniWrapper, WithoutFuseTheServerStartsOnTheNativeFiles) {
+  permissions("/dev/fuse", std::filesystem::perms::none);  // The scratch system's own.
+  lab::Process server(Wrapped("postgres", {"-D", data(), "-k", data()}), cluster().LogFile());
+  ASSERT_TRUE(Eventually(
+      [&] { return !server.Running() || Mentions(cluster().LogTail(), "ready to accept"); }));
+  EXPECT_TRUE(Mentions(ReadFile(cluster().LogFile()), "/dev/fuse"));
+  EXPECT_EQ(StatusOf(data()).at("mounted"), false);
+  server.Signal(SIGINT);
+  EXPECT_EQ(server.Wait(), 0);
+}
+
 TEST_F(PatroniWrapper, AfterASlowMountTheServerIsAFreshProcessThatStillGetsTheSignals) {
   lab::Launch launch = Wrapped("postgres", {"-D", data(), "-k", data()});
   launch.command.insert(launch.command.begin(), {"env", PathWithSlowMounting(scratch_ / "slow")});

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -154,28 +155,70 @@ TEST_F(Systemd, DebiansUnitStartsReloadsAndStopsTheServerUnderRun) {
   EXPECT_FALSE(Mentions(Unit(kDebianUnit).Command("ExecStart").command.back(), "clogfs"));
 }
 
-TEST_F(Systemd, TheServiceIsReadyOnceMountedAndStopsUnderARunningServer) {
+TEST_F(Systemd, TheServiceMountsOnceAndStopsUnderARunningServer) {
   const lab::Cluster debian = DebianCluster(kDebianData);
   LinkDropIn(kDebianUnit, "debian-mount.conf");
   const Unit server(kDebianUnit);
   const std::string name = server.Find("Wants: (clogfs\\S+)");
   EXPECT_EQ(server.Find("After: (clogfs\\S+)"), name);
+  const Unit service(name);
+  // So that systemd takes no one process's death for the daemon's.
+  EXPECT_EQ(service.Find("\\sType: (.*)"), "forking");
+  EXPECT_EQ(service.Find("GuessMainPID: (.*)"), "no");
 
-  const NotifySocket notifications;
-  lab::Process keeper(Unit(name).Command("ExecStart"), scratch_ / "journal");
-  ASSERT_EQ(notifications.AwaitReady(), keeper.pid()) << ReadFile(scratch_ / "journal");
+  EXPECT_TRUE(Succeeds(service.Command("ExecCondition")));
+  ASSERT_TRUE(Succeeds(service.Command("ExecStart")));
+  EXPECT_EQ(lab::Run(service.Command("ExecCondition")).exit_code, 1);
   EXPECT_TRUE(Succeeds({{"mountpoint", debian.data() / "global/pg_control"}}));
   ASSERT_TRUE(Succeeds(server.Command("ExecStart")));
   EXPECT_TRUE(ServedByClogfs(kDebianData));
   EXPECT_EQ(StatusOf(kDebianData).at("mode"), "checkpoint");
   const Workload workload(debian, "a");
 
-  keeper.Signal(SIGTERM);
-  EXPECT_EQ(keeper.Wait(), 0);
+  EXPECT_TRUE(Succeeds(service.Command("ExecStop")));
   EXPECT_TRUE(DaemonIsGone(kDebianData));
   EXPECT_TRUE(Succeeds(server.Command("ExecStop")));
   ASSERT_TRUE(Succeeds(server.Command("ExecStart")));
   workload.Verify(debian);
+}
+
+TEST_F(Systemd, OnlyDamageKeepsTheServerDown) {
+  const lab::Cluster debian = DebianCluster(kDebianData);
+  LinkDropIn(kDebianUnit, "debian-run.conf");
+  const Unit server(kDebianUnit);
+  EXPECT_EQ(server.Find("OOMPolicy: (.*)"), "continue");
+  const Unit service("clogfs@var-lib-postgresql-15-main.service");
+  // The scratch system's own device, which on a nodev mount even root cannot open.
+  ASSERT_EQ(mount(nullptr, "/dev/fuse", nullptr, MS_REMOUNT | MS_BIND | MS_NODEV, nullptr), 0);
+  EXPECT_TRUE(Succeeds(service.Command("ExecStart")));
+  EXPECT_TRUE(Succeeds(server.Command("ExecStart")));
+  EXPECT_EQ(StatusOf(kDebianData).at("mounted"), false);
+  EXPECT_EQ(debian.Connect().Number("select 1"), 1);
+  const Outcome doctor = lab::Run({{"clogfs", "doctor", "--seconds", "1", "-D", kDebianData}});
+  EXPECT_TRUE(Mentions(doctor.out, "clogfs.conf\" sets clogfs up for it"));
+  EXPECT_TRUE(Succeeds(server.Command("ExecStop")));
+
+  ASSERT_EQ(mount(nullptr, "/dev/fuse", nullptr, MS_REMOUNT | MS_BIND, nullptr), 0);
+  remove(debian.data() / "pg_xact/0000");
+  EXPECT_TRUE(FailsSaying(service.Command("ExecStart"), "pg_xact/0000"));
+  EXPECT_TRUE(FailsSaying(server.Command("ExecStart"), "pg_xact/0000"));
+}
+
+TEST_F(Systemd, AMountDropInStartsTheServerUnlessTheServiceHasFailed) {
+  InstallPgdgUnit();
+  LinkDropIn(kDebianUnit, "debian-mount.conf");
+  LinkDropIn(kPgdgUnit, "pgdg-mount.conf");
+  // A stand-in, for which the unit that FAILED names has failed.
+  WriteFile(scratch_ / "systemctl", "#!/bin/sh\n[ \"$*\" = \"--quiet is-failed $FAILED\" ]\n");
+  permissions(scratch_ / "systemctl", std::filesystem::perms(0755));
+  for (const char* name : {kDebianUnit, kPgdgUnit}) {
+    const Unit server(name);
+    lab::Launch check = server.Command("ExecStartPre");
+    check.environment.push_back("PATH=" + scratch_.path().native());
+    EXPECT_TRUE(Succeeds(check));
+    check.environment.push_back("FAILED=" + server.Find("Wants: (clogfs\\S+)"));
+    EXPECT_EQ(lab::Run(check).exit_code, 1);
+  }
 }
 
 TEST_F(Systemd, ThePgdgUnitsMainProcessIsThePostmasterAndTheDaemonEndsBeforeItWouldBeKilled) {
