@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "fusefs/report/status_verdict.h"
+
 namespace clogfs {
 namespace {
 
@@ -44,6 +46,15 @@ constexpr Metric kMetrics[] = {
     {"last_scrub_timestamp_seconds", "last_scrub_timestamp_seconds", "When the scrubber last finished a pass."},
     {"copies_mended", "copies_mended_total", "Pages of the copy that were put right from the native files."},
     {"worker_restarts", "worker_restarts_total", "Times that the keeper has replaced the worker."},
+    {"keeper_restarts", "keeper_restarts_total", "Times that the spare has replaced the keeper."},
+    {"upgrades", "upgrades_total", "Times that another program has taken over the mounts."},
+    {"checkpoints_awaited", "checkpoints_awaited", "Checkpoints that must pass before an attached server is protected."},
+    {"reserve_bytes", "reserve_bytes", "Free space that clogfs leaves to the server."},
+    {"copy_may_grow", "copy_may_grow", "Whether the disk has room above the reserve for more of the copy."},
+    {"daemon_deaths", "daemon_deaths_total", "Daemons that died, since the state folder was made."},
+    {"last_death_timestamp_seconds", "last_death_timestamp_seconds", "When a mount or an unmount found the last death."},
+    {"lifetime_pages_healed", "lifetime_pages_healed_total", "Pages put back from the copy, since the state folder was made."},
+    {"last_healing_timestamp_seconds", "last_healing_timestamp_seconds", "When a page was last put back."},
 };
 // clang-format on
 
@@ -104,6 +115,8 @@ void AddDaemon(const Json& report, Exposition& out) {
   out.Single("info", "What is running, in the labels.", 1, labels);
   out.Single("keeper_running", "Whether the keeper, which replaces a dead worker, is alive.",
              !report.at("keeper_pid").is_null());
+  out.Single("spare_running", "Whether the spare, which replaces a dead keeper, is alive.",
+             !report.at("spare_pid").is_null());
 }
 
 void AddLatencies(const Json& latencies, Exposition& out) {
@@ -132,6 +145,8 @@ std::string PrometheusText(const std::string& data_directory, const Json& report
   if (report.is_null()) return out.text();
   out.Single("server_running", "Whether a PostgreSQL server runs in the data directory.",
              report.at("server_running"));
+  out.Single("daemon_dead", "Whether the last daemon died, and no other has started since.",
+             DaemonIsDead(report));
   for (const Metric& metric : kMetrics) out.Single(metric.name, metric.help, report.at(metric.key));
   if (report.at("mounted")) AddDaemon(report, out);
   if (!report.at("latencies").is_null()) AddLatencies(report.at("latencies"), out);

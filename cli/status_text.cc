@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "fusefs/report/status_verdict.h"
+#include "iosched/bytes.h"
 
 namespace clogfs {
 namespace {
@@ -25,13 +26,38 @@ std::string ServerRow(const Json& report) {
                                                        : "PID " + Shown(report.at("server_pid"));
   if (report.at("server_bypassing")) {
     return Row("server", text + " is BYPASSING clogfs: it works on the native files, unprotected") +
-           Row("", "To protect it, restart it under \"clogfs run\" or after \"clogfs mount\".");
+           Row("", "To protect it, use \"clogfs attach\", or restart it under \"clogfs run\".");
   }
   if (report.at("mounted")) {
     text +=
         fmt::format("; its segment fsyncs are {}deferred", report.at("deferring") ? "" : "not ");
   }
   return Row("server", text);
+}
+
+std::string DaemonRows(const Json& report) {
+  const auto get = [&](const char* key) { return Shown(report.at(key)); };
+  std::string processes =
+      report.at("keeper_pid").is_null() ? "the keeper has died" : "keeper PID " + get("keeper_pid");
+  processes += ", worker PID " + get("worker_pid");
+  std::string changes = get("worker_restarts") + " restart(s) of the worker";
+  // An older daemon has no spare, and cannot be upgraded.
+  if (!report.at("upgrades").is_null()) {
+    processes +=
+        report.at("spare_pid").is_null() ? ", no spare" : ", spare PID " + get("spare_pid");
+    changes +=
+        fmt::format(", {} of the keeper, {} upgrade(s)", get("keeper_restarts"), get("upgrades"));
+  }
+  return Row("daemon", fmt::format("clogfs {}: {}", get("clogfs_version"), processes)) +
+         Row("", changes);
+}
+
+std::string ReserveRow(const Json& report) {
+  if (report.at("reserve_bytes").is_null()) return {};
+  return Row("reserve",
+             fmt::format("{} MiB of the disk are left to the server; the copy may {}grow",
+                         report.at("reserve_bytes").get<uint64_t>() / kMiB,
+                         report.at("copy_may_grow") == true ? "" : "NOT "));
 }
 
 std::string SpaceRow(const Json& report) {
@@ -101,6 +127,30 @@ std::string ScrubberRow(const Json& report) {
                   Shown(report.at("copies_mended"))));
 }
 
+// What earlier workers and daemons have left on record.
+std::string HistoryRows(const Json& report) {
+  std::string text;
+  const auto row = [&](const std::string& value) {
+    text += Row(text.empty() ? "history" : "", value);
+  };
+  const auto when = [&](const char* words, const char* key) {
+    return report.at(key).is_null() ? "" : words + LocalTime(report.at(key));
+  };
+  const Json& stop = report.at("last_stop");
+  if (stop == "clean") row("the last daemon stopped cleanly");
+  if (stop == "died") row("the last daemon DIED");
+  if (stop == "reboot") row("the last daemon ended in a reboot or a power cut");
+  if (report.at("daemon_deaths") > 0) {
+    row(fmt::format("{} death(s) of a daemon in all{}", Shown(report.at("daemon_deaths")),
+                    when(", the last found at ", "last_death_timestamp_seconds")));
+  }
+  if (report.at("lifetime_pages_healed") > 0) {
+    row(fmt::format("{} page(s) healed in all{}", Shown(report.at("lifetime_pages_healed")),
+                    when(", the last at ", "last_healing_timestamp_seconds")));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string StatusText(const Json& report) {
@@ -110,11 +160,11 @@ std::string StatusText(const Json& report) {
     return text +
            fmt::format("The mounts on \"{}\" answer \"Transport endpoint is not connected\".\n",
                        get("data_directory")) +
-           Row("log", get("log_file"));
+           HistoryRows(report) + Row("log", get("log_file"));
   }
   if (!report.at("mounted")) {
     text += fmt::format("clogfs is not mounted on \"{}\".\n", get("data_directory")) +
-            ServerRow(report) + SpaceRow(report);
+            ServerRow(report) + HistoryRows(report) + SpaceRow(report);
     return DaemonIsDead(report) ? text + Row("log", get("log_file")) : text;
   }
 
@@ -123,14 +173,11 @@ std::string StatusText(const Json& report) {
   row("PostgreSQL", get("postgres_version"));
   row("mode", get("mode"));
   text += ServerRow(report);
-  const std::string keeper =
-      report.at("keeper_pid").is_null() ? "the keeper has died" : "keeper PID " + get("keeper_pid");
-  row("daemon", fmt::format("{}, worker PID {}, {} restart(s)", keeper, get("worker_pid"),
-                            get("worker_restarts")));
+  text += DaemonRows(report);
   row("protection", report.at("protected") ? "on" : "OFF: " + get("unprotected_reason"));
   row("pages", fmt::format("{} recorded, {} unprotected, {} healed, {} lost", get("pages_recorded"),
                            get("pages_unprotected"), get("pages_healed"), get("pages_lost")));
-  text += DamageRows(report) + ScrubberRow(report);
+  text += DamageRows(report) + HistoryRows(report) + ScrubberRow(report) + ReserveRow(report);
   row("writes",
       fmt::format("{} of SLRU pages, {} of pg_control", get("page_writes"), get("control_writes")));
   row("fsyncs",

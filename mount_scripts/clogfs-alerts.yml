@@ -9,6 +9,20 @@ groups:
         annotations:
           summary: 'The daemon for {{ $labels.data_directory }} has died. Run "clogfs unmount" and start the server.'
 
+      # The mounts have gone, by an unmount or with their namespace. The next mount ends this.
+      - alert: ClogfsDaemonStillDead
+        expr: clogfs_daemon_dead == 1 and clogfs_dead_mounts == 0
+        labels: {severity: critical}
+        annotations:
+          summary: 'The daemon for {{ $labels.data_directory }} has died, and no other has started. Run "clogfs status".'
+
+      # A death and a restart may both fall between two scrapes.
+      - alert: ClogfsDaemonDiedRecently
+        expr: time() - clogfs_last_death_timestamp_seconds < 3600 and clogfs_daemon_dead == 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'A daemon for {{ $labels.data_directory }} died, and another has started. Its log may say why.'
+
       - alert: ClogfsDaemonUnreachable
         expr: clogfs_status_failed == 1
         for: 2m
@@ -41,6 +55,7 @@ groups:
         expr: >
           increase(clogfs_pages_healed_total[1h]) > 0
           or (clogfs_pages_healed_total > 0 unless clogfs_pages_healed_total offset 1h)
+          or time() - clogfs_last_healing_timestamp_seconds < 3600
         labels: {severity: warning}
         annotations:
           summary: 'Pages of {{ $labels.data_directory }} were healed. Unless the power failed, find what damaged them.'
@@ -69,6 +84,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'Protection is off for {{ $labels.data_directory }}. "clogfs status" says why.'
+
+      - alert: ClogfsShortOfRoom
+        expr: clogfs_copy_may_grow == 0 and clogfs_protected == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The disk of {{ $labels.data_directory }} is nearly full, so new segments are not protected.'
+
+      - alert: ClogfsKeeperRestarted
+        expr: increase(clogfs_keeper_restarts_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'The keeper for {{ $labels.data_directory }} died or hung, and was replaced.'
 
       - alert: ClogfsKeeperDied
         expr: clogfs_keeper_running == 0

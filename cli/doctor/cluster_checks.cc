@@ -77,7 +77,8 @@ Finding JudgeSpace(const char* check, const char* noun, const Json& share, const
 
 // For when nothing is mounted, and no state shows that a server bypasses clogfs.
 Finding JudgeAbsence(const Json& status, const SetupSigns& signs) {
-  constexpr const char* kProtectIt = "To protect it, restart it under \"clogfs run\".";
+  constexpr const char* kProtectIt =
+      "To protect it, use \"clogfs attach\", or restart it under \"clogfs run\".";
   if (DaemonIsDead(status)) {
     return {"daemon", Level::kWarning, "The last daemon died, and clogfs is not mounted.",
             fmt::format("Its log is {:?}.", status.value("log_file", ""))};
@@ -146,16 +147,25 @@ Finding JudgeDaemon(const Json& status, const SetupSigns& signs) {
                         status.at("pages_lost").dump()),
             "\"clogfs check\" names them."};
   }
+  if (status.at("checkpoints_awaited") > 0) {
+    return {"daemon", Level::kNote, StatusVerdict(status), "CHECKPOINT hastens that."};
+  }
   if (!status.at("protected")) {
     return {"daemon", Level::kWarning,
             fmt::format("Protection is off: {}.", status.value("unprotected_reason", "")),
             fmt::format("The daemon's log is {:?}.", status.value("log_file", ""))};
   }
+  if (status.at("copy_may_grow") == false) {
+    return {"daemon", Level::kWarning,
+            "The disk is down to the server's reserve of space or inodes, so the copy has stopped "
+            "growing.",
+            "Make room."};
+  }
   if (status.at("keeper_pid").is_null()) {
     return {"daemon", Level::kWarning, "The keeper has died, so a dead worker cannot be replaced.",
-            "Unmount and mount again at the server's next restart."};
+            R"(If that lasts, use "clogfs unmount" and then "clogfs attach".)"};
   }
-  if (status.value("last_stop", Json()) == "died") {
+  if (status.at("last_stop") == "died") {
     return {"daemon", Level::kNote,
             "clogfs protects the cluster, but the daemon before this one died.",
             fmt::format("The log is {:?}.", status.value("log_file", ""))};

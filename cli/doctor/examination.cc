@@ -61,7 +61,7 @@ class Examiner {
 
   void ReadFiles() {
     Add(CheckFiles(data_));
-    const Json reserve = status_.value("reserve_bytes", Json());
+    const Json& reserve = status_.at("reserve_bytes");
     Add(CheckRoom(data_,
                   reserve.is_null() ? std::nullopt : std::optional(reserve.get<uint64_t>())));
     Add(JudgeHeadroom(status_));

@@ -51,16 +51,7 @@ Finding JudgeKernel(const std::string& release) {
     return {"kernel", Level::kProblem, fmt::format("Linux {} is too old.", release),
             "clogfs needs Linux 5.9 or later."};
   }
-  if (version < std::pair{6, 9}) {
-    return {"kernel", Level::kWarning,
-            fmt::format("Linux {} cannot resend FUSE requests, so a worker that dies is not "
-                        "replaced. The server would then stop, safely, with nothing lost.",
-                        release),
-            "From Linux 6.9 on, the server sees only a pause."};
-  }
-  return {"kernel", Level::kOk,
-          fmt::format("Linux {} can resend FUSE requests, so a worker that dies is replaced.",
-                      release)};
+  return {"kernel", Level::kOk, fmt::format("Linux {} has all that clogfs needs.", release)};
 }
 
 Finding CheckKernel() {

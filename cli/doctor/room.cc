@@ -10,6 +10,9 @@
 namespace clogfs::doctor {
 namespace {
 
+// A new log takes at most a quarter of the room, and at least 4 MiB.
+constexpr uint64_t kLeastRoom = 16 * kMiB;
+
 uint64_t Mib(uint64_t bytes) { return (bytes + kMiB / 2) / kMiB; }
 
 // A daemon may be removing files meanwhile, and others' state may be closed to us.
@@ -31,16 +34,17 @@ Finding JudgeRoom(const Room& room) {
       "and {} of trash. It may use {} MiB, above a reserve of {} MiB for the server",
       Mib(room.state_now), Mib(most), Mib(room.log), Mib(room.slrus), Mib(room.trash), Mib(allowed),
       Mib(room.reserve));
-  if (allowed >= most) return {"room", Level::kOk, figures + ", so it fits."};
-  if (allowed >= room.log + room.slrus) {
+  // The copy grows only while a full log would still fit into it.
+  if (allowed >= most + room.log) return {"room", Level::kOk, figures + ", so it fits."};
+  if (allowed >= 2 * room.log + room.slrus) {
     return {"room", Level::kNote, figures + ", so the copy fits, and the trash will keep less."};
   }
-  if (allowed > room.log) {
+  if (allowed >= kLeastRoom) {
     return {"room", Level::kWarning, figures + ", so the copy may not fit.",
             "Make room. The pages that do not fit stay unprotected."};
   }
   return {"room", Level::kWarning, figures + ", so not even the log fits.",
-          "Make room, or mount with a smaller --log-mib. Until then nothing can be protected."};
+          "Make room. Until then nothing can be protected."};
 }
 
 Finding CheckRoom(const DataDirectory& data, std::optional<uint64_t> reserve) try {

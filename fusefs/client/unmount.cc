@@ -11,6 +11,7 @@
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/owner.h"
+#include "fusefs/report/daemon_history.h"
 #include "fusefs/report/daemon_log.h"
 #include "iosched/linux_disk.h"
 
@@ -59,6 +60,7 @@ void VoidState(const DataDirectory& data) {
 }  // namespace
 
 bool ClearDeadMounts(const DataDirectory& data) {
+  DaemonHistory::Settle(data);
   bool any = false;
   MountTable(data).ForEachNamespace([&](const MountTable& table) {
     if (table.List().empty()) return;

@@ -11,6 +11,7 @@
 #include "fusefs/ipc/channel.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/owner.h"
+#include "fusefs/report/daemon_history.h"
 
 namespace clogfs {
 namespace {
@@ -36,6 +37,7 @@ void RecoverUnmounted(const DaemonOptions& options) {
   const Engine engine(
       LinuxWorld(options.data, files, {*disk, clock, *servers, cache, watch, *handover}),
       options.settings);
+  DaemonHistory::AddHealed(*files.global, engine.counters().pages_healed);
 }
 
 }  // namespace

@@ -18,6 +18,7 @@
 #include "fusefs/ipc/messages.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/owner.h"
+#include "fusefs/report/daemon_history.h"
 #include "fusefs/report/daemon_log.h"
 #include "fusefs/report/status_report.h"
 #include "fusefs/report/survey_request.h"
@@ -63,9 +64,11 @@ class Worker {
         table_(std::move(table)),
         listener_(kept.global, kept.abstract_socket),
         log_(data_, options_.foreground, Lifecycle::InheritsRest(shared_.handover, *kept.servers)),
-        mounted_(MountedEngine::Start(kept)) {}
+        mounted_(MountedEngine::Start(kept)),
+        history_(mounted_.files().global) {}
 
   [[noreturn]] void Run(const WorkerStart& start) {
+    if (!start.mounts_are_pending) history_.Keep(PagesHealed(), AtRest());
     keeper_.Send(ToJson(WorkerMessage{.said = log_.RecentMessages()}));
     if (!start.reason.empty()) {
       spdlog::log(start.is_an_upgrade ? spdlog::level::info : spdlog::level::warn, start.reason);
@@ -89,6 +92,7 @@ class Worker {
         Logged([this] { WatchMounts(); });
       }
       Logged([this] { RepairOwnFiles(); });
+      history_.Keep(PagesHealed(), AtRest());
       Logged([this] { EndWithTheServerIfTheKeeperCannot(); });
     }
   }
@@ -107,6 +111,7 @@ class Worker {
   void ObeySignal() {
     if (signals_.Take() == kMakeWaySignal) {
       mounted_.StopServing();
+      history_.Keep(PagesHealed(), AtRest());
       _exit(0);
     }
     spdlog::info("told to unmount");
@@ -135,16 +140,20 @@ class Worker {
     }
   }
 
+  uint64_t PagesHealed() const { return mounted_.engine().counters().pages_healed; }
+  bool AtRest() const { return !mounted_.engine().State().MayCreateFiles(); }
   bool HasKeeper() const { return getppid() == keeper_pid_; }
 
   Json Report() {
+    history_.Keep(PagesHealed(), AtRest());
     const DaemonFacts facts{.keeper_pid = HasKeeper() ? keeper_pid_ : 0,
                             .worker_pid = getpid(),
                             .spare_pid = HasKeeper() ? shared_.spare_pid.load() : 0,
                             .fuse_requests = mounted_.Requests(),
                             .worker_restarts = shared_.worker_restarts,
                             .keeper_restarts = shared_.keeper_restarts,
-                            .upgrades = shared_.upgrades};
+                            .upgrades = shared_.upgrades,
+                            .history = history_.history()};
     return MountedReport(data_, facts, mounted_.engine(), mounted_.files(), mounted_.activity());
   }
 
@@ -196,7 +205,7 @@ class Worker {
 
   // Someone may have deleted them. A resting daemon must create no files.
   void RepairOwnFiles() {
-    if (!mounted_.engine().State().MayCreateFiles()) return;
+    if (AtRest()) return;
     log_.Repair();
     listener_.Repair();
   }
@@ -232,6 +241,7 @@ class Worker {
     }
     spdlog::info("unmounted");
     mounted_.activity().trace().Finish();
+    history_.Close(PagesHealed(), AtRest());
     shared_.ended = true;
     listener_.Remove();
     if (client != nullptr) client->Send(ToJson(reply));
@@ -262,6 +272,7 @@ class Worker {
   ControlListener listener_;
   DaemonLog log_;
   MountedEngine& mounted_;
+  DaemonHistory history_;
   bool lost_a_mount_ = false;
   std::string last_failure_;
 };

@@ -183,6 +183,14 @@ void DaemonHistory::Settle(const DataDirectory& data) try {
   // The caller has mounts to clear, whatever becomes of the record.
 }
 
+void DaemonHistory::AddHealed(Directory& global, uint64_t pages) {
+  if (pages == 0) return;
+  HistoryRecord record = LoadRecord(global).value_or(HistoryRecord{});
+  record.history.pages_healed += pages;
+  record.history.healed_at = std::time(nullptr);
+  SaveRecord(global, record, true);
+}
+
 DaemonHistory::DaemonHistory(std::shared_ptr<Directory> global) : global_(std::move(global)) {
   const std::optional<HistoryRecord> record = LoadRecord(*global_);
   if (!record) return;

@@ -45,6 +45,8 @@ class DaemonHistory {
   static std::optional<History> Read(const DataDirectory& data);
   // Puts on record how the last daemon ended. The caller must hold the daemon lock.
   static void Settle(const DataDirectory& data);
+  // For pages that were healed with nothing mounted. The caller must be the owner, with that lock.
+  static void AddHealed(Directory& global, uint64_t pages);
 
   // For a worker that has begun to serve. One thread makes all the calls.
   explicit DaemonHistory(std::shared_ptr<Directory> global);

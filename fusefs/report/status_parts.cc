@@ -33,6 +33,18 @@ Json LatenciesJson(const Activity& activity) {
   return latencies;
 }
 
+Json HistoryJson(const std::optional<History>& history) {
+  // In the order of History::Stop.
+  const std::array<Json, 4> stops = {Json(), "clean", "died", "reboot"};
+  const auto time = [](std::time_t seconds) { return seconds != 0 ? Json(seconds) : Json(); };
+  const History known = history.value_or(History{});
+  return {{"last_stop", stops.at(static_cast<size_t>(known.last_stop))},
+          {"daemon_deaths", history ? Json(known.deaths) : Json()},
+          {"last_death_timestamp_seconds", time(known.death_found_at)},
+          {"lifetime_pages_healed", history ? Json(known.pages_healed) : Json()},
+          {"last_healing_timestamp_seconds", time(known.healed_at)}};
+}
+
 Json HealedSegmentsJson(const DamageReport& damage, PostgresVersion version) {
   Json list = Json::array();
   for (const DamageReport::Healing& healing : damage.healings) {

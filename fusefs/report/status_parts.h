@@ -5,10 +5,13 @@
 #include "clogengine/live/damage_history.h"
 #include "fusefs/ipc/channel.h"
 #include "fusefs/report/activity.h"
+#include "fusefs/report/daemon_history.h"
 
 namespace clogfs {
 
 Json LatenciesJson(const Activity& activity);
+// Several keys of the report, which are all null without a history.
+Json HistoryJson(const std::optional<History>& history);
 Json HealedSegmentsJson(const DamageReport& damage, PostgresVersion version);
 Json SegmentsJson(const std::map<SegmentId, PageSet>& segments, PostgresVersion version);
 

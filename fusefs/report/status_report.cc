@@ -101,6 +101,7 @@ Json BlankReport(const DataDirectory& data, bool dead_mounts) {
   report["server_running"] = false;
   report["server_bypassing"] = false;
   report["latencies"] = nullptr;
+  report.update(HistoryJson(std::nullopt));
   return report;
 }
 
@@ -117,6 +118,7 @@ Json UnmountedReport(const DataDirectory& data, bool has_mounts) {
   report["server_running"] = server != nullptr;
   if (visible) report["server_pid"] = server->Pid();
   report["server_bypassing"] = expected && !dead_mounts;
+  report.update(HistoryJson(DaemonHistory::Read(data)));
   if (has_mounts) return report;
   try {
     const auto offsets = OpenLinuxDirectory(data.PathOf(SlruPath(Slru::kOffsets, data.version)));
@@ -140,6 +142,7 @@ Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, Engine&
   // Asked twice, so that a server that starts or exits meanwhile does not count.
   report["server_bypassing"] = server_runs && !engine.ServerUsesMounts() && engine.ServerRuns();
   report["latencies"] = LatenciesJson(activity);
+  report.update(HistoryJson(daemon.history));
   return report;
 }
 

@@ -6,6 +6,7 @@
 #include "clogengine/pg/data_directory.h"
 #include "fusefs/ipc/channel.h"
 #include "fusefs/report/activity.h"
+#include "fusefs/report/daemon_history.h"
 
 namespace clogfs {
 
@@ -17,6 +18,7 @@ struct DaemonFacts {
   uint64_t worker_restarts = 0;
   uint64_t keeper_restarts = 0;
   uint64_t upgrades = 0;
+  History history;
 };
 
 Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, Engine& engine,

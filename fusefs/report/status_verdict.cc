@@ -9,8 +9,16 @@ namespace {
 
 // An older daemon does not know every key.
 uint64_t CountOf(const Json& report, const char* key) {
-  const Json count = report.value(key, Json());
+  const Json& count = report.at(key);
   return count.is_number() ? count.get<uint64_t>() : 0;
+}
+
+// Without a full stop.
+std::string ReasonIn(const Json& report) {
+  const Json& reason = report.at("unprotected_reason");
+  const std::string text =
+      reason.is_string() ? OneLine(reason.get<std::string>()) : "no reason given";
+  return text.substr(0, text.find_last_not_of(". ") + 1);
 }
 
 std::string WithoutDaemon(const Json& report) {
@@ -28,7 +36,7 @@ std::string WithoutDaemon(const Json& report) {
   if (server_runs) {
     return "NOT PROTECTED: the server runs without clogfs, which has no state in this cluster.";
   }
-  if (report.value("last_stop", Json()) == "reboot") {
+  if (report.at("last_stop") == "reboot") {
     return "Not mounted since a reboot or a power cut, and no server runs.";
   }
   return "Not mounted, and no server runs.";
@@ -53,9 +61,7 @@ std::string WithDaemon(const Json& report) {
   if (const uint64_t awaited = CountOf(report, "checkpoints_awaited"); awaited > 0) {
     return fmt::format("Attaching: protection begins after {} more checkpoint(s).", awaited);
   }
-  const Json& reason = report.at("unprotected_reason");
-  const std::string why =
-      reason.is_string() ? OneLine(reason.get<std::string>()) : "no reason given";
+  const std::string why = ReasonIn(report);
   if (report.at("resting") == true) {
     return report.at("protected")
                ? "Resting: the server has stopped, and clogfs waits for the next."
@@ -64,7 +70,7 @@ std::string WithDaemon(const Json& report) {
   if (!report.at("protected")) return fmt::format("NOT PROTECTED: protection is off: {}.", why);
 
   const uint64_t unrecorded = CountOf(report, "pages_unprotected");
-  if (report.value("copy_may_grow", Json()) == false) {
+  if (report.at("copy_may_grow") == false) {
     return fmt::format(
         "SHORT OF ROOM: the copy has stopped growing, and lacks {} page(s). Free some disk space.",
         unrecorded);
@@ -81,15 +87,14 @@ std::string WithDaemon(const Json& report) {
     verdict += fmt::format(" {} page(s) were healed.", healed);
   }
   if (report.at("keeper_pid").is_null()) verdict += " The keeper has died.";
-  if (report.value("last_stop", Json()) == "died") verdict += " The daemon before this one died.";
+  if (report.at("last_stop") == "died") verdict += " The daemon before this one died.";
   return verdict;
 }
 
 }  // namespace
 
 bool DaemonIsDead(const Json& report) {
-  return report.at("dead_mounts") ||
-         (!report.at("mounted") && report.value("last_stop", Json()) == "died");
+  return report.at("dead_mounts") || (!report.at("mounted") && report.at("last_stop") == "died");
 }
 
 std::string StatusVerdict(const Json& report) {

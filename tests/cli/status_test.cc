@@ -32,9 +32,10 @@ class Metrics : public ClusterFixture {
   }
 
   // Fails the test unless promtool finds no fault in them.
-  std::string Scrape(const Path& directory, int exit_code) {
-    const Outcome status =
-        lab::Run({{lab::ClogfsBinary(), "status", "--format", "prometheus", "-D", directory}});
+  std::string Scrape(const Path& directory, int exit_code, std::vector<std::string> command = {}) {
+    command.insert(command.end(),
+                   {lab::ClogfsBinary(), "status", "--format", "prometheus", "-D", directory});
+    const Outcome status = lab::Run({command});
     EXPECT_EQ(status.exit_code, exit_code) << status.err;
     WriteFile(scratch_ / "metrics", status.out);
     const Outcome lint =
@@ -120,13 +121,14 @@ TEST_F(Metrics, SayNoMoreThanIsKnownWithoutADaemon) {
 
 TEST_F(Metrics, TellOfADaemonThatCannotBeAsked) {
   const Mount mount(data());
-  // A folder in the socket's place keeps the daemon from making another.
+  // A folder in the socket's place keeps the daemon from making another. Its abstract socket
+  // cannot be reached from another network namespace.
   const Path socket = data() / "global/pgsql_tmp";
   create_directory(scratch_ / "folder");
   ASSERT_EQ(
       renameat2(AT_FDCWD, (scratch_ / "folder").c_str(), AT_FDCWD, socket.c_str(), RENAME_EXCHANGE),
       0);
-  const std::string text = Scrape(data(), 1);
+  const std::string text = Scrape(data(), 1, {"unshare", "--net"});
   EXPECT_TRUE(Mentions(text, Sample("status_failed", "1")));
   EXPECT_FALSE(Mentions(text, "clogfs_mounted"));
   remove(socket);
@@ -152,6 +154,10 @@ TEST_F(Metrics, OfClustersWithAwkwardPathsStayApart) {
 }
 
 TEST_F(Metrics, AreThoseThatTheAlertsAndTheManualName) {
+  // Some are there only after a death and a healing.
+  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  Mount(data()).KillDaemon();
+  remove(Xact() / "0000");
   const Mount mount(data());
   ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
   const std::string text = Scrape(data(), 0);
@@ -272,6 +278,22 @@ TEST_F(FirstLine, FollowsAClusterThroughItsLife) {
   Mount again(data());
   again.KillDaemon();
   EXPECT_TRUE(Verdict().starts_with("DEAD: the daemon has died"));
+}
+
+TEST_F(FirstLine, CountsTheCheckpointsThatAnAttachWaitsFor) {
+  cluster().Start();
+  lab::Process attach({{lab::ClogfsBinary(), "attach", "-D", data()}}, scratch_ / "said");
+  EXPECT_TRUE(Eventually([&] {
+    return Clogfs({"status"}).out.starts_with("Attaching: protection begins after 2 more");
+  }));
+  lab::Connection session = cluster().Connect();
+  ASSERT_TRUE(Eventually([&] {
+    session.Query("checkpoint");
+    return !attach.Running();
+  }));
+  EXPECT_TRUE(Clogfs({"status"}).out.starts_with("Protected"));
+  cluster().Stop();
+  EXPECT_TRUE(Eventually([&] { return Mentions(Clogfs({"status"}).out, "stopped cleanly"); }));
 }
 
 TEST_F(FirstLine, NamesTheGravestThing) {

@@ -17,6 +17,11 @@ inline constexpr const char* kStatusKeys = R"(
   xid_space_used                   float null
   multixact_space_used             float null
   member_space_used                float null
+  last_stop                        "clean" "died" "reboot" null
+  daemon_deaths                    integer null
+  last_death_timestamp_seconds     integer null
+  lifetime_pages_healed            integer null
+  last_healing_timestamp_seconds   integer null
   clogfs_version                   string null
   mode                             "checkpoint" "strict" null
   sync_method                      string null

@@ -57,6 +57,7 @@ TEST_F(JsonOf, Status) {
                    "multixact_space_used", "postgres_version", "server_bypassing", "server_running",
                    "verdict", "xid_space_used"}));
   ASSERT_TRUE(BecomesProtected(Mount(data(), {"--mode", "strict"})));
+  Mount(data()).KillDaemon();
   remove(Xact() / "0000");
   {
     const Mount mount(data(), {"--mode", "checkpoint"});
@@ -71,6 +72,7 @@ TEST_F(JsonOf, Status) {
     for (const Slru slru : SlrusOf(version())) damage.lost[{slru, 0}] = 1;
     status["lost_segments"] = json::parse(SegmentsJson(damage.lost, version()).dump());
     status["damaged_segments"] = status["lost_segments"];
+    status["last_stop"] = HistoryJson(History{History::Stop::kReboot}).at("last_stop");
     schema.Check(status);
     cluster().Stop();
     // At rest, a change switches protection off.
@@ -81,9 +83,11 @@ TEST_F(JsonOf, Status) {
   Mount mount(data(), {"--mode", "strict"});
   Ask(schema, {"status"});
   mount.KillDaemon();
-  EXPECT_EQ(KnownKeys(Ask(schema, {"status"})),
-            (Names{"data_directory", "dead_mounts", "log_file", "mounted", "postgres_version",
-                   "server_bypassing", "server_running", "verdict"}));
+  EXPECT_EQ(
+      KnownKeys(Ask(schema, {"status"})),
+      (Names{"daemon_deaths", "data_directory", "dead_mounts", "last_healing_timestamp_seconds",
+             "last_stop", "lifetime_pages_healed", "log_file", "mounted", "postgres_version",
+             "server_bypassing", "server_running", "verdict"}));
   schema.ExpectAllSeen();
 }
 

@@ -17,10 +17,19 @@ const Series kAlways = {
 };
 
 const Series kOnceAsked = {
-    "gauge clogfs_mounted data_directory",
-    "gauge clogfs_dead_mounts data_directory",
-    "gauge clogfs_server_running data_directory",
-    "gauge clogfs_server_bypassing data_directory",
+    "gauge clogfs_mounted data_directory",        "gauge clogfs_dead_mounts data_directory",
+    "gauge clogfs_server_running data_directory", "gauge clogfs_server_bypassing data_directory",
+    "gauge clogfs_daemon_dead data_directory",
+};
+
+const Series kOfAHistory = {
+    "counter clogfs_daemon_deaths_total data_directory",
+    "counter clogfs_lifetime_pages_healed_total data_directory",
+};
+
+const Series kOfADeathAndAHealing = {
+    "gauge clogfs_last_death_timestamp_seconds data_directory",
+    "gauge clogfs_last_healing_timestamp_seconds data_directory",
 };
 
 const Series kOfReadableFiles = {
@@ -56,6 +65,12 @@ const Series kOfADaemon = {
     "counter clogfs_adoptions_total data_directory",
     "counter clogfs_scrub_passes_total data_directory",
     "counter clogfs_worker_restarts_total data_directory",
+    "gauge clogfs_spare_running data_directory",
+    "gauge clogfs_checkpoints_awaited data_directory",
+    "gauge clogfs_reserve_bytes data_directory",
+    "gauge clogfs_copy_may_grow data_directory",
+    "counter clogfs_keeper_restarts_total data_directory",
+    "counter clogfs_upgrades_total data_directory",
     // The labels' values are the keys within "latencies" in json_keys.h.
     "histogram clogfs_operation_duration_seconds_bucket data_directory operation le",
     "histogram clogfs_operation_duration_seconds_sum data_directory operation",
@@ -96,9 +111,14 @@ TEST_F(MetricNames, StayAsPromised) {
   ExpectSeries(Scrape(), {kAlways, kOnceAsked, kOfReadableFiles});
   Mount mount(data());
   ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
-  ExpectSeries(Scrape(), {kAlways, kOnceAsked, kOfReadableFiles, kOfADaemon});
+  ExpectSeries(Scrape(), {kAlways, kOnceAsked, kOfReadableFiles, kOfADaemon, kOfAHistory});
   mount.KillDaemon();
-  ExpectSeries(Scrape(), {kAlways, kOnceAsked});
+  ExpectSeries(Scrape(), {kAlways, kOnceAsked, kOfAHistory});
+  mount.Unmount();
+  remove(Xact() / "0000");
+  Mount(data()).Unmount();
+  ExpectSeries(Scrape(),
+               {kAlways, kOnceAsked, kOfReadableFiles, kOfAHistory, kOfADeathAndAHealing});
 }
 
 }  // namespace

@@ -16,6 +16,8 @@ tests:
       - {series: 'clogfs_resting{data_directory="/healthy"}', values: 0x70}
       - {series: 'clogfs_server_bypassing{data_directory="/healthy"}', values: 0x70}
       - {series: 'clogfs_keeper_running{data_directory="/healthy"}', values: 1x70}
+      - {series: 'clogfs_keeper_restarts_total{data_directory="/healthy"}', values: 1x70}
+      - {series: 'clogfs_copy_may_grow{data_directory="/healthy"}', values: 1x70}
       - {series: 'clogfs_xid_space_used_ratio{data_directory="/healthy"}', values: 0.1x70}
       - {series: 'clogfs_multixact_space_used_ratio{data_directory="/healthy"}', values: 0.2x70}
       - {series: 'clogfs_member_space_used_ratio{data_directory="/healthy"}', values: 0.4x70}
@@ -25,12 +27,23 @@ tests:
       - {series: 'clogfs_operation_duration_seconds_bucket{data_directory="/healthy",operation="write",le="+Inf"}', values: 0+1000x70}
       - {series: 'clogfs_mounted{data_directory="/healthy"}', values: 1x70}
       - {series: 'clogfs_server_running{data_directory="/healthy"}', values: 1x70}
+      - {series: 'clogfs_daemon_dead{data_directory="/healthy"}', values: 0x70}
+      - {series: 'clogfs_last_death_timestamp_seconds{data_directory="/healthy"}', values: 60x70}
+      - {series: 'clogfs_last_healing_timestamp_seconds{data_directory="/healthy"}', values: 60x70}
       - {series: 'clogfs_mounted{data_directory="/stopped"}', values: 0x70}
       - {series: 'clogfs_server_running{data_directory="/stopped"}', values: 0x70}
       - {series: 'clogfs_server_bypassing{data_directory="/stopped"}', values: 0x70}
       - {series: 'clogfs_dead_mounts{data_directory="/stopped"}', values: 0x70}
+      - {series: 'clogfs_daemon_dead{data_directory="/stopped"}', values: 0x70}
 
       - {series: 'clogfs_dead_mounts{data_directory="/dead"}', values: 0x69 1}
+      - {series: 'clogfs_daemon_dead{data_directory="/dead"}', values: 0x69 1}
+      - {series: 'clogfs_dead_mounts{data_directory="/cleared"}', values: 0x70}
+      - {series: 'clogfs_daemon_dead{data_directory="/cleared"}', values: 0x69 1}
+      - {series: 'clogfs_last_death_timestamp_seconds{data_directory="/cleared"}', values: _x69 4150 4150}
+      - {series: 'clogfs_daemon_dead{data_directory="/revived"}', values: 0x70}
+      - {series: 'clogfs_last_death_timestamp_seconds{data_directory="/revived"}', values: _x60 3590x10}
+      - {series: 'clogfs_last_healing_timestamp_seconds{data_directory="/healed-before-a-restart"}', values: _x60 3590x10}
       - {series: 'clogfs_mounted{data_directory="/rewound"}', values: 1x50 0x19}
       - {series: 'clogfs_server_running{data_directory="/rewound"}', values: 1x70}
       - {series: 'clogfs_server_bypassing{data_directory="/rewound"}', values: 0x70}
@@ -43,6 +56,10 @@ tests:
       - {series: 'clogfs_pages_healed_total{data_directory="/healed-at-mount"}', values: _x66 5x4}
       - {series: 'clogfs_worker_restarts_total{data_directory="/restarted"}', values: 0x65 1x4}
       - {series: 'clogfs_keeper_running{data_directory="/keeperless"}', values: 1x69 0}
+      - {series: 'clogfs_keeper_restarts_total{data_directory="/kept-anew"}', values: 0x65 1x4}
+      - {series: 'clogfs_copy_may_grow{data_directory="/crowded"}', values: 0x70}
+      - {series: 'clogfs_protected{data_directory="/crowded"}', values: 1x70}
+      - {series: 'clogfs_copy_may_grow{data_directory="/full"}', values: 0x70}
       - {series: 'clogfs_protected{data_directory="/full"}', values: 0x70}
       - {series: 'clogfs_resting{data_directory="/full"}', values: 0x70}
       - {series: 'clogfs_server_bypassing{data_directory="/full"}', values: 0x70}
@@ -62,6 +79,9 @@ tests:
         eval_time: 70m
         exp_samples:
           - {labels: '{alertname="ClogfsDaemonDied",data_directory="/dead"}', value: 1}
+          - {labels: '{alertname="ClogfsDaemonStillDead",data_directory="/cleared"}', value: 1}
+          - {labels: '{alertname="ClogfsDaemonDiedRecently",data_directory="/revived"}', value: 1}
+          - {labels: '{alertname="ClogfsPagesHealed",data_directory="/healed-before-a-restart"}', value: 1}
           - {labels: '{alertname="ClogfsServerUnprotected",data_directory="/rewound"}', value: 1}
           - {labels: '{alertname="ClogfsDaemonUnreachable",data_directory="/hung"}', value: 1}
           - {labels: '{alertname="ClogfsPagesLost",data_directory="/lost"}', value: 1}
@@ -71,6 +91,8 @@ tests:
           - {labels: '{alertname="ClogfsPagesHealed",data_directory="/healed-at-mount"}', value: 1}
           - {labels: '{alertname="ClogfsWorkerRestarted",data_directory="/restarted"}', value: 1}
           - {labels: '{alertname="ClogfsKeeperDied",data_directory="/keeperless"}', value: 1}
+          - {labels: '{alertname="ClogfsKeeperRestarted",data_directory="/kept-anew"}', value: 1}
+          - {labels: '{alertname="ClogfsShortOfRoom",data_directory="/crowded"}', value: 1}
           - {labels: '{alertname="ClogfsProtectionOff",data_directory="/full"}', value: 1}
           - {labels: '{alertname="ClogfsServerBypassing",data_directory="/bypassed"}', value: 1}
           - {labels: '{alertname="ClogfsXidSpaceLow",data_directory="/xids"}', value: 1}

@@ -175,6 +175,8 @@ TEST_F(Systemd, TheServiceMountsOnceAndStopsUnderARunningServer) {
   EXPECT_EQ(StatusOf(kDebianData).at("mode"), "checkpoint");
   const Workload workload(debian, "a");
 
+  EXPECT_TRUE(Succeeds(service.Command("ExecReload")));
+  EXPECT_EQ(StatusOf(kDebianData).at("upgrades"), 1);
   EXPECT_TRUE(Succeeds(service.Command("ExecStop")));
   EXPECT_TRUE(DaemonIsGone(kDebianData));
   EXPECT_TRUE(Succeeds(server.Command("ExecStop")));
@@ -214,7 +216,8 @@ TEST_F(Systemd, AMountDropInStartsTheServerUnlessTheServiceHasFailed) {
   for (const char* name : {kDebianUnit, kPgdgUnit}) {
     const Unit server(name);
     lab::Launch check = server.Command("ExecStartPre");
-    check.environment.push_back("PATH=" + scratch_.path().native());
+    check.command.insert(check.command.begin(),
+                         {"env", "PATH=" + scratch_.path().native() + ":/bin"});
     EXPECT_TRUE(Succeeds(check));
     check.environment.push_back("FAILED=" + server.Find("Wants: (clogfs\\S+)"));
     EXPECT_EQ(lab::Run(check).exit_code, 1);

@@ -60,9 +60,9 @@ TEST(Verdict, DoesNotBlameLocksForTheQueueBehindAnFsync) {
 
 TEST(Kernel, IsJudgedByWhatItCanDo) {
   EXPECT_EQ(doctor::JudgeKernel("4.18.0-553.el8_10.x86_64").level, Level::kProblem);
-  EXPECT_EQ(doctor::JudgeKernel("5.10.0-33-amd64").level, Level::kWarning);
-  EXPECT_TRUE(Mentions(doctor::JudgeKernel("6.8.12").message, "not replaced"));
-  EXPECT_EQ(doctor::JudgeKernel("6.9-rc1").level, Level::kOk);
+  EXPECT_EQ(doctor::JudgeKernel("5.8.18").level, Level::kProblem);
+  EXPECT_EQ(doctor::JudgeKernel("5.9-rc1").level, Level::kOk);
+  EXPECT_EQ(doctor::JudgeKernel("5.10.0-33-amd64").level, Level::kOk);
   EXPECT_EQ(doctor::JudgeKernel("6.12.9+bpo-amd64").level, Level::kOk);
 }
 
@@ -89,9 +89,9 @@ TEST(Room, IsWhatTheStateHasAndWhatIsFreeAboveTheReserve) {
                               .free = free_mib * kMiB,
                               .reserve = 1000 * kMiB});
   };
-  EXPECT_EQ(judge(1688).level, Level::kOk);
-  EXPECT_EQ(judge(1687).level, Level::kNote);
-  EXPECT_TRUE(Mentions(judge(1431).message, "the copy may not fit"));
+  EXPECT_EQ(judge(1720).level, Level::kOk);
+  EXPECT_EQ(judge(1719).level, Level::kNote);
+  EXPECT_TRUE(Mentions(judge(1463).message, "the copy may not fit"));
   EXPECT_TRUE(Mentions(judge(0).message, "not even the log fits"));
 }
 

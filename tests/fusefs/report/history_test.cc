@@ -1,6 +1,10 @@
 // What stays on record after a worker or a daemon has gone.
 
+#include <fmt/core.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
+
+#include <csignal>
 
 #include "clogengine/base/encoding.h"
 #include "fusefs/mounts/mount_sites.h"
@@ -12,6 +16,7 @@
 namespace clogfs::test {
 namespace {
 
+using nlohmann::json;
 using Stop = History::Stop;
 
 TEST(HowADaemonEnded, IsADeathUnlessItsMachineOrItsContainerEndedToo) {
@@ -117,6 +122,163 @@ TEST_F(HistoryFile, IsLeftAloneInAStateFolderThatIsNotOurs) {
   rename(State(), scratch_ / "elsewhere");
   create_directory_symlink(scratch_ / "elsewhere", State());
   expect_untouched();
+}
+
+class OnRecord : public ClusterFixture {
+ protected:
+  json Status() const { return json::parse(Clogfs({"status", "--format", "json"}).out); }
+
+  void ExpectHistory(const json& last_stop, int deaths) const {
+    const json status = Status();
+    EXPECT_EQ(status.at("last_stop"), last_stop);
+    EXPECT_EQ(status.at("daemon_deaths"), deaths);
+  }
+
+  bool MetricSaysDead() const {
+    return Mentions(Clogfs({"status", "--format", "prometheus"}).out,
+                    fmt::format("clogfs_daemon_dead{{data_directory={:?}}} 1", data().native()));
+  }
+
+  std::vector<std::string> ServerUnderRun() {
+    return {
+        lab::ClogfsBinary(), "run", "-D", data(), "--", cluster().postgres().Tool("postgres"), "-k",
+        data().parent_path()};
+  }
+
+  bool ServerIsReady() const {
+    return Eventually([&] { return !!Mentions(ReadFile(scratch_ / "log"), "ready to accept"); });
+  }
+};
+
+TEST_F(OnRecord, ADeathOutlastsItsMountsAndTheNextDaemon) {
+  Mount(data()).Unmount();
+  ExpectHistory("clean", 0);
+  EXPECT_FALSE(MetricSaysDead());
+  Mount first(data());
+  first.KillDaemon();
+  ExpectHistory("died", 1);
+  first.Unmount();
+  ExpectHistory("died", 1);
+  EXPECT_TRUE(MetricSaysDead());
+  EXPECT_TRUE(Clogfs({"status"}).out.starts_with("DEAD: the daemon has died, and no server runs"));
+  EXPECT_TRUE(Mentions(Clogfs({"doctor"}).out, "The last daemon died"));
+
+  Mount second(data());
+  EXPECT_TRUE(Mentions(second.said(), "the daemon before this one died"));
+  EXPECT_FALSE(MetricSaysDead());
+  second.KillDaemon();
+  Mount third(data());
+  ExpectHistory("died", 2);
+  EXPECT_TRUE(Mentions(third.StatusText(), "2 death(s) of a daemon in all, the last found at 2"));
+  third.Unmount();
+  ExpectHistory("clean", 2);
+}
+
+TEST_F(OnRecord, ADeathUnderRunOutlastsTheServerAndItsNamespace) {
+  lab::Process server({ServerUnderRun()}, scratch_ / "log");
+  ASSERT_TRUE(ServerIsReady());
+  const json alive = Status();
+  lab::KillTogether({alive.at("spare_pid"), alive.at("keeper_pid"), alive.at("worker_pid")});
+  server.Signal(SIGQUIT);
+  server.Wait();
+  const json status = Status();
+  EXPECT_EQ(status.at("dead_mounts"), false);
+  EXPECT_TRUE(status.value("verdict", "").starts_with("DEAD"));
+  EXPECT_TRUE(MetricSaysDead());
+  cluster().Start();
+  EXPECT_EQ(Status().at("verdict"),
+            "NOT PROTECTED: the daemon has died, and the server runs without clogfs.");
+  cluster().Stop();
+  ExpectHistory("died", 1);
+}
+
+TEST_F(OnRecord, AContainerThatEndsWithItsServerIsNoDeath) {
+  std::vector<std::string> command = ServerUnderRun();
+  command.insert(command.begin(), {"unshare", "--pid", "--fork", "--mount-proc"});
+  lab::Process container({command}, scratch_ / "log");
+  ASSERT_TRUE(ServerIsReady());
+  kill(lab::ChildrenOf(container.pid()).at(0), SIGINT);
+  EXPECT_EQ(container.Wait(), 0);
+  ExpectHistory("clean", 0);
+}
+
+TEST_F(OnRecord, ARebootIsNoDeath) {
+  Mount before(data());
+  before.KillDaemon();
+  for (const std::string& point : MountPoints()) umount2(point.c_str(), MNT_DETACH);
+  constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
+  WriteFile(scratch_ / "boot_id", "0f0e0d0c-0b0a-0908-0706-050403020100\n");
+  permissions(scratch_ / "boot_id", std::filesystem::perms{0644});
+  ASSERT_EQ(mount((scratch_ / "boot_id").c_str(), kBootId, nullptr, MS_BIND, nullptr), 0);
+  EXPECT_EQ(Status().at("verdict"),
+            "Not mounted since a reboot or a power cut, and no server runs.");
+  EXPECT_FALSE(MetricSaysDead());
+  const Mount after(data());
+  ExpectHistory("reboot", 0);
+  EXPECT_EQ(umount2(kBootId, MNT_DETACH), 0);
+}
+
+TEST_F(OnRecord, HealedPagesOutlastAWorkerAndADaemon) {
+  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  remove(Xact() / "0000");
+  Mount mount(data());
+  mount.KillWorker();
+  mount.AwaitNewWorker();
+  EXPECT_EQ(mount.Count("pages_healed"), 0U);
+  EXPECT_EQ(mount.Count("lifetime_pages_healed"), 1U);
+  ExpectHistory("clean", 0);
+  mount.Unmount();
+  EXPECT_TRUE(Mentions(Clogfs({"status"}).out, "1 page(s) healed in all, the last at 2"));
+  remove(Xact() / "0000");
+  EXPECT_EQ(Mount(data()).Count("lifetime_pages_healed"), 2U);
+}
+
+TEST_F(OnRecord, AnUpgradeOrANewKeeperIsNoDeath) {
+  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  remove(Xact() / "0000");
+  const Mount mount(data());
+  ASSERT_EQ(Clogfs({"upgrade"}).exit_code, 0);
+  lab::KillAndAwait({mount.Status().at("keeper_pid")});
+  ASSERT_TRUE(Eventually([&] { return mount.Count("keeper_restarts") == 1; }));
+  ExpectHistory("clean", 0);
+  EXPECT_EQ(mount.Count("lifetime_pages_healed"), 1U);
+  EXPECT_TRUE(Mentions(mount.StatusText(), "1 of the keeper, 1 upgrade(s)"));
+}
+
+TEST_F(OnRecord, PagesThatAreHealedForAStartWithoutFuseCountToo) {
+  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  remove(Xact() / "0000");
+  // In the sandbox's namespace only: a device on a nodev mount cannot be opened, even by root.
+  ASSERT_EQ(mount("/dev/fuse", "/dev/fuse", nullptr, MS_BIND, nullptr), 0);
+  EXPECT_EQ(mount(nullptr, "/dev/fuse", nullptr, MS_REMOUNT | MS_BIND | MS_NODEV, nullptr), 0);
+  EXPECT_EQ(Clogfs({"mount", "--optional"}).exit_code, 0);
+  ASSERT_EQ(umount("/dev/fuse"), 0);
+  EXPECT_EQ(Status().at("lifetime_pages_healed"), 1);
+  ExpectHistory("clean", 0);
+}
+
+TEST_F(OnRecord, ADeletedHistoryComesBackOnlyOnceTheDaemonHasRested) {
+  const Mount mount(data());
+  cluster().Start();
+  cluster().Stop();
+  ASSERT_TRUE(Eventually([&] { return mount.Status().at("resting") == true; }));
+  ASSERT_TRUE(remove(State() / "history"));
+  ExpectHistory(nullptr, 0);  // Being asked has the daemon bring the file up to date.
+  EXPECT_FALSE(exists(State() / "history"));
+  cluster().Start();
+  EXPECT_TRUE(Eventually([&] { return exists(State() / "history"); }));
+}
+
+TEST_F(OnRecord, AHistoryThatCannotBeWrittenStopsNothing) {
+  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  remove(State() / "history");
+  create_directory(State() / "history");
+  remove(Xact() / "0000");
+  Mount mount(data());
+  EXPECT_TRUE(BecomesProtected(mount));
+  EXPECT_EQ(mount.Count("lifetime_pages_healed"), 1U);
+  mount.Unmount();
+  EXPECT_EQ(Status().at("daemon_deaths"), nullptr);
 }
 
 }  // namespace
