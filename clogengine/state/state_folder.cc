@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 
+#include "clogengine/base/numbers.h"
 #include "clogengine/base/problem.h"
 
 namespace clogfs {
@@ -33,9 +33,7 @@ void WriteNote(File& marker, LogPosition position) {
 int ReadFormat(Directory& global) {
   if (!global.Stat(kFormatFile)) return 0;
   const Bytes text = global.Open(kFormatFile, Access::kRead)->Read(0, 16);
-  int format = 0;
-  std::from_chars(text.data(), text.data() + text.size(), format);
-  return format;
+  return LeadingNumber<int>(text);
 }
 
 LogPosition ReadSynced(Directory& global) {

@@ -1,6 +1,5 @@
 #include "fusefs/fs/session.h"
 
-#include <fuse.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -8,7 +7,6 @@
 #include <thread>
 
 #include "fusefs/fs/heartbeat.h"
-#include "iosched/linux_disk.h"
 
 namespace clogfs {
 namespace {
@@ -76,14 +74,6 @@ bool Session::Stop() {
     if (reader != 0) tgkill(getpid(), reader, kWakeSignal);
   }
   return threads_ == 0;
-}
-
-void Session::MountAndStart(const std::string& path, const std::string& options,
-                            const fuse_lowlevel_ops& operations, void* user_data) {
-  Descriptor device(fuse_open_channel(path.c_str(), ("subtype=clogfs-lab," + options).c_str()));
-  if (!device) throw std::runtime_error("could not mount over \"" + path + "\"");
-  (new Session(std::move(device), NewMemoryFile("requests"), operations, user_data, *new Doorbell))
-      ->Start("lab");
 }
 
 void Session::Serve(size_t thread, bool slot_is_unanswered) {

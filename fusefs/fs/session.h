@@ -31,10 +31,6 @@ class Session {
   // Has the threads end, each once it has answered. Call it again until it returns true.
   bool Stop();
 
-  // For the lab's filesystems, which need no keeper.
-  static void MountAndStart(const std::string& path, const std::string& options,
-                            const fuse_lowlevel_ops& operations, void* user_data);
-
   fuse_session* get() const { return session_; }
   // Whether the kernel has closed the connection.
   bool Ended() const { return ended_; }

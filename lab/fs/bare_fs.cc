@@ -3,7 +3,7 @@
 #include <map>
 
 #include "fusefs/fs/replies.h"
-#include "fusefs/fs/session.h"
+#include "lab/fs/plain_mount.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {
@@ -57,7 +57,7 @@ void ServeBareFs(const std::string& directory) {
       .write = Callback<&BareFs::Write>::Call,
       .fsync = ReplyAlways<0>,
   };
-  Session::MountAndStart(directory, "default_permissions,noatime,allow_other", operations,
+  MountAndStart(directory, "default_permissions,noatime,allow_other", operations,
                          filesystem);
 }
 

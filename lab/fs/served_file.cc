@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fusefs/fs/replies.h"
-#include "fusefs/fs/session.h"
+#include "lab/fs/plain_mount.h"
 
 namespace clogfs {
 namespace {
@@ -54,7 +54,7 @@ void ServeFile(const std::string& path, FileContent& content) {
       .write = Callback<&ServedFile::Write>::Call,
       .fsync = Callback<&ServedFile::Fsync>::Call,
   };
-  Session::MountAndStart(path, "noatime", operations, new ServedFile(content));
+  MountAndStart(path, "noatime", operations, new ServedFile(content));
 }
 
 }  // namespace clogfs

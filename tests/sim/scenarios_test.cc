@@ -187,6 +187,48 @@ TEST_F(Scenario, ANewWorkerDoesNotHealBackwardsFromALogThatLostItsEnd) {
   EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page('c') + Page('b'));
 }
 
+TEST_F(Scenario, WithNoServerANewWorkerMakesUpForASyncErrorFromTheLog) {
+  cluster_.ShutDownServer();
+  cluster_.Unmount();
+  cluster_.Mount();
+  for (const char fill : {'c', 'd', 'e', 'f', 'g'}) {
+    cluster_.xact().Write(kToolPid, "0000", 0, Page(fill));
+    cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
+    EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
+    cluster_.disk().Observe(nullptr);
+    cluster_.TakeOver().Barrier();
+    EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page(fill) + Page('b'));
+  }
+}
+
+TEST_F(Scenario, ANewWorkerMakesUpForAnErrorInSyncingTheLog) {
+  for (const char fill : {'c', 'd', 'e', 'f', 'g'}) {
+    Write(0, fill);
+    // The worker dies before it has voided the state for that.
+    std::optional<Cluster::Remains> remains;
+    cluster_.disk().Observe([&, failing = Failing(Call::Kind::kSync, Log())](const Call& call) {
+      if (call.kind == Call::Kind::kChange && !remains) remains = cluster_.WhatOutlivesTheWorker();
+      return failing(call);
+    });
+    cluster_.engine().Barrier();
+    cluster_.disk().Observe(nullptr);
+    cluster_.GoBackTo(remains.value());
+    cluster_.TakeOver();
+    cluster_.Checkpoint();
+    EXPECT_EQ(Cluster(cluster_.image().OnlyDurable()).Mount().counters().adoptions, 0);
+  }
+}
+
+// What told the last worker of that has died with it.
+TEST_F(Scenario, ANewWorkerSyncsAFileThatSomeoneHasPutInASegmentsPlace) {
+  cluster_.Checkpoint();
+  cluster_.Remove(kPath);
+  cluster_.disk().OpenDirectory(".")->Create(kPath, 0600)->Write(0, Page('a') + Page('b'));
+  cluster_.TakeOver();
+  cluster_.Checkpoint();
+  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page('a') + Page('b'));
+}
+
 TEST_F(Scenario, APageThatComesInTwoPartsCountsAsOneWrite) {
   cluster_.xact().Write(cluster_.backend(), "0000", 0, Bytes(5000, 'c'));
   cluster_.xact().Write(cluster_.backend(), "0000", 5000, Bytes(kPageBytes - 5000, 'c'));

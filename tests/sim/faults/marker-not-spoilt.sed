@@ -1,0 +1,5 @@
+# A marker that cannot be unlinked stays valid.
+# file: clogengine/state/state_folder.cc
+# test: Scenario.AStateWhoseMarkerCannotBeUnlinkedIsVoidedAllTheSame
+# says: adoptions
+/WriteNote\(\*held\.marker, kVoidNote\)/d

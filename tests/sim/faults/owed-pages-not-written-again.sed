@@ -1,0 +1,5 @@
+# With protection off, a new worker syncs a page without writing it again.
+# file: clogengine/live/segments.cc
+# test: Unprotected.ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne
+# says: OnlyDurable
+s/WriteNative\(page\.segment, .*/file->MarkDirty();/

@@ -1,0 +1,5 @@
+# A new worker does not sync a file that took the name of a segment.
+# file: clogengine/live/segments_healing.cc
+# test: Scenario.ANewWorkerSyncsAFileThatSomeoneHasPutInASegmentsPlace
+# says: OnlyDurable
+s/round\.takes_over && round\.occasion/false \&\& &/
