@@ -29,6 +29,7 @@ void Gate::DropCaches() {
 }
 
 void Gate::Admit(pid_t server, bool starting) {
+  barriers_.ForgetLostWrites();  // First, since the next worker will not do this again.
   try {
     VoidIfLineageIsLost();
     maintenance_.AdmitServer(starting);
@@ -41,7 +42,6 @@ void Gate::Admit(pid_t server, bool starting) {
     throw;
   }
   DropCaches();
-  barriers_.ForgetLostWrites();
   spdlog::info("a server started: {}", world_.servers.Describe(server));
 }
 

@@ -34,7 +34,8 @@ struct Handover {
   std::atomic<bool> shuns_state = false;  // The keeper sets this when workers keep failing.
   // Otherwise the state is stale, even if it could not be marked as void.
   std::atomic<bool> is_protected = false;
-  std::atomic<bool> provisional = false;  // See EngineState.
+  std::atomic<bool> damage_unrecorded = false;  // So the new copy would pass it as good.
+  std::atomic<bool> provisional = false;        // See EngineState.
   // Changes since the last good barrier may be missing from the log.
   std::atomic<bool> unlogged_changes = false;
   // A log that cannot be read this far is older than the native files.

@@ -57,11 +57,18 @@ void Lifecycle::On(EngineEvent event) {
 
 void Lifecycle::Apply(EngineEvent event) {
   const Transition next = Next(state_, event);
-  if (next.unlinks_marker) folder_.Void();
+  if (next.unlinks_marker) UnlessShunned([this] { folder_.Void(); });
   if (std::exchange(state_, next.state) != next.state) changes_.Ring();
   if (state_.server == EngineState::Server::kNone || state_.Resting()) server_ = nullptr;
   if (state_.GatedServerRuns()) last_admitted_ = server_;
   HandOver();
+}
+
+// A state that keeps workers from starting may be one that cannot even be voided.
+void Lifecycle::UnlessShunned(const std::function<void()>& must_succeed) const try {
+  must_succeed();
+} catch (const std::system_error&) {
+  if (!handover_.shuns_state) throw;
 }
 
 // The worker may die between any two of these stores.
@@ -122,7 +129,7 @@ void Lifecycle::MakeVoidDurable() {
   if (!state_.void_unsynced) return;
   const uint64_t voids = voids_;
   lock.unlock();
-  folder_.SyncVoid();
+  UnlessShunned([this] { folder_.SyncVoid(); });
   lock.lock();
   if (voids_ == voids) Apply(EngineEvent::kVoidSynced);
 }

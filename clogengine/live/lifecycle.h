@@ -86,6 +86,7 @@ class Lifecycle {
 
   Seen Snapshot() const;
   void Void(EngineEvent event, const std::string& reason);
+  void UnlessShunned(const std::function<void()>& must_succeed) const;
   // Hold the lock.
   void Apply(EngineEvent event);
   void HandOver();

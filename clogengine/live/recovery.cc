@@ -69,7 +69,9 @@ std::string Recovery::WhyStateIsUnusable() const {
 Recovery::OpenedState Recovery::OpenState() const try {
   const StateCondition condition = StateFolder::Inspect(*world_.files.global);
   if (condition != StateCondition::kValid) return {condition};
-  if (world_.handover.mounted && !world_.handover.is_protected) return {StateCondition::kVoid};
+  if (world_.handover.mounted &&
+      (!world_.handover.is_protected || world_.handover.damage_unrecorded))
+    return {StateCondition::kVoid};
   std::shared_ptr<SecondCopy> copy = lifecycle_.folder().Open(StoreAccess::kReadWrite);
   if (copy->replayed_end() < world_.handover.log_end) throw Malformed("its log has lost its end");
   return {condition, std::move(copy)};
@@ -90,12 +92,12 @@ Suspicions Recovery::Replay(const std::shared_ptr<SecondCopy>& copy) {
               .takes_over = takes_over};
   const bool live = round.occasion == Occasion::kServerRuns;
   if (live) round.changed_since = journal_.debts().NamesSettled();
-  RoundResult result;
-  try {
-    result = segments_.MendAll(*copy, round);
-  } catch (const std::system_error& error) {
-    if (!live) throw;
-    journal_.debts().NoteLost(error.what());
+  const RoundResult result = segments_.MendAll(*copy, round);
+  if (result.failed) {
+    // The listed pages are checked one by one. For the others there was only the log.
+    if (journal_.debts().HadUnlisted())
+      journal_.debts().NoteLost("a page could not be written again");
+    journal_.debts().OweEverything();
   }
   // Until the native files have the replayed pages durably, the log must keep naming them.
   if (!takes_over) journal_.SyncAll();
@@ -135,7 +137,8 @@ void Recovery::TakeOverDebts(const Suspicions& suspicions) {
   const bool live = lifecycle_.Now().GatedServerRuns();
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   if (live && debts.HadLostNames() &&
-      (!copy || world_.handover.unlogged_changes || !suspicions.wrong.empty())) {
+      (!copy || world_.handover.unlogged_changes || !suspicions.wrong.empty() ||
+       !HasItsFiles(*copy))) {
     debts.NoteLost("a segment was deleted or replaced");
   }
   try {
@@ -153,6 +156,10 @@ void Recovery::TakeOverDebts(const Suspicions& suspicions) {
     debts.NoteLost(error.what());
   }
   debts.UnlistInherited();
+}
+
+bool Recovery::HasItsFiles(const SecondCopy& copy) const {
+  return std::ranges::includes(ListSegments(segments_.natives()), copy.Segments());
 }
 
 bool Recovery::WriteControlAgain(const SecondCopy* copy) {
@@ -290,6 +297,7 @@ Recovery::Adoption Recovery::Adopt(bool ungated_server_runs) {
     for (auto& [slru, native] : segments_.natives()) native.CloseReplacedFiles();
     segments_.history().ForgetDiagnoses();
     segments_.room().Keep(log_bytes, true);
+    world_.handover.damage_unrecorded = !damaged_.empty();
     Protect(lifecycle_.folder().Create(log_bytes), true);
   } catch (const std::runtime_error& error) {
     StayOff(error.what());
@@ -297,6 +305,7 @@ Recovery::Adoption Recovery::Adopt(bool ungated_server_runs) {
     return Adoption::kFailed;
   }
   Condemn();
+  world_.handover.damage_unrecorded = false;
   ++counters_.adoptions;
   spdlog::info("adopted the native files as they are ({})", reason);
   return Adoption::kDone;

@@ -55,6 +55,7 @@ class Recovery {
   void Protect(std::shared_ptr<SecondCopy> copy, bool adopted);
   void ContinueWith(std::shared_ptr<SecondCopy> copy);
   void TakeOverDebts(const Suspicions& suspicions);
+  bool HasItsFiles(const SecondCopy& copy) const;
   bool WriteControlAgain(const SecondCopy* copy);
   void Judge(SecondCopy* copy, Suspicions suspicions, Moment moment);
   void Condemn();

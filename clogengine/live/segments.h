@@ -122,7 +122,7 @@ class Segments {
   std::shared_ptr<TrackedFile> OpenByName(SegmentId segment);
   PageSet RecordNativePages(Recorded& recorded, const Diagnosis& diagnosis, Occasion occasion);
   void WritePages(SegmentId segment, const NativeSegment& native,
-                  const std::map<PageNumber, SharedBytes>& images);
+                  const std::map<PageNumber, SharedBytes>& images, PageSet in_flight);
   std::vector<SegmentId> Suspects(SecondCopy& copy, const Round& round);
   void RecordWhatIsNew(const Recorded& recorded, const NativeSegment& native);
   bool MendLocked(SegmentId segment);

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMostSegmentsMeasured = 4096;
 
 // A bad sector spoils only its own page, and writing that page makes the drive replace the sector.
-NativeSegment Salvage(TrackedFile& file) {
+NativeSegment ReadAroundBadSectors(TrackedFile& file) {
   const uint64_t size = std::min<uint64_t>(file.Stat().st_size, kSegmentBytes);
   NativeSegment native{Bytes()};
   for (PageNumber page = 0; page < PagesIn(size); ++page) {
@@ -92,7 +92,7 @@ NativeSegment Segments::Examine(const Recorded& recorded) {
     try {
       native.content = file->Read(0, kSegmentBytes);
     } catch (const std::system_error&) {
-      native = Salvage(*file);
+      native = ReadAroundBadSectors(*file);
     }
     if (StampOf(file->Stat()) == StampOf(before)) native.status = before;
   }
@@ -173,7 +173,7 @@ Remainder Segments::Treat(Recorded& recorded, const NativeSegment& native,
   // Even with no page to put in it, since PostgreSQL takes a missing file for zeros.
   const bool must_exist = may_heal && left.passable.none() && !recorded.copy.salvaged();
   if (!images.empty() || (!native.content && must_exist)) {
-    WritePages(recorded.segment, native, images);
+    WritePages(recorded.segment, native, images, in_flight);
   }
   for (const auto& [page, image] : images) left.wrong.reset(page);
   return left;
@@ -212,11 +212,14 @@ PageSet Segments::RecordNativePages(Recorded& recorded, const Diagnosis& diagnos
 }
 
 void Segments::WritePages(SegmentId segment, const NativeSegment& native,
-                          const std::map<PageNumber, SharedBytes>& images) {
+                          const std::map<PageNumber, SharedBytes>& images, PageSet in_flight) {
   const ByteView found = native.content ? *native.content : ByteView();
   size_t healed = 0;
   bool displaces = false;
   for (const auto& [page, image] : images) {
+    // To finish a write that the last worker had begun is no healing.
+    if (in_flight[page] && journal_.debts().WasUnderWay({segment, page}, PageOf(found, page)))
+      continue;
     // An unreadable page stands there as zeros, and may be meant to be zeros.
     const bool changes = native.damaged[page] && (PageOf(found, page) != *image || IsBlank(*image));
     healed += changes ? 1 : 0;
@@ -370,7 +373,9 @@ RoundResult Segments::MendAll(SecondCopy& copy, const Round& round) {
       if (left.disputed.any()) result.disputed[segment] = left.disputed;
       if (left.wrong.any()) result.wrong[segment] = left.wrong;
     } catch (const std::system_error& error) {
-      if (round.settled || copy.salvaged()) throw;
+      // A server is better off with a worker, and the copy stands in for the file.
+      if ((round.settled && round.occasion != Occasion::kServerRuns) || copy.salvaged()) throw;
+      result.failed = true;
       if (!copy_stands()) return result;
       spdlog::error("cannot heal a segment: {}", error.what());
     }

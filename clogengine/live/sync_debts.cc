@@ -84,6 +84,8 @@ SyncDebts::SyncDebts(Handover& handover, const NativeFiles& files, GroupCommit& 
       group_(group),
       filesystems_(std::make_shared<WholeFilesystems>(files, *this)),
       had_lost_names_(handover.lost_names),
+      had_unlisted_(handover.unlisted_under_way > 0 ||
+                    handover.unlisted_serial > handover.settled_serial),
       last_serial_(std::max<uint64_t>(handover.settled_serial, handover.unlisted_serial)) {
   for (uint32_t i = 0; i < handover_.pages_in_use; ++i) {
     OwedPage& owed = handover_.pages.at(i);
@@ -96,7 +98,7 @@ SyncDebts::SyncDebts(Handover& handover, const NativeFiles& files, GroupCommit& 
   }
   if (handover_.unlisted_under_way > 0) handover_.unlisted_serial = ++last_serial_;
   handover_.unlisted_under_way = 0;
-  if (handover_.unlisted_serial > handover_.settled_serial) group_.MarkDirty(filesystems_);
+  if (had_unlisted_) group_.MarkDirty(filesystems_);
 }
 
 OwedPage* SyncDebts::List(PageId page) {
@@ -214,17 +216,25 @@ bool SyncDebts::Accepts(PageId page, ByteView found) {
   return IsAsWritten(*listed_.at(page), found);
 }
 
+bool SyncDebts::WasUnderWay(PageId page, ByteView found) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = listed_.find(page);
+  // A write is logged before it is listed.
+  return entry != listed_.end() ? IsAsWritten(*entry->second, found) : !had_unlisted_;
+}
+
 bool SyncDebts::AcceptsControl(ByteView found) const {
   return IsAsWritten(handover_.control, found);
 }
 
 void SyncDebts::UnlistInherited() {
   const std::vector<PageId> pages = Inherited();
-  if (pages.empty()) return;
-  ChangeUnlisted([&] {
-    group_.MarkDirty(filesystems_);
-    for (const PageId page : pages) Forget(page);
-  });
+  if (!pages.empty()) OweEverything();
+  for (const PageId page : pages) Forget(page);
+}
+
+void SyncDebts::OweEverything() {
+  ChangeUnlisted([this] { group_.MarkDirty(filesystems_); });
 }
 
 Clock::Date SyncDebts::NamesSettled() const {

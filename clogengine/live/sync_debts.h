@@ -51,8 +51,12 @@ class SyncDebts {
   // For a new worker.
   std::vector<PageId> Inherited();
   bool Accepts(PageId page, ByteView found);
+  // For a page that the log has newer than the file.
+  bool WasUnderWay(PageId page, ByteView found);
   bool AcceptsControl(ByteView found) const;
   void UnlistInherited();
+  void OweEverything();
+  bool HadUnlisted() const { return had_unlisted_; }
   bool HadLostNames() const { return had_lost_names_; }
   Clock::Date NamesSettled() const;
 
@@ -74,6 +78,7 @@ class SyncDebts {
   GroupCommit& group_;
   const std::shared_ptr<WholeFilesystems> filesystems_;
   const bool had_lost_names_;
+  const bool had_unlisted_;
 
   std::mutex mutex_;
   uint64_t last_serial_;

@@ -85,8 +85,7 @@ class Comparison {
     if (witness_ == nullptr || PageIsNew()) return false;
     if (native_.empty()) return true;  // No file shrinks.
     if (!image_) {
-      const Bytes zeros(kPageBytes, '\0');
-      return garbage_ || (empty_ && !recorded_.summary.Matches(id_.page, zeros));
+      return garbage_ || (empty_ && !recorded_.summary.IsBlank(id_.page));
     }
     return garbage_ || Any([this](const Difference& place) {
              return place.one != Difference::Value::kOpen && !ReplayMayBring(place.entry);
@@ -123,10 +122,8 @@ class Comparison {
 
 // A made-up file is often longer than the right one. Its tail is no loss.
 void LetWorthlessTailGo(const Recorded& recorded, PageNumber native_pages, Diagnosis& diagnosis) {
-  const Bytes zeros(kPageBytes, '\0');
   for (PageNumber page = recorded.summary.Pages(); page-- > native_pages;) {
-    if (!recorded.summary.provenance.condemned[page] && !recorded.summary.Matches(page, zeros))
-      return;
+    if (!recorded.summary.provenance.condemned[page] && !recorded.summary.IsBlank(page)) return;
     diagnosis.pages[page] = {Remedy::kKeep, nullptr};
   }
 }

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-
 #include "clogengine/base/numbers.h"
 #include "clogengine/base/problem.h"
 

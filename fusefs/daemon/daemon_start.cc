@@ -118,7 +118,8 @@ std::vector<std::string> StartInBackground(KeeperState kept, pid_t running_serve
   auto [to_keeper, to_starter] = Channel::Pair();
   const pid_t child = Checked(fork(), "start the daemon");
   if (child == 0) BecomeKeeper(std::move(kept), running_server, to_starter);
-  kept = {};
+  kept.daemon_lock.Close();
+  kept.launched.reset();
   to_starter.Close();
   waitpid(child, nullptr, 0);
   if (!to_keeper.Await(kQuietStart)) {

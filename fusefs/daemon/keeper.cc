@@ -226,7 +226,7 @@ class Keeper {
       if (!last.EndedWell()) throw Stopped("the worker did not stop cleanly", "");
       return;
     }
-    failures_ = last.FailedSoon() ? failures_ + 1 : 0;
+    failures_ = ready_ || last.FailedSoon() ? failures_ + 1 : 0;
     if (ready_ && failures_ > kFailuresWithTheState) {
       throw Stopped("the daemon died while it was starting", "");
     }

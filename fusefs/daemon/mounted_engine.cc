@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "clogengine/audit/inspector.h"
+#include "fusefs/fs/heartbeat.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {
@@ -43,6 +44,9 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const KeeperState& ke
 
 MountedEngine& MountedEngine::Start(const KeeperState& kept) {
   const bool takes_over = kept.shared->handover.mounted;
+  // Requests wait meanwhile, so a takeover that is stuck counts as one of them would.
+  std::optional<Answering> watched;
+  if (takes_over) watched.emplace();
   auto* mounted = new MountedEngine(kept.options, kept);
   for (const Connection& connection : kept.connections) mounted->Connect(connection);
   for (size_t i = 0; i < mounted->sessions_.size(); ++i) {

@@ -55,9 +55,10 @@ std::string WorkerProcess::Fate() const {
 
 bool WorkerProcess::FailedSoon() const {
   constexpr std::chrono::seconds kShortLife(60);
-  // Being killed from outside is not the worker's own doing.
+  // Making way, and being killed or frozen from outside, are not the worker's own doing.
   const bool was_killed = WIFSIGNALED(wait_status_) && WTERMSIG(wait_status_) == SIGKILL;
-  return !(served_ && was_killed) && std::chrono::steady_clock::now() < start_ + kShortLife;
+  const bool is_blameless = EndedWell() || (was_killed && (served_ || !hung_));
+  return !is_blameless && (!served_ || std::chrono::steady_clock::now() < start_ + kShortLife);
 }
 
 }  // namespace clogfs

@@ -226,7 +226,8 @@ void DirectoryFs::Read(fuse_req_t request, fuse_ino_t node, size_t size, off_t o
 
 void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, size_t size,
                         off_t offset, fuse_file_info* info) {
-  {
+  // A checkpointer can write a segment that a VACUUM has just removed. Nobody will read that.
+  if (!nodes_.IsGone(node)) {
     const std::shared_lock lock(names_mutex_);
     const NodeTable::Place place = FindToTransfer(node, *info);
     const auto write = [&] {
@@ -253,7 +254,8 @@ void DirectoryFs::ReplySync(fuse_req_t request, Event event, SyncAction action) 
 
 void DirectoryFs::Fsync(fuse_req_t request, fuse_ino_t node, int /*data_only*/,
                         fuse_file_info* /*info*/) {
-  const Event event = Begin(Event::Kind::kFsync, request, nodes_.Find(node).path);
+  const Event event =
+      Begin(Event::Kind::kFsync, request, nodes_.IsGone(node) ? "" : nodes_.Find(node).path);
   ReplySync(request, event, directory_.Fsync(event.caller, event.path));
 }
 

@@ -64,6 +64,12 @@ NodeTable::Place NodeTable::PlaceOf(NodeId node) const {
   return {PathOf(node), nullptr};
 }
 
+bool NodeTable::IsGone(NodeId node) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = nodes_.find(node);
+  return found != nodes_.end() && found->second.key.first == 0 && !found->second.orphan;
+}
+
 std::string NodeTable::ChildPath(NodeId parent, const std::string& name) const {
   const std::lock_guard lock(mutex_);
   return PathOf(Key(parent, name));

@@ -44,6 +44,9 @@ class NodeTable {
   Place Find(NodeId node) const;
   std::string ChildPath(NodeId parent, const std::string& name) const;
 
+  // Whether it is such a node, as when an earlier worker had its orphan.
+  bool IsGone(NodeId node) const;
+
   // Counts one more lookup by the kernel.
   NodeId Remember(NodeId parent, const std::string& name, bool is_directory);
   void Forget(NodeId node, uint64_t lookups);

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "fusefs/fs/replies.h"
-#include "lab/fs/plain_mount.h"
 #include "iosched/linux_disk.h"
+#include "lab/fs/plain_mount.h"
 
 namespace clogfs {
 namespace {
@@ -57,8 +57,7 @@ void ServeBareFs(const std::string& directory) {
       .write = Callback<&BareFs::Write>::Call,
       .fsync = ReplyAlways<0>,
   };
-  MountAndStart(directory, "default_permissions,noatime,allow_other", operations,
-                         filesystem);
+  MountAndStart(directory, "default_permissions,noatime,allow_other", operations, filesystem);
 }
 
 }  // namespace clogfs

@@ -229,6 +229,22 @@ TEST_F(Scenario, ANewWorkerSyncsAFileThatSomeoneHasPutInASegmentsPlace) {
   EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page('a') + Page('b'));
 }
 
+TEST_F(Scenario, ANewWorkerFinishesAWriteWithNoHealingAndNoRoom) {
+  std::optional<Cluster::Remains> remains;
+  cluster_.disk().Observe([&, file = cluster_.image().Find(kPath)](const Call& call) {
+    if (call.kind == Call::Kind::kWrite && call.inode == file)
+      remains = cluster_.WhatOutlivesTheWorker();
+    return 0;
+  });
+  Write(0, 'c');
+  cluster_.disk().Observe([](const Call& call) { return call.allocates ? ENOSPC : 0; });
+  cluster_.GoBackTo(remains.value());
+  EXPECT_EQ(cluster_.TakeOver().counters().pages_healed, 0);
+  Write(0, 'c');
+  EXPECT_NO_THROW(cluster_.Checkpoint());
+  cluster_.disk().Observe(nullptr);
+}
+
 TEST_F(Scenario, APageThatComesInTwoPartsCountsAsOneWrite) {
   cluster_.xact().Write(cluster_.backend(), "0000", 0, Bytes(5000, 'c'));
   cluster_.xact().Write(cluster_.backend(), "0000", 5000, Bytes(kPageBytes - 5000, 'c'));

@@ -83,6 +83,15 @@ TEST_F(Keeper, OpenFilesOutliveAWorker) {
   EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "a worker that died of SIGKILL"));
 }
 
+TEST_F(Keeper, AFileThatLostItsNameUnderTheLastWorkerCanStillBeWrittenAndSynced) {
+  const Mount mount(data());
+  const Descriptor file = OpenFile(Xact() / "0001", O_RDWR | O_CREAT);
+  ASSERT_TRUE(remove(Xact() / "0001"));
+  Replace(mount);
+  EXPECT_EQ(write(file.get(), Bytes(kPageBytes, 'x').data(), kPageBytes), kPageBytes);
+  EXPECT_EQ(fsync(file.get()), 0);
+}
+
 TEST_F(Keeper, AListingThatSpansTwoWorkersSkipsNothing) {
   const Mount mount(data());
   const Path folder = Xact() / "many";
