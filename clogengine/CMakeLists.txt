@@ -20,7 +20,7 @@ add_library(clogengine STATIC
   live/segments_healing.cc
   live/slru_directory.cc
   live/start_gate.cc
-  live/sync_debts.cc
+  live/takeover_debts.cc
   pg/control_file.cc
   pg/data_directory.cc
   pg/page_content.cc

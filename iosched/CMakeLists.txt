@@ -2,7 +2,7 @@ add_library(iosched STATIC
   descriptor.cc
   disk.cc
   group_commit.cc
-  linux_directory.cc
+  linux_disk.cc
   pool_disk.cc
   tracked_file.cc
   uring_disk.cc)

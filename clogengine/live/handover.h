@@ -12,7 +12,7 @@
 
 namespace clogfs {
 
-// A page that was written, and that no sync is known to have covered. See sync_debts.h.
+// A page that was written, and that no sync is known to have covered. See takeover_debts.h.
 struct OwedPage {
   std::atomic<uint64_t> serial = 0;  // It is owed while this is above Handover::settled_serial.
   std::atomic<uint64_t> place = 0;

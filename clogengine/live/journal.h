@@ -9,7 +9,7 @@
 #include <string>
 
 #include "clogengine/live/lifecycle.h"
-#include "clogengine/live/sync_debts.h"
+#include "clogengine/live/takeover_debts.h"
 #include "iosched/group_commit.h"
 
 namespace clogfs {
@@ -28,7 +28,7 @@ class Journal {
         debts_(world.handover, world.files, group_) {}
 
   GroupCommit& group() { return group_; }
-  SyncDebts& debts() { return debts_; }
+  TakeoverDebts& debts() { return debts_; }
 
   // Appends the record. If the log fails, voids the state and returns nothing.
   std::optional<LogPosition> Log(SecondCopy& copy, const LogRecord& record);
@@ -59,7 +59,7 @@ class Journal {
   const EngineSettings& settings_;
   Lifecycle& lifecycle_;
   GroupCommit group_;
-  SyncDebts debts_;
+  TakeoverDebts debts_;
 
   std::mutex note_mutex_;
   LogPosition noted_ = 0;

@@ -130,7 +130,7 @@ void Recovery::ContinueWith(std::shared_ptr<SecondCopy> copy) {
 // Has the next barrier cover what the last worker had changed. An error in syncing that may have
 // died with it, and so a page counts only if it is still right and is written again.
 void Recovery::TakeOverDebts(const Suspicions& suspicions) {
-  SyncDebts& debts = journal_.debts();
+  TakeoverDebts& debts = journal_.debts();
   if (world_.handover.mounted) {
     for (auto& [slru, native] : segments_.natives()) native.MarkDirty(".");
   }

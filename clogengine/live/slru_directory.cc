@@ -92,12 +92,12 @@ void SlruDirectory::RemoveDirectory(const std::string& path) {
   ChangeOther([&] { native_.RemoveDirectory(path); });
 }
 
-SyncAction SlruDirectory::Fsync(pid_t caller, const std::string& path) {
+SyncAction SlruDirectory::DecideFsync(pid_t caller, const std::string& path) {
   using Target = SyncRequest::Target;
   return Decide(caller, path, SegmentAt(path) ? Target::kSegment : Target::kOtherFile);
 }
 
-SyncAction SlruDirectory::FsyncDirectory(pid_t caller) {
+SyncAction SlruDirectory::DecideFsyncDirectory(pid_t caller) {
   return Decide(caller, ".", SyncRequest::Target::kDirectory);
 }
 

@@ -43,8 +43,8 @@ class SlruDirectory {
   void RemoveDirectory(const std::string& path);
 
   // Decides an fsync. On kBarrier, it is done once a later Engine::Barrier has returned.
-  SyncAction Fsync(pid_t caller, const std::string& path);
-  SyncAction FsyncDirectory(pid_t caller);
+  SyncAction DecideFsync(pid_t caller, const std::string& path);
+  SyncAction DecideFsyncDirectory(pid_t caller);
 
   // For a file that is about to lose its name while a process may have it open. Null if the path
   // is no regular file that we can read.

@@ -256,13 +256,13 @@ void DirectoryFs::Fsync(fuse_req_t request, fuse_ino_t node, int /*data_only*/,
                         fuse_file_info* /*info*/) {
   const Event event =
       Begin(Event::Kind::kFsync, request, nodes_.IsGone(node) ? "" : nodes_.Find(node).path);
-  ReplySync(request, event, directory_.Fsync(event.caller, event.path));
+  ReplySync(request, event, directory_.DecideFsync(event.caller, event.path));
 }
 
 void DirectoryFs::FsyncDirectory(fuse_req_t request, fuse_ino_t /*node*/, int /*data_only*/,
                                  fuse_file_info* /*info*/) {
   const Event event = Begin(Event::Kind::kFsync, request, ".");
-  ReplySync(request, event, directory_.FsyncDirectory(event.caller));
+  ReplySync(request, event, directory_.DecideFsyncDirectory(event.caller));
 }
 
 void DirectoryFs::OpenDirectory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {

@@ -105,12 +105,12 @@ void FsyncFile(Run& run, pid_t caller, FileIndex file) {
   const bool deferrable =
       run.settings().mode == Mode::kCheckpoint && caller != kToolPid && kFiles[file].Segment();
   Sync(run, run.model().file_synced, !deferrable,
-       [&] { return DirectoryOf(run, file).Fsync(caller, kFiles[file].name); });
+       [&] { return DirectoryOf(run, file).DecideFsync(caller, kFiles[file].name); });
 }
 
 void FsyncDirectory(Run& run, FileIndex file) {
   Sync(run, run.model().directory_synced, true,
-       [&] { return DirectoryOf(run, file).FsyncDirectory(UsualCaller(run)); });
+       [&] { return DirectoryOf(run, file).DecideFsyncDirectory(UsualCaller(run)); });
 }
 
 void AbandonFailingFsync(Run& run) {

@@ -1,5 +1,5 @@
 # A new worker takes a page that a failed sync has dropped for the one that was written.
-# file: clogengine/live/sync_debts.cc
+# file: clogengine/live/takeover_debts.cc
 # test: Unprotected.NoCheckpointPassesAPageThatAFailedSyncHasDropped
 # says: throws nothing
 s/return !owed\.was_written \|\|/& true ||/

@@ -1,4 +1,4 @@
-#include "clogengine/live/sync_debts.h"
+#include "clogengine/live/takeover_debts.h"
 
 #include <spdlog/spdlog.h>
 
@@ -47,9 +47,9 @@ bool IsAsWritten(const OwedPage& owed, ByteView found) {
 }  // namespace
 
 // The keeper's descriptors report, once, any error that a filesystem has had since the mount.
-class SyncDebts::WholeFilesystems final : public Syncable {
+class TakeoverDebts::WholeFilesystems final : public Syncable {
  public:
-  WholeFilesystems(const NativeFiles& files, SyncDebts& debts) : files_(files), debts_(debts) {}
+  WholeFilesystems(const NativeFiles& files, TakeoverDebts& debts) : files_(files), debts_(debts) {}
 
   SyncTarget BeginSync() override {
     try {
@@ -76,10 +76,10 @@ class SyncDebts::WholeFilesystems final : public Syncable {
 
  private:
   const NativeFiles& files_;
-  SyncDebts& debts_;
+  TakeoverDebts& debts_;
 };
 
-SyncDebts::SyncDebts(Handover& handover, const NativeFiles& files, GroupCommit& group)
+TakeoverDebts::TakeoverDebts(Handover& handover, const NativeFiles& files, GroupCommit& group)
     : handover_(handover),
       group_(group),
       filesystems_(std::make_shared<WholeFilesystems>(files, *this)),
@@ -101,7 +101,7 @@ SyncDebts::SyncDebts(Handover& handover, const NativeFiles& files, GroupCommit& 
   if (had_unlisted_) group_.MarkDirty(filesystems_);
 }
 
-OwedPage* SyncDebts::List(PageId page) {
+OwedPage* TakeoverDebts::List(PageId page) {
   if (const auto known = listed_.find(page); known != listed_.end()) return known->second;
   if (free_.empty() && handover_.pages_in_use == handover_.pages.size()) return nullptr;
   if (free_.empty()) free_.push_back(&handover_.pages.at(handover_.pages_in_use++));
@@ -112,18 +112,18 @@ OwedPage* SyncDebts::List(PageId page) {
   return listed_[page] = owed;
 }
 
-void SyncDebts::Unlist(std::map<PageId, OwedPage*>::iterator entry) {
+void TakeoverDebts::Unlist(std::map<PageId, OwedPage*>::iterator entry) {
   entry->second->serial = 0;
   free_.push_back(entry->second);
   listed_.erase(entry);
 }
 
-void SyncDebts::Forget(PageId page) {
+void TakeoverDebts::Forget(PageId page) {
   const std::lock_guard lock(mutex_);
   if (const auto entry = listed_.find(page); entry != listed_.end()) Unlist(entry);
 }
 
-void SyncDebts::Write(PageId page, ByteView image, const Change& write) {
+void TakeoverDebts::Write(PageId page, ByteView image, const Change& write) {
   std::unique_lock lock(mutex_);
   OwedPage* owed = List(page);
   if (owed != nullptr) BeginWrite(*owed, image);
@@ -144,8 +144,8 @@ void SyncDebts::Write(PageId page, ByteView image, const Change& write) {
   give_serial();
 }
 
-void SyncDebts::Replace(const std::vector<SegmentId>& segments, bool only_removes,
-                        const Change& change) {
+void TakeoverDebts::Replace(const std::vector<SegmentId>& segments, bool only_removes,
+                            const Change& change) {
   const auto forget_and_change = [&] {
     for (const SegmentId segment : segments) {
       for (PageNumber page = 0; page < kPagesPerSegment; ++page) Forget({segment, page});
@@ -161,7 +161,7 @@ void SyncDebts::Replace(const std::vector<SegmentId>& segments, bool only_remove
   }
 }
 
-void SyncDebts::ChangeUnlisted(const Change& change) {
+void TakeoverDebts::ChangeUnlisted(const Change& change) {
   ++handover_.unlisted_under_way;
   const std::shared_ptr<void> at_the_end(nullptr, [this](void*) {
     const std::lock_guard lock(mutex_);
@@ -171,12 +171,12 @@ void SyncDebts::ChangeUnlisted(const Change& change) {
   change();
 }
 
-uint64_t SyncDebts::Mark() {
+uint64_t TakeoverDebts::Mark() {
   const std::lock_guard lock(mutex_);
   return last_serial_;
 }
 
-void SyncDebts::Settle(uint64_t mark) {
+void TakeoverDebts::Settle(uint64_t mark) {
   const std::lock_guard lock(mutex_);
   if (mark <= handover_.settled_serial) return;
   handover_.settled_serial = mark;
@@ -187,7 +187,7 @@ void SyncDebts::Settle(uint64_t mark) {
   }
 }
 
-void SyncDebts::SyncEverythingNow() try {
+void TakeoverDebts::SyncEverythingNow() try {
   filesystems_->Sync();
 } catch (const std::system_error& error) {
   // It may be of any file on the filesystem, and would not keep a server from starting natively.
@@ -195,14 +195,14 @@ void SyncDebts::SyncEverythingNow() try {
   filesystems_->Sync();
 }
 
-void SyncDebts::WriteControl(ByteView image, const Change& write) {
+void TakeoverDebts::WriteControl(ByteView image, const Change& write) {
   if (!OwesControl()) handover_.control.was_written = false;
   BeginWrite(handover_.control, image);
   write();
   EndWrite(handover_.control);
 }
 
-std::vector<PageId> SyncDebts::Inherited() {
+std::vector<PageId> TakeoverDebts::Inherited() {
   const std::lock_guard lock(mutex_);
   std::vector<PageId> pages;
   for (const auto& [page, owed] : listed_) {
@@ -211,47 +211,47 @@ std::vector<PageId> SyncDebts::Inherited() {
   return pages;
 }
 
-bool SyncDebts::Accepts(PageId page, ByteView found) {
+bool TakeoverDebts::Accepts(PageId page, ByteView found) {
   const std::lock_guard lock(mutex_);
   return IsAsWritten(*listed_.at(page), found);
 }
 
-bool SyncDebts::WasUnderWay(PageId page, ByteView found) {
+bool TakeoverDebts::WasUnderWay(PageId page, ByteView found) {
   const std::lock_guard lock(mutex_);
   const auto entry = listed_.find(page);
   // A write is logged before it is listed.
   return entry != listed_.end() ? IsAsWritten(*entry->second, found) : !had_unlisted_;
 }
 
-bool SyncDebts::AcceptsControl(ByteView found) const {
+bool TakeoverDebts::AcceptsControl(ByteView found) const {
   return IsAsWritten(handover_.control, found);
 }
 
-void SyncDebts::UnlistInherited() {
+void TakeoverDebts::UnlistInherited() {
   const std::vector<PageId> pages = Inherited();
   if (!pages.empty()) OweEverything();
   for (const PageId page : pages) Forget(page);
 }
 
-void SyncDebts::OweEverything() {
+void TakeoverDebts::OweEverything() {
   ChangeUnlisted([this] { group_.MarkDirty(filesystems_); });
 }
 
-Clock::Date SyncDebts::NamesSettled() const {
+Clock::Date TakeoverDebts::NamesSettled() const {
   return Clock::Date(std::chrono::nanoseconds(handover_.names_settled_ns));
 }
 
-void SyncDebts::SettleNames(Clock::Date before) {
+void TakeoverDebts::SettleNames(Clock::Date before) {
   handover_.names_settled_ns = std::chrono::nanoseconds(before.time_since_epoch()).count();
 }
 
-void SyncDebts::NoteLost(const std::string& why) {
+void TakeoverDebts::NoteLost(const std::string& why) {
   if (handover_.lost_writes.exchange(true)) return;
   spdlog::error("writes of an earlier worker are lost: {}. A running server must replay its WAL",
                 why);
 }
 
-void SyncDebts::RequireNoneLost() const {
+void TakeoverDebts::RequireNoneLost() const {
   if (AnyLost()) ThrowErrno(EIO, "sync the lost writes of an earlier worker");
 }
 

@@ -23,12 +23,12 @@
 
 namespace clogfs {
 
-class SyncDebts {
+class TakeoverDebts {
  public:
   using Change = std::function<void()>;
 
   // No sync settles the last worker's pages until they are written again or unlisted.
-  SyncDebts(Handover& handover, const NativeFiles& files, GroupCommit& group);
+  TakeoverDebts(Handover& handover, const NativeFiles& files, GroupCommit& group);
 
   // Each runs a native change, which must have marked its file dirty by the time that it ends. Hold
   // the locks of the segments concerned.

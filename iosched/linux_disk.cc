@@ -1,3 +1,5 @@
+#include "iosched/linux_disk.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -5,8 +7,6 @@
 
 #include <climits>
 #include <cstdio>
-
-#include "iosched/linux_disk.h"
 
 namespace clogfs {
 namespace {
