@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "fusefs/daemon/native_start.h"
+#include "fusefs/mounts/mount_table.h"
 
 namespace clogfs {
 
@@ -72,12 +73,14 @@ DataDirectory DaemonFlags::TryToMount(bool optional, Console console,
         problem.kind() == Problem::Kind::kDamage) {
       throw;
     }
-    // As after pg_upgrade to a version that this clogfs does not know.
-    const std::optional<DataDirectory> data = options ? options->data : data_.FindOfAnyVersion();
+    // As before initdb, or after pg_upgrade to a version that this clogfs does not know.
+    const std::optional<DataDirectory> data = options ? options->data : data_.FindWhateverItHolds();
     if (!data) throw;
     if (options) RequireSafeToStartNatively(*options);
     console.err << problem.Report("clogfs", "warning")
-                << "clogfs: warning: going on without clogfs, so the files are not protected"
+                << (MountTable(*data).List().empty()
+                        ? "clogfs: warning: going on without clogfs, so the files are not protected"
+                        : "clogfs: warning: going on with the mounts that are there")
                 << std::endl;
     return *data;
   }

@@ -30,10 +30,10 @@ class DataDirectoryOption {
                   Problem::Kind::kUsage);
   }
 
-  // Only its path and its owner. Empty if there is no PG_VERSION file.
-  std::optional<DataDirectory> FindOfAnyVersion() const {
+  // Only its path and its owner. Empty if it is no folder.
+  std::optional<DataDirectory> FindWhateverItHolds() const {
     FileStatus status{};
-    if (stat((path_ + "/PG_VERSION").c_str(), &status) != 0 || stat(path_.c_str(), &status) != 0) {
+    if (stat(path_.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {
       return std::nullopt;
     }
     return DataDirectory{std::filesystem::canonical(path_), {}, status.st_uid, status.st_gid};

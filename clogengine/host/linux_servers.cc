@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/sysmacros.h>
 
+#include <filesystem>
 #include <fstream>
 #include <functional>
 #include <mutex>
@@ -64,9 +65,24 @@ struct Place {
 // The SLRU directories, by their paths from the data directory.
 using Places = std::map<std::string, Place>;
 
-bool LeadInto(const Places& mounts, const std::string& data_directory) {
+// A path that leads where `relative` does for a process with that root. The kernel would follow an
+// absolute symlink from our own root, and so into our own mount namespace.
+std::filesystem::path AsSeenFrom(const std::filesystem::path& root, std::filesystem::path folder,
+                                 const std::filesystem::path& relative, int links_left = 8) {
+  for (const std::filesystem::path& name : relative) {
+    std::error_code no_link;
+    const std::filesystem::path target = read_symlink(folder / name, no_link);
+    folder = no_link || links_left == 0 ? folder / name
+                                        : AsSeenFrom(root, target.is_absolute() ? root : folder,
+                                                     target.relative_path(), links_left - 1);
+  }
+  return folder;
+}
+
+bool LeadInto(const Places& mounts, const std::string& data_directory,
+              const std::string& root = "/") {
   return std::all_of(mounts.begin(), mounts.end(), [&](const auto& mount) {
-    return Place::At(data_directory + "/" + mount.first).OnDeviceOf(mount.second);
+    return Place::At(AsSeenFrom(root, data_directory, mount.first)).OnDeviceOf(mount.second);
   });
 }
 
@@ -81,7 +97,10 @@ class LinuxServer final : public Server {
   pid_t Pid() const override { return pid_; }
   bool Alive() override { return postmaster_.Alive(); }
   bool Includes(pid_t process) override { return process == pid_ ? Alive() : IsChild(process); }
-  bool UsesMounts() override { return LeadInto(mounts_, view_); }
+  bool UsesMounts() override {
+    const bool is_its_own_view = view_ == WorkingDirectoryOf(pid_);
+    return LeadInto(mounts_, view_, is_its_own_view ? fmt::format("/proc/{}/root", pid_) : "/");
+  }
 
  private:
   // Reading /proc costs as much as the rest of an eviction, so known children are remembered.
@@ -158,7 +177,12 @@ class LinuxServers final : public Servers {
     return StatusField(process, "Name:") == "pg_rewind" && IsOwners(process);
   }
 
-  bool MountsInPlace() override { return LeadInto(mounts_, ProcPathOf(*folder_)); }
+  bool MountsInPlace() override {
+    if (LeadInto(mounts_, ProcPathOf(*folder_))) return true;
+    // After an attach, they may be in the server's namespace alone.
+    const std::shared_ptr<Server> server = Find();
+    return server && server->UsesMounts();
+  }
 
  private:
   bool IsOwners(pid_t process) const {

@@ -267,8 +267,10 @@ void Recovery::Protect(std::shared_ptr<SecondCopy> copy, bool adopted) {
 
 Recovery::Adoption Recovery::Adopt(bool ungated_server_runs) {
   const bool server_runs = lifecycle_.Now().GatedServerRuns();
+  const bool mounts_in_place = world_.servers.MountsInPlace();
+  if (!mounts_in_place && !world_.handover.mounted) return Adoption::kMustWait;  // There are none.
   const std::optional<std::string_view> obstacle = ObstacleToAdopting(
-      {.mounts_in_place = world_.servers.MountsInPlace(),
+      {.mounts_in_place = mounts_in_place,
        .ungated_server_runs = ungated_server_runs,
        .server_lost_writes = barriers_.HasLostWrites() && server_runs,
        .others_are_at_work = lifecycle_.Now().AwaitsServer() && world_.handover.mounted});

@@ -91,11 +91,12 @@ std::string StateFolder::WhyUnusable(Directory& global) {
       return {};
     }
   } catch (const Problem& problem) {
-    return fmt::format("{}. {} {}", problem.what(), problem.detail(), problem.hint());
+    const std::string hint = problem.hint().substr(0, problem.hint().size() - 1);  // Its full stop.
+    return fmt::format("{}. {} {}", problem.what(), problem.detail(), hint);
   } catch (const std::system_error& error) {
     if (!IsRefusal(error)) return {};  // That shows again when it is opened.
   }
-  return folder + " cannot be written. Give it back to the data directory's owner, or remove it.";
+  return folder + " cannot be written. Give it back to the data directory's owner, or remove it";
 }
 
 void StateFolder::MakeFolder(Directory& global) {

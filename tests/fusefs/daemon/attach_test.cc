@@ -212,6 +212,10 @@ TEST_F(Attach, ItOutlastsAnInterruptionAWorkerAKeeperAndAnUpgrade) {
 }
 
 TEST_F(Attach, AServerInAContainerGetsTheMountsAndNobodyElseDoes) {
+  // Followed from our own root, such a link leads past the container's mounts.
+  const Path elsewhere = data().parent_path() / "elsewhere";
+  rename(Xact(), elsewhere);
+  create_directory_symlink(elsewhere, Xact());
   const lab::User owner = lab::ClusterUser();
   lab::Launch launch = cluster().Tool("postgres", {"-D", data(), "-k", data().parent_path()});
   launch.command.insert(launch.command.begin(),

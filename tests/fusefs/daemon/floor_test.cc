@@ -268,6 +268,8 @@ TEST_F(WithoutFuse, AnOptionalRunWarnsAndRunsTheCommandAsTheOwner) {
   EXPECT_FALSE(exists(State()));
   WriteFile(data() / "PG_VERSION", "99\n");
   ExpectItRunsSaying("cannot use");
+  remove(data() / "PG_VERSION");
+  ExpectItRunsSaying("cannot use");
 }
 
 TEST_F(WithoutFuse, DamageAndARunningServerStillRefuse) {
