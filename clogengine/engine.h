@@ -48,6 +48,8 @@ class Engine {
   void PrepareUnmount();
   // For when all the mounts have stayed after all.
   void CancelUnmount();
+  // Call this last of all.
+  void LeaveRoom() { maintenance_.LeaveRoom(); }
 
   // For looking at the native files beside the copy, with no healing. Look inside Hold.
   NativeDirectories& natives() { return segments_.natives(); }

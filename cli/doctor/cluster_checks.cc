@@ -137,7 +137,7 @@ Finding JudgeDaemon(const Json& status, const SetupSigns& signs) {
                     DaemonIsDead(status) ? "The daemon has died. " : "",
                     status.at("server_pid").is_null() ? "in another PID namespace"
                                                       : "PID " + status.at("server_pid").dump()),
-        "Restart it under \"clogfs run\", or after \"clogfs mount\". If clogfs was removed on "
+        "Use \"clogfs attach\", or restart it under \"clogfs run\". If clogfs was removed on "
         "purpose, unmount and delete global/pgsql_tmp.clogfs."};
   }
   if (!status.at("mounted")) return JudgeAbsence(status, signs);

@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
+#include <array>
+#include <climits>
 #include <filesystem>
 #include <fstream>
 #include <functional>
@@ -70,11 +73,13 @@ using Places = std::map<std::string, Place>;
 std::filesystem::path AsSeenFrom(const std::filesystem::path& root, std::filesystem::path folder,
                                  const std::filesystem::path& relative, int links_left = 8) {
   for (const std::filesystem::path& name : relative) {
-    std::error_code no_link;
-    const std::filesystem::path target = read_symlink(folder / name, no_link);
-    folder = no_link || links_left == 0 ? folder / name
-                                        : AsSeenFrom(root, target.is_absolute() ? root : folder,
-                                                     target.relative_path(), links_left - 1);
+    // Not read_symlink, whose stat would be a request to our own mount.
+    std::array<char, PATH_MAX> text{};
+    const bool is_link = readlink((folder / name).c_str(), text.data(), text.size() - 1) > 0;
+    const std::filesystem::path target = text.data();
+    folder = is_link && links_left > 0 ? AsSeenFrom(root, target.is_absolute() ? root : folder,
+                                                    target.relative_path(), links_left - 1)
+                                       : folder / name;
   }
   return folder;
 }

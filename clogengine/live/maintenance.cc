@@ -54,6 +54,8 @@ bool Maintenance::Work() {
   const EngineState state = lifecycle_.Now();
   if (state.Resting()) {
     Rest();
+    // A server cannot start on a full disk.
+    if (StateFolder::WhyUnusable(global_).empty() && segments_.room().IsCrowdedOut()) KeepReserve();
     return false;
   }
   paused_ = false;
@@ -63,17 +65,19 @@ bool Maintenance::Work() {
     journal_.group().Pace(kFilesPacedAtOnce);
   }
 
-  bool mending = false;
+  bool hurries = false;
   if (!state.unmounting) {
-    mending = barriers_.Step();
+    hurries = barriers_.Step();
     if (StateFolder::WhyUnusable(global_).empty()) KeepReserve();
     AdoptIfDue();
   }
   std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   if (!copy) return false;
+  // The server can fill what is left in a moment.
+  hurries |= segments_.room().IsClose();
   std::string harm = lifecycle_.folder().Harm();
   if (harm.empty()) harm = FlushIfDue(*copy);
-  if (harm.empty()) return !state.unmounting && (scrubber_.Step(*copy) || mending);
+  if (harm.empty()) return !state.unmounting && (scrubber_.Step(*copy) || hurries);
   copy.reset();
   recovery_.GiveUpState(harm);
   if (!state.unmounting) AdoptIfDue();
@@ -83,20 +87,30 @@ bool Maintenance::Work() {
 // A trash that cannot be pruned must not hold up the flush, for which writes wait.
 void Maintenance::KeepReserve() try {
   segments_.trash().Prune();
-  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   const bool could_grow = segments_.room().MayGrow();
   const Crowding crowding = segments_.room().Keep(copy ? copy->log()->capacity() : 0);
   if (!could_grow && segments_.room().MayGrow()) scrubber_.Restart();
-  if (copy && crowding == Crowding::kGiveUp) {
-    recovery_.GiveUpState(Room::kTooLittle);
-  } else if (!copy && crowding != Crowding::kNone && lifecycle_.CloseVoidedCopy()) {
-    lifecycle_.MakeVoidDurable();
-    lifecycle_.folder().Discard();
-  }
+  const bool gives_up = std::exchange(copy, nullptr) && crowding == Crowding::kGiveUp;
+  if (gives_up) recovery_.GiveUpState(Room::kTooLittle);
+  if (crowding != Crowding::kNone) DiscardVoidState();
 } catch (const std::system_error& error) {
   if (std::exchange(last_room_failure_, error.what()) != error.what()) {
     spdlog::error("cannot free room: {}", error.what());
   }
+}
+
+void Maintenance::DiscardVoidState() {
+  if (lifecycle_.Copy() || !lifecycle_.CloseVoidedCopy()) return;
+  lifecycle_.MakeVoidDurable();
+  lifecycle_.folder().Discard();
+}
+
+void Maintenance::LeaveRoom() {
+  Attempt([this] {
+    if (segments_.room().IsClose() && StateFolder::WhyUnusable(global_).empty()) DiscardVoidState();
+    return false;
+  });
 }
 
 // Tools such as pg_rewind may now delete the state, and fail if new files keep appearing in it.

@@ -36,11 +36,14 @@ class Maintenance {
 
   // If the daemon should be resting, returns once it creates no more files.
   void AwaitRest();
+  // For the daemon's end, after which nobody gives back the room of a void state.
+  void LeaveRoom();
 
  private:
   bool Attempt(const std::function<bool()>& work);
   bool Work();
   void KeepReserve();
+  void DiscardVoidState();
   void Rest();
   void AdoptIfDue();
   std::string FlushIfDue(SecondCopy& copy);

@@ -29,9 +29,9 @@ Room::Supplies Room::Measure(uint64_t headway_bytes) {
                      kHeadwayInodes}};
   };
   const auto [bytes, inodes] = supplies();
-  const bool is_close = free < bytes.reserve + 4 * settings_.log_bytes ||
-                        free_inodes < inodes.reserve + 4 * kInodesOfANewState;
-  if (is_close || clock_.Now() >= next_measuring_) {
+  is_close_ = free < bytes.reserve + 2 * settings_.log_bytes ||
+              free_inodes < inodes.reserve + 4 * kInodesOfANewState;
+  if (is_close_ || clock_.Now() >= next_measuring_) {
     next_measuring_ = clock_.Now() + kMeasuringInterval;
     state_ = MeasureTree(*global_, kStateFolder);
   }
@@ -54,6 +54,11 @@ Crowding Room::Keep(uint64_t log_bytes, bool to_be_made) {
                  now.bytes.reserve / kMiB, now.inodes.reserve);
   }
   return crowding;
+}
+
+bool Room::IsCrowdedOut() {
+  const auto [bytes, inodes] = Measure(0);
+  return std::max(CrowdingOf(bytes), CrowdingOf(inodes)) == Crowding::kGiveUp;
 }
 
 uint64_t Room::ForNewLog() try {

@@ -29,6 +29,10 @@ class Room {
   // Empties the trash as far as need be, and says how crowded the disk still is. `log_bytes` is the
   // size of the log in use, or of one that is `to_be_made`.
   Crowding Keep(uint64_t log_bytes, bool to_be_made = false);
+  // Whether the state must go. Changes nothing on the disk.
+  bool IsCrowdedOut();
+  // Whether the last of these calls found the free space near the reserve.
+  bool IsClose() const { return is_close_; }
   // The size of the log that a new state can afford, once the old one has gone. 0 for none.
   uint64_t ForNewLog();
 
@@ -47,6 +51,7 @@ class Room {
 
   std::atomic<bool> may_grow_ = true;
   std::atomic<uint64_t> reserve_bytes_ = 0;
+  bool is_close_ = false;
   TreeSize state_;
   Clock::Instant next_measuring_;
 };

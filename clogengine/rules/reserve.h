@@ -33,7 +33,7 @@ enum class Crowding {
 };
 
 constexpr Crowding CrowdingOf(const Supply& supply) {
-  if (supply.free < supply.reserve / 2) return Crowding::kGiveUp;
+  if (supply.free < supply.reserve / 4 * 3) return Crowding::kGiveUp;
   return supply.Shortfall() > 0 ? Crowding::kStopGrowing : Crowding::kNone;
 }
 

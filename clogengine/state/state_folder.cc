@@ -181,6 +181,8 @@ std::string StateFolder::Harm() const {
 }
 
 void StateFolder::Discard() const {
+  // The next barrier may still have the log open, and with it all its room.
+  if (global_->Stat(kLogFile)) global_->Open(kLogFile, Access::kReadWrite)->Truncate(0);
   RemoveTree(*global_, kCatalogFolder);
   RemoveTree(*global_, kLogFile);
 }

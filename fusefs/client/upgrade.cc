@@ -22,14 +22,15 @@ Upgraded UpgradeDaemon(const DataDirectory& data) try {
       return FromJson<Upgraded>(*reply);
     }
   }
-  throw Problem("the upgrade was cut short", "One of the daemon's processes ended meanwhile.",
+  throw Problem("the upgrade was cut short",
+                "Another upgrade came first, or one of the daemon's processes died.",
                 "\"clogfs status\" shows which version serves. Try again.");
 } catch (const Problem& problem) {
   if (std::string_view(problem.what()) != Request::kUnknown) throw;
   throw Problem(fmt::format("the daemon for \"{}\" is too old to hand over its mounts", data.path),
                 "It goes on as it was.",
                 "As root, run \"clogfs unmount\" and then \"clogfs attach\". The server needs no "
-                "restart.");
+                "restart, and is protected until it stops.");
 }
 
 }  // namespace clogfs

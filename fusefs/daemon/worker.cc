@@ -239,6 +239,7 @@ class Worker {
       spdlog::error("the last barrier failed: {}", error.what());
       reply.failure = error.what();
     }
+    mounted_.engine().LeaveRoom();
     spdlog::info("unmounted");
     mounted_.activity().trace().Finish();
     history_.Close(PagesHealed(), AtRest());

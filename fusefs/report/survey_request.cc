@@ -159,7 +159,7 @@ Json AnswerSurvey(Engine& engine, const Json& request) {
   const std::vector<uint32_t> numbers = request.at("segments");
   if (ask != "inspect" || numbers.size() > Survey::kMostSegmentsAtOnce) {
     throw Problem("the daemon does not know this request", "It is older than this program.",
-                  "Mount again at the server's next restart.");
+                  "\"clogfs upgrade\" has this program take its place.");
   }
   return ReplyWith(survey->Inspect(slru, numbers));
 }

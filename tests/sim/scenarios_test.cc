@@ -241,8 +241,8 @@ TEST_F(Scenario, ANewWorkerFinishesAWriteWithNoHealingAndNoRoom) {
   cluster_.GoBackTo(remains.value());
   EXPECT_EQ(cluster_.TakeOver().counters().pages_healed, 0);
   Write(0, 'c');
-  EXPECT_NO_THROW(cluster_.Checkpoint());
   cluster_.disk().Observe(nullptr);
+  EXPECT_NO_THROW(cluster_.Checkpoint());
 }
 
 TEST_F(Scenario, APageThatComesInTwoPartsCountsAsOneWrite) {

@@ -166,10 +166,24 @@ TEST_F(SmallDisk, TheCopyStopsAtTheReserveAndGivesItsRoomBackWhenTheServerNeedsI
   EXPECT_EQ(mount.Count("pages_unprotected"), unprotected);
 
   const uint64_t held = free - FreeBytes();
+  ASSERT_GT(held, 4 * kMiB);
   LeaveFree(kMiB);
   EXPECT_TRUE(GoesOffSaying(mount, "the server comes first"));
   EXPECT_TRUE(Eventually([&] { return FreeBytes() >= held; }));
   ExpectService(small_ / Xact().filename());
+}
+
+TEST_F(SmallDisk, ARestingDaemonGivesItsRoomBackToo) {
+  Make("size=160m");
+  const uint64_t free = FreeBytes();
+  const Mount mount(small_);
+  const char* server = "echo $$ > postmaster.pid && exec cat global/pg_control";
+  lab::RunOrThrow({{"sh", "-c", server}, lab::ClusterUser(), {}, small_});
+  ASSERT_EQ(mount.Status().at("resting"), true);
+  const uint64_t held = free - FreeBytes();
+  ASSERT_GT(held, 4 * kMiB);
+  LeaveFree(0);
+  EXPECT_TRUE(Eventually([&] { return FreeBytes() >= held - kMiB; }));
 }
 
 TEST_F(SmallDisk, TheTrashGoesBeforeTheCopyStops) {
