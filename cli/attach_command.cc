@@ -31,11 +31,7 @@ void WarnIfVisible(const DataDirectory& data, Console console) {
   const MountTable table(data);
   const std::vector<pid_t> holders = table.Holders();
   if (table.List().empty() && std::ranges::count(holders, 1) == 0) return;
-  console.err
-      << "clogfs: warning: the mounts are visible to other programs, backup tools included\n"
-         "clogfs: hint: \"tar --one-file-system\" and \"rsync -x\" skip them, which ruins a "
-         "backup. Leave those options out."
-      << std::endl;
+  WarnOfVisibleMounts(console.err);
 }
 
 Json AwaitProtection(const DataDirectory& data, Console console) {

@@ -86,4 +86,11 @@ DataDirectory DaemonFlags::TryToMount(bool optional, Console console,
   }
 }
 
+void WarnOfVisibleMounts(std::ostream& stream) {
+  stream << "clogfs: warning: the mounts are visible to other programs, backup tools included\n"
+            "clogfs: hint: \"tar --one-file-system\" and \"rsync -x\" skip them, which ruins a "
+            "backup. Leave those options out."
+         << std::endl;
+}
+
 }  // namespace clogfs

@@ -32,4 +32,6 @@ class DaemonFlags {
   uint64_t hang_seconds_ = DaemonOptions().hang_timeout.count();
 };
 
+void WarnOfVisibleMounts(std::ostream& stream);
+
 }  // namespace clogfs

@@ -33,6 +33,8 @@ class MountCommand final : public Command {
       options.foreground = foreground_;
       MountAndServe(options, [&](const std::vector<std::string>& messages) {
         mounted = true;
+        // With recovery's warnings: a script may take any word on standard error for a failure.
+        WarnOfVisibleMounts(console.out);
         for (const std::string& message : messages) {
           if (!foreground_) console.out << "clogfs: " << message << "\n";
         }

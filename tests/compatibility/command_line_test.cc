@@ -76,7 +76,12 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
       {"repair",
        {data, format, "--apply", "--accept", "--undo", "--allow-stale", "--xid TEXT...",
         "--segment TEXT..."}},
-      {"doctor", {data, format, "--seconds 1..3600", "--xid-rate 1..100000000"}}};
+      {"doctor", {data, format, "--seconds 1..3600", "--xid-rate 1..100000000"}},
+      {"attach", daemon_options_and("--reserve-mib 1..1073741824")},
+      {"upgrade", {data}}};
+  for (const char* name : {"run", "mount"}) {
+    pinned[name].insert({"--optional", "--reserve-mib 1..1073741824"});
+  }
 
   const auto commands = Section(lab::RunOrThrow({{lab::ClogfsBinary(), "--help"}}), "Commands");
   EXPECT_EQ(commands.size(), pinned.size());

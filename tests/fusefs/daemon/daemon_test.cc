@@ -47,6 +47,10 @@ class Daemon : public ClusterFixture {
   Path Socket() const { return data() / "global/pgsql_tmp"; }
 };
 
+TEST_F(Daemon, MountWarnsOfBackupToolsThatSkipMounts) {
+  EXPECT_TRUE(Mentions(Mount(data()).said(), "--one-file-system"));
+}
+
 TEST_F(Daemon, TheWorkerRunsAsTheOwnerWithNoWayBack) {
   const Mount mount(data());
   const std::string status = ReadFile(fmt::format("/proc/{}/status", PidOf(mount, "worker")));

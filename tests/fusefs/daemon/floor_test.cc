@@ -165,6 +165,8 @@ TEST_F(SmallDisk, TheCopyStopsAtTheReserveAndGivesItsRoomBackWhenTheServerNeedsI
   WriteAt(small_ / "pg_commit_ts/00F0", 0, Noise(kPageBytes, 2));
   EXPECT_EQ(mount.Count("pages_unprotected"), unprotected);
 
+  // So the log waits for a barrier, and is still open when it is given up.
+  WriteAt(small_ / "pg_commit_ts/0001", 0, Noise(kPageBytes, 3));
   const uint64_t held = free - FreeBytes();
   ASSERT_GT(held, 4 * kMiB);
   LeaveFree(kMiB);

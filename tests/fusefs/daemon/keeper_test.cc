@@ -123,6 +123,34 @@ TEST_F(Keeper, RequestsSucceedWheneverAWorkerDies) {
   });
 }
 
+TEST_F(Keeper, AWorkerMayDieAtAnyMomentOfItsTakeover) {
+  const Mount mount(data());
+  const nlohmann::json first = mount.Status();
+  std::atomic<bool> done = false;
+  auto writer = std::async(std::launch::async, [&] {
+    const Descriptor file = OpenFile(Xact() / "0001", O_RDWR | O_CREAT);
+    Bytes page;
+    for (unsigned round = 0; !done || round == 0; ++round) {
+      page = Noise(kPageBytes, round);
+      Checked(pwrite(file.get(), page.data(), page.size(), 0), "write");
+      Checked(fsync(file.get()), "fsync");
+    }
+    return page;
+  });
+  std::mt19937 random(1);
+  for (int round = 0; round < 100; ++round) {
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 30'000));
+    for (const pid_t child : lab::ChildrenOf(first.at("keeper_pid"))) {
+      if (child != first.at("spare_pid")) kill(child, SIGKILL);
+    }
+  }
+  done = true;
+  const Bytes last = writer.get();
+  EXPECT_TRUE(ReadFile(Xact() / "0001") == last);
+  EXPECT_TRUE(BecomesProtected(mount));
+  EXPECT_EQ(mount.Count("lifetime_pages_healed"), 0U);
+}
+
 // Stops only those of a process's threads that have this name, and returns them.
 std::vector<pid_t> StopThreads(pid_t process, const std::string& name) {
   std::vector<pid_t> stopped;
