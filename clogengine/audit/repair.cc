@@ -6,6 +6,7 @@
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/state/state_folder.h"
 #include "clogengine/state/trash.h"
+#include "iosched/descriptor.h"
 
 namespace clogfs {
 namespace {

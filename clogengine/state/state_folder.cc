@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "clogengine/base/numbers.h"
 #include "clogengine/base/problem.h"
 
