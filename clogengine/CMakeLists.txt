@@ -12,7 +12,7 @@ add_library(clogengine STATIC
   live/lifecycle.cc
   live/lineage.cc
   live/maintenance.cc
-  live/native_directory.cc
+  live/native_directory.cc live/pacer.cc
   live/recovery.cc
   live/room.cc
   live/scrubber.cc

@@ -12,6 +12,7 @@ Engine::Engine(EngineWorld world, const EngineSettings& settings)
       barriers_(world_, lifecycle_, journal_, segments_),
       recovery_(world_, settings_, lifecycle_, journal_, lineage_, segments_, barriers_, counters_),
       maintenance_(world_, settings_, lifecycle_, journal_, segments_, barriers_, recovery_),
+      pacer_(world_.clock, settings_, lifecycle_, journal_),
       gate_(world_, lifecycle_, journal_, lineage_, segments_, barriers_, maintenance_, counters_) {
   for (const auto& [slru, directory] : world_.files.slrus) {
     directories_.try_emplace(slru, slru, settings_.mode, lifecycle_, journal_, segments_,

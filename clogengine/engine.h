@@ -5,6 +5,7 @@
 #include <map>
 
 #include "clogengine/live/gate.h"
+#include "clogengine/live/pacer.h"
 #include "clogengine/live/slru_directory.h"
 
 namespace clogfs {
@@ -36,11 +37,14 @@ class Engine {
 
   // Makes every earlier change durable, or throws.
   void Barrier() { barriers_.Barrier(); }
-  bool AllDurable() { return barriers_.AllDurable(); }
+  // For an fsync that is not deferred.
+  void Sync(SyncAction action) { barriers_.Sync(ScopeOf(action)); }
+  bool IsDurable(SyncAction action) { return barriers_.IsDurable(ScopeOf(action)); }
   void ObserveBarriers(BatchObserver observer) { journal_.group().Observe(std::move(observer)); }
 
-  // One thread should call Maintain in a loop, and wait on the doorbell for as long as it says.
+  // Each needs a thread that calls it in a loop, and waits on the doorbell for as long as it says.
   std::chrono::milliseconds Maintain() { return maintenance_.Step(); }
+  std::chrono::milliseconds Pace() { return pacer_.Step(); }
   Doorbell& maintenance_doorbell() { return lifecycle_.doorbell(); }
 
   // Stops deferring and runs a barrier. If this throws while a server runs, the gate must
@@ -68,6 +72,11 @@ class Engine {
   bool ServerUsesMounts() const;
   EngineState State() const { return lifecycle_.Now(); }
   bool Protected() const { return lifecycle_.Copy() != nullptr; }
+  // Whether segments are being left out of the copy, or still wait to be recorded again.
+  bool CatalogIsBehind() {
+    const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+    return !segments_.left_out().Empty() || (copy && copy->Fill() >= kLeaveOutAtFill);
+  }
   // The kernel may not cache such a segment, so that a better file put in its place shows at once.
   bool IsKnownDamaged(SegmentId segment) const;
   EngineStatus Status();
@@ -84,6 +93,7 @@ class Engine {
   Barriers barriers_;
   Recovery recovery_;
   Maintenance maintenance_;
+  Pacer pacer_;
   Gate gate_;
   std::map<Slru, SlruDirectory> directories_;
 };

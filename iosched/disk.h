@@ -57,6 +57,8 @@ class File : public Handle {
   virtual void SetAttributes(const Attributes& attributes) = 0;
   // Sends dirty pages on their way, without waiting. Makes nothing durable.
   virtual void StartWriteback() = 0;
+  // Asks the kernel to fetch these bytes, without waiting for them. It may stop after 128 KiB.
+  virtual void StartReading(uint64_t /*offset*/, uint64_t /*size*/) {}
   // Asks the kernel to forget its clean pages, so that the next read comes from the device.
   virtual void DropCachedPages() = 0;
 };

@@ -11,35 +11,60 @@ void GroupCommit::MarkDirty(std::shared_ptr<Syncable> member) {
 }
 
 void GroupCommit::Enlist(std::shared_ptr<Syncable> member) {
-  if (std::exchange(member->dirty_, true)) return;
+  if (std::exchange(member->dirty_for_, member->needed_by_)) return;
   dirty_.push_back(std::move(member));
   ++held_members_;
 }
 
-void GroupCommit::SyncAll() {
+bool GroupCommit::AnyDirty(SyncScope scope) const {
+  return std::ranges::any_of(dirty_,
+                             [&](const auto& member) { return member->dirty_for_ <= scope; });
+}
+
+bool GroupCommit::IsSynced(SyncScope scope) const {
+  const std::lock_guard lock(mutex_);
+  return !running_ && !AnyDirty(scope);
+}
+
+void GroupCommit::Sync(SyncScope scope) {
+  Members led;
   std::unique_lock lock(mutex_);
+  const bool any_dirty = AnyDirty(scope);
   // With nothing dirty, the caller's changes can still be in the batch that is running.
-  const std::shared_ptr<Batch> batch = dirty_.empty() ? running_ : next_;
+  const std::shared_ptr<Batch> batch = any_dirty ? next_ : running_;
   if (!batch) return;
+  if (any_dirty) batch->scope = std::max(batch->scope, scope);
   while (!batch->done) {
     if (running_) {
       batch_done_.wait(lock);
     } else {
-      Lead(lock);
+      led = Lead(lock);
     }
   }
   if (batch->error) throw std::system_error(batch->error, "could not sync");
 }
 
-void GroupCommit::Lead(std::unique_lock<std::mutex>& lock) {
+GroupCommit::Members GroupCommit::Take(SyncScope scope) {
+  if (scope == SyncScope::kEverything) {
+    for (const auto& member : dirty_) member->dirty_for_.reset();
+    return std::exchange(dirty_, {});
+  }
+  Members taken;
+  for (const auto& member : dirty_) {
+    if (std::exchange(member->dirty_for_, SyncScope::kEverything) == scope) taken.push_back(member);
+  }
+  return taken;
+}
+
+GroupCommit::Members GroupCommit::Lead(std::unique_lock<std::mutex>& lock) {
   running_ = std::exchange(next_, std::make_shared<Batch>());
-  const Members members = std::exchange(dirty_, {});
-  for (const auto& member : members) member->dirty_ = false;
+  const SyncScope scope = running_->scope;
+  Members members = Take(scope);
 
   lock.unlock();
   const auto start = std::chrono::steady_clock::now();
   uint64_t files = 0;
-  const std::vector<std::error_code> results = Sync(members, files);
+  const std::vector<std::error_code> results = SyncTogether(members, scope, files);
   lock.lock();
 
   for (size_t i = 0; i < members.size(); ++i) {
@@ -47,7 +72,7 @@ void GroupCommit::Lead(std::unique_lock<std::mutex>& lock) {
     running_->error = results[i];
     Enlist(members[i]);
   }
-  held_members_ -= members.size();
+  if (scope == SyncScope::kEverything) held_members_ -= members.size();
   ++counts_.batches;
   if (running_->error) {
     ++counts_.failed_batches;
@@ -58,16 +83,20 @@ void GroupCommit::Lead(std::unique_lock<std::mutex>& lock) {
   if (observer_) observer_(start, files, running_->error);
   std::exchange(running_, nullptr)->done = true;
   batch_done_.notify_all();
+  return members;
 }
 
-std::vector<std::error_code> GroupCommit::Sync(const Members& members, uint64_t& files) {
+std::vector<std::error_code> GroupCommit::SyncTogether(const Members& members, SyncScope scope,
+                                                       uint64_t& files) {
   const std::lock_guard lock(disk_mutex_);
   std::vector<std::error_code> results(members.size());
   std::vector<SyncTarget> targets;
   for (size_t i = 0; i < members.size(); ++i) {
     try {
       targets.push_back(members[i]->BeginSync());
-      if (targets.back().kind == SyncTarget::Kind::kFile) ++files;
+      if (targets.back().kind != SyncTarget::Kind::kFile) continue;
+      ++files;
+      if (scope == SyncScope::kData) targets.back().kind = SyncTarget::Kind::kFileData;
     } catch (const std::system_error& error) {
       results[i] = error.code();
     }

@@ -1,7 +1,7 @@
 // Barriers, with group commit.
 //
 // Invariants:
-// - When SyncAll returns, every change that was marked dirty before the call is durable.
+// - When Sync returns, every change in its scope that was marked dirty before the call is durable.
 // - One batch runs at a time. Its first caller leads it, and those who arrive meanwhile share the
 //   next. Nothing but other syncs waits while it runs.
 // - A member that fails stays dirty, so it is part of every batch until it succeeds.
@@ -14,15 +14,23 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "iosched/disk.h"
 
 namespace clogfs {
 
+enum class SyncScope {
+  kData,  // The bytes and names of files, but not their times, and no log.
+  kEverything,
+};
+
 // Something that barriers make durable.
 class Syncable {
  public:
+  // `needed_by` is the narrowest scope that takes this in.
+  explicit Syncable(SyncScope needed_by = SyncScope::kData) : needed_by_(needed_by) {}
   virtual ~Syncable() = default;
 
   // Called before a batch, which covers the changes made so far. Throwing fails the barrier.
@@ -34,7 +42,9 @@ class Syncable {
 
  private:
   friend class GroupCommit;
-  bool dirty_ = false;  // Guarded by the GroupCommit's mutex.
+  const SyncScope needed_by_;
+  // The narrowest scope that has something to sync here. Guarded by the GroupCommit's mutex.
+  std::optional<SyncScope> dirty_for_;
 };
 
 struct BarrierCounts {
@@ -55,8 +65,12 @@ class GroupCommit {
   // Call this after making a change, and before acknowledging it.
   void MarkDirty(std::shared_ptr<Syncable> member);
 
-  // Throws std::system_error if anything could not be made durable.
-  void SyncAll();
+  // Throws std::system_error if anything could not be made durable. After kData the members stay
+  // dirty, and so stay open, until everything is synced.
+  void Sync(SyncScope scope);
+  // Whether that would have nothing to wait for.
+  bool IsSynced(SyncScope scope) const;
+  void SyncAll() { Sync(SyncScope::kEverything); }
 
   // Syncs `target`, and `member` unless it is null, in a batch of their own between two barriers'
   // batches. The other members stay dirty. Returns the target's result.
@@ -79,13 +93,18 @@ class GroupCommit {
  private:
   using Members = std::vector<std::shared_ptr<Syncable>>;
   struct Batch {
+    SyncScope scope = SyncScope::kData;
     bool done = false;
     std::error_code error;
   };
 
   void Enlist(std::shared_ptr<Syncable> member);
-  void Lead(std::unique_lock<std::mutex>& lock);
-  std::vector<std::error_code> Sync(const Members& members, uint64_t& files);
+  bool AnyDirty(SyncScope scope) const;
+  Members Take(SyncScope scope);
+  // Returns the batch's members. To let go of one may close a file, so do that without the lock.
+  Members Lead(std::unique_lock<std::mutex>& lock);
+  std::vector<std::error_code> SyncTogether(const Members& members, SyncScope scope,
+                                            uint64_t& files);
 
   Disk& disk_;
   mutable std::mutex mutex_;

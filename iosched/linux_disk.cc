@@ -64,6 +64,10 @@ class LinuxFile final : public File {
     Checked(sync_file_range(fd(), 0, 0, SYNC_FILE_RANGE_WRITE), "start writeback of", name_);
   }
 
+  void StartReading(uint64_t offset, uint64_t size) override {
+    posix_fadvise(fd(), static_cast<off_t>(offset), static_cast<off_t>(size), POSIX_FADV_WILLNEED);
+  }
+
   void DropCachedPages() override { posix_fadvise(fd(), 0, 0, POSIX_FADV_DONTNEED); }
 
  private:

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -42,13 +43,15 @@ inline std::unique_ptr<Disk> MakeLinuxDisk() {
   return disk ? std::move(disk) : MakePoolDisk();
 }
 
-// Alone, fdatasync saves a journal commit. Beside an fsync the commit happens anyway, and joining
-// it is free, whereas fdatasync would put a cache flush of its own in the commit's way.
+// By itself, fdatasync saves a journal commit. Beside an fsync the commit happens anyway, and
+// joining it is free, whereas fdatasync would put a cache flush of its own in the commit's way.
 inline bool SyncsDataOnly(std::span<const SyncTarget> batch) {
-  return batch.size() == 1 && batch[0].kind == SyncTarget::Kind::kFileData;
+  return std::ranges::all_of(
+      batch, [](const SyncTarget& target) { return target.kind == SyncTarget::Kind::kFileData; });
 }
 
-// Syncs that wait at the same time share the device's cache flush, so the more at once the better.
-inline constexpr unsigned kParallelSyncs = 64;
+// Gives the device the data of all the files at once, and waits until it has taken them. Their
+// syncs then begin together, and share its cache flushes. Returns one result for each target.
+std::vector<std::error_code> WriteBack(std::span<const SyncTarget> batch);
 
 }  // namespace clogfs

@@ -1,4 +1,4 @@
-// Batches without io_uring: the caller starts writeback on every file, then threads sync them.
+// Batches without io_uring: the caller writes back every file, then threads sync them.
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -12,6 +12,9 @@
 namespace clogfs {
 namespace {
 
+// Syncs that wait at the same time share the device's cache flush, but these threads stay.
+constexpr size_t kMostPoolThreads = 64;
+
 std::error_code ErrorOf(int result) {
   return result < 0 ? std::error_code(errno, std::generic_category()) : std::error_code();
 }
@@ -20,15 +23,12 @@ class PoolDisk final : public Disk {
  public:
   std::vector<std::error_code> Sync(std::span<const SyncTarget> targets) override {
     const std::lock_guard one_batch(batch_mutex_);
-    std::vector<std::error_code> results(targets.size());
-    for (size_t i = 0; i < targets.size(); ++i) {
-      if (targets[i].kind == SyncTarget::Kind::kDirectory) continue;
-      results[i] = ErrorOf(sync_file_range(DescriptorOf(targets[i]), 0, 0, SYNC_FILE_RANGE_WRITE));
-    }
-    Grow(std::min<size_t>(targets.size(), kParallelSyncs));
+    std::vector<std::error_code> results = WriteBack(targets);
+    Grow(std::min<size_t>(targets.size(), kMostPoolThreads));
 
     std::unique_lock lock(mutex_);
     targets_ = targets;
+    data_only_ = SyncsDataOnly(targets);
     results_ = results;
     untaken_ = unfinished_ = targets.size();
     for (size_t i = 1; i < targets.size(); ++i) work_.notify_one();
@@ -56,7 +56,7 @@ class PoolDisk final : public Disk {
     while (untaken_ > 0) {
       const size_t index = --untaken_;
       const SyncTarget target = targets_[index];
-      const bool data_only = SyncsDataOnly(targets_);
+      const bool data_only = data_only_;
       lock.unlock();
       const std::error_code error = SyncDirectly(target, data_only);
       lock.lock();
@@ -71,6 +71,7 @@ class PoolDisk final : public Disk {
   std::condition_variable finished_;
   std::span<const SyncTarget> targets_;
   std::span<std::error_code> results_;
+  bool data_only_ = false;
   size_t untaken_ = 0;
   size_t unfinished_ = 0;
   std::vector<std::jthread> threads_;
@@ -81,6 +82,19 @@ class PoolDisk final : public Disk {
 std::error_code SyncDirectly(const SyncTarget& target, bool data_only) {
   const int fd = DescriptorOf(target);
   return ErrorOf(data_only ? fdatasync(fd) : fsync(fd));
+}
+
+std::vector<std::error_code> WriteBack(std::span<const SyncTarget> batch) {
+  std::vector<std::error_code> results(batch.size());
+  if (batch.size() == 1) return results;
+  for (const unsigned step : {SYNC_FILE_RANGE_WRITE, SYNC_FILE_RANGE_WAIT_AFTER}) {
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (batch[i].kind == SyncTarget::Kind::kDirectory || results[i]) continue;
+      // The wait takes the file's error, of which the sync will then know nothing.
+      results[i] = ErrorOf(sync_file_range(DescriptorOf(batch[i]), 0, 0, step));
+    }
+  }
+  return results;
 }
 
 std::unique_ptr<Disk> MakePoolDisk() { return std::make_unique<PoolDisk>(); }

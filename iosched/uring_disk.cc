@@ -1,8 +1,6 @@
-// A batch is two submissions. The first starts writeback on every file, so that the device gets
-// all the data at once. The second syncs them all, so that they share its cache flushes. If the
-// ring ever fails, threads do its work from then on.
+// A batch writes its files back, and then syncs them all in one submission. If the ring ever fails,
+// threads do its work from then on.
 
-#include <fcntl.h>
 #include <liburing.h>
 #include <poll.h>
 
@@ -15,6 +13,9 @@ namespace clogfs {
 namespace {
 
 constexpr size_t kRingEntries = 1024;
+// Syncs that wait at the same time share the device's cache flush, so the more at once the better.
+// The kernel starts a thread for each, which ends after a few idle seconds.
+constexpr unsigned kMostRingWorkers = 256;
 // The kernel says this too, if it cannot start a thread for a request, as at a limit on processes.
 const std::error_code kNotTried = std::make_error_code(std::errc::operation_canceled);
 
@@ -29,7 +30,7 @@ class UringDisk final : public Disk {
     open_ = io_uring_queue_init(kRingEntries, &ring_, 0) == 0;
     if (!open_) return false;
     // The default is four workers a core. Kernels before 5.15 refuse this, and are only slower.
-    std::array<unsigned, 2> workers = {kParallelSyncs, 0};
+    std::array<unsigned, 2> workers = {kMostRingWorkers, 0};
     io_uring_register_iowq_max_workers(&ring_, workers.data());
     std::error_code result;
     io_uring_prep_nop(Queue(result));
@@ -40,24 +41,20 @@ class UringDisk final : public Disk {
   std::vector<std::error_code> Sync(std::span<const SyncTarget> targets) override {
     const std::lock_guard lock(mutex_);
     if (broken_) return threads_->Sync(targets);
-    std::vector<std::error_code> results(targets.size());
-    for (size_t i = 0; i < targets.size() && targets.size() > 1 && !broken_; ++i) {
-      if (targets[i].kind == SyncTarget::Kind::kDirectory) continue;
-      io_uring_prep_sync_file_range(Queue(results[i]), DescriptorOf(targets[i]), 0, 0,
-                                    SYNC_FILE_RANGE_WRITE);
-      if (queued_.size() == kRingEntries) Complete();
-    }
-    Complete();
+    const bool data_only = SyncsDataOnly(targets);
+    // The kernel would hand it to a thread, which costs two wake-ups.
+    if (targets.size() == 1) return {SyncDirectly(targets[0], data_only)};
+    std::vector<std::error_code> results = WriteBack(targets);
     std::vector<std::error_code> synced(targets.size(), kNotTried);
     for (size_t i = 0; i < targets.size() && !broken_; ++i) {
       io_uring_prep_fsync(Queue(synced[i]), DescriptorOf(targets[i]),
-                          SyncsDataOnly(targets) ? IORING_FSYNC_DATASYNC : 0);
+                          data_only ? IORING_FSYNC_DATASYNC : 0);
       if (queued_.size() == kRingEntries) Complete();
     }
     Complete();
     for (size_t i = 0; i < targets.size(); ++i) {
-      if (synced[i] == kNotTried) synced[i] = SyncDirectly(targets[i], SyncsDataOnly(targets));
-      if (synced[i] || results[i] == kNotTried) results[i] = synced[i];
+      if (synced[i] == kNotTried) synced[i] = SyncDirectly(targets[i], data_only);
+      if (synced[i]) results[i] = synced[i];
     }
     return results;
   }

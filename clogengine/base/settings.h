@@ -9,7 +9,7 @@ namespace clogfs {
 
 enum class Mode {
   kCheckpoint,  // The server's segment fsyncs wait for the next barrier.
-  kStrict,      // Every fsync is a barrier.
+  kStrict,      // No fsync is deferred.
 };
 
 struct EngineSettings {
@@ -18,7 +18,7 @@ struct EngineSettings {
   bool allow_damage = false;  // A server may start on files that are known to be damaged.
   uint64_t log_bytes = 32 * kMiB;
   uint64_t cache_bytes = 16 * kMiB;
-  // How long a write waits for a full log before the state is voided.
+  // How long a change that must be logged waits for room before the state is voided.
   std::chrono::milliseconds log_full_timeout = std::chrono::seconds(5);
 
   // A write runs a barrier itself rather than let unsynced changes tie up more than this.

@@ -116,7 +116,7 @@ class LinuxServer final : public Server {
       children_.erase(known);
     }
     if (LeadingNumber<pid_t>(StatusField(process, "PPid:")) != pid_ || !Alive()) return false;
-    if (children_.size() == kMostRememberedChildren) children_.clear();
+    if (children_.size() == kMostRememberedChildren) children_.erase(children_.begin());
     // The process is waiting for our answer, so its PID cannot have changed hands meanwhile.
     children_.try_emplace(process, process);
     return true;

@@ -87,27 +87,27 @@ void Barriers::ForgetLostWrites() {
   }
 }
 
-void Barriers::Barrier() {
+void Barriers::Sync(SyncScope scope) {
   ++barriers_running_;
   const std::shared_ptr<void> running(nullptr, [this](void*) { --barriers_running_; });
   const Clock::Date start = clock_.FileTime();
   std::map<Slru, uint64_t> marks;
   for (auto& [slru, native] : segments_.natives()) marks[slru] = native.Mark();
   RestoreNames();
-  journal_.SyncAll();
-  if (RestoreNames()) journal_.SyncAll();
+  journal_.Sync(scope);
+  if (RestoreNames()) journal_.Sync(scope);
   for (auto& [slru, native] : segments_.natives()) native.Settle(marks[slru]);
   journal_.debts().SettleNames(start);
 }
 
-bool Barriers::AllDurable() {
+bool Barriers::IsDurable(SyncScope scope) {
   Look();
   {
     const std::lock_guard lock(mutex_);
     if (!renamed_.listed.empty()) return false;
   }
   // In this order: mending leaves its writes dirty before it takes a segment off either list.
-  return !HasLostWrites() && journal_.AllDurable();
+  return !HasLostWrites() && journal_.IsDurable(scope);
 }
 
 bool Barriers::Step() {

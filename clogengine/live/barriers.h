@@ -27,9 +27,11 @@ class Barriers {
         segments_(segments) {}
 
   // Makes every earlier change durable under its name, or throws. Hold no segment's lock.
-  void Barrier();
-  // Whether a barrier would have nothing to do.
-  bool AllDurable();
+  void Barrier() { Sync(SyncScope::kEverything); }
+  // The same, for what is in the scope.
+  void Sync(SyncScope scope);
+  // Whether that would have nothing to do.
+  bool IsDurable(SyncScope scope);
   bool BarrierRuns() const { return barriers_running_ > 0; }
 
   // Mends a few suspects, in the background. Returns true if more are waiting.

@@ -36,6 +36,12 @@ void Journal::SyncAll() {
   lifecycle_.NoteAllSynced(*copy, written);
 }
 
+void Journal::Sync(SyncScope scope) {
+  if (scope == SyncScope::kEverything) return SyncAll();
+  group_.Sync(scope);
+  lifecycle_.MakeVoidDurable();
+}
+
 // The caller's hold on the copy keeps an adoption from making a new marker meanwhile.
 void Journal::NoteSynced(const SecondCopy& copy) try {
   const std::lock_guard lock(note_mutex_);
@@ -45,16 +51,17 @@ void Journal::NoteSynced(const SecondCopy& copy) try {
   spdlog::debug("{}", error.what());
 }
 
-bool Journal::AllDurable() const {
+bool Journal::IsDurable(SyncScope scope) const {
   // In this order: a batch that has just ended may have left the log failed, and the state to void.
-  if (group_.HeldMembers() > 0) return false;
+  if (!group_.IsSynced(scope)) return false;
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   return !(copy && copy->log()->Failure()) && lifecycle_.VoidIsDurable();
 }
 
 void Journal::SyncWithLog(SyncTarget target) {
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
-  const std::error_code error = group_.SyncAside(target, copy ? copy->log() : nullptr);
+  const bool log_is_dirty = copy && copy->log()->synced() < copy->log()->end();
+  const std::error_code error = group_.SyncAside(target, log_is_dirty ? copy->log() : nullptr);
   if (error) throw std::system_error(error, "could not sync");
   note_due_ = true;
   VoidIfLogFailed();
@@ -82,16 +89,24 @@ bool Journal::SyncDue() const {
          2 * group_.HeldBytes() >= settings_.most_unsynced_bytes;
 }
 
-void Journal::WaitForRoom() {
-  if (SyncDue()) lifecycle_.doorbell().Ring();
+void Journal::WaitForDisk() {
+  if (!SyncDue()) return;
+  lifecycle_.doorbell().Ring();
   if (group_.HeldMembers() >= settings_.most_unsynced_files ||
       group_.HeldBytes() >= settings_.most_unsynced_bytes) {
     SyncAll();
   }
+}
 
+double Journal::FillOf(const SecondCopy& copy) {
+  const double fill = copy.Fill();
+  if (fill >= kFlushAtFill) lifecycle_.doorbell().Ring();
+  return fill;
+}
+
+void Journal::WaitForLog() {
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
-  if (!copy || copy->Fill() < kFlushAtFill || lifecycle_.Now().Resting()) return;
-  lifecycle_.doorbell().Ring();
+  if (!copy || FillOf(*copy) < kWaitAtFill || lifecycle_.Now().Resting()) return;
   const auto has_room = [&] { return copy->Fill() < kWaitAtFill || lifecycle_.Copy() != copy; };
   if (!clock_.WaitUntil(lifecycle_.changes(), settings_.log_full_timeout, has_room)) {
     lifecycle_.Void("the intent log stayed full for too long");

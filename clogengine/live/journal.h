@@ -14,8 +14,10 @@
 
 namespace clogfs {
 
-// At this Fill the catalog is flushed, and at the second, changes wait for that.
+// At this Fill the catalog is flushed. At the second, the segments that the server writes are left
+// out of the copy until it has caught up. At the third, what cannot be left out waits.
 inline constexpr double kFlushAtFill = 0.4;
+inline constexpr double kLeaveOutAtFill = 0.65;
 inline constexpr double kWaitAtFill = 0.75;
 
 class Journal {
@@ -38,17 +40,22 @@ class Journal {
   // Makes every earlier change durable, in the native files and in the log, or throws. A
   // checkpoint needs a barrier, which also sees that the files still have their names.
   void SyncAll();
+  void Sync(SyncScope scope);
   // Whether that would have nothing to do.
-  bool AllDurable() const;
+  bool IsDurable(SyncScope scope) const;
   // Syncs one file and the log in one batch, and leaves the segments for the next barrier.
   void SyncWithLog(SyncTarget target);
   // Makes the marker's note durable if pg_control has been synced since. Otherwise a log that lost
   // the record of that checkpoint would look whole, and the cluster changed behind our back.
   void SyncNoteIfDue();
 
-  // Holds a change back while too much waits for a barrier or a flush. Call with no lock held.
-  void WaitForRoom();
-  // Whether unsynced changes are nearing what WaitForRoom allows.
+  // These hold a change back while too much waits for a barrier, or for the catalog. Call them with
+  // no lock held.
+  void WaitForDisk();
+  void WaitForLog();
+  // The copy's Fill. Has it flushed if that is due.
+  double FillOf(const SecondCopy& copy);
+  // Whether unsynced changes are nearing what WaitForDisk allows.
   bool SyncDue() const;
 
  private:

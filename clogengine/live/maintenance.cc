@@ -12,8 +12,6 @@ using std::chrono::seconds;
 
 constexpr milliseconds kIdleStep(250);
 constexpr milliseconds kBusyStep(50);
-constexpr milliseconds kPacingInterval(200);
-constexpr size_t kFilesPacedAtOnce = 32;
 constexpr seconds kFlushInterval(60);
 constexpr seconds kAdoptionInterval(5);
 constexpr int kMostDoublings = 4;
@@ -59,11 +57,6 @@ bool Maintenance::Work() {
     return false;
   }
   paused_ = false;
-  if (journal_.SyncDue()) journal_.SyncAll();
-  if (settings_.pace_writeback && clock_.Now() >= next_pacing_) {
-    next_pacing_ = clock_.Now() + kPacingInterval;
-    journal_.group().Pace(kFilesPacedAtOnce);
-  }
 
   bool hurries = false;
   if (!state.unmounting) {

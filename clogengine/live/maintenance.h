@@ -1,4 +1,4 @@
-// The engine's background work: pacing, mending, flushing, scrubbing, adopting and keeping the
+// The engine's background work: mending, flushing, scrubbing, adopting and keeping the
 // server's room. The engine has no threads of its own, so its owner calls Step from one.
 
 #pragma once
@@ -17,7 +17,6 @@ class Maintenance {
               Journal& journal, Segments& segments, Barriers& barriers, Recovery& recovery)
       : clock_(world.clock),
         global_(*world.files.global),
-        settings_(settings),
         lifecycle_(lifecycle),
         journal_(journal),
         segments_(segments),
@@ -27,7 +26,7 @@ class Maintenance {
 
   // Does what is due, and returns how long the next call may wait. Failures are logged.
   std::chrono::milliseconds Step();
-  // Waits for the step under way. While unmounting, a step only keeps the log and the syncs moving.
+  // Waits for the step under way. While unmounting, a step only keeps the log moving.
   void AwaitStep() { const std::lock_guard lock(step_mutex_); }
   ScrubProgress Scrubbed() const { return scrubber_.Progress(); }
 
@@ -50,7 +49,6 @@ class Maintenance {
 
   Clock& clock_;
   Directory& global_;
-  const EngineSettings& settings_;
   Lifecycle& lifecycle_;
   Journal& journal_;
   Segments& segments_;
@@ -65,7 +63,6 @@ class Maintenance {
   int failed_adoptions_ = 0;
   Clock::Instant next_adoption_;
   Clock::Instant next_flush_;
-  Clock::Instant next_pacing_;
 };
 
 }  // namespace clogfs

@@ -73,7 +73,7 @@ bool NativeDirectory::HasUnsettledWrites(const OpenFile& open) const {
 bool NativeDirectory::MustLetGo(const std::string& path, const OpenFile& open) {
   if (open.file.expired() && open.last_use <= settled_use_) return true;
   const std::optional<FileStatus> named = directory_->Stat(path);
-  if (named && named->st_ino == open.inode) return false;
+  if (named ? named->st_ino == open.inode : unlinking_.contains(path)) return false;
   if (HasUnsettledWrites(open)) lost_names_.insert(path);
   return true;
 }
@@ -117,9 +117,16 @@ void NativeDirectory::ForgetClosedFiles() {
   });
 }
 
+bool NativeDirectory::IsBeingWritten(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  const auto found = open_files_.find(path);
+  const auto file = found != open_files_.end() ? found->second.file.lock() : nullptr;
+  return file && file->HasUnsyncedWrites();
+}
+
 void NativeDirectory::Reload(const std::string& path) noexcept try {
   const std::unique_ptr<File> file = directory_->Open(path, Access::kRead);
-  file->DropCachedPages();
+  if (!IsBeingWritten(path)) file->DropCachedPages();
   file->Read(0, kSegmentBytes);
 } catch (const std::system_error&) {
 }
@@ -173,8 +180,19 @@ void NativeDirectory::RemoveDirectory(const std::string& path) {
 
 void NativeDirectory::Unlink(const std::string& path) {
   const std::shared_ptr<Syncable> parent = ParentOf(path);
-  const std::lock_guard lock(mutex_);
-  directory_->Unlink(path);
+  // It may wait for the filesystem's journal, and writes to other files need the lock.
+  std::unique_lock lock(mutex_);
+  const auto announced = unlinking_.insert(path);
+  lock.unlock();
+  try {
+    directory_->Unlink(path);
+  } catch (const std::system_error&) {
+    lock.lock();
+    unlinking_.erase(announced);
+    throw;
+  }
+  lock.lock();
+  unlinking_.erase(announced);
   open_files_.erase(path);
   lost_names_.erase(path);
   group_.MarkDirty(parent);

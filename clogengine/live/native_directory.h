@@ -41,8 +41,8 @@ class NativeDirectory {
   uint64_t Mark();
   void Settle(uint64_t mark);
 
-  // Has the kernel read the file from the device again. A failure is left for the next read to
-  // find.
+  // Has the kernel read the file from the device again, unless it is being written: the next write
+  // would wait for that. A failure is left for the next read to find.
   void Reload(const std::string& path) noexcept;
 
   std::optional<FileStatus> Stat(const std::string& path) { return directory_->Stat(path); }
@@ -70,6 +70,7 @@ class NativeDirectory {
 
   std::shared_ptr<TrackedFile> Track(const std::string& path, std::unique_ptr<File> file,
                                      Access access);
+  bool IsBeingWritten(const std::string& path);
   // Hold the lock for these.
   bool HasUnsettledWrites(const OpenFile& open) const;
   void ForgetClosedFiles();
@@ -92,6 +93,7 @@ class NativeDirectory {
   uint64_t last_use_ = 0;
   uint64_t settled_use_ = 0;
   std::set<std::string> lost_names_;
+  std::multiset<std::string> unlinking_;
 };
 
 using NativeDirectories = std::map<Slru, NativeDirectory>;

@@ -2,7 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include <set>
+#include <algorithm>
+#include <iterator>
+#include <utility>
 
 namespace clogfs {
 namespace {
@@ -20,11 +22,11 @@ void Scrubber::Restart() {
 }
 
 void Scrubber::BeginPass(const SecondCopy& copy) {
-  std::set<SegmentId> segments;
-  for (const SegmentId segment : ListSegments(segments_.natives())) segments.insert(segment);
-  for (const SegmentId segment : copy.Segments()) segments.insert(segment);
+  const std::vector<SegmentId> listed = ListSegments(segments_.natives());
+  remaining_.clear();
+  std::ranges::set_union(listed, copy.Segments(), std::back_inserter(remaining_));
   // pg_xact goes first: it is the smallest, and matters most.
-  remaining_.assign(segments.rbegin(), segments.rend());
+  std::ranges::reverse(remaining_);
   in_pass_ = true;
   const std::lock_guard lock(progress_mutex_);
   progress_.segments_done = 0;
@@ -38,8 +40,6 @@ bool Scrubber::MustGiveWay(const SecondCopy& copy, Clock::Instant now) const {
 }
 
 uint64_t Scrubber::Scrub(SegmentId segment) {
-  // This waits for the device, so it comes before the segment's lock is taken.
-  segments_.natives().at(segment.slru).Reload(SegmentName(segment));
   try {
     return segments_.Scrub(segment);
   } catch (const std::system_error& error) {
@@ -48,7 +48,26 @@ uint64_t Scrubber::Scrub(SegmentId segment) {
   }
 }
 
+// As fast as the catalog takes them, since they were written a moment ago and are still cached.
+bool Scrubber::RecordWhatWasLeftOut(const SecondCopy& copy) {
+  const Clock::Instant end = clock_.Now() + kLongestBurst;
+  while (copy.Fill() < kFlushAtFill && clock_.Now() < end) {
+    const std::optional<SegmentId> segment = segments_.left_out().Take();
+    if (!segment) {
+      if (const uint64_t count = std::exchange(caught_up_with_, 0); count > 0) {
+        spdlog::info("recorded {} segments that were written faster than the copy could follow",
+                     count);
+      }
+      return false;
+    }
+    Scrub(*segment);
+    ++caught_up_with_;
+  }
+  return true;
+}
+
 bool Scrubber::Step(const SecondCopy& copy) {
+  if (RecordWhatWasLeftOut(copy)) return true;
   const Clock::Instant now = clock_.Now();
   if (!in_pass_ && now < next_pass_) return false;
   if (!in_pass_) BeginPass(copy);

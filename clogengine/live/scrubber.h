@@ -36,6 +36,8 @@ class Scrubber {
   ScrubProgress Progress() const;
 
  private:
+  // Returns true if more may be waiting.
+  bool RecordWhatWasLeftOut(const SecondCopy& copy);
   void BeginPass(const SecondCopy& copy);
   bool MustGiveWay(const SecondCopy& copy, Clock::Instant now) const;
   // Returns the number of bytes read.
@@ -48,6 +50,7 @@ class Scrubber {
   const Barriers& barriers_;
 
   std::vector<SegmentId> remaining_;  // Taken from the back.
+  uint64_t caught_up_with_ = 0;
   bool in_pass_ = false;
   Clock::Instant next_pass_;
   Clock::Instant paid_until_;  // When the bytes read so far are within the rate.

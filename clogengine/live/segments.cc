@@ -116,15 +116,20 @@ std::shared_ptr<SecondCopy> Segments::CopyForChangeOf(SegmentId segment) {
 }
 
 void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const SharedBytes& data) {
-  const SegmentLocks::Guard lock(locks_, segment);
   const bool from_server = lifecycle_.IsServer(caller);  // Which shows that we are not at rest.
+  // After a crash, it is the commits in pg_xact's copy that tell whether the files were restored.
+  const bool may_leave_out =
+      from_server && segment.slru != Slru::kXact && !history_.KnowsOfDamage(segment);
+  if (!may_leave_out) journal_.WaitForLog();
+  const SegmentLocks::Guard lock(locks_, segment);
   const std::shared_ptr<SecondCopy> copy =
       from_server ? lifecycle_.Copy() : CopyForChangeOf(segment);
   // Whoever writes a whole page that was refused had it from elsewhere.
   const PageSet restored = data->size() % kPageBytes == 0 && offset % kPageBytes == 0
                                ? history_.EndRefusal(segment, PagesTouched(offset, data->size()))
                                : PageSet();
-  if (!copy || (!room_.MayGrow() && !copy->Summary(segment))) {
+  if (!copy || (may_leave_out && LeaveOutIfBehind(*copy, segment)) ||
+      (!room_.MayGrow() && !copy->Summary(segment))) {
     return WriteNative(segment, *Open(segment, Access::kReadWrite), offset, data);
   }
 
@@ -151,6 +156,22 @@ void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const Sha
     throw;
   }
   if (logged) copy->Publish(record, *logged);
+}
+
+// Natively no write waits for a catalog, so none of the server's does here. What is left out is as
+// safe as a native file until the scrubber has recorded it again. Returns whether the segment is.
+bool Segments::LeaveOutIfBehind(SecondCopy& copy, SegmentId segment) {
+  const bool is_behind = journal_.FillOf(copy) >= kLeaveOutAtFill;
+  if (!is_behind) return left_out_.Contains(segment) && !copy.Summary(segment);
+  if (const std::optional<Recorded> recorded = FindRecorded(&copy, segment)) {
+    // Damage would be recorded as the truth.
+    if (recorded->summary.provenance.condemned.any() || !Examine(*recorded).Sound()) return false;
+    AcceptFile(segment);  // No barrier could do that later.
+    journal_.LogAndPublish(copy, ForgetRecord{segment});
+  }
+  if (copy.Summary(segment)) return false;  // It is condemned as a whole.
+  left_out_.Add(segment);
+  return true;
 }
 
 void Segments::WriteNative(SegmentId segment, TrackedFile& file, uint64_t offset,
@@ -234,10 +255,11 @@ void Segments::NoteLateOutcomes(SecondCopy& copy, uint64_t offset, ByteView data
   const bool is_new = checkpoint.IsNew(Slru::kXact, EntriesOf(page.segment, page.page).first);
   if (is_new || offset % kPageBytes != 0 || !IsPossible(page, data)) return;
   const SegmentSummary summary = copy.Summary(page.segment).value_or(SegmentSummary{});
-  const SharedBytes before =
-      page.page < summary.Pages()
-          ? copy.GoodPage(page, summary)
-          : Share(Open(page.segment, Access::kRead)->Read(offset, kPageBytes));
+  const bool is_recorded = page.page < summary.Pages();
+  SharedBytes before = is_recorded ? copy.CachedPage(page) : nullptr;
+  // The kernel is likely to have the native page cached, and not the catalog's.
+  if (!before) before = Share(Open(page.segment, Access::kRead)->Read(offset, kPageBytes));
+  if (is_recorded && !summary.Matches(page.page, *before)) before = copy.GoodPage(page, summary);
   if (before) NoteLateXids(checkpoint.control, page, *before, data, record.summary.provenance);
 }
 

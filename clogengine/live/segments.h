@@ -7,7 +7,7 @@
 // - A segment is recorded whole, in one record, and from then on without gaps. So the copy is never
 //   emptier than the native file, and restoring from it cannot leave a hole.
 // - Unlink, rename and truncate first forget the segment, which is harmless whether or not they
-//   then succeed.
+//   then succeed. So does a write that the catalog has no room for, if the segment is sound.
 // - A recorded page leaves here only if it has its recorded CRC.
 // - The copy is preferred to native bytes only after lineage has been confirmed, and with no server
 //   running, only once the WAL has confirmed the copy too.
@@ -21,6 +21,7 @@
 
 #include "clogengine/base/counters.h"
 #include "clogengine/live/damage_history.h"
+#include "clogengine/live/left_out.h"
 #include "clogengine/live/lineage.h"
 #include "clogengine/live/native_directory.h"
 #include "clogengine/live/room.h"
@@ -45,6 +46,7 @@ class Segments {
   NativeDirectories& natives() { return natives_; }
   Trash& trash() { return trash_; }
   Room& room() { return room_; }
+  LeftOut& left_out() { return left_out_; }
   DamageHistory& history() { return history_; }
   const DamageHistory& history() const { return history_; }
 
@@ -89,6 +91,7 @@ class Segments {
   std::shared_ptr<TrackedFile> Open(SegmentId segment, Access access);
   std::shared_ptr<TrackedFile> OpenRestored(SecondCopy& copy, SegmentId segment);
   Bytes ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size);
+  bool LeaveOutIfBehind(SecondCopy& copy, SegmentId segment);
   void WriteNative(SegmentId segment, TrackedFile& file, uint64_t offset, const SharedBytes& data);
   uint64_t SizeOf(SecondCopy& copy, SegmentId segment);
 
@@ -126,7 +129,8 @@ class Segments {
   std::vector<SegmentId> Suspects(SecondCopy& copy, const Round& round);
   void RecordWhatIsNew(const Recorded& recorded, const NativeSegment& native);
   bool MendLocked(SegmentId segment);
-  void MendCopy(const Recorded& recorded, ByteView native);
+  void AcceptFile(SegmentId segment);
+  void MendCopy(const Recorded& recorded, ByteView native, PageSet doubted);
 
   const EngineWorld& world_;
   Lifecycle& lifecycle_;
@@ -137,6 +141,7 @@ class Segments {
   Trash trash_;
   Room room_;
   DamageHistory history_;
+  LeftOut left_out_;
   SegmentLocks locks_;
 
   std::mutex foreign_mutex_;

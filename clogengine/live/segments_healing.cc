@@ -240,6 +240,11 @@ void Segments::WritePages(SegmentId segment, const NativeSegment& native,
 }
 
 uint64_t Segments::Scrub(SegmentId segment) {
+  // These wait for the device, so they come before the lock.
+  natives_.at(segment.slru).Reload(SegmentName(segment));
+  PageSet doubted;
+  if (const auto copy = lifecycle_.Copy()) doubted = copy->DoubtedPages(segment);
+
   const SegmentLocks::Guard lock(locks_, segment);
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   if (!copy) return 0;
@@ -249,7 +254,7 @@ uint64_t Segments::Scrub(SegmentId segment) {
     const NativeSegment native = Examine(*recorded);
     if (native.Sound()) history_.NoteDiagnosis(segment, {}, {});
     if (!native.Sound() && !Heal(*recorded)) return 0;
-    MendCopy(*recorded, native.content.value_or(""));
+    MendCopy(*recorded, native.content.value_or(""), doubted);
     RecordWhatIsNew(*recorded, native);
   } else if (room_.MayGrow()) {
     RecordWhole(*copy, segment);
@@ -270,10 +275,10 @@ void Segments::RecordWhatIsNew(const Recorded& recorded, const NativeSegment& na
 }
 
 // Page by page, so that one which is lost on both sides does not hold up the others.
-void Segments::MendCopy(const Recorded& recorded, ByteView native) {
+void Segments::MendCopy(const Recorded& recorded, ByteView native, PageSet doubted) {
   const auto& [copy, segment, summary] = recorded;
   for (PageNumber page = 0; page < summary.Pages(); ++page) {
-    if (copy.KeepsIntact({segment, page}, summary)) continue;
+    if (!doubted[page] || copy.KeepsIntact({segment, page}, summary)) continue;
     const ByteView found = PageOf(native, page).substr(0, PageLength(summary.size, page));
     const SharedBytes image =
         summary.Matches(page, found) ? Share(Bytes(found)) : copy.CachedPage({segment, page});
@@ -312,10 +317,14 @@ bool Segments::MendLocked(SegmentId segment) {
 bool Segments::Reclaim(SegmentId segment) {
   const SegmentLocks::Guard lock(locks_, segment);
   if (!MendLocked(segment)) return false;
-  // A replacement may have the right bytes, and is not known to be durable.
+  AcceptFile(segment);
+  return true;
+}
+
+// For a file that has the right bytes. If it is a replacement, it is not known to be durable.
+void Segments::AcceptFile(SegmentId segment) {
   natives_.at(segment.slru).MarkDirty(SegmentName(segment));
   natives_.at(segment.slru).ForgetLostName(SegmentName(segment));
-  return true;
 }
 
 // The recorded segments whose files may differ. Decay on the disk waits for a read or the scrubber.

@@ -17,7 +17,7 @@ Bytes SlruDirectory::Read(const std::string& path, uint64_t offset, size_t size)
 
 void SlruDirectory::BeginChange() {
   lifecycle_.BeginChange();
-  journal_.WaitForRoom();
+  journal_.WaitForDisk();
 }
 
 void SlruDirectory::ChangeOther(const std::function<void()>& change) {
@@ -39,7 +39,7 @@ void SlruDirectory::Write(pid_t caller, const std::string& path, uint64_t offset
     return ChangeOther(
         [&] { native_.Open(path, Access::kReadWrite)->Write(offset, Share(Bytes(data))); });
   }
-  journal_.WaitForRoom();
+  journal_.WaitForDisk();
   segments_.Write(caller, *segment, offset, Share(Bytes(data)));
   // The kernel cuts a write in two where the caller's memory has to be faulted in.
   counters_.page_writes += (offset + data.size()) / kPageBytes - offset / kPageBytes;
@@ -52,11 +52,11 @@ void SlruDirectory::Replace(pid_t caller, std::initializer_list<std::string> pat
   for (const std::string& path : paths) {
     if (const std::optional<SegmentId> segment = SegmentAt(path)) segments.push_back(*segment);
   }
-  segments_.Replace(caller, segments, survivor, [&] {
-    // A segment that is only removed leaves nothing to sync but its directory.
-    const bool only_removes = paths.size() == 1 && segments.size() == 1 && !survivor;
-    journal_.debts().Replace(segments, only_removes, change);
-  });
+  // A segment that is only removed leaves next to nothing to log, and only its directory to sync.
+  const bool only_removes = paths.size() == 1 && segments.size() == 1 && !survivor;
+  if (!only_removes) journal_.WaitForLog();
+  segments_.Replace(caller, segments, survivor,
+                    [&] { journal_.debts().Replace(segments, only_removes, change); });
 }
 
 void SlruDirectory::Truncate(pid_t caller, const std::string& path, uint64_t size) {

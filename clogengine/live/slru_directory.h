@@ -42,9 +42,12 @@ class SlruDirectory {
   void MakeSymlink(const std::string& path, const std::string& target);
   void RemoveDirectory(const std::string& path);
 
-  // Decides an fsync. On kBarrier, it is done once a later Engine::Barrier has returned.
+  // Decides an fsync. Unless it is deferred, it is done once a later Engine::Sync has returned.
   SyncAction DecideFsync(pid_t caller, const std::string& path);
   SyncAction DecideFsyncDirectory(pid_t caller);
+  // Whether the caller's fsync of a directory need cover only what came before its open. The server
+  // opens one just to fsync it, and so cannot rely on what its other processes do in between.
+  bool MaySyncAtOpen(pid_t caller) const { return lifecycle_.MayDeferFor(caller); }
 
   // For a file that is about to lose its name while a process may have it open. Null if the path
   // is no regular file that we can read.

@@ -1,6 +1,6 @@
 #include "clogengine/pg/segment.h"
 
-#include <fmt/core.h>
+#include <fmt/compile.h>
 
 #include <array>
 
@@ -34,7 +34,9 @@ std::string SlruPath(Slru slru, PostgresVersion version) {
   return slru == Slru::kXact && version < kPostgres10 ? "pg_clog" : LayoutOf(slru).path;
 }
 
-std::string SegmentName(SegmentId segment) { return fmt::format("{:04X}", segment.number); }
+std::string SegmentName(SegmentId segment) {
+  return fmt::format(FMT_COMPILE("{:04X}"), segment.number);
+}
 
 std::string PathOf(SegmentId segment, PostgresVersion version) {
   return SlruPath(segment.slru, version) + "/" + SegmentName(segment);

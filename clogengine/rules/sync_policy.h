@@ -8,6 +8,7 @@
 #include "clogengine/base/settings.h"
 #include "clogengine/pg/control_file.h"
 #include "clogengine/pg/version.h"
+#include "iosched/group_commit.h"
 
 namespace clogfs {
 
@@ -20,7 +21,15 @@ constexpr std::string_view ModeName(Mode mode) {
   return mode == Mode::kCheckpoint ? "checkpoint" : "strict";
 }
 
-enum class SyncAction { kDefer, kBarrier };
+enum class SyncAction {
+  kDefer,
+  kSyncData,  // The native files' bytes. Their times and the log wait for the next barrier.
+  kBarrier,
+};
+
+constexpr SyncScope ScopeOf(SyncAction action) {
+  return action == SyncAction::kSyncData ? SyncScope::kData : SyncScope::kEverything;
+}
 
 struct SyncRequest {
   enum class Target { kSegment, kOtherFile, kDirectory };
@@ -30,12 +39,14 @@ struct SyncRequest {
 };
 
 // WAL replay rewrites whatever the server changed since the checkpoint that pg_control names, so
-// its segment fsyncs may wait for the next one. Its directory fsyncs may not: after them it makes
-// pg_twophase files durable, and at start it looks those up before it replays anything.
+// its segment fsyncs may wait for the next one, and never need the log. Its directory fsyncs may
+// not wait: after them it makes pg_twophase files durable, and at start it looks those up before it
+// replays anything.
 constexpr SyncAction ActionFor(const SyncRequest& request, Mode mode) {
   const bool replayable =
       request.from_gated_server && request.target == SyncRequest::Target::kSegment;
-  return mode == Mode::kCheckpoint && replayable ? SyncAction::kDefer : SyncAction::kBarrier;
+  if (!replayable) return SyncAction::kBarrier;
+  return mode == Mode::kCheckpoint ? SyncAction::kDefer : SyncAction::kSyncData;
 }
 
 // A standby rewrites pg_control often, only to move minRecoveryPoint. Replay then still starts

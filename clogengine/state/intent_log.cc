@@ -69,7 +69,8 @@ std::map<LogPosition, IntentLog::Entry> IntentLog::Salvage(File& file, Epoch epo
 }
 
 IntentLog::IntentLog(std::unique_ptr<File> file, Epoch epoch, LogPosition start)
-    : file_(std::move(file)),
+    : Syncable(SyncScope::kEverything),
+      file_(std::move(file)),
       capacity_(file_->Stat().st_size),
       epoch_(epoch),
       released_(start),
@@ -134,6 +135,20 @@ LogPosition IntentLog::Append(const LogRecord& record) {
     throw;
   }
   return end_ += frame.size();
+}
+
+void IntentLog::ReadAhead() {
+  constexpr uint64_t kStepBytes = 128 * kKiB;
+  const LogPosition end = end_;
+  // In case the kernel has dropped it since.
+  file_->StartReading(end % capacity_, kStepBytes);
+  const LogPosition until = end + capacity_ / 4;
+  for (read_ahead_ = std::max(read_ahead_, end); read_ahead_ < until;) {
+    const uint64_t offset = read_ahead_ % capacity_;
+    const uint64_t size = std::min(kStepBytes, capacity_ - offset);
+    file_->StartReading(offset, size);
+    read_ahead_ += size;
+  }
 }
 
 SyncTarget IntentLog::BeginSync() {

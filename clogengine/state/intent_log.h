@@ -51,6 +51,9 @@ class IntentLog final : public Syncable, public std::enable_shared_from_this<Int
   void Continue(LogPosition synced, LogPosition end);
   // Returns the record's end. Throws if the log is full or has failed.
   LogPosition Append(const LogRecord& record);
+  // Records fill no whole blocks, so an append where the kernel has nothing cached would wait for a
+  // read. This keeps the next part cached. One caller only.
+  void ReadAhead();
   // The catalog durably holds everything before `end`.
   void Release(LogPosition end) { released_ = end; }
 
@@ -79,6 +82,7 @@ class IntentLog final : public Syncable, public std::enable_shared_from_this<Int
   std::atomic<LogPosition> paced_;
   std::atomic<LogPosition> end_;
   LogPosition syncing_ = 0;
+  LogPosition read_ahead_ = 0;
   std::atomic<int> failure_ = 0;
 };
 

@@ -43,7 +43,7 @@ void PageCache::Release(LogPosition applied) {
 }
 
 void PageCache::Evict() {
-  while (slots_.size() > capacity_pages_ && !unchanged_.empty()) {
+  while (slots_.size() + pages_aside_ > capacity_pages_ && !unchanged_.empty()) {
     slots_.erase(unchanged_.front());
     unchanged_.pop_front();
   }

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <list>
 #include <map>
 
@@ -14,6 +15,12 @@ namespace clogfs {
 class PageCache {
  public:
   explicit PageCache(uint64_t capacity_bytes) : capacity_pages_(capacity_bytes / kPageBytes) {}
+
+  // Leaves this much less room for unchanged pages, which the kernel caches too, but at least a
+  // sixteenth of the cache.
+  void SetAside(uint64_t bytes) {
+    pages_aside_ = std::min<size_t>(bytes / kPageBytes, capacity_pages_ - capacity_pages_ / 16);
+  }
 
   // Null on a miss.
   SharedBytes Find(PageId page);
@@ -46,6 +53,7 @@ class PageCache {
   void Evict();
 
   const size_t capacity_pages_;
+  size_t pages_aside_ = 0;
   std::map<PageId, Slot> slots_;
   std::list<PageId> changed_;    // Oldest change first.
   std::list<PageId> unchanged_;  // Least recently used first.

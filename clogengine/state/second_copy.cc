@@ -7,6 +7,8 @@ namespace {
 
 // An update is in memory three times over while it is written, so a flush goes in parts.
 constexpr uint64_t kMostUpdateBytes = 2560 * kKiB;
+// With its node in the map.
+constexpr uint64_t kBytesPerIndexEntry = sizeof(SegmentIndex::value_type) + 48;
 
 }  // namespace
 
@@ -19,6 +21,7 @@ SecondCopy::SecondCopy(std::unique_ptr<Store> store, std::unique_ptr<File> log,
   const CatalogHead head = catalog_.Head();
   log_ = std::make_shared<IntentLog>(std::move(log), head.epoch, head.applied);
   replayed_end_ = head.applied;
+  cache_.SetAside(index_.size() * kBytesPerIndexEntry);
   while (const std::optional<IntentLog::Entry> entry = log_->Read(replayed_end_)) {
     Publish(entry->record, entry->end);
     replayed_end_ = entry->end;
@@ -106,6 +109,7 @@ void SecondCopy::Publish(const LogRecord& record, LogPosition end) {
   const std::lock_guard lock(mutex_);
   if (const auto* pages = std::get_if<PagesRecord>(&record)) {
     index_[pages->segment] = pages->summary;
+    cache_.SetAside(index_.size() * kBytesPerIndexEntry);
     PageNumber page = pages->first_page;
     for (const SharedBytes& image : pages->images) {
       cache_.PutChanged({pages->segment, page++}, image, end);
@@ -168,6 +172,15 @@ bool SecondCopy::KeepsIntact(PageId page, const SegmentSummary& summary) {
     if (cache_.IsChanged(page)) return true;
   }
   return StoredPage(page, summary) != nullptr;
+}
+
+PageSet SecondCopy::DoubtedPages(SegmentId segment) {
+  const SegmentSummary summary = Summary(segment).value_or(SegmentSummary{});
+  PageSet doubted;
+  for (PageNumber page = 0; page < summary.Pages(); ++page) {
+    doubted[page] = !KeepsIntact({segment, page}, summary);
+  }
+  return doubted;
 }
 
 SharedBytes SecondCopy::StoredPage(PageId page, const SegmentSummary& summary) {

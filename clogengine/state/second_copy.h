@@ -66,6 +66,8 @@ class SecondCopy {
   // Whether the catalog has the page right, or is about to get it. The cache cannot hide damage
   // here.
   bool KeepsIntact(PageId page, const SegmentSummary& summary);
+  // The pages of which that is not so. It needs no lock, and may then name some that are changing.
+  PageSet DoubtedPages(SegmentId segment);
 
   // Recording takes two steps, so that the native write can come between them.
   LogPosition Append(const LogRecord& record) { return log_->Append(record); }

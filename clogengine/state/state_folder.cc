@@ -149,7 +149,7 @@ void StateFolder::NoteSynced(LogPosition position) const {
 
 void StateFolder::SyncNote() const {
   if (const Held held = Valid(); held.marker)
-    SyncOrThrow(disk_, {{held.marker.get()}}, kMarkerFile);
+    SyncOrThrow(disk_, {{held.marker.get(), SyncTarget::Kind::kFileData}}, kMarkerFile);
 }
 
 std::shared_ptr<SecondCopy> StateFolder::Create(uint64_t log_bytes) const {

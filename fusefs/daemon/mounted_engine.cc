@@ -35,7 +35,7 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const KeeperState& ke
                   {*disk_, clock_, *kept.servers, kernel_cache_, *watch_, kept.shared->handover}),
               options.settings),
       warden_(engine_, *watch_, kernel_cache_, kept.shared->handover),
-      fsyncs_(engine_, activity_),
+      fsyncs_(engine_),
       gate_(engine_.gate(), files_.global, activity_) {
   engine_.ObserveBarriers([this](auto start, uint64_t synced, std::error_code result) {
     activity_.End({.kind = Event::Kind::kBarrier, .size = synced, .start = start}, result.value());
@@ -54,12 +54,14 @@ MountedEngine& MountedEngine::Start(const KeeperState& kept) {
   }
   // The last worker may have died before it had done this.
   if (takes_over) mounted->kernel_cache_.StartDropping();
-  std::thread([&engine = mounted->engine_] {
-    while (true) {
-      const uint64_t rings = engine.maintenance_doorbell().Rings();
-      engine.maintenance_doorbell().Wait(rings, engine.Maintain());
-    }
-  }).detach();
+  for (const auto step : {&Engine::Maintain, &Engine::Pace}) {
+    std::thread([&engine = mounted->engine_, step] {
+      while (true) {
+        const uint64_t rings = engine.maintenance_doorbell().Rings();
+        engine.maintenance_doorbell().Wait(rings, std::invoke(step, engine));
+      }
+    }).detach();
+  }
   std::thread(&CacheWarden::Run, &mounted->warden_).detach();
   return *mounted;
 }

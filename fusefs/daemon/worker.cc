@@ -288,6 +288,8 @@ void RunWorker(KeeperState& kept, const Channel& keeper, const WorkerStart& star
     BecomeOwner(kept.options.data);
     // Pages are allocated by one thread and freed by another. An arena for each would hoard them.
     mallopt(M_ARENA_MAX, 1);
+    // Once there are threads, the open that makes Linux grow the table takes several milliseconds.
+    Descriptor(fcntl(kept.worker_lock.get(), F_DUPFD_CLOEXEC, 1000)).Close();
     StartHeartbeat(kept.shared->heartbeat, kept.options.hang_timeout);
     TakeWorkersPlace(kept.worker_lock, keeper_pid);
     if (kept.shared->ended) _exit(0);

@@ -56,8 +56,24 @@ void DirectoryFs::ReplyAttributes(fuse_req_t request, const NodeTable::Place& pl
   fuse_reply_attr(request, &status, seconds);
 }
 
-void DirectoryFs::Change(std::initializer_list<std::string_view> paths,
+// The kernel keeps every other request away from a file that is being unlinked. These can come just
+// after it has lost its name, and before its node has heard of that.
+template <typename Use>
+void DirectoryFs::WhilePlacesHold(Use use) {
+  try {
+    const std::shared_lock lock(names_mutex_);
+    return use();
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::no_such_file_or_directory) throw;
+  }
+  const std::lock_guard no_unlink(unlink_mutex_);
+  const std::shared_lock lock(names_mutex_);
+  use();
+}
+
+void DirectoryFs::Change(fuse_req_t request, std::initializer_list<std::string_view> paths,
                          const std::function<void()>& change) {
+  early_barrier_.NoteChangeBy(CallerOf(request));
   caching_.watch.AsOwn(directory_.slru(), paths, LinuxNativeWatch::Act::kAny, change);
 }
 
@@ -110,15 +126,14 @@ void DirectoryFs::Forget(fuse_req_t request, fuse_ino_t node, uint64_t lookups) 
 }
 
 void DirectoryFs::GetAttributes(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*info*/) {
-  const std::shared_lock lock(names_mutex_);
-  ReplyAttributes(request, nodes_.Find(node));
+  WhilePlacesHold([&] { ReplyAttributes(request, nodes_.Find(node)); });
 }
 
 void DirectoryFs::SetAttributes(fuse_req_t request, fuse_ino_t node, FileStatus* wanted, int which,
                                 fuse_file_info* /*info*/) {
   const std::shared_lock lock(names_mutex_);
   const NodeTable::Place place = nodes_.Find(node);
-  Change({place.path}, [&] {
+  Change(request, {place.path}, [&] {
     if ((which & FUSE_SET_ATTR_SIZE) != 0) {
       place.orphan ? place.orphan->Truncate(wanted->st_size)
                    : directory_.Truncate(CallerOf(request), place.path, wanted->st_size);
@@ -141,7 +156,7 @@ void DirectoryFs::MakeFile(fuse_req_t request, fuse_ino_t parent, const char* na
   if (!S_ISREG(mode)) ThrowErrno(EPERM, "create the special file", name);
   const std::shared_lock lock(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
-  Change({path}, [&] {
+  Change(request, {path}, [&] {
     AlreadyMade(path) ? directory_.SetAttributes(path, {.mode = mode & ALLPERMS})
                       : directory_.Create(path, mode & ALLPERMS);
   });
@@ -152,7 +167,7 @@ void DirectoryFs::MakeDirectory(fuse_req_t request, fuse_ino_t parent, const cha
                                 mode_t mode) {
   const std::shared_lock lock(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
-  Change({path}, [&] {
+  Change(request, {path}, [&] {
     AlreadyMade(path) ? directory_.SetAttributes(path, {.mode = mode & ALLPERMS})
                       : directory_.MakeDirectory(path, mode & ALLPERMS);
   });
@@ -163,15 +178,19 @@ void DirectoryFs::MakeSymlink(fuse_req_t request, const char* target, fuse_ino_t
                               const char* name) {
   const std::shared_lock lock(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
-  if (!AlreadyMade(path)) Change({path}, [&] { directory_.MakeSymlink(path, target); });
+  if (!AlreadyMade(path)) Change(request, {path}, [&] { directory_.MakeSymlink(path, target); });
   ReplyEntry(request, parent, name);
 }
 
 void DirectoryFs::Unlink(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  const std::lock_guard lock(names_mutex_);
+  const std::lock_guard one_unlink(unlink_mutex_);
+  std::shared_lock shared(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
   std::shared_ptr<TrackedFile> orphan = directory_.KeepOpen(path);
-  if (!AlreadyGone(path)) Change({path}, [&] { directory_.Unlink(CallerOf(request), path); });
+  if (!AlreadyGone(path))
+    Change(request, {path}, [&] { directory_.Unlink(CallerOf(request), path); });
+  shared.unlock();
+  const std::lock_guard lock(names_mutex_);
   nodes_.Unlink(parent, name, std::move(orphan));
   fuse_reply_err(request, 0);
 }
@@ -179,7 +198,7 @@ void DirectoryFs::Unlink(fuse_req_t request, fuse_ino_t parent, const char* name
 void DirectoryFs::RemoveDirectory(fuse_req_t request, fuse_ino_t parent, const char* name) {
   const std::lock_guard lock(names_mutex_);
   const std::string path = nodes_.ChildPath(parent, name);
-  if (!AlreadyGone(path)) Change({path}, [&] { directory_.RemoveDirectory(path); });
+  if (!AlreadyGone(path)) Change(request, {path}, [&] { directory_.RemoveDirectory(path); });
   nodes_.Unlink(parent, name, nullptr);
   fuse_reply_err(request, 0);
 }
@@ -194,7 +213,7 @@ void DirectoryFs::Rename(fuse_req_t request, fuse_ino_t parent, const char* name
   std::shared_ptr<TrackedFile> orphan;
   if (!AlreadyGone(from)) {
     orphan = directory_.KeepOpen(to);
-    Change({from, to}, [&] { directory_.Rename(CallerOf(request), from, to); });
+    Change(request, {from, to}, [&] { directory_.Rename(CallerOf(request), from, to); });
   }
   nodes_.Rename(parent, name, new_parent, new_name, std::move(orphan));
   // It takes its timeouts along, to where nothing watches it.
@@ -214,21 +233,23 @@ NodeTable::Place DirectoryFs::FindToTransfer(fuse_ino_t node, const fuse_file_in
 
 void DirectoryFs::Read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
                        fuse_file_info* info) {
-  const std::shared_lock lock(names_mutex_);
-  const NodeTable::Place place = FindToTransfer(node, *info);
   Bytes data;
   activity_.Time({Event::Kind::kRead}, [&] {
-    data =
-        place.orphan ? place.orphan->Read(offset, size) : directory_.Read(place.path, offset, size);
+    WhilePlacesHold([&] {
+      const NodeTable::Place place = FindToTransfer(node, *info);
+      data = place.orphan ? place.orphan->Read(offset, size)
+                          : directory_.Read(place.path, offset, size);
+    });
   });
   fuse_reply_buf(request, data.data(), data.size());
 }
 
 void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, size_t size,
                         off_t offset, fuse_file_info* info) {
-  // A checkpointer can write a segment that a VACUUM has just removed. Nobody will read that.
-  if (!nodes_.IsGone(node)) {
-    const std::shared_lock lock(names_mutex_);
+  early_barrier_.NoteChangeBy(CallerOf(request));
+  WhilePlacesHold([&] {
+    // A checkpointer can write a segment that a VACUUM has just removed. Nobody will read that.
+    if (nodes_.IsGone(node)) return;
     const NodeTable::Place place = FindToTransfer(node, *info);
     const auto write = [&] {
       place.orphan ? place.orphan->Write(offset, Share(Bytes(data, size)))
@@ -238,7 +259,7 @@ void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, s
       caching_.watch.AsOwn(directory_.slru(), {place.path}, LinuxNativeWatch::Act::kWrite,
                            std::ref(write));
     });
-  }
+  });
   // The kernel follows a cached O_DSYNC write with an FSYNC, but leaves a direct one to us.
   const bool direct = (info->flags & O_DIRECT) != 0 || info->fh == kOpenedDirect;
   if (direct && (info->flags & O_DSYNC) != 0) fsyncs_.Barrier();
@@ -246,10 +267,16 @@ void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, s
 }
 
 void DirectoryFs::ReplySync(fuse_req_t request, Event event, SyncAction action) {
-  if (action == SyncAction::kBarrier) return fsyncs_.ReplyAfterBarrier(request, std::move(event));
-  event.kind = Event::Kind::kDeferredFsync;
-  activity_.End(std::move(event));
-  fuse_reply_err(request, 0);
+  if (action == SyncAction::kDefer) {
+    event.kind = Event::Kind::kDeferredFsync;
+    return EndSync(request, std::move(event), 0);
+  }
+  fsyncs_.ReplyAfter(action, std::bind_front(&DirectoryFs::EndSync, this, request, event));
+}
+
+void DirectoryFs::EndSync(fuse_req_t request, Event event, int error) {
+  activity_.End(std::move(event), error);
+  fuse_reply_err(request, error);
 }
 
 void DirectoryFs::Fsync(fuse_req_t request, fuse_ino_t node, int /*data_only*/,
@@ -260,14 +287,29 @@ void DirectoryFs::Fsync(fuse_req_t request, fuse_ino_t node, int /*data_only*/,
 }
 
 void DirectoryFs::FsyncDirectory(fuse_req_t request, fuse_ino_t /*node*/, int /*data_only*/,
-                                 fuse_file_info* /*info*/) {
-  const Event event = Begin(Event::Kind::kFsync, request, ".");
-  ReplySync(request, event, directory_.DecideFsyncDirectory(event.caller));
+                                 fuse_file_info* info) {
+  Event event = Begin(Event::Kind::kFsync, request, ".");
+  const SyncAction action = directory_.DecideFsyncDirectory(event.caller);
+  const auto barrier_began = early_barrier_.Take(event.caller, info->fh);
+  if (!barrier_began) return ReplySync(request, event, action);
+  event.start = *barrier_began;
+  EndSync(request, event, 0);
 }
 
 void DirectoryFs::OpenDirectory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
   info->fh = listings_.Open();
-  fuse_reply_open(request, info);
+  const pid_t caller = CallerOf(request);
+  const bool only_lists = (info->flags & O_DIRECTORY) != 0;  // As opendir() has it.
+  if (only_lists || !directory_.MaySyncAtOpen(caller)) {
+    fuse_reply_open(request, info);
+    return;
+  }
+  const auto start = std::chrono::steady_clock::now();
+  fsyncs_.ReplyAfter(SyncAction::kBarrier, [=, this, opened = *info](int error) {
+    // After a failure, the fsync tries again and reports its own.
+    if (error == 0) early_barrier_.NoteDone(caller, opened.fh, start);
+    fuse_reply_open(request, &opened);
+  });
 }
 
 void DirectoryFs::ReadDirectory(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,

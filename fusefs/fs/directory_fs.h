@@ -16,9 +16,11 @@
 
 #include "clogengine/live/slru_directory.h"
 #include "fusefs/fs/cache_warden.h"
+#include "fusefs/fs/early_barrier.h"
 #include "fusefs/fs/fsync_queue.h"
 #include "fusefs/fs/listings.h"
 #include "fusefs/fs/node_table.h"
+#include "fusefs/report/activity.h"
 
 namespace clogfs {
 
@@ -72,17 +74,22 @@ class DirectoryFs {
   void StatFilesystem(fuse_req_t request, fuse_ino_t node);
 
   NodeTable::Place FindToTransfer(fuse_ino_t node, const fuse_file_info& info);
+  // Runs `use`, which finds an open file's place and works on it, while that place holds.
+  template <typename Use>
+  void WhilePlacesHold(Use use);
   FileStatus StatusOf(const NodeTable::Place& place);
   double CacheSecondsFor(const NodeTable::Place& place);
   void ReplyAttributes(fuse_req_t request, const NodeTable::Place& place);
   // Runs a change to those paths, so that it is not taken for someone else's.
-  void Change(std::initializer_list<std::string_view> paths, const std::function<void()>& change);
+  void Change(fuse_req_t request, std::initializer_list<std::string_view> paths,
+              const std::function<void()>& change);
   bool AlreadyMade(const std::string& path);
   bool AlreadyGone(const std::string& path);
   void ReplyEntry(fuse_req_t request, fuse_ino_t parent, const char* name);
   Event Begin(Event::Kind kind, fuse_req_t request, const std::string& path, uint64_t offset = 0,
               uint64_t size = 0) const;
   void ReplySync(fuse_req_t request, Event event, SyncAction action);
+  void EndSync(fuse_req_t request, Event event, int error);
 
   SlruDirectory& directory_;
   FsyncQueue& fsyncs_;
@@ -91,8 +98,11 @@ class DirectoryFs {
   NodeTable nodes_;
   // Held exclusively to take a name away, so a node's path stays true while a request uses it.
   std::shared_mutex names_mutex_;
+  // An unlink may copy a segment to the trash, so meanwhile it holds only this.
+  std::mutex unlink_mutex_;
 
   Listings listings_;
+  EarlyBarrier early_barrier_;
 };
 
 }  // namespace clogfs

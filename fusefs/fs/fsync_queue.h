@@ -1,48 +1,47 @@
-// Answers the fsyncs that need a barrier, from a thread of its own. However many wait, the
+// Answers the requests that wait for a sync, from a thread of its own. However many wait, the
 // sessions' threads stay free for writes, reads and deferred fsyncs.
 
 #pragma once
 
-#include <fuse_lowlevel.h>
-
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "clogengine/engine.h"
 #include "fusefs/fs/session.h"
-#include "fusefs/report/activity.h"
 
 namespace clogfs {
 
 class FsyncQueue {
  public:
-  FsyncQueue(Engine& engine, Activity& activity)
-      : engine_(engine),
-        activity_(activity),
-        thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+  using Reply = std::function<void(int error)>;
 
-  // For a handler. Replies with the result of a barrier that begins after this call.
-  void ReplyAfterBarrier(fuse_req_t request, Event event);
+  explicit FsyncQueue(Engine& engine)
+      : engine_(engine), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+  // For a handler. `reply` gets the result of a sync that begins after this call.
+  void ReplyAfter(SyncAction action, Reply reply);
   // For the rare request that must do more than that before it replies.
   void Barrier() { engine_.Barrier(); }
   bool Busy() const { return unanswered_ > 0; }
 
  private:
   struct Waiting {
-    fuse_req_t request;
-    Event event;
+    SyncAction action;
+    Reply reply;
     RequestSlots::Ticket ticket;
   };
 
   void Run(const std::stop_token& stop);
+  int SyncFor(const std::vector<Waiting>& requests);
 
   Engine& engine_;
-  Activity& activity_;
   std::mutex mutex_;
   std::condition_variable_any arrived_;
   std::vector<Waiting> waiting_;
+  size_t awaited_ = 1;  // How many requests the thread wants to be woken for.
   std::atomic<size_t> unanswered_ = 0;
   std::jthread thread_;
 };

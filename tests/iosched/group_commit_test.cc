@@ -19,6 +19,7 @@ class ScriptedDisk final : public Disk {
  public:
   std::vector<std::error_code> Sync(std::span<const SyncTarget> targets) override {
     batch_sizes.push_back(targets.size());
+    data_only = SyncsDataOnly(targets);
     if (during_next_batch) std::exchange(during_next_batch, nullptr)();
     return {targets.size(), result};
   }
@@ -27,10 +28,12 @@ class ScriptedDisk final : public Disk {
   std::vector<size_t> batch_sizes;
   std::function<void()> during_next_batch;
   std::error_code result;
+  bool data_only = false;
 };
 
 class PacedMember final : public Syncable {
  public:
+  using Syncable::Syncable;
   SyncTarget BeginSync() override { return {}; }
   bool Pace() noexcept override { return !std::exchange(paced, true); }
 
@@ -84,6 +87,27 @@ TEST_F(Barriers, EachDirtyFileIsSyncedOnceInOneBatch) {
   EXPECT_EQ(group_.Counts().files_synced, 2U);
   EXPECT_EQ(group_.HeldMembers(), 0U);
   EXPECT_EQ(group_.HeldBytes(), 0U);
+}
+
+TEST_F(Barriers, SyncingDataLeavesTheLogAndTheTimesForTheNextBarrier) {
+  group_.MarkDirty(std::make_shared<PacedMember>(SyncScope::kEverything));
+  NewFile("file")->Write(0, Share("a"));
+  group_.Sync(SyncScope::kData);
+  group_.Sync(SyncScope::kData);
+  EXPECT_TRUE(disk_.data_only);
+  EXPECT_EQ(group_.HeldBytes(), 0U);
+  group_.SyncAll();
+  EXPECT_FALSE(disk_.data_only);
+  EXPECT_EQ(disk_.batch_sizes, (Sizes{1, 2}));
+  EXPECT_EQ(group_.HeldMembers(), 0U);
+}
+
+TEST_F(Barriers, SyncingDataKeepsFailingWhileTheDiskDoes) {
+  NewDirtyMember();
+  disk_.result = std::make_error_code(std::errc::io_error);
+  EXPECT_THROW(group_.Sync(SyncScope::kData), std::system_error);
+  EXPECT_THROW(group_.Sync(SyncScope::kData), std::system_error);
+  EXPECT_EQ(group_.HeldMembers(), 1U);
 }
 
 TEST_F(Barriers, ThoseWhoArriveDuringABatchShareTheNext) {

@@ -40,15 +40,18 @@ void FinishReplacing(Model& model, FileIndex file) {
   for (PageNumber page = 0; page < kPagesPerFile; ++page) model.Finish(file, page);
 }
 
-// Whether the sync is binding is the model's decision. The engine's only says what to do next.
-void Sync(Run& run, Tick& floor, bool binding, const std::function<SyncAction()>& request) {
+// Which floor the sync raises, if any, is the model's decision. The engine's only says what to do
+// next.
+void Sync(Run& run, Tick* floor, const std::function<SyncAction()>& request) {
   const Tick begun = run.model().NextTick();
   run.Insist([&] {
-    if (request() == SyncAction::kBarrier) run.cluster().engine().Barrier();
+    const SyncAction action = request();
+    Engine& engine = run.cluster().engine();
+    if (action != SyncAction::kDefer && !engine.IsDurable(action)) engine.Sync(action);
   });
-  if (!binding) return;
-  floor = std::max(floor, begun);
-  if (!InTask()) run.model().NoteSteady(run.Marker());
+  if (floor == nullptr) return;
+  *floor = std::max(*floor, begun);
+  if (!InTask() && floor != &run.model().data_synced) run.model().NoteSteady(run.Marker());
   run.model().NextTick();
 }
 
@@ -68,12 +71,16 @@ void WriteSectors(Run& run, pid_t caller, FileIndex file, PageNumber page, size_
   const Bytes data = SectorsWith(std::span(next.content).subspan(first_sector, sectors));
   const uint64_t offset = page * kPageBytes + first_sector * kSectorBytes;
   const InodeNumber marker = run.Marker();
+  // While the catalog is behind, the server's segments may leave the copy, but for pg_xact's.
+  const bool may_be_left_out = caller != kToolPid && kFiles[file].slru != Slru::kXact &&
+                               (InTask() || run.cluster().engine().CatalogIsBehind());
+  if (may_be_left_out) model.files[file].logged_under = model.files[file].recorded_under = kNoInode;
   run.Insist([&] {
     CreateIfMissing(run, file);
     DirectoryOf(run, file).Write(caller, kFiles[file].name, offset, data);
   });
   model.Finish(file, page);
-  if (!InTask() && !model.faulted && kFiles[file].Segment())
+  if (!InTask() && !model.faulted && !may_be_left_out && kFiles[file].Segment())
     model.files[file].logged_under = marker;
 }
 
@@ -102,14 +109,15 @@ void ReadPage(Run& run, FileIndex file, PageNumber page) {
 }
 
 void FsyncFile(Run& run, pid_t caller, FileIndex file) {
-  const bool deferrable =
-      run.settings().mode == Mode::kCheckpoint && caller != kToolPid && kFiles[file].Segment();
-  Sync(run, run.model().file_synced, !deferrable,
-       [&] { return DirectoryOf(run, file).DecideFsync(caller, kFiles[file].name); });
+  Tick* floor = &run.model().file_synced;
+  if (caller != kToolPid && kFiles[file].Segment()) {
+    floor = run.settings().mode == Mode::kStrict ? &run.model().data_synced : nullptr;
+  }
+  Sync(run, floor, [&] { return DirectoryOf(run, file).DecideFsync(caller, kFiles[file].name); });
 }
 
 void FsyncDirectory(Run& run, FileIndex file) {
-  Sync(run, run.model().directory_synced, true,
+  Sync(run, &run.model().directory_synced,
        [&] { return DirectoryOf(run, file).DecideFsyncDirectory(UsualCaller(run)); });
 }
 

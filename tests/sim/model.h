@@ -77,6 +77,9 @@ struct Model {
   // deferred.
   Tick directory_synced = 0;
   Tick file_synced = 0;
+  // The same for the server's own fsync of a segment in strict mode. It binds only the native files
+  // as a crash leaves them: a recovery may go back to the last barrier, since the WAL has the rest.
+  Tick data_synced = 0;
   // Each pg_control has the tick of its write as minRecoveryPoint. This is the last one fsynced.
   Tick control_synced = 0;
   // A pg_control that needs no barrier is being written. A crash may then cost certainty.

@@ -52,12 +52,14 @@ void CheckNativeFiles(const DiskImage& image, const Model& model) {
     throw Violation(Promise::kNoLockIn, "pg_control is older than its last fsync");
   }
 
-  const std::array<Floor, 4> floors = {{
+  const std::array<Floor, 5> floors = {{
       {0, Promise::kNoLockIn, "holds bytes that were never written there"},
       {control->redo, Promise::kNoCheckpointPassesItsPages, "is older than the checkpoint"},
       {model.directory_synced, Promise::kOnlyTheServersFsyncsAreDeferred,
        "is older than a directory's fsync"},
       {model.file_synced, Promise::kOnlyTheServersFsyncsAreDeferred, "is older than an fsync"},
+      {model.data_synced, Promise::kOnlyTheServersFsyncsAreDeferred,
+       "is older than a strict fsync"},
   }};
   const FileContents contents = NativeContents(image);
   for (FileIndex file = 0; file < kFiles.size(); ++file) {

@@ -116,12 +116,15 @@ class RandomHistory {
 
   void BesideMaintenance(Run& run, const std::vector<std::function<void()>>& callers) {
     size_t at_work = callers.size();
-    std::vector<std::function<void()>> tasks = {[&] {
-      while (at_work > 0) {
-        run.keeper().Serve([&] { run.cluster().engine().Maintain(); });
-        for (uint64_t turns = 1 + random_.Below(8); turns > 0; --turns) Yield();
-      }
-    }};
+    std::vector<std::function<void()>> tasks;
+    for (const auto step : {&Engine::Maintain, &Engine::Pace}) {
+      tasks.emplace_back([&, step] {
+        while (at_work > 0) {
+          run.keeper().Serve([&] { std::invoke(step, run.cluster().engine()); });
+          for (uint64_t turns = 1 + random_.Below(8); turns > 0; --turns) Yield();
+        }
+      });
+    }
     for (const std::function<void()>& caller : callers) {
       tasks.emplace_back([&] {
         const std::shared_ptr<void> leave(nullptr, [&](void* /*unused*/) { --at_work; });

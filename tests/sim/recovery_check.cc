@@ -160,7 +160,9 @@ Recovered CheckRecovery(const DiskImage& image, const Model& model, uint64_t see
   // What is left of a half-deleted state still heals, and must not go back past a sync in that.
   if (!recovered.certain && StateMarker(image) != kNoInode &&
       cluster.engine().counters().pages_healed > 0) {
-    CheckNativeFiles(cluster.image().OnlyDurable(), model);
+    Model after_recovery = model;
+    after_recovery.data_synced = 0;
+    CheckNativeFiles(cluster.image().OnlyDurable(), after_recovery);
     return recovered;
   }
   CheckNativeOutcome(recovered, image, NativeContents(cluster.image().OnlyDurable()));

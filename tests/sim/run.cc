@@ -109,6 +109,7 @@ void Run::Mount() {
 }
 
 void Run::Recover() {
+  model_.data_synced = 0;
   Mount();
   MarkCrashPoint();
   const DiskImage& image = cluster_.image();

@@ -358,6 +358,62 @@ TEST_F(Scenario, NoCheckpointPassesWritesToAFileThatIsGoneForGood) {
   EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
 }
 
+// Nothing moves the log into the catalog unless the test says so.
+class SlowCatalog : public testing::Test {
+ protected:
+  SlowCatalog() {
+    cluster_.Mount();
+    cluster_.StartServer();
+    cluster_.clock().WhileAsleep([this] {
+      ++waits_;
+      cluster_.engine().Maintain();
+    });
+  }
+
+  SlruDirectory& Folder(Slru slru) { return cluster_.engine().directory(slru); }
+  void Write(Slru slru, const std::string& name, PageNumber page, char fill) {
+    if (!Folder(slru).LookUp(name)) Folder(slru).Create(name, 0600);
+    Folder(slru).Write(cluster_.backend(), name, page * kPageBytes, Page(fill));
+  }
+  void Flood(Slru slru) {
+    for (int i = 0; i < 100; ++i) Write(slru, "0001", i % 4, static_cast<char>(i));
+  }
+
+  Cluster cluster_;
+  int waits_ = 0;
+};
+
+TEST_F(SlowCatalog, HoldsUpNoWriteAndCatchesUpAfterwards) {
+  Flood(Slru::kCommitTs);
+  Folder(Slru::kCommitTs).Create("0002", 0600);
+  Folder(Slru::kCommitTs).Unlink(cluster_.backend(), "0002");
+  EXPECT_EQ(waits_, 0);
+  EXPECT_TRUE(cluster_.engine().Protected());
+  EXPECT_EQ(cluster_.engine().Status().pages_unprotected, 4U);
+
+  for (int i = 0; i < 3; ++i) cluster_.engine().Maintain();
+  EXPECT_EQ(cluster_.engine().Status().pages_unprotected, 0U);
+  cluster_.Remove("pg_commit_ts/0001");
+  cluster_.Checkpoint();
+  EXPECT_TRUE(cluster_.image().ReadFile("pg_commit_ts/0001") ==
+              Page(96) + Page(97) + Page(98) + Page(99));
+}
+
+TEST_F(SlowCatalog, DoesNotMakeADamagedSegmentsBytesTheTruth) {
+  Write(Slru::kCommitTs, "0000", 0, 'a');
+  cluster_.Checkpoint();
+  Flood(Slru::kCommitTs);
+  cluster_.Overwrite("pg_commit_ts/0000", 0, Page('\0'));
+  Write(Slru::kCommitTs, "0000", 1, 'b');
+  EXPECT_TRUE(Folder(Slru::kCommitTs).Read("0000", 0, kPageBytes) == Page('a'));
+}
+
+TEST_F(SlowCatalog, NeverLeavesOutCommits) {
+  Flood(Slru::kXact);
+  EXPECT_GT(waits_, 0);
+  EXPECT_EQ(cluster_.engine().Status().pages_unprotected, 0U);
+}
+
 TEST_F(Scenario, AFileThatAnotherProcessWroteIsHealedWithoutWaitingForTheScrubber) {
   ASSERT_TRUE(cluster_.Scrub());
   cluster_.Damage(kPath, 100);

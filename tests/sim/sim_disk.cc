@@ -40,7 +40,7 @@ std::vector<std::error_code> SimDisk::Sync(std::span<const SyncTarget> targets) 
   for (const size_t i : order) {
     const InodeNumber inode = InodeOf(targets[i]);
     // Filesystems that allocate late, or copy on write, find the disk full only now.
-    const bool allocates = targets[i].kind == SyncTarget::Kind::kFile;
+    const bool allocates = targets[i].kind != SyncTarget::Kind::kDirectory;
     if (const int error = Announce({Call::Kind::kSync, inode, allocates})) {
       image_.Edit(inode).file.FailSync(random_);
       results[i] = {error, std::generic_category()};

@@ -121,7 +121,10 @@ void Workload::WriteControl(ControlFile fields, bool outruns_log) {
 
 void Workload::Maintain(std::chrono::microseconds after) {
   cluster_.clock().Advance(after);
-  run_.keeper().Serve([this] { cluster_.engine().Maintain(); });
+  run_.keeper().Serve([this] {
+    cluster_.engine().Pace();
+    cluster_.engine().Maintain();
+  });
 }
 
 // Only what is recorded is protected, so only that is damaged.

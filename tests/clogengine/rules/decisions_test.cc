@@ -36,7 +36,7 @@ TEST(SegmentNames, TheFoldersFollowTheVersion) {
 TEST(SyncPolicy, OnlyTheServersSegmentFsyncsAreDeferredAndOnlyInCheckpointMode) {
   using Target = SyncRequest::Target;
   EXPECT_EQ(ActionFor({Target::kSegment, true}, Mode::kCheckpoint), SyncAction::kDefer);
-  EXPECT_EQ(ActionFor({Target::kSegment, true}, Mode::kStrict), SyncAction::kBarrier);
+  EXPECT_EQ(ActionFor({Target::kSegment, true}, Mode::kStrict), SyncAction::kSyncData);
   for (const Mode mode : {Mode::kCheckpoint, Mode::kStrict}) {
     EXPECT_EQ(ActionFor({Target::kSegment, false}, mode), SyncAction::kBarrier);
     for (const bool from_server : {false, true}) {

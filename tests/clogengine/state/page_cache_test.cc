@@ -25,6 +25,14 @@ TEST_F(TwoPageCache, TheLeastRecentlyUsedPageMakesRoom) {
   EXPECT_FALSE(cache_.Find(Page(1)));
 }
 
+TEST_F(TwoPageCache, WhatIsSetAsideComesOutOfTheUnchangedPages) {
+  cache_.SetAside(kPageBytes);
+  cache_.PutUnchanged(Page(0), old_);
+  cache_.PutChanged(Page(1), new_, 10);
+  EXPECT_FALSE(cache_.Find(Page(0)));
+  EXPECT_EQ(cache_.ChangedShare(), 0.5);
+}
+
 TEST_F(TwoPageCache, ChangedPagesStayEvenBeyondItsSizeUntilTheCatalogHasThem) {
   for (PageNumber page = 0; page < 4; ++page) cache_.PutChanged(Page(page), new_, 10 + page);
   for (PageNumber page = 0; page < 4; ++page) EXPECT_TRUE(cache_.Find(Page(page)));

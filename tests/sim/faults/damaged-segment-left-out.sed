@@ -1,0 +1,5 @@
+# A segment leaves the copy although its native file is damaged.
+# file: clogengine/live/segments.cc
+# test: SlowCatalog.DoesNotMakeADamagedSegmentsBytesTheTruth
+# says: Read
+s/ \|\| !Examine\(\*recorded\)\.Sound\(\)//
