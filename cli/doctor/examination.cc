@@ -106,6 +106,7 @@ class Examiner {
     try {
       const FsyncTimes times = ProbeFsync(data_);
       evidence_.fsync_time = times.median;
+      evidence_.fsync_quartiles = times.quartiles;
       Add({"disk", Level::kOk,
            fmt::format("An fsync takes {:.2f} ms (the median of {}; the longest took {:.2f} ms).",
                        1000 * times.median.count(), times.samples, 1000 * times.longest.count())});

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <random>
+#include <thread>
 
 #include "fusefs/mounts/mount_table.h"
 #include "iosched/linux_disk.h"
@@ -68,9 +69,14 @@ FsyncTimes ProbeFsync(const DataDirectory& data) {
       throw std::system_error(error, "could not fsync a test file");
     }
     times.emplace_back(steady_clock::now() - start);
+    // Back to back, each would queue behind the server's fsync that the last had held up.
+    std::this_thread::sleep_for(std::min<Seconds>(times.back(), kLongestProbe / 20.0));
   } while (times.size() < kPagesPerSegment && steady_clock::now() < deadline);
   std::ranges::sort(times);
-  return {times[times.size() / 2], times.back(), times.size()};
+  return {times[times.size() / 2],
+          times.back(),
+          times.size(),
+          {times[times.size() / 4], times[times.size() * 3 / 4]}};
 }
 
 }  // namespace clogfs::doctor

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <string>
 
@@ -13,6 +14,7 @@ struct FsyncTimes {
   Seconds median{};
   Seconds longest{};
   size_t samples = 0;
+  std::array<Seconds, 2> quartiles{};
 };
 
 // Times what an eviction costs without clogfs: a page is added to a file, which is then fsynced.

@@ -13,6 +13,8 @@ using Gain = Verdict::Gain;
 constexpr Seconds kNoticeableFsync = std::chrono::microseconds(250);
 constexpr double kNoticeableStallsPerSecond = 1.0 / 60;
 constexpr double kNoticeableShare = 0.01;
+// Between the quartiles. A steady disk that lies near a threshold still gets an answer.
+constexpr double kNoisySpread = 2;
 constexpr double kNoticeableWaiters = 0.5;
 constexpr double kNoticeableContention = 0.25;
 
@@ -91,20 +93,7 @@ Finding JudgeLightweightLocks(const LockWaits& locks, double stalled_share) {
       "others, pool connections."};
 }
 
-}  // namespace
-
-uint64_t SlruBuffers(Slru slru, PostgresVersion version, uint64_t shared_buffer_pages) {
-  switch (slru) {
-    case Slru::kXact:
-      return std::clamp<uint64_t>(shared_buffer_pages / 512, 4, version < kPostgres96 ? 32 : 128);
-    case Slru::kCommitTs:
-      return std::clamp<uint64_t>(shared_buffer_pages / 1024, 4, 16);
-    default:
-      return slru == Slru::kOffsets ? 8 : 16;
-  }
-}
-
-Verdict Judge(const Evidence& evidence) {
+Verdict JudgeByOneTime(const Evidence& evidence) {
   if (evidence.version >= kPostgres14) {
     return {Gain::kNone, NoGain("from PostgreSQL 14 on, transactions do not wait for SLRU fsyncs"),
             0, 0};
@@ -146,6 +135,36 @@ Verdict Judge(const Evidence& evidence) {
             ? "Expect a shorter tail of latency, and no more throughput."
             : "Expect a shorter tail of latency, and up to that much time back.");
   }
+  return verdict;
+}
+
+}  // namespace
+
+uint64_t SlruBuffers(Slru slru, PostgresVersion version, uint64_t shared_buffer_pages) {
+  switch (slru) {
+    case Slru::kXact:
+      return std::clamp<uint64_t>(shared_buffer_pages / 512, 4, version < kPostgres96 ? 32 : 128);
+    case Slru::kCommitTs:
+      return std::clamp<uint64_t>(shared_buffer_pages / 1024, 4, 16);
+    default:
+      return slru == Slru::kOffsets ? 8 : 16;
+  }
+}
+
+Verdict Judge(const Evidence& evidence) {
+  Verdict verdict = JudgeByOneTime(evidence);
+  const auto gain_at = [&](Seconds time) {
+    Evidence supposed = evidence;
+    supposed.fsync_time = time;
+    return JudgeByOneTime(supposed).gain;
+  };
+  const auto [low, high] = evidence.fsync_quartiles;
+  if (high <= kNoisySpread * low || gain_at(low) == gain_at(high)) return verdict;
+  verdict.gain = Gain::kUnknown;
+  verdict.summary = fmt::format(
+      "clogfs cannot tell whether you would gain: a quarter of the test's fsyncs took under {:.2f} "
+      "ms and a quarter over {:.2f} ms, which give different answers. Run this again.",
+      1000 * low.count(), 1000 * high.count());
   return verdict;
 }
 

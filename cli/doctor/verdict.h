@@ -18,6 +18,7 @@ struct Evidence {
   std::optional<Seconds> fsync_time;
   std::optional<WalRates> rates;
   std::optional<LockWaits> locks;
+  std::array<Seconds, 2> fsync_quartiles{};
 };
 
 struct Verdict {

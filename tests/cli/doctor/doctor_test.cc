@@ -48,6 +48,18 @@ TEST(Verdict, PromisesSpeedOnlyWhereEvictionsStall) {
   EXPECT_TRUE(Mentions(Judge(evidence).summary, "You would gain no speed here"));
 }
 
+TEST(Verdict, CannotTellWhereANoisyDiskLeavesTheAnswerOpen) {
+  const auto judge = [](int low_us, int median_us, int high_us) {
+    doctor::Evidence evidence = BusyServer(32760, microseconds(median_us));
+    evidence.fsync_quartiles = {microseconds(low_us), microseconds(high_us)};
+    return Judge(evidence);
+  };
+  EXPECT_EQ(judge(100, 400, 3000).gain, Gain::kUnknown);
+  EXPECT_TRUE(Mentions(judge(100, 200, 3000).summary, "cannot tell"));
+  EXPECT_EQ(judge(1000, 4000, 30000).gain, Gain::kThroughput);
+  EXPECT_EQ(judge(200, 240, 300).gain, Gain::kNone);
+}
+
 TEST(Verdict, DoesNotBlameLocksForTheQueueBehindAnFsync) {
   const auto level = [](microseconds fsync_time) {
     doctor::Evidence evidence = BusyServer(32760, fsync_time);
