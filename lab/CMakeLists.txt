@@ -8,7 +8,8 @@ add_library(lab_rig STATIC
   live_daemon.cc
   process.cc
   sandbox.cc
-  sidecar.cc)
+  sidecar.cc
+  stand_in.cc)
 target_link_libraries(lab_rig PUBLIC clogengine nlohmann_json::nlohmann_json PkgConfig::pq)
 
 add_library(lab STATIC
@@ -19,8 +20,9 @@ add_library(lab STATIC
   bench/scale_workload.cc
   bench/server_workloads.cc
   bench/stage.cc
-  bench/stand_in.cc
   bench/syscall_workloads.cc
+  bench/tail_workloads.cc
+  bench/wal_workload.cc
   crash/aim.cc
   crash/campaign.cc
   crash/ledger.cc

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sched.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -19,19 +20,22 @@ struct Benchmark {
   Results (*run)(const BenchSetup&);
   Wants wants = Wants::kNewest;
   bool by_default = true;
+  bool on_one_cpu_too = false;  // Where waking an idle one would swamp the figures.
 };
 
-constexpr std::array<Benchmark, 14> kWorkloads = {{
-    {"evict", Evictions},
-    {"read", CachedReads},
-    {"checkpoint", CheckpointSync},
+constexpr std::array<Benchmark, 16> kWorkloads = {{
+    {.name = "evict", .run = Evictions, .on_one_cpu_too = true},
+    {.name = "read", .run = CachedReads, .on_one_cpu_too = true},
+    {.name = "checkpoint", .run = CheckpointSync, .on_one_cpu_too = true},
     {"pacer", PacedWriteback},
     {"blocking", EvictionsDuringBarrier},
-    {"group", ConcurrentFsyncs},
+    {.name = "group", .run = ConcurrentFsyncs, .on_one_cpu_too = true},
+    {"tail", WorstWrites},
     {"check", CheckSpeed},
     {"stall", XidStall, Wants::kOldestStalling},
     {"commit-ts", CommitTimestamps, Wants::kNewestStalling},
     {"rate", FixedRate, Wants::kNewestStalling},
+    {"wal", WalOnTheDisk, Wants::kNewestStalling},
     {"updates", ManyClients, Wants::kOldestAndNewest},
     {"tpcb", FastDisk},
     {"footprint", Footprint},
@@ -46,6 +50,20 @@ std::vector<Installation> Choose(std::vector<Installation> servers, Wants wants)
   if (servers.size() <= 1) return servers;
   if (wants == Wants::kOldestAndNewest) return {servers.front(), servers.back()};
   return {wants == Wants::kOldestStalling ? servers.front() : servers.back()};
+}
+
+// Holds for the processes that `work` starts, too.
+Results OnOneCpu(const std::function<Results()>& work) {
+  cpu_set_t all;
+  cpu_set_t one;
+  Checked(sched_getaffinity(0, sizeof all, &all), "find the CPUs");
+  CPU_ZERO(&one);
+  CPU_SET(Checked(sched_getcpu(), "find the CPU"), &one);
+  Checked(sched_setaffinity(0, sizeof one, &one), "keep to one CPU");
+  Results results = work();
+  Checked(sched_setaffinity(0, sizeof all, &all), "use all the CPUs");
+  results.NoteOneCpu();
+  return results;
 }
 
 void Replace(const Path& path, const std::string& content) {
@@ -72,6 +90,8 @@ class BenchCommand final : public Command {
     AddNumber(app, "--rounds", rounds_, 1, 1000, "Turns for each contender (default: 5)");
     AddNumber(app, "--xact-mib", xact_mib_, 5, 512,
               "The size of pg_xact in scale, which runs only when named (default: 512)");
+    AddNumber(app, "--commit-ts-mib", commit_ts_mib_, 5, 20'000,
+              "The size of pg_commit_ts in scale (default: 8 times pg_xact's)");
     app.add_option("--json", json_, "Write the results there too")->type_name("FILE");
     app.add_option("--timeline", timeline_, "Write commit-ts's latency over time there")
         ->type_name("FILE");
@@ -121,9 +141,16 @@ class BenchCommand final : public Command {
         out << workload.name << ": not run. It needs PostgreSQL 13 or older; see --bindir.\n\n";
       }
       for (const Installation& postgres : chosen) {
-        all.push_back(workload.run({postgres, folder, rounds_, timeline_, xact_mib_}));
-        remove_all(folder);
-        out << all.back().Table() << all.back().Targets() << std::endl;
+        BenchSetup setup{postgres,  folder,    rounds_,
+                         timeline_, xact_mib_, commit_ts_mib_ > 0 ? commit_ts_mib_ : 8 * xact_mib_};
+        const auto report = [&](Results results) {
+          remove_all(folder);
+          out << results.Table() << results.Targets() << std::endl;
+          all.push_back(std::move(results));
+        };
+        report(workload.run(setup));
+        setup.one_cpu = true;
+        if (workload.on_one_cpu_too) report(OnOneCpu([&] { return workload.run(setup); }));
       }
       if (!json_.empty()) Replace(json_, JsonOf(all));
     }
@@ -133,6 +160,7 @@ class BenchCommand final : public Command {
   std::vector<std::string> only_;
   uint64_t rounds_ = 5;
   uint64_t xact_mib_ = 512;
+  uint64_t commit_ts_mib_ = 0;
   std::string json_;
   std::string timeline_;
   std::vector<Installation> servers_;

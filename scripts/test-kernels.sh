@@ -26,7 +26,8 @@ if ((${#command[@]} == 0)); then
     "$(realpath -e "${BUILD_DIR:-$top/build}/bin")")
 fi
 
-"$top/scripts/install-deps.sh" busybox-static cpio debian-archive-keyring kmod qemu-system-x86 xz-utils
+"$top/scripts/install-deps.sh" busybox-static cpio debian-archive-keyring kmod qemu-system-x86 \
+  strace xz-utils
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 

@@ -18,7 +18,7 @@ elif command -v micromamba >/dev/null; then
   versions=(9.5 13 18)
 fi
 
-"$top/scripts/install-deps.sh" bash-completion procps systemd
+"$top/scripts/install-deps.sh" bash-completion procps strace systemd
 PATH=$("$top/scripts/unpack-program.sh" prometheus promtool):$PATH
 CLOGFS_TEST_BINDIRS=$({
   echo /usr/lib/postgresql/15/bin

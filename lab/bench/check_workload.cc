@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include "clogengine/base/problem.h"
-#include "lab/bench/stand_in.h"
 #include "lab/bench/workloads.h"
+#include "lab/clogfs_program.h"
+#include "lab/cluster.h"
+#include "lab/stand_in.h"
 
 namespace clogfs::lab {
 namespace {

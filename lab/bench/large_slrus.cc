@@ -32,7 +32,8 @@ Bytes TimestampSegment(Dice& dice, uint64_t& time_us) {
 
 }  // namespace
 
-uint64_t WriteLargeSlrus(const Cluster& cluster, uint32_t xact_segments) {
+uint64_t WriteLargeSlrus(const Cluster& cluster, uint32_t xact_segments,
+                         uint32_t timestamp_segments) {
   const auto write = [&](SegmentId segment, const Bytes& content) {
     const Path file =
         cluster.data() / SlruPath(segment.slru, cluster.postgres().version) / SegmentName(segment);
@@ -47,8 +48,8 @@ uint64_t WriteLargeSlrus(const Cluster& cluster, uint32_t xact_segments) {
   for (uint32_t number = 0; number < xact_segments; ++number) {
     write({Slru::kXact, number}, StatusSegment(dice));
   }
-  const uint32_t timestamp_segments = 8 * xact_segments;
   const uint32_t end = PageHolding(Slru::kCommitTs, next_xid).segment.number + 1;
+  timestamp_segments = std::min(timestamp_segments, end);
   uint64_t time_us = 800'000'000'000'000;  // In 2025, by PostgreSQL's count.
   for (uint32_t number = end - timestamp_segments; number < end; ++number) {
     write({Slru::kCommitTs, number}, TimestampSegment(dice, time_us));

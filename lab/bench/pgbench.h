@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,12 @@ struct PgbenchRun {
   uint64_t skipped = 0;
   Samples latencies_ms;
   Samples ends_s;  // When each of those ended, counted from the first.
+
+  // How many took longer than this.
+  double Over(double ms) const {
+    return static_cast<double>(
+        std::ranges::count_if(latencies_ms, [&](double latency) { return latency > ms; }));
+  }
 };
 
 // Runs `script`, or with an empty one, pgbench's own TPC-B.

@@ -64,7 +64,7 @@ std::string Results::Table() const {
     std::string label = metric;
     for (const Cell& cell : cells_) {
       if (cell.metric != metric) continue;
-      text += fmt::format("  {:<44}{:<12}{:>9}  ({} to {})\n", std::exchange(label, ""),
+      text += fmt::format("  {:<49}{:<12}{:>9}  ({} to {})\n", std::exchange(label, ""),
                           cell.contender, Figure(Median(cell.samples)),
                           Figure(Quantile(cell.samples, 0)), Figure(Quantile(cell.samples, 1)));
     }

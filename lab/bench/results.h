@@ -26,6 +26,11 @@ class Results {
     return Median(SamplesOf(metric, contender));
   }
 
+  double Ratio(const std::string& metric, const std::string& over, const std::string& under) const {
+    return MedianOf(metric, over) / MedianOf(metric, under);
+  }
+  void NoteOneCpu() { workload_ += "-one-cpu"; }
+
   // These note a target, and how it came out.
   void AtLeast(const std::string& what, double value, double bound);
   void AtMost(const std::string& what, double value, double bound);

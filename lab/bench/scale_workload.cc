@@ -5,8 +5,10 @@
 #include "clogengine/base/problem.h"
 #include "clogengine/state/state_folder.h"
 #include "lab/bench/large_slrus.h"
-#include "lab/bench/stand_in.h"
 #include "lab/bench/workloads.h"
+#include "lab/clogfs_program.h"
+#include "lab/cluster.h"
+#include "lab/stand_in.h"
 #include "lab/usage.h"
 
 namespace clogfs::lab {
@@ -47,10 +49,11 @@ class DescriptorWatch {
 // A cluster of one size. Each step adds what it measures to the results.
 class SizedCluster {
  public:
-  SizedCluster(std::string name, uint32_t xact_segments, const BenchSetup& setup, Results& results)
+  SizedCluster(std::string name, uint32_t divisor, const BenchSetup& setup, Results& results)
       : name_(std::move(name)), cluster_(setup.postgres, setup.folder / name_), results_(results) {
     cluster_.Initialize();
-    pages_ = WriteLargeSlrus(cluster_, xact_segments);
+    const auto segments = [&](uint64_t mib) { return mib * kMiB / kSegmentBytes / divisor; };
+    pages_ = WriteLargeSlrus(cluster_, segments(setup.xact_mib), segments(setup.commit_ts_mib));
   }
 
   double Mib() const { return static_cast<double>(pages_) * kPageBytes / kMiB; }
@@ -167,10 +170,9 @@ void NoteScaleTargets(Results& results, double size_ratio) {
 Results Scale(const BenchSetup& setup) {
   Results results("scale", fmt::format("{} MiB of pg_xact with {} MiB of pg_commit_ts, beside a "
                                        "tenth of that; in memory; at most {} open files",
-                                       setup.xact_mib, 8 * setup.xact_mib, kOpenFileLimit));
-  const uint32_t segments = setup.xact_mib * kMiB / kSegmentBytes;
-  SizedCluster tenth(kTenth, (segments + 5) / 10, setup, results);
-  SizedCluster full(kFull, segments, setup, results);
+                                       setup.xact_mib, setup.commit_ts_mib, kOpenFileLimit));
+  SizedCluster tenth(kTenth, 10, setup, results);
+  SizedCluster full(kFull, 1, setup, results);
   const auto interleave = [&](uint64_t rounds, const std::function<void(SizedCluster&)>& turn) {
     for (uint64_t i = 0; i < 2 * rounds; ++i) turn((i + i / 2) % 2 == 0 ? tenth : full);
   };

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "lab/bench/pgbench.h"
-#include "lab/bench/stage.h"
+#include "lab/bench/servers.h"
 #include "lab/bench/workloads.h"
 #include "lab/usage.h"
 
@@ -16,54 +16,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds kSlowFlush(5);
 constexpr double kStallMs = 4;
 constexpr const char* kTakeXid = "select txid_current();\n";
-constexpr const char* kRate = "transactions/s";
-const Settings kCommitTimestamps = {{"track_commit_timestamp", "on"}};
-
-// The contenders, each with a running server. `scale` is pgbench's, or 0 for no tables.
-class Servers {
- public:
-  Servers(const BenchSetup& setup, const Settings& settings, int scale, milliseconds flush_time,
-          const std::vector<Contender>& contenders = {kNative, Clogfs(), kFsyncOff})
-      : prepared_(setup.postgres, setup.folder / "prepared"),
-        stages_(contenders, Prepare(settings, scale), setup.folder / "stages", flush_time) {
-    for (Stage& stage : stages_.all()) stage.cluster().Start();
-  }
-
-  Stages* operator->() { return &stages_; }
-
- private:
-  const Cluster& Prepare(const Settings& settings, int scale) {
-    prepared_.Initialize();
-    // Few shared buffers mean few SLRU buffers, so evictions begin early.
-    prepared_.Configure({{"shared_buffers", "16MB"},
-                         {"max_connections", "300"},
-                         {"autovacuum", "off"},
-                         {"log_checkpoints", "on"},
-                         {"checkpoint_timeout", "1h"},
-                         {"max_wal_size", "4GB"}});
-    prepared_.Configure(settings);
-    if (scale == 0) return prepared_;
-    prepared_.Start();
-    RunOrThrow(prepared_.Tool("pgbench", {"-i", "-q", "-s", std::to_string(scale)}));
-    prepared_.Stop();
-    return prepared_;
-  }
-
-  Cluster prepared_;
-  Stages stages_;
-};
-
-std::string On(const BenchSetup& setup, const std::string& rest) {
-  return fmt::format("PostgreSQL {}, {}", setup.postgres.version.Name(), rest);
-}
-
-double Stalls(const PgbenchRun& run) {
-  return static_cast<double>(std::count_if(run.latencies_ms.begin(), run.latencies_ms.end(),
-                                           [](double latency) { return latency > kStallMs; }));
-}
 
 double RateRatio(const Results& results, const std::string& metric) {
   return results.MedianOf(metric, "clogfs") / results.MedianOf(metric, "native");
@@ -121,7 +75,7 @@ Results XidStall(const BenchSetup& setup) {
   constexpr int kXidsPerPage = 32'768;
   const std::string metric = "over 4 ms in 196,608 transactions";
   Results results("stall", On(setup, "select txid_current(), 1 client; 5 ms flush"));
-  Servers servers(setup, {}, 0, kSlowFlush);
+  Servers servers(setup, {}, 0, {kSlowFlush});
   const auto run = [](Stage& stage, int pages) {
     return RunPgbench(stage.cluster(), kTakeXid,
                       {"-l", "-t", std::to_string(pages * kXidsPerPage)});
@@ -129,7 +83,7 @@ Results XidStall(const BenchSetup& setup) {
   servers->Interleave(1, [&](Stage& stage) { run(stage, 4); });  // Fills the server's buffers.
   servers->Interleave(setup.rounds, [&](Stage& stage) {
     const PgbenchRun measured = run(stage, 6);
-    results.Add(metric, stage.name(), Stalls(measured));
+    results.Add(metric, stage.name(), measured.Over(kStallMs));
     results.Add(kRate, stage.name(), measured.per_second);
   });
   results.AtMost("stalls with clogfs, against the most with fsync=off",
@@ -142,17 +96,22 @@ Results CommitTimestamps(const BenchSetup& setup) {
   const std::string metric = "over 4 ms, per million";
   Results results("commit-ts",
                   On(setup, "select txid_current(), 8 clients, commit timestamps; 5 ms flush"));
-  Servers servers(setup, kCommitTimestamps, 0, kSlowFlush);
+  Servers servers(setup, kCommitTimestamps, 0, {kSlowFlush});
   uint64_t turns = 0;
   servers->Interleave(setup.rounds, [&](Stage& stage) {
     const PgbenchRun run = RunPgbench(stage.cluster(), kTakeXid, {"-l", "-c", "8", "-T", "3"});
     results.Add(kRate, stage.name(), run.per_second);
-    results.Add(metric, stage.name(), 1e6 * Stalls(run) / static_cast<double>(run.transactions));
+    results.Add(metric, stage.name(),
+                1e6 * run.Over(kStallMs) / static_cast<double>(run.transactions));
     const bool last_round = turns++ / servers->all().size() + 1 == setup.rounds;
     if (last_round && !setup.timeline.empty()) AppendTimeline(setup.timeline, stage.name(), run);
   });
   results.AtLeast("clogfs / native, throughput", RateRatio(results, kRate), 1.4);
   results.AtMost("clogfs / native, over 4 ms", RateRatio(results, metric), 0.01);
+  results.AtLeast("clogfs / fsync=off, throughput", results.Ratio(kRate, "clogfs", "fsync=off"),
+                  0.97);
+  results.AtMost("over 4 ms, against 1.25 times fsync=off's", results.MedianOf(metric, "clogfs"),
+                 1.25 * results.MedianOf(metric, "fsync=off"));
   return results;
 }
 
@@ -166,7 +125,7 @@ Results FixedRate(const BenchSetup& setup) {
   Results results("rate", On(setup,
                              "TPC-B at a fixed rate, 16 clients, 5 ms limit, commit timestamps, "
                              "3 checkpoints in 7 s; 5 ms flush"));
-  Servers servers(setup, kCommitTimestamps, 4, kSlowFlush);
+  Servers servers(setup, kCommitTimestamps, 4, {kSlowFlush});
   for (const int rate : kRates) {
     servers->Interleave(setup.rounds, [&](Stage& stage) {
       auto checkpoints = std::async(std::launch::async, TakeCheckpoints, std::cref(stage.cluster()),
@@ -181,6 +140,8 @@ Results FixedRate(const BenchSetup& setup) {
         results.Add(metric(rate, i), stage.name(), values[i]);
     });
   }
+  results.AtMost("clogfs / native, a whole light checkpoint",
+                 RateRatio(results, metric(kRates.front(), 3)), 1);
   for (size_t i = 0; i < 3; ++i) {
     const std::string name = metric(kRates.back(), i);
     results.AtMost(name + ", against native", results.MedianOf(name, "clogfs"),
@@ -204,7 +165,7 @@ Results ManyClients(const BenchSetup& setup) {
       "update pgbench_branches set bbalance = bbalance + 1 where bid = :bid;\n"
       "commit;\n";
   Results results("updates", On(setup, "three UPDATEs a transaction; 5 ms flush"));
-  Servers servers(setup, {}, 4, kSlowFlush);
+  Servers servers(setup, {}, 4, {kSlowFlush});
   for (const int clients : {16, 64, 256}) {
     const std::string metric = fmt::format("{} clients, {}", clients, kRate);
     servers->Interleave(setup.rounds, [&](Stage& stage) {
@@ -221,7 +182,7 @@ Results ManyClients(const BenchSetup& setup) {
 
 Results FastDisk(const BenchSetup& setup) {
   Results results("tpcb", On(setup, "TPC-B, 8 clients; no flush time"));
-  Servers servers(setup, {}, 4, milliseconds(0));
+  Servers servers(setup, {}, 4, Storage{});
   servers->Interleave(setup.rounds, [&](Stage& stage) {
     const PgbenchRun run = RunPgbench(stage.cluster(), "", {"-c", "8", "-T", "3"});
     results.Add(kRate, stage.name(), run.per_second);
@@ -235,7 +196,7 @@ Results Footprint(const BenchSetup& setup) {
   Results results("footprint", On(setup,
                                   "the daemon under a server that is idle, and then after "
                                   "512 MiB have been written to pg_xact"));
-  Servers servers(setup, {}, 0, milliseconds(0), {Clogfs()});
+  Servers servers(setup, {}, 0, Storage{}, {Clogfs()});
   Stage& stage = servers->all().front();
   const uint64_t worker = stage.clogfs().Count("worker_pid");
   const std::vector<uint64_t> daemon = {stage.clogfs().Count("keeper_pid"), worker};

@@ -33,21 +33,25 @@ Contender Clogfs(const std::string& mode) {
   return {"clogfs", Contender::Kind::kClogfs, {ClogfsBinary(), "mount", "--mode", mode}};
 }
 
-Stage::Stage(Contender contender, const Cluster& prepared, const Path& folder,
-             std::chrono::microseconds flush_time)
+Stage::Stage(Contender contender, const Cluster& prepared, const Path& folder, Storage storage)
     : contender_(std::move(contender)),
       folder_(folder),
       disk_(NewDisk(folder)),
       cluster_(prepared.postgres(), folder / "server", folder / "disk/data") {
   cluster_.InitializeAsCopyOf(prepared);
-  cluster_.MoveWal(folder / "wal");
+  if (!storage.holds_wal) cluster_.MoveWal(folder / "wal");
   if (!fsyncs()) cluster_.Configure({{"fsync", "off"}});
   RunOrThrow({{"sync", "-f", cluster_.data()}});
   MountContender();
-  disk_.SetFlushTime(flush_time);
+  disk_.SetFlushTime(storage.flush_time);
 }
 
 Stage::~Stage() { cluster_.Kill(); }
+
+void Stage::Remount() {
+  clogfs().Unmount();
+  clogfs_.emplace(cluster_.data(), std::vector<std::string>(), contender_.mount_command);
+}
 
 Path Stage::SlruFolder(Slru slru) const {
   if (contender_.kind == Contender::Kind::kBindfs) return folder_ / "disk/bindfs";
@@ -68,9 +72,10 @@ void Stage::MountContender() {
                           folder_ / "bindfs.log");
       break;
     case Contender::Kind::kBareFuse:
+    case Contender::Kind::kBareWithLog:
       filesystem_.emplace([&] {
         close_range(STDERR_FILENO + 1, ~0U, 0);  // Or the disks would never see their input end.
-        ServeBareFs(native);
+        ServeBareFs(native, contender_.kind == Contender::Kind::kBareWithLog);
         pause();
       });
       break;
@@ -85,10 +90,10 @@ void Stage::MountContender() {
 }
 
 Stages::Stages(const std::vector<Contender>& contenders, const Cluster& prepared,
-               const Path& folder, std::chrono::microseconds flush_time)
+               const Path& folder, Storage storage)
     : folder_(folder) {
   for (const Contender& contender : contenders) {
-    stages_.emplace_back(contender, prepared, folder / std::to_string(stages_.size()), flush_time);
+    stages_.emplace_back(contender, prepared, folder / std::to_string(stages_.size()), storage);
   }
 }
 
@@ -96,6 +101,23 @@ Stages::~Stages() {
   stages_.clear();
   std::error_code left_for_the_sandbox;
   remove_all(folder_, left_for_the_sandbox);
+}
+
+Stages StagesWithSegments(const Installation& postgres, const Path& folder,
+                          const std::vector<Contender>& contenders, uint32_t segments,
+                          std::chrono::microseconds flush_time) {
+  Cluster prepared(postgres, folder / "prepared");
+  prepared.Initialize();
+  const Path xact = prepared.data() / SlruPath(Slru::kXact, postgres.version);
+  remove(xact / "0000");
+  for (uint32_t number = 0; number < segments; ++number) {
+    const Path path = xact / SegmentName({Slru::kXact, number});
+    for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
+      AppendToFile(path, Bytes(kPageBytes, '\x55'));
+    }
+    GiveToClusterUser(path);
+  }
+  return {contenders, prepared, folder / "stages", {flush_time}};
 }
 
 void Stages::Interleave(uint64_t rounds, const std::function<void(Stage&)>& turn) {

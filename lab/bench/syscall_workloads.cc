@@ -3,7 +3,8 @@
 #include <numeric>
 #include <thread>
 
-#include "lab/bench/stand_in.h"
+#include "iosched/linux_disk.h"
+#include "lab/bench/stage.h"
 #include "lab/bench/workloads.h"
 
 namespace clogfs::lab {
@@ -14,48 +15,19 @@ using std::chrono::steady_clock;
 
 constexpr uint32_t kManySegments = 256;
 
-// The contenders, each with this many full segments in pg_xact.
-Stages SetUp(const BenchSetup& setup, const std::vector<Contender>& contenders, uint32_t segments,
-             milliseconds flush_time) {
-  Cluster prepared(setup.postgres, setup.folder / "prepared");
-  prepared.Initialize();
-  const Path folder = prepared.data() / SlruPath(Slru::kXact, setup.postgres.version);
-  remove(folder / "0000");
-  for (uint32_t number = 0; number < segments; ++number) {
-    const Path path = folder / SegmentName({Slru::kXact, number});
-    for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
-      AppendToFile(path, Bytes(kPageBytes, '\x55'));
-    }
-    GiveToClusterUser(path);
-  }
-  return {contenders, prepared, setup.folder / "stages", flush_time};
-}
-
-// Calls `action` with 0, 1, 2... for this long, and returns the time that each call took.
-Samples TimeFor(milliseconds duration, const std::function<void(uint64_t)>& action) {
-  Samples times;
-  for (const auto end = steady_clock::now() + duration; steady_clock::now() < end;) {
-    times.push_back(MicrosecondsFor([&] { action(times.size()); }));
-  }
-  return times;
-}
-
-double Ratio(const Results& results, const std::string& metric, const std::string& over,
-             const std::string& under) {
-  return results.MedianOf(metric, over) / results.MedianOf(metric, under);
-}
-
 }  // namespace
 
 Results Evictions(const BenchSetup& setup) {
   constexpr uint32_t kSegments = 8;
   constexpr uint64_t kEvictions = 1000;
   Results results("evict", "open, write, fsync, close, 1000 times in a row; 1 ms flush");
-  Stages stages = SetUp(setup, {kNative, Clogfs("checkpoint"), kFsyncOff, kBindfs, kBareFuse},
-                        kSegments, milliseconds(1));
+  Stages stages = StagesWithSegments(
+      setup.postgres, setup.folder,
+      {kNative, Clogfs("checkpoint"), kFsyncOff, kBindfs, kBareFuse, kBareWithLog}, kSegments,
+      milliseconds(1));
   stages.Interleave(setup.rounds, [&](Stage& stage) {
-    const Samples times = RunBackends(stage, 1, [&](size_t /*backend*/) {
-      SlruCalls slru(stage, Slru::kXact);
+    const Samples times = stage.RunBackends(1, [&](size_t /*backend*/) {
+      SlruCalls slru = stage.Calls(Slru::kXact);
       Samples each;
       for (uint64_t i = 0; i < kEvictions; ++i) {
         each.push_back(
@@ -66,24 +38,25 @@ Results Evictions(const BenchSetup& setup) {
     results.Add("median, us", stage.name(), Median(times));
     results.Add("p99, us", stage.name(), Quantile(times, 0.99));
   });
-  results.AtLeast("native / clogfs, median", Ratio(results, "median, us", "native", "clogfs"), 25);
-  results.AtLeast("native / clogfs, p99", Ratio(results, "p99, us", "native", "clogfs"), 10);
-  results.AtMost("clogfs / bare FUSE, median", Ratio(results, "median, us", "clogfs", "bare FUSE"),
-                 1.6);
+  results.AtLeast("native / clogfs, median", results.Ratio("median, us", "native", "clogfs"), 25);
+  results.AtLeast("native / clogfs, p99", results.Ratio("p99, us", "native", "clogfs"), 10);
+  results.AtMost("clogfs / bare FUSE, median", results.Ratio("median, us", "clogfs", "bare FUSE"),
+                 setup.one_cpu ? 1.15 : 1.2);
   return results;
 }
 
 Results CachedReads(const BenchSetup& setup) {
   Results results("read", "open, read, close of a cached page");
-  Stages stages = SetUp(setup, {kNative, Clogfs(), kBindfs}, 1, milliseconds(1));
+  Stages stages = StagesWithSegments(setup.postgres, setup.folder, {kNative, Clogfs(), kBindfs}, 1,
+                                     milliseconds(1));
   stages.Interleave(setup.rounds, [&](Stage& stage) {
-    const Samples times = RunBackends(stage, 1, [&](size_t /*backend*/) {
-      SlruCalls slru(stage, Slru::kXact);
+    const Samples times = stage.RunBackends(1, [&](size_t /*backend*/) {
+      SlruCalls slru = stage.Calls(Slru::kXact);
       return TimeFor(milliseconds(200), [&](uint64_t i) { slru.ReadPage(i % kPagesPerSegment); });
     })[0];
     results.Add("median, us", stage.name(), Median(times));
   });
-  results.AtMost("clogfs / native", Ratio(results, "median, us", "clogfs", "native"), 1.7);
+  results.AtMost("clogfs / native", results.Ratio("median, us", "clogfs", "native"), 1.3);
   return results;
 }
 
@@ -91,11 +64,12 @@ Results CheckpointSync(const BenchSetup& setup) {
   Results results("checkpoint",
                   "a page written in each of 256 segments, which are then synced as 14 and later "
                   "do; 1 ms flush");
-  Stages stages =
-      SetUp(setup, {kNative, Clogfs("strict"), kFsyncOff, kBindfs}, kManySegments, milliseconds(1));
+  Stages stages = StagesWithSegments(setup.postgres, setup.folder,
+                                     {kNative, Clogfs("strict"), kFsyncOff, kBindfs}, kManySegments,
+                                     milliseconds(1));
   stages.Interleave(setup.rounds, [&](Stage& stage) {
-    const Samples times = RunBackends(stage, 1, [&](size_t /*backend*/) {
-      SlruCalls slru(stage, Slru::kXact);
+    const Samples times = stage.RunBackends(1, [&](size_t /*backend*/) {
+      SlruCalls slru = stage.Calls(Slru::kXact);
       const double writing = MicrosecondsFor([&] {
         for (uint32_t i = 0; i < kManySegments; ++i) slru.WritePage(i * kPagesPerSegment, false);
       });
@@ -108,8 +82,15 @@ Results CheckpointSync(const BenchSetup& setup) {
     results.Add("syncing, ms", stage.name(), times[1] + times[2]);
     results.Add("of which the directory's fsync, ms", stage.name(), times[1]);
     results.Add("writing and syncing, ms", stage.name(), times[0] + times[1] + times[2]);
+    if (stage.fsyncs()) return;
+    // No batch can be quicker than this.
+    const auto data = OpenLinuxDirectory(stage.cluster().data());
+    results.Add("one syncfs of those pages, ms", "native",
+                MicrosecondsFor([&] { data->SyncFilesystem(); }) / 1000);
   });
-  results.AtLeast("native / clogfs, syncing", Ratio(results, "syncing, ms", "native", "clogfs"), 6);
+  results.AtLeast("native / clogfs, syncing", results.Ratio("syncing, ms", "native", "clogfs"), 8);
+  results.AtLeast("native / clogfs, writing and syncing",
+                  results.Ratio("writing and syncing, ms", "native", "clogfs"), 6);
   return results;
 }
 
@@ -132,13 +113,14 @@ Results PacedWriteback(const BenchSetup& setup) {
   }
   for (uint64_t round = 0; round < std::min<uint64_t>(setup.rounds, 3); ++round) {
     remove_all(setup.folder);
-    Stages stages = SetUp(setup, contenders, 0, milliseconds(1));
+    Stages stages =
+        StagesWithSegments(setup.postgres, setup.folder, contenders, 0, milliseconds(1));
     // Filling is light work, so they all do it at once, and finish one after another.
     std::list<Process> fillers;
     for (Stage& stage : stages.all()) {
       fillers.emplace_back([&, start = steady_clock::now() + kTurn * fillers.size()] {
-        const Samples time = RunBackends(stage, 1, [&](size_t /*backend*/) {
-          SlruCalls slru(stage, Slru::kXact);
+        const Samples time = stage.RunBackends(1, [&](size_t /*backend*/) {
+          SlruCalls slru = stage.Calls(Slru::kXact);
           for (uint64_t page = 0; page < kPages; ++page) {
             std::this_thread::sleep_until(start + milliseconds(kFillingTime) * page / kPages);
             slru.WritePage(page, true);
@@ -154,71 +136,24 @@ Results PacedWriteback(const BenchSetup& setup) {
                   std::stod(ReadFile(stage.folder() / "barrier-us")) / 1000);
     }
   }
-  results.AtLeast("unpaced / paced", Ratio(results, "barrier, ms", "unpaced", "paced"), 2);
+  results.AtLeast("unpaced / paced", results.Ratio("barrier, ms", "unpaced", "paced"), 2);
   results.AtLeast("unpaced / paced, 256 MiB",
-                  Ratio(results, "barrier, ms", "unpaced 256", "paced 256"), 2);
-  return results;
-}
-
-Results EvictionsDuringBarrier(const BenchSetup& setup) {
-  constexpr milliseconds kFlushTime(100);
-  Results results("blocking",
-                  "the slowest eviction while another process fsyncs pg_xact or a segment in it; "
-                  "100 ms flush");
-  struct Case {
-    const char* metric;
-    bool syncs_directory;
-    Slru slru;
-    uint64_t page;
-  };
-  constexpr std::array<Case, 4> kCases = {{
-      {"directory synced, other directory, ms", true, Slru::kCommitTs, 0},
-      {"directory synced, inside it, ms", true, Slru::kXact, kPagesPerSegment},
-      {"segment synced, other segment, ms", false, Slru::kXact, kPagesPerSegment},
-      {"segment synced, that segment, ms", false, Slru::kXact, 0},
-  }};
-  Stages stages = SetUp(setup, {Clogfs("checkpoint")}, 2, kFlushTime);
-  stages.Interleave(setup.rounds, [&](Stage& stage) {
-    for (const Case& kind : kCases) {
-      const std::vector<Samples> times = RunBackends(stage, 2, [&](size_t backend) {
-        SlruCalls slru(stage, backend == 0 ? Slru::kXact : kind.slru);
-        slru.WritePage(backend == 0 ? 1 : kind.page, false);
-        if (backend == 1) {
-          Samples each;
-          TimeFor(3 * kFlushTime, [&](uint64_t /*i*/) {
-            each.push_back(MicrosecondsFor([&] { slru.WritePage(kind.page, true); }));
-            std::this_thread::sleep_for(milliseconds(2));
-          });
-          return each;
-        }
-        std::this_thread::sleep_for(milliseconds(20));
-        return Samples{MicrosecondsFor([&] {
-          // A grandchild of the postmaster is no part of the server, so its fsync is a barrier.
-          Process([&] {
-            kind.syncs_directory ? slru.FsyncDirectory() : slru.FsyncSegment(0);
-          }).Wait();
-        })};
-      });
-      results.Add("the barrier itself, ms", stage.name(), times[0].at(0) / 1000);
-      results.Add(kind.metric, stage.name(), Quantile(times[1], 1) / 1000);
-    }
-  });
-  results.AtMost("slowest eviction in another directory, ms",
-                 results.MedianOf(kCases[0].metric, "clogfs"), kFlushTime.count() / 10.0);
+                  results.Ratio("barrier, ms", "unpaced 256", "paced 256"), 2);
   return results;
 }
 
 Results ConcurrentFsyncs(const BenchSetup& setup) {
-  constexpr std::array<size_t, 6> kCallers = {1, 4, 16, 64, 128, 256};
+  constexpr std::array<size_t, 5> kCallers = {1, 4, 16, 64, 256};
   const auto metric = [](size_t callers) { return fmt::format("{} callers, fsyncs/s", callers); };
   Results results("group", "processes that each write and fsync their own segment; 1 ms flush");
   Stages stages =
-      SetUp(setup, {kNative, Clogfs("strict"), kBindfs}, kManySegments, milliseconds(1));
+      StagesWithSegments(setup.postgres, setup.folder, {kNative, Clogfs("strict"), kBindfs},
+                         kManySegments, milliseconds(1));
   stages.Interleave(setup.rounds, [&](Stage& stage) {
     for (const size_t callers : kCallers) {
       double rate = 0;
-      for (const Samples& times : RunBackends(stage, callers, [&](size_t backend) {
-             SlruCalls slru(stage, Slru::kXact);
+      for (const Samples& times : stage.RunBackends(callers, [&](size_t backend) {
+             SlruCalls slru = stage.Calls(Slru::kXact);
              return TimeFor(milliseconds(700), [&](uint64_t /*i*/) {
                slru.WritePage(backend * kPagesPerSegment, true);
              });
@@ -227,6 +162,16 @@ Results ConcurrentFsyncs(const BenchSetup& setup) {
       }
       results.Add(metric(callers), stage.name(), rate);
     }
+    const Samples times = stage.RunBackends(1, [&](size_t /*backend*/) {
+      SlruCalls slru = stage.Calls(Slru::kXact);
+      return TimeFor(milliseconds(300), [&](uint64_t /*i*/) {
+        slru.WritePage(0, false);
+        slru.FsyncSegment(0);
+        slru.FsyncDirectory();
+      });
+    })[0];
+    results.Add("1 caller that syncs the directory too, rounds/s", stage.name(),
+                1e6 * static_cast<double>(times.size()) / std::reduce(times.begin(), times.end()));
   });
   double peak = 0;
   double lowest_share = 1;
@@ -235,9 +180,10 @@ Results ConcurrentFsyncs(const BenchSetup& setup) {
     peak = std::max(peak, rate);
     lowest_share = std::min(lowest_share, rate / peak);
   }
-  results.AtLeast("64 callers / 1 caller",
-                  results.MedianOf(metric(64), "clogfs") / results.MedianOf(metric(1), "clogfs"),
-                  8);
+  for (const size_t callers : kCallers) {
+    results.AtLeast(fmt::format("clogfs / native, {} callers", callers),
+                    results.Ratio(metric(callers), "clogfs", "native"), callers < 16 ? 0.9 : 1.0);
+  }
   results.AtLeast("lowest share of the peak so far", lowest_share, 0.9);
   return results;
 }

@@ -11,8 +11,11 @@ struct BenchSetup {
   Installation postgres;
   Path folder;  // Must not exist yet.
   uint64_t rounds = 0;
-  Path timeline;          // If set, CommitTimestamps writes latency over time there.
-  uint64_t xact_mib = 0;  // For Scale.
+  Path timeline;  // If set, CommitTimestamps writes latency over time there.
+  // For Scale.
+  uint64_t xact_mib = 0;
+  uint64_t commit_ts_mib = 0;
+  bool one_cpu = false;
 };
 
 // System calls, from a stand-in for the server. Any version's data directory will do.
@@ -21,6 +24,7 @@ Results CachedReads(const BenchSetup& setup);
 Results CheckpointSync(const BenchSetup& setup);
 Results PacedWriteback(const BenchSetup& setup);
 Results EvictionsDuringBarrier(const BenchSetup& setup);
+Results WorstWrites(const BenchSetup& setup);
 Results ConcurrentFsyncs(const BenchSetup& setup);
 
 // `clogfs check` beside cat. Any version's data directory will do.
@@ -29,10 +33,11 @@ Results CheckSpeed(const BenchSetup& setup);
 // Mounting, filling, scrubbing and checking at two sizes. Any version's data directory will do.
 Results Scale(const BenchSetup& setup);
 
-// pgbench on a real server. The first three need one that fsyncs its evictions: 13 or older.
+// pgbench on a real server. The first four need one that fsyncs its evictions: 13 or older.
 Results XidStall(const BenchSetup& setup);
 Results CommitTimestamps(const BenchSetup& setup);
 Results FixedRate(const BenchSetup& setup);
+Results WalOnTheDisk(const BenchSetup& setup);
 Results ManyClients(const BenchSetup& setup);
 Results FastDisk(const BenchSetup& setup);
 Results Footprint(const BenchSetup& setup);

@@ -72,7 +72,9 @@ bool WaitsForSync(uint64_t process) {
     if (name.starts_with("iou-")) continue;  // These keep the call that made them, even when idle.
     int64_t call = -1;
     std::ifstream(thread.path() / "syscall") >> call;
-    if (call == SYS_io_uring_enter || call == SYS_fsync) return true;
+    for (const int64_t sync : {SYS_io_uring_enter, SYS_fsync, SYS_fdatasync, SYS_sync_file_range}) {
+      if (call == sync) return true;
+    }
   }
   return false;
 }

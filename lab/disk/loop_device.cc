@@ -18,7 +18,8 @@ LoopDevice::LoopDevice(const std::string& backing_path) {
   const Descriptor control = OpenForWriting("/dev/loop-control");
   loop_config config{};
   config.fd = backing.get();
-  config.info.lo_flags = LO_FLAGS_AUTOCLEAR;
+  // Without direct I/O the device would take one request at a time, unlike any real disk.
+  config.info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO;
   while (true) {
     const int number = Checked(ioctl(control.get(), LOOP_CTL_GET_FREE), "find a free loop device");
     path_ = "/dev/loop" + std::to_string(number);

@@ -8,6 +8,8 @@
 namespace clogfs {
 
 // Mounts over a directory of segments, and serves from other threads until the process exits.
-void ServeBareFs(const std::string& directory);
+// With `logs` it also appends each write and its CRC to a file, which is the least that a log
+// costs.
+void ServeBareFs(const std::string& directory, bool logs);
 
 }  // namespace clogfs

@@ -1,4 +1,4 @@
-#include "lab/bench/stand_in.h"
+#include "lab/stand_in.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -6,11 +6,14 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <list>
 
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/data_directory.h"
 #include "lab/dice.h"
+#include "lab/installation.h"
 
 namespace clogfs::lab {
 namespace {
@@ -25,10 +28,7 @@ void BecomePostmaster(const Path& data) {
   prctl(PR_SET_DUMPABLE, 1);  // As after an exec.
   current_path(data);
   AppendToFile("postmaster.pid", std::to_string(getpid()) + "\n");
-  const Bytes image = ReadFile(kControlFilePath);
-  const Descriptor control = Open(kControlFilePath, O_RDWR);
-  Checked(write(control.get(), image.data(), image.size()), "write", kControlFilePath);
-  Checked(fsync(control.get()), "sync", kControlFilePath);
+  RewriteControlFile();
 }
 
 void RunPostmaster(const std::vector<Descriptor>& outputs,
@@ -53,18 +53,25 @@ void RunPostmaster(const std::vector<Descriptor>& outputs,
 
 }  // namespace
 
-std::vector<Samples> RunBackends(Stage& stage, size_t backends,
+void RewriteControlFile() {
+  const Bytes image = ReadFile(kControlFilePath);
+  const Descriptor control = Open(kControlFilePath, O_RDWR);
+  Checked(write(control.get(), image.data(), image.size()), "write", kControlFilePath);
+  Checked(fsync(control.get()), "sync", kControlFilePath);
+}
+
+std::vector<Samples> RunBackends(const Path& data, size_t backends,
                                  const std::function<Samples(size_t backend)>& work) {
   std::vector<Descriptor> outputs;
   while (outputs.size() < backends) {
     outputs.emplace_back(Checked(memfd_create("samples", 0), "create a file for samples"));
   }
   Process postmaster([&] {
-    BecomePostmaster(stage.cluster().data());
+    BecomePostmaster(data);
     RunPostmaster(outputs, work);
     std::filesystem::remove("postmaster.pid");
   });
-  if (postmaster.Wait() != 0) throw Problem("the stand-in server failed on " + stage.name());
+  if (postmaster.Wait() != 0) throw Problem("the stand-in server failed in " + data.native());
 
   std::vector<Samples> measured;
   for (const Descriptor& output : outputs) {
@@ -75,10 +82,10 @@ std::vector<Samples> RunBackends(Stage& stage, size_t backends,
   return measured;
 }
 
-SlruCalls::SlruCalls(const Stage& stage, Slru slru)
+SlruCalls::SlruCalls(const Path& folder, bool fsyncs)
     // Relative to the data directory, as the server has it.
-    : folder_(stage.SlruFolder(slru).lexically_relative(std::filesystem::current_path())),
-      fsyncs_(stage.fsyncs()),
+    : folder_(folder.lexically_relative(std::filesystem::current_path())),
+      fsyncs_(fsyncs),
       page_(kPageBytes, '\x55') {
   // Mostly committed and some aborted, so that it compresses about as a real page does.
   Dice dice(getpid());
@@ -109,7 +116,26 @@ void SlruCalls::ReadPage(uint64_t page) {
   }
 }
 
-void SlruCalls::FsyncSegment(uint32_t segment) const { Fsync(Open(PathOf(segment), O_RDWR)); }
+// A checkpoint passes over a segment that has been removed meanwhile.
+void SlruCalls::FsyncSegment(uint32_t segment) const {
+  const Descriptor file(open(PathOf(segment).c_str(), O_RDWR));
+  if (!file && errno == ENOENT) return;
+  Checked(file.get(), "open", PathOf(segment));
+  Fsync(file);
+}
+
+std::vector<uint32_t> SlruCalls::ListSegments() const {
+  std::vector<uint32_t> segments;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
+    segments.push_back(std::stoul(entry.path().filename(), nullptr, 16));
+  }
+  std::ranges::sort(segments);
+  return segments;
+}
+
+void SlruCalls::RemoveSegment(uint32_t segment) const {
+  Checked(unlink(PathOf(segment).c_str()), "remove", PathOf(segment));
+}
 
 void SlruCalls::FsyncDirectory() const { Fsync(Open(folder_, O_RDONLY)); }
 
