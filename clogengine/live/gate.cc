@@ -29,7 +29,12 @@ void Gate::DropCaches() {
 }
 
 void Gate::Admit(pid_t server, bool starting) {
-  barriers_.ForgetLostWrites();  // First, since the next worker will not do this again.
+  // First, since the next worker will not do this again. No earlier write is owed to this server.
+  for (auto& [slru, native] : segments_.natives()) {
+    native.CloseReplacedFiles();
+    native.Settle(native.Mark());
+  }
+  barriers_.ForgetLostWrites();
   try {
     VoidIfLineageIsLost();
     maintenance_.AdmitServer(starting);

@@ -350,6 +350,14 @@ TEST_F(Scenario, AStateWhoseMarkerCannotBeUnlinkedIsVoidedAllTheSame) {
   EXPECT_TRUE(rebooted.xact().Read("0000", 0, kPageBytes) == Page('c'));
 }
 
+TEST_F(Unprotected, AFileThatWasReplacedAfterACrashOwesTheNextServerNothing) {
+  Write(1, 'c');
+  cluster_.StopServer();
+  cluster_.Remove(kPath);
+  cluster_.PutFile(kPath, Page('a') + Page('b'));
+  EXPECT_NO_THROW(cluster_.StartServer());
+}
+
 TEST_F(Scenario, NoCheckpointPassesWritesToAFileThatIsGoneForGood) {
   Write(1, 'c');
   cluster_.DamageCatalog();
