@@ -40,8 +40,9 @@ Room::Supplies Room::Measure(uint64_t headway_bytes) {
 }
 
 Crowding Room::Keep(uint64_t log_bytes, bool to_be_made) {
-  // What is in the log has yet to reach the catalog.
-  const uint64_t headway = to_be_made ? 2 * log_bytes : log_bytes;
+  // What is in the log has yet to reach the catalog, which for a moment holds twice what it
+  // compacts.
+  const uint64_t headway = (to_be_made ? 3 : 2) * log_bytes;
   Supplies now = Measure(headway);
   if (now.bytes.Shortfall() > 0 || now.inodes.Shortfall() > 0) {
     trash_.GiveBack(now.inodes.Shortfall() > 0 ? ~uint64_t{0} : now.bytes.Shortfall());
