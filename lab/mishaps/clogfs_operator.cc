@@ -147,7 +147,8 @@ bool ClogfsOperator::Upgrade() {
   return true;
 }
 
-bool ClogfsOperator::Attach(const std::function<void()>& checkpoint) {
+bool ClogfsOperator::Attach(const std::function<void()>& checkpoint,
+                            const std::function<bool(const std::string&)>& names_real_damage) {
   // A server that goes past the mounts is in the namespace that must keep showing the native files.
   if (Bypassed() || !DaemonProcesses().empty()) return false;
   const Path log = cluster_.data().parent_path() / "attach.log";
@@ -158,8 +159,11 @@ bool ClogfsOperator::Attach(const std::function<void()>& checkpoint) {
     checkpoint();
     return !attach.Running();
   });
-  note_(ReadFile(log));
-  if (attach.Running() || attach.Wait() != 0) throw Problem("attach fails or hangs");
+  const std::string said = ReadFile(log);
+  note_(said);
+  const bool reports_damage = said.find("stays attached") != said.npos && names_real_damage(said);
+  if (attach.Running() || (attach.Wait() != 0 && !reports_damage))
+    throw Problem("attach fails or hangs");
   return true;
 }
 

@@ -34,8 +34,9 @@ class ClogfsOperator {
   bool KillAndAwaitReplacement(Victim victim);
   bool KillDaemonAndUnmount();
   bool Upgrade();
-  // Calls `checkpoint` for as long as the command waits.
-  bool Attach(const std::function<void()>& checkpoint);
+  // Calls `checkpoint` for as long as the command waits. It may report damage, if that is real.
+  bool Attach(const std::function<void()>& checkpoint,
+              const std::function<bool(const std::string&)>& names_real_damage);
 
   // Waits for a daemon whose end has come: that of `run` or `attach`, or one that has lost a mount.
   void AwaitDepartingDaemon();

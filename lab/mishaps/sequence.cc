@@ -194,7 +194,11 @@ class Sequence {
       case Verb::kKillDaemonAndUnmount:
         return operator_.KillDaemonAndUnmount();
       case Verb::kAttach:
-        return operator_.Attach([&] { load_.Checkpoint(); });
+        return operator_.Attach([&] { load_.Checkpoint(); },
+                                [&](const std::string& said) {
+                                  return NamesAny(said, known_.damaged) ||
+                                         NamesAny(said, put_on_purpose_);
+                                });
       case Verb::kUpgrade:
         return operator_.Upgrade();
       case Verb::kSidecarMount:

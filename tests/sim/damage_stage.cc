@@ -104,6 +104,8 @@ void DamageStage::Protect() {
 }
 
 void DamageStage::Write(PageAt at) {
+  // What is left out of the copy is not protected.
+  if (cluster_.engine().CatalogIsBehind()) cluster_.engine().Maintain();
   const Bytes page = NewPage(at);
   const pid_t caller = cluster_.servers().Running() ? cluster_.backend() : kToolPid;
   DirectoryOf(at.file).Write(caller, kFiles[at.file].name, at.page * kPageBytes, page);
