@@ -54,4 +54,9 @@ inline bool SyncsDataOnly(std::span<const SyncTarget> batch) {
 // syncs then begin together, and share its cache flushes. Returns one result for each target.
 std::vector<std::error_code> WriteBack(std::span<const SyncTarget> batch);
 
+// Syncs that wait at the same time share the device's cache flush. Each takes a thread, which
+// counts against any limit on tasks that the server shares, and Linux's writeback throttling often
+// lets only eight through at once.
+inline constexpr unsigned kParallelSyncs = 64;
+
 }  // namespace clogfs

@@ -12,9 +12,6 @@
 namespace clogfs {
 namespace {
 
-// Syncs that wait at the same time share the device's cache flush, but these threads stay.
-constexpr size_t kMostPoolThreads = 64;
-
 std::error_code ErrorOf(int result) {
   return result < 0 ? std::error_code(errno, std::generic_category()) : std::error_code();
 }
@@ -24,7 +21,7 @@ class PoolDisk final : public Disk {
   std::vector<std::error_code> Sync(std::span<const SyncTarget> targets) override {
     const std::lock_guard one_batch(batch_mutex_);
     std::vector<std::error_code> results = WriteBack(targets);
-    Grow(std::min<size_t>(targets.size(), kMostPoolThreads));
+    Grow(std::min<size_t>(targets.size(), kParallelSyncs));
 
     std::unique_lock lock(mutex_);
     targets_ = targets;

@@ -13,9 +13,6 @@ namespace clogfs {
 namespace {
 
 constexpr size_t kRingEntries = 1024;
-// Syncs that wait at the same time share the device's cache flush, so the more at once the better.
-// The kernel starts a thread for each, which ends after a few idle seconds.
-constexpr unsigned kMostRingWorkers = 256;
 // The kernel says this too, if it cannot start a thread for a request, as at a limit on processes.
 const std::error_code kNotTried = std::make_error_code(std::errc::operation_canceled);
 
@@ -30,7 +27,7 @@ class UringDisk final : public Disk {
     open_ = io_uring_queue_init(kRingEntries, &ring_, 0) == 0;
     if (!open_) return false;
     // The default is four workers a core. Kernels before 5.15 refuse this, and are only slower.
-    std::array<unsigned, 2> workers = {kMostRingWorkers, 0};
+    std::array<unsigned, 2> workers = {kParallelSyncs, 0};
     io_uring_register_iowq_max_workers(&ring_, workers.data());
     std::error_code result;
     io_uring_prep_nop(Queue(result));

@@ -196,7 +196,10 @@ Results Footprint(const BenchSetup& setup) {
   Results results("footprint", On(setup,
                                   "the daemon under a server that is idle, and then after "
                                   "512 MiB have been written to pg_xact"));
-  Servers servers(setup, {}, 0, Storage{}, {Clogfs()});
+  Contender clogfs = Clogfs();
+  // On the lab's small disk, the default reserve would keep part of that out of the copy.
+  clogfs.mount_command.insert(clogfs.mount_command.end(), {"--reserve-mib", "64"});
+  Servers servers(setup, {}, 0, Storage{}, {clogfs});
   Stage& stage = servers->all().front();
   const uint64_t worker = stage.clogfs().Count("worker_pid");
   const std::vector<uint64_t> daemon = {stage.clogfs().Count("keeper_pid"), worker};

@@ -115,6 +115,8 @@ Results EvictionsDuringBarrier(const BenchSetup& setup) {
     for (const Case& kind : kCases) {
       const std::vector<Samples> times = stage.RunBackends(2, [&](size_t backend) {
         SlruCalls slru = stage.Calls(backend == 0 ? Slru::kXact : kind.slru);
+        // The daemon follows each start with a sync of its own.
+        std::this_thread::sleep_for(5 * kFlushTime);
         slru.WritePage(backend == 0 ? 1 : kind.page, false);
         if (backend == 1) {
           Samples each;
