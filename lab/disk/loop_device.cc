@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/loop.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 namespace clogfs::lab {
 namespace {
@@ -15,6 +16,9 @@ Descriptor OpenForWriting(const std::string& path) {
 
 LoopDevice::LoopDevice(const std::string& backing_path) {
   const Descriptor backing = OpenForWriting(backing_path);
+  // Older kernels go by the size that they have cached, which for a FUSE file is 0 until then.
+  struct stat status {};
+  Checked(fstat(backing.get(), &status), "stat", backing_path);
   const Descriptor control = OpenForWriting("/dev/loop-control");
   loop_config config{};
   config.fd = backing.get();
