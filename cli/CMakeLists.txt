@@ -5,10 +5,13 @@ add_library(cli STATIC
   command_line.cc
   daemon_flags.cc
   doctor_command.cc
+  evidence_options.cc
   explain_command.cc
+  impact_command.cc
   mount_command.cc
   program.cc
   prometheus.cc
+  repair_account.cc
   repair_command.cc
   run_command.cc
   status_command.cc

@@ -1,11 +1,13 @@
-// What check, explain and repair have in common.
+// What check, explain, impact and repair have in common.
 
 #pragma once
 
+#include <chrono>
 #include <optional>
 
 #include "cli/command_line.h"
 #include "clogengine/audit/check.h"
+#include "clogengine/audit/reading.h"
 #include "fusefs/ipc/channel.h"
 #include "fusefs/mounts/owner.h"
 
@@ -28,6 +30,21 @@ void BecomeOwnerOfClusterOrBackup(const DataDirectory& data);
 
 // Shows its progress if standard error is a terminal.
 CheckReport CheckWithProgress(ClusterView& view, Console console);
+
+// Shows how far a long read has come, if standard error is a terminal, and wipes that at its end.
+class ProgressLine {
+ public:
+  explicit ProgressLine(Console console) : console_(console) {}
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
+
+  Meter meter() const;
+
+ private:
+  const Console console_;
+  mutable std::optional<std::chrono::steady_clock::time_point> shown_;
+};
 
 // Gathers lines of the form "LABEL: MESSAGE". A run with the same hint shares it.
 class HintedLines {

@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
-#include "cli/audit_output.h"
+#include <CLI/CLI.hpp>
+
 #include "cli/data_directory_option.h"
+#include "cli/evidence_options.h"
 #include "cli/program.h"
+#include "clogengine/audit/deep_check.h"
 #include "fusefs/client/cluster_view.h"
 
 namespace clogfs {
@@ -72,25 +75,49 @@ class CheckCommand final : public Command {
   Description Describe() override {
     return {"check", "Look for damage, and change nothing; exits with 1 if there is any",
             "  clogfs check -D /var/lib/postgresql/15/main\n"
+            "  clogfs check -D /backups/monday --deep --from /backups/wal\n"
             "  clogfs check -D /backups/monday --format json | jq '.findings[].file'"};
   }
 
   void AddOptions(CLI::App& app) override {
     data_.AddTo(app);
+    app.add_flag("--deep", deep_, "Also hold the files against the WAL, all rows and any --from");
+    evidence_.AddTo(app);
     format_.AddTo(app);
   }
 
   ExitCode Run(Console console) override {
+    if (evidence_.Given() && !deep_) {
+      throw Problem("--from and --restore-command need --deep", "", "Add --deep.",
+                    Problem::Kind::kUsage);
+    }
     const DataDirectory data = data_.Find();
+    const OutsideWishes outside = evidence_.Read(data);
     BecomeOwnerOfClusterOrBackup(data);
     ClusterView view = ViewCluster(data);
-    const CheckReport report = CheckWithProgress(view, console);
-    format_.Print(console, ReportJson(view, report), ReportText(view, report));
+    CheckReport report = CheckWithProgress(view, console);
+    std::vector<EvidenceSource> sources;
+    if (deep_) sources = CheckDeeply(view, outside, ProgressLine(console).meter(), report);
+    Json json = ReportJson(view, report);
+    json["deep"] = deep_;
+    json["evidence"] = Json::array();
+    std::string text;
+    for (EvidenceSource& source : sources) {
+      const bool proves = source.standing == EvidenceSource::Standing::kProves;
+      if (!proves && source.kind == EvidenceSource::Kind::kWal) continue;
+      if (source.kind == EvidenceSource::Kind::kRows) source.remark.clear();
+      json["evidence"].push_back(SourceJson(source));
+      text += fmt::format("{}: {}.{}{}\n", proves ? "held against" : "not used", SourceText(source),
+                          source.remark.empty() ? "" : " ", source.remark);
+    }
+    format_.Print(console, json, text + ReportText(view, report));
     return report.Count(Severity::kError) == 0 ? ExitCode::kDone : ExitCode::kFailed;
   }
 
  private:
   DataDirectoryOption data_;
+  bool deep_ = false;
+  EvidenceOptions evidence_;
   FormatOption format_;
 };
 

@@ -16,10 +16,10 @@ Program ClogfsProgram() {
       "options.\n"
       "Exit codes: 0 done, 1 failed or damage found, 2 wrong usage, 3 not mounted,\n"
       "4 no usable data directory."};
-  for (const auto make :
-       {MakeRunCommand, MakeMountCommand, MakeAttachCommand, MakeUpgradeCommand,
-        MakeTakeOverCommand, MakeUnmountCommand, MakeStatusCommand, MakeTraceCommand,
-        MakeCheckCommand, MakeExplainCommand, MakeRepairCommand, MakeDoctorCommand}) {
+  for (const auto make : {MakeRunCommand, MakeMountCommand, MakeAttachCommand, MakeUpgradeCommand,
+                          MakeTakeOverCommand, MakeUnmountCommand, MakeStatusCommand,
+                          MakeTraceCommand, MakeCheckCommand, MakeExplainCommand, MakeImpactCommand,
+                          MakeRepairCommand, MakeDoctorCommand}) {
     program.commands.push_back(make());
   }
   return program;

@@ -16,6 +16,7 @@ add_library(lab STATIC
   bench/check_workload.cc
   bench/large_slrus.cc
   bench/pgbench.cc
+  bench/rescue_workload.cc
   bench/results.cc
   bench/scale_workload.cc
   bench/server_workloads.cc
@@ -46,6 +47,10 @@ add_library(lab STATIC
   mishaps/truth.cc
   outages/dirty_data.cc
   outages/outages.cc
+  rescues/campaign.cc
+  rescues/load.cc
+  rescues/past.cc
+  rescues/sabotage.cc
   soak/gauges.cc
   soak/harm.cc
   soak/load.cc
@@ -62,6 +67,7 @@ add_executable(clogfs-lab
   main.cc
   mishaps_command.cc
   outages_command.cc
+  rescues_command.cc
   soak_command.cc)
 target_link_libraries(clogfs-lab PRIVATE lab cli)
 add_dependencies(clogfs-lab clogfs)

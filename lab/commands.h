@@ -17,6 +17,7 @@ std::unique_ptr<Command> MakeDemoCommand();
 std::unique_ptr<Command> MakeCrashCommand();
 std::unique_ptr<Command> MakeOutagesCommand();
 std::unique_ptr<Command> MakeMishapsCommand();
+std::unique_ptr<Command> MakeRescuesCommand();
 std::unique_ptr<Command> MakeSoakCommand();
 std::unique_ptr<Command> MakeDiskCommand();
 std::unique_ptr<Command> MakeBenchCommand();

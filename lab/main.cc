@@ -12,9 +12,9 @@ Program LabProgram() {
       "Examples:\n"
       "  sudo clogfs-lab demo\n"
       "  sudo clogfs-lab crash --cuts 20"};
-  for (const auto make :
-       {MakeDemoCommand, MakeCrashCommand, MakeOutagesCommand, MakeMishapsCommand, MakeSoakCommand,
-        MakeBenchCommand, MakeDiskCommand, MakeAlteredMountCommand}) {
+  for (const auto make : {MakeDemoCommand, MakeCrashCommand, MakeOutagesCommand, MakeMishapsCommand,
+                          MakeRescuesCommand, MakeSoakCommand, MakeBenchCommand, MakeDiskCommand,
+                          MakeAlteredMountCommand}) {
     program.commands.push_back(make());
   }
   return program;

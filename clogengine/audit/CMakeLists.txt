@@ -1,25 +1,44 @@
 # Looking for damage, and mending it, with or without a daemon.
 add_library(audit STATIC
+  catalogs.cc
+  census.cc
   check.cc
+  cross_check.cc
+  deep_check.cc
   directories.cc
   engine_survey.cc
+  evidence.cc
   explain.cc
+  explain_wal.cc
   finding.cc
   heap_page.cc
+  hint_repair.cc
   horizons.cc
+  impact.cc
   inquiry.cc
+  inspector.cc
   judgement.cc
   last_reset.cc
+  multixacts.cc
   native_survey.cc
   needs.cc
+  outside.cc
+  page_edits.cc
+  rebuild.cc
   references.cc
   repair.cc
   repair_plan.cc
+  rescue.cc
+  restore_command.cc
+  row_evidence.cc
+  scratch.cc
   sources.cc
-  inspector.cc
   survey.cc
   table_files.cc
   undo_folder.cc
+  unique_keys.cc
+  wal_evidence.cc
+  wal_history.cc
   wal_scan.cc
   witnesses.cc)
 target_link_libraries(audit PUBLIC clogengine)

@@ -95,9 +95,10 @@ class Explainer {
       std::ranges::move(OtherCausesFor(view_, xid, removed), std::back_inserter(answer_.notes));
     }
     if (answer_.may_lag) {
-      answer_.notes.emplace_back(
-          view_.server_runs ? "The files may lag the running server. Run CHECKPOINT and ask again."
-                            : "The files may lag the WAL, which the server has yet to replay.");
+      answer_.notes.push_back(kMayLagNote +
+                              std::string(view_.server_runs
+                                              ? " the running server. Run CHECKPOINT and ask again."
+                                              : " the WAL, which the server has yet to replay."));
     }
     return answer_;
   }
@@ -159,7 +160,7 @@ class Explainer {
     Say(XactStatus::kTooOld, std::move(why));
     if (answer_.bits || !answer_.in_reach) return;
     answer_.notes.push_back(fmt::format(
-        "If a row still refers to it, \"{} --xid {}\" shows whether the trash has its segment.",
+        "If a row still refers to it, \"{} --xid {}\" shows what can be had of its segment.",
         RepairInvocation(view_.data), answer_.xid));
   }
 
@@ -220,10 +221,7 @@ class Explainer {
       answer_.notes.emplace_back("No sound page on disk has its commit time.");
       return;
     }
-    const auto micros = GetAt<uint64_t>(bytes, 0);
-    answer_.commit_time = fmt::format(
-        "{:%Y-%m-%dT%H:%M:%S}.{:06}Z",
-        fmt::gmtime(static_cast<time_t>(kPostgresEpoch + micros / 1'000'000)), micros % 1'000'000);
+    answer_.commit_time = CommitTimeText(GetAt<uint64_t>(bytes, 0));
   }
 
   const ClusterView& view_;
@@ -252,6 +250,12 @@ GivenXid ParseXid(std::string_view text) {
   throw Problem(fmt::format("{:?} is not a transaction ID", given), "",
                 "Give a decimal number, as in a row's xmin or as txid_current() prints it.",
                 Problem::Kind::kUsage);
+}
+
+std::string CommitTimeText(uint64_t microseconds) {
+  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:06}Z",
+                     fmt::gmtime(static_cast<time_t>(kPostgresEpoch + microseconds / 1'000'000)),
+                     microseconds % 1'000'000);
 }
 
 std::string_view NameOf(XactStatus status) {

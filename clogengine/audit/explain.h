@@ -42,7 +42,14 @@ struct Explanation {
   bool may_lag = false;                    // A server, or the WAL, may know better.
   bool damaged = false;
   std::vector<std::string> notes;
+  std::vector<std::string> sources;  // Where the status comes from. ConsultWal fills it in.
 };
+
+// How the note begins that goes with `may_lag`.
+inline constexpr const char* kMayLagNote = "The files may lag";
+
+// ISO 8601, in UTC, for a time as the server stores it.
+std::string CommitTimeText(uint64_t microseconds);
 
 Explanation Explain(const ClusterView& view, const StoreOpener& open_store, GivenXid given);
 

@@ -17,8 +17,8 @@ std::string ShellWord(const std::string& text) {
 std::string NextStepForDamage(const Verdict& verdict, const ClusterView& view) {
   if (!verdict.copy_has_them) {
     return fmt::format(
-        "\"{}\" shows whether an older copy or the trash has it. If not, take it from a backup. Do "
-        "not make one up with dd.",
+        "Do not start the server, or make the file up with dd. \"{}\" shows what the WAL, the rows "
+        "and older copies can rebuild. Give it any backup or standby with --from.",
         RepairInvocation(view.data));
   }
   if (view.mounted) {
@@ -47,6 +47,15 @@ std::pair<std::string, std::string> Wording(const Verdict& verdict, const Cluste
     case FindingKind::kZeroed:
       return {"has only zeros where entries are known to have been, in " + pages,
               NextStepForDamage(verdict, view)};
+    case FindingKind::kStale:
+      return {"lacks entries that it must have, in " + pages, NextStepForDamage(verdict, view)};
+    case FindingKind::kContradicted:
+      return {"has entries that are wrong, in " + pages, NextStepForDamage(verdict, view)};
+    case FindingKind::kHinted:
+      return {"is contradicted by the hint bits of rows, in " + pages,
+              fmt::format("A server has read a wrong page, now or earlier. Stop it. \"{} --hints\" "
+                          "shows which rows can be put right.",
+                          RepairInvocation(view.data))};
     case FindingKind::kCondemned:
       return {"was damaged when clogfs went on with it, in " + pages,
               fmt::format("It may look sound now, since the server may have written on it. \"{0}\" "
@@ -85,9 +94,11 @@ std::string_view NameOf(Severity severity) {
 }
 
 std::string_view NameOf(FindingKind kind) {
-  return std::array{"missing",   "short",    "checksum",    "unreadable", "impossible",  "zeroed",
-                    "condemned", "stranded", "permissions", "blank",      "unconfirmed", "behind",
-                    "transient", "skipped",  "unsettled",   "truncated",  "absent",      "stray"}
+  return std::array{"missing",   "short",       "checksum", "unreadable",   "impossible",
+                    "zeroed",    "condemned",   "stale",    "contradicted", "hinted",
+                    "stranded",  "permissions", "blank",    "unconfirmed",  "behind",
+                    "transient", "unread",      "skipped",  "unsettled",    "truncated",
+                    "absent",    "stray"}
       .at(static_cast<size_t>(kind));
 }
 

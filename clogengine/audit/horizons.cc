@@ -1,18 +1,14 @@
 #include "clogengine/audit/horizons.h"
 
-#include <fmt/core.h>
-
 #include <map>
 
+#include "clogengine/audit/catalogs.h"
 #include "clogengine/audit/needs.h"
 #include "clogengine/base/encoding.h"
 
 namespace clogfs {
 namespace {
 
-constexpr uint32_t kPgClassOid = 1259;
-constexpr uint32_t kPgDatabaseOid = 1262;
-constexpr size_t kNameBytes = 64;
 // DROP DATABASE sets this connection limit first, and VACUUM then ignores the database.
 constexpr int32_t kBeingDropped = -2;
 
@@ -37,22 +33,10 @@ const CatalogLayout& CatalogLayoutOf(PostgresVersion version) {
   return *std::ranges::find_if(kCatalogLayouts, [&](auto& one) { return one.since <= version; });
 }
 
-// VACUUM FULL gives a catalog a new file, which pg_filenode.map then names.
-void ForEachCatalogRow(Directory& data, const std::string& folder, uint32_t oid,
-                       const std::function<void(const HeapRow&)>& take) {
-  const Bytes map = ReadIfPossible(data, folder + "/pg_filenode.map", 0, kKiB);
-  for (size_t at = 8; at + 8 <= map.size(); at += 8) {
-    if (GetAt<uint32_t>(map, at) != oid) continue;
-    return ForEachRow(data, fmt::format("{}/{}", folder, GetAt<uint32_t>(map, at + 4)), take,
-                      [] { return true; });
-  }
-}
-
 std::optional<Horizon> HorizonIn(const HeapRow& row, size_t name_at, size_t xid_at) {
   if (row.columns.size() < xid_at + 8) return std::nullopt;
-  const ByteView name = row.columns.substr(name_at, kNameBytes);
-  const Horizon horizon{std::string(name.substr(0, name.find('\0'))), "",
-                        GetAt<Xid>(row.columns, xid_at), GetAt<Entry>(row.columns, xid_at + 4)};
+  const Horizon horizon{NameAt(row.columns, name_at), "", GetAt<Xid>(row.columns, xid_at),
+                        GetAt<Entry>(row.columns, xid_at + 4)};
   return horizon.xid >= kFirstNormalXid ? std::optional(horizon) : std::nullopt;
 }
 

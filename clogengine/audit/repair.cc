@@ -22,7 +22,8 @@ Repairer::Repairer(const ClusterView& view, Disk& disk, Clock& clock)
       disk_(disk),
       clock_(clock),
       global_(view.folder->OpenDirectory("global/.")),
-      undo_(global_, view.data.version) {}
+      undo_(global_, view.data.version),
+      tables_(*view.folder, disk, undo_) {}
 
 std::optional<Bytes> Repairer::Native(SegmentId segment) const {
   return ReadIfPresent(*view_.folder, PathOf(segment, view_.data.version));
@@ -38,16 +39,19 @@ void Repairer::Put(SegmentId segment, const std::optional<Bytes>& content) {
   SyncOrThrow(disk_, {{folder.get(), kEntries}}, name);
 }
 
+void Repairer::CompleteTablePages() { tables_.Redo(); }
+
 void Repairer::Apply(const RepairPlan& plan, Sources& sources) {
   for (const std::string& path : plan.directories) MakeServerDirectory(disk_, *view_.folder, path);
-  if (plan.steps.empty()) return;
+  if (plan.steps.empty() && !plan.edit_tables) return;
   BeginUndoFolder(plan);
   const auto apply = [&](bool contradicting) {
     for (const RepairStep& step : plan.steps) {
       if (step.contradicts_copy != contradicting) continue;
       if (contradicting) Accept();
       const std::optional<Bytes> before = Native(step.segment);
-      const Bytes after = Repaired(before.value_or(""), step, sources);
+      const Bytes after =
+          step.rebuilt ? step.rebuilt() : Repaired(before.value_or(""), step, sources);
       undo_.Add(disk_, step.segment, before, after);
       Put(step.segment, after);
     }
@@ -55,6 +59,8 @@ void Repairer::Apply(const RepairPlan& plan, Sources& sources) {
   // Once the state is void, a second run could no longer tell which pages are damaged.
   apply(false);
   apply(true);
+  if (plan.edit_tables) plan.edit_tables(std::bind_front(&PageEditor::Add, &tables_));
+  tables_.Flush();
   undo_.Finish(disk_);
 }
 
@@ -98,13 +104,22 @@ UndoPlan Repairer::PlanUndo() const {
          fmt::format("Undoing would lose that change. The old bytes are in \"global/{}/{}\".",
                      kUndoFolder, entry.name)});
   }
-  if (!plan.leftovers.empty()) plan.steps.clear();
+  PageEditor::UndoSurvey tables = tables_.SurveyUndo();
+  for (const std::string& file : tables.changed_since) {
+    plan.leftovers.push_back({file, fmt::format("{:?} has changed since the repair", file),
+                              "Undoing would lose that change."});
+  }
+  plan.table_pages = std::move(tables.pages);
+  if (!plan.leftovers.empty()) return {.leftovers = plan.leftovers};
   return plan;
 }
 
 void Repairer::Undo(const UndoPlan& plan) {
-  if (plan.steps.empty()) return;
-  Accept();
+  if (!plan.Acts()) return;
+  // Nothing may take this for a repair that is yet to be completed.
+  if (!plan.table_pages.empty()) undo_.Finish(disk_);
+  tables_.Undo();
+  if (!plan.steps.empty()) Accept();
   Trash trash(global_, disk_, clock_, view_.data.version, kSettings);
   for (const UndoEntry& entry : plan.steps) {
     trash.KeepDisplaced(entry.segment, Native(entry.segment).value());

@@ -2,6 +2,7 @@
 //
 // Invariants:
 // - A segment is replaced whole or not at all, and only once its old bytes are durably kept.
+// - So are a table's pages before they change. See page_edits.h.
 // - Before a segment gets content that the copy contradicts, the state is durably void.
 // - Whatever is interrupted can be run again, and an interrupted repair can be undone.
 
@@ -14,8 +15,11 @@
 namespace clogfs {
 
 struct UndoPlan {
+  bool Acts() const { return !steps.empty() || !table_pages.empty(); }
+
   std::vector<UndoEntry> steps;
-  // Segments that have changed since. Undoing would lose that, so then nothing is undone.
+  std::map<std::string, uint64_t> table_pages;  // By file.
+  // Files that have changed since. Undoing would lose that, so then nothing is undone.
   std::vector<Leftover> leftovers;
 };
 
@@ -23,6 +27,8 @@ class Repairer {
  public:
   Repairer(const ClusterView& view, Disk& disk, Clock& clock);
 
+  // A cut may have torn a table's page. This comes before any plan is made.
+  void CompleteTablePages();
   void Apply(const RepairPlan& plan, Sources& sources);
 
   UndoPlan PlanUndo() const;
@@ -43,6 +49,7 @@ class Repairer {
   Clock& clock_;
   const std::shared_ptr<Directory> global_;
   const UndoFolder undo_;
+  PageEditor tables_;
 };
 
 }  // namespace clogfs

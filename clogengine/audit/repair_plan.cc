@@ -175,6 +175,13 @@ class Planner {
     const PageSet condemned = want.condemned & ~step.pages & ~left & ~conflicting;
     if (condemned.any()) LeaveCondemned(segment, condemned);
     if (conflicting.any()) LeaveConflict(segment, conflicting);
+
+    const PageSet all = FirstPages(PageHolding(segment.slru, EntriesOf(segment).last).page + 1);
+    const PageSet lost =
+        want.truncated ? all & ~present : want.required | (want.condemned & ~present);
+    plan_.troubles[segment] = {lost & ~step.pages,
+                               (want.named ? present : want.condemned | conflicting) & ~step.pages,
+                               step.pages, want.truncated};
   }
 
   static bool IsAnImprovement(PageId page, const Want& want, ByteView image) {
@@ -204,7 +211,8 @@ class Planner {
                      PlaceText(segment, pages)),
          "The file may be an old one, though check cannot see that. The copy disagrees with it "
          "elsewhere, or is of another timeline, so clogfs takes neither side. Take the file from a "
-         "backup."});
+         "backup.",
+         segment, pages});
   }
 
   void LeaveCondemned(SegmentId segment, PageSet pages) {
@@ -214,7 +222,8 @@ class Planner {
                      PlaceText(segment, pages)),
          fmt::format("Take the file from a backup, unless you have. Then, or to live with it, run "
                      "\"{} --accept --apply\".",
-                     RepairInvocation(view_.data))});
+                     RepairInvocation(view_.data)),
+         segment, pages});
   }
 
   void Leave(SegmentId segment, PageSet pages, bool withheld, bool truncated) {
@@ -225,16 +234,19 @@ class Planner {
           {file, fmt::format("the only copy of {} is out of date", what),
            "The server has since used entries that it has zeros for, so committed rows would "
            "vanish for good. Prefer a backup. If there is none, --allow-stale restores it "
-           "anyway."});
+           "anyway.",
+           segment, pages});
     } else if (truncated && segment.slru == Slru::kXact) {
       plan_.leftovers.push_back(
           {file, fmt::format("clogfs has no copy of {}, which VACUUM removed", what),
-           fmt::format("{} If it comes from reading a table, take the file from a backup. clogfs "
+           fmt::format("{} If it comes from reading a table, name a backup with --from. clogfs "
                        "guesses no status.",
-                       kListenCause)});
+                       kListenCause),
+           segment, pages});
     } else {
-      plan_.leftovers.push_back({file, fmt::format("clogfs has no copy of {}", what),
-                                 "Take the file from a backup. clogfs guesses no status."});
+      plan_.leftovers.push_back(
+          {file, fmt::format("clogfs has no copy of {}", what),
+           "Name a backup or a standby with --from. clogfs guesses no status.", segment, pages});
     }
   }
 

@@ -1,11 +1,14 @@
-// What repair would write, and from where. It only ever puts back whole pages that once existed,
-// and never extends a file past a page that it lacks, since the hole would read as zeros.
+// What repair would write, and from where. From clogfs's own copies it only ever puts back whole
+// pages that once existed, and never extends a file past a page that it lacks, since the hole would
+// read as zeros. A Rescue then adds what other evidence can rebuild.
 
 #pragma once
 
 #include "clogengine/audit/check.h"
 #include "clogengine/audit/explain.h"
+#include "clogengine/audit/page_edits.h"
 #include "clogengine/audit/sources.h"
+#include "clogengine/audit/trouble.h"
 
 namespace clogfs {
 
@@ -27,7 +30,8 @@ struct RepairStep {
   std::vector<std::string> sources;
   Freshness freshness = Freshness::kCertain;  // Of the worst page.
   bool contradicts_copy = false;
-  PageSet disputed;  // Those of the pages that could be right as they are.
+  PageSet disputed;                // Those of the pages that could be right as they are.
+  std::function<Bytes()> rebuilt;  // If set, it gives the whole file, those pages included.
 };
 
 // Something that the plan leaves as it is.
@@ -35,12 +39,17 @@ struct Leftover {
   std::string file;
   std::string message;
   std::string hint;
+  // The pages that no copy has, if that is the matter.
+  std::optional<SegmentId> segment;
+  PageSet pages;
 };
 
 struct RepairPlan {
   std::vector<std::string> directories;  // To be made first.
   std::vector<RepairStep> steps;
   std::vector<Leftover> leftovers;
+  Troubles troubles;  // What the steps from the copies leave to be rebuilt or confirmed.
+  std::function<void(const EditTaker&)> edit_tables;  // Null unless hints are to be mended.
 };
 
 RepairPlan PlanRepair(const ClusterView& view, const CheckReport& report, Sources& sources,

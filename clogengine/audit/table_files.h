@@ -7,6 +7,8 @@
 #include <functional>
 
 #include "clogengine/audit/heap_page.h"
+#include "clogengine/audit/reading.h"
+#include "clogengine/audit/survey.h"
 #include "iosched/disk.h"
 
 namespace clogfs {
@@ -32,5 +34,48 @@ std::vector<std::string> RelationFiles(Directory& data, PostgresVersion version,
 void ForEachRow(Directory& data, const std::string& path,
                 const std::function<void(const HeapRow&)>& take,
                 const std::function<bool()>& go_on);
+
+// A table or an index. Its files after the first have ".1", ".2" and so on added.
+struct Relation {
+  std::string path;  // From the data directory.
+  uint32_t last_file = 0;
+  uint64_t bytes = 0;
+};
+
+// Reads whole tables, and passes on no page whose header or data checksum is wrong.
+class TableScan {
+ public:
+  using PageTaker = std::function<void(uint32_t block, ByteView page)>;
+
+  TableScan(const ClusterView& view, PassedOverList& passed_over, Meter meter);
+
+  // All whose rows the next server will see. After a crash it empties the unlogged ones.
+  const std::vector<Relation>& relations() const { return relations_; }
+  // False if rows may have gone unseen, other than on damaged pages.
+  bool complete() const { return complete_; }
+
+  // An index has no such pages.
+  void ForEachPage(const Relation& relation, const PageTaker& take);
+  // Empty unless it is there, and sound. `path` may be that of a visibility map.
+  Bytes ReadPage(const std::string& path, uint32_t block);
+  // Where a block lies.
+  std::pair<std::string, uint64_t> PlaceOf(const std::string& path, uint32_t block) const;
+
+ private:
+  void ListFolder(const std::string& folder);
+  // Returns false for the file of an index.
+  bool ScanFile(const std::string& path, uint32_t first_block, const PageTaker& take);
+  bool IsSound(ByteView page, uint32_t block) const;
+  void NoteUnreadable(const std::string& path, const std::system_error& error);
+
+  const ClusterView& view_;
+  PassedOverList& passed_over_;
+  const Meter meter_;
+  const uint32_t blocks_per_file_;
+  std::vector<Relation> relations_;
+  bool complete_ = true;
+  uint64_t total_bytes_ = 0;
+  uint64_t bytes_done_ = 0;
+};
 
 }  // namespace clogfs

@@ -15,6 +15,8 @@ constexpr const char* kNewFile = "clogfs-repair.tmp";
 
 std::string Inside(const std::string& name) { return std::string(kUndoFolder) + "/" + name; }
 
+std::string BatchName(size_t number) { return fmt::format("table-pages.{}", number); }
+
 std::string EntryName(const UndoEntry& entry, PostgresVersion version) {
   return fmt::format("{:08X}.{}.{}", entry.crc_after, entry.existed ? "before" : "absent",
                      FlatName(entry.segment, version));
@@ -63,9 +65,29 @@ std::optional<Bytes> UndoFolder::Before(const UndoEntry& entry) const {
   return ReadWhole(*global_->Open(Inside(entry.name), Access::kRead));
 }
 
+size_t UndoFolder::PageBatches() const {
+  if (!Exists()) return 0;
+  return std::ranges::count_if(global_->List(kUndoFolder), [](const DirectoryEntry& file) {
+    return file.name.starts_with("table-pages.");
+  });
+}
+
+Bytes UndoFolder::PageBatch(size_t number) const {
+  return ReadWhole(*global_->Open(Inside(BatchName(number)), Access::kRead));
+}
+
+void UndoFolder::AddPageBatch(Disk& disk, ByteView batch) const {
+  ReplaceFile(disk, *global_->OpenDirectory(kUndoFolder), BatchName(PageBatches()), batch, 0600);
+}
+
 void UndoFolder::Make(Disk& disk) const {
+  // clogfs may never have been here.
+  StateFolder::MakeFolder(*global_);
   if (!Exists()) global_->MakeDirectory(kUndoFolder, 0700);
-  SyncOrThrow(disk, {{global_->OpenDirectory(kStateFolder).get(), kFolderEntries}}, kUndoFolder);
+  SyncOrThrow(disk,
+              {{global_->OpenDirectory(kStateFolder).get(), kFolderEntries},
+               {global_.get(), kFolderEntries}},
+              kUndoFolder);
 }
 
 void UndoFolder::Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& before,

@@ -30,9 +30,14 @@ class UndoFolder {
   // Empty if the segment was missing.
   std::optional<Bytes> Before(const UndoEntry& entry) const;
 
+  // The table pages that were changed, in batches that are numbered from 0.
+  size_t PageBatches() const;
+  Bytes PageBatch(size_t number) const;
+
   // Each of these is durable when it returns.
   void Make(Disk& disk) const;
   void Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& before, ByteView after) const;
+  void AddPageBatch(Disk& disk, ByteView batch) const;
   void Finish(Disk& disk) const;
   // Durable with the next of those.
   void Drop(const UndoEntry& entry) const;

@@ -34,10 +34,6 @@ WalReader ReaderOf(const ClusterView& view, uint32_t timeline) {
   return {*view.folder, view.data.version, view.control.system_id, timeline};
 }
 
-WalLocation RedoPoint(const ControlFile& control, const std::optional<BackupLabel>& label) {
-  return label ? std::min(label->redo, control.redo) : control.redo;
-}
-
 // A standby can follow a new timeline for a while before pg_control says so.
 std::set<uint32_t> TimelinesToTry(const ClusterView& view,
                                   const std::optional<BackupLabel>& label) {
@@ -94,6 +90,10 @@ void NoteWritten(const WalRecord& record, PostgresVersion version, std::set<Page
 std::optional<BackupLabel> ReadBackupLabel(Directory& data) {
   const std::optional<Bytes> text = ReadIfPresent(data, "backup_label");
   return text ? std::optional(ParseBackupLabel(*text)) : std::nullopt;
+}
+
+WalLocation RedoPoint(const ControlFile& control, const std::optional<BackupLabel>& label) {
+  return label ? std::min(label->redo, control.redo) : control.redo;
 }
 
 bool IsUnrecoveredBackup(const ClusterView& view) {

@@ -22,6 +22,9 @@ struct BackupLabel {
 
 std::optional<BackupLabel> ReadBackupLabel(Directory& data);
 
+// Where recovery would start. The SLRU files have all that came before.
+WalLocation RedoPoint(const ControlFile& control, const std::optional<BackupLabel>& label);
+
 // A backup's files are of different moments until recovery has run. The label on a live server is
 // for another's use.
 bool IsUnrecoveredBackup(const ClusterView& view);

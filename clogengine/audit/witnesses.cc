@@ -3,14 +3,12 @@
 #include <utility>
 
 #include "clogengine/audit/last_reset.h"
+#include "clogengine/audit/multixacts.h"
 #include "clogengine/audit/needs.h"
 #include "clogengine/base/encoding.h"
 
 namespace clogfs {
 namespace {
-
-// Far more than any one multixact has.
-constexpr Entry kMostMembers = 1 << 20;
 
 EntryRange EntriesOn(PageId page) { return EntriesOf(page.segment, page.page, page.page); }
 
@@ -43,7 +41,7 @@ bool AMultixactBeginsOn(PageId page, const Doubts& doubts, const ControlFile& co
       const std::optional<Entry> end = middle + 1 == control.next_multixact
                                            ? control.next_member
                                            : OffsetOf(middle + 1, *view.survey);
-      return end && *end - *offset - 1 < kMostMembers;
+      return end && *end - *offset - 1 < MemberRange::kMostMembers;
     }
     const bool before = *offset - doubts.oldest < members.last - doubts.oldest;
     first = before ? middle + 1 : first;

@@ -10,11 +10,6 @@ uint32_t Crc32c(ByteView data, uint32_t so_far) {
   return ~crc32_iscsi(bytes, static_cast<int>(data.size()), ~so_far);
 }
 
-ByteView Decoder::Take(size_t size) {
-  if (size > rest_.size()) throw Malformed("stored data ends too early");
-  const ByteView taken = rest_.substr(0, size);
-  rest_.remove_prefix(size);
-  return taken;
-}
+void Decoder::EndTooEarly() { throw Malformed("stored data ends too early"); }
 
 }  // namespace clogfs

@@ -32,7 +32,12 @@ class Decoder {
  public:
   explicit Decoder(ByteView input) : rest_(input) {}
 
-  ByteView Take(size_t size);
+  ByteView Take(size_t size) {
+    if (size > rest_.size()) EndTooEarly();
+    const ByteView taken(rest_.data(), size);
+    rest_.remove_prefix(size);
+    return taken;
+  }
 
   template <typename Integer>
   Integer Get() {
@@ -44,6 +49,8 @@ class Decoder {
   bool Done() const { return rest_.empty(); }
 
  private:
+  [[noreturn]] static void EndTooEarly();
+
   ByteView rest_;
 };
 

@@ -85,6 +85,11 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
       .oldest_xid_database = u32(at->oldest_xid + 4),
       .oldest_active_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid + 8) : 0,
       .tracks_commit_ts = has_commit_ts && image[at->tracks_commit_ts] != 0,
+      .checkpoint_time = GetAt<int64_t>(image, (at->oldest_xid + 16 + 7) / 8 * 8),
+      .blocks_per_table_file = u32(at->block_bytes + 4),
+      .wal_page_bytes = u32(at->block_bytes + 8),
+      .wal_segment_bytes = u32(at->block_bytes + 12),
+      .has_data_checksums = u32(at->block_bytes + 36) != 0,
   };
 }
 

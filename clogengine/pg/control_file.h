@@ -48,6 +48,11 @@ struct ControlFile {
   uint32_t oldest_xid_database = 0;  // 0 if pg_resetwal set oldest_xid.
   Xid oldest_active_xid = 0;         // 0 unless an online checkpoint noted it for standbys.
   bool tracks_commit_ts = false;     // Changes at once, whereas the XIDs wait for a checkpoint.
+  int64_t checkpoint_time = 0;       // In seconds.
+  uint32_t blocks_per_table_file = 0;
+  uint32_t wal_page_bytes = 0;
+  uint32_t wal_segment_bytes = 0;
+  bool has_data_checksums = false;
 
   // Otherwise a server runs, or the next one will replay WAL that the files may lack.
   bool IsShutDown() const {

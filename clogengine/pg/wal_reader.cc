@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <set>
 #include <sstream>
+#include <utility>
 
 #include "clogengine/base/encoding.h"
 #include "clogengine/base/numbers.h"
@@ -19,36 +20,29 @@ constexpr uint64_t kMostHistoryBytes = 4 * kMiB;
 constexpr WalLocation kNoEnd = ~WalLocation{0};
 
 // Empty if it is missing or cannot be read.
-Bytes HeadOfFile(Directory& folder, const std::string& name, uint64_t size) {
+Bytes HeadOfFile(WalArchive& archive, const std::string& name, uint64_t size) {
   try {
-    const std::unique_ptr<File> file = folder.Open(name, Access::kRead);
-    return file->Read(0, std::min<uint64_t>(size, file->Stat().st_size));
+    const std::shared_ptr<File> file = archive.Open(name);
+    return file ? file->Read(0, std::min<uint64_t>(size, file->Stat().st_size)) : Bytes();
   } catch (const std::system_error&) {
     return {};
   }
-}
-
-std::vector<std::string> WalFileNames(Directory& folder, const std::string& path = ".") {
-  std::vector<std::string> names;
-  try {
-    for (const DirectoryEntry& entry : folder.List(path)) {
-      if (wal::IsSegmentName(entry.name.substr(0, 24))) names.push_back(entry.name);
-    }
-  } catch (const std::system_error&) {
-    return {};
-  }
-  return names;
 }
 
 bool IsPowerOfTwoWithin(uint64_t value, uint64_t least, uint64_t most) {
   return std::has_single_bit(value) && least <= value && value <= most;
 }
 
+bool AreSaneSizes(uint64_t segment_bytes, uint64_t page_bytes) {
+  return IsPowerOfTwoWithin(segment_bytes, kMiB, 1024 * kMiB) &&
+         IsPowerOfTwoWithin(page_bytes, kKiB, 64 * kKiB);
+}
+
 }  // namespace
 
 uint32_t NewestTimeline(Directory& data, PostgresVersion version) {
   uint32_t newest = 0;
-  for (const std::string& name : WalFileNames(data, wal::Folder(version) + "/.")) {
+  for (const std::string& name : OpenWalFolder(data, wal::Folder(version))->SegmentNames()) {
     newest = std::max(newest, LeadingNumber<uint32_t>(name.substr(0, 8), 16));
   }
   return newest;
@@ -58,34 +52,49 @@ WalReader::WalReader(Directory& data, PostgresVersion version, uint64_t system_i
                      uint32_t timeline)
     : system_id_(system_id) {
   if (version < kPostgres95) return;
-  try {
-    folder_ = data.OpenDirectory(wal::Folder(version) + "/.");
-  } catch (const std::system_error&) {
-    return;
-  }
+  archives_ = {OpenWalFolder(data, wal::Folder(version))};
   ReadHistory(timeline);
   LearnSizes();
+  RequireSaneSizes();
+}
+
+WalReader::WalReader(WalArchives archives, const ControlFile& control, uint32_t timeline,
+                     Complaint complain)
+    : system_id_(control.system_id),
+      archives_(std::move(archives)),
+      complain_(std::move(complain)),
+      segment_bytes_(control.wal_segment_bytes),
+      page_bytes_(control.wal_page_bytes) {
+  ReadHistory(timeline);
+  RequireSaneSizes();
 }
 
 void WalReader::LearnSizes() {
-  for (const std::string& name : WalFileNames(*folder_)) {
-    const Bytes header = HeadOfFile(*folder_, name, wal::kLongHeaderBytes);
-    if (header.size() < wal::kLongHeaderBytes) continue;
+  for (const std::string& name : archives_.front()->SegmentNames()) {
+    const Bytes header = HeadOfFile(*archives_.front(), name, wal::kLongHeaderBytes);
+    if (header.size() < wal::kLongHeaderBytes ||
+        GetAt<uint64_t>(header, wal::kSystemIdAt) != system_id_) {
+      continue;
+    }
     segment_bytes_ = GetAt<uint32_t>(header, wal::kSegmentBytesAt);
     page_bytes_ = GetAt<uint32_t>(header, wal::kPageBytesAt);
-    if (GetAt<uint64_t>(header, wal::kSystemIdAt) == system_id_ &&
-        IsPowerOfTwoWithin(segment_bytes_, kMiB, 1024 * kMiB) &&
-        IsPowerOfTwoWithin(page_bytes_, kKiB, 64 * kKiB)) {
-      return;
-    }
+    if (AreSaneSizes(segment_bytes_, page_bytes_)) return;
   }
-  folder_.reset();
+}
+
+void WalReader::RequireSaneSizes() {
+  if (AreSaneSizes(segment_bytes_, page_bytes_)) return;
+  archives_.clear();
+  segment_bytes_ = page_bytes_ = 0;
 }
 
 // Each line of a history file names an ancestor, and where it was left.
 void WalReader::ReadHistory(uint32_t timeline) {
-  std::istringstream lines(
-      HeadOfFile(*folder_, fmt::format("{:08X}.history", timeline), kMostHistoryBytes));
+  Bytes text;
+  for (size_t i = 0; i < archives_.size() && timeline > 1 && text.empty(); ++i) {
+    text = HeadOfFile(*archives_[i], fmt::format("{:08X}.history", timeline), kMostHistoryBytes);
+  }
+  std::istringstream lines(text);
   WalLocation begin = 0;
   for (std::string line; std::getline(lines, line);) {
     unsigned ancestor = 0;
@@ -99,33 +108,81 @@ void WalReader::ReadHistory(uint32_t timeline) {
   std::ranges::reverse(history_);
 }
 
+uint32_t WalReader::TimelineAt(WalLocation location) const {
+  for (const Timeline& timeline : history_) {
+    if (timeline.begin <= location) return timeline.number;
+  }
+  return 0;
+}
+
+std::string WalReader::NameOf(uint32_t timeline, WalLocation start) const {
+  return fmt::format("{:08X}{:08X}{:08X}", timeline, start >> 32,
+                     static_cast<uint32_t>(start) / segment_bytes_);
+}
+
+std::string WalReader::SegmentName(WalLocation start) const {
+  return NameOf(TimelineAt(start + segment_bytes_ - 1), start);
+}
+
 // A new timeline's first file begins with a copy of what its parent had there.
 bool WalReader::OpenSegment(WalLocation start) {
   if (file_ && file_start_ == start) return true;
   file_.reset();
   for (const Timeline& timeline : history_) {
     if (timeline.begin >= start + segment_bytes_ || timeline.end <= start) continue;
-    for (const char* suffix : {"", ".partial"}) {
-      const std::string name = fmt::format("{:08X}{:08X}{:08X}{}", timeline.number, start >> 32,
-                                           static_cast<uint32_t>(start) / segment_bytes_, suffix);
-      try {
-        std::unique_ptr<File> file = folder_->Open(name, Access::kRead);
-        const Bytes header = file->Read(0, wal::kLongHeaderBytes);
-        if (header.size() < wal::kLongHeaderBytes ||
-            GetAt<uint64_t>(header, wal::kPageAddressAt) != start ||
-            GetAt<uint64_t>(header, wal::kSystemIdAt) != system_id_) {
-          continue;
-        }
-        file_ = std::move(file);
-        file_start_ = start;
+    for (size_t archive = 0; archive < archives_.size(); ++archive) {
+      for (const char* suffix : {"", ".partial"}) {
+        if (!TryFile({archive, NameOf(timeline.number, start) + suffix}, start)) continue;
         file_end_ = timeline.end;
         return true;
-      } catch (const std::system_error&) {
-        continue;
       }
     }
   }
   return false;
+}
+
+bool WalReader::TryFile(const WalFileId& id, WalLocation start) {
+  for (auto [at, end] = passed_over_.equal_range(start); at != end; ++at) {
+    if (at->second == id) return false;
+  }
+  std::string matter;
+  try {
+    std::shared_ptr<File> file = archives_[id.archive]->Open(id.name);
+    if (!file) return false;
+    const Bytes header = file->Read(0, wal::kLongHeaderBytes);
+    if (header.size() < wal::kLongHeaderBytes) {
+      matter = "is cut short";
+    } else if (GetAt<uint64_t>(header, wal::kPageAddressAt) != start) {
+      matter = "does not begin as that segment should";
+    } else if (GetAt<uint64_t>(header, wal::kSystemIdAt) != system_id_) {
+      matter = "is of another cluster";
+    } else {
+      file_ = std::move(file);
+      file_id_ = id;
+      file_start_ = start;
+      return true;
+    }
+  } catch (const std::system_error& error) {
+    matter = "cannot be read: " + error.code().message();
+  }
+  if (complain_) complain_(id, matter);
+  return false;
+}
+
+std::optional<WalFileId> WalReader::FileFor(WalLocation segment) {
+  return !archives_.empty() && OpenSegment(segment) ? std::optional(file_id_) : std::nullopt;
+}
+
+void WalReader::PassOver(WalLocation segment) {
+  if (const std::optional<WalFileId> id = FileFor(segment)) passed_over_.emplace(segment, *id);
+  file_.reset();
+  buffer_.clear();
+}
+
+void WalReader::Reconsider(WalLocation segment) {
+  passed_over_.erase(segment);
+  file_.reset();
+  buffer_.clear();
 }
 
 // Empty unless the page was written for this address, and is not left from an older one.
@@ -152,11 +209,12 @@ size_t WalReader::HeaderBytes(WalLocation page) const {
 }
 
 std::vector<WalLocation> WalReader::Segments() {
-  if (!folder_) return {};
   std::set<WalLocation> starts;
-  for (const std::string& name : WalFileNames(*folder_)) {
-    const WalLocation start = wal::StartOf(name.substr(0, 24), segment_bytes_);
-    if (!starts.contains(start) && OpenSegment(start)) starts.insert(start);
+  for (const std::shared_ptr<WalArchive>& archive : archives_) {
+    for (const std::string& name : archive->SegmentNames()) {
+      const WalLocation start = wal::StartOf(name.substr(0, 24), segment_bytes_);
+      if (!starts.contains(start) && OpenSegment(start)) starts.insert(start);
+    }
   }
   Seek(position_);
   return {starts.begin(), starts.end()};
@@ -164,7 +222,7 @@ std::vector<WalLocation> WalReader::Segments() {
 
 WalLocation WalReader::LastPageOf(WalLocation segment) {
   WalLocation page = segment;
-  while (folder_ && page + page_bytes_ < segment + segment_bytes_ &&
+  while (!archives_.empty() && page + page_bytes_ < segment + segment_bytes_ &&
          !PageAt(page + page_bytes_).empty()) {
     page += page_bytes_;
   }
@@ -178,7 +236,7 @@ void WalReader::Seek(WalLocation location) {
 }
 
 std::optional<WalRecord> WalReader::Next() {
-  if (!folder_) return std::nullopt;
+  if (archives_.empty()) return std::nullopt;
   std::optional<WalRecord> record = SkipContinuation() ? ReadRecord() : std::nullopt;
   if (!record) {
     buffer_.clear();
@@ -204,7 +262,7 @@ std::optional<WalRecord> WalReader::ReadRecord() {
   uint64_t done = 0;
   uint32_t crc = 0;
   for (WalLocation at = position_;;) {
-    const WalLocation address = at - at % page_bytes_;
+    const WalLocation address = at & ~(page_bytes_ - 1);
     const ByteView page = PageAt(address);
     if (page.empty()) return std::nullopt;
     if (at == address) {

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "clogengine/pg/entries.h"
+#include "clogengine/pg/slru_entry.h"
 #include "clogengine/pg/wal_reader.h"
 
 namespace clogfs {
@@ -12,6 +12,9 @@ struct TransactionEnd {
   Xid xid = 0;
   bool committed = false;
   std::vector<Xid> subtransactions;  // They share its outcome.
+  EntryValue commit_time;            // As pg_commit_ts has it, with the replication origin.
+  // An origin came with no time of its own, which replay then leaves out of pg_commit_ts.
+  bool replay_omits_time = false;
 };
 
 // A commit or an abort, of a prepared transaction or any other.
@@ -21,7 +24,11 @@ std::optional<TransactionEnd> DecodeTransactionEnd(const WalRecord& record,
 // The transaction that was prepared.
 std::optional<Xid> DecodePrepare(const WalRecord& record);
 
-// A checkpoint's place, its redo point and its three counters, as pg_control would have them.
+// The XIDs of a prepared transaction, its own first, from its file in pg_twophase. Throws
+// Malformed.
+std::vector<Xid> DecodeTwoPhaseFile(ByteView content, PostgresVersion version);
+
+// What pg_control would have of a checkpoint. The state says whether it is that of a shutdown.
 std::optional<ControlFile> DecodeCheckpoint(const WalRecord& record, PostgresVersion version);
 
 // Where the backup began that ends here.
@@ -37,9 +44,30 @@ struct NewMultixact {
   Entry multixact = 0;
   Entry first_member = 0;
   uint32_t members = 0;
+  ByteView list;  // It points into the record.
+
+  EntryValue Member(uint32_t index) const;
 };
 
 std::optional<NewMultixact> DecodeNewMultixact(const WalRecord& record);
+
+// The first XID of the page of pg_xact that begins here. None of its XIDs has been handed out yet.
+std::optional<Xid> DecodeNewXactPage(const WalRecord& record);
+
+// The transactions that were open at one moment. All others before `next` had ended.
+struct RunningTransactions {
+  std::vector<Xid> xids;
+  bool lacks_subtransactions = false;
+  Xid next = 0;
+};
+
+std::optional<RunningTransactions> DecodeRunningTransactions(const WalRecord& record);
+
+// Whether the record says that track_commit_timestamp is off.
+bool SwitchesCommitTimesOff(const WalRecord& record, PostgresVersion version);
+
+// False if no decoder here gives anything for the record, as for nearly all.
+bool MayTellOfSlrus(const WalRecord& record);
 
 // An entry on the oldest page that a truncation of this SLRU keeps.
 std::optional<Entry> DecodeTruncation(const WalRecord& record, Slru slru);

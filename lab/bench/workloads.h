@@ -30,6 +30,9 @@ Results ConcurrentFsyncs(const BenchSetup& setup);
 // `clogfs check` beside cat. Any version's data directory will do.
 Results CheckSpeed(const BenchSetup& setup);
 
+// Reading the WAL beside pg_waldump, and tables beside pg_checksums. It needs 12 or later.
+Results RescueSpeed(const BenchSetup& setup);
+
 // Mounting, filling, scrubbing and checking at two sizes. Any version's data directory will do.
 Results Scale(const BenchSetup& setup);
 

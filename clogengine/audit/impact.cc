@@ -1,0 +1,175 @@
+#include "clogengine/audit/impact.h"
+
+#include "clogengine/audit/cross_check.h"
+#include "clogengine/audit/horizons.h"
+#include "clogengine/audit/multixacts.h"
+#include "clogengine/audit/needs.h"
+#include "clogengine/audit/wal_scan.h"
+
+namespace clogfs {
+namespace {
+
+// How many entries a running server may hand out while the tables are read.
+constexpr Entry kMostHandedOutMeanwhile = 100'000'000;
+
+// A bit for each page of the SLRUs that rows lead to.
+class PageMarks {
+ public:
+  void Add(Slru slru, EntryRange range) {
+    std::vector<bool>& pages = pages_.at(static_cast<size_t>(slru));
+    pages.resize(~Entry{0} / EntriesPerPage(slru) + 1);
+    const size_t last = range.last / EntriesPerPage(slru);
+    for (size_t page = range.first / EntriesPerPage(slru);; page = (page + 1) % pages.size()) {
+      pages[page] = true;
+      if (page == last) break;
+    }
+  }
+
+  void Add(SegmentId segment, PageSet pages) {
+    for (const PageNumber page : Numbers(pages)) Add(segment.slru, EntriesOf(segment, page, page));
+  }
+
+  template <Slru kSlru>
+  bool Has(Entry entry) const {
+    const std::vector<bool>& pages = pages_[static_cast<size_t>(kSlru)];
+    return !pages.empty() && pages[entry / EntriesPerPage(kSlru)];
+  }
+
+ private:
+  std::array<std::vector<bool>, 4> pages_;
+};
+
+class ImpactSearch {
+ public:
+  ImpactSearch(const ClusterView& view, const ImpactQuestion& question)
+      : view_(view),
+        control_(WithTrueOldestXid(view.control, *view.folder, view.data.version)),
+        locks_last_(LocksLast(view)),
+        asks_of_damage_(question.segments.empty() && question.xids.empty()),
+        asked_segments_(question.segments.begin(), question.segments.end()),
+        multixacts_(view) {
+    for (const SegmentId segment : question.segments) asked_.Add(segment.slru, EntriesOf(segment));
+    for (const GivenXid given : question.xids) {
+      const bool of_this_turn = !given.epoch || WidenXid(control_, given.xid) >> 32 == *given.epoch;
+      if (of_this_turn) asked_xids_.insert(given.xid);
+      asked_segments_.insert(PageHolding(Slru::kXact, given.xid).segment);
+    }
+  }
+
+  Impact Run(const CheckReport& report, const Meter& meter) {
+    FindDamage(report, meter);
+    TableScan scan(view_, impact_.passed_over, meter);
+    impact_.relations =
+        TakeCensus(view_, scan, [this](const HeapRow& row) { return StateOf(row); });
+    impact_.complete = scan.complete();
+    return std::move(impact_);
+  }
+
+ private:
+  // What a row needs, as it is being worked out.
+  struct Needs {
+    bool asked = false;
+    bool damaged_page = false;
+    bool damaged_row = false;
+  };
+
+  void NoteDamaged(SegmentId segment) {
+    if (asks_of_damage_ || asked_segments_.contains(segment))
+      impact_.damaged_segments.insert(segment);
+  }
+
+  void FindDamage(const CheckReport& report, const Meter& meter) {
+    for (const Finding& finding : report.findings) {
+      if (!finding.verdict) continue;
+      const Verdict& verdict = *finding.verdict;
+      if (SeverityOf(finding.kind) == Severity::kError) NoteDamaged(verdict.segment);
+      if (SeverityOf(finding.kind) == Severity::kError || finding.kind == FindingKind::kBlank) {
+        damaged_.Add(verdict.segment, verdict.pages);
+      } else if (finding.kind == FindingKind::kSkipped) {
+        damaged_.Add(verdict.segment.slru, EntriesOf(verdict));
+      }
+    }
+    const Outside own = OpenOutside(view_, {});
+    Evidence evidence(view_, own, {.wal = {WalDepth::OfAllInUse(control_)}, .read_rows = false},
+                      meter);
+    const CrossCheck cross_check(report, evidence, {TroublesIn(report)});
+    for (const CheckedSegment& one : cross_check.segments()) {
+      damaged_.Add(one.segment, one.stale | one.contradicted);
+      if ((one.stale | one.contradicted).any()) NoteDamaged(one.segment);
+    }
+    const Entry margin = evidence.UnusedFrom() ? 0 : kMostHandedOutMeanwhile;
+    xids_in_use_ = evidence.wal().Next(Slru::kXact) + margin - control_.oldest_xid;
+    multixacts_in_use_ = evidence.wal().Next(Slru::kOffsets) + margin - control_.oldest_multixact;
+  }
+
+  bool IsInUse(Xid xid) const { return xid - control_.oldest_xid < xids_in_use_; }
+
+  void LookUp(Xid xid, Needs& needs) const {
+    needs.asked |= asked_.Has<Slru::kXact>(xid) || asked_xids_.contains(xid);
+    needs.damaged_page |= damaged_.Has<Slru::kXact>(xid);
+    needs.damaged_row |= !IsInUse(xid);
+  }
+
+  void LookUpMultixact(const HeapRow& row, Needs& needs) {
+    const Entry multixact = row.xmax;
+    const bool in_use = multixact - control_.oldest_multixact < multixacts_in_use_;
+    // The server takes so old a lock to have ended.
+    if (!in_use && row.OnlyLocked() && Precedes(multixact, control_.oldest_multixact)) return;
+    needs.damaged_row |= !in_use;
+    for (const Entry entry : {multixact, MultixactAfter(multixact)}) {
+      if (entry == control_.next_multixact) continue;
+      needs.asked |= asked_.Has<Slru::kOffsets>(entry);
+      needs.damaged_page |= damaged_.Has<Slru::kOffsets>(entry);
+    }
+    const MemberRange range = in_use ? multixacts_.RangeOf(multixact) : MemberRange();
+    for (Entry member = range.begin; range.IsPossible() && member != range.end; ++member) {
+      needs.asked |= asked_.Has<Slru::kMembers>(member);
+      needs.damaged_page |= damaged_.Has<Slru::kMembers>(member);
+      if (damaged_.Has<Slru::kMembers>(member) || row.OnlyLocked()) continue;
+      const EntryValue value = multixacts_.Get(Slru::kMembers, member);
+      if (value.extra >= kFirstUpdatingMode) LookUp(static_cast<Xid>(value.main), needs);
+    }
+  }
+
+  RowState StateOf(const HeapRow& row) {
+    const std::optional<Mention> inserter = row.Inserter();
+    const bool stands = !inserter || (inserter->hint == Hint::kCommitted && IsInUse(row.xmin));
+    if ((stands && row.xmax == 0) || row.InsertIsKnownToHaveFailed()) return RowState::kUnaffected;
+    Needs needs;
+    const Lookups lookups(row, locks_last_);
+    if (lookups.inserter) LookUp(*lookups.inserter, needs);
+    if (lookups.deleter) LookUp(*lookups.deleter, needs);
+    if (lookups.multixact) LookUpMultixact(row, needs);
+    // A hint spares the lookup, but VACUUM still stops at such an XID.
+    for (const std::optional<Xid> xid : {row.CommittedInserter(), row.CommittedDeleter()}) {
+      if (xid && !IsInUse(*xid)) LookUp(*xid, needs);
+    }
+    const bool meets_damage = needs.damaged_page || needs.damaged_row;
+    if (!(asks_of_damage_ ? meets_damage : needs.asked)) return RowState::kUnaffected;
+    impact_.meets_damage |= meets_damage;
+    return needs.damaged_row ? RowState::kDamaged : RowState::kAffected;
+  }
+
+  const ClusterView& view_;
+  const ControlFile control_;
+  const bool locks_last_;
+  const bool asks_of_damage_;
+  std::set<SegmentId> asked_segments_;
+  std::set<Xid> asked_xids_;
+  PageMarks asked_;
+  PageMarks damaged_;
+  // How many there are, from the oldest.
+  Entry xids_in_use_ = 0;
+  Entry multixacts_in_use_ = 0;
+  MultixactFiles multixacts_;
+  Impact impact_;
+};
+
+}  // namespace
+
+Impact AssessImpact(const ClusterView& view, const CheckReport& report,
+                    const ImpactQuestion& question, const Meter& meter) {
+  return ImpactSearch(view, question).Run(report, meter);
+}
+
+}  // namespace clogfs

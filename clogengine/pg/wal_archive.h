@@ -1,0 +1,28 @@
+// A place that has files of the WAL, by their names.
+
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "iosched/disk.h"
+
+namespace clogfs {
+
+class WalArchive {
+ public:
+  virtual ~WalArchive() = default;
+
+  // Null if there is no such file. Throws std::system_error for one that cannot be read.
+  virtual std::shared_ptr<File> Open(const std::string& name) = 0;
+  // The names that begin as a segment's. None if the place cannot be listed.
+  virtual std::vector<std::string> SegmentNames() = 0;
+};
+
+using WalArchives = std::vector<std::shared_ptr<WalArchive>>;
+
+// pg_wal, or any folder of uncompressed segments. One that cannot be opened has no files.
+std::shared_ptr<WalArchive> OpenWalFolder(Directory& parent, const std::string& path);
+
+}  // namespace clogfs
