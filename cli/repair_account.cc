@@ -122,11 +122,11 @@ void AddSources(RepairAccount& account, Rescue& rescue) {
     account.findings["evidence"].push_back(SourceJson(source));
     account.findings["evidence"].back()["entries"] = entries;
     if (!rebuilds && (proves || source.kind != EvidenceSource::Kind::kBackup)) continue;
-    const std::string what = is_unused      ? "is not used"
-                             : proves       ? "proves " + EntriesCounted(entries)
-                             : entries == 0 ? "is unproven"
-                                            : "is unproven, and has " + EntriesCounted(entries);
-    account.preamble += fmt::format("evidence: {} {}.{}{}\n", SourceText(source), what,
+    const std::string what = is_unused      ? "not used"
+                             : proves       ? EntriesCounted(entries) + " proven"
+                             : entries == 0 ? "unproven"
+                                            : "unproven, with " + EntriesCounted(entries);
+    account.preamble += fmt::format("evidence: {}: {}.{}{}\n", SourceText(source), what,
                                     source.remark.empty() ? "" : " ", source.remark);
   }
   account.findings["entries"] = TallyJson(tally, evidence);
@@ -146,7 +146,7 @@ void AddDisagreements(RepairAccount& account, Rescue& rescue) {
       return basis == kAsInTheFile ? EvidenceSource{file} : evidence.sources().at(basis);
     };
     const std::string message =
-        fmt::format("{} disagrees with {} about {} of \"{}\", such as {} {}",
+        fmt::format("{} and {} disagree about {} of \"{}\", such as {} {}",
                     SourceText(side(one.overruled)), SourceText(side(one.by)),
                     EntriesCounted(one.entries), file, EntryNoun(one.segment.slru), one.first);
     account.findings["disagreements"].push_back({{"file", file},
@@ -190,7 +190,9 @@ void AddHints(RepairAccount& account, const HintRepair& hints) {
     if (one.pruned > 0)
       message +=
           fmt::format(". It has {}, which cannot come back", Counted(one.pruned, "pruned row"));
-    account.AddStep("hints", one.cleared.file, message, {{"relation", RelationJson(one.cleared)}},
+    account.AddStep("hints", one.cleared.file, message,
+                    {{"table", one.cleared.name.name ? Json(one.cleared.name.Quoted()) : Json()},
+                     {"rows", rows}},
                     kAfterwards);
   }
 }

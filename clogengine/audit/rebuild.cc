@@ -46,6 +46,8 @@ class Rebuilder {
     const uint32_t reserved = WalDepth::CounterOf(slru_) == 0 ? kFirstNormalXid : 1;
     begin_ = first_ == 0 ? reserved : 0;
     live_from_ = std::max(begin_, of.oldest - first_ < entries ? of.oldest - first_ : 0);
+    // Commit times may not have been kept before that.
+    if (slru_ == Slru::kCommitTs) begin_ = live_from_;
     native_.resize(pages_ * kPageBytes);
     for (PageNumber page = 0; page < pages_; ++page) {
       // What is left of a page that was cut through still counts.
@@ -171,7 +173,7 @@ class Rebuilder {
   }
 
   void Discredit(PageSet pages) {
-    pages &= credited_ & of_.in_use;
+    pages &= credited_;
     result_.contradicted |= pages;
     credited_ &= ~pages;
     hints_are_tainted_ |= is_xact_ && std::ranges::any_of(Numbers(pages), [&](PageNumber page) {

@@ -54,16 +54,25 @@ void MixedLoad::Run() {
                          ? "select count(*) from events, (select max(balance) from accounts) a"
                          : "vacuum churn");
     } else {
-      Step(clients_[dice_.Between(0, kMixedClients - 1)]);
+      StepOrGiveUp(clients_[dice_.Between(0, kMixedClients - 1)]);
     }
   }
+}
+
+// A row lock follows the row's later versions, and waits there in spite of SKIP LOCKED.
+void MixedLoad::StepOrGiveUp(Client& client) try { Step(client); } catch (const SqlError& error) {
+  if (std::string_view(error.what()).find("lock timeout") == std::string_view::npos) throw;
+  client.session.Query("rollback");
+  client.open = false;
+  client.savepoints = 0;
 }
 
 void MixedLoad::Step(Client& client) {
   Connection& session = client.session;
   if (!std::exchange(client.open, true)) {
     session.Query(
-        fmt::format("begin; set local synchronous_commit = {}", dice_.Percent(20) ? "off" : "on"));
+        fmt::format("begin; set local lock_timeout = 200; set local synchronous_commit = {}",
+                    dice_.Percent(20) ? "off" : "on"));
   }
   const uint64_t first = dice_.Between(1, kAccounts);
   const auto free_rows = [&](uint64_t count, const char* lock) {

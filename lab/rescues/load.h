@@ -1,4 +1,4 @@
-// Random transactions of every kind that the SLRUs record. No statement ever waits for a lock.
+// Random transactions of every kind that the SLRUs record.
 
 #pragma once
 
@@ -26,6 +26,7 @@ class MixedLoad {
     int savepoints = 0;
   };
 
+  void StepOrGiveUp(Client& client);
   void Step(Client& client);
   void End(Client& client);
   void EndAPreparedOne();

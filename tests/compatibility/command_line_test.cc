@@ -83,6 +83,14 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
     pinned[name].insert({"--optional", "--reserve-mib 1..1073741824"});
   }
 
+  for (const char* name : {"check", "explain", "repair"}) {
+    pinned[name].insert({"--from TEXT...", "--restore-command TEXT"});
+  }
+  pinned["check"].insert("--deep");
+  pinned["explain"].insert("--multixact TEXT");
+  pinned["repair"].insert({"--hints", "--unknown refuse|committed|aborted = refuse"});
+  pinned["impact"] = {data, format, "--xid TEXT...", "--segment TEXT..."};
+
   const auto commands = Section(lab::RunOrThrow({{lab::ClogfsBinary(), "--help"}}), "Commands");
   EXPECT_EQ(commands.size(), pinned.size());
   for (const std::string& entry : commands) {

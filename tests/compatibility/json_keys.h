@@ -133,6 +133,11 @@ inline constexpr const char* kCheckKeys = R"(
   findings[].last             integer null
   findings[].message          string
   findings[].hint             string
+  deep                        boolean
+  evidence[].source           string
+  evidence[].kind             "wal" "rows"
+  evidence[].standing         "proven"
+  evidence[].remark           null
 )";
 
 inline constexpr const char* kExplainKeys = R"(
@@ -147,6 +152,45 @@ inline constexpr const char* kExplainKeys = R"(
   bits          integer null
   may_lag       boolean
   notes[]       string
+  sources[]     string
+)";
+
+inline constexpr const char* kMultixactKeys = R"(
+  multixact          integer
+  status             "known" "too old" "future" "invalid" "unknown"
+  file               string
+  page               integer
+  byte               integer
+  offset             integer null
+  members[].xid      integer
+  members[].mode     string
+  members[].status   string
+  sources[]          string
+  notes[]            string
+)";
+
+inline constexpr const char* kImpactKeys = R"(
+  data_directory                 string
+  damaged_files[]                string
+  complete                       boolean
+  rows                           integer
+)";
+
+// Both impact and repair have these.
+inline constexpr const char* kRelationKeys = R"(
+  relations[].database           string null
+  relations[].schema             string null
+  relations[].name               string null
+  relations[].toast_of           string null
+  relations[].file               string
+  relations[].rows               integer
+  relations[].ctids[]            string
+  relations[].damaged_rows       integer
+  relations[].damaged_ctids[]    string
+  relations[].freeze_call        string null
+  relations[].kill_call          string null
+  skipped[].file                 string
+  skipped[].message              string
 )";
 
 inline constexpr const char* kRepairKeys = R"(
@@ -154,6 +198,8 @@ inline constexpr const char* kRepairKeys = R"(
   applied               boolean
   voids_state           boolean
   steps[].action        "restore" "undo" "accept" "create"
+  steps[].action        "rebuild" "hints"
+  steps[].freshness     "proven" "assumed"
   steps[].file          string
   steps[].page_numbers[]   integer
   steps[].sources[]     string
@@ -162,6 +208,25 @@ inline constexpr const char* kRepairKeys = R"(
   leftovers[].file      string
   leftovers[].message   string
   leftovers[].hint      string
+  entries               null
+  entries{}             "proven" "unproven" "kept" "unknown" "needed" "leads"
+  entries{}*            integer
+  evidence[].source     string
+  evidence[].kind       "wal" "backup" "rows"
+  evidence[].standing   "proven" "unproven" "unused"
+  evidence[].remark     string null
+  evidence[].entries    integer
+  disagreements[].file      string
+  disagreements[].source    string
+  disagreements[].other     string
+  disagreements[].entries   integer
+  disagreements[].first     integer
+  disagreements[].message   string
+  steps[].entries?      null
+  steps[].entries{}     "proven" "unproven" "kept" "unknown" "needed" "leads"
+  steps[].entries{}*    integer
+  steps[].table?        string null
+  steps[].rows?         integer
 )";
 
 inline constexpr const char* kDoctorKeys = R"(

@@ -8,6 +8,7 @@
 
 #include "clogengine/audit/explain.h"
 #include "clogengine/audit/finding.h"
+#include "clogengine/base/encoding.h"
 #include "fusefs/report/status_parts.h"
 #include "iosched/linux_disk.h"
 #include "lab/disk/lab_disk.h"
@@ -39,6 +40,21 @@ class JsonOf : public ClusterFixture {
     std::string xid = session.Value("select txid_current()");
     session.Query("checkpoint");
     return xid;
+  }
+
+  // Unread ones, in a table, its TOAST table and a shared catalog, and under a multixact. Returns
+  // the table's file.
+  Path LeaveRowsOfEveryKind() {
+    cluster().Start();
+    lab::Connection session = cluster().Connect();
+    session.Query(
+        "create role r; create table t (id int primary key, t text); alter table t alter t set "
+        "storage external");
+    session.Query("insert into t values (1, ''); begin; select * from t for key share");
+    cluster().Connect().Query("update t set t = repeat('x', 5000)");
+    const Path file = data() / session.Value("commit; select pg_relation_filepath('t')");
+    cluster().Stop();
+    return file;
   }
 };
 
@@ -154,12 +170,13 @@ TEST_F(JsonOf, CheckAndExplain) {
   remove_all(State());
   WriteFile(Xact() / "0000", Bytes(kPageBytes, '\0'));
   ask_both();
+  Ask(check, {"check", "--deep"});
   check.ExpectAllSeen();
   explain.ExpectAllSeen();
 }
 
 TEST_F(JsonOf, Repair) {
-  JsonSchema schema(kRepairKeys);
+  JsonSchema schema(std::string(kRepairKeys) + kRelationKeys);
   const auto plan_without_xact = [&] {
     rename(Xact() / "0000", scratch_ / "0000");
     Ask(schema, {"repair"});
@@ -179,10 +196,51 @@ TEST_F(JsonOf, Repair) {
   CommitAndCheckpoint();
   cluster().Stop();
   plan_without_xact();
+  // The WAL would rebuild it.
+  rename(cluster().WalFolder(), scratch_ / "wal");
+  plan_without_xact();
+  rename(scratch_ / "wal", cluster().WalFolder());
   remove_all(Xact());
   Ask(schema, {"repair", "--allow-stale", "--apply"});
   Ask(schema, {"repair", "--undo"});
+
+  lab::Cluster backup(cluster().postgres(), scratch_ / "backup");
+  backup.InitializeAsCopyOf(cluster());
+  const Path table = LeaveRowsOfEveryKind();
+  lab::Cluster later(cluster().postgres(), scratch_ / "later");
+  later.InitializeAsCopyOf(cluster());
+  Ask(schema, {"repair", "--from", later.data()}, backup.data());
+  remove_all(State());
+  WriteFile(Xact() / "0000", ReadFile(backup.data() / Xact().filename() / "0000"));
+  cluster().Start();
+  cluster().Connect().Query("select count(*) from pg_class");
+  cluster().Stop();
+  FlipBit(Folder(Slru::kMembers) / "0000", 8);
+  Ask(schema, {"repair", "--hints"});
+  WriteAt(table, kPageBytes, "torn");
+  remove(Xact() / "0000");
+  remove(Folder(Slru::kOffsets) / "0000");
+  remove_all(cluster().WalFolder());
+  Ask(schema, {"repair", "--from", backup.data(), "--unknown", "aborted"});
   schema.ExpectAllSeen();
+}
+
+TEST_F(JsonOf, ImpactAndAMultixact) {
+  JsonSchema impact(std::string(kImpactKeys) + kRelationKeys);
+  JsonSchema multixact(kMultixactKeys);
+  const Path table = LeaveRowsOfEveryKind();
+  for (const char* id : {"0", "1", "99", "4000000000"})
+    Ask(multixact, {"explain", "--multixact", id});
+  lab::RunOrThrow({{"cp", "-a", table, table.parent_path() / "99999"}});
+  WriteAt(table, GetAt<uint16_t>(ReadFile(table), 24) & 0x7FFF, "\1\1\1\1");
+  WriteAt(table, kPageBytes, "torn");
+  remove(Xact() / "0000");
+  Ask(impact, {"impact"});
+  remove_all(cluster().WalFolder());
+  remove(Folder(Slru::kOffsets) / "0000");
+  Ask(multixact, {"explain", "--multixact", "1"});
+  impact.ExpectAllSeen();
+  multixact.ExpectAllSeen();
 }
 
 TEST_F(JsonOf, Doctor) {
@@ -223,11 +281,13 @@ std::set<std::string> AllNames() {
 }
 
 TEST(JsonValues, OfAFindingsKind) {
-  EXPECT_EQ(AllNames<FindingKind>(),
-            (std::set<std::string>{"missing", "short", "checksum", "unreadable", "permissions",
-                                   "blank", "unconfirmed", "skipped", "unsettled", "truncated",
-                                   "stray", "impossible", "zeroed", "condemned", "stranded",
-                                   "behind", "transient", "absent"}));
+  EXPECT_EQ(
+      AllNames<FindingKind>(),
+      (std::set<std::string>{"missing", "short",       "checksum", "unreadable", "permissions",
+                             "blank",   "unconfirmed", "skipped",  "unsettled",  "truncated",
+                             "stray",   "impossible",  "zeroed",   "condemned",  "stranded",
+                             "behind",  "transient",   "absent",   "stale",      "contradicted",
+                             "hinted",  "unread"}));
 }
 
 TEST(JsonValues, OfATransactionsStatus) {

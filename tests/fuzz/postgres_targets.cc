@@ -2,8 +2,11 @@
 
 #include <limits>
 
-#include "clogengine/audit/heap_page.h"
+#include "clogengine/audit/page_edits.h"
+#include "clogengine/audit/unique_keys.h"
+#include "clogengine/audit/wal_evidence.h"
 #include "clogengine/pg/headroom.h"
+#include "clogengine/pg/page_checksum.h"
 #include "clogengine/pg/postmaster_file.h"
 #include "clogengine/pg/wal_records.h"
 #include "tests/fuzz/targets.h"
@@ -103,11 +106,16 @@ void DecodeInEveryWay(const WalRecord& record) {
       Require(!end || end->subtransactions.size() * sizeof(Xid) <= record.body.size(),
               "subtransactions come from the record");
       DecodeCheckpoint(record, version);
+      SwitchesCommitTimesOff(record, version);
     }
     DecodePrepare(record);
     DecodeAssignment(record);
     DecodeBackupEnd(record);
-    DecodeNewMultixact(record);
+    if (const std::optional<NewMultixact> made = DecodeNewMultixact(record)) {
+      Require(made->list.size() == size_t{made->members} * 8, "members come from the record");
+    }
+    DecodeNewXactPage(record);
+    DecodeRunningTransactions(record);
     for (const Slru slru : SlrusOf(kPostgres18)) DecodeTruncation(record, slru);
   } catch (const Malformed&) {
     return;
@@ -156,18 +164,117 @@ bool ReadAsHeapPage(ByteView input) {
   const size_t half = std::min(input.size(), kPageBytes) / 2;
   const Bytes page = Bytes(input.substr(0, half)) + Bytes(kPageBytes - 2 * half, '\0') +
                      Bytes(input.substr(input.size() - half));
-  const std::vector<HeapRow> rows = RowsOf(page);
-  for (const HeapRow& row : rows) {
+  // The same input also says what the table's columns are like.
+  std::vector<UniqueKeys::ColumnShape> columns;
+  for (const char letter : input.substr(0, 8)) {
+    columns.push_back({static_cast<int16_t>((letter & 15) - 1), "csid"[letter >> 4 & 3]});
+  }
+  bool has_rows = false;
+  PageChecksum(page, 0);
+  HeapPage(page).ForEachRow([&](const HeapRow& row) {
+    has_rows = true;
+    row.Successor();
+    for (size_t column = 0; column < columns.size(); ++column) {
+      const ByteView value = UniqueKeys::ValueOf(row, columns, column).value_or("");
+      Require(
+          value.empty() || (value.data() >= row.columns.data() &&
+                            value.data() + value.size() <= row.columns.data() + row.columns.size()),
+          "a value lies in its row");
+    }
     Require(row.columns.data() > page.data() &&
                 row.columns.data() + row.columns.size() <= page.data() + page.size(),
             "a row lies in its page");
+  });
+  return has_rows;
+}
+
+Bytes WithCrc(Bytes content) {
+  Put(content, Crc32c(content));
+  return content;
+}
+
+std::vector<Bytes> TwoPhaseSeeds() {
+  Bytes content(96, '\0');
+  content[28] = 2;
+  content[54] = 3;
+  return {content};
+}
+
+// An input has no CRC, since no mutation would keep it.
+bool ReadAsTwoPhaseFile(ByteView input) {
+  bool accepted = false;
+  for (const PostgresVersion version : {kPostgres95, kPostgres10, kPostgres13, kPostgres18}) {
+    try {
+      const size_t xids = DecodeTwoPhaseFile(WithCrc(Bytes(input)), version).size();
+      Require(xids > 0 && xids * sizeof(Xid) <= input.size(), "the XIDs come from the file");
+      accepted = true;
+    } catch (const Malformed&) {
+      continue;
+    }
   }
-  return !rows.empty();
+  return accepted;
+}
+
+std::vector<Bytes> PageBatchSeeds() {
+  const Bytes batch =
+      EncodeEdits({{"base/1/2", 0, Bytes(kPageBytes, 'o'), Bytes(kPageBytes, 'n')}});
+  return {batch.substr(0, batch.size() - 4)};
+}
+
+bool ReadAsPageBatch(ByteView input) try {
+  const Bytes batch = WithCrc(Bytes(input));
+  Require(EncodeEdits(DecodeEdits(batch)) == batch, "a batch is read as it was written");
+  return true;
+} catch (const Malformed&) {
+  return false;
+}
+
+// The input stands in for this segment, whose last record pg_control names.
+std::vector<Bytes> WalHistorySeeds() {
+  test::WalFile wal(kWalSystemId);
+  wal.AddCheckpoint();
+  for (const Xid xid : {100, 500, 900}) wal.AddCommit(xid, xid / 3);
+  wal.AddCheckpoint();
+  return {wal.Content()};
+}
+
+bool WalkAsWalHistory(ByteView input) {
+  static const Bytes kWhole = WalHistorySeeds().at(0);
+  sim::Cluster cluster;
+  ClusterView view{{"/data", kPostgres18}, cluster.disk().OpenDirectory(".")};
+  view.folder->MakeDirectory("pg_wal", 0700);
+  cluster.PutFile(test::WalFile::kPath, kWhole);
+  WalReader reader(*view.folder, kPostgres18, kWalSystemId, 1);
+  reader.Seek(test::WalFile::kStart);
+  while (const std::optional<WalRecord> record = reader.Next()) {
+    view.control = DecodeCheckpoint(*record, kPostgres18).value_or(view.control);
+  }
+  view.control.system_id = kWalSystemId;
+  view.control.min_recovery_timeline = 1;
+  view.control.wal_segment_bytes = kMiB;
+  view.control.wal_page_bytes = test::WalFile::kWalPageBytes;
+  cluster.PutFile(test::WalFile::kPath, input);
+
+  Scratch scratch;
+  PassedOverList passed_over;
+  const Outside outside = OpenOutside(view, {});
+  const WalEvidence evidence(view, outside, {.beyond_gaps = true}, scratch, passed_over, {});
+  for (const Xid xid : {99, 100, 133, 134, 500, 666, 667, 900, 1200, 1201}) {
+    const bool committed =
+        (xid >= 100 && xid <= 133) || (xid >= 500 && xid <= 666) || (xid >= 900 && xid <= 1200);
+    Require(committed || evidence.Of(Slru::kXact, xid).Value().Empty(),
+            "damage makes up no outcome");
+  }
+  return evidence.Of(Slru::kXact, 100).Proves() &&
+         evidence.Of(Slru::kXact, 100).Value() == kCommittedValue;
 }
 
 }  // namespace
 
 Target WalTarget() { return {"wal", WalSeeds, ReadAsWal}; }
+Target WalHistoryTarget() { return {"wal_history", WalHistorySeeds, WalkAsWalHistory}; }
+Target TwoPhaseTarget() { return {"two_phase", TwoPhaseSeeds, ReadAsTwoPhaseFile}; }
+Target PageBatchTarget() { return {"page_batch", PageBatchSeeds, ReadAsPageBatch}; }
 Target HeapPageTarget() { return {"heap_page", HeapSeeds, ReadAsHeapPage}; }
 Target ControlFileTarget() { return {"pg_control", ControlSeeds, ParseAsEachLayout}; }
 Target PostmasterPidTarget() { return {"postmaster_pid", PidSeeds, ParsePid}; }

@@ -32,6 +32,9 @@ Target CatalogTarget();
 Target ControlFileTarget();
 Target PostmasterPidTarget();
 Target WalTarget();
+Target WalHistoryTarget();
+Target TwoPhaseTarget();
+Target PageBatchTarget();
 Target HeapPageTarget();
 Target RequestTarget();
 Target StatusReplyTarget();
@@ -40,7 +43,8 @@ Target SurveyReplyTarget();
 inline std::vector<Target> AllTargets() {
   return {LogRecordTarget(),     IntentLogTarget(), CatalogTarget(),     ControlFileTarget(),
           PostmasterPidTarget(), RequestTarget(),   StatusReplyTarget(), SurveyReplyTarget(),
-          WalTarget(),           HeapPageTarget()};
+          WalTarget(),           HeapPageTarget(),  WalHistoryTarget(),  TwoPhaseTarget(),
+          PageBatchTarget()};
 }
 
 }  // namespace clogfs::fuzz

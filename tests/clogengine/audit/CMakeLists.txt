@@ -2,7 +2,10 @@ add_suite(audit_tests
   SOURCES audit_fixture.cc causes_test.cc check_test.cc explain_test.cc no_false_alarm_test.cc
           repair_test.cc unprotected_test.cc ../pg/wal_test.cc
   LIBRARIES sandboxed_test_main workload audit)
+add_suite(rescue_tests
+  SOURCES hints_test.cc impact_test.cc rescue_fixture.cc rescue_test.cc
+  LIBRARIES sandboxed_test_main workload)
 add_suite(audit_sim_tests
   SOURCES check_decisions_test.cc distrusted_copy_test.cc ../pg/page_content_test.cc
-          repair_decisions_test.cc
+          page_edits_test.cc repair_decisions_test.cc
   LIBRARIES audit clogfs_sim GTest::gtest_main)

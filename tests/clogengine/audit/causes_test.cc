@@ -108,7 +108,7 @@ TEST_P(Audit, AnXidFarBeyondTheWalIsInTheFutureThoughAServerRuns) {
   EXPECT_EQ(Explain(next).at("may_lag"), true);
   cluster().Kill();
   EXPECT_EQ(Explain(next).at("status"), "future");
-  EXPECT_EQ(Explain(std::to_string(std::stoi(next) - 2)).at("may_lag"), true);
+  EXPECT_EQ(Explain(std::to_string(std::stoi(next) - 2)).at("status"), "committed");
 }
 
 TEST_P(Audit, DoctorTakesAnErrorOfCheckForAProblem) {

@@ -44,10 +44,11 @@ TEST_P(Audit, AfterAWraparoundXidsAreExplainedAndTheOldSegmentIsNeverRestored) {
   const Bytes second_turn = ReadFile(Xact() / "0000");
   remove(Xact() / "0000");
   EXPECT_EQ(Findings(1).at(0), "missing " + XactFile("0000"));
-  EXPECT_EQ(Ask({"repair", "--apply", "--allow-stale", "--xid", "500"}, 1).at("steps").size(), 0U);
-  EXPECT_FALSE(exists(Xact() / "0000"));
+  const json steps = Ask({"repair", "--apply", "--allow-stale", "--xid", "500"}, 0).at("steps");
+  EXPECT_EQ(steps.size(), 1U);
+  EXPECT_EQ(steps.at(0).at("sources"), json::array({cluster().WalFolder().filename()}));
+  EXPECT_TRUE(ReadFile(Xact() / "0000") == second_turn);
 
-  Plant({Slru::kXact, 0}, second_turn);
   EXPECT_TRUE(BecomesProtected(Mount(data())));
   remove(Xact() / "0000");
   const Mount mount(data());
@@ -72,7 +73,9 @@ TEST_P(Audit, ExplainAgreesWithTheServer) {
     const std::string sub = session.Value("savepoint s; insert into t values (1) returning xmin");
     session.Query(ending);
     statuses[xid] = statuses[std::to_string(std::stoull(sub) + (3ULL << 32))] = status;
-    EXPECT_EQ(Explain(xid).at("may_lag"), true) << "it is only in the server's memory";
+    if (status == std::string("committed")) {
+      EXPECT_EQ(Explain(xid).at("status"), status) << "it is in the WAL, and in no page on disk";
+    }
   }
   session.Query("checkpoint; set time zone 0");
 

@@ -1,5 +1,6 @@
 // repair on real clusters, on each version.
 
+#include "clogengine/pg/page_order.h"
 #include "tests/clogengine/audit/audit_fixture.h"
 
 namespace clogfs::test {
@@ -30,7 +31,7 @@ TEST_P(Audit, ADeletedCutOrFlippedSegmentIsNamedAndComesBackByMountOrRepair) {
     EXPECT_EQ(Findings(1), Names{damage.kind + (" " + XactFile("0000"))});
     EXPECT_TRUE(
         Mentions(Clogfs({"check"}).out, fmt::format("(XIDs {} to {})", damage.first, damage.last)));
-    EXPECT_EQ(Ask({"explain", std::to_string(2 * kXidsPerPage + 100)}, 1).at("status"), "unknown");
+    EXPECT_EQ(Ask({"explain", std::to_string(2 * kXidsPerPage + 100)}, 1).at("bits"), json());
     EXPECT_EQ(Ask({"repair"}, 0).at("steps").at(0).at("freshness"), "certain");
     EXPECT_EQ(Fingerprint(), before) << "looking changed something";
 
@@ -111,13 +112,23 @@ TEST_P(Audit, AnOldCatalogIsOfferedButOneKnownToLackStatusesNeedsConsent) {
   cluster().Stop();
   remove(Xact() / "0000");
   Mount(data(), {"--allow-damage"}).Unmount();
-  const Outcome refused = Clogfs({"repair", "--apply"});
-  EXPECT_EQ(refused.exit_code, 1);
-  EXPECT_TRUE(Mentions(refused.out, "is out of date"));
-  EXPECT_FALSE(exists(Xact() / "0000"));
-  const json step = Ask({"repair", "--apply", "--allow-stale"}, 0).at("steps").at(0);
-  EXPECT_TRUE(Mentions(step.at("sources").at(0), "replaced.catalog"));
-  EXPECT_TRUE(ReadFile(Xact() / "0000") == recorded);
+  const auto without_wal = [&](const auto& action) {
+    rename(cluster().WalFolder(), scratch_ / "wal");
+    lab::MakeClusterFolder(cluster().WalFolder());
+    action();
+    remove_all(cluster().WalFolder());
+    rename(scratch_ / "wal", cluster().WalFolder());
+  };
+  EXPECT_EQ(Ask({"repair"}, 0).at("steps").at(0).at("freshness"), "proven");
+  without_wal([&] {
+    const Outcome refused = Clogfs({"repair", "--apply"});
+    EXPECT_EQ(refused.exit_code, 1);
+    EXPECT_TRUE(Mentions(refused.out, "is out of date"));
+    EXPECT_FALSE(exists(Xact() / "0000"));
+    const json steps = Ask({"repair", "--apply", "--allow-stale"}, 0).at("steps");
+    EXPECT_TRUE(Mentions(steps.dump(), "replaced.catalog"));
+  });
+  EXPECT_TRUE(CouldFollow(Slru::kXact, recorded, ReadFile(Xact() / "0000")));
 
   cluster().Start();
   Burn(10);

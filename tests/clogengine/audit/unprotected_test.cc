@@ -18,10 +18,11 @@ TEST_P(Audit, AHoleThatACheckpointLeavesIsAnErrorUnderTheServerAndAfterIt) {
   cluster().Connect().Query("checkpoint");
   for (const bool running : {true, false}) {
     EXPECT_EQ(Findings(1), Names{"zeroed " + XactFile("0000")});
-    EXPECT_EQ(Ask({"explain", xid}, 1).at("status"), "unknown");
+    EXPECT_EQ(Ask({"explain", xid}, 1).at("status"), "committed");
     if (running) cluster().Stop();
   }
-  EXPECT_TRUE(Mentions(Ask({"repair", "--apply"}, 1).dump(), "has no copy"));
+  Ask({"repair", "--apply"}, 0);
+  EXPECT_EQ(Findings(0), Names{});
 }
 
 TEST_P(Audit, TheWalAndAHintedRowAreEachEnoughOfAWitness) {
