@@ -64,14 +64,15 @@ Rescue::Rescue(const ClusterView& view, const CheckReport& report, Sources& sour
     }
   }
 
-  // An archive can be vast, so at first it is read only as far back as the known damage.
+  // An archive can be vast and slow, so at first a restore command goes only as far back as the
+  // known damage.
   WalDepth depth = DepthFor(view.control, plan.troubles, report);
   const bool is_damage_known = std::ranges::any_of(plan.troubles, [](const auto& one) {
     return (one.second.lost | one.second.suspected).any();
   });
   if (wishes.hints || !is_damage_known) depth.Include(WalDepth::OfAllInUse(view.control));
   Examine(report, depth);
-  if (tally_.unknown > 0 && evidence_->wal().chain().stopped_early && !wishes.outside.Empty()) {
+  if (tally_.unknown > 0 && evidence_->wal().chain().stopped_early && outside_.command) {
     depth.Include(WalDepth::OfAllInUse(view.control));
     Examine(report, depth);
   }
@@ -93,15 +94,15 @@ Rescue::Rescue(const ClusterView& view, const CheckReport& report, Sources& sour
   LeaveHints();
 }
 
-void Rescue::Examine(const CheckReport& report, const WalDepth& outside_depth) {
+void Rescue::Examine(const CheckReport& report, const WalDepth& fetched) {
   WalDepth at_hand = WalDepth::OfAllInUse(view_.control);
-  at_hand.Include(outside_depth);
+  at_hand.Include(fetched);
   cross_check_.reset();
-  evidence_.emplace(view_, outside_,
-                    EvidenceWishes{{at_hand, outside_depth, wishes_.use_unproven, wishes_.hints},
-                                   true,
-                                   wishes_.use_unproven},
-                    meter_);
+  evidence_.emplace(
+      view_, outside_,
+      EvidenceWishes{
+          {at_hand, fetched, wishes_.use_unproven, wishes_.hints}, true, wishes_.use_unproven},
+      meter_);
   cross_check_.emplace(report, *evidence_,
                        CrossCheckWishes{.troubles = troubles_,
                                         .amend = std::bind_front(&Rescue::Restored, this),

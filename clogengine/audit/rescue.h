@@ -38,7 +38,7 @@ class Rescue {
   const HintRepair* hints() const { return hints_ ? &*hints_ : nullptr; }
 
  private:
-  void Examine(const CheckReport& report, const WalDepth& outside_depth);
+  void Examine(const CheckReport& report, const WalDepth& fetched);
   Bytes Restored(SegmentId segment, Bytes content) const;
   void AddSteps();
   void FindUndecidedRows();

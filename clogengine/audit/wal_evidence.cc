@@ -178,7 +178,7 @@ bool WalEvidence::WantsEarlier(WalLocation start, size_t archive, bool at_hand) 
     }
     return true;
   });
-  const WalDepth& depth = at_hand ? wishes_.at_hand : wishes_.outside;
+  const WalDepth& depth = at_hand ? wishes_.at_hand : wishes_.fetched;
   return start > redo_ || std::ranges::any_of(kCountedSlrus, [&](Slru slru) {
            const auto& covered = counters_[WalDepth::CounterOf(slru)].covered;
            return covered.empty() || covered.back().first > -depth.Of(slru);

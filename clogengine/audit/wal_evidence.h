@@ -33,8 +33,8 @@ class WalDepth {
 };
 
 struct WalWishes {
-  WalDepth at_hand;  // In the cluster's own folder, which is quick to read.
-  WalDepth outside;
+  WalDepth at_hand;  // In folders, which are quick to read.
+  WalDepth fetched;  // By a restore command.
   bool beyond_gaps = false;
   bool with_parents = false;
 };

@@ -87,7 +87,7 @@ WalChain WalHistory::Walk(WalListener& listener) {
     if (!whole) linked = LinkEndOfSegment(segment, listener);
     archive = linked.value_or(archive);
     const bool is_first = chain_.Anchored() && (link_ == 0 || segment == 0);
-    const bool at_hand = whole && !is_first && Has(0, segment - segment_bytes);
+    const bool at_hand = whole && !is_first && IsInAFolder(segment - segment_bytes);
     const bool wanted = !chain_.Anchored() || listener.WantsEarlier(chain_.start, archive, at_hand);
     if (is_first) break;
     if (!whole) {
@@ -243,12 +243,15 @@ void WalHistory::WalkBeyondGap(WalListener& listener) {
   }
 }
 
-bool WalHistory::Has(size_t archive, WalLocation segment) const {
-  try {
-    return archives_[archive].archive->Open(reader_.SegmentName(segment)) != nullptr;
-  } catch (const std::system_error&) {
-    return false;
-  }
+bool WalHistory::IsInAFolder(WalLocation segment) const {
+  const std::string name = reader_.SegmentName(segment);
+  return std::ranges::any_of(archives_, [&](const NamedArchive& one) {
+    try {
+      return one.is_folder && (one.archive->Open(name) || one.archive->Open(name + ".partial"));
+    } catch (const std::system_error&) {
+      return true;  // Reading it will say what is the matter.
+    }
+  });
 }
 
 bool WalHistory::HasAnyBefore(WalLocation segment) const {

@@ -41,7 +41,7 @@ class WalListener {
   virtual void Take(const WalRecord& record, size_t archive) = 0;
   // The transaction wrote some record of the chain.
   virtual void TakeActive(Xid xid, size_t archive) = 0;
-  // The chain now begins here. `at_hand` says that the segment before is in the cluster's folder.
+  // The chain now begins here. `at_hand` says that the segment before is in a folder.
   virtual bool WantsEarlier(WalLocation start, size_t archive, bool at_hand) = 0;
 };
 
@@ -69,7 +69,7 @@ class WalHistory {
   void Pass(const WalRecord& record, size_t archive, WalListener& listener);
   void Complain(const WalFileId& file, const std::string& matter);
   void Count(uint64_t bytes);
-  bool Has(size_t archive, WalLocation segment) const;
+  bool IsInAFolder(WalLocation segment) const;
   bool HasAnyBefore(WalLocation segment) const;
   WalLocation PageAfter(WalLocation from) const;
   WalLocation LinkTarget() const;

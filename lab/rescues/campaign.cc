@@ -104,9 +104,11 @@ class Trial {
     const ClusterView view = ViewOfFolder(data_.path);
     const CheckReport report = CheckAll(view);
     // Nothing shows that a file of commit times is an old one, where a server may leave them out.
+    // And a restore command is followed only as far back as the damage that is known.
     RepairWishes named;
+    const bool fetches = !sabotage.sources().restore_command.empty();
     for (const SegmentId segment : sabotage.damaged()) {
-      if (segment.slru == Slru::kCommitTs) named.segments.push_back(segment);
+      if (segment.slru == Slru::kCommitTs || fetches) named.segments.push_back(segment);
     }
     Sources sources(view, RocksDbOpener(data_.path));
     RepairPlan plan = PlanRepair(view, report, sources, named);

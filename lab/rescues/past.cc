@@ -74,6 +74,8 @@ class Biography {
                          {"max_prepared_transactions", "10"},
                          {"wal_retrieve_retry_interval", "20ms"},
                          {"wal_receiver_status_interval", "1"}});
+    // Releases before 2022 cannot start a hot standby amid a wraparound.
+    cluster().Configure({{"hot_standby", "off"}});
     cluster().KeepWal();
     if (start >= 6) {
       past_.events.emplace_back("wraparound");
@@ -171,7 +173,6 @@ class Biography {
     Connection session = cluster().Connect();
     session.Query("checkpoint");
     session.Query("insert into events values (0)");
-    // Overflowed subtransactions can keep it from taking queries, so the primary is asked.
     const std::string caught_up =
         fmt::format("select count(*) from pg_stat_replication where {} >= '{}'",
                     IsBefore(kPostgres10) ? "replay_location" : "replay_lsn",
