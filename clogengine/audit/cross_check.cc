@@ -159,11 +159,13 @@ std::optional<SegmentCase> CrossCheck::CaseOf(SegmentId segment, PageSet needed)
                        FirstPages(PageHolding(slru, entries.last).page + 1) & ~present;
     of.in_use |= of.trouble.lost;
   }
-  of.oldest = of.trouble.truncated      ? entries.first
-              : slru == Slru::kXact     ? control_.oldest_xid
-              : slru == Slru::kCommitTs ? control_.oldest_commit_ts_xid
-              : slru == Slru::kOffsets  ? control_.oldest_multixact
-                                        : oldest_member_.value_or(entries.first);
+  const Entry oldest = slru == Slru::kXact       ? control_.oldest_xid
+                       : slru == Slru::kCommitTs ? control_.oldest_commit_ts_xid
+                       : slru == Slru::kOffsets  ? control_.oldest_multixact
+                                                 : oldest_member_.value_or(entries.first);
+  const Entry next = NextEntry(control_, slru);
+  if (!of.trouble.truncated && next - entries.first > next - oldest)
+    of.live_from = oldest - entries.first;
   return of.in_use.any() ? std::optional(std::move(of)) : std::nullopt;
 }
 
@@ -176,11 +178,9 @@ void CrossCheck::Examine(const SegmentCase& of) {
 
   // What lies before the oldest entry is counted only if it is known.
   std::array<uint64_t, 256> counts{};
-  const Entry oldest = of.oldest - EntriesOf(of.segment).first;
-  const uint32_t live_from = oldest < EntriesPerSegment(slru) ? oldest : 0;
   for (uint32_t i = 0; i < rebuilt.bases.size() && rebuilt.rewritten.any(); ++i) {
     const bool counted = rebuilt.rewritten[i / EntriesPerPage(slru)] &&
-                         (i >= live_from || rebuilt.bases[i] < kAsInTheFile);
+                         (i >= of.live_from || rebuilt.bases[i] < kAsInTheFile);
     counts[rebuilt.bases[i]] += counted;
   }
   examined.tally = {{}, rebuilt.withheld, counts[kAsInTheFile], counts[kUnknownBasis]};

@@ -17,8 +17,6 @@ namespace {
 
 constexpr uint64_t kCommitTsEntryBytes = 10;
 constexpr time_t kPostgresEpoch = 946'684'800;  // The start of 2000.
-// How many XIDs a running server may have handed out that the WAL on disk does not show yet.
-constexpr Xid kMostXidsUnlogged = 500'000;
 
 // A prepared transaction's file is named after it, and lists its subtransactions, which are later.
 bool IsPrepared(Directory& data, Xid xid) {

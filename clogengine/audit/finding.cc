@@ -17,7 +17,8 @@ std::string ShellWord(const std::string& text) {
 std::string NextStepForDamage(const Verdict& verdict, const ClusterView& view) {
   if (!verdict.copy_has_them) {
     return fmt::format(
-        "Do not start the server, or make the file up with dd. \"{}\" shows what the WAL, the rows "
+        "Keep the server stopped, and do not make the file up with dd. \"{}\" shows what the WAL, "
+        "the rows "
         "and older copies can rebuild. Give it any backup or standby with --from.",
         RepairInvocation(view.data));
   }

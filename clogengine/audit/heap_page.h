@@ -118,7 +118,7 @@ class HeapPage {
 
   // A page that is read while the server writes it can be torn. The header's length follows from
   // its other fields, which tells a row from whatever else a pointer then leads to.
-  std::optional<HeapRow> Row(uint16_t item) const {
+  [[gnu::always_inline]] std::optional<HeapRow> Row(uint16_t item) const {
     const uint32_t pointer = Pointer(item);
     const size_t start = pointer & 0x7FFF;
     const size_t length = pointer >> 17;

@@ -9,8 +9,8 @@
 namespace clogfs {
 namespace {
 
-// How many entries a running server may hand out while the tables are read.
-constexpr Entry kMostHandedOutMeanwhile = 100'000'000;
+// How many entries rows may name beyond the last that is known of, where the WAL does not tell.
+constexpr Entry kMostHandedOutUnseen = 100'000'000;
 
 // A bit for each page of the SLRUs that rows lead to.
 class PageMarks {
@@ -58,10 +58,16 @@ class ImpactSearch {
 
   Impact Run(const CheckReport& report, const Meter& meter) {
     FindDamage(report, meter);
-    TableScan scan(view_, impact_.passed_over, meter);
-    impact_.relations =
-        TakeCensus(view_, scan, [this](const HeapRow& row) { return StateOf(row); });
-    impact_.complete = scan.complete();
+    if (!knows_last_xid_) xids_in_use_ = XidsInUseByNow();
+    const Entry allowed = xids_in_use_;
+    Count(meter);
+    // A running server hands out more meanwhile, and will again during a second look.
+    const auto is_damaged = [](const AffectedRelation& one) { return one.damaged.rows > 0; };
+    if (view_.server_runs && std::ranges::any_of(impact_.relations, is_damaged)) {
+      xids_in_use_ = std::max(allowed, XidsInUseByNow());
+      xids_in_use_ += 2 * (xids_in_use_ - allowed);
+      if (xids_in_use_ != allowed) Count(meter);
+    }
     return std::move(impact_);
   }
 
@@ -72,6 +78,21 @@ class ImpactSearch {
     bool damaged_page = false;
     bool damaged_row = false;
   };
+
+  void Count(const Meter& meter) {
+    TableScan scan(view_, impact_.passed_over, meter);
+    impact_.meets_damage = false;
+    impact_.relations =
+        TakeCensus(view_, scan, [this](const HeapRow& row) { return StateOf(row); });
+    impact_.complete = scan.complete();
+  }
+
+  Entry XidsInUseByNow() const {
+    const RecentWal recent = ReadRecentWal(view_);
+    const Xid next = recent.complete ? recent.next_xid + kMostXidsUnlogged
+                                     : control_.next_xid + kMostHandedOutUnseen;
+    return next - control_.oldest_xid;
+  }
 
   void NoteDamaged(SegmentId segment) {
     if (asks_of_damage_ || asked_segments_.contains(segment))
@@ -97,8 +118,9 @@ class ImpactSearch {
       damaged_.Add(one.segment, one.stale | one.contradicted);
       if ((one.stale | one.contradicted).any()) NoteDamaged(one.segment);
     }
-    const Entry margin = evidence.UnusedFrom() ? 0 : kMostHandedOutMeanwhile;
-    xids_in_use_ = evidence.wal().Next(Slru::kXact) + margin - control_.oldest_xid;
+    knows_last_xid_ = evidence.UnusedFrom().has_value();
+    const Entry margin = knows_last_xid_ ? 0 : kMostHandedOutUnseen;
+    xids_in_use_ = evidence.wal().Next(Slru::kXact) - control_.oldest_xid;
     multixacts_in_use_ = evidence.wal().Next(Slru::kOffsets) + margin - control_.oldest_multixact;
   }
 
@@ -158,6 +180,7 @@ class ImpactSearch {
   std::set<Xid> asked_xids_;
   PageMarks asked_;
   PageMarks damaged_;
+  bool knows_last_xid_ = false;
   // How many there are, from the oldest.
   Entry xids_in_use_ = 0;
   Entry multixacts_in_use_ = 0;

@@ -45,7 +45,7 @@ class Rebuilder {
     handed_out_ = std::min<uint64_t>(end_, next - first_);
     const uint32_t reserved = WalDepth::CounterOf(slru_) == 0 ? kFirstNormalXid : 1;
     begin_ = first_ == 0 ? reserved : 0;
-    live_from_ = std::max(begin_, of.oldest - first_ < entries ? of.oldest - first_ : 0);
+    live_from_ = std::max(begin_, of.live_from);
     // Commit times may not have been kept before that.
     if (slru_ == Slru::kCommitTs) begin_ = live_from_;
     native_.resize(pages_ * kPageBytes);

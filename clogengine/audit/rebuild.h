@@ -22,8 +22,8 @@ namespace clogfs {
 struct SegmentCase {
   SegmentId segment;
   Bytes content;
-  PageSet in_use;  // The pages to look at.
-  Entry oldest = 0;
+  PageSet in_use;          // The pages to look at.
+  uint32_t live_from = 0;  // The place in it of the oldest entry in use. It may be past the end.
   Trouble trouble;
 };
 

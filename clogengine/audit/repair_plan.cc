@@ -246,7 +246,8 @@ class Planner {
     } else {
       plan_.leftovers.push_back(
           {file, fmt::format("clogfs has no copy of {}", what),
-           "Name a backup or a standby with --from. clogfs guesses no status.", segment, pages});
+           "Name a backup or a standby with --from. clogfs guesses no status.", segment, pages,
+           true});
     }
   }
 

@@ -42,6 +42,7 @@ struct Leftover {
   // The pages that no copy has, if that is the matter.
   std::optional<SegmentId> segment;
   PageSet pages;
+  bool says_no_more = false;
 };
 
 struct RepairPlan {

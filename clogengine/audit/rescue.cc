@@ -183,6 +183,9 @@ void Rescue::LeaveUnknown() {
       continue;
     }
     if (!blocked() && (slru == Slru::kXact || cross_check_->undecided_multixacts() == 0)) continue;
+    std::erase_if(plan_.leftovers, [&](const Leftover& left) {
+      return left.segment == one.segment && left.says_no_more;
+    });
     const std::string message = fmt::format(
         "{} {} unknown {}{} of \"{}\"",
         evidence_->rows().complete() ? "rows depend on"
@@ -219,9 +222,12 @@ void Rescue::LeaveHints() {
   if (!hints_) return;
   for (const HintedRelation& one : hints_->relations()) {
     if (one.held.rows == 0) continue;
+    std::map<HoldReason, std::vector<Xid>> xids;
+    for (const HeldTransaction& held : one.held_for) xids[held.reason].push_back(held.xid);
     std::vector<std::string> reasons;
-    for (const HeldTransaction& held : one.held_for) {
-      reasons.push_back(fmt::format("XID {}: {}", held.xid, ReasonText(held.reason)));
+    reasons.reserve(xids.size());
+    for (const auto& [reason, some] : xids) {
+      reasons.push_back(fmt::format("XID {}: {}", fmt::join(some, ", "), ReasonText(reason)));
     }
     std::vector<std::string> ctids;
     for (const RowPlace place : one.held.first) ctids.push_back(CtidText(place));

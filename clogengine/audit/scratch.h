@@ -20,7 +20,7 @@ class Scratch {
 
   static constexpr uint64_t kMostBlockBytes = kMiB;
 
-  explicit Scratch(uint64_t heap_bytes = 96 * kMiB) : heap_left_(heap_bytes) {}
+  explicit Scratch(uint64_t heap_bytes = 64 * kMiB) : heap_left_(heap_bytes) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
@@ -69,10 +69,7 @@ class Column {
 
   Note& At(Entry entry) {
     const size_t block = entry / kNotesPerBlock;
-    if (!Has(block)) {
-      blocks_.resize(std::max(blocks_.size(), block + 1));
-      blocks_[block] = scratch_.Allocate(kNotesPerBlock * sizeof(Note));
-    }
+    if (!Has(block)) Make(block);
     return NotesOf(block)[entry % kNotesPerBlock];
   }
 
@@ -96,6 +93,11 @@ class Column {
   }
 
  private:
+  [[gnu::cold]] void Make(size_t block) {
+    blocks_.resize(std::max(blocks_.size(), block + 1));
+    blocks_[block] = scratch_.Allocate(kNotesPerBlock * sizeof(Note));
+  }
+
   bool Has(size_t block) const { return block < blocks_.size() && blocks_[block].data != nullptr; }
   Note* NotesOf(size_t block) const {
     return reinterpret_cast<Note*>(scratch_.Use(blocks_[block]));

@@ -196,13 +196,14 @@ bool WalHistory::Link(WalLocation from, size_t archive, WalListener& listener) {
 bool WalHistory::ReadRun(WalLocation from, const std::function<void(const WalRecord&)>& take) {
   const WalLocation target = LinkTarget();
   reader_.Seek(from);
-  std::optional<WalRecord> record = reader_.Next();
-  for (; record && record->start < target; record = reader_.Next()) take(*record);
-  if (!record || record->start != target) return false;
-  if (target == view_.control.checkpoint && !IsAnchor(*record)) return false;
-  if (chain_.Anchored()) return record->previous == link_;
-  take(*record);
-  return true;
+  while (const std::optional<WalRecord> record = reader_.Next()) {
+    if (record->start > target) break;
+    if (record->start == view_.control.checkpoint && !IsAnchor(*record)) break;
+    if (record->start == target && chain_.Anchored()) return record->previous == link_;
+    take(*record);
+    if (record->start == target) return true;
+  }
+  return false;
 }
 
 void WalHistory::Pass(const WalRecord& record, size_t archive, WalListener& listener) {

@@ -50,6 +50,9 @@ struct RecentWal {
   Truncation TruncationOf(SegmentId segment) const;
 };
 
+// How many XIDs a running server may have handed out that the WAL on disk does not show yet.
+inline constexpr Xid kMostXidsUnlogged = 500'000;
+
 RecentWal ReadRecentWal(const ClusterView& view, Deadline deadline = kNoDeadline);
 
 // Goes back from the redo point for as long as the chain is unbroken, a file at a time. It passes

@@ -55,7 +55,7 @@ class Decoder {
 };
 
 template <typename Integer>
-Integer GetAt(ByteView data, size_t offset) {
+[[gnu::always_inline]] inline Integer GetAt(ByteView data, size_t offset) {
   Decoder decoder(data);
   decoder.Take(offset);
   return decoder.Get<Integer>();

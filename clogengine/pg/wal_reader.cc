@@ -236,9 +236,10 @@ void WalReader::Seek(WalLocation location) {
 }
 
 std::optional<WalRecord> WalReader::Next() {
-  if (archives_.empty()) return std::nullopt;
-  std::optional<WalRecord> record = SkipContinuation() ? ReadRecord() : std::nullopt;
-  if (!record) {
+  // It is filled in where the caller will have it. A copy would take as long as the CRC.
+  std::optional<WalRecord> record(std::in_place);
+  if (archives_.empty() || !SkipContinuation() || !ReadRecord(*record)) {
+    record.reset();
     buffer_.clear();
     file_.reset();
   }
@@ -256,7 +257,7 @@ bool WalReader::SkipContinuation() {
   return position_ == wal::Aligned(position_);
 }
 
-std::optional<WalRecord> WalReader::ReadRecord() {
+bool WalReader::ReadRecord(WalRecord& record) {
   WalLocation start = 0;
   uint64_t length = 0;
   uint64_t done = 0;
@@ -264,21 +265,21 @@ std::optional<WalRecord> WalReader::ReadRecord() {
   for (WalLocation at = position_;;) {
     const WalLocation address = at & ~(page_bytes_ - 1);
     const ByteView page = PageAt(address);
-    if (page.empty()) return std::nullopt;
+    if (page.empty()) return false;
     if (at == address) {
       const auto flags = GetAt<uint16_t>(page, wal::kPageFlagsAt);
       // A crash cut the record short, and the next server went on from this page.
       if ((flags & wal::kOverwritesRecord) != 0) done = 0;
       const bool continues = (flags & wal::kContinuesRecord) != 0;
-      if (continues != (done > 0)) return std::nullopt;
-      if (continues && GetAt<uint32_t>(page, wal::kContinuedBytesAt) != length - done) return {};
+      if (continues != (done > 0)) return false;
+      if (continues && GetAt<uint32_t>(page, wal::kContinuedBytesAt) != length - done) return false;
       at += HeaderBytes(address);
     }
     if (done == 0) {
       // Records are aligned, so the length, which comes first, never spans two pages.
       start = at;
       length = GetAt<uint32_t>(page, at - address);
-      if (length < wal::kRecordHeaderBytes) return std::nullopt;
+      if (length < wal::kRecordHeaderBytes) return false;
       crc = 0;
       assembled_.clear();
     }
@@ -287,33 +288,33 @@ std::optional<WalRecord> WalReader::ReadRecord() {
     crc = Crc32c(part.substr(std::min(header_left, part.size())), crc);
     at += part.size();
     done += part.size();
-    if (part.size() == length) return Accept(start, at, part, crc);
+    if (part.size() == length) return Accept(start, at, part, crc, record);
     assembled_ += part.substr(0, kMostRecordBytesKept - assembled_.size());
-    if (done == length) return Accept(start, at, assembled_, crc);
+    if (done == length) return Accept(start, at, assembled_, crc, record);
   }
 }
 
 // `crc` covers the body. The header comes last.
-std::optional<WalRecord> WalReader::Accept(WalLocation start, WalLocation end, ByteView bytes,
-                                           uint32_t crc) {
+bool WalReader::Accept(WalLocation start, WalLocation end, ByteView bytes, uint32_t crc,
+                       WalRecord& record) {
   const auto link = GetAt<WalLocation>(bytes, wal::kPreviousAt);
   if (end > file_end_ || (previous_ ? link != *previous_ : link >= start) ||
       Crc32c(bytes.substr(0, wal::kCrcAt), crc) != GetAt<uint32_t>(bytes, wal::kCrcAt)) {
-    return std::nullopt;
+    return false;
   }
-  WalRecord record{start,
-                   wal::Aligned(end),
-                   link,
-                   GetAt<Xid>(bytes, wal::kXidAt),
-                   GetAt<uint8_t>(bytes, wal::kResourceManagerAt),
-                   GetAt<uint8_t>(bytes, wal::kInfoAt),
-                   bytes.substr(wal::kRecordHeaderBytes)};
+  record.start = start;
+  record.end = wal::Aligned(end);
+  record.previous = link;
+  record.xid = GetAt<Xid>(bytes, wal::kXidAt);
+  record.resource_manager = GetAt<uint8_t>(bytes, wal::kResourceManagerAt);
+  record.info = GetAt<uint8_t>(bytes, wal::kInfoAt);
+  record.body = bytes.substr(wal::kRecordHeaderBytes);
   if (record.resource_manager == 0 && (record.info & 0xF0) == wal::kSwitchInfo) {
     record.end += (segment_bytes_ - record.end % segment_bytes_) % segment_bytes_;
   }
   previous_ = start;
   position_ = record.end;
-  return record;
+  return true;
 }
 
 }  // namespace clogfs

@@ -87,8 +87,8 @@ class WalReader {
   ByteView PageAt(WalLocation address);
   size_t HeaderBytes(WalLocation page) const;
   bool SkipContinuation();
-  std::optional<WalRecord> ReadRecord();
-  std::optional<WalRecord> Accept(WalLocation start, WalLocation end, ByteView bytes, uint32_t crc);
+  bool ReadRecord(WalRecord& record);
+  bool Accept(WalLocation start, WalLocation end, ByteView bytes, uint32_t crc, WalRecord& record);
 
   const uint64_t system_id_;
   WalArchives archives_;  // None if there is no WAL that can be read.

@@ -4,8 +4,8 @@
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/data_directory.h"
 #include "clogengine/pg/wal_layout.h"
-#include "lab/stand_in.h"
 #include "lab/bench/workloads.h"
+#include "lab/stand_in.h"
 
 namespace clogfs::lab {
 namespace {

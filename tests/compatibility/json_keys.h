@@ -222,9 +222,8 @@ inline constexpr const char* kRepairKeys = R"(
   disagreements[].entries   integer
   disagreements[].first     integer
   disagreements[].message   string
-  steps[].entries?      null
-  steps[].entries{}     "proven" "unproven" "kept" "unknown" "needed" "leads"
-  steps[].entries{}*    integer
+  steps[].entries{}?    "proven" "unproven" "kept" "unknown" "needed" "leads"
+  steps[].entries{}*?   integer
   steps[].table?        string null
   steps[].rows?         integer
 )";

@@ -73,6 +73,38 @@ TEST_P(PgBackRest, ADeltaRestoreTakesTheClusterBackToItsBackup) {
   EXPECT_EQ(cluster().Connect().Value("select to_regclass('burnt')"), "");
 }
 
+TEST_P(PgBackRest, OneCommandRebuildsWhatAClusterLostBeforeItHadClogfs) {
+  cluster().Configure(
+      {{"archive_command", "pgbackrest --stanza=main --compress-type=gz archive-push %p"}});
+  cluster().Start();
+  ASSERT_TRUE(Succeeds(Command({"stanza-create"})));
+  const Workload in_backup(cluster(), "a");
+  ASSERT_TRUE(Succeeds(Command({"backup", "--type=full"})));
+  // Expiry takes the WAL from before the backup.
+  ASSERT_TRUE(Succeeds(Command({"expire", "--repo1-retention-full=1"})));
+  const Workload in_archive(cluster(), "b");
+  for (int round = 0; round < 2; ++round) {
+    ASSERT_TRUE(Succeeds(Command({"check"})));  // It ends the segment, and waits for the archive.
+    cluster().Connect().Query("checkpoint");
+  }
+  const Workload in_own_wal(cluster(), "c");
+  cluster().Stop();
+  for (const Slru slru : SlrusOf(version())) remove(Folder(slru) / "0000");
+
+  const Words repair = {"repair",
+                        "--apply",
+                        "--restore-command",
+                        "pgbackrest --stanza=main archive-get %f \"%p\"",
+                        "--from",
+                        data().parent_path() / "repository/backup/main/latest/pg_data"};
+  EXPECT_EQ(Clogfs({repair.begin(), repair.begin() + 4}).exit_code, 1);
+  const Outcome outcome = Clogfs(repair);
+  ASSERT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
+  Start(cluster());
+  for (const Workload* workload : {&in_backup, &in_archive, &in_own_wal})
+    workload->Verify(cluster());
+}
+
 CLOGFS_EACH_WAY(PgBackRest);
 
 }  // namespace

@@ -62,7 +62,7 @@ TEST_P(Audit, ABackupIsCleanUntilItLacksASegmentThatRepairWillNotGuess) {
   EXPECT_EQ(Findings(1, backup), Names{"missing pg_multixact/members/0000"});
   const Outcome repair = ClogfsOn(backup, {"repair", "--apply"});
   EXPECT_EQ(repair.exit_code, 1);
-  EXPECT_TRUE(Mentions(repair.out, "has no copy"));
+  EXPECT_TRUE(Mentions(repair.out, "unknown members"));
   EXPECT_EQ(NamesIn(backup / "pg_multixact/members"), Names{"0001"});
 }
 
