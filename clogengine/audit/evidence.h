@@ -48,7 +48,7 @@ class Evidence {
 
  private:
   void ListWalSources();
-  EvidenceSource Assess(size_t backup) const;
+  EvidenceSource Assess(size_t index) const;
   std::function<bool(Xid)> EndedIn(size_t backup) const;
 
   const ClusterView& view_;
