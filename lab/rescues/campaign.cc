@@ -36,6 +36,12 @@ void RequireNoError(const Path& data, const OutsideWishes& sources, const std::s
                 report.findings.front().message + ".");
 }
 
+std::string SkippedBy(Evidence& evidence) {
+  std::string text;
+  for (const PassedOver& one : evidence.passed_over().named) text += " " + one.message + ".";
+  return text;
+}
+
 class Trial {
  public:
   Trial(const Past& past, const Path& folder, Dice& dice, Counts& counts)
@@ -124,7 +130,7 @@ class Trial {
     if (whole_wal && (rescue.tally().unknown > 0 || !plan.leftovers.empty())) {
       throw Problem(fmt::format("{} entries are unknown with whole WAL", rescue.tally().unknown),
                     (plan.leftovers.empty() ? "" : plan.leftovers.front().message + ". ") +
-                        rescue.evidence().sources().front().remark);
+                        rescue.evidence().sources().front().remark + SkippedBy(rescue.evidence()));
     }
     if (rescue.blocked() && !plan.steps.empty()) throw Problem("a refused repair has steps");
     counts_["rounds refused, since rows need unknown entries"] += rescue.blocked();

@@ -135,6 +135,12 @@ class Biography {
       throw Problem("the archiver is stuck", cluster().LogTail());
   }
 
+  // Releases before 2023 cannot end recovery in a segment that has a transaction still prepared.
+  void LeavePreparedRecordsBehind() const {
+    ArchiveAll();
+    cluster().Connect().Query("insert into events values (0)");
+  }
+
   void Crash() {
     past_.events.emplace_back("crash");
     cluster().Kill();
@@ -170,6 +176,7 @@ class Biography {
     standby->Follow(cluster());
     standby->Launch();
     load_->Run();
+    LeavePreparedRecordsBehind();
     Connection session = cluster().Connect();
     session.Query("checkpoint");
     session.Query("insert into events values (0)");
@@ -209,6 +216,7 @@ class Biography {
     past_.events.emplace_back("point-in-time recovery");
     std::unique_ptr<Cluster> restored = TakeBackup();
     load_->Run();
+    LeavePreparedRecordsBehind();
     const std::string point = fmt::format("point{}", clusters_);
     cluster().Connect().Query(fmt::format("select pg_create_restore_point('{}')", point));
     restored->ConfigureRecovery(
