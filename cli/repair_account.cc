@@ -78,6 +78,16 @@ std::string TallyText(const Tally& tally, const Evidence& evidence) {
                                    : fmt::format(", of which rows need {}", tally.needed));
 }
 
+const char* CautionForRebuild(const CheckedSegment& one, bool is_uncertain) {
+  if (is_uncertain) {
+    return "Some of this may be wrong, and the server will make it permanent. Copy the data "
+           "directory before starting it.";
+  }
+  if (one.segment.slru != Slru::kXact || (one.stale | one.contradicted).none()) return "";
+  return "If a server has run on the wrong file, rows that it pruned or froze meanwhile stay "
+         "wrong. Compare with a backup.";
+}
+
 void AddRebuild(RepairAccount& account, const CheckedSegment& one, const Evidence& evidence) {
   const std::string file = PathOf(one.segment, evidence.view().data.version);
   std::vector<std::string> sources;
@@ -98,10 +108,7 @@ void AddRebuild(RepairAccount& account, const CheckedSegment& one, const Evidenc
                                  : unproven ? "unproven"
                                             : "proven"},
                    {"entries", TallyJson(one.tally, evidence)}},
-                  assumes || unproven
-                      ? "Some of this may be wrong, and the server will make it permanent. "
-                        "Copy the data directory before starting it."
-                      : "");
+                  CautionForRebuild(one, assumes || unproven));
 }
 
 void AddSources(RepairAccount& account, Rescue& rescue) {

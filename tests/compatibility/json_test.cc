@@ -50,7 +50,8 @@ class JsonOf : public ClusterFixture {
     session.Query(
         "create role r; create table t (id int primary key, t text); alter table t alter t set "
         "storage external");
-    session.Query("insert into t values (1, ''); begin; select * from t for key share");
+    session.Query("insert into t values (1, '')");
+    session.Query("begin; select * from t for key share");
     cluster().Connect().Query("update t set t = repeat('x', 5000)");
     const Path file = data() / session.Value("commit; select pg_relation_filepath('t')");
     cluster().Stop();

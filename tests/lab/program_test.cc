@@ -38,14 +38,6 @@ TEST_P(LabOnEachVersion, PowerCutsLoseNothing) {
   EXPECT_TRUE(Mentions(outcome.out, "recoveries that replayed the intent log"));
 }
 
-TEST_P(LabOnEachVersion, RescuesGiveTheLostFilesBack) {
-  const Outcome outcome = lab::Run(Lab({"rescues", "--bindir", cluster().postgres().bindir,
-                                        "--seed", "211", "--clusters", "1", "--rounds", "4"},
-                                       scratch_.path()));
-  EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
-  EXPECT_TRUE(Mentions(outcome.out, "No proven entry was wrong"));
-}
-
 TEST_P(LabOnEachVersion, TheUnsafeControlFindsALossWithinThreeCutsAndKeepsItsEvidence) {
   const Outcome outcome = Crash({"--cuts", "3", "--seed", "1", "--unsafe-control"});
   EXPECT_EQ(outcome.exit_code, 1) << outcome.out;
@@ -173,6 +165,15 @@ TEST_F(LabProgram, SaysWhetherItLacksRootFuseOrLoopDevices) {
     EXPECT_EQ(outcome.exit_code, 1);
     EXPECT_TRUE(Mentions(outcome.err, message));
   }
+}
+
+TEST(Rescues, GiveTheLostFilesBack) {
+  const ScratchFolder scratch(SandboxFolder());
+  const Outcome outcome = lab::Run(Lab({"rescues", "--bindir", TestBindirs().back(), "--seed",
+                                        "211", "--clusters", "1", "--rounds", "8"},
+                                       scratch.path()));
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
+  EXPECT_TRUE(Mentions(outcome.out, "No proven entry was wrong"));
 }
 
 }  // namespace

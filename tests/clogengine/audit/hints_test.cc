@@ -79,6 +79,8 @@ TEST_P(Rescuing, RowsComeBackUnlessThatWouldLoseOneOrDoubleAKey) {
 }
 
 TEST_P(Rescuing, RowsThatAFileOfCommitsRevivedGoAgainEvenFromAnIndexOnlyScan) {
+  // From 16, VACUUM would freeze each page that it logs whole, which nothing can take back.
+  cluster().Configure({{"full_page_writes", "off"}});
   cluster().Start();
   Sql("create table t (id int primary key); insert into t select generate_series(1, 2000)");
   Sql("begin; insert into t select generate_series(2001, 2500); rollback");
