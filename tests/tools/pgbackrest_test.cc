@@ -100,6 +100,7 @@ TEST_P(PgBackRest, OneCommandRebuildsWhatAClusterLostBeforeItHadClogfs) {
   EXPECT_EQ(Clogfs({repair.begin(), repair.begin() + 4}).exit_code, 1);
   const Outcome outcome = Clogfs(repair);
   ASSERT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
+  lab::GiveToClusterUser(cluster().LogFile());
   Start(cluster());
   for (const Workload* workload : {&in_backup, &in_archive, &in_own_wal})
     workload->Verify(cluster());
