@@ -4,6 +4,7 @@
 
 #include "clogengine/audit/explain.h"
 #include "clogengine/audit/outside.h"
+#include "clogengine/pg/entries.h"
 
 namespace clogfs {
 
