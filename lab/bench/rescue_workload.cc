@@ -5,6 +5,8 @@
 #include "clogengine/pg/data_directory.h"
 #include "clogengine/pg/wal_layout.h"
 #include "lab/bench/workloads.h"
+#include "lab/clogfs_program.h"
+#include "lab/cluster.h"
 #include "lab/stand_in.h"
 
 namespace clogfs::lab {
