@@ -346,6 +346,7 @@ TEST_F(Scenario, AStateWhoseMarkerCannotBeUnlinkedIsVoidedAllTheSame) {
 
   Cluster rebooted(cluster_.image().OnlyDurable());
   ASSERT_NE(rebooted.image().Find(std::string(kStatePath) + "/valid"), kNoInode);
+  EXPECT_EQ(StateMarker(rebooted.image()), kNoInode);
   EXPECT_EQ(rebooted.Mount().counters().adoptions, 1);
   EXPECT_TRUE(rebooted.xact().Read("0000", 0, kPageBytes) == Page('c'));
 }

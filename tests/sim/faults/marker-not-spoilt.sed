@@ -1,5 +1,5 @@
 # A marker that cannot be unlinked stays valid.
 # file: clogengine/state/state_folder.cc
 # test: Scenario.AStateWhoseMarkerCannotBeUnlinkedIsVoidedAllTheSame
-# says: adoptions
+# says: StateMarker
 /WriteNote\(\*held\.marker, kVoidNote\)/d
