@@ -196,6 +196,8 @@ TEST_F(Scenario, WithNoServerANewWorkerMakesUpForASyncErrorFromTheLog) {
     cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
     EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
     cluster_.disk().Observe(nullptr);
+    cluster_.clock().Advance(std::chrono::minutes(2));
+    cluster_.engine().Maintain();  // The record is synced, and must stay in the log even so.
     cluster_.TakeOver().Barrier();
     EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page(fill) + Page('b'));
   }

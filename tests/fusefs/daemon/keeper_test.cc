@@ -383,19 +383,22 @@ TEST_F(Keeper, FsyncsThatWaitForABarrierOutliveAWorker) {
   const Mount mount(data());
   const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
   constexpr size_t kCallers = 20;
+  const uint64_t all = mount.Count("fsyncs_received") + kCallers;
+  // On older kernels, a child that had these files open would wait for their fsyncs to close them.
+  lab::Process counter(
+      [&] { _exit(Eventually([&] { return mount.Count("fsyncs_received") == all; }) ? 0 : 1); });
   std::vector<Descriptor> files;
   for (size_t i = 0; i < kCallers; ++i) {
     files.push_back(OpenFile(Xact() / SegmentName({Slru::kXact, static_cast<uint32_t>(i + 1)}),
                              O_RDWR | O_CREAT));
   }
-  const uint64_t received = mount.Count("fsyncs_received");
   const std::vector<pid_t> stopped = StopThreads(worker, "fsyncs");
   ASSERT_EQ(stopped.size(), 1U);
   std::vector<std::future<int>> results;
   results.reserve(kCallers);
   for (const Descriptor& file : files)
     results.push_back(std::async(std::launch::async, fsync, file.get()));
-  EXPECT_TRUE(Eventually([&] { return mount.Count("fsyncs_received") == received + kCallers; }));
+  EXPECT_EQ(counter.Wait(), 0);
 
   kill(worker, SIGKILL);
   while (waitpid(stopped.front(), nullptr, __WALL) > 0) continue;
@@ -404,7 +407,7 @@ TEST_F(Keeper, FsyncsThatWaitForABarrierOutliveAWorker) {
       return result.wait_for(milliseconds(0)) == std::future_status::ready;
     });
   };
-  if (!Eventually(all_answered)) lab::KillTogether(lab::DaemonProcesses(mount.Status()));
+  if (!Eventually(all_answered)) lab::KillProcessesOf(data());
   for (std::future<int>& result : results) EXPECT_EQ(result.get(), 0);
 }
 
