@@ -241,7 +241,8 @@ std::vector<Bytes> WalHistorySeeds() {
 bool WalkAsWalHistory(ByteView input) {
   static const Bytes kWhole = WalHistorySeeds().at(0);
   sim::Cluster cluster;
-  ClusterView view{{"/data", kPostgres18}, cluster.disk().OpenDirectory(".")};
+  const DataDirectory data{"/data", kPostgres18};
+  ClusterView view{data, cluster.disk().OpenDirectory(".")};
   view.folder->MakeDirectory("pg_wal", 0700);
   cluster.PutFile(test::WalFile::kPath, kWhole);
   WalReader reader(*view.folder, kPostgres18, kWalSystemId, 1);
