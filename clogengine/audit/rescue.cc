@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "clogengine/audit/references.h"
 #include "clogengine/audit/wal_scan.h"
 #include "clogengine/base/problem.h"
 
@@ -79,6 +80,7 @@ Rescue::Rescue(const ClusterView& view, const CheckReport& report, Sources& sour
 
   if (tally_.needed > 0) FindUndecidedRows();
   if (!blocked()) AddSteps();
+  LeaveQueue(report);
   LeaveUnknown();
   if (blocked()) return;
   if (wishes.hints) {
@@ -146,6 +148,21 @@ void Rescue::AddSteps() {
     std::erase_if(plan_.leftovers, [&](const Leftover& left) {
       return left.segment == one.segment && (left.pages & ~(one.rewritten | one.changed)).none();
     });
+  }
+}
+
+// Whoever asks for a segment that VACUUM removed may need only a restart.
+void Rescue::LeaveQueue(const CheckReport& report) {
+  const bool brings_back = std::ranges::any_of(plan_.steps, [this](const RepairStep& step) {
+    const auto trouble = troubles_.find(step.segment);
+    return step.rebuilt && step.segment.slru == Slru::kXact && trouble != troubles_.end() &&
+           trouble->second.truncated;
+  });
+  if (!brings_back) return;
+  for (const Finding& finding : report.findings) {
+    if (finding.kind != FindingKind::kTransient || !finding.file.starts_with("pg_notify/"))
+      continue;
+    plan_.leftovers.push_back({finding.file, finding.message, kListenCause});
   }
 }
 

@@ -41,6 +41,7 @@ class Rescue {
   void Examine(const CheckReport& report, const WalDepth& fetched);
   Bytes Restored(SegmentId segment, Bytes content) const;
   void AddSteps();
+  void LeaveQueue(const CheckReport& report);
   void FindUndecidedRows();
   void LeaveUnknown();
   void LeaveHints();
