@@ -255,11 +255,10 @@ void Segments::NoteLateOutcomes(SecondCopy& copy, uint64_t offset, ByteView data
   const bool is_new = checkpoint.IsNew(Slru::kXact, EntriesOf(page.segment, page.page).first);
   if (is_new || offset % kPageBytes != 0 || !IsPossible(page, data)) return;
   const SegmentSummary summary = copy.Summary(page.segment).value_or(SegmentSummary{});
-  const bool is_recorded = page.page < summary.Pages();
-  SharedBytes before = is_recorded ? copy.CachedPage(page) : nullptr;
-  // The kernel is likely to have the native page cached, and not the catalog's.
-  if (!before) before = Share(Open(page.segment, Access::kRead)->Read(offset, kPageBytes));
-  if (is_recorded && !summary.Matches(page.page, *before)) before = copy.GoodPage(page, summary);
+  const SharedBytes before =
+      page.page < summary.Pages()
+          ? copy.GoodPage(page, summary)
+          : Share(Open(page.segment, Access::kRead)->Read(offset, kPageBytes));
   if (before) NoteLateXids(checkpoint.control, page, *before, data, record.summary.provenance);
 }
 

@@ -47,6 +47,16 @@ TEST_F(Scenario, APageThatIsDamagedOnBothSidesIsNotServed) {
   EXPECT_EQ(Read(1), Page('b'));
 }
 
+// Natively, that write is what makes the drive replace the sector.
+TEST_F(Scenario, APageThatCannotBeReadCanStillBeWritten) {
+  cluster_.WriteControl({.state = ClusterState::kInProduction, .next_xid = 1000});
+  Write(1, '\x55');  // The file is then open, which the fault would prevent too.
+  cluster_.disk().Observe(Failing(Call::Kind::kRead, cluster_.image().Find(kPath)));
+  EXPECT_NO_THROW(Write(0, '\x55'));
+  cluster_.disk().Observe(nullptr);
+  EXPECT_TRUE(Read(0) == Page('\x55'));
+}
+
 TEST_F(Scenario, TruncatingDoesNotTurnALostPageIntoAGoodOne) {
   cluster_.Damage(kPath, 100);
   cluster_.DamageCatalog();
