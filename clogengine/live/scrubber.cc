@@ -48,7 +48,7 @@ uint64_t Scrubber::Scrub(SegmentId segment) {
   }
 }
 
-// As fast as the catalog takes them, since they were written a moment ago and are still cached.
+// As fast as the catalog takes them, since they are unprotected meanwhile.
 bool Scrubber::RecordWhatWasLeftOut(const SecondCopy& copy) {
   const Clock::Instant end = clock_.Now() + kLongestBurst;
   while (copy.Fill() < kFlushAtFill && clock_.Now() < end) {
