@@ -1,6 +1,7 @@
 # Man pages, bash completion and the .deb.
 
-# Each page of the manual is a man page too: commands.md is clogfs(1), and X.md is clogfs-X(7).
+# Each page in docs/, but not in docs/internals/, is a man page too: commands.md is clogfs(1), and
+# X.md is clogfs-X(7).
 find_program(LOWDOWN lowdown REQUIRED)
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
 foreach(page IN LISTS pages)

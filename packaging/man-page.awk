@@ -1,12 +1,14 @@
 # Reshapes a page of the manual for a terminal. Its title becomes the NAME section, links to other
-# pages name their man pages, and each row of a table becomes a paragraph under its first cell,
-# because the tables are too wide for 80 columns.
+# pages name their man pages or source files, and each row of a table becomes a paragraph under its
+# first cell, because the tables are too wide for 80 columns.
 
 function with_man_links(text,    link, page, done) {
-  while (match(text, /\]\([a-z-]+\.md[^)]*\)/)) {
+  while (match(text, /\]\((internals\/[a-z-]+|\.\.\/README|[a-z-]+)\.md[^)]*\)/)) {
     link = substr(text, RSTART + 2, RLENGTH)
     page = substr(link, 1, index(link, ".md") - 1)
-    page = page == "commands" ? "clogfs(1)" : "clogfs-" page "(7)"
+    if (page == "../README") page = "README.md in the source"
+    else if (page ~ /^internals/) page = "docs/" page ".md in the source"
+    else page = page == "commands" ? "clogfs(1)" : "clogfs-" page "(7)"
     done = done substr(text, 1, RSTART + RLENGTH - 1) " (see " page ")"
     text = substr(text, RSTART + RLENGTH)
   }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fails if a source file includes a header from a layer above its own. See docs/architecture.md.
+# Fails if a file includes a header from a layer above its own. See docs/internals/architecture.md.
 set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/.."
 

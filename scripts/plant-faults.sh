@@ -1,6 +1,6 @@
 #!/bin/bash
 # Shows that the simulation can fail: plants each fault of tests/sim/faults in a scratch copy of the
-# tree, and requires the test that the fault names to catch it. See docs/simulation.md.
+# tree, and requires the test that the fault names to catch it. See docs/internals/simulation.md.
 #
 # Usage: scripts/plant-faults.sh [FAULT...]
 set -euo pipefail

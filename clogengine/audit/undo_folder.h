@@ -1,5 +1,5 @@
 // What the last repair replaced. It is outside the trash, so it is never pruned. See
-// docs/format.md.
+// docs/internals/format.md.
 
 #pragma once
 

@@ -1,4 +1,4 @@
-// The engine's states, and how each event changes them. docs/architecture.md has the diagram.
+// The engine's states, and how each event changes them. See docs/internals/architecture.md.
 
 #pragma once
 

@@ -1,4 +1,4 @@
-// What the intent log and the catalog say, and how it is encoded. See docs/format.md.
+// What the intent log and the catalog say, and how it is encoded. See docs/internals/format.md.
 
 #pragma once
 

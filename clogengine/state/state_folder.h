@@ -1,4 +1,4 @@
-// The files in global/pgsql_tmp.clogfs. See docs/format.md.
+// The files in global/pgsql_tmp.clogfs. See docs/internals/format.md.
 //
 // The state is valid only while the marker file exists. The marker is made last and removed first.
 

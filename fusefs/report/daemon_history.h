@@ -1,5 +1,5 @@
 // What the daemons of one cluster pass on to each other and to `clogfs status`: how the last one
-// ended, how many have died, and how many pages they healed. See docs/format.md.
+// ended, how many have died, and how many pages they healed. See docs/internals/format.md.
 //
 // The file says "serving" from a daemon's start until its clean stop. So whoever gets the daemon
 // lock and finds it saying that knows that a daemon ended without a word.

@@ -73,7 +73,7 @@ void DamageNative(Native damage, const DamageSite& site, Cluster& cluster, Rando
   }
 }
 
-// The keys are those of docs/format.md.
+// The keys are those of docs/internals/format.md.
 Bytes CatalogKey(char kind, SegmentId segment) {
   Bytes key = {kind, static_cast<char>(segment.slru)};
   Put<uint32_t>(key, htobe32(segment.number));

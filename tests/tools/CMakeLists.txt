@@ -8,6 +8,7 @@ add_dependencies(tools_fixture clogfs-lab man_pages)
 add_suite(tools_tests
   SOURCES data_tools_test.cc installed_files_test.cc systemd_test.cc
   LIBRARIES tools_fixture)
+target_compile_definitions(tools_tests PRIVATE CLOGFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # Not for ctest: scripts/test-tools.sh installs what these need, and runs them.
 add_executable(slow_tools_tests EXCLUDE_FROM_ALL package_test.cc patroni_test.cc pgbackrest_test.cc)

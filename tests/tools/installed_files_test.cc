@@ -210,6 +210,16 @@ class Help : public MountHelper {
     bash.directory = scratch_.path();
     return Matches(lab::RunOrThrow(bash), "(.+)\n");
   }
+
+  void ExpectEveryCommandAndOption(const std::string& program, const std::string& manual,
+                                   const std::string& before_command) {
+    for (const std::string& command : CommandsOf(program)) {
+      EXPECT_TRUE(manual.find(before_command + command) != std::string::npos) << command;
+      for (const std::string& option : OptionsOf(program, command)) {
+        EXPECT_TRUE(manual.find(option) != std::string::npos) << command << " " << option;
+      }
+    }
+  }
 };
 
 TEST_F(Help, TabOffersEveryCommandAndOptionAndTheirValues) {
@@ -231,18 +241,15 @@ TEST_F(Help, TabOffersEveryCommandAndOptionAndTheirValues) {
 }
 
 TEST_F(Help, TheManPagesNameEveryCommandAndOption) {
-  for (const std::string program : {"clogfs", "clogfs-lab"}) {
-    std::string manual = lab::RunOrThrow(
-        {{"sh", "-c", "zcat /usr/share/man/man1/$0.1.gz /usr/share/man/man7/clogfs-*", program}});
-    std::erase(manual, '\\');
-    for (const std::string& command : CommandsOf(program)) {
-      const std::string name = program == "clogfs" ? "clogfs " + command : "fB" + command;
-      EXPECT_TRUE(manual.find(name) != std::string::npos) << program << " " << command;
-      for (const std::string& option : OptionsOf(program, command)) {
-        EXPECT_TRUE(manual.find(option) != std::string::npos) << command << " " << option;
-      }
-    }
-  }
+  std::string manual = lab::RunOrThrow(
+      {{"sh", "-c", "zcat /usr/share/man/man1/clogfs.1.gz /usr/share/man/man7/clogfs-*"}});
+  std::erase(manual, '\\');
+  ExpectEveryCommandAndOption("clogfs", manual, "clogfs ");
+}
+
+TEST_F(Help, TheLabsPageNamesEveryCommandAndOption) {
+  ExpectEveryCommandAndOption("clogfs-lab", ReadFile(CLOGFS_SOURCE_DIR "/docs/internals/lab.md"),
+                              "`");
 }
 
 }  // namespace
