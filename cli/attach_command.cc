@@ -96,7 +96,7 @@ class AttachCommand final : public Command {
     console.out
         << "clogfs: attached to \"" << data.path << "\"\n"
         << "clogfs: hint: Protection begins after two checkpoints, which an idle server "
-           "skips. To hurry, run CHECKPOINT twice, on a standby each time after its primary. "
+           "skips. To hurry, run CHECKPOINT twice. On a standby, run each on the primary first. "
            "If you interrupt this, clogfs goes on by itself.\n";
     const Json status = AwaitProtection(data, console);
     console.out << "clogfs: protection is on" << std::endl;

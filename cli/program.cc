@@ -9,7 +9,7 @@ Program ClogfsProgram() {
       "pages.",
       "Examples:\n"
       "  sudo clogfs doctor -D /var/lib/postgresql/15/main\n"
-      "  sudo clogfs mount -D /var/lib/postgresql/15/main\n"
+      "  sudo clogfs attach -D /var/lib/postgresql/15/main\n"
       "  sudo clogfs status -D /var/lib/postgresql/15/main\n"
       "\n"
       "Run it as root or as the data directory's owner. \"clogfs COMMAND --help\" lists the "

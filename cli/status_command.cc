@@ -17,7 +17,7 @@ class StatusCommand final : public Command {
     return {"status", "Show the state and the counters; exits with 3 if not mounted",
             "  clogfs status -D /var/lib/postgresql/15/main\n"
             "  clogfs status --format json | jq .fsyncs_deferred\n"
-            "  clogfs status --format prometheus > clogfs.prom"};
+            "  clogfs status --format prometheus > clogfs.tmp && mv clogfs.tmp clogfs.prom"};
   }
 
   void AddOptions(CLI::App& app) override {

@@ -26,7 +26,7 @@ std::string ServerRow(const Json& report) {
                                                        : "PID " + Shown(report.at("server_pid"));
   if (report.at("server_bypassing")) {
     return Row("server", text + " is BYPASSING clogfs: it works on the native files, unprotected") +
-           Row("", "To protect it, use \"clogfs attach\", or restart it under \"clogfs run\".");
+           Row("", "To protect it, " + WayToProtect(report));
   }
   if (report.at("mounted")) {
     text +=

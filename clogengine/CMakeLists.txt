@@ -44,6 +44,7 @@ add_library(clogengine STATIC
   state/salvage.cc
   state/second_copy.cc
   state/state_folder.cc
+  state/state_paths.cc
   state/trash.cc)
 target_link_libraries(clogengine
   PUBLIC iosched fmt::fmt spdlog::spdlog

@@ -30,6 +30,7 @@ add_library(lab STATIC
   crash/machine.cc
   crash/recovery_check.cc
   crash/scenario.cc
+  crash/timelines.cc
   crash/workload.cc
   disk/disk_script.cc
   disk/lab_disk.cc

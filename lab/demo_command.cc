@@ -77,15 +77,24 @@ void ShowSpeed(const Installation& postgres, const Path& folder, std::ostream& o
   if (!stalls) {
     out << fmt::format(
         "PostgreSQL {} no longer has the eviction stall, so its transactions get no faster.\n"
-        "What it gains is checksums on these files, and one batch for a checkpoint's fsyncs\n"
-        "of them, as below. To see the stall go, name PostgreSQL 13 or older with --bindir.\n\n",
+        "This step therefore evicts pages as 13 and older do, call for call, while every\n"
+        "commit waits. To see it in a real server, name one of those with --bindir.\n\n",
         postgres.version.Name());
   }
   out << "Medians of " << kRounds
       << " rounds, each with its range. fsync=off is the unsafe ceiling.\n"
       << std::flush;
-  const BenchSetup setup{postgres, folder, kRounds};
-  out << (stalls ? CommitTimestamps(setup) : CheckpointSync(setup)).Table();
+  const BenchSetup setup{.postgres = postgres, .folder = folder, .rounds = kRounds, .brief = true};
+  const Results results = stalls ? CommitTimestamps(setup) : Evictions(setup);
+  out << results.Table();
+  if (stalls) {
+    out << fmt::format("With clogfs, the server commits {:.2f} times as many transactions.\n",
+                       results.Ratio(kRate, "clogfs", "native"));
+  } else {
+    out << fmt::format("An eviction takes {:.0f} us natively, and {:.0f} us with clogfs.\n",
+                       results.MedianOf("median, us", "native"),
+                       results.MedianOf("median, us", "clogfs"));
+  }
 }
 
 void ShowPowerCut(const Installation& postgres, const Path& folder, std::ostream& out) {

@@ -33,7 +33,7 @@ add_suite(unit_tests
 add_suite(fusefs_tests
   SOURCES fusefs/daemon/daemon_test.cc fusefs/fs/model_test.cc fusefs/mounts/moved_folder_test.cc
           fusefs/mounts/privileges_test.cc fusefs/daemon/protection_test.cc fusefs/fs/requests_test.cc
-          fusefs/fs/caches_test.cc fusefs/fs/system_calls_test.cc
+          fusefs/fs/caches_test.cc fusefs/fs/system_calls_test.cc fusefs/ipc/control_socket_test.cc
   LIBRARIES sandboxed_test_main workload fusefs rapidcheck)
 add_suite(keeper_tests
   SOURCES fusefs/daemon/keeper_test.cc

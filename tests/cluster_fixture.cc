@@ -88,8 +88,8 @@ std::vector<std::string> ClusterFixture::MountPoints() const {
 
 std::vector<Bytes> ClusterFixture::Trashed(const std::string& part) const {
   std::vector<Bytes> contents;
-  for (const std::string& name : NamesIn(State() / "trash")) {
-    const Path path = State() / "trash" / name;
+  for (const std::string& name : NamesIn(Parts() / "pgsql_tmp.trash")) {
+    const Path path = Parts() / "pgsql_tmp.trash" / name;
     if (Mentions(name, part) && is_regular_file(path)) contents.push_back(ReadFile(path));
   }
   return contents;
@@ -97,7 +97,7 @@ std::vector<Bytes> ClusterFixture::Trashed(const std::string& part) const {
 
 bool ClusterFixture::DeclinesToAdopt() const {
   return Eventually(
-      [&] { return !!Mentions(ReadFile(State() / "daemon.log"), "protection stays off while"); });
+      [&] { return !!Mentions(ReadFile(Parts() / "daemon.log"), "protection stays off while"); });
 }
 
 std::string VersionFixture::NameOf(const testing::TestParamInfo<std::string>& bindir) {

@@ -38,6 +38,10 @@ class ClusterFixture : public testing::Test {
   Path Xact() const { return Folder(Slru::kXact); }
   Path Control() const { return data() / "global/pg_control"; }
   Path State() const { return data() / "global/pgsql_tmp.clogfs"; }
+  Path Parts() const { return State() / "pgsql_tmp"; }
+  void MakeStateFolders() const {
+    for (const Path& folder : {State(), Parts()}) lab::MakeClusterFolder(folder);
+  }
 
   // Runs `clogfs ARGUMENTS -D DATA`, whatever comes of it.
   Outcome Clogfs(std::vector<std::string> arguments) const;

@@ -126,8 +126,7 @@ Finding JudgeDaemon(const Json& status, const SetupSigns& signs) {
   if (status.at("dead_mounts")) {
     return {"daemon", Level::kProblem,
             "The daemon has died, and its mounts answer \"Transport endpoint is not connected\".",
-            R"("clogfs mount" and "clogfs unmount" both clear them. Those of "clogfs run" go )"
-            "when the server stops."};
+            R"(Run "clogfs unmount" as root, and then "clogfs attach" if the server still runs.)"};
   }
   if (status.at("server_bypassing")) {
     return {
@@ -137,8 +136,9 @@ Finding JudgeDaemon(const Json& status, const SetupSigns& signs) {
                     DaemonIsDead(status) ? "The daemon has died. " : "",
                     status.at("server_pid").is_null() ? "in another PID namespace"
                                                       : "PID " + status.at("server_pid").dump()),
-        "Use \"clogfs attach\", or restart it under \"clogfs run\". If clogfs was removed on "
-        "purpose, unmount and delete global/pgsql_tmp.clogfs."};
+        "To protect it, " + WayToProtect(status) +
+            " If clogfs was removed on "
+            "purpose, unmount and delete global/pgsql_tmp.clogfs."};
   }
   if (!status.at("mounted")) return JudgeAbsence(status, signs);
   if (status.at("pages_lost") > 0) {

@@ -4,7 +4,7 @@
 
 #include "clogengine/base/settings.h"
 #include "clogengine/rules/reserve.h"
-#include "clogengine/state/state_folder.h"
+#include "clogengine/state/state_paths.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {
@@ -50,9 +50,10 @@ Finding JudgeRoom(const Room& room) {
 Finding CheckRoom(const DataDirectory& data, std::optional<uint64_t> reserve) try {
   const EngineSettings defaults;
   const std::unique_ptr<Directory> global = OpenLinuxDirectory(data.PathOf("global"));
-  const uint64_t log = BytesIfReadable(*global, std::string(kStateFolder) + "/intent-log");
+  const uint64_t log = BytesIfReadable(*global, LocateOrNew(*global, StatePart::kLog));
   Room room{.log = log != 0 ? log : defaults.log_bytes,
-            .trash = std::max(defaults.trash_bytes, BytesIfReadable(*global, kTrashFolder)),
+            .trash = std::max(defaults.trash_bytes,
+                              BytesIfReadable(*global, LocateOrNew(*global, StatePart::kTrash))),
             .state_now = BytesIfReadable(*global, kStateFolder),
             .free = FreeBytes(*global)};
   for (const Slru slru : SlrusOf(data.version)) {

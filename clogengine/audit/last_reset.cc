@@ -1,5 +1,7 @@
 #include "clogengine/audit/last_reset.h"
 
+#include <filesystem>
+
 #include "clogengine/audit/native_survey.h"
 #include "clogengine/audit/undo_folder.h"
 #include "clogengine/audit/wal_scan.h"
@@ -10,12 +12,9 @@
 namespace clogfs {
 namespace {
 
-constexpr const char* kResetNote = "last-reset";
-
-std::string StatePath() { return std::string("global/") + kStateFolder; }
-
 std::optional<Bytes> ReadResetNote(const ClusterView& view) try {
-  return ReadIfPresent(*view.folder, StatePath() + "/" + kResetNote);
+  const std::unique_ptr<Directory> global = view.folder->OpenDirectory("global/.");
+  return ReadIfPresent(*global, Locate(*global, StatePart::kLastReset));
 } catch (const std::system_error&) {
   return std::nullopt;
 }
@@ -49,11 +48,15 @@ std::optional<ControlFile> LastReset(const ClusterView& view) {
 
 void NoteLastReset(const ClusterView& view) {
   const std::optional<ControlFile> reset = CountersAtLastReset(view);
-  if (!reset || !view.folder->Stat(StatePath())) return;
-  if (!StateFolder::WhyUnusable(*view.folder->OpenDirectory("global/.")).empty()) return;
+  if (!reset) return;
+  const std::unique_ptr<Directory> global = view.folder->OpenDirectory("global/.");
+  if (!HasAnyState(*global) || !StateFolder::WhyUnusable(*global).empty()) return;
   const Bytes note = ResetNoteOf(view.control.system_id, *reset);
   if (ReadResetNote(view) == note) return;
-  ReplaceFile(*MakePoolDisk(), *view.folder->OpenDirectory(StatePath()), kResetNote, note, 0600);
+  MakeStateFolders(*global);
+  const std::filesystem::path path = Locate(*global, StatePart::kLastReset);
+  ReplaceFile(*MakePoolDisk(), *global->OpenDirectory(path.parent_path()), path.filename(), note,
+              0600);
 }
 
 }  // namespace clogfs

@@ -115,7 +115,7 @@ void PageEditor::Write(const std::vector<PageEdit>& edits, Bytes PageEdit::*side
 std::vector<PageEdit> PageEditor::Batch(size_t number) const try {
   return DecodeEdits(undo_.PageBatch(number));
 } catch (const Malformed& error) {
-  throw Problem(fmt::format("cannot read the old pages in \"global/{}\"", kUndoFolder),
+  throw Problem(fmt::format("cannot read the old pages in \"global/{}\"", undo_.Path()),
                 fmt::format("Batch {} is damaged: {}.", number, error.what()),
                 "Move that folder away. The repair can then no longer be undone.");
 }

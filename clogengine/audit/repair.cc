@@ -83,10 +83,6 @@ void Repairer::BeginUndoFolder(const RepairPlan& plan) {
 
 void Repairer::RetireUndoFolder() {
   Trash(global_, disk_, clock_, view_.data.version, kSettings).KeepUndoFolder();
-  SyncOrThrow(disk_,
-              {{global_->OpenDirectory(kTrashFolder).get(), kEntries},
-               {global_->OpenDirectory(kStateFolder).get(), kEntries}},
-              kUndoFolder);
 }
 
 UndoPlan Repairer::PlanUndo() const {
@@ -102,7 +98,7 @@ UndoPlan Repairer::PlanUndo() const {
     plan.leftovers.push_back(
         {file, fmt::format("\"{}\" has changed since the repair", file),
          fmt::format("Undoing would lose that change. The old bytes are in \"global/{}/{}\".",
-                     kUndoFolder, entry.name)});
+                     undo_.Path(), entry.name)});
   }
   PageEditor::UndoSurvey tables = tables_.SurveyUndo();
   for (const std::string& file : tables.changed_since) {

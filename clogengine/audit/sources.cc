@@ -119,9 +119,10 @@ Sources::Sources(const ClusterView& view, StoreOpener open_store)
     : view_(view), open_store_(std::move(open_store)) {
   const StoredCopy stored = OpenStoredCopy(view, open_store_);
   certain_ = stored.copy && view.survey->WhyUnverified().empty();
-  generations_.push_back({std::string("global/") + kCatalogFolder});
+  const std::unique_ptr<Directory> global = view.folder->OpenDirectory("global/.");
+  generations_.push_back({"global/" + LocateOrNew(*global, StatePart::kCatalog)});
   if (stored.copy) generations_.back().Use(stored.copy, view);
-  for (TrashEntry entry : ListTrash(*view.folder->OpenDirectory("global/."), view.data.version)) {
+  for (TrashEntry entry : ListTrash(*global, view.data.version)) {
     entry.path = "global/" + entry.path;
     if (entry.kind == TrashEntry::Kind::kCatalog) generations_.push_back({entry.path});
     if (entry.segment) generations_.back().trashed.emplace(*entry.segment, entry);

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "clogengine/base/numbers.h"
-#include "clogengine/state/state_folder.h"
+#include "clogengine/state/state_paths.h"
 #include "clogengine/state/trash.h"
 
 namespace clogfs {
@@ -12,8 +12,6 @@ namespace {
 constexpr auto kFolderEntries = SyncTarget::Kind::kDirectory;
 constexpr const char* kFinishedFile = "finished";
 constexpr const char* kNewFile = "clogfs-repair.tmp";
-
-std::string Inside(const std::string& name) { return std::string(kUndoFolder) + "/" + name; }
 
 std::string BatchName(size_t number) { return fmt::format("table-pages.{}", number); }
 
@@ -39,7 +37,9 @@ void ReplaceFile(Disk& disk, Directory& folder, const std::string& name, ByteVie
   SyncOrThrow(disk, {{&folder, kFolderEntries}}, name);
 }
 
-bool UndoFolder::Exists() const { return global_->Stat(kUndoFolder).has_value(); }
+std::string UndoFolder::Path() const { return Locate(*global_, StatePart::kUndo); }
+
+bool UndoFolder::Exists() const { return global_->Stat(Path()).has_value(); }
 
 bool UndoFolder::Finished() const { return global_->Stat(Inside(kFinishedFile)).has_value(); }
 
@@ -47,7 +47,7 @@ std::vector<UndoEntry> UndoFolder::Entries() const {
   std::vector<UndoEntry> entries;
   if (!Exists()) return entries;
   constexpr size_t kSegmentAt = std::string_view("00000000.before.").size();
-  for (const DirectoryEntry& file : global_->List(kUndoFolder)) {
+  for (const DirectoryEntry& file : global_->List(Path())) {
     const std::string& name = file.name;
     const auto segment = ParseFlatName(name.substr(std::min(kSegmentAt, name.size())), version_);
     if (!segment) continue;
@@ -67,7 +67,7 @@ std::optional<Bytes> UndoFolder::Before(const UndoEntry& entry) const {
 
 size_t UndoFolder::PageBatches() const {
   if (!Exists()) return 0;
-  return std::ranges::count_if(global_->List(kUndoFolder), [](const DirectoryEntry& file) {
+  return std::ranges::count_if(global_->List(Path()), [](const DirectoryEntry& file) {
     return file.name.starts_with("table-pages.");
   });
 }
@@ -77,28 +77,25 @@ Bytes UndoFolder::PageBatch(size_t number) const {
 }
 
 void UndoFolder::AddPageBatch(Disk& disk, ByteView batch) const {
-  ReplaceFile(disk, *global_->OpenDirectory(kUndoFolder), BatchName(PageBatches()), batch, 0600);
+  ReplaceFile(disk, *global_->OpenDirectory(Path()), BatchName(PageBatches()), batch, 0600);
 }
 
 void UndoFolder::Make(Disk& disk) const {
   // clogfs may never have been here.
-  StateFolder::MakeFolder(*global_);
-  if (!Exists()) global_->MakeDirectory(kUndoFolder, 0700);
-  SyncOrThrow(disk,
-              {{global_->OpenDirectory(kStateFolder).get(), kFolderEntries},
-               {global_.get(), kFolderEntries}},
-              kUndoFolder);
+  MakeStateFolders(*global_);
+  if (!Exists()) global_->MakeDirectory(Path(), 0700);
+  SyncStateFolders(*global_, disk);
 }
 
 void UndoFolder::Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& before,
                      ByteView after) const {
-  ReplaceFile(disk, *global_->OpenDirectory(kUndoFolder),
+  ReplaceFile(disk, *global_->OpenDirectory(Path()),
               EntryName({"", segment, Crc32c(after), before.has_value()}, version_),
               before.value_or(""), 0600);
 }
 
 void UndoFolder::Finish(Disk& disk) const {
-  ReplaceFile(disk, *global_->OpenDirectory(kUndoFolder), kFinishedFile, "", 0600);
+  ReplaceFile(disk, *global_->OpenDirectory(Path()), kFinishedFile, "", 0600);
 }
 
 void UndoFolder::Drop(const UndoEntry& entry) const { global_->Unlink(Inside(entry.name)); }

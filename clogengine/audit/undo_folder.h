@@ -23,6 +23,8 @@ class UndoFolder {
   UndoFolder(std::shared_ptr<Directory> global, PostgresVersion version)
       : global_(std::move(global)), version_(version) {}
 
+  // Relative to global/.
+  std::string Path() const;
   bool Exists() const;
   // False if the repair was interrupted.
   bool Finished() const;
@@ -43,6 +45,8 @@ class UndoFolder {
   void Drop(const UndoEntry& entry) const;
 
  private:
+  std::string Inside(const std::string& name) const { return Path() + "/" + name; }
+
   const std::shared_ptr<Directory> global_;
   const PostgresVersion version_;
 };

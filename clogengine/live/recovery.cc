@@ -26,6 +26,7 @@ void Recovery::Run() {
   const bool at_mount = !world_.handover.mounted && !attaching;
   if (at_mount) journal_.debts().SyncEverythingNow();
   const std::string unusable = WhyStateIsUnusable();
+  if (unusable.empty() && lifecycle_.Now().MayCreateFiles()) lifecycle_.folder().Migrate();
   auto [condition, copy] = unusable.empty() && !attaching ? OpenState() : OpenedState();
   const LineageFacts facts = lineage_.FactsAtRecovery(copy.get());
   const RecoveryPlan plan = PlanRecovery(condition, facts);

@@ -1,6 +1,7 @@
 #include "clogengine/state/state_folder.h"
 
 #include <fmt/core.h>
+#include <spdlog/spdlog.h>
 
 #include <utility>
 
@@ -10,9 +11,6 @@
 namespace clogfs {
 namespace {
 
-constexpr const char* kFormatFile = "pgsql_tmp.clogfs/format";
-constexpr const char* kLogFile = "pgsql_tmp.clogfs/intent-log";
-constexpr const char* kMarkerFile = "pgsql_tmp.clogfs/valid";
 constexpr mode_t kPrivateFile = 0600;
 // In a marker that could not be unlinked. No log reaches this far, so no release trusts the state.
 constexpr LogPosition kVoidNote = ~LogPosition{0};
@@ -32,41 +30,42 @@ void WriteNote(File& marker, LogPosition position) {
 
 // 0 if there is no telling.
 int ReadFormat(Directory& global) {
-  if (!global.Stat(kFormatFile)) return 0;
-  const Bytes text = global.Open(kFormatFile, Access::kRead)->Read(0, 16);
+  if (!Has(global, StatePart::kFormat)) return 0;
+  const Bytes text = global.Open(Locate(global, StatePart::kFormat), Access::kRead)->Read(0, 16);
   return LeadingNumber<int>(text);
 }
 
 LogPosition ReadSynced(Directory& global) {
-  if (!global.Stat(kMarkerFile)) return 0;
-  Bytes note = global.Open(kMarkerFile, Access::kRead)->Read(0, sizeof(LogPosition));
+  if (!Has(global, StatePart::kMarker)) return 0;
+  Bytes note =
+      global.Open(Locate(global, StatePart::kMarker), Access::kRead)->Read(0, sizeof(LogPosition));
   note.resize(sizeof(LogPosition));
   return GetAt<LogPosition>(note, 0);
 }
 
-std::unique_ptr<File> Replace(Directory& global, const char* path) {
-  RemoveTree(global, path);
-  return global.Create(path, kPrivateFile);
+std::unique_ptr<File> Replace(Directory& global, StatePart part) {
+  RemoveTree(global, PathOf(part));
+  return global.Create(PathOf(part), kPrivateFile);
 }
-
-std::string CatalogPath() { return std::string("global/") + kCatalogFolder; }
 
 }  // namespace
 
 StateCondition StateFolder::Inspect(Directory& global) {
-  const std::optional<FileStatus> folder = global.Stat(kStateFolder);
-  if (!folder) return StateCondition::kAbsent;
+  if (!global.Stat(kStateFolder)) return StateCondition::kAbsent;
   const FileStatus parent = global.Stat(".").value();
   const std::string refusal = fmt::format("cannot use the state in \"global/{}\"", kStateFolder);
-  // State kept elsewhere would outlive a restored snapshot, and then be trusted.
-  if (!S_ISDIR(folder->st_mode) || folder->st_dev != parent.st_dev) {
-    throw Problem(refusal, "It is not a plain folder on the data directory's own filesystem.",
-                  "Remove it. That loses none of PostgreSQL's data.");
-  }
-  if (folder->st_uid != parent.st_uid) {
-    throw Problem(
-        refusal, "It does not belong to the data directory's owner.",
-        "Give it back with chown -R, or remove it, which loses none of PostgreSQL's data.");
+  for (const char* path : {kStateFolder, kPartsFolder}) {
+    const FileStatus folder = global.Stat(path).value_or(parent);
+    // State kept elsewhere would outlive a restored snapshot, and then be trusted.
+    if (!S_ISDIR(folder.st_mode) || folder.st_dev != parent.st_dev) {
+      throw Problem(refusal, "It is not a plain folder on the data directory's own filesystem.",
+                    "Remove it. That loses none of PostgreSQL's data.");
+    }
+    if (folder.st_uid != parent.st_uid) {
+      throw Problem(
+          refusal, "It does not belong to the data directory's owner.",
+          "Give it back with chown -R, or remove it, which loses none of PostgreSQL's data.");
+    }
   }
   const int format = ReadFormat(global);
   if (format > kStateFormat) {
@@ -77,19 +76,22 @@ StateCondition StateFolder::Inspect(Directory& global) {
                   "PostgreSQL's data.");
   }
   if (format != kStateFormat) {
-    return global.Stat(kCatalogFolder) ? StateCondition::kUnreadable : StateCondition::kAbsent;
+    return Has(global, StatePart::kCatalog) ? StateCondition::kUnreadable : StateCondition::kAbsent;
   }
-  const bool marked = global.Stat(kMarkerFile) && ReadSynced(global) != kVoidNote;
+  const bool marked = Has(global, StatePart::kMarker) && ReadSynced(global) != kVoidNote;
   return marked ? StateCondition::kValid : StateCondition::kVoid;
 }
 
 std::string StateFolder::WhyUnusable(Directory& global) {
   const std::string folder = fmt::format("\"global/{}\"", kStateFolder);
   try {
-    const bool exists = Inspect(global) != StateCondition::kAbsent || global.Stat(kStateFolder);
-    const bool has_catalog = exists && global.Stat(kCatalogFolder);
-    if (global.Writable(has_catalog ? kCatalogFolder : ".") &&
-        (!exists || global.Writable(kStateFolder))) {
+    Inspect(global);
+    const auto writable = [&](const std::string& path) {
+      return !global.Stat(path) || global.Writable(path);
+    };
+    const std::string catalog = Locate(global, StatePart::kCatalog);
+    if (global.Writable(global.Stat(catalog) ? catalog : ".") && writable(kStateFolder) &&
+        writable(kPartsFolder)) {
       return {};
     }
   } catch (const Problem& problem) {
@@ -101,13 +103,15 @@ std::string StateFolder::WhyUnusable(Directory& global) {
   return folder + " cannot be written. Give it back to the data directory's owner, or remove it";
 }
 
-void StateFolder::MakeFolder(Directory& global) {
-  if (!global.Stat(kStateFolder)) global.MakeDirectory(kStateFolder, 0700);
+void StateFolder::Migrate() const try {
+  MoveOldParts(*global_, disk_);
+} catch (const std::system_error& error) {
+  spdlog::warn("the state stays where some backups include it: {}", error.what());
 }
 
 std::shared_ptr<SecondCopy> StateFolder::Open(StoreAccess access) const {
-  std::unique_ptr<File> log =
-      global_->Open(kLogFile, access == StoreAccess::kRead ? Access::kRead : Access::kReadWrite);
+  std::unique_ptr<File> log = global_->Open(
+      At(StatePart::kLog), access == StoreAccess::kRead ? Access::kRead : Access::kReadWrite);
   const LogPosition synced = ReadSynced(*global_);
   auto copy = std::make_shared<SecondCopy>(open_store_(CatalogPath(), access), std::move(log),
                                            settings_.cache_bytes);
@@ -118,7 +122,9 @@ std::shared_ptr<SecondCopy> StateFolder::Open(StoreAccess access) const {
 }
 
 void StateFolder::Hold() const {
-  Held held{global_->OpenDirectory(kStateFolder), global_->Open(kMarkerFile, Access::kReadWrite)};
+  const std::string marker = At(StatePart::kMarker);
+  Held held{global_->OpenDirectory(marker.substr(0, marker.rfind('/'))),
+            global_->Open(marker, Access::kReadWrite)};
   const std::lock_guard lock(mutex_);
   valid_ = std::move(held);
 }
@@ -132,15 +138,16 @@ std::shared_ptr<SecondCopy> StateFolder::Salvage(ByteView control_image,
                                                  PostgresVersion version) const {
   if (!HasMarker()) return nullptr;
   if (ReadSynced(*global_) == kVoidNote) return nullptr;
-  const std::unique_ptr<File> log =
-      global_->Stat(kLogFile) ? global_->Open(kLogFile, Access::kRead) : nullptr;
+  const std::unique_ptr<File> log = global_->Stat(At(StatePart::kLog))
+                                        ? global_->Open(At(StatePart::kLog), Access::kRead)
+                                        : nullptr;
   Remains remains =
       GatherRemains(std::bind_front(open_store_, CatalogPath()), log.get(), ReadSynced(*global_));
   if (!BelongTo(remains, control_image, version)) return nullptr;
   return std::make_shared<SecondCopy>(std::move(remains));
 }
 
-bool StateFolder::HasMarker() const { return global_->Stat(kMarkerFile).has_value(); }
+bool StateFolder::HasMarker() const { return global_->Stat(At(StatePart::kMarker)).has_value(); }
 
 void StateFolder::NoteSynced(LogPosition position) const {
   const std::lock_guard lock(mutex_);
@@ -149,32 +156,32 @@ void StateFolder::NoteSynced(LogPosition position) const {
 
 void StateFolder::SyncNote() const {
   if (const Held held = Valid(); held.marker)
-    SyncOrThrow(disk_, {{held.marker.get(), SyncTarget::Kind::kFileData}}, kMarkerFile);
+    SyncOrThrow(disk_, {{held.marker.get(), SyncTarget::Kind::kFileData}}, kStateFolder);
 }
 
 std::shared_ptr<SecondCopy> StateFolder::Create(uint64_t log_bytes) const {
-  MakeFolder(*global_);
-  const std::unique_ptr<Directory> folder = global_->OpenDirectory(kStateFolder);
-  const std::unique_ptr<File> format = Replace(*global_, kFormatFile);
+  MoveOldParts(*global_, disk_);
+  MakeStateFolders(*global_);
+  const std::unique_ptr<File> format = Replace(*global_, StatePart::kFormat);
   format->Write(0, fmt::format("{}\n", kStateFormat));
-  const std::unique_ptr<File> log = Replace(*global_, kLogFile);
+  const std::unique_ptr<File> log = Replace(*global_, StatePart::kLog);
   IntentLog::Format(*log, log_bytes);
   Catalog(open_store_(CatalogPath(), StoreAccess::kCreate)).Apply({}, {.epoch = 1, .applied = 0});
-  const SyncTarget entries{folder.get(), SyncTarget::Kind::kDirectory};
-  SyncOrThrow(disk_,
-              {{format.get()}, {log.get()}, entries, {global_.get(), SyncTarget::Kind::kDirectory}},
-              kStateFolder);
+  SyncOrThrow(disk_, {{format.get()}, {log.get()}}, kStateFolder);
+  SyncStateFolders(*global_, disk_);
 
   std::shared_ptr<SecondCopy> copy = Open(StoreAccess::kReadWrite);
-  const std::unique_ptr<File> marker = global_->Create(kMarkerFile, kPrivateFile);
-  SyncOrThrow(disk_, {{marker.get()}, entries}, kStateFolder);
+  const std::unique_ptr<File> marker = global_->Create(PathOf(StatePart::kMarker), kPrivateFile);
+  const std::unique_ptr<Directory> folder = global_->OpenDirectory(kPartsFolder);
+  SyncOrThrow(disk_, {{marker.get()}, {folder.get(), SyncTarget::Kind::kDirectory}}, kStateFolder);
   return copy;
 }
 
 std::string StateFolder::Harm() const {
   if (std::string why = WhyUnusable(*global_); !why.empty()) return why;
-  const std::optional<FileStatus> marker = global_->Stat(kMarkerFile);
-  if (!marker || !global_->Stat(kFormatFile) || !global_->Stat(kLogFile) || !HasCatalog()) {
+  const std::optional<FileStatus> marker = global_->Stat(At(StatePart::kMarker));
+  if (!marker || !Has(*global_, StatePart::kFormat) || !Has(*global_, StatePart::kLog) ||
+      !HasCatalog()) {
     return "the state was deleted";
   }
   const Held held = Valid();
@@ -184,9 +191,10 @@ std::string StateFolder::Harm() const {
 
 void StateFolder::Discard() const {
   // The next barrier may still have the log open, and with it all its room.
-  if (global_->Stat(kLogFile)) global_->Open(kLogFile, Access::kReadWrite)->Truncate(0);
-  RemoveTree(*global_, kCatalogFolder);
-  RemoveTree(*global_, kLogFile);
+  if (global_->Stat(At(StatePart::kLog)))
+    global_->Open(At(StatePart::kLog), Access::kReadWrite)->Truncate(0);
+  RemoveTree(*global_, At(StatePart::kCatalog));
+  RemoveTree(*global_, At(StatePart::kLog));
 }
 
 bool StateFolder::IsOthers() const {
@@ -205,7 +213,7 @@ bool StateFolder::Void() const {
   if (!valid_.marker && IsOthers()) return false;
   bool is_void = true;
   try {
-    global_->Unlink(kMarkerFile);
+    global_->Unlink(At(StatePart::kMarker));
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::no_such_file_or_directory) is_void = SpoilMarker();
   }
@@ -214,8 +222,9 @@ bool StateFolder::Void() const {
 }
 
 bool StateFolder::SpoilMarker() const try {
-  Held held =
-      valid_.marker ? valid_ : Held{nullptr, global_->Open(kMarkerFile, Access::kReadWrite)};
+  Held held = valid_.marker
+                  ? valid_
+                  : Held{nullptr, global_->Open(At(StatePart::kMarker), Access::kReadWrite)};
   WriteNote(*held.marker, kVoidNote);
   voided_ = std::move(held);
   return true;
@@ -230,18 +239,19 @@ void StateFolder::SyncVoid() const {
   const Held voided = voided_;
   lock.unlock();
   // Someone else may have voided the state, by deleting its marker or its folder.
-  std::shared_ptr<Directory> folder = voided.folder;
   try {
-    if (global_->Stat(kStateFolder)) folder = global_->OpenDirectory(kStateFolder);
+    SyncStateFolders(*global_, disk_);
   } catch (const std::system_error& error) {
     if (!IsRefusal(error)) throw;
   }
   constexpr auto kEntries = SyncTarget::Kind::kDirectory;
-  SyncOrThrow(disk_, {{(folder ? folder : global_).get(), kEntries}, {global_.get(), kEntries}},
-              kStateFolder);
+  SyncOrThrow(
+      disk_,
+      {{(voided.folder ? voided.folder : global_).get(), kEntries}, {global_.get(), kEntries}},
+      kStateFolder);
   if (!voided.marker) return;
   if (voided.marker->Read(0, sizeof kVoidNote) == Bytes(sizeof kVoidNote, '\xFF')) {
-    SyncOrThrow(disk_, {{voided.marker.get()}}, kMarkerFile);
+    SyncOrThrow(disk_, {{voided.marker.get()}}, kStateFolder);
   }
   lock.lock();
   if (voided_.marker == voided.marker) voided_ = {};

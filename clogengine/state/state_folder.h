@@ -11,15 +11,11 @@
 #include "clogengine/base/settings.h"
 #include "clogengine/host/store.h"
 #include "clogengine/state/second_copy.h"
+#include "clogengine/state/state_paths.h"
 #include "iosched/disk.h"
 
 namespace clogfs {
 
-// Backup tools skip names with this prefix, and restores delete them. Relative to global/.
-inline constexpr const char* kStateFolder = "pgsql_tmp.clogfs";
-inline constexpr const char* kCatalogFolder = "pgsql_tmp.clogfs/catalog";
-inline constexpr const char* kTrashFolder = "pgsql_tmp.clogfs/trash";
-inline constexpr const char* kUndoFolder = "pgsql_tmp.clogfs/undo";
 inline constexpr int kStateFormat = 1;
 
 enum class StateCondition { kAbsent, kUnreadable, kVoid, kValid };
@@ -38,8 +34,9 @@ class StateFolder {
   static StateCondition Inspect(Directory& global);
   // Empty if the daemon may keep its state here. Otherwise the reason, and the way out.
   static std::string WhyUnusable(Directory& global);
-  static void MakeFolder(Directory& global);
 
+  // Brings the state of an earlier release up to date. One that this fails on still works.
+  void Migrate() const;
   // Throws if the state cannot be read.
   std::shared_ptr<SecondCopy> Open(StoreAccess access) const;
   // For one that cannot: whatever survives of it. Null if it is void, or if what survives is not
@@ -56,7 +53,7 @@ class StateFolder {
   // Empty unless someone has deleted or replaced a part of the state, or made it unusable.
   std::string Harm() const;
   bool HasMarker() const;
-  bool HasCatalog() const { return global_->Stat(kCatalogFolder).has_value(); }
+  bool HasCatalog() const { return Has(*global_, StatePart::kCatalog); }
 
   // Takes effect at once, but survives a crash only after SyncVoid. Throws if the disk fails.
   //
@@ -76,6 +73,8 @@ class StateFolder {
     std::shared_ptr<File> marker;
   };
 
+  std::string At(StatePart part) const { return Locate(*global_, part); }
+  std::string CatalogPath() const { return "global/" + At(StatePart::kCatalog); }
   Held Valid() const;
   bool IsOthers() const;
   bool SpoilMarker() const;

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "clogengine/state/state_folder.h"
+#include "clogengine/state/state_paths.h"
 
 namespace clogfs {
 namespace {
@@ -20,8 +20,6 @@ std::string Stamp(Clock::Date date) {
                      fmt::gmtime(std::chrono::system_clock::to_time_t(date)),
                      fraction.count() % 1'000'000);
 }
-
-std::string InTrash(const std::string& entry) { return std::string(kTrashFolder) + "/" + entry; }
 
 // Who gets room first. Nothing else can tell whether a row exists once its pg_xact segment is gone,
 // whereas commit timestamps take 40 times the space and decide nothing.
@@ -69,8 +67,10 @@ std::optional<SegmentId> ParseFlatName(std::string_view name, PostgresVersion ve
 
 std::vector<TrashEntry> ListTrash(Directory& global, PostgresVersion version) {
   std::vector<TrashEntry> entries;
+  std::string trash;
   try {
-    if (!global.Stat(kTrashFolder)) return entries;
+    trash = Locate(global, StatePart::kTrash);
+    if (!global.Stat(trash)) return entries;
   } catch (const std::system_error& error) {
     // The state is someone else's, which whoever opens it reports.
     if (error.code() == std::errc::permission_denied ||
@@ -79,9 +79,10 @@ std::vector<TrashEntry> ListTrash(Directory& global, PostgresVersion version) {
     }
     throw;
   }
-  for (const DirectoryEntry& file : global.List(kTrashFolder)) {
-    TrashEntry& entry = entries.emplace_back(TrashEntry{InTrash(file.name)});
-    const std::string_view rest = std::string_view(file.name).substr(file.name.find('.') + 1);
+  for (const DirectoryEntry& file : global.List(trash)) {
+    TrashEntry& entry = entries.emplace_back(TrashEntry{trash + "/" + file.name});
+    entry.name = file.name.substr(file.name.starts_with(kFolderPrefix) ? kFolderPrefix.size() : 0);
+    const std::string_view rest = std::string_view(entry.name).substr(entry.name.find('.') + 1);
     entry.segment = ParseFlatName(rest.substr(rest.find('.') + 1), version);
     if (rest == "replaced.catalog") entry.kind = TrashEntry::Kind::kCatalog;
     if (!entry.segment) continue;
@@ -89,20 +90,22 @@ std::vector<TrashEntry> ListTrash(Directory& global, PostgresVersion version) {
         rest.starts_with("removed.") ? TrashEntry::Kind::kRemoved : TrashEntry::Kind::kDisplaced;
   }
   std::sort(entries.begin(), entries.end(),
-            [](const TrashEntry& a, const TrashEntry& b) { return a.path > b.path; });
+            [](const TrashEntry& a, const TrashEntry& b) { return a.name > b.name; });
   return entries;
 }
 
-std::string Trash::NewEntry(std::string_view reason, std::string_view what) {
+std::string Trash::NewEntry(std::string_view prefix, std::string_view reason,
+                            std::string_view what) {
   const std::lock_guard lock(mutex_);
-  if (!global_->Stat(kTrashFolder)) global_->MakeDirectory(kTrashFolder, 0700);
+  const std::string trash = Locate(*global_, StatePart::kTrash);
+  if (!global_->Stat(trash)) global_->MakeDirectory(trash, 0700);
   newest_ = std::max(clock_.Today(), newest_ + microseconds(1));
   next_prune_ = {};
-  return InTrash(fmt::format("{}.{}.{}", Stamp(newest_), reason, what));
+  return fmt::format("{}/{}{}.{}.{}", trash, prefix, Stamp(newest_), reason, what);
 }
 
 std::unique_ptr<File> Trash::Keep(std::string_view reason, SegmentId segment, ByteView content) {
-  const std::string path = NewEntry(reason, FlatName(segment, version_));
+  const std::string path = NewEntry("", reason, FlatName(segment, version_));
   std::unique_ptr<File> file = global_->Create(path, 0600);
   try {
     file->Write(0, content);
@@ -114,24 +117,33 @@ std::unique_ptr<File> Trash::Keep(std::string_view reason, SegmentId segment, By
 }
 
 void Trash::KeepDisplaced(SegmentId segment, ByteView content) {
-  StateFolder::MakeFolder(*global_);  // Someone may have deleted it a moment ago.
+  MakeStateFolders(*global_);  // Someone may have deleted them a moment ago.
   const std::unique_ptr<File> file = Keep("displaced", segment, content);
-  const std::unique_ptr<Directory> trash = global_->OpenDirectory(kTrashFolder);
-  const std::unique_ptr<Directory> state = global_->OpenDirectory(kStateFolder);
-  constexpr auto kEntries = SyncTarget::Kind::kDirectory;
-  SyncOrThrow(
-      disk_,
-      {{file.get()}, {trash.get(), kEntries}, {state.get(), kEntries}, {global_.get(), kEntries}},
-      kTrashFolder);
+  SyncOrThrow(disk_, {{file.get()}}, "the trash");
+  SyncNames();
 }
 
 void Trash::KeepRemoved(SegmentId segment, ByteView content) {
   if (!content.empty()) Keep("removed", segment, content);
 }
 
-void Trash::KeepCatalog() { global_->Rename(kCatalogFolder, NewEntry("replaced", "catalog")); }
+void Trash::KeepCatalog() {
+  global_->Rename(Locate(*global_, StatePart::kCatalog),
+                  NewEntry(kFolderPrefix, "replaced", "catalog"));
+}
 
-void Trash::KeepUndoFolder() { global_->Rename(kUndoFolder, NewEntry("replaced", "undo")); }
+void Trash::KeepUndoFolder() {
+  MakeStateFolders(*global_);
+  global_->Rename(Locate(*global_, StatePart::kUndo), NewEntry(kFolderPrefix, "replaced", "undo"));
+  SyncNames();
+}
+
+void Trash::SyncNames() {
+  const std::unique_ptr<Directory> trash =
+      global_->OpenDirectory(Locate(*global_, StatePart::kTrash));
+  SyncOrThrow(disk_, {{trash.get(), SyncTarget::Kind::kDirectory}}, "the trash");
+  SyncStateFolders(*global_, disk_);
+}
 
 void Trash::Prune() {
   {
@@ -143,14 +155,14 @@ void Trash::Prune() {
 }
 
 void Trash::GiveBack(uint64_t bytes) {
-  const uint64_t held = TreeBytes(*global_, kTrashFolder);
+  const uint64_t held = TreeBytes(*global_, Locate(*global_, StatePart::kTrash));
   PruneTo(held - std::min(held, bytes), 0);
 }
 
 void Trash::PruneTo(uint64_t most_bytes, size_t newest_spared) {
   const std::vector<TrashEntry> entries = ListTrash(*global_, version_);
   const std::vector<bool> fits = Fitting(*global_, entries, most_bytes, newest_spared);
-  const std::string oldest_kept = InTrash(Stamp(clock_.Today() - settings_.trash_age));
+  const std::string oldest_kept = Stamp(clock_.Today() - settings_.trash_age);
   // A catalog tells which turn of the counters the segments just before it belong to. Its empty
   // folder stays for as long as they do, so that repair does not ask a later catalog instead.
   bool follows_segments = false;
@@ -158,7 +170,7 @@ void Trash::PruneTo(uint64_t most_bytes, size_t newest_spared) {
     const TrashEntry& entry = entries[i];
     const bool dates_segments =
         entry.kind == TrashEntry::Kind::kCatalog && std::exchange(follows_segments, false);
-    if (fits[i] && entry.path >= oldest_kept) {
+    if (fits[i] && entry.name >= oldest_kept) {
       follows_segments |= entry.segment.has_value();
     } else if (dates_segments) {
       for (const DirectoryEntry& file : global_->List(entry.path)) {

@@ -1,5 +1,5 @@
 // Plain files that hold whatever was removed or replaced. An entry is named TIME.REASON.WHAT, so
-// the names sort by age. Every call throws on failure.
+// the names sort by age, after the prefix that a folder has. Every call throws on failure.
 
 #pragma once
 
@@ -22,6 +22,7 @@ struct TrashEntry {
   std::string path;  // Relative to global/.
   Kind kind = Kind::kOther;
   std::optional<SegmentId> segment;
+  std::string name;  // Without a folder's prefix.
 };
 
 // Newest first.
@@ -43,7 +44,7 @@ class Trash {
   void KeepRemoved(SegmentId segment, ByteView content);
   // Moves the state's catalog here.
   void KeepCatalog();
-  // Moves the record of an earlier repair here.
+  // Moves the record of an earlier repair here. Durable when this returns.
   void KeepUndoFolder();
 
   // Removes the entries that are too old, and the least precious until the rest fit. The newest
@@ -53,8 +54,9 @@ class Trash {
   void GiveBack(uint64_t bytes);
 
  private:
+  void SyncNames();
   void PruneTo(uint64_t most_bytes, size_t newest_spared);
-  std::string NewEntry(std::string_view reason, std::string_view what);
+  std::string NewEntry(std::string_view prefix, std::string_view reason, std::string_view what);
   std::unique_ptr<File> Keep(std::string_view reason, SegmentId segment, ByteView content);
 
   const std::shared_ptr<Directory> global_;

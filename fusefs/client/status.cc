@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "fusefs/client/daemon_client.h"
+#include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/report/status_report.h"
@@ -10,7 +11,7 @@
 namespace clogfs {
 namespace {
 
-// How long a daemon may be without a socket.
+// How long a daemon may take to start or to end.
 constexpr std::chrono::seconds kRestartTimeout(3);
 
 // Empty if there seems to be a daemon, and it does not listen.
@@ -26,8 +27,9 @@ std::optional<Json> TryStatus(const DataDirectory& data) {
   }
   Json report = UnmountedReport(data, !MountTable(data).List().empty());
   // Trying the lock could fail a mount that is just starting, so it needs a sign of a daemon.
-  // Of one whose mounts are in another namespace, the only sign is its server.
-  const bool suspected = report.at("dead_mounts") || report.at("server_bypassing");
+  // Of one of 0.1.0 whose mounts are in another namespace, the only sign is its server.
+  const bool suspected =
+      DaemonIsAnnounced(data) || report.at("dead_mounts") || report.at("server_bypassing");
   if (suspected && !TryDaemonLock(data)) return std::nullopt;
   return report;
 }
@@ -41,8 +43,9 @@ Json FetchStatus(const DataDirectory& data) {
   }
   throw Problem(
       fmt::format("cannot reach the daemon for \"{}\"", data.path),
-      "It is starting or stopping, or its socket was deleted.",
-      "A deleted socket comes back when a server starts. \"clogfs unmount\" can do without it.");
+      "It is starting or stopping, or it is in another container and cannot call back through "
+      "the data directory.",
+      "Try again, or run this in its container, or as root on the host.");
 }
 
 void RequireMounted(const DataDirectory& data, const std::string& hint) {

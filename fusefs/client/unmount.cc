@@ -78,7 +78,7 @@ Unmounted Unmount(const DataDirectory& data) {
   const auto has_ended = [&] { return static_cast<bool>(lock = TryDaemonLock(data)); };
   const auto has_answered = [&] { return has_ended() || (reply = AskToUnmount(data)); };
   if (had_daemon && !AwaitDaemon(kSocketTimeout, has_answered)) {
-    // A resting daemon does not replace a deleted socket. With no server nothing is deferred, so it
+    // It cannot be reached. With no server nothing is deferred, so it
     // is safe to detach first, and the daemon stops when it notices.
     if (!MakeLinuxServers(data)->Find()) DetachEverywhere(data);
   }
@@ -90,7 +90,7 @@ Unmounted Unmount(const DataDirectory& data) {
   if (!lock && !AwaitDaemon(kExitTimeout, has_gone)) {
     throw Problem(fmt::format("the daemon for \"{}\" has not exited", data.path),
                   fmt::format("Its log is \"{}\".", DaemonLogPath(data)),
-                  "If its socket was deleted, SIGTERM unmounts it just as safely.");
+                  "If it cannot be reached from here, SIGTERM unmounts it just as safely.");
   }
   const bool cleared = lock && ClearDeadMounts(data);
   if (lock) RemoveStaleSocket(data);

@@ -55,7 +55,7 @@ void Furnish(KeeperState& kept, bool restore_folders,
                                 mount.number, NewMemoryFile("clogfs-init"),
                                 NewMemoryFile("clogfs-nodes"), NewMemoryFile("clogfs-requests")});
   }
-  kept.abstract_socket = ListenAtAbstractAddress(data);
+  kept.abstract_socket = ListenAndAnnounce(data, kept.global);
   kept.Open();
 }
 

@@ -62,9 +62,9 @@ class Worker {
         keeper_(keeper),
         keeper_pid_(keeper_pid),
         table_(std::move(table)),
-        listener_(kept.global, kept.abstract_socket),
         log_(data_, options_.foreground, Lifecycle::InheritsRest(shared_.handover, *kept.servers)),
         mounted_(MountedEngine::Start(kept)),
+        listener_(kept.global, kept.abstract_socket),
         history_(mounted_.files().global) {}
 
   [[noreturn]] void Run(const WorkerStart& start) {
@@ -85,13 +85,11 @@ class Worker {
       poll(events.data(), events.size(), kTickMs);
       const pollfd& mounts = events[1];
       if (events[0].revents != 0) Logged([this] { ObeySignal(); });
-      for (const pollfd& socket : std::span(events).subspan(2)) {
-        if (socket.revents != 0) Logged([&] { ServeClient(socket.fd); });
-      }
+      Logged([this] { ServeClient(); });
       if (mounts.revents != 0 || lost_a_mount_ || mounted_.EndedConnections() > 0) {
         Logged([this] { WatchMounts(); });
       }
-      Logged([this] { RepairOwnFiles(); });
+      if (!AtRest()) log_.Repair();  // A resting daemon must create no files.
       history_.Keep(PagesHealed(), AtRest());
       Logged([this] { EndWithTheServerIfTheKeeperCannot(); });
     }
@@ -118,8 +116,8 @@ class Worker {
     Unmount(nullptr);
   }
 
-  void ServeClient(int socket) {
-    const std::optional<Channel> client = ControlListener::Accept(socket);
+  void ServeClient() {
+    const std::optional<Channel> client = listener_.Next();
     if (!client) return;
     try {
       const Json request = client->Receive(kClientTimeout).value_or(Json::object());
@@ -203,13 +201,6 @@ class Worker {
     Logged([this] { table_.DetachAll(); });
   }
 
-  // Someone may have deleted them. A resting daemon must create no files.
-  void RepairOwnFiles() {
-    if (AtRest()) return;
-    log_.Repair();
-    listener_.Repair();
-  }
-
   // Exits the process, unless the mounts have to stay. `client` may be null.
   void Unmount(const Channel* client) {
     try {
@@ -244,7 +235,7 @@ class Worker {
     mounted_.activity().trace().Finish();
     history_.Close(PagesHealed(), AtRest());
     shared_.ended = true;
-    listener_.Remove();
+    listener_.Close();
     if (client != nullptr) client->Send(ToJson(reply));
     _exit(reply.failure.empty() ? 0 : 1);
   }
@@ -270,9 +261,9 @@ class Worker {
   const pid_t keeper_pid_;
   const DaemonSignals signals_;
   const MountTable table_;
-  ControlListener listener_;
   DaemonLog log_;
   MountedEngine& mounted_;
+  ControlListener listener_;  // After the engine, whose need of inotify is greater.
   DaemonHistory history_;
   bool lost_a_mount_ = false;
   std::string last_failure_;

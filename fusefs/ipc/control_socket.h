@@ -1,8 +1,15 @@
-// The socket through which commands reach the daemon. A client sends a Request and gets one reply.
+// How commands reach the daemon. A client sends a Request and gets one reply.
 //
-// It has two addresses. One is a file beside the state folder, which any container that shares the
-// data directory can reach. The other is abstract: it needs no room, cannot be deleted, and goes on
-// listening between two workers. Anyone can take such a name, so both ends check the other's user.
+// A socket file would stop tools that copy the data directory, so the daemon listens at an abstract
+// address. That is known only within its network namespace, and anyone can take such a name, so:
+//
+// - The daemon announces its namespace and its address by the range of a lock on global/, which
+//   every container that shares the folder can read. Root goes to that namespace.
+// - A client that cannot go there listens at global/pgsql_tmp, for the moment that the daemon needs
+//   to call it back.
+// - Both ends check the other's user.
+//
+// clogfs 0.1.0 announces nothing, and itself listens at global/pgsql_tmp.
 #pragma once
 
 #include <array>
@@ -13,39 +20,31 @@
 
 namespace clogfs {
 
-// No descriptor if the name is taken.
-Descriptor ListenAtAbstractAddress(const DataDirectory& data);
+// The announcement lasts while any process has a duplicate of `global`.
+Descriptor ListenAndAnnounce(const DataDirectory& data, const Descriptor& global);
 
 class ControlListener {
  public:
-  // The caller must hold the daemon lock, since this replaces any socket file that is there.
-  ControlListener(const Descriptor& global, const Descriptor& abstract);
-  ControlListener(const ControlListener&) = delete;
-  ControlListener& operator=(const ControlListener&) = delete;
-  ~ControlListener() { RemoveFile(); }
+  ControlListener(const Descriptor& global, const Descriptor& socket);
 
-  // Either may be -1.
-  std::array<int, 2> fds() const { return {file_.get(), abstract_.get()}; }
-  // Empty unless the client is root or our own user.
-  static std::optional<Channel> Accept(int fd);
-  // Makes the file anew if it is missing. Throws if it cannot be made.
-  void Repair();
+  // To poll. Either may be -1, so Next must also be tried now and then.
+  std::array<int, 2> fds() const { return {socket_.get(), callbacks_.get()}; }
+  // Never waits. Empty unless there is a client, which is root or our own user.
+  std::optional<Channel> Next();
   // For good, in all of the daemon's processes.
-  void Remove();
+  void Close();
 
  private:
-  void Listen();
-  void RemoveFile();
-
   const Descriptor& global_;
-  const Descriptor& abstract_;
-  Descriptor file_;
+  const Descriptor& socket_;
+  Descriptor callbacks_;
 };
 
 // The caller must hold the daemon lock.
 void RemoveStaleSocket(const DataDirectory& data);
 
-// Empty if no daemon listens.
+bool DaemonIsAnnounced(const DataDirectory& data);
+// Empty if no daemon can be reached.
 std::optional<Channel> ConnectToDaemon(const DataDirectory& data);
 
 }  // namespace clogfs

@@ -16,7 +16,6 @@ namespace {
 
 using Stop = History::Stop;
 
-constexpr const char* kHistoryFile = "pgsql_tmp.clogfs/history";
 constexpr size_t kBootIdBytes = 36;
 constexpr size_t kCheckedBytes = 2 + kBootIdBytes + 7 * sizeof(uint64_t);
 
@@ -88,7 +87,8 @@ DaemonPlace PresentPlace(Directory& global) {
 
 std::optional<HistoryRecord> LoadRecord(Directory& global) try {
   StateFolder::Inspect(global);
-  const std::unique_ptr<File> file = global.Open(kHistoryFile, Access::kRead);
+  const std::unique_ptr<File> file =
+      global.Open(Locate(global, StatePart::kHistory), Access::kRead);
   return Decode(file->Read(0, kCheckedBytes + sizeof(uint32_t)));
 } catch (const std::exception&) {
   return std::nullopt;
@@ -97,14 +97,15 @@ std::optional<HistoryRecord> LoadRecord(Directory& global) try {
 // Returns whether it could.
 bool SaveRecord(Directory& global, const HistoryRecord& record, bool may_create) try {
   StateFolder::Inspect(global);
+  const std::string path = Locate(global, StatePart::kHistory);
   std::unique_ptr<File> file;
   try {
-    file = global.Open(kHistoryFile, Access::kReadWrite);
+    file = global.Open(path, Access::kReadWrite);
   } catch (const std::system_error& error) {
     if (!may_create || error.code() == std::errc::too_many_files_open) throw;
     // One that stayed as it is would tell of a death at the next clean stop.
-    if (global.Stat(kHistoryFile)) global.Unlink(kHistoryFile);
-    file = global.Create(kHistoryFile, 0600);
+    if (global.Stat(path)) global.Unlink(path);
+    file = global.Create(path, 0600);
   }
   file->Write(0, Encode(record));
   return true;
@@ -113,7 +114,7 @@ bool SaveRecord(Directory& global, const HistoryRecord& record, bool may_create)
 }
 
 bool FileIsThere(Directory& global) try {
-  return global.SizeOf(kHistoryFile).has_value();
+  return Has(global, StatePart::kHistory);
 } catch (const std::system_error&) {
   return false;
 }
@@ -161,7 +162,7 @@ std::optional<History> DaemonHistory::Read(const DataDirectory& data) try {
   const std::unique_ptr<Directory> global = OpenLinuxDirectory(data.PathOf("global"));
   std::optional<HistoryRecord> record = LoadRecord(*global);
   if (record && record->serving) {
-    // A daemon that has lost its socket still has the lock. One may also have stopped meanwhile.
+    // A daemon that cannot be reached still has the lock. One may also have stopped meanwhile.
     if (const Descriptor lock = TryDaemonLock(data)) {
       record = LoadRecord(*global);
       if (record && record->serving) return Ended(*record, data, *global, 0);

@@ -19,7 +19,6 @@
 namespace clogfs {
 namespace {
 
-constexpr const char* kDaemonLogFile = "pgsql_tmp.clogfs/daemon.log";
 constexpr size_t kLogFileBytes = kMiB;
 // Rotating creates a file, so it is left to Repair, unless a flood would fill the disk.
 constexpr size_t kFloodBytes = 16 * kMiB;
@@ -81,8 +80,11 @@ struct DaemonLog::Sinks {
       std::make_shared<spdlog::sinks::dist_sink_mt>();
 };
 
-std::string DaemonLogPath(const DataDirectory& data) {
-  return data.PathOf("global/") + kDaemonLogFile;
+std::string DaemonLogPath(const DataDirectory& data) try {
+  const std::string global = data.PathOf("global");
+  return global + "/" + Locate(*OpenLinuxDirectory(global), StatePart::kDaemonLog);
+} catch (const std::system_error&) {
+  return data.PathOf("global/") + PathOf(StatePart::kDaemonLog);
 }
 
 DaemonLog::DaemonLog(const DataDirectory& data, bool foreground, bool at_rest)
@@ -106,22 +108,23 @@ void DaemonLog::Repair() { TendFile(false, true); }
 void DaemonLog::TendFile(bool may_create_folder, bool may_create_file) try {
   if (!global_) global_ = OpenLinuxDirectory(global_path_);
   StateFolder::Inspect(*global_);
-  if (may_create_folder) StateFolder::MakeFolder(*global_);
-  const std::optional<FileStatus> file = global_->Stat(kDaemonLogFile);
-  if (!file && !(may_create_file && global_->Stat(kStateFolder))) return;
+  if (may_create_folder) MakeStateFolders(*global_);
+  const std::string path = Locate(*global_, StatePart::kDaemonLog);
+  const std::optional<FileStatus> file = global_->Stat(path);
+  if (!file && !(may_create_file && global_->Stat(kPartsFolder))) return;
   const bool rotate = may_create_file && file && std::cmp_greater(file->st_size, kLogFileBytes);
-  if (file && file_is_open_ && !rotate) return;
+  if (file && path == open_file_ && !rotate) return;
   // This fails at once, where spdlog would sleep and try again, follow a link or wait at a FIFO.
-  file ? global_->Open(kDaemonLogFile, Access::kReadWrite) : global_->Create(kDaemonLogFile, 0600);
+  file ? global_->Open(path, Access::kReadWrite) : global_->Create(path, 0600);
   auto sink = std::make_shared<spdlog::sinks::rotating_file_sink_mt>(
-      ProcPathOf(*global_) + "/" + kDaemonLogFile, kFloodBytes, kOldLogFiles, rotate);
+      ProcPathOf(*global_) + "/" + path, kFloodBytes, kOldLogFiles, rotate);
   sink->set_pattern(kPattern);
   sinks_->file->set_sinks({sink});
-  file_is_open_ = true;
+  open_file_ = path;
   last_failure_.clear();
 } catch (const std::exception& error) {
   sinks_->file->set_sinks({});
-  file_is_open_ = false;
+  open_file_.clear();
   if (std::exchange(last_failure_, error.what()) == error.what()) return;
   spdlog::warn("going on without a log file: {}", error.what());
 }

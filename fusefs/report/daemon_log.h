@@ -36,7 +36,7 @@ class DaemonLog {
   const std::string global_path_;
   const std::unique_ptr<Sinks> sinks_;
   std::unique_ptr<Directory> global_;
-  bool file_is_open_ = false;
+  std::string open_file_;
   std::string last_failure_;
 };
 

@@ -109,7 +109,7 @@ Json UnmountedReport(const DataDirectory& data, bool has_mounts) {
   const AsOwner as_owner(data);
   const std::unique_ptr<Directory> folder = OpenLinuxDirectory(data.path);
   const std::shared_ptr<Server> server = MakeLinuxServers(data)->Find();
-  const bool expected = server && folder->Stat(std::string("global/") + kStateFolder);
+  const bool expected = server && HasAnyState(*folder->OpenDirectory("global/."));
   // With nothing mounted here, a server that sees other files than we do has mounts of its own.
   const bool visible = server && server->Pid() != 0;
   const bool dead_mounts =

@@ -101,4 +101,9 @@ std::string StatusVerdict(const Json& report) {
   return report.at("mounted") ? WithDaemon(report) : WithoutDaemon(report);
 }
 
+std::string WayToProtect(const Json& status) {
+  return fmt::format(R"(use {}"clogfs attach", or restart it under "clogfs run".)",
+                     status.at("mounted") == true ? R"("clogfs unmount" and then )" : "");
+}
+
 }  // namespace clogfs

@@ -12,5 +12,7 @@ std::string StatusVerdict(const Json& report);
 
 // Whether the last daemon died, and no other has started since.
 bool DaemonIsDead(const Json& report);
+// For a server that bypasses clogfs: the rest of a sentence that begins "To protect it, ".
+std::string WayToProtect(const Json& status);
 
 }  // namespace clogfs

@@ -111,7 +111,8 @@ class SizedCluster {
 
   void MeasureState() {
     results_.Add("state, MiB", name_, DiskMib(State()));
-    results_.Add("catalog, % of the SLRUs", name_, 100 * DiskMib(State() / "catalog") / Mib());
+    results_.Add("catalog, % of the SLRUs", name_,
+                 100 * DiskMib(cluster_.data() / "global" / PathOf(StatePart::kCatalog)) / Mib());
   }
 
  private:

@@ -10,7 +10,6 @@
 namespace clogfs::lab {
 
 inline constexpr std::chrono::milliseconds kSlowFlush(5);
-inline constexpr const char* kRate = "transactions/s";
 inline const Settings kCommitTimestamps = {{"track_commit_timestamp", "on"}};
 
 // The contenders, each with a running server. `scale` is pgbench's, or 0 for no tables.

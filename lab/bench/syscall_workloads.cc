@@ -21,10 +21,10 @@ Results Evictions(const BenchSetup& setup) {
   constexpr uint32_t kSegments = 8;
   constexpr uint64_t kEvictions = 1000;
   Results results("evict", "open, write, fsync, close, 1000 times in a row; 1 ms flush");
-  Stages stages = StagesWithSegments(
-      setup.postgres, setup.folder,
-      {kNative, Clogfs("checkpoint"), kFsyncOff, kBindfs, kBareFuse, kBareWithLog}, kSegments,
-      milliseconds(1));
+  std::vector<Contender> contenders = {kNative, Clogfs("checkpoint"), kFsyncOff};
+  if (!setup.brief) contenders.insert(contenders.end(), {kBindfs, kBareFuse, kBareWithLog});
+  Stages stages =
+      StagesWithSegments(setup.postgres, setup.folder, contenders, kSegments, milliseconds(1));
   stages.Interleave(setup.rounds, [&](Stage& stage) {
     const Samples times = stage.RunBackends(1, [&](size_t /*backend*/) {
       SlruCalls slru = stage.Calls(Slru::kXact);
@@ -40,6 +40,7 @@ Results Evictions(const BenchSetup& setup) {
   });
   results.AtLeast("native / clogfs, median", results.Ratio("median, us", "native", "clogfs"), 25);
   results.AtLeast("native / clogfs, p99", results.Ratio("p99, us", "native", "clogfs"), 10);
+  if (setup.brief) return results;
   results.AtMost("clogfs / bare FUSE, median", results.Ratio("median, us", "clogfs", "bare FUSE"),
                  setup.one_cpu ? 1.15 : 1.2);
   return results;

@@ -16,7 +16,10 @@ struct BenchSetup {
   uint64_t xact_mib = 0;
   uint64_t commit_ts_mib = 0;
   bool one_cpu = false;
+  bool brief = false;  // For Evictions: no other FUSE filesystems beside clogfs.
 };
+
+inline constexpr const char* kRate = "transactions/s";
 
 // System calls, from a stand-in for the server. Any version's data directory will do.
 Results Evictions(const BenchSetup& setup);

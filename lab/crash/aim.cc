@@ -32,6 +32,8 @@ std::string_view AimName(Aim aim) {
                                  "after dead mounts were cleared",
                                  "during clogfs's recovery",
                                  "during the server's recovery",
+                                 "during or just after a promotion",
+                                 "during a point-in-time recovery",
                                  "at any moment"};
   return kNames.at(static_cast<size_t>(aim));
 }
@@ -77,6 +79,10 @@ std::string Sights::TriggerFor(Aim aim, const Mount* clogfs, Dice& dice) const {
 
 std::string Sights::TriggerInRecovery(Aim aim, Dice& dice) const {
   if (aim == Aim::kClogfsRecovery) return fmt::format("cut flush {}", dice.Between(1, 16));
+  if (aim == Aim::kPromotion) return fmt::format("cut flush {}", dice.Between(1, 40));
+  if (aim == Aim::kPointInTimeRecovery) {
+    return fmt::format("cut flush {} after-sector {}", dice.Between(1, 120), Hex(control_prefix_));
+  }
   // A starting server syncs every file, then writes pg_control, and then replays.
   return fmt::format("cut any {} after-sector {}", dice.Between(1, 60), Hex(control_prefix_));
 }

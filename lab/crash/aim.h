@@ -25,6 +25,8 @@ enum class Aim {
   kAfterClearing,  // The whole daemon has been killed, and `unmount` has cleared its mounts.
   kClogfsRecovery,
   kServerRecovery,
+  kPromotion,
+  kPointInTimeRecovery,
   kAnyMoment,  // What a cut becomes if its aim does not come about.
 };
 
@@ -37,7 +39,7 @@ class Sights {
 
   // For a server under load. Empty if the aim makes no sense there. `clogfs` may be null.
   std::string TriggerFor(Aim aim, const Mount* clogfs, Dice& dice) const;
-  // For either of the aims that lie in a recovery.
+  // For the aims that lie in a recovery, or at its end.
   std::string TriggerInRecovery(Aim aim, Dice& dice) const;
 
  private:

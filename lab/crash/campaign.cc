@@ -4,16 +4,18 @@
 
 #include "clogengine/base/problem.h"
 #include "lab/crash/workload.h"
+#include "lab/forbid.h"
 
 namespace clogfs::lab {
 namespace {
 
 // Each scenario's cuts. One during a recovery needs another just before it.
-constexpr std::array kAims = {Aim::kBeforeControlWrite, Aim::kInsideBarrier,  Aim::kAfterTwoPhase,
-                              Aim::kClogfsRecovery,     Aim::kAnyWrite,       Aim::kCatalogFlush,
-                              Aim::kServerRecovery,     Aim::kUnmount,        Aim::kAnyFlush,
-                              Aim::kTakeover,           Aim::kKeeperTakeover, Aim::kAttach,
-                              Aim::kAfterClearing,      Aim::kUpgrade,        Aim::kAfterUnmount};
+constexpr std::array kAims = {
+    Aim::kBeforeControlWrite, Aim::kInsideBarrier, Aim::kAfterTwoPhase,  Aim::kClogfsRecovery,
+    Aim::kAnyWrite,           Aim::kCatalogFlush,  Aim::kServerRecovery, Aim::kUnmount,
+    Aim::kAnyFlush,           Aim::kTakeover,      Aim::kKeeperTakeover, Aim::kAttach,
+    Aim::kAfterClearing,      Aim::kUpgrade,       Aim::kAfterUnmount,   Aim::kPromotion,
+    Aim::kPointInTimeRecovery};
 
 class Campaign {
  public:
@@ -26,7 +28,13 @@ class Campaign {
   }
 
   void Run() {
-    for (uint64_t seed = options_.seed; cuts_ < options_.cuts; ++seed) RunScenario(seed);
+    for (uint64_t seed = options_.seed; cuts_ < options_.cuts; ++seed) {
+      if (Shape::Of(seed).on_thread_pool) {
+        WithForbidden(SYS_io_uring_setup, EPERM, [&] { RunScenario(seed); });
+      } else {
+        RunScenario(seed);
+      }
+    }
   }
 
   void PrintSummary() const {
@@ -39,16 +47,22 @@ class Campaign {
  private:
   void RunScenario(uint64_t seed) {
     Scenario scenario(prepared_, scratch_ / "scenario", options_.subject, seed, tally_);
-    out_ << fmt::format("seed {}: {}", seed, scenario.shape().Name()) << std::endl;
+    out_ << fmt::format("seed {}: {}{}{}", seed, scenario.shape().Name(),
+                        scenario.shape().on_thread_pool ? ", no io_uring" : "",
+                        scenario.shape().evicts_xact ? ", pg_xact evicted often" : "")
+         << std::endl;
     try {
       for (const Aim aim : kAims) {
         if (cuts_ == options_.cuts) break;
+        if (aim == Aim::kPromotion && scenario.shape().layout != Layout::kStandby) continue;
         const bool cuts_recovery = aim == Aim::kClogfsRecovery || aim == Aim::kServerRecovery;
         if (!cuts_recovery) scenario.Recover();
         ++cuts_;
         const std::string_view where = AimName(scenario.Cut(aim));
         ++by_aim_[fmt::format("cuts {}", where)];
         ++by_shape_["cuts in " + scenario.shape().Name()];
+        tally_["cuts with io_uring forbidden"] += scenario.shape().on_thread_pool ? 1 : 0;
+        tally_["cuts with pg_xact evicted often"] += scenario.shape().evicts_xact ? 1 : 0;
         out_ << fmt::format("  cut {} of {}, {}", cuts_, options_.cuts, where) << std::endl;
       }
       scenario.Recover();

@@ -4,19 +4,12 @@
 
 #include "clogengine/base/problem.h"
 #include "lab/crash/server_faults.h"
+#include "lab/crash/timelines.h"
 
 namespace clogfs::lab {
 namespace {
 
 constexpr size_t kMostLossesShown = 5;
-
-void AwaitStandby(const Cluster& standby, const Cluster& primary) {
-  const std::string mark = primary.Connect().Value("update fuel set n = n + 1 returning n");
-  Connection session = standby.Connect();
-  if (!Eventually([&] { return session.Value("select max(n) from fuel") == mark; })) {
-    throw Problem("the standby does not catch up", standby.LogTail());
-  }
-}
 
 }  // namespace
 
@@ -29,6 +22,7 @@ Observation CheckRecovery(Cluster& server, const Cluster* primary, const Ledger&
   }
   server.Start();
   if (primary) AwaitStandby(server, *primary);
+  if (!primary) LeaveRecovery(server);
   Connection session = server.Connect();
   // A standby's clients finished what they had prepared, since their primary stayed up.
   const std::set<EntryId> prepared = primary ? std::set<EntryId>() : CommitPrepared(session);

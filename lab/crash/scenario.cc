@@ -6,6 +6,7 @@
 
 #include "clogengine/base/problem.h"
 #include "lab/crash/server_faults.h"
+#include "lab/crash/timelines.h"
 
 namespace clogfs::lab {
 namespace {
@@ -26,14 +27,14 @@ bool NeedsRealDaemon(Aim aim) { return aim >= Aim::kTakeover && aim <= Aim::kAft
 // Whether the state may rightly be void, or not yet begun, at the cut.
 bool LeavesNoState(Aim aim) {
   return aim == Aim::kUnmount || aim == Aim::kAttach || aim == Aim::kAfterUnmount ||
-         aim == Aim::kAfterClearing;
+         aim == Aim::kAfterClearing || aim == Aim::kPromotion || aim == Aim::kPointInTimeRecovery;
 }
 
 }  // namespace
 
 Shape Shape::Of(uint64_t seed) {
   return {seed % 2 == 1 ? Mode::kCheckpoint : Mode::kStrict, seed / 2 % 2 == 0 ? "ext4" : "xfs",
-          static_cast<Layout>(seed % 3)};
+          static_cast<Layout>(seed % 3), seed % 5 >= 3, seed % 7 >= 5};
 }
 
 std::string Shape::Name() const {
@@ -115,6 +116,9 @@ void Scenario::Recover() {
   if (status.at("pages_lost") != 0 || !status.at("protected")) {
     throw Problem("clogfs does not protect every page after its recovery", status.dump());
   }
+  if (shape_.on_thread_pool && status.at("sync_method") == "io_uring") {
+    throw Problem("io_uring could not be forbidden");
+  }
   if (!after_cut) return;
   // Adopting loses nothing, so it would hide a log or a catalog that does not survive a cut. The
   // unsafe control's never need to, and it must go on until it loses data.
@@ -129,7 +133,10 @@ void Scenario::Recover() {
 
 Aim Scenario::Cut(Aim aim) {
   const bool in_recovery = aim == Aim::kClogfsRecovery || aim == Aim::kServerRecovery;
-  const bool hit = in_recovery && !machine_ ? CutDuringRecovery(aim) : CutUnderLoad(aim);
+  const bool hit = aim == Aim::kPromotion             ? CutDuringPromotion()
+                   : aim == Aim::kPointInTimeRecovery ? CutDuringPointInTimeRecovery()
+                   : in_recovery && !machine_         ? CutDuringRecovery(aim)
+                                                      : CutUnderLoad(aim);
   machine_.reset();
   // The gate skips its barrier when a standby, or a server that begins its recovery again, writes
   // pg_control, so that image can outlive its record.
@@ -214,28 +221,84 @@ bool Scenario::AwaitCut(Aim aim) {
   return false;
 }
 
-bool Scenario::CutUnderLoad(Aim aim) {
-  Recover();
-  LabDisk& disk = machine_->data_disk();
-  machine_->SetFlushTime(microseconds(dice_.Between(0, 1500)));
+std::unique_ptr<Workload> Scenario::StartLoad(Ledger& ledger) {
   Cluster& server = machine_->server();
   server_may_fail_ = false;
-  Workload load({primary_ ? *primary_ : server, primary_ ? &server : nullptr, ledger_, dice_.Any(),
-                 [&] { return server_may_fail_ || disk.PowerIsOff(); }});
+  return std::make_unique<Workload>(Workload::Options{
+      primary_ ? *primary_ : server, primary_ ? &server : nullptr, ledger, dice_.Any(),
+      [this] { return server_may_fail_ || machine_->data_disk().PowerIsOff(); },
+      shape_.evicts_xact});
+}
+
+void Scenario::FinishLoad(Workload& load) {
+  const std::vector<std::string> errors = load.Finish();
+  if (!errors.empty()) throw Problem("a client met an error while the power was on", errors[0]);
+  tally_["evictions of pg_xact forced"] += load.xact_evictions();
+}
+
+void Scenario::RunLoadForAWhile(Ledger& ledger) {
+  const std::unique_ptr<Workload> load = StartLoad(ledger);
+  std::this_thread::sleep_for(milliseconds(dice_.Between(250, 600)));
+  FinishLoad(*load);
+}
+
+bool Scenario::CutUnderLoad(Aim aim) {
+  Recover();
+  machine_->SetFlushTime(microseconds(dice_.Between(0, 1500)));
+  const std::unique_ptr<Workload> load = StartLoad(ledger_);
   std::this_thread::sleep_for(milliseconds(dice_.Between(250, 900)));
+  load->AwaitXactEvictions();
 
   Mount* clogfs = machine_->clogfs();
   if (clogfs != nullptr) tally_["fsyncs deferred"] += clogfs->Count("fsyncs_deferred");
   DisturbDaemon();
   bool hit = subject_ == Subject::kClogfs || !NeedsRealDaemon(aim);
   if (hit && aim == Aim::kAfterClearing) {
-    KillDaemonAndClearMounts(load);
+    KillDaemonAndClearMounts(*load);
   } else if (hit) {
     hit = AwaitCut(aim);
   }
   machine_->CutPower();
-  const std::vector<std::string> errors = load.Finish();
-  if (!errors.empty()) throw Problem("a client met an error while the power was on", errors[0]);
+  FinishLoad(*load);
+  return hit;
+}
+
+bool Scenario::CutDuringPromotion() {
+  Recover();
+  LabDisk& disk = machine_->data_disk();
+  Cluster& server = machine_->server();
+  RunLoadForAWhile(ledger_);
+  primary_->Connect().Query("checkpoint");
+  AwaitStandby(server, *primary_);
+  primary_.reset();
+  disk.Command(sights_.TriggerInRecovery(Aim::kPromotion, dice_));
+  std::unique_ptr<Workload> load;
+  if (LeaveRecovery(server, [&] { return disk.PowerIsOff(); })) load = StartLoad(ledger_);
+  const bool hit = Eventually([&] { return disk.PowerIsOff(); }, kAimTimeout);
+  machine_->CutPower();
+  if (load) FinishLoad(*load);
+  return hit;
+}
+
+// The restore leaves clogfs's state in place, and that has commits which must not come back.
+bool Scenario::CutDuringPointInTimeRecovery() {
+  Recover();
+  LabDisk& disk = machine_->data_disk();
+  Cluster& server = machine_->server();
+  const Backup backup(server, hardware_.folder / "backup");
+  RunLoadForAWhile(ledger_);
+  backup.MarkTarget();
+  Ledger discarded;
+  RunLoadForAWhile(discarded);
+  server.Stop();
+  if (Mount* clogfs = machine_->clogfs()) clogfs->Unmount();
+  backup.Restore();
+  MountSubject();
+  disk.Command(sights_.TriggerInRecovery(Aim::kPointInTimeRecovery, dice_));
+  server.Launch();
+  LeaveRecovery(server, [&] { return disk.PowerIsOff(); });
+  const bool hit = disk.PowerIsOff();
+  machine_->CutPower();
   return hit;
 }
 
@@ -271,7 +334,7 @@ void Scenario::KeepEvidence(const Path& to) {
   }
   keep(hardware_.folder / "server/server.log", "server.log");
   keep(hardware_.folder / "primary/server.log", "primary.log");
-  keep(hardware_.DataDirectory() / "global/pgsql_tmp.clogfs/daemon.log", "daemon.log");
+  keep(hardware_.DataDirectory() / "global/pgsql_tmp.clogfs/pgsql_tmp/daemon.log", "daemon.log");
   constexpr std::array kFates = {"aborted", "in doubt", "prepared", "finishing", "committed"};
   std::string ledger = "entry\txid\tfate\tcommit_time\n";
   for (const auto& [id, entry] : ledger_.Snapshot()) {

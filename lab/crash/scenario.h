@@ -20,11 +20,13 @@ namespace clogfs::lab {
 enum class Subject { kClogfs, kUnsafeControl, kNativeOnly };
 enum class Layout { kOneDisk, kWalApart, kStandby };
 
-// Any twelve seeds in a row cover every combination.
+// Any twelve seeds in a row cover every combination of the first three.
 struct Shape {
   Mode mode;
   std::string filesystem;
   Layout layout;
+  bool on_thread_pool;
+  bool evicts_xact;
 
   static Shape Of(uint64_t seed);
   std::string Name() const;
@@ -56,10 +58,15 @@ class Scenario {
   std::vector<std::string> MountOptions() const;
   void DisturbDaemon();
   void KillDaemonAndClearMounts(Workload& load);
-  // These three return whether the cut fell where it was aimed.
+  std::unique_ptr<Workload> StartLoad(Ledger& ledger);
+  void RunLoadForAWhile(Ledger& ledger);
+  void FinishLoad(Workload& load);
+  // These return whether the cut fell where it was aimed.
   bool AwaitCut(Aim aim);
   bool CutUnderLoad(Aim aim);
   bool CutDuringRecovery(Aim aim);
+  bool CutDuringPromotion();
+  bool CutDuringPointInTimeRecovery();
 
   const Subject subject_;
   const Shape shape_;

@@ -10,6 +10,10 @@ namespace {
 constexpr Xid kFirstXid = 1'048'576 - 30'000;
 constexpr uint32_t kFirstMultixact = 65'536 - 20'000;
 constexpr uint32_t kFirstMember = 52'352 - 2'000;
+// The pages of pg_xact between the two outnumber its buffers, which are 16 from PostgreSQL 17.
+constexpr Xid kXidsPerPage = 32'768;
+constexpr Xid kFrozenXid = kFirstXid - 20 * kXidsPerPage;
+constexpr int kEvictionsPerTurn = 300;
 
 // Each turn of burn's loop uses up an XID, a multixact and its members, and leaves no row behind.
 constexpr const char* kSchema = R"(
@@ -28,22 +32,46 @@ constexpr const char* kSchema = R"(
       exception when sqlstate 'CL000' then
       end;
     end loop;
+  end $$;
+  create unlogged table scrap (n int);
+  create function turn_page() returns void language plpgsql as $$
+  begin
+    for turn in 1..32768 - txid_current() % 32768 loop
+      begin
+        insert into scrap values (0);
+      exception when sqlstate 'CL000' then
+      end;
+    end loop;
   end $$)";
+
+// Looking up a status on each of those pages evicts all others but the newest.
+std::string Sweep() {
+  return fmt::format("select count(txid_status(n)) from generate_series({}, {}, {}) n",
+                     kFrozenXid + kXidsPerPage, kFirstXid, kXidsPerPage);
+}
 
 void AdvanceCounters(const Cluster& cluster) {
   const PostgresVersion version = cluster.postgres().version;
   RunOrThrow(
       cluster.Tool(version < kPostgres10 ? "pg_resetxlog" : "pg_resetwal",
-                   {"-x", std::to_string(kFirstXid), "-m", fmt::format("{0},{0}", kFirstMultixact),
+                   {"-x", std::to_string(kFrozenXid), "-m", fmt::format("{0},{0}", kFirstMultixact),
                     "-O", std::to_string(kFirstMember), "-D", cluster.data()}));
   // Only as far as the page in use, so that the server must extend the files itself.
   const auto extend = [&](Slru slru, uint64_t entry, uint64_t entries_per_page) {
     resize_file(cluster.data() / SlruPath(slru, version) / "0000",
                 (entry / entries_per_page + 1) * kPageBytes);
   };
-  extend(Slru::kXact, kFirstXid, 32'768);
+  extend(Slru::kXact, kFrozenXid, kXidsPerPage);
   extend(Slru::kOffsets, kFirstMultixact, 2'048);
   extend(Slru::kMembers, kFirstMember, 1'636);
+}
+
+// As if all the transactions between had aborted.
+void SkipToFirstXid(const Cluster& cluster) {
+  RunOrThrow(cluster.Tool("pg_resetwal", {"-x", std::to_string(kFirstXid), "-D", cluster.data()}));
+  const Path segment = cluster.data() / SlruPath(Slru::kXact, cluster.postgres().version) / "0000";
+  AppendToFile(segment, std::string(kFirstXid / 4 - file_size(segment), '\xAA'));
+  resize_file(segment, (kFirstXid / kXidsPerPage + 1) * kPageBytes);
 }
 
 }  // namespace
@@ -75,7 +103,6 @@ void PrepareCluster(Cluster& cluster) {
   cluster.Configure({{"shared_buffers", "2MB"},  // Which gives each SLRU its fewest buffers.
                      {"max_connections", "20"},
                      {"max_prepared_transactions", "20"},
-                     {"track_commit_timestamp", "on"},
                      {"autovacuum", "off"},
                      {"enable_seqscan", "off"},
                      {"restart_after_crash", "off"},
@@ -93,6 +120,11 @@ void PrepareCluster(Cluster& cluster) {
     session.Query("create extension amcheck");
   }
   session.Query("vacuum freeze");
+  cluster.Stop();
+  SkipToFirstXid(cluster);
+  cluster.Configure({{"track_commit_timestamp", "on"}});
+  cluster.Start();
+  cluster.Connect().Query("vacuum fuel");  // Old releases of pg_resetwal lose the oldest XID.
   cluster.Stop();
 }
 
@@ -120,8 +152,18 @@ Workload::Workload(Options options) : options_(std::move(options)), dice_(option
       session.Query("checkpoint");
     });
   }
-  // Not every time, because it sets the hint bits of all that has committed so far.
-  if (dice_.Percent(30)) {
+  if (EvictsXact()) {
+    AddClient(primary, [this](Connection& session, Dice& /*dice*/) { EvictXact(session); });
+  }
+  if (EvictsXact() && options_.standby != nullptr) {
+    AddClient(*options_.standby, [this](Connection& session, Dice& /*dice*/) {
+      session.Query(Sweep());
+      Pause(1);
+    });
+  }
+  // Not every time, because it sets the hint bits of all that has committed so far. It also takes
+  // away the pages that a sweep reads.
+  if (!EvictsXact() && dice_.Percent(30)) {
     AddClient(primary, [this](Connection& session, Dice& dice) {
       Pause(dice.Between(0, 500));
       if (!stopping_) session.Query("vacuum freeze");
@@ -168,6 +210,28 @@ void Workload::Transact(Connection& session, Dice& dice, uint64_t longest_pause_
   entry.commit_time =
       session.Value(fmt::format("select pg_xact_commit_timestamp('{}')", entry.xid));
   options_.ledger.Set(id, entry);
+}
+
+bool Workload::EvictsXact() const {
+  return options_.evicts_xact && options_.primary.postgres().version >= kPostgres10;
+}
+
+// The newest page is never evicted. So this takes XIDs, turns the page, and aborts them one by one.
+void Workload::EvictXact(Connection& session) {
+  std::string savepoints = "begin;";
+  for (int i = 0; i < kEvictionsPerTurn; ++i) {
+    savepoints += fmt::format("savepoint s{}; insert into scrap values (0);", i);
+  }
+  session.Query(savepoints + "select turn_page()");
+  for (int i = kEvictionsPerTurn; i-- > 0 && !stopping_; ++xact_evictions_) {
+    session.Query(fmt::format("rollback to s{}; {}", i, Sweep()));
+    Pause(1);
+  }
+  session.Query("rollback");
+}
+
+void Workload::AwaitXactEvictions() const {
+  if (EvictsXact()) Eventually([this] { return xact_evictions_ >= 20; }, std::chrono::seconds(10));
 }
 
 void Workload::Pause(uint64_t milliseconds) const {

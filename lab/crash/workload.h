@@ -27,6 +27,7 @@ class Workload {
     uint64_t seed;
     // Whether a server may rightly be failing by now.
     std::function<bool()> power_is_off;
+    bool evicts_xact = false;  // From PostgreSQL 10, which has txid_status.
   };
 
   explicit Workload(Options options);
@@ -34,17 +35,23 @@ class Workload {
 
   // Waits for the clients to stop. Returns the errors that they met while the power was on.
   std::vector<std::string> Finish();
+  // If it was asked for them, waits until they are under way.
+  void AwaitXactEvictions() const;
+  uint64_t xact_evictions() const { return xact_evictions_; }
 
  private:
   using Step = std::function<void(Connection&, Dice&)>;
 
   void AddClient(const Cluster& server, Step step);
   void Transact(Connection& session, Dice& dice, uint64_t longest_pause_ms);
+  bool EvictsXact() const;
+  void EvictXact(Connection& session);
   void Pause(uint64_t milliseconds) const;
 
   const Options options_;
   Dice dice_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<uint64_t> xact_evictions_ = 0;
   std::mutex mutex_;
   std::vector<std::string> errors_;
   std::vector<std::thread> clients_;

@@ -58,7 +58,7 @@ bool ClogfsOperator::DaemonAnswers() const {
 }
 
 std::string ClogfsOperator::DaemonLog() const {
-  const Path log = cluster_.data() / "global/pgsql_tmp.clogfs/daemon.log";
+  const Path log = cluster_.data() / "global/pgsql_tmp.clogfs/pgsql_tmp/daemon.log";
   return exists(log) ? ReadFile(log) : "";
 }
 

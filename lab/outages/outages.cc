@@ -259,7 +259,7 @@ class Outages {
   Path StateFolder() const { return server_.data() / "global" / kStateFolder; }
 
   std::string DaemonLogTail() const {
-    const Path file = StateFolder() / "daemon.log";
+    const Path file = server_.data() / "global" / PathOf(StatePart::kDaemonLog);
     const std::string log = exists(file) ? ReadFile(file) : "";
     return log.substr(log.size() - std::min(log.size(), kDaemonLogTailBytes));
   }

@@ -16,8 +16,8 @@ Gauges::Gauges(pid_t worker, pid_t keeper, const Path& state) {
              {"keeper", "MiB", 0.25, [=] { return ResidentMib(keeper); }},
              {"keeper", "files", 0, [=] { return DescriptorCount(keeper); }},
              {"keeper", "threads", 0, [=] { return ThreadCount(keeper); }},
-             {"state", "MiB", 1, [=] { return DiskMib(state, state / "trash"); }},
-             {"trash", "MiB", 1, [=] { return DiskMib(state / "trash"); }}};
+             {"state", "MiB", 1, [=] { return DiskMib(state, state / "pgsql_tmp.trash"); }},
+             {"trash", "MiB", 1, [=] { return DiskMib(state / "pgsql_tmp.trash"); }}};
 }
 
 std::string Gauges::Heading(const std::string& indent) const {

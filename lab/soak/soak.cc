@@ -103,7 +103,7 @@ void RunSoak(const SoakOptions& options, const Path& scratch, std::ostream& out)
                               std::to_string(kSoakTrashMib)});
   server.Start();
   Gauges gauges(mount.Count("worker_pid"), mount.Count("keeper_pid"),
-                server.data() / "global" / kStateFolder);
+                server.data() / "global" / kPartsFolder);
   Ledger ledger;
   const Milestones seen = KeepBusy(options, server, mount, ledger, gauges, out);
 

@@ -164,6 +164,7 @@ TEST_P(Containers, AServerThatStartsAfterASidecarHasMountedKeepsItsRows) {
   EXPECT_EQ(now.at("server_bypassing"), true);
   EXPECT_TRUE(now.at("server_pid").is_null());
   EXPECT_TRUE(Mentions(Clogfs({"status"}).out, "another PID namespace is BYPASSING"));
+  EXPECT_TRUE(Mentions(Clogfs({"status"}).out, R"("clogfs unmount" and then "clogfs attach")"));
   EXPECT_TRUE(DeclinesToAdopt());
   EXPECT_EQ(status().at("protected"), false);
 

@@ -111,7 +111,7 @@ TEST_F(Refusal, OfAnotherPageSize) {
 
 TEST_F(Refusal, ByTheKernelComesWithANextStep) {
   Mount(data()).Unmount();
-  for (const Path& path : {State(), State() / "valid"})
+  for (const Path& path : {State(), Parts(), Parts() / "valid"})
     permissions(path, std::filesystem::perms{0500});
   ExpectError(Clogfs({"repair", "--accept", "--apply"}), 1, "hint: Check the owner and the mode");
 }

@@ -67,7 +67,7 @@ TEST_P(Running, PostgresKeepsThePidAndTheSignalsAndOthersSeeOrdinaryFiles) {
   server.Signal(SIGINT);
   EXPECT_EQ(server.Wait(), 0);
   ASSERT_TRUE(DaemonEnds());
-  EXPECT_TRUE(exists(State() / "valid"));
+  EXPECT_TRUE(exists(Parts() / "valid"));
   EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
 }
 
@@ -87,7 +87,7 @@ TEST_P(Running, PgCtlCanStartStraightAfterEachStop) {
     PgCtlStop();
   }
   EXPECT_TRUE(DaemonEnds());
-  EXPECT_TRUE(NamesIn(State() / "trash").empty()) << "lineage was lost";
+  EXPECT_TRUE(NamesIn(Parts() / "pgsql_tmp.trash").empty()) << "lineage was lost";
 }
 
 // What does not depend on the version runs on one.

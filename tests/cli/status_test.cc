@@ -121,18 +121,12 @@ TEST_F(Metrics, SayNoMoreThanIsKnownWithoutADaemon) {
 
 TEST_F(Metrics, TellOfADaemonThatCannotBeAsked) {
   const Mount mount(data());
-  // A folder in the socket's place keeps the daemon from making another. Its abstract socket
-  // cannot be reached from another network namespace.
-  const Path socket = data() / "global/pgsql_tmp";
-  create_directory(scratch_ / "folder");
-  ASSERT_EQ(
-      renameat2(AT_FDCWD, (scratch_ / "folder").c_str(), AT_FDCWD, socket.c_str(), RENAME_EXCHANGE),
-      0);
-  const std::string text = Scrape(data(), 1, {"unshare", "--net"});
+  // From another container, and with a folder in the way of the daemon's call back.
+  create_directory(data() / "global/pgsql_tmp");
+  const std::string text =
+      Scrape(data(), 1, {"unshare", "--net", "--pid", "--fork", "--mount-proc"});
   EXPECT_TRUE(Mentions(text, Sample("status_failed", "1")));
   EXPECT_FALSE(Mentions(text, "clogfs_mounted"));
-  remove(socket);
-  rename(scratch_ / "folder", socket);
 }
 
 TEST_F(Metrics, OfClustersWithAwkwardPathsStayApart) {

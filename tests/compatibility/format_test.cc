@@ -142,6 +142,32 @@ TEST_F(FormatOne, TheLastRepairCanBeUndone) {
   ExpectSegments(before);
 }
 
+// Barman's cloud backup takes the files of each folder that lacks the prefix, wherever that is.
+// WAL-G and pg_probackup take all that is not within a folder of exactly that name.
+TEST_F(FormatOne, OnceMountedItIsLeftOutOfEveryKindOfBackup) {
+  const auto backed_up = [&] {
+    std::vector<Path> files;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(state_)) {
+      const Path& path = entry.path();
+      const bool skipped = path.parent_path().filename().native().starts_with("pgsql_tmp") &&
+                           path.native().find("/pgsql_tmp/") != std::string::npos;
+      if (!entry.is_directory() && !skipped) files.push_back(path);
+    }
+    return files;
+  };
+  EXPECT_FALSE(backed_up().empty());
+  Mount mount(data_, {"--trash-days", "3650"});
+  EXPECT_EQ(mount.Count("adoptions"), 0U);
+  EXPECT_TRUE(exists(Path(mount.Status().at("log_file").get<std::string>())));
+  mount.Unmount();
+  EXPECT_EQ(backed_up(), std::vector<Path>());
+  EXPECT_EQ(ListTrash(*OpenLinuxDirectory(data_ / "global"), {1500}).size(), 4U);
+
+  EXPECT_EQ(Clogfs({"repair", "--undo", "--apply"}).exit_code, 0);
+  EXPECT_EQ(Mount(data_).Count("adoptions"), 1U);
+  EXPECT_EQ(backed_up(), std::vector<Path>());
+}
+
 TEST_F(FormatOne, ALogThatEndsBeforeItsNotedPositionIsNotReplayed) {
   FlipBit(state_ / "intent-log", 4207613 - 4 * kMiB);  // In the last record.
   EXPECT_EQ(Mount(data_).Count("adoptions"), 1U);

@@ -191,7 +191,7 @@ TEST_F(JsonOf, Repair) {
     Ask(schema, {"repair"});
   }
   plan_without_xact();
-  remove(State() / "valid");
+  remove(Parts() / "valid");
   plan_without_xact();
   cluster().Start();
   CommitAndCheckpoint();

@@ -32,7 +32,7 @@ TEST_P(Mishap, RemovingSegmentsThroughTheMountIsRefusedAndLoggedWithTheCulprit) 
 
   EXPECT_TRUE(Mentions(RemoveXactSegments().err, "Operation not permitted"));
   EXPECT_EQ(NamesIn(Xact()), std::vector<std::string>{"0000"});
-  const std::string log = ReadFile(State() / "daemon.log");
+  const std::string log = ReadFile(Parts() / "daemon.log");
   EXPECT_TRUE(std::regex_search(log, std::regex(R"(refused .*\brm\b.*/0000)"))) << log;
   cluster().Stop();
   cluster().Start();

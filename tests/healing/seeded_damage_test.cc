@@ -62,8 +62,8 @@ class SeededDamage : public ClusterFixture {
 
   std::string DamageCatalog(lab::Dice& dice) {
     std::vector<Path> files;
-    for (const std::string& name : NamesIn(State() / "catalog")) {
-      const Path file = State() / "catalog" / name;
+    for (const std::string& name : NamesIn(Parts() / "pgsql_tmp.catalog")) {
+      const Path file = Parts() / "pgsql_tmp.catalog" / name;
       if (file_size(file) > 0) files.insert(files.end(), name.ends_with(".sst") ? 3 : 1, file);
     }
     const Path file = files.at(dice.Between(0, files.size() - 1));
@@ -71,7 +71,7 @@ class SeededDamage : public ClusterFixture {
   }
 
   std::string DamageLog(lab::Dice& dice) {
-    const Path log = State() / "intent-log";
+    const Path log = Parts() / "intent-log";
     const uint64_t end = ReadFile(log).find(last_page_) + kPageBytes;
     return Damage(log, end - kLogBytesInUse, kLogBytesInUse, dice);
   }

@@ -88,7 +88,7 @@ class StartGate : public TwinFixture {
     cluster().Launch();
     EXPECT_FALSE(cluster().AwaitConnections());
     cluster().Kill();
-    EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), SegmentName()));
+    EXPECT_TRUE(Mentions(ReadFile(Parts() / "daemon.log"), SegmentName()));
     EXPECT_TRUE(Mentions(Clogfs({"status"}).out, SegmentName()));
     ExpectStatusToShowTheDamage();
   }

@@ -6,9 +6,9 @@
 
 #include <future>
 
+#include "lab/forbid.h"
 #include "tests/expectations.h"
 #include "tests/files.h"
-#include "tests/forbid.h"
 
 namespace clogfs::test {
 namespace {
@@ -72,7 +72,8 @@ TEST_P(LinuxDisk, ARingThatFailsCostsNoBatchAndHidesNoError) {
   const std::vector<SyncTarget> targets = {{file_.get()}, {unsyncable_.get()}};
   const std::vector<std::error_code> expected = {{},
                                                  std::make_error_code(std::errc::invalid_argument)};
-  EXPECT_EQ(WithForbidden(SYS_io_uring_enter, EIO, [&] { return disk_->Sync(targets); }), expected);
+  EXPECT_EQ(lab::WithForbidden(SYS_io_uring_enter, EIO, [&] { return disk_->Sync(targets); }),
+            expected);
   EXPECT_EQ(disk_->Sync(targets), expected);
   EXPECT_EQ(disk_->Method(), "threads");
 }

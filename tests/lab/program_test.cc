@@ -73,6 +73,8 @@ TEST_F(LabProgram, TheDemoEndsWithEveryRowAndLeavesNothingBehind) {
   EXPECT_TRUE(Mentions(outcome.out, "acknowledged commits are there"));
   EXPECT_EQ(bool{Mentions(outcome.out, "no longer has the eviction stall")},
             version() >= kPostgres14);
+  EXPECT_TRUE(
+      Mentions(outcome.out, version() >= kPostgres14 ? "An eviction takes" : "times as many"));
   EXPECT_TRUE(is_empty(Temporary()));
 }
 

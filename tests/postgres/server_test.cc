@@ -153,7 +153,7 @@ TEST_P(Server, ABusyServerCarriesOnThroughAnUnmount) {
   last_round = rounds + 10;
   load.get();
   EXPECT_TRUE(MountPoints().empty());
-  EXPECT_FALSE(exists(State() / "valid"));
+  EXPECT_FALSE(exists(Parts() / "valid"));
   const Workload after(cluster(), "b");
 
   Restart();

@@ -73,7 +73,7 @@ DiskImage EmptyCluster() {
 }
 
 InodeNumber StateMarker(const DiskImage& image) {
-  const InodeNumber marker = image.Find("global/pgsql_tmp.clogfs/valid");
+  const InodeNumber marker = image.Find("global/pgsql_tmp.clogfs/pgsql_tmp/valid");
   const bool spoilt =
       marker != kNoInode && image.At(marker).file.cached().Whole() == Bytes(8, '\xFF');
   return spoilt ? kNoInode : marker;
@@ -97,7 +97,7 @@ SegmentIndex RecordedSegments(const DiskImage& image) {
 }
 
 bool TrashHolds(const DiskImage& image, uint64_t offset, ByteView bytes) {
-  const InodeNumber trash = image.Find(std::string("global/") + kTrashFolder);
+  const InodeNumber trash = image.Find(std::string("global/") + PathOf(StatePart::kTrash));
   if (trash == kNoInode) return false;
   const Entries& entries = image.At(trash).entries;
   return std::any_of(entries.begin(), entries.end(), [&](const auto& entry) {
@@ -215,7 +215,7 @@ void Cluster::Damage(const std::string& path, uint64_t offset) {
 
 void Cluster::DamageCatalog() {
   for (auto& [key, value] :
-       image().Edit(image().Find(std::string("global/") + kCatalogFolder)).rows) {
+       image().Edit(image().Find(std::string("global/") + PathOf(StatePart::kCatalog))).rows) {
     if (value->size() != kPageBytes) continue;
     Bytes page = *value;
     page.front() = static_cast<char>(~page.front());

@@ -20,7 +20,7 @@ namespace clogfs::sim {
 
 inline constexpr PostgresVersion kSimVersion = kPostgres13;
 inline constexpr const char* kStatePath = "global/pgsql_tmp.clogfs";
-inline constexpr const char* kLogPath = "global/pgsql_tmp.clogfs/intent-log";
+inline constexpr const char* kLogPath = "global/pgsql_tmp.clogfs/pgsql_tmp/intent-log";
 
 // Checkpoint mode, with a log and a cache that suit segments of up to four pages.
 EngineSettings SmallSettings();

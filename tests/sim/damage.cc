@@ -83,7 +83,7 @@ Bytes CatalogKey(char kind, SegmentId segment) {
 // RocksDB has checksums of its own, so most damage makes a row unreadable. Only pages, which have
 // clogfs's CRC, are also changed or dropped unnoticed.
 void DamageCatalog(Copy damage, const DamageSite& site, Cluster& cluster, Random& random) {
-  const std::string path = std::string("global/") + kCatalogFolder;
+  const std::string path = std::string("global/") + PathOf(StatePart::kCatalog);
   auto& rows = cluster.image().Edit(cluster.image().Find(path)).rows;
   const SegmentId segment = kFiles[site.page.file].Segment().value();
   if (damage == Copy::kMissingCatalog) return cluster.Remove(path);

@@ -37,7 +37,8 @@ bool StateHolds(const DiskImage& image, ByteView page) {
   const auto holds = [&](ByteView bytes) {
     return bytes == page || bytes.find(crc) != Bytes::npos;
   };
-  if (const InodeNumber catalog = image.Find(std::string("global/") + kCatalogFolder)) {
+  if (const InodeNumber catalog =
+          image.Find(std::string("global/") + PathOf(StatePart::kCatalog))) {
     for (const auto& [key, value] : image.At(catalog).rows) {
       if (value && holds(*value)) return true;
     }
@@ -178,7 +179,7 @@ bool DamageStage::Inflict(const DamageKind& kind) {
 
 bool DamageStage::StateDiffersFrom(const DiskImage& before) {
   const DiskImage& now = cluster_.image();
-  const InodeNumber catalog = now.Find(std::string("global/") + kCatalogFolder);
+  const InodeNumber catalog = now.Find(std::string("global/") + PathOf(StatePart::kCatalog));
   return catalog == kNoInode || now.At(catalog).rows != before.At(catalog).rows ||
          now.ReadFile(kLogPath) != before.ReadFile(kLogPath);
 }

@@ -344,20 +344,19 @@ TEST_F(Unprotected, ReplacingASegmentThatWasSyncedLongAgoLosesNoWrites) {
 }
 
 TEST_F(Scenario, AStateWhoseMarkerCannotBeUnlinkedIsVoidedAllTheSame) {
-  const InodeNumber folder = cluster_.image().Find(kStatePath);
+  const InodeNumber global = cluster_.image().Find("global");
+  const InodeNumber folder = cluster_.image().Find(kPartsFolder, global);
   const CallObserver failing_log = Failing(Call::Kind::kWrite, Log());
   cluster_.disk().Observe([&](const Call& call) {
     const bool unlinks = call.kind == Call::Kind::kChange;
-    return unlinks && (call.inode == folder || call.inode == cluster_.image().Find("global"))
-               ? EACCES
-               : failing_log(call);
+    return unlinks && (call.inode == folder || call.inode == global) ? EACCES : failing_log(call);
   });
   Write(0, 'c');
   cluster_.engine().Barrier();
   cluster_.disk().Observe(nullptr);
 
   Cluster rebooted(cluster_.image().OnlyDurable());
-  ASSERT_NE(rebooted.image().Find(std::string(kStatePath) + "/valid"), kNoInode);
+  ASSERT_NE(rebooted.image().Find(std::string(kStatePath) + "/pgsql_tmp/valid"), kNoInode);
   EXPECT_EQ(StateMarker(rebooted.image()), kNoInode);
   EXPECT_EQ(rebooted.Mount().counters().adoptions, 1);
   EXPECT_TRUE(rebooted.xact().Read("0000", 0, kPageBytes) == Page('c'));

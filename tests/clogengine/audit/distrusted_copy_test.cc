@@ -147,7 +147,7 @@ TEST_F(DistrustedCopy, ACondemnedPageIsReplacedOnlyByOneThatHasAllThatItHas) {
   Put(kFiles[0], written_on);
   EXPECT_EQ(administrator_.Kinds(), Texts{"condemned"});
   EXPECT_EQ(administrator_.Repair().leftovers.size(), 1U) << "the copy is no source of it";
-  administrator_.cluster().Remove("global/pgsql_tmp.clogfs/valid");
+  administrator_.cluster().Remove("global/pgsql_tmp.clogfs/pgsql_tmp/valid");
   administrator_.cluster().Mount();
   administrator_.cluster().Unmount();
   EXPECT_EQ(administrator_.Repair().leftovers.size(), 1U);

@@ -86,7 +86,7 @@ class DamagedCluster : public testing::Test {
     first_.MountAndScrub();
     // Zeros that the copy has come to record, so that only the old catalog has the page.
     cluster.PutFile(kFiles[0], Bytes(kPageBytes, '\0') + Bytes(kPageBytes, 'U'));
-    cluster.Remove("global/pgsql_tmp.clogfs/valid");
+    cluster.Remove("global/pgsql_tmp.clogfs/pgsql_tmp/valid");
     first_.MountAndScrub();
     cluster.Damage(kFiles[1], kPageBytes + 9);
     cluster.Remove(kFiles[2]);
@@ -141,10 +141,13 @@ TEST_F(DamagedCluster, AnInterruptedUndoCanBeFinishedAndIsNeverHealedAway) {
 TEST_F(DamagedCluster, APageThatNoSourceHasIsNotGuessedAndLeavesNoHole) {
   Cluster& cluster = first_.cluster();
   first_.MountAndScrub();  // Which moves the log's pages into the catalog.
-  RemoveTree(*cluster.disk().OpenDirectory("global"), kTrashFolder);
+  RemoveTree(*cluster.disk().OpenDirectory("global"), PathOf(StatePart::kTrash));
   cluster.Remove(kFiles[2]);
   const Bytes first_page_of_0002("p\0\0\0\0\2\0", 7);
-  auto& rows = cluster.image().Edit(cluster.image().Find("global/pgsql_tmp.clogfs/catalog")).rows;
+  auto& rows =
+      cluster.image()
+          .Edit(cluster.image().Find("global/pgsql_tmp.clogfs/pgsql_tmp/pgsql_tmp.catalog"))
+          .rows;
   rows.at(first_page_of_0002) = Share(Bytes(kPageBytes, 'x'));
   first_.Repair();
   EXPECT_FALSE(cluster.image().ReadFile(kFiles[2]));

@@ -70,7 +70,7 @@ TEST_P(Audit, ATruncatedSegmentIsNoDamageAndComesBackFromTheTrashOnRequest) {
   EXPECT_TRUE(Mentions(Clogfs({"repair", "--segment", XactFile("00ab")}).out, "not in use yet"));
   EXPECT_EQ(Clogfs({"repair", "--segment", "0000"}).exit_code, 2);
   const Outcome repair = Clogfs({"repair", "--xid", xid, "--apply"});
-  EXPECT_TRUE(Mentions(repair.out, "/trash/"));
+  EXPECT_TRUE(Mentions(repair.out, ".trash/"));
   EXPECT_TRUE(Mentions(repair.out, "may be out of date"));
   EXPECT_EQ(Explain(xid).at("bits"), 1);
   mount.emplace(data());

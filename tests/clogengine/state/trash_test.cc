@@ -23,15 +23,15 @@ class StoppedClock final : public Clock {
 
 class SmallTrash : public testing::Test {
  protected:
-  SmallTrash() { create_directory(global_ / kStateFolder); }
+  SmallTrash() { create_directories(global_ / kPartsFolder); }
 
   void Keep(char letter, size_t pages, Slru slru = Slru::kOffsets) {
     trash_.KeepDisplaced({slru, 0xAB}, Bytes(pages * kPageBytes, letter));
   }
 
   void KeepCatalog(size_t pages) {
-    create_directory(global_ / kCatalogFolder);
-    WriteFile(global_ / kCatalogFolder / "table", Bytes(pages * kPageBytes, 'x'));
+    create_directory(global_ / PathOf(StatePart::kCatalog));
+    WriteFile(global_ / PathOf(StatePart::kCatalog) / "table", Bytes(pages * kPageBytes, 'x'));
     trash_.KeepCatalog();
   }
 
@@ -39,8 +39,10 @@ class SmallTrash : public testing::Test {
   std::string AfterPruning() {
     trash_.Prune();
     std::string letters;
-    for (const std::string& name : NamesIn(global_ / kTrashFolder)) {
-      const Path path = global_ / kTrashFolder / name;
+    std::vector<TrashEntry> entries = ListTrash(*OpenLinuxDirectory(global_.path()), kPostgres13);
+    std::ranges::reverse(entries);
+    for (const TrashEntry& entry : entries) {
+      const Path path = global_ / entry.path;
       letters += !is_directory(path) ? ReadFile(path).at(0) : is_empty(path) ? '_' : 'C';
     }
     return letters;
@@ -55,7 +57,7 @@ class SmallTrash : public testing::Test {
 
 TEST_F(SmallTrash, AnEntrysNameSaysWhenWhyAndWhat) {
   Keep('a', 1);
-  EXPECT_EQ(NamesIn(global_ / kTrashFolder).at(0),
+  EXPECT_EQ(NamesIn(global_ / PathOf(StatePart::kTrash)).at(0),
             "19710101T000000000000Z.displaced.pg_multixact.offsets.00AB");
 }
 
@@ -91,11 +93,11 @@ TEST_F(SmallTrash, ALargeCatalogPushesOutNoSegmentAndLeavesItsNameForThoseBefore
 }
 
 TEST_F(SmallTrash, TheRecordOfTheLastRepairIsNeverPruned) {
-  create_directory(global_ / kUndoFolder);
+  create_directory(global_ / PathOf(StatePart::kUndo));
   Keep('a', 10);
   clock_.Sleep(hours(25));
   EXPECT_EQ(AfterPruning(), "");
-  EXPECT_TRUE(exists(global_ / kUndoFolder));
+  EXPECT_TRUE(exists(global_ / PathOf(StatePart::kUndo)));
 }
 
 TEST_F(SmallTrash, EntriesGoWhenTheyAreTooOld) {

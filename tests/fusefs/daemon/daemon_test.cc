@@ -11,8 +11,8 @@
 
 #include "clogengine/host/process_watch.h"
 #include "iosched/linux_disk.h"
+#include "lab/forbid.h"
 #include "tests/cluster_fixture.h"
-#include "tests/forbid.h"
 #include "tests/postgres/workload.h"
 
 namespace clogfs::test {
@@ -123,7 +123,8 @@ TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatUnmountClears) {
 }
 
 TEST_F(Daemon, ItRefusesAKernelThatIsTooOld) {
-  const Outcome outcome = WithForbidden(SYS_close_range, ENOSYS, [&] { return Clogfs({"mount"}); });
+  const Outcome outcome =
+      lab::WithForbidden(SYS_close_range, ENOSYS, [&] { return Clogfs({"mount"}); });
   EXPECT_TRUE(Mentions(outcome.err, "Linux 5.9"));
   ExpectNothingLeft();
 }
@@ -151,13 +152,6 @@ TEST_F(Daemon, WithoutKeeperAndSpareTheWorkerServesOnAndSaysSo) {
   EXPECT_EQ(ReadFile(Xact() / "0001"), "served");
 }
 
-TEST_F(Daemon, ADeletedSocketComesBack) {
-  const Mount mount(data());
-  ASSERT_TRUE(remove(Socket()));
-  EXPECT_EQ(Clogfs({"status"}).exit_code, 0);
-  EXPECT_TRUE(Eventually([&] { return exists(Socket()); }));
-}
-
 TEST_F(Daemon, ItUsesIoUringWhereItMay) {
   if (!MakeUringDisk()) GTEST_SKIP() << "this system forbids io_uring";
   EXPECT_EQ(Mount(data()).Status().at("sync_method"), "io_uring");
@@ -166,7 +160,7 @@ TEST_F(Daemon, ItUsesIoUringWhereItMay) {
 TEST_F(Daemon, ThePoolTakesOverWhereIoUringIsForbidden) {
   for (const uint32_t call : {SYS_io_uring_setup, SYS_io_uring_enter}) {
     std::optional<Mount> mount;
-    WithForbidden(call, EPERM, [&] { mount.emplace(data()); });
+    lab::WithForbidden(call, EPERM, [&] { mount.emplace(data()); });
     EXPECT_EQ(mount->Status().at("sync_method"), MakePoolDisk()->Method());
     const uint64_t before = mount->Count("files_synced");
     WriteFile(Xact() / "0001", "synced");
@@ -188,7 +182,7 @@ TEST_F(DaemonWithServer, SigtermUnmountsAndTheServerCarriesOn) {
   kill(PidOf(mount, "keeper"), SIGTERM);
   ASSERT_TRUE(keeper.WaitForExit(kPatience));
   ExpectNothingLeft();
-  EXPECT_FALSE(exists(State() / "valid")) << "the server now changes the files unseen";
+  EXPECT_FALSE(exists(Parts() / "valid")) << "the server now changes the files unseen";
   cluster().Stop();
   cluster().Start();
   workload.Verify(cluster());
@@ -257,9 +251,9 @@ TEST_F(DaemonWithServer, ClearingDeadMountsUnderAServerVoidsTheState) {
   cluster().Start();
   mount.KillDaemon();
   EXPECT_TRUE(Mentions(Clogfs({"mount"}).err, "A server is running"));
-  ASSERT_TRUE(exists(State() / "valid"));
+  ASSERT_TRUE(exists(Parts() / "valid"));
   mount.Unmount();
-  EXPECT_FALSE(exists(State() / "valid"));
+  EXPECT_FALSE(exists(Parts() / "valid"));
   const Workload workload(cluster(), "a");
   workload.Verify(cluster());
 }
@@ -273,34 +267,16 @@ TEST_F(DaemonWithServer, ARestingDaemonCreatesNoFilesUntilTheNextServerStarts) {
 
   // As pg_rewind does it.
   remove_all(State());
-  ASSERT_TRUE(remove(Socket()));
   WriteFile(Xact() / "0001", "copied in");
   ASSERT_TRUE(remove(Xact() / "0001"));
   EXPECT_FALSE(Eventually([&] { return exists(State()) || exists(Socket()); },
                           std::chrono::milliseconds(2500)));
 
   EXPECT_EQ(mount.Status().at("resting"), true);
-  // From another container, the file is the only way.
-  const Outcome status =
-      lab::Run({{"unshare", "--net", lab::ClogfsBinary(), "status", "-D", data()}});
-  EXPECT_FALSE(Mentions(status.out, "has died"));
-  EXPECT_TRUE(Mentions(status.err, "socket"));
-  EXPECT_EQ(status.exit_code, 1);
-
   cluster().Start();
   workload.Verify(cluster());
-  ASSERT_TRUE(Eventually([&] { return exists(Socket()); }));
   EXPECT_TRUE(BecomesProtected(mount));
   cluster().Stop();
-}
-
-TEST_F(DaemonWithServer, ARestingDaemonCanBeUnmountedWithoutItsSocket) {
-  Mount mount(data());
-  cluster().Start();
-  cluster().Stop();
-  ASSERT_TRUE(remove(Socket()));
-  lab::RunOrThrow({{"unshare", "--net", lab::ClogfsBinary(), "unmount", "-D", data()}});
-  ExpectNothingLeft();
 }
 
 }  // namespace

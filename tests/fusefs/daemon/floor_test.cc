@@ -5,8 +5,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "lab/forbid.h"
 #include "tests/cluster_fixture.h"
-#include "tests/forbid.h"
 #include "tests/postgres/workload.h"
 
 namespace clogfs::test {
@@ -51,7 +51,7 @@ class Floor : public ClusterFixture {
 
 TEST_F(Floor, AStateOfANewerFormat) {
   Mount(data()).Unmount();
-  WriteFile(State() / "format", "3\n");
+  WriteFile(Parts() / "format", "3\n");
   ExpectPassThroughThatLeavesAlone(State(), "It has format 3");
 }
 
@@ -97,7 +97,7 @@ TEST_F(Floor, WithoutInotifyChangesBeneathTheMountsStillShow) {
   const Descriptor beneath = OpenFile(Xact() / "0000", O_RDWR);
   for (const uint32_t call : {SYS_inotify_init1, SYS_inotify_add_watch}) {
     std::optional<Mount> mount;
-    WithForbidden(call, EMFILE, [&] { mount.emplace(data()); });
+    lab::WithForbidden(call, EMFILE, [&] { mount.emplace(data()); });
     EXPECT_TRUE(GoesOffSaying(*mount, "inotify"));
     ExpectService(Xact());
     const Bytes before = ReadFile(Xact() / "0000");
@@ -197,7 +197,7 @@ TEST_F(SmallDisk, TheTrashGoesBeforeTheCopyStops) {
             "x");
     remove(small_ / "pg_commit_ts" / SegmentName({Slru::kCommitTs, number}));
   }
-  const Path trash = small_ / "global/pgsql_tmp.clogfs/trash";
+  const Path trash = small_ / "global/pgsql_tmp.clogfs/pgsql_tmp/pgsql_tmp.trash";
   const size_t kept = NamesIn(trash).size();
   ASSERT_GE(kept, 40U);
   LeaveFree(64 * kMiB);

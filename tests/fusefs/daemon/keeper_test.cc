@@ -80,7 +80,7 @@ TEST_F(Keeper, OpenFilesOutliveAWorker) {
   EXPECT_EQ(ReadFile(Xact() / "0002"), "takes a node ID");
   EXPECT_EQ(mount.Count("worker_restarts"), 1U);
   EXPECT_EQ(mount.Count("adoptions"), 0U);
-  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "a worker that died of SIGKILL"));
+  EXPECT_TRUE(Mentions(ReadFile(Parts() / "daemon.log"), "a worker that died of SIGKILL"));
 }
 
 TEST_F(Keeper, AFileThatLostItsNameUnderTheLastWorkerCanStillBeWrittenAndSynced) {
@@ -310,7 +310,7 @@ TEST_F(Keeper, AWorkerThatKeepsCrashingIsGivenUp) {
   kill(static_cast<pid_t>(mount.Count("worker_pid")), SIGUSR1);
   ASSERT_TRUE(keeper.WaitForExit(std::chrono::seconds(60)));
   EXPECT_EQ(ErrnoOf(open(Control().c_str(), O_RDONLY)), ENOTCONN);
-  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "died of SIGUSR1, and is not replaced"));
+  EXPECT_TRUE(Mentions(ReadFile(Parts() / "daemon.log"), "died of SIGUSR1, and is not replaced"));
 }
 
 // Returns once the next keeper's worker serves.
@@ -458,9 +458,9 @@ TEST_F(KeeperWithServer, TheFirstWorkerAfterAServersExitCreatesNoFile) {
   const Mount mount(data());
   cluster().Start();
   cluster().Stop();
-  remove(State() / "daemon.log");
+  remove(Parts() / "daemon.log");
   Replace(mount);
-  EXPECT_FALSE(exists(State() / "daemon.log"));
+  EXPECT_FALSE(exists(Parts() / "daemon.log"));
 }
 
 TEST_F(KeeperWithServer, AWorkerTakesOverWithoutItsLogAndWithProtectionOff) {

@@ -122,16 +122,16 @@ TEST_F(Remount, ABackupLabelMakesItAdopt) {
 TEST_F(Remount, AnyChangeToPgControlMakesItAdopt) {
   FlipBit(Control(), 8000);  // Beyond what the CRC covers.
   ExpectAdoption("pg_control is not the one");
-  EXPECT_TRUE(Mentions(NamesIn(State() / "trash").at(0), "catalog"));
+  EXPECT_TRUE(Mentions(NamesIn(Parts() / "pgsql_tmp.trash").at(0), "catalog"));
 }
 
 TEST_F(Remount, VoidStateMakesItAdopt) {
-  remove(State() / "valid");
+  remove(Parts() / "valid");
   ExpectAdoption("the state was void");
 }
 
 TEST_F(Remount, WithAnUnreadableCatalogTheLogStillHeals) {
-  WriteFile(State() / "catalog/CURRENT", "nonsense");
+  WriteFile(Parts() / "pgsql_tmp.catalog/CURRENT", "nonsense");
   FlipBit(Segment(), 9000);
   ASSERT_TRUE(remove(Xact() / "0000"));
   const Mount mount(data());
@@ -141,15 +141,15 @@ TEST_F(Remount, WithAnUnreadableCatalogTheLogStillHeals) {
 }
 
 TEST_F(Remount, AMissingLogCostsNothingWhileTheFilesAreSound) {
-  remove(State() / "intent-log");
+  remove(Parts() / "intent-log");
   EXPECT_TRUE(Mentions(Mount(data()).said(), "the state could not be read"));
 }
 
 // The catalog's page may be an old one, so it proves the damage and cannot mend it.
 TEST_F(Remount, WithNoLogAndNoListOfTablesTheCatalogStillTellsOfDamage) {
   Mount(data()).Unmount();
-  remove(State() / "intent-log");
-  remove(State() / "catalog/CURRENT");
+  remove(Parts() / "intent-log");
+  remove(Parts() / "pgsql_tmp.catalog/CURRENT");
   FlipBit(Xact() / "0000", 20);
   const Listing found = ListTree(Xact());
   for (int attempt = 0; attempt < 2; ++attempt) {

@@ -70,8 +70,8 @@ TEST_F(Upgrade, TheDaemonOfARunStillEndsWithItsServerWhateverItsPathHolds) {
   const Mount mount(odd);
   EXPECT_EQ(lab::Run({{lab::ClogfsBinary(), "upgrade", "-D", odd}}).exit_code, 0);
   EXPECT_TRUE(BecomesProtected(mount));
-  EXPECT_TRUE(
-      Mentions(ReadFile(odd / "global/pgsql_tmp.clogfs/daemon.log"), "took over from clogfs"));
+  EXPECT_TRUE(Mentions(ReadFile(odd / "global/pgsql_tmp.clogfs/pgsql_tmp/daemon.log"),
+                       "took over from clogfs"));
 }
 
 class FailedUpgrade : public Upgrade {
@@ -116,7 +116,7 @@ TEST_F(FailedUpgrade, OfAProgramThatDiesAfterItHasPushedTheOldWorkerOut) {
   const nlohmann::json before = mount.Status();
   const Path program = NewProgram();
   // The new worker's engine cannot open this, and so never gets as far as serving.
-  const Path lock = State() / "catalog/CURRENT";
+  const Path lock = Parts() / "pgsql_tmp.catalog/CURRENT";
   rename(lock, scratch_ / "CURRENT");
   Checked(mkfifo(lock.c_str(), 0666), "make a FIFO");
   lab::GiveToClusterUser(lock);

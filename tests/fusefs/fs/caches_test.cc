@@ -67,8 +67,8 @@ class Caches : public ClusterFixture {
 
   // For good, since no new state can be made.
   void TurnProtectionOff() {
-    permissions(State(), std::filesystem::perms{0500});
-    remove(State() / "valid");
+    permissions(Parts(), std::filesystem::perms{0500});
+    remove(Parts() / "valid");
     ASSERT_TRUE(Eventually([&] { return mount_->Status().at("protected") == false; }));
   }
 

@@ -32,7 +32,7 @@ class MovedFolder : public ClusterFixture {
     EXPECT_TRUE(DeclinesToAdopt());
     cluster().Stop();
     first.Unmount();
-    EXPECT_FALSE(exists(State() / "valid"));
+    EXPECT_FALSE(exists(Parts() / "valid"));
 
     const Mount second(data());
     EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
@@ -61,9 +61,9 @@ TEST_F(MovedFolder, ANewWorkerDoesNotTakeItsReplacementForAMount) {
 TEST_F(MovedFolder, IsAdoptedOnlyOnceItIsBack) {
   const Mount mount(data());
   ReplaceWithACopy(Multixact());
-  ASSERT_TRUE(remove(State() / "valid"));
+  ASSERT_TRUE(remove(Parts() / "valid"));
   EXPECT_TRUE(Eventually(
-      [&] { return bool{Mentions(ReadFile(State() / "daemon.log"), "no longer leads into")}; },
+      [&] { return bool{Mentions(ReadFile(Parts() / "daemon.log"), "no longer leads into")}; },
       std::chrono::seconds(20)));
   EXPECT_EQ(mount.Count("adoptions"), 1U);
   PutBack(Multixact());
@@ -77,11 +77,11 @@ TEST_F(MovedFolder, TheCatalogFollowsItsDataDirectoryAndLeavesItsSuccessorAlone)
   lab::MakeClusterFolder(data());
   lab::MakeClusterFolder(data() / "global");
   lab::MakeClusterFolder(State());
-  const Path marker = Aside(data()) / State().lexically_relative(data()) / "valid";
+  const Path marker = Aside(data()) / Parts().lexically_relative(data()) / "valid";
   ASSERT_TRUE(remove(marker));
   EXPECT_TRUE(Eventually([&] { return exists(marker); }));
-  EXPECT_FALSE(exists(State() / "catalog"));
-  EXPECT_TRUE(exists(marker.parent_path() / "catalog"));
+  EXPECT_FALSE(exists(Parts() / "pgsql_tmp.catalog"));
+  EXPECT_TRUE(exists(marker.parent_path() / "pgsql_tmp.catalog"));
   PutBack(data());
 }
 

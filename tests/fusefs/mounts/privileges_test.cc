@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <grp.h>
+#include <poll.h>
+#include <sched.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -37,11 +40,18 @@ class OtherUser : public ClusterFixture {
     return lab::Run({command, other_}).exit_code == 0;
   }
 
+  static void Become(const lab::User& user) {
+    Checked(setgid(user.gid) | setgroups(0, nullptr) | setuid(user.uid), "change user");
+  }
+
   // Past the checks that the clogfs program makes on its own side.
-  bool GetsAnAnswerTo(const std::string& command) const {
+  bool GetsAnAnswerTo(const std::string& command, const lab::User& user,
+                      bool from_elsewhere) const {
     const DataDirectory directory = FindDataDirectory(data());
     lab::Process client([&] {
-      Checked(setgid(other_.gid) | setgroups(0, nullptr) | setuid(other_.uid), "change user");
+      if (from_elsewhere) Checked(unshare(CLONE_NEWNET), "leave the network");
+      Become(user);
+      umask(0);
       const std::optional<Channel> daemon = ConnectToDaemon(directory);
       daemon.value().Send({{"command", command}});
       _exit(daemon->Receive(std::chrono::seconds(60)) ? 0 : 1);
@@ -63,13 +73,32 @@ TEST_F(OtherUser, ReadsWhatTheGroupMayAndNoneOfTheState) {
   }
 }
 
-TEST_F(OtherUser, GetsNoAnswerFromTheSocketWhateverItsMode) {
-  const Path socket = data() / "global/pgsql_tmp";
-  EXPECT_EQ(status(socket).permissions(), perms::owner_all);
-  permissions(socket, perms::all);
-  EXPECT_FALSE(GetsAnAnswerTo("status"));
-  EXPECT_FALSE(GetsAnAnswerTo("unmount"));
+TEST_F(OtherUser, GetsNoAnswerFromTheSocketNorACallBack) {
+  permissions(data() / "global", perms::all);
+  for (const bool from_elsewhere : {false, true}) {
+    EXPECT_TRUE(GetsAnAnswerTo("status", lab::ClusterUser(), from_elsewhere));
+    EXPECT_FALSE(GetsAnAnswerTo("status", other_, from_elsewhere));
+    EXPECT_FALSE(GetsAnAnswerTo("unmount", other_, from_elsewhere));
+  }
   EXPECT_EQ(MountPoints().size(), 5U);
+}
+
+TEST_F(OtherUser, CannotPoseAsADaemonOrKeepOneFromBeingReached) {
+  mount_.reset();
+  const DataDirectory directory = FindDataDirectory(data());
+  const lab::Process impostor([&] {
+    Become(other_);
+    const Descriptor global = OpenFile(data() / "global", O_RDONLY);
+    const Descriptor socket = ListenAndAnnounce(directory, global);
+    for (pollfd client{socket.get(), POLLIN, 0}; poll(&client, 1, -1) > 0;) {
+      Channel(Descriptor(accept(socket.get(), nullptr, nullptr))).Send({{"pages_healed", 77}});
+    }
+  });
+  ASSERT_TRUE(Eventually([&] { return DaemonIsAnnounced(directory); }));
+  EXPECT_FALSE(ConnectToDaemon(directory));
+  mount_.emplace(data());
+  EXPECT_EQ(mount_->Count("pages_healed"), 0U);
+  mount_->Unmount();
 }
 
 TEST_F(OtherUser, CannotVoidTheStateUnderTheNameOfPgRewind) {
@@ -151,14 +180,17 @@ TEST_F(StartedAsRoot, ItDoesNotOpenAWayThatIsClosedToTheOwner) {
 TEST_F(StartedAsRoot, ItWritesNothingThroughTheOwnersLinks) {
   const Path roots = RootsFolder();
   const Listing before = ListTree(roots);
-  for (const char* name : {"daemon.log", "valid", "intent-log", "catalog", "trash", "undo"}) {
+  for (const char* name :
+       {"daemon.log", "valid", "intent-log", "pgsql_tmp.catalog", "pgsql_tmp.trash",
+        "pgsql_tmp.undo", "../pgsql_tmp", "../trash", "../catalog"}) {
     {
       const Mount mount(data());
       ASSERT_TRUE(BecomesProtected(mount));
     }
     const Bytes sound = ReadFile(Xact() / "0000");
     FlipBit(Xact() / "0000", 100);
-    Link(State() / name, is_regular_file(State() / name) ? roots / "0000" : roots);
+    const Path part = (Parts() / name).lexically_normal();
+    Link(part, is_regular_file(part) ? roots / "0000" : roots);
     for (const auto& command : std::vector<std::vector<std::string>>{
              {"repair", "--apply"}, {"doctor"}, {"mount"}, {"check"}, {"unmount"}}) {
       Clogfs(command);

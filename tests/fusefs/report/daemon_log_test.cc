@@ -113,9 +113,9 @@ TEST_F(Logging, AStalledSyslogHoldsUpNoRequestAndIsToldWhatItMissed) {
   const Mount mount(data());
   EXPECT_EQ(ReadFile(Xact() / "0000"), sound);
   EXPECT_FALSE(Mentions(syslog.Take(), "restored"));
-  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "restored"));
+  EXPECT_TRUE(Mentions(ReadFile(Parts() / "daemon.log"), "restored"));
 
-  remove(State() / "valid");
+  remove(Parts() / "valid");
   std::string heard;
   EXPECT_TRUE(Eventually([&] { return !!Mentions(heard += syslog.Take(), "protection is off"); }));
   EXPECT_TRUE(Mentions(heard, "(1 earlier line(s) did not reach syslog)"));
@@ -142,7 +142,7 @@ TEST_F(Logging, AStandardErrorThatNobodyReadsHoldsUpNothing) {
     for (int line = 0; line < 1000; ++line) spdlog::info("{:1000}", line);
     spdlog::info("the end");
   });
-  EXPECT_TRUE(Mentions(ReadFile(State() / "daemon.log"), "the end"));
+  EXPECT_TRUE(Mentions(ReadFile(Parts() / "daemon.log"), "the end"));
 }
 
 TEST_F(Logging, TheJournalGetsAWarningOnlyOnce) {
@@ -169,14 +169,14 @@ TEST_F(Logging, TheFileIsRotatedOnlyWhenTheDaemonMayCreateFiles) {
     const DaemonLog log(cluster, false, true);
     spdlog::info("at rest");
   });
-  EXPECT_EQ(NamesIn(State()), std::vector<std::string>{"daemon.log"});
+  EXPECT_EQ(NamesIn(Parts()), std::vector<std::string>{"daemon.log"});
   AsDaemon([](const DataDirectory& cluster) {
     DaemonLog log(cluster, false, true);
     log.Repair();
     spdlog::info("at work");
   });
-  EXPECT_TRUE(ReadFile(State() / "daemon.1.log").ends_with("at rest\n"));
-  EXPECT_TRUE(ReadFile(State() / "daemon.log").ends_with("at work\n"));
+  EXPECT_TRUE(ReadFile(Parts() / "daemon.1.log").ends_with("at rest\n"));
+  EXPECT_TRUE(ReadFile(Parts() / "daemon.log").ends_with("at work\n"));
 }
 
 TEST_F(Logging, AStateFolderThatIsNotOursGetsNoLogAndSyslogSaysSoOnce) {
@@ -194,9 +194,9 @@ TEST_F(Logging, AStateFolderThatIsNotOursGetsNoLogAndSyslogSaysSoOnce) {
     EXPECT_EQ(std::ranges::count(heard, '\n'), 1);
     remove_all(State());
   };
-  lab::MakeClusterFolder(State());
-  WriteFile(State() / "format", "2\n");
-  lab::GiveToClusterUser(State() / "format");
+  MakeStateFolders();
+  WriteFile(Parts() / "format", "2\n");
+  lab::GiveToClusterUser(Parts() / "format");
   expect_untouched(State());
 
   lab::MakeClusterFolder(scratch_ / "elsewhere");

@@ -38,7 +38,7 @@ TEST(HowADaemonEnded, IsNotToldByACopyOfItsState) {
 class HistoryFile : public ClusterFixture {
  protected:
   bool NeedsServer() const override { return false; }
-  Path File() const { return State() / "history"; }
+  Path File() const { return Parts() / "history"; }
   std::optional<History> Read() const { return DaemonHistory::Read(FindDataDirectory(data())); }
 
   // A worker that heals so many pages, and is then killed.
@@ -51,7 +51,7 @@ class HistoryFile : public ClusterFixture {
 };
 
 TEST_F(HistoryFile, HasTheLayoutInTheManual) {
-  lab::MakeClusterFolder(State());
+  MakeStateFolders();
   Bytes stored("\0\3", 2);
   stored += "0f0e0d0c-0b0a-0908-0706-050403020100";
   for (const uint64_t field : {1, 2, 3, 4, 5, 6, 7}) Put(stored, field);
@@ -67,7 +67,7 @@ TEST_F(HistoryFile, HasTheLayoutInTheManual) {
 }
 
 TEST_F(HistoryFile, TellsOfNoDeathWhileADaemonHasTheLock) {
-  lab::MakeClusterFolder(State());
+  MakeStateFolders();
   Work(0);
   Descriptor lock = TryDaemonLock(FindDataDirectory(data()));
   EXPECT_EQ(Read().value().deaths, 0U);
@@ -78,7 +78,7 @@ TEST_F(HistoryFile, TellsOfNoDeathWhileADaemonHasTheLock) {
 TEST_F(HistoryFile, IsOverwrittenAtRestButNeverCreated) {
   EXPECT_EQ(Work(1).pages_healed, 1U);
   EXPECT_FALSE(exists(State()));
-  lab::MakeClusterFolder(State());
+  MakeStateFolders();
   Work(1, true);
   EXPECT_FALSE(exists(File()));
   Work(2);
@@ -87,7 +87,7 @@ TEST_F(HistoryFile, IsOverwrittenAtRestButNeverCreated) {
 }
 
 TEST_F(HistoryFile, StartsAfreshIfItIsDamagedOrNoFileOfOurs) {
-  lab::MakeClusterFolder(State());
+  MakeStateFolders();
   WriteFile(scratch_ / "other", "other");
   lab::GiveToClusterUser(scratch_ / "other");
   const std::vector<std::function<void()>> mishaps = {
@@ -106,7 +106,7 @@ TEST_F(HistoryFile, StartsAfreshIfItIsDamagedOrNoFileOfOurs) {
 }
 
 TEST_F(HistoryFile, IsLeftAloneInAStateFolderThatIsNotOurs) {
-  lab::MakeClusterFolder(State());
+  MakeStateFolders();
   Work(1);
   const auto expect_untouched = [&] {
     const Bytes before = ReadFile(File());
@@ -115,10 +115,10 @@ TEST_F(HistoryFile, IsLeftAloneInAStateFolderThatIsNotOurs) {
     EXPECT_EQ(Work(2).pages_healed, 2U);
     EXPECT_EQ(ReadFile(File()), before);
   };
-  WriteFile(State() / "format", "2\n");
-  lab::GiveToClusterUser(State() / "format");
+  WriteFile(Parts() / "format", "2\n");
+  lab::GiveToClusterUser(Parts() / "format");
   expect_untouched();
-  remove(State() / "format");
+  remove(Parts() / "format");
   rename(State(), scratch_ / "elsewhere");
   create_directory_symlink(scratch_ / "elsewhere", State());
   expect_untouched();
@@ -262,17 +262,17 @@ TEST_F(OnRecord, ADeletedHistoryComesBackOnlyOnceTheDaemonHasRested) {
   cluster().Start();
   cluster().Stop();
   ASSERT_TRUE(Eventually([&] { return mount.Status().at("resting") == true; }));
-  ASSERT_TRUE(remove(State() / "history"));
+  ASSERT_TRUE(remove(Parts() / "history"));
   ExpectHistory(nullptr, 0);  // Being asked has the daemon bring the file up to date.
-  EXPECT_FALSE(exists(State() / "history"));
+  EXPECT_FALSE(exists(Parts() / "history"));
   cluster().Start();
-  EXPECT_TRUE(Eventually([&] { return exists(State() / "history"); }));
+  EXPECT_TRUE(Eventually([&] { return exists(Parts() / "history"); }));
 }
 
 TEST_F(OnRecord, AHistoryThatCannotBeWrittenStopsNothing) {
   ASSERT_TRUE(BecomesProtected(Mount(data())));
-  remove(State() / "history");
-  create_directory(State() / "history");
+  remove(Parts() / "history");
+  create_directory(Parts() / "history");
   remove(Xact() / "0000");
   Mount mount(data());
   EXPECT_TRUE(BecomesProtected(mount));

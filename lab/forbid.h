@@ -12,7 +12,7 @@
 
 #include "iosched/descriptor.h"
 
-namespace clogfs::test {
+namespace clogfs::lab {
 
 // Runs `work` with a system call failing, as a container's filter would have it. That holds for
 // the processes that it starts, too.
@@ -33,4 +33,4 @@ auto WithForbidden(uint32_t system_call, uint32_t error, Work work) {
   return std::async(std::launch::async, forbid_and_work).get();
 }
 
-}  // namespace clogfs::test
+}  // namespace clogfs::lab
