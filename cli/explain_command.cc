@@ -62,7 +62,7 @@ Json MultixactJson(const ClusterView& view, const MultixactExplanation& answer) 
           {"status", answer.status},
           {"file", PathOf(answer.page.segment, view.data.version)},
           {"page", answer.page.page},
-          {"byte", ByteOfOffset(answer.multixact)},
+          {"byte", ByteOfOffset(answer.page.segment.slru, answer.multixact)},
           {"offset", OrNull(answer.offset)},
           {"members", members},
           {"sources", answer.sources},
@@ -79,11 +79,12 @@ std::string MultixactText(const ClusterView& view, const MultixactExplanation& a
   if (!answer.sources.empty()) row("source", fmt::format("{}", fmt::join(answer.sources, ", ")));
   row("file", PathOf(answer.page.segment, view.data.version));
   row("place", fmt::format("page {}; byte {} of the file", answer.page.page,
-                           ByteOfOffset(answer.multixact)));
+                           ByteOfOffset(answer.page.segment.slru, answer.multixact)));
   if (answer.offset) {
-    row("offset", fmt::format("{}, in {}", *answer.offset,
-                              PathOf(PageHolding(Slru::kMembers, *answer.offset).segment,
-                                     view.data.version)));
+    row("offset",
+        fmt::format("{}, in {}", *answer.offset,
+                    PathOf(PageHolding(MembersSlru(view.data.version), *answer.offset).segment,
+                           view.data.version)));
   }
   for (const MultixactMember& member : answer.members) {
     row("member", fmt::format("XID {}, {}, {}", member.transaction.xid, member.mode,

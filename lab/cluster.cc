@@ -92,7 +92,14 @@ void Cluster::MoveWal(const Path& folder) const {
   create_symlink(folder, WalFolder());
 }
 
-void Cluster::Configure(const Settings& settings) const {
+void Cluster::Configure(Settings settings) const {
+  if (postgres_.version < kPostgres95) {
+    // 9.4 would refuse to start with these.
+    for (const char* name :
+         {"track_commit_timestamp", "wal_retrieve_retry_interval", "max_wal_size"}) {
+      std::erase_if(settings, [&](const auto& setting) { return setting.first == name; });
+    }
+  }
   AppendSettings(data_ / "postgresql.conf", settings);
 }
 

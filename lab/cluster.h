@@ -27,7 +27,7 @@ class Cluster {
   // Leaves a symlink behind. `folder` must not exist yet.
   void MoveWal(const Path& folder) const;
   // Appends to postgresql.conf. The values are quoted.
-  void Configure(const Settings& settings) const;
+  void Configure(Settings settings) const;
   // Makes the next start an archive recovery with these settings, as each version wants them.
   void ConfigureRecovery(const Settings& settings) const;
   // Makes it a standby from its next start.

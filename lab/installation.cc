@@ -56,9 +56,9 @@ Installation Installation::Find(const std::string& bindir) {
         fmt::format("The lab runs it as UID {}, who must be able to reach it.", ClusterUser().uid));
   }
   found.version = {first * 100 + (first < 10 ? second : 0)};
-  if (found.version < kPostgres95 || found.version > kPostgres18) {
+  if (found.version < kPostgres94 || found.version > kPostgres19) {
     throw Problem(fmt::format("the lab cannot run PostgreSQL {}", found.version.Name()),
-                  "It runs 9.5 to 18.", kHint);
+                  "It runs 9.4 to 19.", kHint);
   }
   return found;
 }

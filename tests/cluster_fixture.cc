@@ -45,8 +45,8 @@ void ClusterFixture::SetUp() {
   }
   lab::Launch copy{{"cp", "-a", "--parents", "-t", data()}};
   copy.directory = PristineCluster(cluster_->postgres());
-  const std::vector<std::string> skeleton = {"PG_VERSION", "global/pg_control", "pg_commit_ts",
-                                             "pg_multixact", SlruPath(Slru::kXact, version())};
+  std::vector<std::string> skeleton = {"PG_VERSION", "global/pg_control"};
+  for (const Slru slru : SlrusOf(version())) skeleton.push_back(SlruPath(slru, version()));
   for (const std::string& name : NeedsServer() ? NamesIn(copy.directory) : skeleton) {
     copy.command.push_back(name);
   }

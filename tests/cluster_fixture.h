@@ -36,6 +36,10 @@ class ClusterFixture : public testing::Test {
   const Path& data() const { return cluster_->data(); }
   Path Folder(Slru slru) const { return data() / SlruPath(slru, version()); }
   Path Xact() const { return Folder(Slru::kXact); }
+  Slru Offsets() const { return OffsetsSlru(version()); }
+  Slru Members() const { return MembersSlru(version()); }
+  // Relative to the data directory.
+  std::string FirstFile(Slru slru) const { return PathOf({slru, 0}, version()); }
   Path Control() const { return data() / "global/pg_control"; }
   Path State() const { return data() / "global/pgsql_tmp.clogfs"; }
   Path Parts() const { return State() / "pgsql_tmp"; }

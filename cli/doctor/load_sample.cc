@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kLooksPerSecond = 10;
 
-// PGPROC_MAX_CACHED_SUBXIDS, which is the same from 9.5 to 18.
+// PGPROC_MAX_CACHED_SUBXIDS, which is the same from 9.5 to 19.
 constexpr uint32_t kCachedSubtransactions = 64;
 
 std::string FirstLine(pid_t process, const char* file) {

@@ -75,7 +75,7 @@ class Pass {
     }
   }
 
-  SegmentsFacts InspectAll(Slru slru, std::span<const uint32_t> numbers) {
+  SegmentsFacts InspectAll(Slru slru, std::span<const SegmentNumber> numbers) {
     SegmentsFacts found;
     while (!numbers.empty()) {
       const auto batch = numbers.first(std::min(numbers.size(), Survey::kMostSegmentsAtOnce));

@@ -81,16 +81,17 @@ CrossCheck::CrossCheck(const CheckReport& report, Evidence& evidence, CrossCheck
       view_(evidence.view()),
       wishes_(std::move(wishes)),
       control_(WithTrueOldestXid(view_.control, *view_.folder, view_.data.version)),
+      members_slru_(MembersSlru(view_.data.version)),
       oldest_multixact_(OldestMultixactInUse(view_)),
       next_known_offset_(control_.next_multixact, control_.next_member),
       fates_(evidence.scratch()),
       multixacts_(evidence.scratch()),
       members_(evidence.scratch()) {
-  ExamineAll(Slru::kOffsets);
+  ExamineAll(OffsetsSlru(view_.data.version));
   evidence.rows().multixacts().ForEach([&](Entry multixact, uint8_t marks) {
-    ForEachMember(multixact, [&](Entry member) { members_.At(member).marks |= marks; });
+    ForEachMember(multixact, [&](WideEntry member) { members_.At(member).marks |= marks; });
   });
-  ExamineAll(Slru::kMembers);
+  ExamineAll(members_slru_);
   FindUpdaters();
   ExamineAll(Slru::kXact);
   if (view_.data.version >= kPostgres95) ExamineAll(Slru::kCommitTs);
@@ -103,7 +104,7 @@ void CrossCheck::ExamineAll(Slru slru) {
   if (folder.error != 0 && (folder.error != ENOENT || folder.mode != 0)) return;
   std::vector<NeededSegment> segments = NeedOf(control_, slru, oldest_member_).segments;
   std::ranges::reverse(segments);
-  std::set<uint32_t> needed;
+  std::set<SegmentNumber> needed;
   for (const NeededSegment& one : segments) needed.insert(one.number);
   for (auto at = wishes_.troubles.rbegin(); at != wishes_.troubles.rend(); ++at) {
     if (at->first.slru == slru && !needed.contains(at->first.number)) {
@@ -130,8 +131,8 @@ std::optional<SegmentCase> CrossCheck::CaseOf(SegmentId segment, PageSet needed)
                             (slru == Slru::kXact && evidence_.rows().MayName(entries)) ||
                             !evidence_.BackupsOf(segment).empty();
   const bool is_passed_through =
-      slru == Slru::kOffsets ||
-      (slru == Slru::kMembers && (members_were_unchecked_ || members_.MayHave(entries)));
+      IsOffsets(slru) ||
+      (IsMembers(slru) && (members_were_unchecked_ || members_.MayHave(entries)));
   if (!is_spoken_of && !is_passed_through && (of.trouble.lost | of.trouble.suspected).none()) {
     return std::nullopt;
   }
@@ -143,7 +144,7 @@ std::optional<SegmentCase> CrossCheck::CaseOf(SegmentId segment, PageSet needed)
   of.trouble.vouched |= facts.recorded & ~facts.damaged;
 
   // Without the offsets, check could not tell which members must exist.
-  if (slru == Slru::kMembers && members_were_unchecked_) {
+  if (IsMembers(slru) && members_were_unchecked_) {
     of.trouble.lost |= needed & (~present | facts.impossible);
   }
   const PageSet gap = is_spoken_of && !view_.server_runs && slru != Slru::kCommitTs
@@ -159,13 +160,14 @@ std::optional<SegmentCase> CrossCheck::CaseOf(SegmentId segment, PageSet needed)
                        FirstPages(PageHolding(slru, entries.last).page + 1) & ~present;
     of.in_use |= of.trouble.lost;
   }
-  const Entry oldest = slru == Slru::kXact       ? control_.oldest_xid
-                       : slru == Slru::kCommitTs ? control_.oldest_commit_ts_xid
-                       : slru == Slru::kOffsets  ? control_.oldest_multixact
-                                                 : oldest_member_.value_or(entries.first);
-  const Entry next = NextEntry(control_, slru);
-  if (!of.trouble.truncated && next - entries.first > next - oldest)
-    of.live_from = oldest - entries.first;
+  const WideEntry oldest = slru == Slru::kXact       ? control_.oldest_xid
+                           : slru == Slru::kCommitTs ? control_.oldest_commit_ts_xid
+                           : IsOffsets(slru)         ? control_.oldest_multixact
+                                                     : oldest_member_.value_or(entries.first);
+  const WideEntry next = NextEntry(control_, slru);
+  if (!of.trouble.truncated && Steps(slru, entries.first, next) > Steps(slru, oldest, next)) {
+    of.live_from = std::min<uint64_t>(Steps(slru, entries.first, oldest), UINT32_MAX);
+  }
   return of.in_use.any() ? std::optional(std::move(of)) : std::nullopt;
 }
 
@@ -189,8 +191,8 @@ void CrossCheck::Examine(const SegmentCase& of) {
   }
 
   if (slru == Slru::kXact) NoteXids(of, rebuilt, examined);
-  if (slru == Slru::kOffsets) NoteOffsets(of, rebuilt, examined);
-  if (slru == Slru::kMembers) NoteMembers(of, rebuilt, examined);
+  if (IsOffsets(slru)) NoteOffsets(of, rebuilt, examined);
+  if (IsMembers(slru)) NoteMembers(of, rebuilt, examined);
   if (rebuilt.rewritten.any()) FitEnd(of, rebuilt);
   for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
     examined.changed[page] = PageOf(rebuilt.content, page) != PageOf(of.content, page);
@@ -251,6 +253,7 @@ uint8_t CrossCheck::MarksOfMultixact(Entry multixact) const {
 }
 
 void CrossCheck::NoteOffsets(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegment& examined) {
+  const Slru slru = of.segment.slru;
   const Entry first = EntriesOf(of.segment).first;
   for (auto i = static_cast<uint32_t>(rebuilt.bases.size()); i-- > 0;) {
     if (rebuilt.bases[i] == kNotInUse) continue;
@@ -258,46 +261,46 @@ void CrossCheck::NoteOffsets(const SegmentCase& of, Rebuilt& rebuilt, CheckedSeg
     const uint8_t marks =
         MarksOfMultixact(multixact) | MarksOfMultixact(MultixactBefore(multixact));
     const bool is_unknown = rebuilt.bases[i] == kUnknownBasis;
-    auto offset = static_cast<Entry>(GetEntry(Slru::kOffsets, rebuilt.content, i).main);
+    WideEntry offset = GetEntry(slru, rebuilt.content, i).main;
     if (marks != 0) multixacts_.At(multixact) = {offset, 0, is_unknown};
     if (offset != 0) next_known_offset_ = {multixact, offset};
     const bool needed = (marks & RowEvidence::kLookedUp) != 0;
     examined.tally.needed += is_unknown && (needed || !evidence_.rows().complete());
     if (is_unknown && !needed) {
-      offset = next_known_offset_.second - (next_known_offset_.first - multixact);
-      PutEntry(Slru::kOffsets, rebuilt.content, i, {offset});
+      offset = Wrapped(members_slru_,
+                       next_known_offset_.second - (next_known_offset_.first - multixact));
+      PutEntry(slru, rebuilt.content, i, {offset});
     }
     if (multixact != oldest_multixact_) continue;
     oldest_member_ = offset != 0 ? offset : next_known_offset_.second;
-    members_were_unchecked_ = rebuilt.rewritten[i / EntriesPerPage(Slru::kOffsets)];
+    members_were_unchecked_ = rebuilt.rewritten[i / EntriesPerPage(slru)];
   }
 }
 
 void CrossCheck::NoteMembers(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegment& examined) {
-  constexpr uint32_t kPerPage = EntriesPerPage(Slru::kMembers);
-  const Entry first = EntriesOf(of.segment).first;
+  const WideEntry first = EntriesOf(of.segment).first;
   std::map<PageNumber, uint32_t> spare;
   for (uint32_t i = 0; i < rebuilt.bases.size(); ++i) {
     const bool is_unknown = rebuilt.bases[i] == kUnknownBasis;
     const uint8_t marks = members_.Get(first + i).marks;
     const bool needed = (marks & RowEvidence::kLookedUp) != 0;
     examined.tally.needed += is_unknown && (needed || !evidence_.rows().complete());
-    if (is_unknown && !needed) spare.emplace(i / kPerPage, i);
+    if (is_unknown && !needed) spare.emplace(i / EntriesPerPage(members_slru_), i);
     if (marks == 0) continue;
-    const EntryValue member = GetEntry(Slru::kMembers, rebuilt.content, i);
+    const EntryValue member = GetEntry(members_slru_, rebuilt.content, i);
     const auto updater = static_cast<Xid>(member.extra >= kFirstUpdatingMode ? member.main : 0);
     members_.At(first + i) = {updater, marks, is_unknown};
   }
   for (const auto& [page, index] : spare) {
     if (!IsBlank(PageOf(rebuilt.content, page))) continue;
-    PutEntry(Slru::kMembers, rebuilt.content, index, kEndedLock);
+    PutEntry(members_slru_, rebuilt.content, index, kEndedLock);
   }
 }
 
 // For the newest file.
 void CrossCheck::FitEnd(const SegmentCase& of, Rebuilt& rebuilt) const {
   const Slru slru = of.segment.slru;
-  const Entry next = NextEntry(control_, slru);
+  const WideEntry next = NextEntry(control_, slru);
   const PageId last = PageHolding(slru, next - 1);
   if (last.segment != of.segment) return;
   const size_t size = (last.page + 1) * kPageBytes;
@@ -312,21 +315,20 @@ void CrossCheck::FitEnd(const SegmentCase& of, Rebuilt& rebuilt) const {
     }
   }
   // From 14, a multixact also begins the page of the next.
-  if (slru == Slru::kOffsets && view_.data.version >= kPostgres14 &&
-      rebuilt.content.size() == size &&
+  if (IsOffsets(slru) && view_.data.version >= kPostgres14 && rebuilt.content.size() == size &&
       PageHolding(slru, next) == PageId{of.segment, last.page + 1}) {
     rebuilt.content.resize(size + kPageBytes);
     PutEntry(slru, rebuilt.content, next - EntriesOf(of.segment).first, {control_.next_member});
   }
 }
 
-void CrossCheck::ForEachMember(Entry multixact, const std::function<void(Entry)>& take) const {
+void CrossCheck::ForEachMember(Entry multixact, const std::function<void(WideEntry)>& take) const {
   const Entry following = MultixactAfter(multixact);
-  const Entry begin = multixacts_.Get(multixact).offset;
-  const Entry end = following == control_.next_multixact ? control_.next_member
-                                                         : multixacts_.Get(following).offset;
-  if (!MemberRange{begin, end}.IsPossible()) return;
-  for (Entry member = begin; member != end; ++member) take(member);
+  const WideEntry begin = multixacts_.Get(multixact).offset;
+  const WideEntry end = following == control_.next_multixact ? control_.next_member
+                                                             : multixacts_.Get(following).offset;
+  const MemberRange range{members_slru_, begin, end};
+  for (uint64_t i = 0; i < range.Size(); ++i) take(range.At(i));
 }
 
 void CrossCheck::FindUpdaters() {
@@ -334,7 +336,7 @@ void CrossCheck::FindUpdaters() {
     MultixactNote note = multixacts_.Get(multixact);
     bool unknown =
         note.offset_is_unknown || multixacts_.Get(MultixactAfter(multixact)).offset_is_unknown;
-    ForEachMember(multixact, [&](Entry member) {
+    ForEachMember(multixact, [&](WideEntry member) {
       const MemberNote of_member = members_.Get(member);
       unknown |= of_member.unknown;
       note.updater = std::max(note.updater, of_member.updater);

@@ -80,7 +80,7 @@ class CrossCheck {
 
  private:
   struct MultixactNote {
-    Entry offset = 0;
+    WideEntry offset = 0;
     Xid updater = 0;
     bool offset_is_unknown = false;
     bool undecided = false;
@@ -98,7 +98,7 @@ class CrossCheck {
   void NoteOffsets(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegment& examined);
   void NoteMembers(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegment& examined);
   void FitEnd(const SegmentCase& of, Rebuilt& rebuilt) const;
-  void ForEachMember(Entry multixact, const std::function<void(Entry)>& take) const;
+  void ForEachMember(Entry multixact, const std::function<void(WideEntry)>& take) const;
   void FindUpdaters();
   uint8_t MarksOfMultixact(Entry multixact) const;
 
@@ -107,14 +107,15 @@ class CrossCheck {
   const ClusterView& view_;
   const CrossCheckWishes wishes_;
   const ControlFile control_;
+  const Slru members_slru_;
   Entry oldest_multixact_;
-  std::optional<Entry> oldest_member_;
+  std::optional<WideEntry> oldest_member_;
   bool members_were_unchecked_ = false;
   // The oldest known offset of the segments done so far, with its multixact.
-  std::pair<Entry, Entry> next_known_offset_;
+  std::pair<Entry, WideEntry> next_known_offset_;
   Column<uint8_t> fates_;
   Column<MultixactNote> multixacts_;
-  Column<MemberNote> members_;
+  WideColumn<MemberNote> members_;
   uint64_t undecided_multixacts_ = 0;
   std::vector<CheckedSegment> segments_;
   std::vector<Disagreement> disagreements_;

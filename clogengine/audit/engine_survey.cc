@@ -21,7 +21,7 @@ class EngineSurvey final : public Survey {
                          engine_.TrustedCopy().get());
   }
 
-  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
+  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const SegmentNumber> numbers) override {
     const std::shared_ptr<SecondCopy> copy = engine_.TrustedCopy();
     std::vector<SegmentFacts> facts = InspectBeside(copy.get(), slru, numbers);
     const bool differs = std::ranges::any_of(facts, [](auto& one) { return one.damaged.any(); });
@@ -45,7 +45,7 @@ class EngineSurvey final : public Survey {
 
  private:
   std::vector<SegmentFacts> InspectBeside(SecondCopy* copy, Slru slru,
-                                          std::span<const uint32_t> numbers,
+                                          std::span<const SegmentNumber> numbers,
                                           const Witness* witness = nullptr) {
     return InspectEach(slru, numbers, [&](SegmentId segment) {
       SegmentFacts facts;

@@ -118,14 +118,14 @@ std::vector<BackupSegment> Evidence::BackupsOf(SegmentId segment) const {
       one.covers =
           one.proves ? EndedIn(i) : [=](Xid xid) { return Distance(theirs, xid) < 1 << 30; };
     } else {
-      // Members have no epoch, but a turn of theirs would have left no multixact of that time.
+      // Members that wrap have no epoch, but a turn would have left no multixact of that time.
       if (Precedes(backup.control.next_multixact, view_.control.oldest_multixact) &&
           segment.slru == Slru::kMembers) {
         continue;
       }
-      const Entry next = wal_.Next(segment.slru);
-      const Entry since = next - NextEntry(backup.control, segment.slru);
-      one.covers = [=](Entry entry) { return next - entry > since; };
+      const WideEntry next = wal_.Next(segment.slru);
+      const uint64_t since = Steps(segment.slru, NextEntry(backup.control, segment.slru), next);
+      one.covers = [=](WideEntry entry) { return Steps(segment.slru, entry, next) > since; };
     }
     if (!one.content.empty()) all.push_back(std::move(one));
   }

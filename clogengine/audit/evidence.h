@@ -23,7 +23,7 @@ struct BackupSegment {
   Bytes content;
   std::optional<Xid> unused_from;  // No XID from here on can have committed in it.
   // Whether the entry was final in the history that both share. It has been handed out here.
-  std::function<bool(Entry)> covers;
+  std::function<bool(WideEntry)> covers;
 };
 
 class Evidence {

@@ -77,21 +77,23 @@ class MultixactExplainer {
   // Empty unless all are known.
   std::vector<EntryValue> Members() {
     const Entry following = MultixactAfter(answer_.multixact);
-    const auto begin = static_cast<Entry>(Hear(Slru::kOffsets, answer_.multixact).main);
+    const Slru offsets = answer_.page.segment.slru;
+    const WideEntry begin = Hear(offsets, answer_.multixact).main;
     if (begin != 0) answer_.offset = begin;
-    const MemberRange range{begin, following == view_.control.next_multixact
-                                       ? view_.control.next_member
-                                       : static_cast<Entry>(Hear(Slru::kOffsets, following).main)};
+    const MemberRange range{MembersSlru(view_.data.version), begin,
+                            following == view_.control.next_multixact
+                                ? view_.control.next_member
+                                : Hear(offsets, following).main};
     std::vector<EntryValue> members;
-    for (Entry member = range.begin; range.IsPossible() && member != range.end; ++member) {
-      if (member == 0) continue;
-      if (members.emplace_back(Hear(Slru::kMembers, member)).Empty()) return {};
+    for (uint64_t i = 0; i < range.Size(); ++i) {
+      if (range.At(i) == 0) continue;
+      if (members.emplace_back(Hear(range.slru, range.At(i))).Empty()) return {};
     }
     return members;
   }
 
  private:
-  EntryValue Hear(Slru slru, Entry entry) {
+  EntryValue Hear(Slru slru, WideEntry entry) {
     const EntryValue in_file = files_.Get(slru, entry);
     const Claim claim = evidence_.wal().Of(slru, entry);
     const EntryValue value = claim.IsFinal() ? claim.Value() : in_file;
@@ -137,7 +139,8 @@ MultixactExplanation ExplainMultixact(const ClusterView& view, const StoreOpener
                                       Entry multixact) {
   const ControlFile& control = view.control;
   const Outside outside = OpenOutside(view, wishes);
-  MultixactExplanation answer{multixact, "unknown", PageHolding(Slru::kOffsets, multixact)};
+  const Slru offsets = OffsetsSlru(view.data.version);
+  MultixactExplanation answer{multixact, "unknown", PageHolding(offsets, multixact)};
   const auto by_counters = [&](std::string_view status, std::string note) {
     return MultixactExplanation{.multixact = multixact,
                                 .status = status,
@@ -151,9 +154,9 @@ MultixactExplanation ExplainMultixact(const ClusterView& view, const StoreOpener
                                               control.oldest_multixact));
   }
   WalDepth depth;
-  depth.Include(control, Slru::kOffsets, multixact);
+  depth.Include(control, offsets, multixact);
   std::optional<Evidence> evidence(std::in_place, view, outside, WalAsFarAs(depth), meter);
-  const Entry next = evidence->wal().Next(Slru::kOffsets);
+  const Entry next = evidence->wal().Next(offsets);
   if (!Precedes(multixact, next) && evidence->UnusedFrom()) {
     return by_counters(
         "future",
@@ -162,8 +165,8 @@ MultixactExplanation ExplainMultixact(const ClusterView& view, const StoreOpener
   const std::vector<EntryValue> members = MultixactExplainer(*evidence, answer).Members();
   if (members.empty()) {
     // One that a crash cut off has no record, and no row names it.
-    answer.damaged = evidence->wal().IsSettled(Slru::kOffsets, multixact) &&
-                     !evidence->wal().Of(Slru::kOffsets, multixact).Proves();
+    answer.damaged = evidence->wal().IsSettled(offsets, multixact) &&
+                     !evidence->wal().Of(offsets, multixact).Proves();
     answer.notes.emplace_back("Neither a sound page nor the WAL at hand has all its members.");
   } else {
     answer.status = "known";

@@ -24,7 +24,7 @@ struct MultixactExplanation {
   Entry multixact = 0;
   std::string_view status;  // "known", "too old", "future", "invalid" or "unknown".
   PageId page;
-  std::optional<Entry> offset;
+  std::optional<WideEntry> offset;
   std::vector<MultixactMember> members;
   std::vector<std::string> sources;
   bool damaged = false;

@@ -116,9 +116,10 @@ EntryRange EntriesOf(const Verdict& verdict) {
           EntriesOf(end.segment, 0, end.page).last};
 }
 
-bool Covers(const Verdict& verdict, Slru slru, Entry entry) {
+bool Covers(const Verdict& verdict, Slru slru, WideEntry entry) {
   const EntryRange range = EntriesOf(verdict);
-  return verdict.segment.slru == slru && entry - range.first <= range.last - range.first;
+  return verdict.segment.slru == slru &&
+         Steps(slru, range.first, entry) <= Steps(slru, range.first, range.last);
 }
 
 std::string PagesText(PageSet pages) {

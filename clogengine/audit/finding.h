@@ -64,7 +64,7 @@ struct Finding {
 };
 
 EntryRange EntriesOf(const Verdict& verdict);
-bool Covers(const Verdict& verdict, Slru slru, Entry entry);
+bool Covers(const Verdict& verdict, Slru slru, WideEntry entry);
 // Such as "pages 0 to 2, 5".
 std::string PagesText(PageSet pages);
 // Such as "XIDs 0 to 1048575".

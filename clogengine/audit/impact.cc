@@ -16,27 +16,28 @@ constexpr Entry kMostHandedOutUnseen = 100'000'000;
 class PageMarks {
  public:
   void Add(Slru slru, EntryRange range) {
-    std::vector<bool>& pages = pages_.at(static_cast<size_t>(slru));
-    pages.resize(~Entry{0} / EntriesPerPage(slru) + 1);
-    const size_t last = range.last / EntriesPerPage(slru);
-    for (size_t page = range.first / EntriesPerPage(slru);; page = (page + 1) % pages.size()) {
-      pages[page] = true;
-      if (page == last) break;
+    const PageId last = PageHolding(slru, range.last);
+    for (PageId first = PageHolding(slru, range.first);;
+         first = PageHolding(slru, EntriesOf(first.segment).last + 1)) {
+      const bool ends = first.segment == last.segment && first.page <= last.page;
+      Add(first.segment,
+          FirstPages(ends ? last.page + 1 : kPagesPerSegment) & ~FirstPages(first.page));
+      if (ends) break;
     }
   }
 
   void Add(SegmentId segment, PageSet pages) {
-    for (const PageNumber page : Numbers(pages)) Add(segment.slru, EntriesOf(segment, page, page));
+    if (pages.any()) pages_[segment] |= pages;
   }
 
-  template <Slru kSlru>
-  bool Has(Entry entry) const {
-    const std::vector<bool>& pages = pages_[static_cast<size_t>(kSlru)];
-    return !pages.empty() && pages[entry / EntriesPerPage(kSlru)];
+  bool Has(Slru slru, WideEntry entry) const {
+    const PageId page = PageHolding(slru, entry);
+    const auto marked = pages_.find(page.segment);
+    return marked != pages_.end() && marked->second[page.page];
   }
 
  private:
-  std::array<std::vector<bool>, 4> pages_;
+  std::map<SegmentId, PageSet> pages_;
 };
 
 class ImpactSearch {
@@ -44,6 +45,7 @@ class ImpactSearch {
   ImpactSearch(const ClusterView& view, const ImpactQuestion& question)
       : view_(view),
         control_(WithTrueOldestXid(view.control, *view.folder, view.data.version)),
+        offsets_(OffsetsSlru(view.data.version)),
         locks_last_(LocksLast(view)),
         asks_of_damage_(question.segments.empty() && question.xids.empty()),
         asked_segments_(question.segments.begin(), question.segments.end()),
@@ -121,14 +123,14 @@ class ImpactSearch {
     knows_last_xid_ = evidence.UnusedFrom().has_value();
     const Entry margin = knows_last_xid_ ? 0 : kMostHandedOutUnseen;
     xids_in_use_ = evidence.wal().Next(Slru::kXact) - control_.oldest_xid;
-    multixacts_in_use_ = evidence.wal().Next(Slru::kOffsets) + margin - control_.oldest_multixact;
+    multixacts_in_use_ = evidence.wal().Next(offsets_) + margin - control_.oldest_multixact;
   }
 
   bool IsInUse(Xid xid) const { return xid - control_.oldest_xid < xids_in_use_; }
 
   void LookUp(Xid xid, Needs& needs) const {
-    needs.asked |= asked_.Has<Slru::kXact>(xid) || asked_xids_.contains(xid);
-    needs.damaged_page |= damaged_.Has<Slru::kXact>(xid);
+    needs.asked |= asked_.Has(Slru::kXact, xid) || asked_xids_.contains(xid);
+    needs.damaged_page |= damaged_.Has(Slru::kXact, xid);
     needs.damaged_row |= !IsInUse(xid);
   }
 
@@ -140,15 +142,16 @@ class ImpactSearch {
     needs.damaged_row |= !in_use;
     for (const Entry entry : {multixact, MultixactAfter(multixact)}) {
       if (entry == control_.next_multixact) continue;
-      needs.asked |= asked_.Has<Slru::kOffsets>(entry);
-      needs.damaged_page |= damaged_.Has<Slru::kOffsets>(entry);
+      needs.asked |= asked_.Has(offsets_, entry);
+      needs.damaged_page |= damaged_.Has(offsets_, entry);
     }
     const MemberRange range = in_use ? multixacts_.RangeOf(multixact) : MemberRange();
-    for (Entry member = range.begin; range.IsPossible() && member != range.end; ++member) {
-      needs.asked |= asked_.Has<Slru::kMembers>(member);
-      needs.damaged_page |= damaged_.Has<Slru::kMembers>(member);
-      if (damaged_.Has<Slru::kMembers>(member) || row.OnlyLocked()) continue;
-      const EntryValue value = multixacts_.Get(Slru::kMembers, member);
+    for (uint64_t i = 0; i < range.Size(); ++i) {
+      const WideEntry member = range.At(i);
+      needs.asked |= asked_.Has(range.slru, member);
+      needs.damaged_page |= damaged_.Has(range.slru, member);
+      if (damaged_.Has(range.slru, member) || row.OnlyLocked()) continue;
+      const EntryValue value = multixacts_.Get(range.slru, member);
       if (value.extra >= kFirstUpdatingMode) LookUp(static_cast<Xid>(value.main), needs);
     }
   }
@@ -174,6 +177,7 @@ class ImpactSearch {
 
   const ClusterView& view_;
   const ControlFile control_;
+  const Slru offsets_;
   const bool locks_last_;
   const bool asks_of_damage_;
   std::set<SegmentId> asked_segments_;

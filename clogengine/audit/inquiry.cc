@@ -5,7 +5,7 @@
 namespace clogfs {
 
 std::vector<Verdict> Inquiry::Verdicts(Slru slru, const SegmentsFacts& found) {
-  if (slru == Slru::kOffsets) offsets_ = found;
+  if (IsOffsets(slru)) offsets_ = found;
   const bool is_xact = slru == Slru::kXact;
   const ControlFile control =
       is_xact ? WithTrueOldestXid(view_.control, *view_.folder, view_.data.version) : view_.control;
@@ -53,23 +53,23 @@ Circumstances Inquiry::CircumstancesOf(const Need& need) {
               }};
 }
 
-std::optional<Entry> Inquiry::SoundOffsetOf(Entry multixact) const {
-  const PageId page = PageHolding(Slru::kOffsets, multixact);
+std::optional<WideEntry> Inquiry::SoundOffsetOf(Entry multixact) const {
+  const PageId page = PageHolding(OffsetsSlru(view_.data.version), multixact);
   const auto facts = offsets_.find(page.segment.number);
   if (!Precedes(multixact, view_.control.next_multixact) || facts == offsets_.end() ||
       (facts->second.damaged | facts->second.impossible)[page.page]) {
     return std::nullopt;
   }
-  return OffsetOf(multixact, *view_.survey);
+  return OffsetOf(multixact, view_);
 }
 
-Entry Inquiry::OldestInUse(Slru slru) {
+WideEntry Inquiry::OldestInUse(Slru slru) {
   if (!oldest_.contains(slru)) oldest_[slru] = FindOldestInUse(slru);
   return oldest_[slru];
 }
 
 // The later of what pg_control and the databases say.
-Entry Inquiry::FindOldestInUse(Slru slru) {
+WideEntry Inquiry::FindOldestInUse(Slru slru) {
   const ControlFile& control = view_.control;
   const bool of_xids = slru == Slru::kXact || slru == Slru::kCommitTs;
   const Entry next = of_xids ? control.next_xid : control.next_multixact;
@@ -81,18 +81,19 @@ Entry Inquiry::FindOldestInUse(Slru slru) {
   }
   Entry oldest = by_databases && Precedes(by_control, *by_databases) ? *by_databases : by_control;
   if (Precedes(next, oldest)) oldest = next;
-  if (slru != Slru::kMembers) return oldest;
+  if (!IsMembers(slru)) return oldest;
   if (oldest == next) return control.next_member;
   return SoundOffsetOf(oldest).value_or(SoundOffsetOf(by_control).value_or(control.next_member));
 }
 
 Truncation Inquiry::Outlived(SegmentId segment) {
   if (Databases().empty()) return Truncation::kNone;
-  const Entry last = EntriesOf(segment).last;
-  const Entry next = NextEntry(view_.control, segment.slru);
+  const WideEntry last = EntriesOf(segment).last;
+  const WideEntry next = NextEntry(view_.control, segment.slru);
   if (PageHolding(segment.slru, next).segment == segment) return Truncation::kNone;
   // Members can take up more than half of the circle, so ages are compared.
-  if (next - last > next - OldestInUse(segment.slru)) return Truncation::kLogged;
+  const auto age_of = [&](WideEntry entry) { return Steps(segment.slru, entry, next); };
+  if (age_of(last) > age_of(OldestInUse(segment.slru))) return Truncation::kLogged;
   // VACUUM removes commit timestamps without flushing the WAL. So a crash can lose the advance of
   // the last database, which allowed it.
   const bool all_but_one = Databases().size() > 1 && Precedes(last, Databases()[1].xid);

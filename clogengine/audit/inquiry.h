@@ -20,9 +20,9 @@ class Inquiry {
 
  private:
   Circumstances CircumstancesOf(const Need& need);
-  std::optional<Entry> SoundOffsetOf(Entry multixact) const;
-  Entry OldestInUse(Slru slru);
-  Entry FindOldestInUse(Slru slru);
+  std::optional<WideEntry> SoundOffsetOf(Entry multixact) const;
+  WideEntry OldestInUse(Slru slru);
+  WideEntry FindOldestInUse(Slru slru);
   Truncation Outlived(SegmentId segment);
   bool ClaimedByHand(PageId page);
   const std::vector<Horizon>& Databases();
@@ -31,7 +31,7 @@ class Inquiry {
   const ClusterView& view_;
   Witnesses witnesses_;
   SegmentsFacts offsets_;
-  std::map<Slru, Entry> oldest_;
+  std::map<Slru, WideEntry> oldest_;
   std::optional<std::vector<Horizon>> databases_;
   std::optional<RecentWal> recent_;
   std::optional<std::optional<ControlFile>> reset_;

@@ -31,9 +31,9 @@ class ServedSurvey final : public Survey {
     return facts;
   }
 
-  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
+  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const SegmentNumber> numbers) override {
     std::vector<SegmentFacts> all;
-    for (const uint32_t number : numbers) all.push_back(FactsOf({slru, number}));
+    for (const SegmentNumber number : numbers) all.push_back(FactsOf({slru, number}));
     return all;
   }
 
@@ -73,7 +73,7 @@ class ServedSurvey final : public Survey {
 
   bool RecordSaysAll(const Recorded& recorded) {
     const auto& [copy, segment, summary] = recorded;
-    const std::vector<uint32_t>& listed = listed_[segment.slru];
+    const std::vector<SegmentNumber>& listed = listed_[segment.slru];
     // How the file ends matters if a gap follows.
     if (summary.size < kSegmentBytes || !std::ranges::binary_search(listed, segment.number + 1)) {
       return false;
@@ -118,7 +118,7 @@ class ServedSurvey final : public Survey {
   }
 
   const Inspection& of_;
-  std::map<Slru, std::vector<uint32_t>> listed_;
+  std::map<Slru, std::vector<SegmentNumber>> listed_;
 };
 
 std::vector<Finding> FindingsOf(const Inspection& inspection, const Bytes& control_image,

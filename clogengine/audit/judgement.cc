@@ -21,7 +21,7 @@ class Judgement {
   }
 
   std::vector<Verdict> Verdicts() {
-    std::set<uint32_t> needed;
+    std::set<SegmentNumber> needed;
     bool after_blank_end = false;
     size_t gap_segments = 0;
     for (size_t place = 0; place < need_.segments.size(); ++place) {
@@ -52,7 +52,7 @@ class Judgement {
   }
 
  private:
-  const SegmentFacts& FactsOf(uint32_t number) const {
+  const SegmentFacts& FactsOf(SegmentNumber number) const {
     static const SegmentFacts kNothing;
     const auto facts = found_.find(number);
     return facts == found_.end() ? kNothing : facts->second;
@@ -66,9 +66,9 @@ class Judgement {
     if (place + 1 < files_end_) return true;
     const SegmentId last{slru_, need_.segments.back().number};
     if (!when_.shut_down && when_.filled_since(last)) return true;
-    const Entry newest = EntriesOf(last).first;
+    const WideEntry newest = EntriesOf(last).first;
     return std::any_of(found_.begin(), found_.end(), [&](const auto& other) {
-      return other.second.Exists() && Follows(EntriesOf({slru_, other.first}).first, newest);
+      return other.second.Exists() && Follows(slru_, EntriesOf({slru_, other.first}).first, newest);
     });
   }
 
@@ -91,9 +91,9 @@ class Judgement {
     // Replay may have switched commit timestamps off and on, which removes them all.
     if (leads && slru_ == Slru::kCommitTs && when_.in_recovery) return FindingKind::kUnconfirmed;
     const PageSet absent = need_.segments[place].pages & ~FactsOf(segment.number).Present();
-    const Entry first_absent = EntriesOf(segment, Numbers(absent).front()).first;
+    const WideEntry first_absent = EntriesOf(segment, Numbers(absent).front()).first;
     const bool begun_since =
-        when_.backup_start && !Precedes(first_absent, NextEntry(*when_.backup_start, slru_));
+        when_.backup_start && !Precedes(slru_, first_absent, NextEntry(*when_.backup_start, slru_));
     if (when_.control_is_ahead && (begun_since || (files_end_ > 0 && place + 1 >= files_end_))) {
       return FindingKind::kUnsettled;
     }
@@ -108,7 +108,7 @@ class Judgement {
   // and no better from the databases, that proves no loss of a whole file: VACUUM may have removed
   // it.
   PageSet OnceWritten(size_t place, PageSet absent) const {
-    const uint32_t number = need_.segments[place].number;
+    const SegmentNumber number = need_.segments[place].number;
     if (need_.oldest_is_a_guess && !when_.databases_known && !FactsOf(number).Exists()) return {};
     PageSet written;
     for (const PageNumber page : Numbers(absent)) {
@@ -117,17 +117,18 @@ class Judgement {
     return written;
   }
 
-  void AddToRun(FindingKind kind, uint32_t number, PageSet pages) {
+  void AddToRun(FindingKind kind, SegmentNumber number, PageSet pages) {
     const PageId end{{slru_, number}, Numbers(pages).back()};
     if (!verdicts_.empty() && verdicts_.back().kind == kind &&
-        EntriesOf(verdicts_.back()).last + 1 == EntriesOf(end.segment).first && pages[0]) {
+        Wrapped(slru_, EntriesOf(verdicts_.back()).last + 1) == EntriesOf(end.segment).first &&
+        pages[0]) {
       verdicts_.back().run_end = end;
     } else {
       verdicts_.push_back({kind, end.segment, pages});
     }
   }
 
-  void AddDamage(uint32_t number, PageSet absent) {
+  void AddDamage(SegmentNumber number, PageSet absent) {
     const SegmentFacts& facts = FactsOf(number);
     const auto add = [&](FindingKind kind, PageSet pages) {
       const bool copy_has_them = (pages & (facts.lost | ~facts.recorded)).none();
@@ -143,12 +144,12 @@ class Judgement {
     add(FindingKind::kUnsettled, facts.unsettled & ~absent & ~facts.impossible);
   }
 
-  void Add(FindingKind kind, uint32_t number, PageSet pages) {
+  void Add(FindingKind kind, SegmentNumber number, PageSet pages) {
     if (pages.any()) verdicts_.push_back({kind, {slru_, number}, pages});
   }
 
   // Sub-committed is a passing state, which recovery completes.
-  void AddImpossible(uint32_t number, PageSet pages) {
+  void AddImpossible(SegmentNumber number, PageSet pages) {
     const SegmentFacts& facts = FactsOf(number);
     PageSet impossible = pages & facts.impossible;
     for (const PageNumber page : Numbers(pages & facts.sub_committed & ~impossible)) {
@@ -173,7 +174,7 @@ class Judgement {
   }
 
   void AddCondemned() {
-    std::map<uint32_t, PageSet> named;
+    std::map<SegmentNumber, PageSet> named;
     for (const Verdict& verdict : verdicts_) {
       if (SeverityOf(verdict.kind) == Severity::kError)
         named[verdict.segment.number] |= verdict.pages;

@@ -23,7 +23,7 @@
 
 namespace clogfs {
 
-using SegmentsFacts = std::map<uint32_t, SegmentFacts>;
+using SegmentsFacts = std::map<SegmentNumber, SegmentFacts>;
 
 struct Circumstances {
   bool shut_down = false;    // So pg_control is up to date.

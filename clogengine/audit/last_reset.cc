@@ -25,7 +25,8 @@ Bytes ResetNoteOf(uint64_t system_id, const ControlFile& reset) {
   Put(note, reset.checkpoint);
   Put(note, reset.next_xid);
   Put(note, reset.next_multixact);
-  Put(note, reset.next_member);
+  Put<uint32_t>(note, reset.next_member);
+  if (reset.next_member >> 32 != 0) Put<uint32_t>(note, reset.next_member >> 32);
   Put(note, Crc32c(note));
   return note;
 }
@@ -35,11 +36,13 @@ Bytes ResetNoteOf(uint64_t system_id, const ControlFile& reset) {
 std::optional<ControlFile> LastReset(const ClusterView& view) {
   if (const std::optional<ControlFile> reset = CountersAtLastReset(view)) return reset;
   const std::optional<Bytes> note = ReadResetNote(view);
-  if (!note || note->size() != ResetNoteOf(0, {}).size()) return std::nullopt;
+  const size_t short_size = ResetNoteOf(0, {}).size();
+  if (!note || note->size() < short_size) return std::nullopt;
   const ControlFile reset{.checkpoint = GetAt<WalLocation>(*note, 8),
                           .next_xid = GetAt<Xid>(*note, 16),
                           .next_multixact = GetAt<Entry>(*note, 20),
-                          .next_member = GetAt<Entry>(*note, 24)};
+                          .next_member = note->size() > short_size ? GetAt<uint64_t>(*note, 24)
+                                                                   : GetAt<uint32_t>(*note, 24)};
   const bool is_past = reset.checkpoint <= view.control.checkpoint &&
                        !Precedes(view.control.next_xid, reset.next_xid);
   if (!is_past || note != ResetNoteOf(view.control.system_id, reset)) return std::nullopt;

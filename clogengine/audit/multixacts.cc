@@ -20,7 +20,7 @@ Bytes ReadSegment(const ClusterView& view, SegmentId segment, const SegmentFacts
   return content;
 }
 
-EntryValue MultixactFiles::Get(Slru slru, Entry entry) {
+EntryValue MultixactFiles::Get(Slru slru, WideEntry entry) {
   constexpr size_t kMostSegmentsKept = 128;
   const SegmentId segment = PageHolding(slru, entry).segment;
   auto held = segments_.find(segment);
@@ -40,10 +40,10 @@ EntryValue MultixactFiles::Get(Slru slru, Entry entry) {
 
 MemberRange MultixactFiles::RangeOf(Entry multixact) {
   const Entry following = MultixactAfter(multixact);
-  return {static_cast<Entry>(Get(Slru::kOffsets, multixact).main),
-          following == view_.control.next_multixact
-              ? view_.control.next_member
-              : static_cast<Entry>(Get(Slru::kOffsets, following).main)};
+  const Slru offsets = OffsetsSlru(view_.data.version);
+  return {MembersSlru(view_.data.version), Get(offsets, multixact).main,
+          following == view_.control.next_multixact ? view_.control.next_member
+                                                    : Get(offsets, following).main};
 }
 
 }  // namespace clogfs

@@ -20,10 +20,16 @@ struct MemberRange {
   // Far more than any one multixact has.
   static constexpr Entry kMostMembers = 1 << 20;
 
-  bool IsPossible() const { return begin != 0 && end != 0 && end - begin - 1 < kMostMembers; }
+  // 0 unless the two offsets can be right.
+  uint64_t Size() const {
+    const uint64_t size = Steps(slru, begin, end);
+    return begin != 0 && end != 0 && size <= kMostMembers ? size : 0;
+  }
+  WideEntry At(uint64_t index) const { return Wrapped(slru, begin + index); }
 
-  Entry begin = 0;
-  Entry end = 0;
+  Slru slru = Slru::kMembers;
+  WideEntry begin = 0;
+  WideEntry end = 0;
 };
 
 // Past a daemon's mounts where that heals nothing. Empty if it is missing or cannot be read.
@@ -35,7 +41,7 @@ class MultixactFiles {
   explicit MultixactFiles(const ClusterView& view) : view_(view) {}
 
   // Empty if its page is absent or damaged.
-  EntryValue Get(Slru slru, Entry entry);
+  EntryValue Get(Slru slru, WideEntry entry);
   MemberRange RangeOf(Entry multixact);
 
  private:

@@ -61,7 +61,7 @@ class NativeSurvey final : public Survey {
     }
   }
 
-  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
+  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const SegmentNumber> numbers) override {
     const std::unique_ptr<Directory> folder =
         data_->Stat(SlruPath(slru, version_)) ? OpenSlruFolder(*data_, slru, version_) : nullptr;
     std::vector<SegmentFacts> all = InspectEach(slru, numbers, [&](SegmentId segment) {

@@ -6,10 +6,14 @@ namespace {
 // How far before the next XID pg_resetwal -x used to put the oldest.
 constexpr uint32_t kGuessedXidAge = 2'000'000'000 - kFirstNormalXid;
 
+// 160 GiB of members. A longer way back to the oldest is a jump by pg_resetwal, or a wrong offset,
+// and too long to go through page by page.
+constexpr uint64_t kMostMembersInUse = uint64_t{1} << 35;
+
 // From `first` up to `end`, which does not count.
-std::vector<NeededSegment> SegmentsHolding(Slru slru, Entry first, Entry end) {
+std::vector<NeededSegment> SegmentsHolding(Slru slru, WideEntry first, WideEntry end) {
   std::vector<NeededSegment> segments;
-  for (uint64_t left = end - first; left > 0;) {
+  for (uint64_t left = Steps(slru, first, end); left > 0;) {
     const PageId page = PageHolding(slru, first);
     if (segments.empty() || segments.back().number != page.segment.number) {
       segments.push_back({page.segment.number});
@@ -17,14 +21,14 @@ std::vector<NeededSegment> SegmentsHolding(Slru slru, Entry first, Entry end) {
     segments.back().pages.set(page.page);
     const uint64_t on_page = EntriesOf(page.segment, page.page, page.page).last - first + 1;
     left -= std::min(left, on_page);
-    first += on_page;
+    first = Wrapped(slru, first + on_page);
   }
   return segments;
 }
 
-Need Between(Slru slru, Entry oldest, Entry next) {
+Need Between(Slru slru, WideEntry oldest, WideEntry next) {
   const bool open = next % EntriesPerPage(slru) != 0;
-  const Entry first = oldest == next && open ? next - 1 : oldest;
+  const WideEntry first = oldest == next && open ? next - 1 : oldest;
   return {SegmentsHolding(slru, first, next), open, false, oldest != next};
 }
 
@@ -35,12 +39,16 @@ bool OldestXidIsAGuess(const ControlFile& control) {
          control.next_xid - control.oldest_xid >= kGuessedXidAge;
 }
 
-Need NeedOf(const ControlFile& control, Slru slru, std::optional<Entry> oldest_member) {
+Need NeedOf(const ControlFile& control, Slru slru, std::optional<WideEntry> oldest_member) {
+  if (IsMembers(slru)) {
+    const WideEntry end = control.next_member;
+    const bool is_known = oldest_member && Steps(slru, *oldest_member, end) <= kMostMembersInUse;
+    return Between(slru, is_known ? *oldest_member : end, end);
+  }
   const Entry next = NextEntry(control, slru);
   // An oldest that lies ahead of the next would otherwise ask for most of the number space.
   const auto at_most_next = [&](Entry oldest) { return Precedes(next, oldest) ? next : oldest; };
-  if (slru == Slru::kMembers) return Between(slru, oldest_member.value_or(next), next);
-  if (slru == Slru::kOffsets) return Between(slru, at_most_next(control.oldest_multixact), next);
+  if (IsOffsets(slru)) return Between(slru, at_most_next(control.oldest_multixact), next);
   if (slru == Slru::kCommitTs) {
     const Xid oldest = control.oldest_commit_ts_xid;
     // pg_resetwal takes any number.

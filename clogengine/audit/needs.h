@@ -11,7 +11,7 @@ namespace clogfs {
 inline constexpr Xid kFirstNormalXid = 3;
 
 struct NeededSegment {
-  uint32_t number = 0;
+  SegmentNumber number = 0;
   PageSet pages;
 };
 
@@ -32,7 +32,7 @@ inline bool HasBeenInRecovery(const ControlFile& control) {
 bool OldestXidIsAGuess(const ControlFile& control);
 
 // pg_control does not name the oldest member. It is the offset of the oldest multixact.
-Need NeedOf(const ControlFile& control, Slru slru, std::optional<Entry> oldest_member = {});
+Need NeedOf(const ControlFile& control, Slru slru, std::optional<WideEntry> oldest_member = {});
 
 // The 64-bit XID that is nearest to the next one. Negative if it would be before the first.
 int64_t WidenXid(const ControlFile& control, Xid xid);

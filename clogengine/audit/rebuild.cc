@@ -39,10 +39,10 @@ class Rebuilder {
         first_(EntriesOf(of.segment).first),
         pages_(of.in_use.any() ? Numbers(of.in_use).back() + 1 : 0),
         native_(of.content) {
-    const Entry next = NextEntry(evidence.view().control, slru_);
-    const uint64_t entries = uint64_t{EntriesOf(of.segment).last} - first_ + 1;
+    const WideEntry next = NextEntry(evidence.view().control, slru_);
+    const uint64_t entries = EntriesOf(of.segment).last - first_ + 1;
     end_ = std::min<uint64_t>(entries, uint64_t{pages_} * per_page_);
-    handed_out_ = std::min<uint64_t>(end_, next - first_);
+    handed_out_ = std::min<uint64_t>(end_, Steps(slru_, first_, next));
     const uint32_t reserved = WalDepth::CounterOf(slru_) == 0 ? kFirstNormalXid : 1;
     begin_ = first_ == 0 ? reserved : 0;
     live_from_ = std::max(begin_, of.live_from);
@@ -311,7 +311,7 @@ class Rebuilder {
   const Slru slru_;
   const bool is_xact_;
   const uint32_t per_page_;
-  const Entry first_;
+  const WideEntry first_;
   const PageNumber pages_;
   // Places within the segment.
   uint32_t begin_ = 0;  // The first numbers of all are never handed out.

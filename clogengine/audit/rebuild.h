@@ -38,7 +38,7 @@ struct Disagreement {
   Basis overruled = kAsInTheFile;
   Basis by = kAsInTheFile;
   uint64_t entries = 0;
-  Entry first = 0;
+  WideEntry first = 0;
 };
 
 struct Rebuilt {

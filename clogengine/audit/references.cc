@@ -124,9 +124,9 @@ class ReferenceSearch {
     const bool xids = Precedes(horizon.xid, view_.control.oldest_xid) && IsRemoved(horizon.xid);
     const bool multixacts = horizon.multixact != 0 &&
                             Precedes(horizon.multixact, view_.control.oldest_multixact) &&
-                            !HasPage(Slru::kOffsets, horizon.multixact);
+                            !HasPage(OffsetsSlru(view_.data.version), horizon.multixact);
     if (!xids && !multixacts) return false;
-    const Slru slru = xids ? Slru::kXact : Slru::kOffsets;
+    const Slru slru = xids ? Slru::kXact : OffsetsSlru(view_.data.version);
     const Entry entry = xids ? horizon.xid : horizon.multixact;
     Add(FindingKind::kBehind, horizon.folder,
         fmt::format("holds {}, whose rows may go back to {}", subject, RemovedText(slru, entry)),

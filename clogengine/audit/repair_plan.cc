@@ -62,7 +62,7 @@ class Planner {
   // would make that gap look like damage.
   void ConsiderGap(const Verdict& gap) {
     const EntryRange range = EntriesOf(gap);
-    for (Entry entry = range.last; Covers(gap, gap.segment.slru, entry);) {
+    for (WideEntry entry = range.last; Covers(gap, gap.segment.slru, entry);) {
       const PageId page = PageHolding(gap.segment.slru, entry);
       if (!sources_.Find(page, false)) return;
       wants_[page.segment].skipped.set(page.page);
@@ -93,7 +93,7 @@ class Planner {
     if (facts.Exists()) return ConsiderExisting(segment, facts.Present().count());
     if (wants_.contains(segment)) return;
     const EntryRange entries = EntriesOf(segment);
-    if (!Precedes(entries.first, NextEntry(view_.control, segment.slru))) {
+    if (!Precedes(segment.slru, entries.first, NextEntry(view_.control, segment.slru))) {
       plan_.leftovers.push_back(
           {file, fmt::format("\"{}\" is not in use yet", file),
            "Check the name. If a row refers to it, the row is damaged: restore its table."});
@@ -110,10 +110,10 @@ class Planner {
   void ConsiderExisting(SegmentId segment, PageNumber pages) {
     Want& want = wants_[segment];
     want.named = true;
-    const Entry first_absent = EntriesOf(segment, pages).first;
+    const WideEntry first_absent = EntriesOf(segment, pages).first;
     // A full file, or the last before a wraparound, has no further page.
     if (PageHolding(segment.slru, first_absent) == PageId{segment, pages} &&
-        Precedes(first_absent, NextEntry(view_.control, segment.slru))) {
+        Precedes(segment.slru, first_absent, NextEntry(view_.control, segment.slru))) {
       want.required.set(pages);
     }
   }

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -105,6 +106,37 @@ class Column {
 
   Scratch& scratch_;
   std::vector<Scratch::Block> blocks_;
+};
+
+// The same for entries of 64 bits, with a Column for each 2^32 of them that has any note.
+template <typename Note>
+class WideColumn {
+ public:
+  explicit WideColumn(Scratch& scratch) : scratch_(scratch) {}
+
+  Note Get(WideEntry entry) const {
+    const auto column = columns_.find(entry >> 32);
+    return column == columns_.end() ? Note{} : column->second.Get(static_cast<Entry>(entry));
+  }
+
+  Note& At(WideEntry entry) {
+    return columns_.try_emplace(entry >> 32, scratch_).first->second.At(static_cast<Entry>(entry));
+  }
+
+  bool MayHave(EntryRange range) const {
+    for (auto at = columns_.lower_bound(range.first >> 32);
+         at != columns_.end() && at->first <= range.last >> 32; ++at) {
+      const WideEntry start = at->first << 32;
+      const EntryRange part{std::max(range.first, start) - start,
+                            std::min<WideEntry>(range.last - start, ~Entry{0})};
+      if (at->second.MayHave(part)) return true;
+    }
+    return false;
+  }
+
+ private:
+  Scratch& scratch_;
+  std::map<uint64_t, Column<Note>> columns_;
 };
 
 }  // namespace clogfs

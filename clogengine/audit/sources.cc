@@ -107,10 +107,10 @@ Freshness FreshnessOf(PageId page, const ControlFile& then, const ControlFile& n
     return Freshness::kUnusable;
   }
   const Slru slru = page.segment.slru;
-  const Entry next = NextEntry(then, slru);
-  const Entry handed_out = NextEntry(now, slru) - next;
+  const WideEntry next = NextEntry(then, slru);
+  const uint64_t handed_out = Steps(slru, next, NextEntry(now, slru));
   const EntryRange entries = EntriesOf(page.segment, page.page, page.page);
-  if (entries.first - next < handed_out) return Freshness::kUnusable;
+  if (Steps(slru, next, entries.first) < handed_out) return Freshness::kUnusable;
   const bool was_open = entries.first < next && next <= entries.last;
   return was_open && handed_out > 0 ? Freshness::kStale : Freshness::kUnproven;
 }

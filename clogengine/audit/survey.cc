@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kMostStraysNamed = 16;
 constexpr size_t kLeastSegmentsForTwoThreads = 32;
 // By SLRU: the last four transactions, or the last entry with the unused bytes that follow it.
-constexpr std::array<size_t, 4> kBlankEndBytes = {1, 12, 4, 16};
+constexpr std::array<size_t, 6> kBlankEndBytes = {1, 12, 4, 16, 8, 16};
 
 void Examine(SegmentId segment, SegmentFacts& facts, ByteView content) {
   const PageNumber pages = content.size() / kPageBytes;
@@ -49,7 +49,7 @@ void Compare(SecondCopy& copy, SegmentId segment, NativeSegment native, const Wi
 FolderFacts FactsOfFolder(Slru slru, const FileStatus& status,
                           const std::vector<DirectoryEntry>& entries, const SecondCopy* copy) {
   FolderFacts facts{{status.st_mode, status.st_uid}};
-  std::set<uint32_t> numbers;
+  std::set<SegmentNumber> numbers;
   for (const DirectoryEntry& entry : entries) {
     if (const std::optional<SegmentId> segment = ParseSegmentName(slru, entry.name)) {
       numbers.insert(segment->number);
@@ -93,7 +93,7 @@ SegmentFacts FactsOfSegment(SegmentId segment, const std::optional<FileStatus>& 
   return facts;
 }
 
-std::vector<SegmentFacts> InspectEach(Slru slru, std::span<const uint32_t> numbers,
+std::vector<SegmentFacts> InspectEach(Slru slru, std::span<const SegmentNumber> numbers,
                                       const std::function<SegmentFacts(SegmentId)>& inspect) {
   std::vector<SegmentFacts> facts(numbers.size());
   std::atomic<size_t> next = 0;

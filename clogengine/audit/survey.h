@@ -29,8 +29,8 @@ struct FileFacts {
 
 struct FolderFacts {
   FileFacts file;
-  std::vector<uint32_t> segments;   // Those that exist or are recorded, in order.
-  std::vector<std::string> strays;  // The first few names that are not a segment's.
+  std::vector<SegmentNumber> segments;  // Those that exist or are recorded, in order.
+  std::vector<std::string> strays;      // The first few names that are not a segment's.
   uint64_t stray_count = 0;
 };
 
@@ -66,7 +66,7 @@ class Survey {
   // Why checksums cannot be compared. Empty if they can.
   virtual std::string WhyUnverified() = 0;
   virtual FolderFacts List(Slru slru) = 0;
-  virtual std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) = 0;
+  virtual std::vector<SegmentFacts> Inspect(Slru slru, std::span<const SegmentNumber> numbers) = 0;
   // A few native bytes. Fewer than asked for if they cannot be read.
   virtual Bytes Read(SegmentId segment, uint64_t offset, size_t size) = 0;
 
@@ -94,7 +94,7 @@ SegmentFacts FactsOfSegment(SegmentId segment, const std::optional<FileStatus>& 
                             const std::function<Bytes()>& read, SecondCopy* copy,
                             const Witness* witness = nullptr);
 // Checksumming costs about as much as reading from the cache, so two threads share a large batch.
-std::vector<SegmentFacts> InspectEach(Slru slru, std::span<const uint32_t> numbers,
+std::vector<SegmentFacts> InspectEach(Slru slru, std::span<const SegmentNumber> numbers,
                                       const std::function<SegmentFacts(SegmentId)>& inspect);
 
 }  // namespace clogfs

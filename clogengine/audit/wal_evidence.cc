@@ -8,11 +8,17 @@
 namespace clogfs {
 namespace {
 
-constexpr std::array<Slru, 3> kCountedSlrus = {Slru::kXact, Slru::kOffsets, Slru::kMembers};
+// Further than any counter has ever gone, and near enough that sums of places cannot overflow.
+constexpr int64_t kFurthestPlace = int64_t{1} << 60;
 
-// Members can take up nearly the whole circle, and the others only half of it.
-int64_t PlaceBefore(Entry next, Slru slru, Entry entry) {
-  return slru == Slru::kMembers ? -int64_t{next - entry} : Distance(next, entry);
+int64_t BoundedDistance(Slru slru, WideEntry from, WideEntry to) {
+  return std::clamp(Distance(slru, from, to), -kFurthestPlace, kFurthestPlace);
+}
+
+// Members that wrap can take up nearly the whole circle, and the others only half of it.
+int64_t PlaceBefore(WideEntry next, Slru slru, WideEntry entry) {
+  return slru == Slru::kMembers ? -static_cast<int64_t>(Steps(slru, entry, next))
+                                : BoundedDistance(slru, next, entry);
 }
 
 void KeepStronger(Claim& held, Claim claim) {
@@ -28,7 +34,7 @@ WalDepth WalDepth::OfAllInUse(const ControlFile& control) {
   return depth;
 }
 
-void WalDepth::Include(const ControlFile& control, Slru slru, Entry entry) {
+void WalDepth::Include(const ControlFile& control, Slru slru, WideEntry entry) {
   int64_t& entries = entries_[CounterOf(slru)];
   entries = std::max(entries, -PlaceBefore(NextEntry(control, slru), slru, entry));
 }
@@ -39,8 +45,9 @@ void WalDepth::Include(const WalDepth& other) {
   }
 }
 
-int64_t WalEvidence::Counter::Place(Entry entry) {
-  cursor += Distance(static_cast<Entry>(next + cursor), entry);
+int64_t WalEvidence::Counter::Place(WideEntry entry) {
+  cursor = std::clamp(cursor + BoundedDistance(slru, next + cursor, entry), -kFurthestPlace,
+                      kFurthestPlace);
   return cursor;
 }
 
@@ -62,8 +69,9 @@ WalEvidence::WalEvidence(const ClusterView& view, const Outside& outside, const 
       IsUnrecoveredBackup(view) ? ReadBackupLabel(*view.folder) : std::nullopt;
   redo_ = RedoPoint(view.control, label);
   files_checkpoint_at_ = label ? label->checkpoint : view.control.checkpoint;
-  for (const Slru slru : kCountedSlrus) {
-    counters_[WalDepth::CounterOf(slru)].next = NextEntry(view.control, slru);
+  for (const Slru slru :
+       {Slru::kXact, OffsetsSlru(view.data.version), MembersSlru(view.data.version)}) {
+    counters_[WalDepth::CounterOf(slru)] = {slru, NextEntry(view.control, slru)};
   }
   WalHistory history(view, outside.archives, passed_over, meter);
   chain_ = history.Walk(*this);
@@ -85,7 +93,7 @@ void WalEvidence::Take(const WalRecord& record, size_t archive) {
   if (const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version)) {
     return TakeEnd(*end, source, strength);
   }
-  if (const std::optional<NewMultixact> made = DecodeNewMultixact(record)) {
+  if (const std::optional<NewMultixact> made = DecodeNewMultixact(record, version)) {
     return TakeMultixact(*made, source, strength);
   }
   if (!linked) return;
@@ -107,10 +115,11 @@ void WalEvidence::Take(const WalRecord& record, size_t archive) {
 }
 
 // Whether the entry is of the turn that the files hold.
-bool WalEvidence::Admits(Slru slru, Entry entry) {
+bool WalEvidence::Admits(Slru slru, WideEntry entry) {
   Counter& counter = counters_[WalDepth::CounterOf(slru)];
   const int64_t place = counter.Place(entry);
   counter.highest = std::max(counter.highest, place + 1);
+  if (slru == Slru::kWideMembers) return true;
   return counter.highest - place <= int64_t{1} << (slru == Slru::kMembers ? 32 : 31);
 }
 
@@ -140,16 +149,19 @@ void WalEvidence::TakeEnd(const TransactionEnd& end, SourceId source, Strength s
 }
 
 void WalEvidence::TakeMultixact(const NewMultixact& made, SourceId source, Strength strength) {
-  const bool admitted = Admits(Slru::kOffsets, made.multixact);
-  if (!Admits(Slru::kMembers, made.first_member) || !admitted) return;
-  Admits(Slru::kMembers, made.first_member + made.members - 1);
+  const Slru members = MembersSlru(view_.data.version);
+  const bool admitted = Admits(OffsetsSlru(view_.data.version), made.multixact);
+  if (!Admits(members, made.first_member) || !admitted) return;
+  Admits(members, made.first_member + made.members - 1);
   KeepStronger(offsets_.At(made.multixact), {{made.first_member}, source, strength});
   for (uint32_t i = 0; i < made.members; ++i) {
-    KeepStronger(members_.At(made.first_member + i), {made.Member(i), source, strength});
+    KeepStronger(members_.At(Wrapped(members, made.first_member + i)),
+                 {made.Member(i), source, strength});
   }
   // The server tells where a multixact ends by where the next begins. Both counters skip 0.
   const Entry following = std::max<Entry>(made.multixact + 1, 1);
-  const Entry its_offset = std::max<Entry>(made.first_member + made.members, 1);
+  const WideEntry its_offset =
+      std::max<WideEntry>(Wrapped(members, made.first_member + made.members), 1);
   if (following == view_.control.next_multixact && view_.data.version < kPostgres14) return;
   KeepStronger(offsets_.At(following),
                {{its_offset}, source, std::min(strength, Strength::kRecent)});
@@ -159,7 +171,7 @@ void WalEvidence::TakeMultixact(const NewMultixact& made, SourceId source, Stren
 void WalEvidence::TakeCheckpoint(const ControlFile& checkpoint) {
   Start& start = starts_.emplace_back(Start{checkpoint.redo});
   for (size_t i = 0; i < counters_.size(); ++i) {
-    start.places[i] = counters_[i].Place(NextEntry(checkpoint, kCountedSlrus[i]));
+    start.places[i] = counters_[i].Place(NextEntry(checkpoint, counters_[i].slru));
   }
   if (checkpoint.checkpoint == files_checkpoint_at_) files_checkpoint_ = checkpoint;
   for (size_t i = 0; i < traces_.size(); ++i) {
@@ -179,9 +191,8 @@ bool WalEvidence::WantsEarlier(WalLocation start, size_t archive, bool at_hand) 
     return true;
   });
   const WalDepth& depth = at_hand ? wishes_.at_hand : wishes_.fetched;
-  return start > redo_ || std::ranges::any_of(kCountedSlrus, [&](Slru slru) {
-           const auto& covered = counters_[WalDepth::CounterOf(slru)].covered;
-           return covered.empty() || covered.back().first > -depth.Of(slru);
+  return start > redo_ || std::ranges::any_of(counters_, [&](const Counter& counter) {
+           return counter.covered.empty() || counter.covered.back().first > -depth.Of(counter.slru);
          });
 }
 
@@ -214,7 +225,7 @@ void WalEvidence::TakePrepared() {
   }
 }
 
-std::optional<SourceId> WalEvidence::Covering(Slru slru, Entry entry) const {
+std::optional<SourceId> WalEvidence::Covering(Slru slru, WideEntry entry) const {
   const Counter& counter = counters_[WalDepth::CounterOf(slru)];
   const int64_t place = PlaceBefore(counter.next, slru, entry);
   for (const auto& [from, source] : counter.covered) {
@@ -223,16 +234,17 @@ std::optional<SourceId> WalEvidence::Covering(Slru slru, Entry entry) const {
   return std::nullopt;
 }
 
-bool WalEvidence::IsSettled(Slru slru, Entry entry) const {
+bool WalEvidence::IsSettled(Slru slru, WideEntry entry) const {
   if (shut_down_) return true;
   if (slru == Slru::kXact || slru == Slru::kCommitTs) {
     return settled_before_ && Precedes(entry, *settled_before_);
   }
   // A multixact is recorded a moment after it is handed out.
   constexpr Entry kMostUnderWay = 2048;
-  const Entry next = NextEntry(view_.control, slru);
+  const WideEntry next = NextEntry(view_.control, slru);
   return files_checkpoint_ &&
-         next - entry > uint64_t{next - NextEntry(*files_checkpoint_, slru)} + kMostUnderWay;
+         Steps(slru, entry, next) >
+             Steps(slru, NextEntry(*files_checkpoint_, slru), next) + kMostUnderWay;
 }
 
 Claim WalEvidence::OfXid(Xid xid) const {
@@ -251,11 +263,11 @@ Claim WalEvidence::OfXid(Xid xid) const {
   return (note.marks & kPrepared) != 0 ? Claim({}, 0, Strength::kOpen) : Claim();
 }
 
-const Column<Claim>& WalEvidence::ClaimsOf(Slru slru) const {
-  return slru == Slru::kCommitTs ? times_ : slru == Slru::kOffsets ? offsets_ : members_;
+const WideColumn<Claim>& WalEvidence::ClaimsOf(Slru slru) const {
+  return slru == Slru::kCommitTs ? times_ : IsOffsets(slru) ? offsets_ : members_;
 }
 
-Claim WalEvidence::Of(Slru slru, Entry entry) const {
+Claim WalEvidence::Of(Slru slru, WideEntry entry) const {
   if (slru == Slru::kXact) return OfXid(entry);
   Claim claim = ClaimsOf(slru).Get(entry);
   if (slru == Slru::kCommitTs && !keeps_all_commit_times_) {
@@ -281,9 +293,9 @@ Xid WalEvidence::TopOf(Xid xid) const {
   return parent != 0 ? parent : xid;
 }
 
-Entry WalEvidence::Next(Slru slru) const {
+WideEntry WalEvidence::Next(Slru slru) const {
   const Counter& counter = counters_[WalDepth::CounterOf(slru)];
-  return static_cast<Entry>(counter.next + counter.highest);
+  return Wrapped(slru, counter.next + counter.highest);
 }
 
 }  // namespace clogfs

@@ -21,12 +21,12 @@ class WalDepth {
   // All that a row may refer to.
   static WalDepth OfAllInUse(const ControlFile& control);
 
-  void Include(const ControlFile& control, Slru slru, Entry entry);
+  void Include(const ControlFile& control, Slru slru, WideEntry entry);
   void Include(const WalDepth& other);
   int64_t Of(Slru slru) const { return entries_[CounterOf(slru)]; }
 
   // pg_xact and pg_commit_ts share one.
-  static size_t CounterOf(Slru slru) { return std::max(static_cast<size_t>(slru), size_t{1}) - 1; }
+  static size_t CounterOf(Slru slru) { return IsOffsets(slru) ? 1 : IsMembers(slru) ? 2 : 0; }
 
  private:
   std::array<int64_t, 3> entries_{};
@@ -53,19 +53,19 @@ class WalEvidence final : private WalListener {
   WalEvidence(const ClusterView& view, const Outside& outside, const WalWishes& wishes,
               Scratch& scratch, PassedOverList& passed_over, const Meter& meter);
 
-  Claim Of(Slru slru, Entry entry) const;
+  Claim Of(Slru slru, WideEntry entry) const;
   // False if no record tells of these.
   bool MayKnow(Slru slru, EntryRange entries) const;
 
   // Whether the files must have an entry that some other source proves.
-  bool IsSettled(Slru slru, Entry entry) const;
+  bool IsSettled(Slru slru, WideEntry entry) const;
   // False where replay may have left commit times out.
   bool KeepsAllCommitTimes() const { return keeps_all_commit_times_; }
   bool IsPrepared(Xid xid) const { return (xids_.Get(xid).marks & kPrepared) != 0; }
   // The transaction whose record ended this one. It needs `with_parents`.
   Xid TopOf(Xid xid) const;
   // After every entry that pg_control or a record names.
-  Entry Next(Slru slru) const;
+  WideEntry Next(Slru slru) const;
 
   const WalChain& chain() const { return chain_; }
   const BackupTrace& TraceOf(size_t backup) const { return traces_.at(backup); }
@@ -82,9 +82,10 @@ class WalEvidence final : private WalListener {
   // Numbers come round again. Going by the last one seen, this tells the turns apart.
   struct Counter {
     // How far it lies after pg_control's next entry.
-    int64_t Place(Entry entry);
+    int64_t Place(WideEntry entry);
 
-    Entry next = 0;
+    Slru slru = Slru::kXact;
+    WideEntry next = 0;
     int64_t cursor = 0;
     int64_t highest = 0;
     // Each entry from such a place on was handed out within the chain. The places go down.
@@ -106,10 +107,10 @@ class WalEvidence final : private WalListener {
   void TakeCheckpoint(const ControlFile& checkpoint);
   void TakePrepared();
   void Settle();
-  bool Admits(Slru slru, Entry entry);
-  std::optional<SourceId> Covering(Slru slru, Entry entry) const;
+  bool Admits(Slru slru, WideEntry entry);
+  std::optional<SourceId> Covering(Slru slru, WideEntry entry) const;
   Claim OfXid(Xid xid) const;
-  const Column<Claim>& ClaimsOf(Slru slru) const;
+  const WideColumn<Claim>& ClaimsOf(Slru slru) const;
 
   const ClusterView& view_;
   const Outside& outside_;
@@ -126,9 +127,9 @@ class WalEvidence final : private WalListener {
   std::vector<BackupTrace> traces_;
   Column<XidNote> xids_;
   Column<Xid> parents_;
-  Column<Claim> times_;
-  Column<Claim> offsets_;
-  Column<Claim> members_;
+  WideColumn<Claim> times_;
+  WideColumn<Claim> offsets_;
+  WideColumn<Claim> members_;
   WalChain chain_;
 };
 

@@ -64,11 +64,12 @@ void NoteRecent(const WalRecord& record, PostgresVersion version, RecentWal& rec
       (end->committed ? recent.committed : recent.aborted).Add(xid);
       note_xid(xid);
     }
-  } else if (const std::optional<NewMultixact> made = DecodeNewMultixact(record)) {
+  } else if (const std::optional<NewMultixact> made = DecodeNewMultixact(record, version)) {
     recent.multixacts.Add(made->multixact);
   }
-  for (const Slru slru : {Slru::kXact, Slru::kCommitTs, Slru::kOffsets, Slru::kMembers}) {
-    if (const std::optional<Entry> kept = DecodeTruncation(record, slru)) {
+  for (const Slru slru :
+       {Slru::kXact, Slru::kCommitTs, OffsetsSlru(version), MembersSlru(version)}) {
+    if (const std::optional<WideEntry> kept = DecodeTruncation(record, slru)) {
       recent.kept_from[slru] = *kept;
     }
   }
@@ -79,9 +80,9 @@ void NoteWritten(const WalRecord& record, PostgresVersion version, std::set<Page
     if (!end->committed) return;
     pages.insert(PageHolding(Slru::kXact, end->xid));
     for (const Xid xid : end->subtransactions) pages.insert(PageHolding(Slru::kXact, xid));
-  } else if (const std::optional<NewMultixact> made = DecodeNewMultixact(record)) {
-    pages.insert(PageHolding(Slru::kOffsets, made->multixact));
-    pages.insert(PageHolding(Slru::kMembers, made->first_member + made->members - 1));
+  } else if (const std::optional<NewMultixact> made = DecodeNewMultixact(record, version)) {
+    pages.insert(PageHolding(OffsetsSlru(version), made->multixact));
+    pages.insert(PageHolding(MembersSlru(version), made->first_member + made->members - 1));
   }
 }
 
@@ -108,7 +109,8 @@ bool IsShutDown(const ClusterView& view) {
 Truncation RecentWal::TruncationOf(SegmentId segment) const {
   const auto removed_by = [&](Slru slru, Entry margin) {
     const auto kept = kept_from.find(slru);
-    return kept != kept_from.end() && Precedes(EntriesOf(segment).last, kept->second + margin);
+    return kept != kept_from.end() &&
+           Precedes(slru, EntriesOf(segment).last, kept->second + margin);
   };
   if (removed_by(segment.slru, 0)) return Truncation::kLogged;
   if (segment.slru != Slru::kCommitTs) {

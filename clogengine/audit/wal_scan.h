@@ -44,8 +44,8 @@ struct RecentWal {
   XidSet committed;
   XidSet aborted;
   XidSet multixacts;
-  Xid next_xid = 0;                 // After every XID that pg_control or a record names.
-  std::map<Slru, Entry> kept_from;  // Where the last truncation stopped.
+  Xid next_xid = 0;                     // After every XID that pg_control or a record names.
+  std::map<Slru, WideEntry> kept_from;  // Where the last truncation stopped.
 
   Truncation TruncationOf(SegmentId segment) const;
 };

@@ -5,7 +5,6 @@
 #include "clogengine/audit/last_reset.h"
 #include "clogengine/audit/multixacts.h"
 #include "clogengine/audit/needs.h"
-#include "clogengine/base/encoding.h"
 
 namespace clogfs {
 namespace {
@@ -35,15 +34,14 @@ bool AMultixactBeginsOn(PageId page, const Doubts& doubts, const ControlFile& co
   if (!Precedes(first, control.next_multixact)) return false;
   for (Entry count = control.next_multixact - first; count > 0;) {
     const Entry middle = first + count / 2;
-    const std::optional<Entry> offset = OffsetOf(middle, *view.survey);
+    const std::optional<WideEntry> offset = OffsetOf(middle, view);
     if (!offset) return false;
-    if (PageHolding(Slru::kMembers, *offset) == page) {
-      const std::optional<Entry> end = middle + 1 == control.next_multixact
-                                           ? control.next_member
-                                           : OffsetOf(middle + 1, *view.survey);
-      return end && *end - *offset - 1 < MemberRange::kMostMembers;
+    if (PageHolding(doubts.slru, *offset) == page) {
+      const std::optional<WideEntry> end =
+          middle + 1 == control.next_multixact ? control.next_member : OffsetOf(middle + 1, view);
+      return end && MemberRange{doubts.slru, *offset, *end}.Size() > 0;
     }
-    const bool before = *offset - doubts.oldest < members.last - doubts.oldest;
+    const bool before = doubts.PlaceOf(*offset) < doubts.PlaceOf(members.last);
     first = before ? middle + 1 : first;
     count = before ? count - count / 2 - 1 : count / 2;
   }
@@ -56,13 +54,13 @@ std::map<PageId, Entry> EntriesInRows(const ClusterView& view, const Doubts& dou
                                       Deadline deadline) {
   std::map<PageId, Entry> found;
   const auto note = [&](std::optional<Entry> entry) {
-    if (!entry || *entry - doubts.oldest >= doubts.next - doubts.oldest) return;
+    if (!entry || doubts.PlaceOf(*entry) >= doubts.PlaceOf(doubts.next)) return;
     if (doubts.slru == Slru::kXact && *entry < kFirstNormalXid) return;
     const PageId page = PageHolding(doubts.slru, *entry);
     if (pages.contains(page) && !passed_over.Contains(*entry)) found.emplace(page, *entry);
   };
   const auto take = [&](const HeapRow& row) {
-    if (doubts.slru == Slru::kOffsets) return note(row.Multixact());
+    if (IsOffsets(doubts.slru)) return note(row.Multixact());
     note(row.CommittedInserter());
     note(row.CommittedDeleter());
   };
@@ -97,11 +95,12 @@ std::set<PageId> PagesNamedByRows(const ClusterView& view, const Doubts& doubts,
 
 }  // namespace
 
-std::optional<Entry> OffsetOf(Entry multixact, Survey& survey) {
-  const Bytes bytes = survey.Read(PageHolding(Slru::kOffsets, multixact).segment,
-                                  ByteOfOffset(multixact), sizeof(Entry));
-  if (bytes.size() < sizeof(Entry) || IsBlank(bytes)) return std::nullopt;
-  return GetAt<Entry>(bytes, 0);
+std::optional<WideEntry> OffsetOf(Entry multixact, const ClusterView& view) {
+  const Slru slru = OffsetsSlru(view.data.version);
+  const Bytes bytes = view.survey->Read(PageHolding(slru, multixact).segment,
+                                        ByteOfOffset(slru, multixact), BytesPerOffset(slru));
+  const EntryValue offset = GetEntry(slru, bytes, 0);
+  return offset.Empty() ? std::nullopt : std::optional(offset.main);
 }
 
 std::set<PageId> Witnesses::Ask(const Doubts& doubts) {
@@ -118,7 +117,7 @@ std::set<PageId> Witnesses::Ask(const Doubts& doubts) {
   if (!open.empty() && doubts.slru != Slru::kCommitTs) {
     const std::set<PageId> given_up = GivenUpByReset(view_, doubts);
     const std::optional<ControlFile> reached =
-        doubts.slru == Slru::kMembers ? CheckpointOfTheFiles(view_).counters : std::nullopt;
+        IsMembers(doubts.slru) ? CheckpointOfTheFiles(view_).counters : std::nullopt;
     if (reached) {
       std::erase_if(open, [&](PageId page) {
         return !given_up.contains(page) && !HasPassed(deadline) &&
@@ -133,7 +132,7 @@ std::set<PageId> Witnesses::Ask(const Doubts& doubts) {
     }
     std::set<PageId> for_rows = open;
     strike(for_rows, given_up);
-    if (!for_rows.empty() && doubts.slru != Slru::kMembers) {
+    if (!for_rows.empty() && !IsMembers(doubts.slru)) {
       strike(open, PagesNamedByRows(view_, doubts, for_rows, deadline));
     }
   }

@@ -21,8 +21,10 @@ struct Doubts {
   std::set<PageId> blank;
   std::set<PageId> absent;
   // The entries that rows may refer to, up to `next`, which does not count.
-  Entry oldest = 0;
-  Entry next = 0;
+  WideEntry oldest = 0;
+  WideEntry next = 0;
+
+  uint64_t PlaceOf(WideEntry entry) const { return Steps(slru, oldest, entry); }
 };
 
 class Witnesses {
@@ -47,6 +49,6 @@ class Witnesses {
 };
 
 // Where a multixact's members begin. Empty if its entry is absent or zero.
-std::optional<Entry> OffsetOf(Entry multixact, Survey& survey);
+std::optional<WideEntry> OffsetOf(Entry multixact, const ClusterView& view);
 
 }  // namespace clogfs

@@ -10,14 +10,15 @@ namespace {
 
 constexpr uint64_t kUnderWay = ~uint64_t{0};
 
+// Workers of other releases read this too. The 49th bit of a segment's number goes beside the page.
 uint64_t PlaceOf(PageId page) {
-  return uint64_t{page.segment.number} << 16 | static_cast<uint64_t>(page.segment.slru) << 8 |
-         page.page;
+  const auto [slru, number] = page.segment;
+  return number << 16 | static_cast<uint64_t>(slru) << 8 | number >> 48 << 7 | page.page;
 }
 
 PageId PageAt(uint64_t place) {
-  return {{static_cast<Slru>(place >> 8 & 0xFF), static_cast<uint32_t>(place >> 16)},
-          static_cast<PageNumber>(place & 0xFF)};
+  return {{static_cast<Slru>(place >> 8 & 0xFF), place >> 16 | (place >> 7 & 1) << 48},
+          static_cast<PageNumber>(place & 0x7F)};
 }
 
 uint64_t HalvesOf(ByteView page) {

@@ -8,6 +8,7 @@
 namespace clogfs {
 namespace {
 
+constexpr size_t kVersionOffset = 8;
 constexpr size_t kTimeOffset = 24;
 
 // Byte offsets of the fields that move between versions. 0 stands for a field that is absent.
@@ -24,7 +25,8 @@ struct Layout {
   size_t crc;
 };
 
-constexpr std::array<Layout, 6> kLayouts = {{
+constexpr std::array<Layout, 7> kLayouts = {{
+    {kPostgres19, 40, 76, 72, 96, 120, 144, 208, 224, 308},
     {kPostgres18, 40, 68, 64, 84, 112, 136, 200, 216, 292},
     {kPostgres12, 40, 68, 64, 84, 112, 136, 200, 216, 288},
     {kPostgres11, 40, 60, 64, 80, 104, 128, 188, 208, 280},
@@ -52,6 +54,25 @@ const Layout* LayoutOf(PostgresVersion version) {
 
 }  // namespace
 
+uint32_t KnownControlVersion(PostgresVersion version) {
+  constexpr std::array<std::pair<PostgresVersion, uint32_t>, 9> kSince = {{
+      {kPostgres19, 1905},
+      {kPostgres18, 1800},
+      {kPostgres17, 1700},
+      {kPostgres13, 1300},
+      {kPostgres12, 1201},
+      {kPostgres11, 1100},
+      {kPostgres10, 1002},
+      {kPostgres96, 960},
+      {{}, 942},
+  }};
+  return std::ranges::find_if(kSince, [&](auto& one) { return one.first <= version; })->second;
+}
+
+uint32_t ControlVersionIn(ByteView image) {
+  return image.size() < kVersionOffset + 4 ? 0 : GetAt<uint32_t>(image, kVersionOffset);
+}
+
 std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion version) {
   const Layout* at = LayoutOf(version);
   if (at == kLayouts.end() || image.size() < at->crc + 4) return std::nullopt;
@@ -63,6 +84,10 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
   if (crc != u32(at->crc)) return std::nullopt;
 
   const bool has_commit_ts = at->oldest_commit_ts_xid != 0;
+  // 19 widens the next member, and adds the size of a segment and initdb's choice of checksums.
+  const bool is_wide = version >= kPostgres19;
+  const size_t next_member = at->oldest_xid - (is_wide ? 8 : 4);
+  const size_t wal_sizes = at->block_bytes + (is_wide ? 12 : 8);
   return ControlFile{
       .system_id = u64(0),
       .state = static_cast<ClusterState>(u32(16)),
@@ -72,8 +97,8 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
       .next_xid_epoch = u32(at->next_xid_epoch),
       .next_xid = u32(at->next_xid),
       .oldest_xid = u32(at->oldest_xid),
-      .next_multixact = u32(at->oldest_xid - 8),
-      .next_member = u32(at->oldest_xid - 4),
+      .next_multixact = u32(next_member - 4),
+      .next_member = is_wide ? u64(next_member) : u32(next_member),
       .oldest_multixact = u32(at->oldest_xid + 8),
       .oldest_commit_ts_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid) : 0,
       .newest_commit_ts_xid = has_commit_ts ? u32(at->oldest_commit_ts_xid + 4) : 0,
@@ -87,9 +112,10 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
       .tracks_commit_ts = has_commit_ts && image[at->tracks_commit_ts] != 0,
       .checkpoint_time = GetAt<int64_t>(image, (at->oldest_xid + 16 + 7) / 8 * 8),
       .blocks_per_table_file = u32(at->block_bytes + 4),
-      .wal_page_bytes = u32(at->block_bytes + 8),
-      .wal_segment_bytes = u32(at->block_bytes + 12),
-      .has_data_checksums = u32(at->block_bytes + 36) != 0,
+      .wal_page_bytes = u32(wal_sizes),
+      .wal_segment_bytes = u32(wal_sizes + 4),
+      .has_data_checksums = u32(wal_sizes + (is_wide ? 32 : 28)) != 0,
+      .pages_per_segment = is_wide ? u32(at->block_bytes + 8) : kPagesPerSegment,
   };
 }
 

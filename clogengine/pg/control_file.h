@@ -35,7 +35,7 @@ struct ControlFile {
   Xid next_xid = 0;
   Xid oldest_xid = 0;
   uint32_t next_multixact = 0;
-  uint32_t next_member = 0;
+  uint64_t next_member = 0;
   uint32_t oldest_multixact = 0;
   Xid oldest_commit_ts_xid = 0;  // 0 while commit timestamps are off.
   Xid newest_commit_ts_xid = 0;
@@ -53,6 +53,7 @@ struct ControlFile {
   uint32_t wal_page_bytes = 0;
   uint32_t wal_segment_bytes = 0;
   bool has_data_checksums = false;
+  uint32_t pages_per_segment = kPagesPerSegment;  // Of an SLRU. A build can change it from 19.
 
   // Otherwise a server runs, or the next one will replay WAL that the files may lack.
   bool IsShutDown() const {
@@ -60,6 +61,12 @@ struct ControlFile {
   }
   uint64_t FullNextXid() const { return uint64_t{next_xid_epoch} << 32 | next_xid; }
 };
+
+// The number by which a version of PostgreSQL names the layout of its pg_control. Betas and forks
+// may have others, whose fields can lie anywhere.
+uint32_t KnownControlVersion(PostgresVersion version);
+// What the image calls its own, whether or not it verifies. 0 if it is too short to say.
+uint32_t ControlVersionIn(ByteView image);
 
 // Empty unless the image has this version's layout and its CRC holds.
 std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion version);

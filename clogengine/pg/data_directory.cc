@@ -22,7 +22,7 @@ Problem Unusable(const std::string& path, const std::string& detail, const std::
 }
 
 std::optional<PostgresVersion> SupportedVersion(const std::string& name) {
-  for (PostgresVersion version = kPostgres94; version <= kPostgres18;) {
+  for (PostgresVersion version = kPostgres94; version <= kPostgres19;) {
     if (version.Name() == name) return version;
     version.number += version < kPostgres96 ? 1 : 100 - version.number % 100;
   }
@@ -68,7 +68,7 @@ DataDirectory Inspect(const std::string& path) {
   const std::optional<PostgresVersion> version = SupportedVersion(name);
   if (!version) {
     throw Unusable(path, fmt::format("Its PG_VERSION file names the unknown version {:?}.", name),
-                   "This clogfs supports PostgreSQL 9.4 to 18.");
+                   "This clogfs supports PostgreSQL 9.4 to 19.");
   }
   if (!folder->Stat("global")) throw Unusable(path, "It has no \"global\" folder.", HintNear(path));
   const FileStatus status = folder->Stat(".").value();
@@ -92,6 +92,16 @@ DataDirectory FindDataDirectory(const std::string& given_path) {
 
 ControlFile RequireUsableControlFile(const DataDirectory& data, ByteView image) {
   const std::optional<ControlFile> control = ParseControlFile(image, data.version);
+  const uint32_t found = ControlVersionIn(image);
+  const uint32_t known = KnownControlVersion(data.version);
+  // A number that is far off, in an image that does not verify, is more likely to be damage.
+  if (found != known && (control || found / 100 == known / 100)) {
+    throw Unusable(data.path,
+                   fmt::format("{} has version {}. For PostgreSQL {}, this clogfs knows only {}.",
+                               kControlFilePath, found, data.version.Name(), known),
+                   "It may come from a beta, a fork or a later release. Run the server without "
+                   "clogfs, or look for a newer clogfs.");
+  }
   if (!control || image.size() > kControlFileBytes) {
     throw Unusable(data.path,
                    fmt::format("{} does not verify as a control file of PostgreSQL {}.",
@@ -102,6 +112,11 @@ ControlFile RequireUsableControlFile(const DataDirectory& data, ByteView image) 
   if (control->block_bytes != kPageBytes) {
     throw Unusable(data.path, fmt::format("Its pages have {} bytes.", control->block_bytes),
                    "clogfs supports only PostgreSQL's default page size of 8192 bytes.");
+  }
+  if (control->pages_per_segment != kPagesPerSegment) {
+    throw Unusable(data.path,
+                   fmt::format("Its segments have {} pages.", control->pages_per_segment),
+                   "clogfs supports only PostgreSQL's default of 32 pages in an SLRU segment.");
   }
   return *control;
 }

@@ -75,13 +75,14 @@ bool IsPossibleCommitTs(ByteView page) {
 }
 
 // Offsets rise by each multixact's size. A crash leaves zeros, and each pg_resetwal one jump.
+template <typename Offset>
 bool IsPossibleOffsets(ByteView page) {
-  constexpr Entry kLargestStep = 1 << 26;
+  constexpr Offset kLargestStep = 1 << 26;
   constexpr size_t kMostJumps = 48;
   size_t jumps = 0;
-  Entry last = 0;
-  for (size_t at = 0; at < kPageBytes; at += sizeof(Entry)) {
-    const auto offset = LoadAt<Entry>(page, at);
+  Offset last = 0;
+  for (size_t at = 0; at < kPageBytes; at += sizeof(Offset)) {
+    const auto offset = LoadAt<Offset>(page, at);
     if (offset == 0) continue;
     jumps += offset - last - 1 >= kLargestStep;
     last = offset;
@@ -115,7 +116,9 @@ bool IsPossible(PageId id, ByteView page) {
     case Slru::kCommitTs:
       return IsPossibleCommitTs(page);
     case Slru::kOffsets:
-      return IsPossibleOffsets(page);
+      return IsPossibleOffsets<uint32_t>(page);
+    case Slru::kWideOffsets:
+      return IsPossibleOffsets<uint64_t>(page);
     default:
       return IsPossibleMembers(page);
   }

@@ -13,8 +13,8 @@ constexpr uint32_t kMemberGroupBytes = 20;
 
 // The place that holds a bit, with its entry counted from the start of the page.
 Difference PlaceAt(Slru slru, uint32_t bit) {
-  if (slru != Slru::kMembers) {
-    const uint32_t bits = slru == Slru::kXact ? 2 : slru == Slru::kCommitTs ? 80 : 32;
+  if (!IsMembers(slru)) {
+    const uint32_t bits = 8 * kPageBytes / EntriesPerPage(slru);
     return {bit / bits, bit - bit % bits, bits};
   }
   const uint32_t first = bit / 8 / kMemberGroupBytes * 4;
@@ -41,7 +41,7 @@ Value ValueAt(const Difference& place, ByteView image) {
 }  // namespace
 
 std::vector<Difference> Differences(PageId page, ByteView one, ByteView other) {
-  const Entry first = EntriesOf(page.segment, page.page).first;
+  const WideEntry first = EntriesOf(page.segment, page.page).first;
   std::vector<Difference> differences;
   for (uint32_t bit = 0; bit < 8 * std::max(one.size(), other.size());) {
     const unsigned unlike = (ByteAt(one, bit / 8) ^ ByteAt(other, bit / 8)) >> bit % 8;

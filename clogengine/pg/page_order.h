@@ -16,7 +16,7 @@ struct Difference {
   // How one image has the place. Only pg_xact has kCommitted, and there kFilled is an abort.
   enum class Value { kOpen, kFilled, kCommitted };
 
-  Entry entry = 0;
+  WideEntry entry = 0;
   uint32_t bit = 0;  // From the start of the page.
   uint32_t bits = 0;
   Value one = Value::kOpen;

@@ -2,39 +2,25 @@
 
 #include <fmt/compile.h>
 
-#include <array>
-
 #include "clogengine/base/numbers.h"
+#include "clogengine/pg/entries.h"
 
 namespace clogfs {
-namespace {
-
-struct SlruLayout {
-  const char* path;
-  uint32_t last_segment;
-};
-
-constexpr std::array<SlruLayout, 4> kSlruLayouts = {{
-    {"pg_xact", 0x0FFF},
-    {"pg_commit_ts", 0x28028},
-    {"pg_multixact/offsets", 0xFFFF},
-    {"pg_multixact/members", 0x14078},
-}};
-
-const SlruLayout& LayoutOf(Slru slru) { return kSlruLayouts.at(static_cast<size_t>(slru)); }
-
-}  // namespace
 
 std::vector<Slru> SlrusOf(PostgresVersion version) {
   if (version < kPostgres95) return {Slru::kXact, Slru::kOffsets, Slru::kMembers};
-  return {Slru::kXact, Slru::kCommitTs, Slru::kOffsets, Slru::kMembers};
+  return {Slru::kXact, Slru::kCommitTs, OffsetsSlru(version), MembersSlru(version)};
 }
 
 std::string SlruPath(Slru slru, PostgresVersion version) {
-  return slru == Slru::kXact && version < kPostgres10 ? "pg_clog" : LayoutOf(slru).path;
+  if (slru == Slru::kXact) return version < kPostgres10 ? "pg_clog" : "pg_xact";
+  if (slru == Slru::kCommitTs) return "pg_commit_ts";
+  return IsOffsets(slru) ? "pg_multixact/offsets" : "pg_multixact/members";
 }
 
 std::string SegmentName(SegmentId segment) {
+  if (segment.slru == Slru::kWideMembers)
+    return fmt::format(FMT_COMPILE("{:015X}"), segment.number);
   return fmt::format(FMT_COMPILE("{:04X}"), segment.number);
 }
 
@@ -43,8 +29,9 @@ std::string PathOf(SegmentId segment, PostgresVersion version) {
 }
 
 std::optional<SegmentId> ParseSegmentName(Slru slru, std::string_view name) {
-  const SegmentId segment{slru, LeadingNumber<uint32_t>(name, 16)};
-  if (segment.number > LayoutOf(slru).last_segment || SegmentName(segment) != name) return {};
+  const SegmentId segment{slru, LeadingNumber<SegmentNumber>(name, 16)};
+  const SegmentId last = PageHolding(slru, LastEntry(slru)).segment;
+  if (segment > last || SegmentName(segment) != name) return {};
   return segment;
 }
 

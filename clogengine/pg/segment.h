@@ -15,6 +15,7 @@
 namespace clogfs {
 
 using Xid = uint32_t;
+using SegmentNumber = uint64_t;
 using PageNumber = uint32_t;  // Within a segment.
 
 inline constexpr uint64_t kPageBytes = 8 * kKiB;
@@ -24,12 +25,30 @@ inline constexpr uint64_t kSegmentBytes = kPagesPerSegment * kPageBytes;
 using PageSet = std::bitset<kPagesPerSegment>;
 std::vector<PageNumber> Numbers(PageSet pages);
 
-// These numbers are stored in the intent log and the catalog.
-enum class Slru : uint8_t { kXact = 0, kCommitTs = 1, kOffsets = 2, kMembers = 3 };
+// A directory together with its layout. From 19 members are numbered with 64 bits, which changes
+// both directories of pg_multixact. These numbers are stored in the intent log and the catalog.
+enum class Slru : uint8_t {
+  kXact = 0,
+  kCommitTs = 1,
+  kOffsets = 2,
+  kMembers = 3,
+  kWideOffsets = 4,
+  kWideMembers = 5,
+};
+
+constexpr bool IsOffsets(Slru slru) { return slru == Slru::kOffsets || slru == Slru::kWideOffsets; }
+constexpr bool IsMembers(Slru slru) { return slru == Slru::kMembers || slru == Slru::kWideMembers; }
+
+constexpr Slru OffsetsSlru(PostgresVersion version) {
+  return version < kPostgres19 ? Slru::kOffsets : Slru::kWideOffsets;
+}
+constexpr Slru MembersSlru(PostgresVersion version) {
+  return version < kPostgres19 ? Slru::kMembers : Slru::kWideMembers;
+}
 
 struct SegmentId {
   Slru slru = Slru::kXact;
-  uint32_t number = 0;
+  SegmentNumber number = 0;
 
   auto operator<=>(const SegmentId&) const = default;
 };

@@ -16,7 +16,7 @@ struct EntryPlace {
 
 // Not for pg_xact, whose entries are less than a byte.
 EntryPlace PlaceOfEntry(Slru slru, size_t index) {
-  if (slru == Slru::kOffsets) return {index * 4, 4};
+  if (IsOffsets(slru)) return {index * BytesPerOffset(slru), BytesPerOffset(slru)};
   if (slru == Slru::kCommitTs) {
     constexpr size_t kPerPage = EntriesPerPage(Slru::kCommitTs);
     const size_t at = index / kPerPage * kPageBytes + index % kPerPage * 10;

@@ -30,5 +30,6 @@ inline constexpr PostgresVersion kPostgres15{1500};
 inline constexpr PostgresVersion kPostgres16{1600};
 inline constexpr PostgresVersion kPostgres17{1700};
 inline constexpr PostgresVersion kPostgres18{1800};
+inline constexpr PostgresVersion kPostgres19{1900};
 
 }  // namespace clogfs

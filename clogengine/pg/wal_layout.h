@@ -1,4 +1,4 @@
-// The framing of PostgreSQL's WAL, which has not changed since 9.5.
+// The framing of PostgreSQL's WAL, which has hardly changed since 9.5.
 
 #pragma once
 
@@ -10,6 +10,7 @@
 namespace clogfs::wal {
 
 // XLogPageHeaderData, and XLogLongPageHeaderData on a segment's first page.
+inline constexpr size_t kMagicAt = 0;
 inline constexpr size_t kPageFlagsAt = 2;
 inline constexpr size_t kPageAddressAt = 8;
 inline constexpr size_t kContinuedBytesAt = 16;
@@ -20,7 +21,12 @@ inline constexpr size_t kShortHeaderBytes = 24;
 inline constexpr size_t kLongHeaderBytes = 40;
 inline constexpr uint16_t kContinuesRecord = 1;
 inline constexpr uint16_t kLongHeader = 2;
-inline constexpr uint16_t kOverwritesRecord = 8;
+
+// The flag of a page that replaces the rest of a record. 19 gave it the bit of one that it dropped.
+constexpr uint16_t OverwritesRecordFlag(uint16_t magic) {
+  constexpr uint16_t kMagicOf18 = 0xD118;
+  return magic > kMagicOf18 ? 4 : 8;
+}
 
 // XLogRecord.
 inline constexpr size_t kXidAt = 4;

@@ -267,9 +267,10 @@ bool WalReader::ReadRecord(WalRecord& record) {
     const ByteView page = PageAt(address);
     if (page.empty()) return false;
     if (at == address) {
+      const auto magic = GetAt<uint16_t>(page, wal::kMagicAt);
       const auto flags = GetAt<uint16_t>(page, wal::kPageFlagsAt);
       // A crash cut the record short, and the next server went on from this page.
-      if ((flags & wal::kOverwritesRecord) != 0) done = 0;
+      if ((flags & wal::OverwritesRecordFlag(magic)) != 0) done = 0;
       const bool continues = (flags & wal::kContinuesRecord) != 0;
       if (continues != (done > 0)) return false;
       if (continues && GetAt<uint32_t>(page, wal::kContinuedBytesAt) != length - done) return false;

@@ -126,18 +126,21 @@ std::optional<ControlFile> DecodeCheckpoint(const WalRecord& record, PostgresVer
   if (KindOf(record) != kShutdownCheckpoint && KindOf(record) != kOnlineCheckpoint) return {};
   // From 12 the epoch follows the next XID, and no longer comes before it.
   const bool is_old = version < kPostgres12;
-  const size_t multixact_at = is_old ? 32 : 36;
-  const size_t time_at = is_old ? 56 : 64;
+  const bool is_wide = version >= kPostgres19;
+  const size_t xid_at = is_wide ? 32 : 24;
+  const size_t multixact_at = xid_at + (is_old ? 8 : 12);
+  const size_t time_at = xid_at + (is_old ? 32 : 40);
   const ByteView data = MainDataOf(record).Take(time_at + 20);
   return ControlFile{.state = KindOf(record) == kShutdownCheckpoint ? ClusterState::kShutDown
                                                                     : ClusterState::kInProduction,
                      .checkpoint = record.start,
                      .redo = GetAt<WalLocation>(data, 0),
                      .timeline = GetAt<uint32_t>(data, 8),
-                     .next_xid_epoch = GetAt<uint32_t>(data, is_old ? 20 : 28),
-                     .next_xid = GetAt<Xid>(data, 24),
+                     .next_xid_epoch = GetAt<uint32_t>(data, is_old ? xid_at - 4 : xid_at + 4),
+                     .next_xid = GetAt<Xid>(data, xid_at),
                      .next_multixact = GetAt<Entry>(data, multixact_at),
-                     .next_member = GetAt<Entry>(data, multixact_at + 4),
+                     .next_member = is_wide ? GetAt<uint64_t>(data, multixact_at + 4)
+                                            : GetAt<uint32_t>(data, multixact_at + 4),
                      .oldest_active_xid = GetAt<Xid>(data, time_at + 16),
                      .checkpoint_time = GetAt<int64_t>(data, time_at)};
 }
@@ -155,13 +158,17 @@ std::optional<uint32_t> DecodeAssignment(const WalRecord& record) {
 }
 
 bool BeginsMultixactPage(const WalRecord& record, Slru slru) {
-  return KindOf(record) == (slru == Slru::kOffsets ? kNewOffsetsPage : kNewMembersPage);
+  return KindOf(record) == (IsOffsets(slru) ? kNewOffsetsPage : kNewMembersPage);
 }
 
-std::optional<NewMultixact> DecodeNewMultixact(const WalRecord& record) {
+std::optional<NewMultixact> DecodeNewMultixact(const WalRecord& record, PostgresVersion version) {
   if (KindOf(record) != kMultixactCreation) return std::nullopt;
   Decoder data = MainDataOf(record);
-  NewMultixact made{data.Get<Entry>(), data.Get<Entry>(), data.Get<uint32_t>()};
+  NewMultixact made{data.Get<Entry>()};
+  const bool is_wide = version >= kPostgres19;
+  if (is_wide) data.Take(4);  // Padding.
+  made.first_member = is_wide ? data.Get<uint64_t>() : data.Get<uint32_t>();
+  made.members = data.Get<uint32_t>();
   made.list = data.Take(size_t{made.members} * 8);
   return made;
 }
@@ -203,17 +210,18 @@ bool MayTellOfSlrus(const WalRecord& record) {
   }
 }
 
-std::optional<Entry> DecodeTruncation(const WalRecord& record, Slru slru) {
+std::optional<WideEntry> DecodeTruncation(const WalRecord& record, Slru slru) {
   if (slru == Slru::kXact || slru == Slru::kCommitTs) {
     if (KindOf(record) != (slru == Slru::kXact ? kXactTruncation : kCommitTsTruncation)) return {};
     // The page's number comes first. From 17 it has 8 bytes, of which the upper four are zero.
     return MainDataOf(record).Get<uint32_t>() * EntriesPerPage(slru);
   }
   if (KindOf(record) != kMultixactTruncation) return std::nullopt;
-  // A database, and then where the removed offsets and the removed members begin and end.
+  // A database, and then where the removed offsets and the removed members begin and end. From
+  // 19, only where they end.
   Decoder data = MainDataOf(record);
-  data.Take(slru == Slru::kOffsets ? 8 : 16);
-  return data.Get<Entry>();
+  data.Take(slru == Slru::kWideOffsets ? 4 : slru == Slru::kMembers ? 16 : 8);
+  return slru == Slru::kWideMembers ? data.Get<uint64_t>() : data.Get<uint32_t>();
 }
 
 }  // namespace clogfs

@@ -42,14 +42,14 @@ bool BeginsMultixactPage(const WalRecord& record, Slru slru);
 
 struct NewMultixact {
   Entry multixact = 0;
-  Entry first_member = 0;
+  WideEntry first_member = 0;
   uint32_t members = 0;
   ByteView list;  // It points into the record.
 
   EntryValue Member(uint32_t index) const;
 };
 
-std::optional<NewMultixact> DecodeNewMultixact(const WalRecord& record);
+std::optional<NewMultixact> DecodeNewMultixact(const WalRecord& record, PostgresVersion version);
 
 // The first XID of the page of pg_xact that begins here. None of its XIDs has been handed out yet.
 std::optional<Xid> DecodeNewXactPage(const WalRecord& record);
@@ -70,6 +70,6 @@ bool SwitchesCommitTimesOff(const WalRecord& record, PostgresVersion version);
 bool MayTellOfSlrus(const WalRecord& record);
 
 // An entry on the oldest page that a truncation of this SLRU keeps.
-std::optional<Entry> DecodeTruncation(const WalRecord& record, Slru slru);
+std::optional<WideEntry> DecodeTruncation(const WalRecord& record, Slru slru);
 
 }  // namespace clogfs

@@ -105,7 +105,7 @@ class Comparison {
     return lacks_a_commit && has_more;
   }
 
-  bool ReplayMayBring(Entry entry) const {
+  bool ReplayMayBring(WideEntry entry) const {
     return witness_->IsNew(slru(), entry) || witness_->IsRecent(slru(), entry, provenance_);
   }
 

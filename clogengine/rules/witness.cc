@@ -35,20 +35,20 @@ Witness Witness::Of(const ControlFile& control, const WalSource& read_wal) {
   return {control, control.IsShutDown() ? std::nullopt : std::optional(read_wal(control))};
 }
 
-bool Witness::IsNew(Slru slru, Entry entry) const {
-  return !Precedes(entry, NextEntry(control, slru));
+bool Witness::IsNew(Slru slru, WideEntry entry) const {
+  return !Precedes(slru, entry, NextEntry(control, slru));
 }
 
-bool Witness::IsSettled(Slru slru, Entry entry) const {
+bool Witness::IsSettled(Slru slru, WideEntry entry) const {
   // A multixact is recorded a moment after it is handed out.
   constexpr Entry kMostUnderWay = 2048;
-  if (slru == Slru::kOffsets || slru == Slru::kMembers) {
-    return Precedes(entry, NextEntry(control, slru) - kMostUnderWay);
+  if (IsOffsets(slru) || IsMembers(slru)) {
+    return Precedes(slru, entry, NextEntry(control, slru) - kMostUnderWay);
   }
   return control.oldest_active_xid != 0 && Precedes(entry, control.oldest_active_xid);
 }
 
-bool Witness::IsRecent(Slru slru, Entry entry, const Provenance& provenance) const {
+bool Witness::IsRecent(Slru slru, WideEntry entry, const Provenance& provenance) const {
   if (!wal) return false;
   if (IsNew(slru, entry)) return true;
   if (slru != Slru::kXact && slru != Slru::kCommitTs) return false;

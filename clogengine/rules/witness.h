@@ -20,13 +20,13 @@ struct Witness {
   static Witness Of(const ControlFile& control, const WalSource& read_wal);
 
   // Whether the entry was handed out after the checkpoint began.
-  bool IsNew(Slru slru, Entry entry) const;
+  bool IsNew(Slru slru, WideEntry entry) const;
 
   // Whether it was surely filled in before that, so that the checkpoint's barrier covered it.
-  bool IsSettled(Slru slru, Entry entry) const;
+  bool IsSettled(Slru slru, WideEntry entry) const;
 
   // Whether the entry was filled in since the checkpoint, so that only the WAL vouches for it.
-  bool IsRecent(Slru slru, Entry entry, const Provenance& provenance) const;
+  bool IsRecent(Slru slru, WideEntry entry, const Provenance& provenance) const;
 
   // The page without the recent outcomes. That much is true whichever WAL is replayed on it.
   Bytes AsOfCheckpoint(PageId page, Bytes image, const Provenance& provenance) const;

@@ -14,7 +14,11 @@ constexpr ByteView kPagePrefix = "p";
 Bytes SegmentKey(ByteView prefix, SegmentId segment) {
   Bytes key(prefix);
   Put(key, segment.slru);
-  Put<uint32_t>(key, htobe32(segment.number));
+  if (segment.slru == Slru::kWideMembers) {
+    Put<uint64_t>(key, htobe64(segment.number));
+  } else {
+    Put<uint32_t>(key, htobe32(segment.number));
+  }
   return key;
 }
 
@@ -26,6 +30,7 @@ Bytes PageKey(PageId page) {
 
 SegmentId DecodeSegmentKey(Decoder& name) {
   const Slru slru = DecodeSlru(name);
+  if (slru == Slru::kWideMembers) return {slru, be64toh(name.Get<uint64_t>())};
   return {slru, be32toh(name.Get<uint32_t>())};
 }
 

@@ -9,12 +9,13 @@ enum class RecordType : uint8_t { kPages = 1, kForget = 2, kControl = 3, kCleanS
 
 void PutSegment(Bytes& out, SegmentId segment) {
   Put(out, segment.slru);
-  Put(out, segment.number);
+  if (segment.slru == Slru::kWideMembers) return Put(out, segment.number);
+  Put<uint32_t>(out, segment.number);
 }
 
 SegmentId DecodeSegment(Decoder& input) {
   const Slru slru = DecodeSlru(input);
-  return {slru, input.Get<uint32_t>()};
+  return {slru, slru == Slru::kWideMembers ? input.Get<uint64_t>() : input.Get<uint32_t>()};
 }
 
 void EncodeChecksums(const SegmentSummary& summary, Bytes& out) {
@@ -42,18 +43,18 @@ void EncodeProvenance(const Provenance& provenance, Bytes& out) {
   if (late == nullptr) return;
   Put<uint8_t>(out, late->incomplete ? 1 : 0);
   Put(out, late->checkpoint);
-  for (const EntryRange run : late->runs) Put(out, run);
+  for (const XidRun run : late->runs) Put(out, run);
 }
 
 Provenance DecodeProvenance(Decoder& input) {
   if (input.Done()) return Provenance::Unknown();
   Provenance provenance{input.Get<uint32_t>(), input.Get<uint32_t>(), input.Get<uint32_t>(),
                         input.Get<FileStamp>()};
-  LateXids late{.runs = std::vector<EntryRange>(input.Get<uint8_t>())};
+  LateXids late{.runs = std::vector<XidRun>(input.Get<uint8_t>())};
   if (late.runs.empty()) return provenance;
   late.incomplete = input.Get<uint8_t>() != 0;
   late.checkpoint = input.Get<WalLocation>();
-  for (EntryRange& run : late.runs) run = {input.Get<Xid>(), input.Get<Xid>()};
+  for (XidRun& run : late.runs) run = {input.Get<Xid>(), input.Get<Xid>()};
   provenance.late = std::make_shared<const LateXids>(std::move(late));
   return provenance;
 }
@@ -116,7 +117,7 @@ void Encode(const LogRecord& record, Bytes& out) {
 
 Slru DecodeSlru(Decoder& input) {
   const auto slru = input.Get<Slru>();
-  if (slru > Slru::kMembers) throw Malformed("unknown SLRU");
+  if (slru > Slru::kWideMembers) throw Malformed("unknown SLRU");
   return slru;
 }
 

@@ -28,8 +28,7 @@ void LateXids::Add(Xid xid) {
 }
 
 bool LateXids::Contains(Xid xid) const {
-  return std::ranges::any_of(runs,
-                             [&](EntryRange run) { return run.first <= xid && xid <= run.last; });
+  return std::ranges::any_of(runs, [&](XidRun run) { return run.first <= xid && xid <= run.last; });
 }
 
 void Provenance::NoteFound(SegmentId segment, uint64_t offset, ByteView bytes) {

@@ -17,13 +17,19 @@ inline constexpr FileStamp kNoStamp = 0;
 
 FileStamp StampOf(const FileStatus& status);
 
+// Both ends count.
+struct XidRun {
+  Xid first = 0;
+  Xid last = 0;
+};
+
 // The transactions that began before a checkpoint, and whose outcome the copy learned after it.
 // Nothing else tells them from those whose outcome the checkpoint has made final.
 struct LateXids {
   static constexpr size_t kMostRuns = 64;
 
   WalLocation checkpoint = 0;
-  std::vector<EntryRange> runs;
+  std::vector<XidRun> runs;
   bool incomplete = false;
 
   void Add(Xid xid);

@@ -73,8 +73,8 @@ SpaceUsed ReadSpaceUsed(Directory& data, File& control_file, Directory& offsets,
     const std::optional<ControlFile> control =
         ParseControlFile(ReadLiveControlImage(control_file, version), version);
     if (control) {
-      return SpaceUsedBy(WithTrueOldestXid(*control, data, version),
-                         FirstMemberOf(control->oldest_multixact, offsets));
+      return SpaceUsedBy(WithTrueOldestXid(*control, data, version), MembersSlru(version),
+                         FirstMemberOf(control->oldest_multixact, OffsetsSlru(version), offsets));
     }
   } catch (const std::system_error&) {
     // A failing disk is when the rest of the report matters most.
@@ -121,7 +121,8 @@ Json UnmountedReport(const DataDirectory& data, bool has_mounts) {
   report.update(HistoryJson(DaemonHistory::Read(data)));
   if (has_mounts) return report;
   try {
-    const auto offsets = OpenLinuxDirectory(data.PathOf(SlruPath(Slru::kOffsets, data.version)));
+    const auto offsets =
+        OpenLinuxDirectory(data.PathOf(SlruPath(OffsetsSlru(data.version), data.version)));
     report.update(Space(ReadSpaceUsed(*folder, *folder->Open(kControlFilePath, Access::kRead),
                                       *offsets, data.version)));
   } catch (const std::system_error&) {
@@ -135,8 +136,8 @@ Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, Engine&
   const EngineStatus status = engine.Status();
   Json report = StatusIdentity(data, true, false);
   report.update(Running(data.version, daemon, status, engine.counters()));
-  report.update(Space(
-      ReadSpaceUsed(*files.data, *files.control, *files.slrus.at(Slru::kOffsets), data.version)));
+  report.update(Space(ReadSpaceUsed(*files.data, *files.control,
+                                    *files.slrus.at(OffsetsSlru(data.version)), data.version)));
   const bool server_runs = status.server_pid != 0 || engine.ServerRuns();
   report["server_running"] = server_runs;
   // Asked twice, so that a server that starts or exits meanwhile does not count.

@@ -6,18 +6,21 @@ namespace clogfs {
 namespace {
 
 // These keep a reply within one message.
-constexpr size_t kMostRuns = 1500;
+constexpr size_t MostRuns(Slru slru) { return slru == Slru::kWideMembers ? 500 : 1500; }
 constexpr size_t kMostBytesRead = 64;
 
-// Segments travel as runs of numbers, each its first and its last.
-using Runs = std::vector<std::array<uint32_t, 2>>;
+// A terabyte of members. No other SLRU has names for so many.
+constexpr uint64_t kMostSegmentsListed = 1 << 22;
 
-Runs RunsFrom(std::span<const uint32_t> numbers, uint32_t least = 0) {
+// Segments travel as runs of numbers, each its first and its last.
+using Runs = std::vector<std::array<SegmentNumber, 2>>;
+
+Runs RunsFrom(Slru slru, std::span<const SegmentNumber> numbers, SegmentNumber least = 0) {
   Runs runs;
-  for (const uint32_t number : numbers) {
+  for (const SegmentNumber number : numbers) {
     if (number < least) continue;
     if (runs.empty() || runs.back()[1] + 1 != number) {
-      if (runs.size() == kMostRuns) break;
+      if (runs.size() == MostRuns(slru)) break;
       runs.push_back({number, number});
     }
     runs.back()[1] = number;
@@ -82,8 +85,8 @@ class DaemonSurvey final : public Survey {
 
   FolderFacts List(Slru slru) override {
     FolderFacts facts;
-    for (Runs runs(kMostRuns); runs.size() == kMostRuns;) {
-      const uint32_t from = facts.segments.empty() ? 0 : facts.segments.back() + 1;
+    for (Runs runs(MostRuns(slru)); runs.size() == MostRuns(slru);) {
+      const SegmentNumber from = facts.segments.empty() ? 0 : facts.segments.back() + 1;
       const Json reply = Ask({{"ask", "list"}, {"slru", slru}, {"from", from}});
       facts.file = {reply.at("mode"), reply.at("owner")};
       reply.at("strays").get_to(facts.strays);
@@ -91,15 +94,18 @@ class DaemonSurvey final : public Survey {
       reply.at("runs").get_to(runs);
       for (const auto& [first, last] : runs) {
         RequireSensibleReply((facts.segments.empty() || first > facts.segments.back()) &&
-                             first <= last && ParseSegmentName(slru, SegmentName({slru, last})));
-        for (uint32_t number = first; number <= last; ++number) facts.segments.push_back(number);
+                             first <= last &&
+                             last - first < kMostSegmentsListed - facts.segments.size() &&
+                             ParseSegmentName(slru, SegmentName({slru, last})));
+        for (SegmentNumber number = first; number <= last; ++number)
+          facts.segments.push_back(number);
       }
     }
     return facts;
   }
 
-  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
-    const std::vector<uint32_t> segments(numbers.begin(), numbers.end());
+  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const SegmentNumber> numbers) override {
+    const std::vector<SegmentNumber> segments(numbers.begin(), numbers.end());
     const Json reply = Ask({{"ask", "inspect"}, {"slru", slru}, {"segments", segments}});
     const std::vector<uint64_t> packed = reply.at("facts");
     RequireSensibleReply(packed.size() == numbers.size() * kNumbersPerSegment);
@@ -149,14 +155,14 @@ Json AnswerSurvey(Engine& engine, const Json& request) {
             {"owner", facts.file.owner},
             {"strays", facts.strays},
             {"stray_count", facts.stray_count},
-            {"runs", RunsFrom(facts.segments, request.at("from"))}};
+            {"runs", RunsFrom(slru, facts.segments, request.at("from"))}};
   }
   if (ask == "read") {
     const Bytes bytes = survey->Read({slru, request.at("segment")}, request.at("offset"),
                                      std::min(request.at("size").get<size_t>(), kMostBytesRead));
     return {{"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
   }
-  const std::vector<uint32_t> numbers = request.at("segments");
+  const std::vector<SegmentNumber> numbers = request.at("segments");
   if (ask != "inspect" || numbers.size() > Survey::kMostSegmentsAtOnce) {
     throw Problem("the daemon does not know this request", "It is older than this program.",
                   "\"clogfs upgrade\" has this program take its place.");

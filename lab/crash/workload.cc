@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "clogengine/pg/entries.h"
+
 namespace clogfs::lab {
 namespace {
 
@@ -57,13 +59,16 @@ void AdvanceCounters(const Cluster& cluster) {
                    {"-x", std::to_string(kFrozenXid), "-m", fmt::format("{0},{0}", kFirstMultixact),
                     "-O", std::to_string(kFirstMember), "-D", cluster.data()}));
   // Only as far as the page in use, so that the server must extend the files itself.
-  const auto extend = [&](Slru slru, uint64_t entry, uint64_t entries_per_page) {
-    resize_file(cluster.data() / SlruPath(slru, version) / "0000",
-                (entry / entries_per_page + 1) * kPageBytes);
+  const auto extend = [&](Slru slru, WideEntry entry) {
+    const PageId page = PageHolding(slru, entry);
+    const Path file = cluster.data() / PathOf(page.segment, version);
+    AppendToFile(file, "");
+    GiveToClusterUser(file);
+    resize_file(file, (page.page + 1) * kPageBytes);
   };
-  extend(Slru::kXact, kFrozenXid, kXidsPerPage);
-  extend(Slru::kOffsets, kFirstMultixact, 2'048);
-  extend(Slru::kMembers, kFirstMember, 1'636);
+  extend(Slru::kXact, kFrozenXid);
+  extend(OffsetsSlru(version), kFirstMultixact);
+  extend(MembersSlru(version), kFirstMember);
 }
 
 // As if all the transactions between had aborted.
@@ -207,6 +212,7 @@ void Workload::Transact(Connection& session, Dice& dice, uint64_t longest_pause_
     return ask(two_phase ? Fate::kInDoubt : Fate::kAborted, "rollback" + which, Fate::kAborted);
   }
   ask(two_phase ? Fate::kFinishing : Fate::kInDoubt, "commit" + which, Fate::kCommitted);
+  if (options_.primary.postgres().version < kPostgres95) return;
   entry.commit_time =
       session.Value(fmt::format("select pg_xact_commit_timestamp('{}')", entry.xid));
   options_.ledger.Set(id, entry);

@@ -93,7 +93,7 @@ class Trial {
       return (value == kCommittedValue) == (truth == kCommittedValue);
     if (value.Empty() || !truth.Empty()) return value == truth || (value.Empty() && truth.Empty());
     const clogfs::Entry entry = EntriesOf(segment).first + index;
-    if (segment.slru != Slru::kCommitTs) return segment.slru == Slru::kOffsets;
+    if (segment.slru != Slru::kCommitTs) return IsOffsets(segment.slru);
     return IsTrue(PageHolding(Slru::kXact, entry).segment, entry % EntriesPerSegment(Slru::kXact),
                   kCommittedValue);
   }
@@ -167,17 +167,20 @@ class Trial {
 
   void RequireFilesTrue(const ControlFile& control) const {
     SlruFiles files = ReadSlrus(data_.path, data_.version);
-    const clogfs::Entry oldest_member =
+    const WideEntry oldest_member =
         OffsetIn(truth_, control.oldest_multixact).value_or(control.next_member);
     for (const auto& [segment, content] : truth_) {
       const Slru slru = segment.slru;
-      const clogfs::Entry oldest = std::array{control.oldest_xid, control.oldest_commit_ts_xid,
-                                              control.oldest_multixact, oldest_member}
-                                       .at(static_cast<size_t>(slru));
-      const clogfs::Entry first = EntriesOf(segment).first;
+      const WideEntry oldest = IsMembers(slru)       ? oldest_member
+                               : IsOffsets(slru)     ? control.oldest_multixact
+                               : slru == Slru::kXact ? control.oldest_xid
+                                                     : control.oldest_commit_ts_xid;
+      const WideEntry first = EntriesOf(segment).first;
       if (files[segment] == content) continue;
       for (uint32_t i = 0; i < PagesIn(content.size()) * EntriesPerPage(slru); ++i) {
-        if (first + i - oldest >= NextEntry(control, slru) - oldest || first + i < 3) continue;
+        if (Steps(slru, oldest, first + i) >= Steps(slru, oldest, NextEntry(control, slru)) ||
+            Wrapped(slru, first + i) < 3)
+          continue;
         const EntryValue value = GetEntry(slru, files[segment], i);
         // No row leads to an entry that the server left empty.
         if (slru != Slru::kXact && GetEntry(slru, content, i).Empty()) continue;
@@ -186,11 +189,11 @@ class Trial {
     }
   }
 
-  static std::optional<clogfs::Entry> OffsetIn(const SlruFiles& files, clogfs::Entry multixact) {
-    const auto file = files.find(PageHolding(Slru::kOffsets, multixact).segment);
+  std::optional<WideEntry> OffsetIn(const SlruFiles& files, clogfs::Entry multixact) const {
+    const Slru slru = OffsetsSlru(data_.version);
+    const auto file = files.find(PageHolding(slru, multixact).segment);
     if (file == files.end()) return std::nullopt;
-    return GetEntry(Slru::kOffsets, file->second, multixact % EntriesPerSegment(Slru::kOffsets))
-        .main;
+    return GetEntry(slru, file->second, multixact % EntriesPerSegment(slru)).main;
   }
 
   void Undo(const SlruFiles& damaged) const {

@@ -102,7 +102,7 @@ class Biography {
     RunOrThrow(cluster().Tool(
         "pg_resetwal", {"-x", std::to_string(to.xid), "-m", fmt::format("{0},{0}", to.multixact),
                         "-O", std::to_string(to.member), cluster().data()}));
-    for (const Slru slru : {Slru::kOffsets, Slru::kMembers}) {
+    for (const Slru slru : {OffsetsSlru(postgres_.version), MembersSlru(postgres_.version)}) {
       const Path folder = cluster().data() / SlruPath(slru, postgres_.version);
       remove_all(folder);
       MakeClusterFolder(folder);

@@ -70,11 +70,12 @@ Sabotage::~Sabotage() {
 void Sabotage::DamageASegment() {
   const Path& data = past_.cluster->data();
   const ControlFile control = ControlIn(data, version_);
-  const auto slru = static_cast<Slru>(dice_.Percent(40) ? 0 : dice_.Between(0, 3));
+  const std::vector<Slru> slrus = SlrusOf(version_);
+  const Slru slru = slrus[dice_.Percent(40) ? 0 : dice_.Between(0, slrus.size() - 1)];
   std::vector<std::pair<SegmentId, Bytes>> files;
   for (auto& file : ReadSlrus(data, version_)) {
     // A file of another turn may linger, and so may one that recovery has yet to reach.
-    const clogfs::Entry age = NextEntry(control, slru) - EntriesOf(file.first).first;
+    const uint64_t age = Steps(slru, EntriesOf(file.first).first, NextEntry(control, slru));
     if (file.first.slru == slru && age - 1 < 1U << 22 && file.second.size() >= kPageBytes)
       files.emplace_back(file);
   }

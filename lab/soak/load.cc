@@ -97,12 +97,14 @@ void SoakLoad::Transact() {
 void SoakLoad::Checkpoint() {
   session_.Query("checkpoint");
   const ControlFile before = std::exchange(control_, ReadControl());
+  const PostgresVersion version = server_.postgres().version;
   milestones_.xids += control_.next_xid - before.next_xid;
   milestones_.checkpoints += control_.next_xid != before.next_xid ? 1 : 0;
   milestones_.wraparounds[Slru::kXact] += control_.next_xid < before.next_xid ? 1 : 0;
-  milestones_.wraparounds[Slru::kOffsets] +=
+  milestones_.wraparounds[OffsetsSlru(version)] +=
       control_.next_multixact < before.next_multixact ? 1 : 0;
-  milestones_.wraparounds[Slru::kMembers] += control_.next_member < before.next_member ? 1 : 0;
+  milestones_.wraparounds[MembersSlru(version)] +=
+      control_.next_member < before.next_member ? 1 : 0;
 }
 
 void SoakLoad::Truncate() {

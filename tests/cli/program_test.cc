@@ -117,7 +117,7 @@ TEST_F(Refusal, ByTheKernelComesWithANextStep) {
 }
 
 TEST_F(Refusal, OfAnUnknownVersion) {
-  for (const std::string name : {"9.3", "19", "13.4", "banana", ""}) {
+  for (const std::string name : {"9.3", "20", "13.4", "banana", ""}) {
     WriteFile(data() / "PG_VERSION", name + "\n");
     ExpectRefusal(4, "unknown version \"" + name + "\"");
   }

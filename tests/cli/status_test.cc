@@ -180,11 +180,11 @@ TEST(SpaceUsed, IsCountedAcrossWraparound) {
                             .next_multixact = 1U << 29,
                             .next_member = 1U << 30,
                             .oldest_multixact = 0U - (1U << 29)};
-  const SpaceUsed used = SpaceUsedBy(control, 1U << 31);
+  const SpaceUsed used = SpaceUsedBy(control, Slru::kMembers, 1U << 31);
   EXPECT_EQ(used.xids, 0.25);
   EXPECT_EQ(used.multixacts, 0.5);
   EXPECT_EQ(used.members, 0.75);
-  EXPECT_EQ(SpaceUsedBy(control, 0).members, std::nullopt);
+  EXPECT_EQ(SpaceUsedBy(control, Slru::kMembers, 0).members, std::nullopt);
 }
 
 class Space : public VersionFixture {
@@ -204,6 +204,7 @@ class Space : public VersionFixture {
 CLOGFS_ON_EACH_VERSION(Space);
 
 TEST_P(Space, MembersThatAreRunningOutAreReportedMountedOrNot) {
+  if (version() >= kPostgres19) return;  // They never run out.
   cluster().Start();
   ShareARowLock();
   cluster().Stop();

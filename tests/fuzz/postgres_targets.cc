@@ -22,12 +22,13 @@ struct CrcPlace {
 };
 
 // One for each layout.
-constexpr std::array<CrcPlace, 6> kCrcPlaces = {{{kPostgres94, 240},
+constexpr std::array<CrcPlace, 7> kCrcPlaces = {{{kPostgres94, 240},
                                                  {kPostgres95, 256},
                                                  {kPostgres10, 288},
                                                  {kPostgres11, 280},
                                                  {kPostgres13, 288},
-                                                 {kPostgres18, 292}}};
+                                                 {kPostgres18, 292},
+                                                 {kPostgres19, 308}}};
 
 uint32_t CrcAsOf94(ByteView data) {
   uint32_t crc = 0xFFFFFFFF;
@@ -66,7 +67,7 @@ bool ParseAsEachLayout(ByteView input) {
     if (!long_enough) continue;
     const std::optional<ControlFile> control = ParseControlFile(sealed, place.version);
     Require(control && control->system_id == GetAt<uint64_t>(input, 0), "any fields are parsed");
-    const SpaceUsed used = SpaceUsedBy(*control, control->timeline);
+    const SpaceUsed used = SpaceUsedBy(*control, MembersSlru(place.version), control->timeline);
     for (const std::optional<double> share : {used.xids, used.multixacts, used.members}) {
       Require(!share || (*share >= 0 && *share <= 1), "a share lies between 0 and 1");
     }
@@ -101,22 +102,22 @@ std::vector<Bytes> WalSeeds() { return {WalOfCommits({0, 3}), WalOfCommits({2, 3
 
 void DecodeInEveryWay(const WalRecord& record) {
   try {
-    for (const PostgresVersion version : {kPostgres95, kPostgres18}) {
+    for (const PostgresVersion version : {kPostgres95, kPostgres18, kPostgres19}) {
       const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version);
       Require(!end || end->subtransactions.size() * sizeof(Xid) <= record.body.size(),
               "subtransactions come from the record");
       DecodeCheckpoint(record, version);
       SwitchesCommitTimesOff(record, version);
+      if (const std::optional<NewMultixact> made = DecodeNewMultixact(record, version)) {
+        Require(made->list.size() == size_t{made->members} * 8, "members come from the record");
+      }
+      for (const Slru slru : SlrusOf(version)) DecodeTruncation(record, slru);
     }
     DecodePrepare(record);
     DecodeAssignment(record);
     DecodeBackupEnd(record);
-    if (const std::optional<NewMultixact> made = DecodeNewMultixact(record)) {
-      Require(made->list.size() == size_t{made->members} * 8, "members come from the record");
-    }
     DecodeNewXactPage(record);
     DecodeRunningTransactions(record);
-    for (const Slru slru : SlrusOf(kPostgres18)) DecodeTruncation(record, slru);
   } catch (const Malformed&) {
     return;
   }

@@ -47,11 +47,11 @@ Engine& SurveyedEngine() {
 // Asks one thing of each kind, as check does.
 void AskEverything(Survey& survey) {
   survey.WhyUnverified();
-  const std::vector<uint32_t> listed = survey.List(Slru::kXact).segments;
+  const std::vector<SegmentNumber> listed = survey.List(Slru::kXact).segments;
   Require(std::adjacent_find(listed.begin(), listed.end(), std::greater_equal()) == listed.end(),
           "segments are listed in order");
   Require(listed.empty() || listed.back() <= 0xFFF, "only segments that can exist are listed");
-  const std::array<uint32_t, 2> numbers = {0, 2};
+  const std::array<SegmentNumber, 2> numbers = {0, 2};
   Require(survey.Inspect(Slru::kXact, numbers).size() == numbers.size(), "each segment has facts");
   Require(survey.Read({Slru::kXact, 0}, 8, 4).size() <= 4, "no more is read than was asked for");
 }

@@ -92,7 +92,7 @@ TEST_P(Server, DamageToAnyOneSlruChangesTheAnswersUnlessClogfsHealsIt) {
     if (slru == Slru::kCommitTs && forgets_commit_times) continue;
     lab::Cluster unprotected(cluster().postgres(), scratch_ / "unprotected");
     lab::RunOrThrow({{"cp", "-a", data(), unprotected.data()}});
-    WriteAt(unprotected.data() / SlruPath(slru, version()) / "0000", 0, damage);
+    WriteAt(unprotected.data() / FirstFile(slru), 0, damage);
     unprotected.Configure({{"fsync", "off"}});
     EXPECT_FALSE(workload.HoldsOnceStarted(unprotected)) << Folder(slru);
     unprotected.Kill();
@@ -100,7 +100,7 @@ TEST_P(Server, DamageToAnyOneSlruChangesTheAnswersUnlessClogfsHealsIt) {
   }
 
   for (const Slru slru : SlrusOf(version())) {
-    WriteAt(Folder(slru) / "0000", 0, damage);
+    WriteAt(data() / FirstFile(slru), 0, damage);
   }
   mount.emplace(data());
   cluster().Start();

@@ -34,11 +34,13 @@ std::string Workload::Insert(int id) const {
 }
 
 void Workload::EndTransactions(lab::Connection& session) {
+  const bool keeps_commit_times = session.Number("show server_version_num") >= 90500;
   for (int id = 0; id < kPlainTransactions; ++id) {
     const std::string xid = session.Value("begin;" + Insert(id));
     const bool commits = id % 3 != 0;
     session.Query(commits ? "commit" : "rollback");
     if (commits) visible_.push_back({std::to_string(id)});
+    if (!keeps_commit_times) continue;
     commit_times_[xid] = session.Value(CommitTimeQuery(xid));
     EXPECT_EQ(commit_times_[xid].empty(), !commits);
   }

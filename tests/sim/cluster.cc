@@ -45,6 +45,7 @@ EngineSettings SmallSettings() {
 Bytes ControlImage(const ControlFile& fields) {
   constexpr size_t kCrcOffset = 288;
   Bytes image(kControlFileBytes, '\0');
+  PutAt(image, 8, KnownControlVersion(kSimVersion));
   PutAt(image, 16, fields.state);
   PutAt(image, 32, fields.checkpoint);
   PutAt(image, 40, fields.redo);

@@ -7,5 +7,5 @@ add_suite(rescue_tests
   LIBRARIES sandboxed_test_main workload)
 add_suite(audit_sim_tests
   SOURCES check_decisions_test.cc distrusted_copy_test.cc ../pg/page_content_test.cc
-          page_edits_test.cc repair_decisions_test.cc
+          ../pg/postgres19_test.cc page_edits_test.cc repair_decisions_test.cc
   LIBRARIES audit clogfs_sim GTest::gtest_main)

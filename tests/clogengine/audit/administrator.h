@@ -45,7 +45,7 @@ class MarkedSurvey final : public Survey {
   Bytes Read(SegmentId segment, uint64_t offset, size_t size) override {
     return plain_->Read(segment, offset, size);
   }
-  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const uint32_t> numbers) override {
+  std::vector<SegmentFacts> Inspect(Slru slru, std::span<const SegmentNumber> numbers) override {
     std::vector<SegmentFacts> all = plain_->Inspect(slru, numbers);
     if (slru == Slru::kXact && mark_) std::ranges::for_each(all, mark_);
     return all;

@@ -65,7 +65,8 @@ class Audit : public VersionFixture {
     for (uint32_t number = 0; number * kSegmentBytes < content.size(); ++number) {
       Plant({Slru::kXact, number}, content.substr(number * kSegmentBytes, kSegmentBytes));
     }
-    ResetWal({"-x", std::to_string(next), "-c", fmt::format("{0},{0}", next)});
+    ResetWal({"-x", std::to_string(next)});
+    if (version() >= kPostgres95) ResetWal({"-c", fmt::format("{0},{0}", next)});
     // Older releases make up an oldest XID, which VACUUM puts right.
     cluster().Start();
     cluster().Connect().Query("update pg_database set datallowconn = true");

@@ -7,7 +7,9 @@
 #include <csignal>
 #include <future>
 
+#include "clogengine/pg/slru_entry.h"
 #include "tests/clogengine/audit/audit_fixture.h"
+#include "tests/control_image_19.h"
 
 namespace clogfs::test {
 namespace {
@@ -40,7 +42,7 @@ TEST_P(Audit, DamageBeneathTheMountsIsSeenAndNotHealedByLooking) {
 
 TEST_P(Audit, ABackupIsCleanUntilItLacksASegmentThatRepairWillNotGuess) {
   // The multixacts' members straddle two segments, so that the lost one could pass for truncated.
-  Plant({Slru::kMembers, 0}, Bytes(kSegmentBytes, '\0'));
+  Plant({Members(), 0}, Bytes(kSegmentBytes, '\0'));
   ResetWal({"-O", std::to_string(1636 * kPagesPerSegment - 4)});
   cluster().Configure({{version() < kPostgres13 ? "wal_keep_segments" : "wal_keep_size", "64"}});
   cluster().Start();
@@ -58,12 +60,12 @@ TEST_P(Audit, ABackupIsCleanUntilItLacksASegmentThatRepairWillNotGuess) {
   EXPECT_EQ(Findings(0, frozen), Names{});
   umount(frozen.c_str());
 
-  remove(backup / "pg_multixact/members/0000");
-  EXPECT_EQ(Findings(1, backup), Names{"missing pg_multixact/members/0000"});
+  remove(backup / FirstFile(Members()));
+  EXPECT_EQ(Findings(1, backup), Names{"missing " + FirstFile(Members())});
   const Outcome repair = ClogfsOn(backup, {"repair", "--apply"});
   EXPECT_EQ(repair.exit_code, 1);
   EXPECT_TRUE(Mentions(repair.out, "unknown members"));
-  EXPECT_EQ(NamesIn(backup / "pg_multixact/members"), Names{"0001"});
+  EXPECT_EQ(NamesIn(backup / "pg_multixact/members"), Names{SegmentName({Members(), 1})});
 }
 
 TEST_P(Audit, SwitchingCommitTimestampsOffAndOnIsNoDamage) {
@@ -151,10 +153,10 @@ TEST_P(Audit, AnOldSegmentDeletedUnderAServerIsNotTakenForATruncation) {
 TEST_P(AuditAtRest, ASegmentThatRootOwnsIsAMatterOfPermissionsThatTheHintMends) {
   ASSERT_EQ(ErrnoOf(chown((Xact() / "0000").c_str(), 0, 0)), 0);
   ASSERT_EQ(ErrnoOf(chown(Folder(Slru::kOffsets).c_str(), 0, 0)), 0);
-  permissions(Folder(Slru::kMembers) / "0000", std::filesystem::perms::owner_read);
+  permissions(data() / FirstFile(Members()), std::filesystem::perms::owner_read);
   EXPECT_EQ(Findings(1),
             (Names{"permissions " + XactFile("0000"), "permissions pg_multixact/offsets",
-                   "permissions pg_multixact/members/0000"}));
+                   "permissions " + FirstFile(Members())}));
   EXPECT_EQ(Ask({"repair", "--apply"}, 1).at("steps").size(), 0U);
   const Path awkward = scratch_ / "it's $here";
   rename(data(), awkward);
@@ -164,6 +166,48 @@ TEST_P(AuditAtRest, ASegmentThatRootOwnsIsAMatterOfPermissionsThatTheHintMends) 
     lab::RunOrThrow({{"sh", "-c", hint.substr(hint.find("Run: ") + 5)}});
   }
   EXPECT_EQ(Findings(0, awkward), Names{});
+}
+
+// Whatever the server's version, the cluster is made to look like one of 19.
+TEST_P(AuditAtRest, MembersOf19AreCheckedAndHealedWhereTheirSegmentsPass32Bits) {
+  constexpr SegmentId kOlder{Slru::kWideMembers, 0xFFFFFFFF};
+  constexpr SegmentId kNewer{Slru::kWideMembers, kOlder.number + 1};
+  const WideEntry first = EntriesOf(kOlder).last;
+  ControlFile control = ParseControlFile(ReadFile(Control()), version()).value();
+  control.next_multixact = 2;
+  control.next_member = first + 2;
+  remove_all(State());
+  remove(data() / FirstFile(Members()));
+  if (version() < kPostgres10) rename(Xact(), data() / "pg_xact");
+  lab::MakeClusterFolder(data() / "pg_commit_ts");
+  WriteFile(data() / "PG_VERSION", "19\n");
+  WriteFile(Control(), ControlImage19(control));
+  const auto plant = [&](Slru slru, WideEntry entry, WideEntry value) {
+    const PageId page = PageHolding(slru, entry);
+    Bytes content((page.page + 1) * kPageBytes, '\0');
+    PutEntry(slru, content, entry % EntriesPerSegment(slru), {value});
+    Plant(page.segment, content);
+  };
+  plant(Slru::kWideOffsets, 1, first);
+  plant(Slru::kWideMembers, first, 3);
+  plant(Slru::kWideMembers, first + 1, 4);
+  EXPECT_EQ(Findings(0), Names{});
+  const json answer = Ask({"explain", "--multixact", "1"}, 0);
+  EXPECT_EQ(answer.at("offset"), first);
+  EXPECT_EQ(answer.at("members").size(), 2U);
+  {
+    const Mount mount(data());
+    ASSERT_TRUE(BecomesProtected(mount));
+    EXPECT_EQ(Findings(0), Names{});
+  }
+
+  const std::string name = "pg_multixact/members/000000100000000";
+  const Bytes good = ReadFile(data() / name);
+  remove(data() / name);
+  EXPECT_EQ(Findings(1), Names{"missing " + name});
+  EXPECT_EQ(Ask({"check"}, 1).at("findings").at(0).at("first"), EntriesOf(kNewer).first);
+  const Mount mount(data());
+  EXPECT_TRUE(ReadFile(data() / name) == good);
 }
 
 TEST_P(AuditAtRest, StrayFilesAreMentionedAndDoNotFailTheCheck) {
@@ -180,7 +224,7 @@ TEST_P(AuditAtRest, StrayFilesAreMentionedAndDoNotFailTheCheck) {
 TEST_P(AuditAtRest, ManyScatteredSegmentsAreAllCheckedThroughTheDaemonWithProgressOnATerminal) {
   constexpr uint32_t kSegments = 1600;  // More runs than one reply holds.
   const uint64_t at_first = Ask({"check"}, 0).at("segments");
-  for (uint32_t i = 1; i <= kSegments; ++i) Plant({Slru::kOffsets, 2 * i}, "");
+  for (SegmentNumber i = 1; i <= kSegments; ++i) Plant({Members(), 2 * i}, "");
   const Mount mount(data());
   EXPECT_EQ(Ask({"check"}, 0).at("segments"), at_first + kSegments);
   EXPECT_EQ(Clogfs({"check"}).err, "");

@@ -34,9 +34,8 @@ TEST_P(Rescuing, ImpactCountsTheRowsThatNeedALookupAndNamesTheirTables) {
   EXPECT_EQ(of_xid[0].at("rows"), 300);
   EXPECT_EQ(of_xid[0].at("ctids").at(1), "(0,2)");
   EXPECT_EQ(RelationIn(Ask({"impact", "--xid", updater}, 0), "locked").at("rows"), 2);
-  EXPECT_EQ(
-      RelationIn(Ask({"impact", "--segment", "pg_multixact/members/0000"}, 0), "locked").at("rows"),
-      1);
+  EXPECT_EQ(RelationIn(Ask({"impact", "--segment", FirstFile(Members())}, 0), "locked").at("rows"),
+            1);
 
   remove(XactSegment());
   const std::string before = Fingerprint();

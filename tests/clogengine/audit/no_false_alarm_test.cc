@@ -1,6 +1,7 @@
 // An error keeps a server from starting, so nothing that administrators do in the ordinary way may
 // cause one. On each version.
 
+#include "clogengine/pg/entries.h"
 #include "tests/clogengine/audit/audit_fixture.h"
 
 namespace clogfs::test {
@@ -27,8 +28,8 @@ class NoFalseAlarm : public Audit {
   // Brings all counters just past the ends of their first segments.
   void StartWithSegmentsToTruncate() {
     FastForward(kXidsPerSegment - 500);
-    Plant({Slru::kOffsets, 0}, Bytes(kSegmentBytes, '\0'));
-    Plant({Slru::kMembers, 0}, Bytes(kSegmentBytes, '\0'));
+    Plant(PageHolding(Offsets(), 65534).segment, Bytes(kSegmentBytes, '\0'));
+    Plant({Members(), 0}, Bytes(kSegmentBytes, '\0'));
     ResetWal({"-m", "65534,65534", "-O", "52348"});
     cluster().Configure({{"wal_log_hints", "on"}});
     cluster().Start();
@@ -264,12 +265,12 @@ TEST_P(NoFalseAlarm, AfterPgResetwalMovesAnyCounter) {
   cluster().Start();
   Workload(cluster(), "a").CommitPrepared(cluster());
   cluster().Stop();
-  const auto zero_filled = [&](Slru slru, uint32_t number) {
+  const auto zero_filled = [&](Slru slru, SegmentNumber number) {
     Plant({slru, number}, Bytes(kSegmentBytes, '\0'));
   };
   zero_filled(Slru::kXact, 2);
-  zero_filled(Slru::kOffsets, 2);
-  zero_filled(Slru::kMembers, 2);
+  zero_filled(Offsets(), PageHolding(Offsets(), 140000).segment.number);
+  zero_filled(Members(), 2);
   int round = 0;
   for (const Names& options :
        std::vector<Names>{{"-x", "98304"},

@@ -1,5 +1,6 @@
 // repair on real clusters, on each version.
 
+#include "clogengine/pg/entries.h"
 #include "clogengine/pg/page_order.h"
 #include "tests/clogengine/audit/audit_fixture.h"
 
@@ -84,16 +85,17 @@ TEST_P(Audit, ATruncatedSegmentIsNoDamageAndComesBackFromTheTrashOnRequest) {
 }
 
 TEST_P(Audit, MultixactsAndTheirMembersAreFollowedAcrossAWraparound) {
-  Plant({Slru::kOffsets, 0xFFFF}, Bytes(kSegmentBytes, '\0'));
-  Plant({Slru::kMembers, 0x14078}, Bytes(6 * kPageBytes, '\0'));
+  Plant(PageHolding(Offsets(), 0xFFFFFFFF).segment, Bytes(kSegmentBytes, '\0'));
+  Plant({Members(), 0x14078}, Bytes(6 * kPageBytes, '\0'));
   ResetWal({"-m", "4294967292,4294967292", "-O", "4294967290"});
   const Workload workload = Protect();
   EXPECT_EQ(Findings(0), Names{});
   const Path unprotected = scratch_ / "unprotected";
   lab::RunOrThrow({{"cp", "-a", data(), unprotected}});
   remove_all(unprotected / State().lexically_relative(data()));
-  const Names missing = {"missing pg_multixact/offsets/0000", "missing pg_multixact/members/14078",
-                         "missing pg_multixact/members/0000"};
+  Names missing = {"missing " + FirstFile(Offsets()),
+                   "missing " + PathOf({Members(), 0x14078}, version())};
+  if (version() < kPostgres19) missing.push_back("missing " + FirstFile(Members()));
   for (const Path& folder : {unprotected, data()}) {
     for (const std::string& finding : missing)
       remove(folder / finding.substr(finding.find(' ') + 1));

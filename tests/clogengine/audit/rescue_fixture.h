@@ -82,7 +82,7 @@ class Rescuing : public Audit {
   }
 
   void RemoveSlrus() const {
-    for (const Slru slru : SlrusOf(version())) remove(Folder(slru) / "0000");
+    for (const Slru slru : SlrusOf(version())) remove(data() / FirstFile(slru));
   }
 };
 

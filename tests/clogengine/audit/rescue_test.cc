@@ -1,5 +1,6 @@
 // Rebuilding pages from the WAL, backups and rows, on real clusters.
 
+#include "clogengine/pg/entries.h"
 #include "tests/clogengine/audit/rescue_fixture.h"
 
 namespace clogfs::test {
@@ -35,6 +36,37 @@ TEST_P(Rescuing, AllFourSlrusComeBackFromTheClustersOwnWalAndCanBeUndone) {
   workload.Verify(cluster());
   workload.CommitPrepared(cluster());
   cluster().Stop();
+}
+
+TEST_P(Rescuing, MembersAreRebuiltFromTheWalWhereTheirNumbersOrTheirSegmentsPass32Bits) {
+  if (version() < kPostgres19) return;
+  uint32_t multixact = 0;
+  for (const WideEntry edge : {WideEntry{1} << 32, EntriesOf({Members(), 1ULL << 32}).first}) {
+    const std::string oldest = std::to_string(multixact += 100);
+    const PageId page = PageHolding(Members(), edge - 5);
+    Plant(page.segment, Bytes((page.page + 1) * kPageBytes, '\0'));
+    ResetWal({"-m", fmt::format("{0},{0}", oldest), "-O", std::to_string(edge - 5)});
+    cluster().Start();
+    const Workload workload(cluster(), "w" + oldest);
+    workload.CommitPrepared(cluster());
+    cluster().Stop();
+    EXPECT_EQ(Ask({"check", "--deep"}, 0).at("errors"), 0);
+    EXPECT_EQ(Ask({"explain", "--multixact", oldest}, 0).at("offset"), edge - 5);
+
+    const std::string last = PathOf(PageHolding(Members(), edge).segment, version());
+    const Bytes good = ReadFile(data() / last);
+    EXPECT_EQ(
+        RelationIn(Ask({"impact", "--segment", last}, 0), "w" + oldest + "_locked6").at("rows"), 1);
+    for (const std::string& file : {last, PathOf(page.segment, version()), FirstFile(Offsets())})
+      remove(data() / file);
+    Ask({"repair", "--apply"}, 0);
+    EXPECT_TRUE(ReadFile(data() / last) == good);
+    cluster().Start();
+    Sql("update pg_database set datallowconn = true");
+    EXPECT_EQ(cluster().Connect().Value("select value from w" + oldest + "_locked6"), "new");
+    Freeze();
+    cluster().Stop();
+  }
 }
 
 TEST_P(Rescuing, OneCommandJoinsABackupAStandbyAndACompressedArchive) {
@@ -134,12 +166,12 @@ TEST_P(RescuingOnce, AnUpdateUnderALockWaitsForItsMultixact) {
   Sql("update t set n = 2");
   locker.Query("commit");
   StopAndDropOldWal();
-  for (const Slru slru : {Slru::kOffsets, Slru::kMembers}) {
-    rename(Folder(slru) / "0000", scratch_ / "kept");
+  for (const Slru slru : {Offsets(), Members()}) {
+    rename(data() / FirstFile(slru), scratch_ / "kept");
     EXPECT_EQ(RelationIn(Ask({"repair", "--apply"}, 1), "t").at("rows"), 1);
-    EXPECT_FALSE(exists(Folder(slru) / "0000"));
+    EXPECT_FALSE(exists(data() / FirstFile(slru)));
     EXPECT_TRUE(Mentions(Clogfs({"repair", "--unknown", "aborted"}).out, "heap_force_kill"));
-    rename(scratch_ / "kept", Folder(slru) / "0000");
+    rename(scratch_ / "kept", data() / FirstFile(slru));
   }
 }
 
@@ -305,10 +337,10 @@ TEST_P(Rescuing, ADeepCheckFindsAnOldOrFlippedFileAndPassesASoundOne) {
   const Listing good = Slrus();
 
   WriteFile(XactSegment(), old_file);
-  FlipBit(Folder(Slru::kMembers) / "0000", 8);
+  FlipBit(data() / FirstFile(Members()), 8);
   EXPECT_EQ(Findings(0), Names{});
   EXPECT_EQ(deep(1, data()),
-            (Names{"stale " + XactFile("0000"), "contradicted pg_multixact/members/0000"}));
+            (Names{"stale " + XactFile("0000"), "contradicted " + FirstFile(Members())}));
   const json answer = Ask({"explain", xid}, 1);
   EXPECT_EQ(answer.at("status"), "committed");
   EXPECT_EQ(answer.at("sources"), json::array({cluster().WalFolder().filename()}));

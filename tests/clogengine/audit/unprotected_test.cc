@@ -80,11 +80,11 @@ TEST_P(Audit, BlankPagesOfMultixactsAreErrors) {
       ForgetOldWal();
     }
     cluster().Stop();
-    for (const Slru slru : {Slru::kOffsets, Slru::kMembers}) {
-      const Bytes good = ReadFile(Folder(slru) / "0000");
-      WriteFile(Folder(slru) / "0000", kBlankPage);
+    for (const Slru slru : {Offsets(), Members()}) {
+      const Bytes good = ReadFile(data() / FirstFile(slru));
+      WriteFile(data() / FirstFile(slru), kBlankPage);
       EXPECT_EQ(Findings(1), Names{"zeroed " + PathOf({slru, 0}, version())}) << wal_tells;
-      WriteFile(Folder(slru) / "0000", good);
+      WriteFile(data() / FirstFile(slru), good);
     }
   }
 }
@@ -94,8 +94,8 @@ TEST_P(Audit, ABlankPageOfMembersInABackupIsAnError) {
   Workload(cluster(), "a").CommitPrepared(cluster());
   const Path backup = Backup("backup");
   Findings(0, backup);
-  WriteFile(backup / "pg_multixact/members/0000", kBlankPage);
-  EXPECT_EQ(Findings(1, backup), Names{"zeroed pg_multixact/members/0000"});
+  WriteFile(backup / FirstFile(Members()), kBlankPage);
+  EXPECT_EQ(Findings(1, backup), Names{"zeroed " + FirstFile(Members())});
 }
 
 TEST_P(Audit, GarbageInAnySlruIsAnError) {
@@ -103,7 +103,7 @@ TEST_P(Audit, GarbageInAnySlruIsAnError) {
   const Workload workload(cluster(), "a");
   cluster().Stop();
   for (const Slru slru : SlrusOf(version())) {
-    const Path file = Folder(slru) / "0000";
+    const Path file = data() / FirstFile(slru);
     const Bytes good = ReadFile(file);
     for (const Bytes& garbage : {Noise(good.size(), 1), Bytes(good.size(), '\xFF')}) {
       WriteFile(file, garbage);

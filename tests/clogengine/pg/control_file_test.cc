@@ -14,8 +14,9 @@ namespace {
 
 using Fields = std::map<std::string, std::string>;
 
-std::string LocationText(WalLocation location) {
-  return fmt::format("{:X}/{:X}", location >> 32, static_cast<uint32_t>(location));
+std::string LocationText(WalLocation location, PostgresVersion version) {
+  return fmt::format("{:X}/{:0{}X}", location >> 32, static_cast<uint32_t>(location),
+                     version < kPostgres19 ? 1 : 8);
 }
 
 Fields AsControldataPrints(const ControlFile& control, PostgresVersion version) {
@@ -26,11 +27,12 @@ Fields AsControldataPrints(const ControlFile& control, PostgresVersion version) 
       {ClusterState::kInProduction, "in production"}};
   const std::string latest = "Latest checkpoint's ";
   const char separator = version < kPostgres96 ? '/' : ':';
-  return {
+  Fields fields = {
+      {"pg_control version number", std::to_string(KnownControlVersion(version))},
       {"Database system identifier", std::to_string(control.system_id)},
       {"Database cluster state", states.at(control.state)},
-      {"Latest checkpoint location", LocationText(control.checkpoint)},
-      {latest + "REDO location", LocationText(control.redo)},
+      {"Latest checkpoint location", LocationText(control.checkpoint, version)},
+      {latest + "REDO location", LocationText(control.redo, version)},
       {latest + "TimeLineID", std::to_string(control.timeline)},
       {latest + "NextXID",
        fmt::format("{}{}{}", control.next_xid_epoch, separator, control.next_xid)},
@@ -38,11 +40,15 @@ Fields AsControldataPrints(const ControlFile& control, PostgresVersion version) 
       {latest + "NextMultiXactId", std::to_string(control.next_multixact)},
       {latest + "NextMultiOffset", std::to_string(control.next_member)},
       {latest + "oldestMultiXid", std::to_string(control.oldest_multixact)},
-      {latest + "oldestCommitTsXid", std::to_string(control.oldest_commit_ts_xid)},
-      {latest + "newestCommitTsXid", std::to_string(control.newest_commit_ts_xid)},
-      {"Minimum recovery ending location", LocationText(control.min_recovery_point)},
+      {"Minimum recovery ending location", LocationText(control.min_recovery_point, version)},
       {"Database block size", std::to_string(control.block_bytes)},
+      {"Bytes per WAL segment", std::to_string(control.wal_segment_bytes)},
+      {"Data page checksum version", control.has_data_checksums ? "1" : "0"},
   };
+  if (version < kPostgres95) return fields;
+  fields[latest + "oldestCommitTsXid"] = std::to_string(control.oldest_commit_ts_xid);
+  fields[latest + "newestCommitTsXid"] = std::to_string(control.newest_commit_ts_xid);
+  return fields;
 }
 
 ControlFile ExpectAgreement(const lab::Cluster& cluster) {
@@ -78,10 +84,12 @@ TEST_P(Controldata, AgreesOnAPrimaryAndOnItsStandby) {
 }
 
 TEST_P(Controldata, AgreesWhenNoTwoFieldsAreAlike) {
-  const char* tool = version() < kPostgres10 ? "pg_resetxlog" : "pg_resetwal";
-  lab::RunOrThrow(
-      cluster().Tool(tool, {"-e", "7", "-x", "90001", "-m", "502,401", "-O", "6003", "-c",
-                            "80004,80005", "-l", "000000090000000A0000000B", data()}));
+  const char* member = version() < kPostgres19 ? "6003" : "9000000000000000123";
+  std::vector<std::string> options = {"-e",      "7",  "-x",   "90001", "-m",
+                                      "502,401", "-O", member, "-l",    "000000090000000A0000000B",
+                                      data()};
+  if (version() >= kPostgres95) options.insert(options.begin(), {"-c", "80004,80005"});
+  lab::RunOrThrow(cluster().Tool("pg_resetwal", options));
   EXPECT_EQ(ExpectAgreement(cluster()).timeline, 9U);
 }
 

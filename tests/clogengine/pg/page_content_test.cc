@@ -7,7 +7,8 @@
 namespace clogfs::sim {
 namespace {
 
-constexpr std::array kAllSlrus = {Slru::kXact, Slru::kCommitTs, Slru::kOffsets, Slru::kMembers};
+constexpr std::array kAllSlrus = {Slru::kXact,    Slru::kCommitTs,    Slru::kOffsets,
+                                  Slru::kMembers, Slru::kWideOffsets, Slru::kWideMembers};
 
 bool Possible(Slru slru, ByteView page) { return IsPossible({{slru, 1}, 1}, page); }
 
