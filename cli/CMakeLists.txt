@@ -11,6 +11,7 @@ add_library(cli STATIC
   mount_command.cc
   program.cc
   prometheus.cc
+  readiness.cc
   repair_account.cc
   repair_command.cc
   run_command.cc
@@ -19,7 +20,7 @@ add_library(cli STATIC
   trace_command.cc
   unmount_command.cc
   upgrade_command.cc)
-target_link_libraries(cli PUBLIC doctor fusefs CLI11::CLI11 PRIVATE PkgConfig::systemd)
+target_link_libraries(cli PUBLIC doctor fusefs CLI11::CLI11)
 
 add_executable(clogfs main.cc)
 target_link_libraries(clogfs PRIVATE cli)

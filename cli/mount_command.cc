@@ -1,10 +1,9 @@
-#include <systemd/sd-daemon.h>
-
 #include <CLI/CLI.hpp>
 #include <ostream>
 
 #include "cli/daemon_flags.h"
 #include "cli/program.h"
+#include "cli/readiness.h"
 #include "fusefs/daemon/daemon_start.h"
 
 namespace clogfs {
@@ -40,7 +39,7 @@ class MountCommand final : public Command {
         }
         console.out << "clogfs: mounted on \"" << options.data.path << "\" in "
                     << ModeName(options.settings.mode) << " mode" << std::endl;
-        if (foreground_) sd_notify(0, "READY=1");
+        if (foreground_) TellSystemdReady();
       });
     };
     std::exception_ptr later_failure;
@@ -53,7 +52,7 @@ class MountCommand final : public Command {
       }
     });
     if (later_failure) std::rethrow_exception(later_failure);
-    if (foreground_ && !mounted) sd_notify(0, "READY=1");
+    if (foreground_ && !mounted) TellSystemdReady();
     return ExitCode::kDone;
   }
 
