@@ -1,20 +1,24 @@
 #!/usr/bin/env bash
-# Installs what building, testing and the lab need, on Debian 12. Does nothing if all is there.
+# Installs what building, testing and the lab need, on Debian 12 or later. Does nothing if all is there.
 #
-#   scripts/install-deps.sh [--build-only] [PACKAGE...]
+#   scripts/install-deps.sh [--build-only | --only] [PACKAGE...]
 set -euo pipefail
 
 packages=(
   build-essential cmake file lowdown ninja-build pkg-config
   libcli11-dev libfmt-dev libfuse3-dev libisal-dev libmount-dev libpq-dev librocksdb-dev
-  libspdlog-dev libsystemd-dev liburing-dev nlohmann-json3-dev
+  libspdlog-dev liburing-dev nlohmann-json3-dev
   libgmock-dev libgtest-dev librapidcheck-dev
 )
 if [[ ${1:-} == --build-only ]]; then
   shift
+elif [[ ${1:-} == --only ]]; then
+  shift
+  packages=()
 else
+  packages+=(bindfs e2fsprogs fuse3 rsync xfsprogs)
   # Debian's PostgreSQL creates and starts a cluster when it is first installed.
-  packages+=(bindfs e2fsprogs fuse3 postgresql-15 rsync xfsprogs)
+  "$(dirname "$(realpath "$0")")/debian-postgres.sh" >/dev/null || packages+=(postgresql)
 fi
 packages+=("$@")
 

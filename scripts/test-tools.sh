@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Tries clogfs with Patroni, pgBackRest, PostgreSQL's own tools, dpkg and lintian, installing them
-# first. It uses Debian's PostgreSQL 15, and with micromamba on PATH also 9.5, 13 and 18.
+# first. It uses Debian's PostgreSQL, and with micromamba on PATH also 9.5, 13 and 18.
 # Debian starts an etcd service when it installs etcd-server. The tests do not use that one.
 set -euo pipefail
 top=$(dirname "$(dirname "$(realpath "$0")")")
@@ -10,7 +10,7 @@ bin=${BUILD_DIR:-$top/build}/bin
   python3-etcd systemd
 "$top/scripts/build.sh" tools_tests slow_tools_tests
 
-debian=/usr/lib/postgresql/15/bin
+debian=$("$top/scripts/debian-postgres.sh")
 if ! command -v micromamba >/dev/null; then
   CLOGFS_TEST_BINDIRS=$debian "$bin/tools_tests"
   CLOGFS_TEST_BINDIRS=$debian exec "$bin/slow_tools_tests"

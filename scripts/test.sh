@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the dependencies, builds, and runs every test against Debian's PostgreSQL 15.
+# Installs the dependencies, builds, and runs every test against Debian's PostgreSQL.
 # With micromamba on PATH they also run against 9.5, 13 and 18.
 #
 #   scripts/test.sh [--all-versions] [CTEST_OPTION...]
@@ -21,7 +21,7 @@ fi
 "$top/scripts/install-deps.sh" bash-completion procps strace systemd
 PATH=$("$top/scripts/unpack-program.sh" prometheus promtool):$PATH
 CLOGFS_TEST_BINDIRS=$({
-  echo /usr/lib/postgresql/15/bin
+  "$top/scripts/debian-postgres.sh"
   "$top/scripts/install-postgres.sh" "${versions[@]}"
 } | paste -s -d :)
 export CLOGFS_TEST_BINDIRS

@@ -74,6 +74,16 @@ Outcome ClusterFixture::Clogfs(std::vector<std::string> arguments) const {
   return lab::Run({arguments});
 }
 
+Outcome ClusterFixture::ClogfsAsOwner(const std::string& command) const {
+  // The build folder may be closed to other users.
+  const Path copy = scratch_ / "clogfs-for-the-owner";
+  if (!exists(copy)) {
+    copy_file(lab::ClogfsBinary(), copy);
+    permissions(copy, std::filesystem::perms(0755));
+  }
+  return lab::Run({{copy, command, "-D", data()}, lab::ClusterUser()});
+}
+
 std::vector<std::string> ClusterFixture::MountPoints() const {
   std::vector<std::string> points;
   std::istringstream table(ReadFile("/proc/self/mounts"));

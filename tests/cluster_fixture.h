@@ -49,6 +49,7 @@ class ClusterFixture : public testing::Test {
 
   // Runs `clogfs ARGUMENTS -D DATA`, whatever comes of it.
   Outcome Clogfs(std::vector<std::string> arguments) const;
+  Outcome ClogfsAsOwner(const std::string& command) const;
   // The clogfs mounts beneath this test's folder, dead ones included.
   std::vector<std::string> MountPoints() const;
   // The contents of the trash's files whose names contain `part`, oldest first.

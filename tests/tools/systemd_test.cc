@@ -16,17 +16,20 @@
 namespace clogfs::test {
 namespace {
 
-constexpr const char* kDebianUnit = "postgresql@15-main.service";
-constexpr const char* kDebianData = "/var/lib/postgresql/15/main";
-constexpr const char* kPgdgUnit = "postgresql-15.service";
+const std::string kMajor = DebianVersion();
+const std::string kDebianBindir = "/usr/lib/postgresql/" + kMajor + "/bin";
+const std::string kDebianUnit = "postgresql@" + kMajor + "-main.service";
+const std::string kDebianData = "/var/lib/postgresql/" + kMajor + "/main";
+const std::string kPgdgUnit = "postgresql-" + kMajor + ".service";
+const Path kPgdgData = "/var/lib/pgsql/" + kMajor + "/data";
 constexpr const char* kNotifySocket = "/run/notify";
 
 // The settings of the PGDG unit that bear on clogfs.
 constexpr const char* kPgdgUnitText = R"([Service]
 Type=notify
 User=postgres
-Environment=PGDATA=/var/lib/pgsql/15/data/
-ExecStart=/usr/pgsql-15/bin/postgres -D ${PGDATA}
+Environment=PGDATA=/var/lib/pgsql/{0}/data/
+ExecStart=/usr/pgsql-{0}/bin/postgres -D ${{PGDATA}}
 KillMode=mixed
 KillSignal=SIGINT
 )";
@@ -107,13 +110,13 @@ class Systemd : public InstalledFixture {
   }
 
   static void InstallPgdgUnit() {
-    create_directory_symlink(Path(kDebianBindir).parent_path(), "/usr/pgsql-15");
-    WriteFile(Path("/lib/systemd/system") / kPgdgUnit, kPgdgUnitText);
+    create_directory_symlink(Path(kDebianBindir).parent_path(), "/usr/pgsql-" + kMajor);
+    WriteFile(Path("/lib/systemd/system") / kPgdgUnit, fmt::format(kPgdgUnitText, kMajor));
   }
 
   // The lab's cluster, reached through Debian's socket folder.
   lab::Cluster DebianCluster(const Path& data) {
-    lab::RunOrThrow({{"pg_createcluster", "15", "main", "--port", lab::kPort, "--datadir", data,
+    lab::RunOrThrow({{"pg_createcluster", kMajor, "main", "--port", lab::kPort, "--datadir", data,
                       "-o", "track_commit_timestamp=on", "-o", "max_prepared_transactions=8", "-o",
                       "dynamic_shared_memory_type=sysv", "--", "--auth=trust", "--no-sync"}});
     served_.insert(data);
@@ -189,7 +192,7 @@ TEST_F(Systemd, OnlyDamageKeepsTheServerDown) {
   LinkDropIn(kDebianUnit, "debian-run.conf");
   const Unit server(kDebianUnit);
   EXPECT_EQ(server.Find("OOMPolicy: (.*)"), "continue");
-  const Unit service("clogfs@var-lib-postgresql-15-main.service");
+  const Unit service("clogfs@var-lib-postgresql-" + kMajor + "-main.service");
   // The scratch system's own device, which on a nodev mount even root cannot open.
   ASSERT_EQ(mount(nullptr, "/dev/fuse", nullptr, MS_REMOUNT | MS_BIND | MS_NODEV, nullptr), 0);
   EXPECT_TRUE(Succeeds(service.Command("ExecStart")));
@@ -213,7 +216,7 @@ TEST_F(Systemd, AMountDropInStartsTheServerUnlessTheServiceHasFailed) {
   // A stand-in, for which the unit that FAILED names has failed.
   WriteFile(scratch_ / "systemctl", "#!/bin/sh\n[ \"$*\" = \"--quiet is-failed $FAILED\" ]\n");
   permissions(scratch_ / "systemctl", std::filesystem::perms(0755));
-  for (const char* name : {kDebianUnit, kPgdgUnit}) {
+  for (const std::string& name : {kDebianUnit, kPgdgUnit}) {
     const Unit server(name);
     lab::Launch check = server.Command("ExecStartPre");
     check.command.insert(check.command.begin(),
@@ -226,8 +229,8 @@ TEST_F(Systemd, AMountDropInStartsTheServerUnlessTheServiceHasFailed) {
 
 TEST_F(Systemd, ThePgdgUnitsMainProcessIsThePostmasterAndTheDaemonEndsBeforeItWouldBeKilled) {
   InstallPgdgUnit();
-  std::filesystem::create_directories("/var/lib/pgsql/15");
-  create_directory_symlink(data(), "/var/lib/pgsql/15/data");
+  std::filesystem::create_directories(kPgdgData.parent_path());
+  create_directory_symlink(data(), kPgdgData);
   cluster().Configure({{"unix_socket_directories", data().parent_path()}});
   LinkDropIn(kPgdgUnit, "pgdg-run.conf");
   const Unit unit(kPgdgUnit);
@@ -263,7 +266,7 @@ TEST_F(Systemd, ThePgdgUnitWantsTheServiceForItsOwnDataDirectory) {
   const Unit server(kPgdgUnit);
   const std::string name = server.Find("Wants: (clogfs\\S+)");
   EXPECT_EQ(server.Find("After: (clogfs\\S+)"), name);
-  EXPECT_TRUE(Mentions(Unit(name).Command("ExecStart").command.back(), "/var/lib/pgsql/15/data "));
+  EXPECT_TRUE(Mentions(Unit(name).Command("ExecStart").command.back(), kPgdgData.native() + " "));
 }
 
 }  // namespace

@@ -1,9 +1,11 @@
 #include "tests/tools/tools_fixture.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <fstream>
 
 #include "clogengine/host/process_watch.h"
@@ -19,6 +21,17 @@ testing::AssertionResult Judged(bool good, const lab::Launch& launch, const Outc
 }
 
 }  // namespace
+
+std::string DebianVersion() {
+  std::string newest;
+  std::error_code none;
+  for (const Path& folder : std::filesystem::directory_iterator("/usr/lib/postgresql", none)) {
+    const std::string name = folder.filename();
+    if (exists(folder / "bin/postgres") && strverscmp(name.c_str(), newest.c_str()) > 0)
+      newest = name;
+  }
+  return newest;
+}
 
 testing::AssertionResult Succeeds(const lab::Launch& launch) {
   const Outcome outcome = lab::Run(launch);

@@ -12,7 +12,8 @@ namespace clogfs::test {
 
 using Words = std::vector<std::string>;
 
-inline constexpr const char* kDebianBindir = "/usr/lib/postgresql/15/bin";
+// Of the newest server that Debian has installed, such as "15".
+std::string DebianVersion();
 
 // Each quotes the program's output.
 testing::AssertionResult Succeeds(const lab::Launch& launch);

@@ -45,8 +45,7 @@ TEST_F(Everywhere, OneCommandFromTheHostCuresAServerWhoseDaemonHasDied) {
       lab::DaemonProcesses(nlohmann::json::parse(Clogfs({"status", "--format", "json"}).out)));
   ASSERT_TRUE(HasMounts(cluster().Pid()));
 
-  const Outcome as_owner =
-      lab::Run({{lab::ClogfsBinary(), "unmount", "-D", data()}, lab::ClusterUser()});
+  const Outcome as_owner = ClogfsAsOwner("unmount");
   EXPECT_EQ(as_owner.exit_code, 1);
   EXPECT_TRUE(Mentions(as_owner.err, "Run this as root"));
 

@@ -259,9 +259,7 @@ TEST_F(Attach, ItReportsDamageAndStopsNothing) {
 TEST_F(Attach, ItNeedsRootAndAServer) {
   EXPECT_TRUE(Mentions(Clogfs({"attach"}).err, "No server is running"));
   cluster().Start();
-  EXPECT_TRUE(
-      Mentions(lab::Run({{lab::ClogfsBinary(), "attach", "-D", data()}, lab::ClusterUser()}).err,
-               "takes root"));
+  EXPECT_TRUE(Mentions(ClogfsAsOwner("attach").err, "takes root"));
   EXPECT_TRUE(MountPoints().empty());
 }
 
