@@ -1,6 +1,7 @@
 #include "cli/repair_account.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/evidence_options.h"
 

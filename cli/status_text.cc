@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "fusefs/report/status_verdict.h"
 #include "iosched/bytes.h"

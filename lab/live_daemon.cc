@@ -1,6 +1,7 @@
 #include "lab/live_daemon.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <csignal>
 #include <sstream>

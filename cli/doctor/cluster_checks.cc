@@ -1,6 +1,7 @@
 #include "cli/doctor/cluster_checks.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

@@ -1,7 +1,6 @@
 #include "cli/doctor/server_settings.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,27 +23,27 @@ constexpr size_t kMostTextBytes = 64 * kKiB;
 // Runs a program away from our terminal and our descriptors. Empty unless it succeeds in time.
 std::optional<std::string> OutputOf(Words command, std::string variable) {
   Descriptor output(Checked(memfd_create("output", MFD_CLOEXEC), "create a file in memory"));
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  posix_spawn_file_actions_addchdir_np(&files, "/");
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  const Descriptor nothing(Checked(open("/dev/null", O_RDWR | O_CLOEXEC), "open", "/dev/null"));
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
   const std::array<char*, 2> environment = {variable.data(), nullptr};
 
-  pid_t child = 0;
-  const int error =
-      posix_spawn(&child, arguments[0], &files, &attributes, arguments.data(), environment.data());
-  posix_spawn_file_actions_destroy(&files);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) return std::nullopt;
+  // posix_spawn can change the directory and close the rest only from glibc 2.34.
+  const pid_t child = fork();
+  if (child < 0) return std::nullopt;
+  if (child == 0) {
+    // Copies, since either may have the number of a standard stream that was closed.
+    const int out = fcntl(output.get(), F_DUPFD, STDERR_FILENO + 1);
+    const int null = fcntl(nothing.get(), F_DUPFD, STDERR_FILENO + 1);
+    if (dup2(null, STDIN_FILENO) < 0 || dup2(out, STDOUT_FILENO) < 0 ||
+        dup2(null, STDERR_FILENO) < 0 || setsid() < 0 || chdir("/") != 0) {
+      _exit(1);
+    }
+    closefrom(STDERR_FILENO + 1);
+    execve(arguments[0], arguments.data(), environment.data());
+    _exit(1);
+  }
   if (!ProcessWatch(child).WaitForExit(kAnswerTimeout)) kill(child, SIGKILL);
   int status = 0;
   if (waitpid(child, &status, 0) < 0 || status != 0) return std::nullopt;

@@ -1,6 +1,7 @@
 #include "clogengine/audit/census.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace clogfs {
 

@@ -1,6 +1,7 @@
 #include "clogengine/audit/rescue.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "clogengine/audit/references.h"
 #include "clogengine/audit/wal_scan.h"

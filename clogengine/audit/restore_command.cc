@@ -42,8 +42,10 @@ int RunShell(const std::string& line, const std::string& directory, int output) 
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-  posix_spawn_file_actions_addchdir_np(&actions, directory.c_str());
-  const std::array<const char*, 4> words = {"sh", "-c", line.c_str(), nullptr};
+  // posix_spawn can change the directory only from glibc 2.29.
+  constexpr const char* kInDirectory = R"(cd -P -- "$1" || exit 126; exec /bin/sh -c "$2" sh)";
+  const std::array<const char*, 7> words = {
+      "sh", "-c", kInDirectory, "sh", directory.c_str(), line.c_str(), nullptr};
   pid_t child = 0;
   const int error =
       posix_spawn(&child, "/bin/sh", &actions, nullptr, const_cast<char**>(words.data()), environ);

@@ -2,6 +2,7 @@
 #include <rocksdb/db.h>
 #include <rocksdb/sst_partitioner.h>
 #include <rocksdb/table.h>
+#include <rocksdb/version.h>
 
 #include <filesystem>
 #include <stdexcept>
@@ -100,12 +101,16 @@ class RocksDbStore final : public Store {
   RocksDbStore(const std::string& path, StoreAccess access) {
     const rocksdb::Options options = SmallOptions(access);
     if (access == StoreAccess::kSalvage) repaired_.emplace(path, options);
+#if ROCKSDB_MAJOR >= 10
+    std::unique_ptr<rocksdb::DB> db;
+#else
     rocksdb::DB* db = nullptr;
+#endif
     Check(access >= StoreAccess::kRead
               ? rocksdb::DB::OpenForReadOnly(options, repaired_ ? repaired_->path() : path, &db)
               : rocksdb::DB::Open(options, path, &db),
           "open the catalog");
-    db_.reset(db);
+    db_ = std::unique_ptr<rocksdb::DB>(std::move(db));  // NOLINT(performance-move-const-arg)
   }
 
   std::optional<Bytes> Get(ByteView key) override {

@@ -50,7 +50,10 @@ std::string WorkerProcess::Fate() const {
   if (hung_) return "hung";
   if (refusal_) return fmt::format("failed ({})", refusal_->what());
   if (WIFEXITED(wait_status_)) return fmt::format("exited with {}", WEXITSTATUS(wait_status_));
-  return fmt::format("died of SIG{}", sigabbrev_np(WTERMSIG(wait_status_)));
+  const int signal = WTERMSIG(wait_status_);
+  const char* name = sigabbrev_np(signal);  // A real-time signal has none.
+  return name != nullptr ? fmt::format("died of SIG{}", name)
+                         : fmt::format("died of signal {}", signal);
 }
 
 bool WorkerProcess::FailedSoon() const {

@@ -1,6 +1,7 @@
 #include "lab/crash/ledger.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "clogengine/pg/entries.h"
 #include "lab/crash/server_faults.h"

@@ -1,6 +1,7 @@
 #include "lab/crash/recovery_check.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "clogengine/base/problem.h"
 #include "lab/crash/server_faults.h"

@@ -1,6 +1,7 @@
 #include "lab/mishaps/campaign.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <fstream>

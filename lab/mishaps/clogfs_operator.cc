@@ -1,6 +1,7 @@
 #include "lab/mishaps/clogfs_operator.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <sstream>
 #include <thread>

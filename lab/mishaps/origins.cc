@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/data_directory.h"

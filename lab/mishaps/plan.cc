@@ -1,6 +1,7 @@
 #include "lab/mishaps/plan.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <map>

@@ -1,6 +1,7 @@
 #include "lab/mishaps/sequence.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <sstream>

@@ -1,6 +1,7 @@
 #include "lab/rescues/campaign.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "clogengine/audit/deep_check.h"
 #include "clogengine/audit/native_survey.h"

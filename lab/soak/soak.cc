@@ -1,6 +1,7 @@
 #include "lab/soak/soak.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <thread>
 

@@ -1,6 +1,7 @@
 // clogfs-sim: checks crash states, damages or restores, until it has as many as were asked for.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 

@@ -1,6 +1,7 @@
 #include "tests/sim/stamps.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 
