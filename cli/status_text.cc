@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "fusefs/report/local_time.h"
 #include "fusefs/report/status_verdict.h"
 #include "iosched/bytes.h"
 
@@ -90,7 +91,7 @@ std::string LatencyRows(const Json& latencies) {
 }
 
 std::string LocalTime(const Json& time) {
-  return fmt::format("{:%F %T %Z}", fmt::localtime(time.get<std::time_t>()));
+  return fmt::format("{:%F %T %Z}", LocalTimeOf(time.get<std::time_t>()));
 }
 
 std::string SegmentRows(const char* label, const Json& segments) {

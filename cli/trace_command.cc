@@ -10,6 +10,7 @@
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
+#include "fusefs/report/local_time.h"
 
 namespace clogfs {
 namespace {
@@ -35,7 +36,7 @@ std::string Word(const Json& line, const char* key) {
 std::string LineText(const Json& line) {
   const int64_t time_us = line.at("time_us");
   const std::string time =
-      fmt::format("{:%T}.{:06}", fmt::localtime(time_us / 1'000'000), time_us % 1'000'000);
+      fmt::format("{:%T}.{:06}", LocalTimeOf(time_us / 1'000'000), time_us % 1'000'000);
   std::string page = Word(line, "page");
   if (const int pages = line.value("pages", 1); pages > 1) {
     page += fmt::format("-{}", line.value("page", 0) + pages - 1);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "fusefs/ipc/channel.h"
+#include "fusefs/report/local_time.h"
 #include "fusefs/report/one_line.h"
 
 namespace clogfs {
@@ -36,7 +37,7 @@ SystemLog::SystemLog(const std::string& data_directory)
 
 bool SystemLog::Send(int severity, std::string_view message) {
   std::string line = fmt::format("<{}>{:%b %e %T} clogfs[{}]: {}: {}", LOG_DAEMON | severity,
-                                 fmt::localtime(std::time(nullptr)), getpid(), cluster_,
+                                 LocalTimeOf(std::time(nullptr)), getpid(), cluster_,
                                  AsUtf8(OneLine(message.substr(0, kLongestMessage))));
   if (left_out_ > 0) line += fmt::format(" ({} earlier line(s) did not reach syslog)", left_out_);
   int error = Deliver(SOCK_DGRAM, line);
