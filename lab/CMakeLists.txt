@@ -1,3 +1,5 @@
+pkg_check_modules(pq REQUIRED IMPORTED_TARGET GLOBAL libpq)
+
 # Real processes, servers and mounts in a sandbox. The test suites use these too.
 add_library(lab_rig STATIC
   clogfs_program.cc

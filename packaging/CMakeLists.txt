@@ -1,4 +1,4 @@
-# Man pages, bash completion and the .deb.
+# Man pages, bash completion and the packages.
 
 # Each page in docs/, but not in docs/internals/, is a man page too: commands.md is clogfs(1), and
 # X.md is clogfs-X(7).
@@ -28,12 +28,14 @@ function(install_link target link)
   file(CREATE_LINK ${target} ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name} DESTINATION ${folder})
 endfunction()
-install_link(clogfs.1.gz ${CMAKE_INSTALL_MANDIR}/man1/clogfs-lab.1.gz)
 install_link(../man7/clogfs-setup.7.gz ${CMAKE_INSTALL_MANDIR}/man8/mount.clogfs.8.gz)
 
 set(completions ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES completion.bash DESTINATION ${completions} RENAME clogfs)
-install_link(clogfs ${completions}/clogfs-lab)
+if(TARGET clogfs-lab)
+  install_link(clogfs.1.gz ${CMAKE_INSTALL_MANDIR}/man1/clogfs-lab.1.gz)
+  install_link(clogfs ${completions}/clogfs-lab)
+endif()
 
 set(CPACK_PACKAGE_CONTACT "The clogfs developers <developers@clogfs.example>")
 
@@ -60,4 +62,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION database)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS fuse3)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, postgresql")
+if(CLOGFS_BUNDLED_LIBRARIES)
+  include(portable/packages.cmake)
+endif()
 include(CPack)

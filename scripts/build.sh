@@ -5,4 +5,4 @@ top=$(dirname "$(dirname "$(realpath "$0")")")
 build=${BUILD_DIR:-$top/build}
 
 [[ -f $build/CMakeCache.txt ]] || cmake -S "$top" -B "$build" -G Ninja
-cmake --build "$build" --parallel "$(nproc)" --target "${@:-all}"
+cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}"
