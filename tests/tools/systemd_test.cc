@@ -1,5 +1,5 @@
 // The units and drop-ins. systemd does not run here: it checks and parses them, and the tests then
-// run their command lines in the order that it would.
+// run their command lines in the order that it would. It does in systemd_guest_test.cc.
 
 #include <fmt/core.h>
 #include <poll.h>
