@@ -5,6 +5,7 @@
 #include "cli/daemon_flags.h"
 #include "cli/program.h"
 #include "fusefs/daemon/daemon_start.h"
+#include "fusefs/daemon/pid_one.h"
 
 namespace clogfs {
 namespace {
@@ -41,6 +42,7 @@ class RunCommand final : public Command {
   }
 
   ExitCode Run(Console console) override {
+    ObeyStopSignalsAsPidOne();
     // A server would take an empty one for its working directory.
     if (const char* pgdata = std::getenv("PGDATA"); pgdata != nullptr && *pgdata == '\0') {
       unsetenv("PGDATA");

@@ -11,6 +11,7 @@ add_library(fusefs STATIC
   daemon/launched_command.cc
   daemon/mounted_engine.cc
   daemon/native_start.cc
+  daemon/pid_one.cc
   daemon/program_swap.cc
   daemon/signals.cc
   daemon/spare.cc

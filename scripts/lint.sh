@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/.."
 
 git ls-files -z '*.cc' '*.h' | xargs -0 clang-format --dry-run --Werror
-git ls-files -z '*.sh' '*.bash' .ci/run mount_scripts/mount.clogfs mount_scripts/patroni |
+git ls-files -z '*.sh' '*.bash' .ci/run mount_scripts/mount.clogfs mount_scripts/patroni \
+  mount_scripts/container/{entrypoint,setup} |
   xargs -0 shellcheck
 
 scripts/check-layers.sh

@@ -15,6 +15,7 @@
 #include "clogengine/pg/postmaster_file.h"
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/client/unmount.h"
+#include "fusefs/daemon/pid_one.h"
 #include "fusefs/mounts/mounting.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
@@ -96,11 +97,12 @@ void CloseDescriptorsExcept(std::vector<int> kept) {
   close_range(first, ~0U, 0);
 }
 
-[[noreturn]] void BecomeKeeper(KeeperState kept, pid_t running_server, Channel& starter) {
+[[noreturn]] void BecomeKeeper(KeeperState kept, pid_t running_server, bool leave_a_reaper,
+                               Channel& starter) {
   try {
-    // A postmaster takes any child of its own for a backend, so the keeper must be nobody's child.
+    // A postmaster takes any child of its own for a backend, so the keeper must not be its child.
     setsid();
-    if (Checked(fork(), "start the daemon") != 0) _exit(0);
+    if (Checked(fork(), "start the daemon") != 0) leave_a_reaper ? ReapOrphans() : _exit(0);
     std::vector<int> in_use = {starter.fd()};
     ToJson(kept, &in_use);
     CloseDescriptorsExcept(in_use);
@@ -116,12 +118,13 @@ void CloseDescriptorsExcept(std::vector<int> kept) {
 std::vector<std::string> StartInBackground(KeeperState kept, pid_t running_server) {
   const DataDirectory data = kept.options.data;
   auto [to_keeper, to_starter] = Channel::Pair();
-  const pid_t child = Checked(fork(), "start the daemon");
-  if (child == 0) BecomeKeeper(std::move(kept), running_server, to_starter);
+  const bool server_is_pid_one = running_server == 1 || getpid() == 1;
+  const pid_t child = Checked(server_is_pid_one ? ForkReaper() : fork(), "start the daemon");
+  if (child == 0) BecomeKeeper(std::move(kept), running_server, server_is_pid_one, to_starter);
   kept.daemon_lock.Close();
   kept.launched.reset();
   to_starter.Close();
-  waitpid(child, nullptr, 0);
+  if (!server_is_pid_one) waitpid(child, nullptr, 0);
   if (!to_keeper.Await(kQuietStart)) {
     std::cerr << "clogfs: waiting for the daemon to sync the disk and check the files" << std::endl;
   }
@@ -137,7 +140,8 @@ void EnterOwnMountNamespace() {
     return;
   }
   throw Problem("cannot make a mount namespace", std::string(strerror(errno)) + ".",
-                "Root needs CAP_SYS_ADMIN for that. Or run clogfs as the data directory's owner.");
+                "Root needs CAP_SYS_ADMIN for that, and in a container no AppArmor profile that "
+                "forbids mounts. Or run clogfs as the data directory's owner.");
 }
 
 }  // namespace

@@ -71,7 +71,8 @@ NewMount MountOver(const DataDirectory& data, const MountSite& site) {
       said.empty() ? "The mount was not permitted."
                    : std::string(said.substr(0, said.find('\n'))) + ".",
       root ? kNeedsCapability
-           : "Run clogfs as root. Other users need fusermount3, and AppArmor may confine that.");
+           : "Run clogfs as root. Other users need fusermount3, and AppArmor may confine that. In "
+             "a container it needs CAP_SYS_ADMIN, and cannot work with no-new-privileges.");
 }
 
 NewMount MakeDetachedMount(const DataDirectory& data, const MountSite& site) {

@@ -10,7 +10,17 @@ add_suite(tools_tests
   LIBRARIES tools_fixture)
 target_compile_definitions(tools_tests PRIVATE CLOGFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+add_suite(container_tests
+  SOURCES container_test.cc
+  LIBRARIES tools_fixture)
+target_compile_definitions(container_tests PRIVATE CLOGFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
 # Not for ctest: scripts/test-tools.sh installs what these need, and runs them.
 add_executable(slow_tools_tests EXCLUDE_FROM_ALL package_test.cc patroni_test.cc pgbackrest_test.cc)
 target_link_libraries(slow_tools_tests PRIVATE tools_fixture)
 target_compile_options(slow_tools_tests PRIVATE -O0)
+
+# Nor is this: scripts/test-systemd.sh runs it in a guest.
+add_executable(systemd_guest_tests EXCLUDE_FROM_ALL systemd_guest_test.cc)
+target_link_libraries(systemd_guest_tests PRIVATE test_files GTest::gtest_main)
+target_compile_options(systemd_guest_tests PRIVATE -O0)
