@@ -13,14 +13,14 @@ class CrashCommand final : public Command {
  public:
   Description Describe() override {
     return {"crash", "Cut the power under a busy server, again and again; exits with 1 on any loss",
-            "  sudo clogfs-lab crash --cuts 180 --bindir /usr/lib/postgresql/13/bin\n"
+            "  sudo clogfs-lab crash --cuts 200 --bindir /usr/lib/postgresql/13/bin\n"
             "  sudo clogfs-lab crash --unsafe-control"};
   }
 
   void AddOptions(CLI::App& app) override {
     AddBindir(app, bindir_);
     AddNumber(app, "--cuts", options_.cuts, 1, 1'000'000,
-              "How many (default: 20). 180 cover every kind of set-up");
+              "How many (default: 20). 200 cover every kind of set-up");
     AddNumber(app, "--seed", options_.seed, 0, INT64_MAX,
               "Chooses the set-ups, the load and the cuts (default: at random)", "S");
     app.add_option("--evidence", evidence_, "Where to keep the evidence of a loss (default: here)")

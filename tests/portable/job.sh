@@ -13,7 +13,7 @@ fi
 version=$(ls /usr/lib/postgresql)
 PATH=$PATH:/usr/lib/postgresql/$version/bin
 export PGDATA=/var/lib/postgresql/$version/main PGUSER=postgres
-log=$PGDATA/global/pgsql_tmp.clogfs/daemon.log
+log=$PGDATA/global/pgsql_tmp.clogfs/pgsql_tmp/daemon.log
 
 install_package() {
   case $1 in
@@ -112,7 +112,7 @@ switch_job() {
   for next in ordinary deb; do
     load
     stop_with_the_daemon
-    compgen -G "${log%/*}/catalog/*.sst" >/dev/null
+    compgen -G "${log%/*}/pgsql_tmp.catalog/*.sst" >/dev/null
     install_package $next
     lose_a_segment_and_heal
   done
