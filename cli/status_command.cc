@@ -5,6 +5,7 @@
 #include "cli/prometheus.h"
 #include "cli/status_text.h"
 #include "fusefs/client/status.h"
+#include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/status_verdict.h"
 
@@ -29,6 +30,7 @@ class StatusCommand final : public Command {
   ExitCode Run(Console console) override {
     const DataDirectory data = data_.Find();
     RequireRootOrOwner(data);
+    MoveNextToDaemon(data);
     BecomeOwner(data);
     Json report;
     try {

@@ -7,6 +7,7 @@
 #include "cli/program.h"
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/client/status.h"
+#include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
@@ -85,6 +86,7 @@ class TraceCommand final : public Command {
   ExitCode Run(Console console) override {
     const DataDirectory data = data_.Find();
     RequireRootOrOwner(data);
+    MoveNextToDaemon(data);
     BecomeOwner(data);
     RequireMounted(data,
                    "A trace shows what passes through the mounts. \"clogfs doctor\" needs none.");

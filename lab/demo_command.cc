@@ -104,7 +104,7 @@ void ShowPowerCut(const Installation& postgres, const Path& folder, std::ostream
   Tally tally;
   {
     // The seeds of the mode that this version gets by default, on ext4 with its WAL apart.
-    const uint64_t seed = AutoMode(postgres.version) == Mode::kCheckpoint ? 1 : 4;
+    const uint64_t seed = AutoMode(postgres.version) == Mode::kCheckpoint ? 1 : 16;
     Scenario scenario(prepared, folder / "scenario", Subject::kClogfs, seed, tally);
     scenario.Recover();
     out << "The power went " << AimName(scenario.Cut(Aim::kBeforeControlWrite)) << ".\n";

@@ -27,5 +27,6 @@ CLOGFS_TEST_BINDIRS=$({
 export CLOGFS_TEST_BINDIRS
 
 "$top/scripts/build.sh"
-ctest --test-dir "${BUILD_DIR:-$top/build}" --parallel "$(nproc)" --output-on-failure \
+# The suites spend part of their time waiting for servers.
+ctest --test-dir "${BUILD_DIR:-$top/build}" --parallel $(($(nproc) + 1)) --output-on-failure \
   --no-tests=error "$@"

@@ -178,18 +178,21 @@ void Segments::WriteNative(SegmentId segment, TrackedFile& file, uint64_t offset
                            const SharedBytes& data) {
   const auto write = [&] { file.Write(offset, data); };
   const PageSet touched = PagesTouched(offset, data->size());
-  if (touched.count() != 1 || offset + data->size() > kSegmentBytes) {
-    return journal_.debts().ChangeUnlisted([&] {
+  const auto write_unlisted = [&] {
+    journal_.debts().ChangeUnlisted([&] {
       for (const PageNumber page : Numbers(touched)) journal_.debts().Forget({segment, page});
       write();
     });
-  }
+  };
+  if (touched.count() != 1 || offset + data->size() > kSegmentBytes) return write_unlisted();
   const PageId page{segment, static_cast<PageNumber>(offset / kPageBytes)};
   if (data->size() == kPageBytes) return journal_.debts().Write(page, *data, write);
   // Even a server's page can come in two parts.
   const size_t start = offset % kPageBytes;
   Bytes image = file.Read(offset - start, kPageBytes);
   image.resize(std::max(image.size(), start + data->size()));
+  // A short page would no longer match its CRC once a write further on has filled it with zeros.
+  if (image.size() < kPageBytes) return write_unlisted();
   journal_.debts().Write(page, image.replace(start, data->size(), *data), write);
 }
 

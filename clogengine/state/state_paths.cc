@@ -39,7 +39,7 @@ void MoveInto(Directory& global, const std::string& path, const std::string& fol
   global.Rename(path, target);
 }
 
-void GatherOldTrash(Directory& global) {
+void GatherOldTrash(Directory& global, Disk& disk) {
   const std::string old_trash = OldPathOf(StatePart::kTrash);
   if (!global.Stat(old_trash)) return;
   for (const std::string& trash : {old_trash, PathOf(StatePart::kTrash)}) {
@@ -48,6 +48,8 @@ void GatherOldTrash(Directory& global) {
       MoveInto(global, trash + "/" + entry.name, old_trash);
     }
   }
+  SyncOrThrow(disk, {{global.OpenDirectory(old_trash).get(), SyncTarget::Kind::kDirectory}},
+              "the trash");
 }
 
 }  // namespace
@@ -111,7 +113,7 @@ void MoveOldParts(Directory& global, Disk& disk) {
   MakeStateFolders(global);
   if (OldMarkerCounts(global)) RemoveTree(global, PathOf(StatePart::kMarker));
   SyncStateFolders(global, disk);
-  GatherOldTrash(global);
+  GatherOldTrash(global, disk);
   // Last, since a marker in the new place does not count while other parts are in the old.
   const bool has_marker = std::erase(paths, OldPathOf(StatePart::kMarker)) > 0;
   for (const std::string& path : paths) MoveInto(global, path, kPartsFolder);

@@ -97,21 +97,24 @@ ino_t SocketFile(const Descriptor& global) {
   return found && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-// No descriptor if that namespace is out of our sight, or closed to us.
-Descriptor NewSocketIn(off_t network) {
-  if (NetworkOf("/proc/self") == network) return NewSocket();
+// False if that namespace is out of our sight, or closed to us. Only the calling thread moves.
+bool EnterNetwork(off_t network) {
+  if (NetworkOf("/proc/thread-self") == network) return true;
   std::error_code ignored;
   for (const auto& process : std::filesystem::directory_iterator("/proc", ignored)) {
     if (NetworkOf(process.path()) != network) continue;
     const Descriptor there(open((process.path() / "ns/net").c_str(), O_RDONLY | O_CLOEXEC));
-    if (!there) continue;
-    // A socket stays in the namespace of the thread that made it.
-    return std::async(
-               std::launch::async,
-               [&] { return setns(there.get(), CLONE_NEWNET) == 0 ? NewSocket() : Descriptor(); })
-        .get();
+    if (there) return setns(there.get(), CLONE_NEWNET) == 0;
   }
-  return {};
+  return false;
+}
+
+// A socket stays in the namespace of the thread that made it.
+Descriptor NewSocketIn(off_t network) {
+  if (NetworkOf("/proc/thread-self") == network) return NewSocket();
+  return std::async(std::launch::async,
+                    [&] { return EnterNetwork(network) ? NewSocket() : Descriptor(); })
+      .get();
 }
 
 // The daemon removes the file, whether or not anyone still listens there.
@@ -187,6 +190,10 @@ void RemoveStaleSocket(const DataDirectory& data) {
 
 bool DaemonIsAnnounced(const DataDirectory& data) {
   return ReadAnnouncement(OpenGlobal(data)).has_value();
+}
+
+void MoveNextToDaemon(const DataDirectory& data) {
+  if (const auto announced = ReadAnnouncement(OpenGlobal(data))) EnterNetwork(announced->network);
 }
 
 std::optional<Channel> ConnectToDaemon(const DataDirectory& data) {

@@ -44,6 +44,9 @@ class ControlListener {
 void RemoveStaleSocket(const DataDirectory& data);
 
 bool DaemonIsAnnounced(const DataDirectory& data);
+// Enters the daemon's network namespace if it may. For a command that is about to give up root, and
+// has no other use for the network.
+void MoveNextToDaemon(const DataDirectory& data);
 // Empty if no daemon can be reached.
 std::optional<Channel> ConnectToDaemon(const DataDirectory& data);
 

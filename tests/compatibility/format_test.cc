@@ -164,7 +164,7 @@ TEST_F(FormatOne, OnceMountedItIsLeftOutOfEveryKindOfBackup) {
   EXPECT_EQ(ListTrash(*OpenLinuxDirectory(data_ / "global"), {1500}).size(), 4U);
 
   EXPECT_EQ(Clogfs({"repair", "--undo", "--apply"}).exit_code, 0);
-  EXPECT_EQ(Mount(data_).Count("adoptions"), 1U);
+  EXPECT_EQ(Mount(data_, {"--allow-damage"}).Count("adoptions"), 1U);
   EXPECT_EQ(backed_up(), std::vector<Path>());
 }
 

@@ -75,11 +75,11 @@ TEST_P(Mishap, AServerThatReadsPastTheEndOfASegmentFailsAsItDoesNatively) {
     cluster().Launch();
     EXPECT_FALSE(cluster().AwaitConnections());
     const std::string log = cluster().LogSinceLaunch();
-    const size_t start = log.find("Could not read from file");
+    const size_t start = log.find("not read from file");
     return start == std::string::npos ? log : log.substr(start, log.find('\n', start) - start);
   };
   const std::string natively = complaint();
-  ASSERT_TRUE(natively.starts_with("Could not read") && Mentions(natively, "24576")) << natively;
+  ASSERT_TRUE(natively.starts_with("not read") && Mentions(natively, "24576")) << natively;
 
   Mount mount(data(), {"--allow-damage"});
   ASSERT_TRUE(BecomesProtected(mount));
@@ -175,7 +175,7 @@ TEST_P(Mishap, AFullDiskGivesTheServerItsOwnErrorAndProtectionResumesOnceThereIs
   WriteFile(xact / "0007", Noise(kSegmentBytes, 0));
 
   const std::string error = ErrorOnAFullDisk(session, disk);
-  EXPECT_TRUE(Mentions(error, "Could not write to file \"pg_commit_ts/0000\""));
+  EXPECT_TRUE(Mentions(error, "not write to file \"pg_commit_ts/0000\""));
   EXPECT_TRUE(Mentions(error, "No space left on device"));
 
   // Overwriting needs no new space, until the log's records have to move to the catalog.

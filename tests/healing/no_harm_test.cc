@@ -31,7 +31,7 @@ class NoHarm : public VersionFixture {
   void ExpectNothingRolledBack(lab::Cluster& server) {
     const Listing found = Segments(server);
     EXPECT_NE(found, recorded_) << "there is nothing that could be rolled back";
-    EXPECT_TRUE(exists(StateOf(server) / "valid"));
+    EXPECT_TRUE(exists(server.data() / Parts().lexically_relative(data()) / "valid"));
     mount_.emplace(server.data());
     EXPECT_TRUE(Eventually([&] { return mount_->Count("scrub_passes") > 0; }));
     EXPECT_EQ(Differences(found, Segments(server)), "");
@@ -53,10 +53,6 @@ class NoHarm : public VersionFixture {
       rename(data(), scratch_ / "replaced");
       rename(copy, data());
     });
-  }
-
-  Path StateOf(const lab::Cluster& server) const {
-    return server.data() / State().lexically_relative(data());
   }
 
   Listing Segments(const lab::Cluster& server) const {

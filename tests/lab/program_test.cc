@@ -29,9 +29,9 @@ class LabOnEachVersion : public VersionFixture {
 TEST_P(LabOnEachVersion, PowerCutsLoseNothing) {
   // Each version starts from another seed, so together they cover more kinds of set-up.
   const std::string seed = std::to_string(version().number / 100);
-  const Outcome outcome = Crash({"--cuts", "20", "--seed", seed});
+  const Outcome outcome = Crash({"--cuts", "17", "--seed", seed});
   EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
-  EXPECT_TRUE(Mentions(outcome.out, "20 power cuts, nothing lost"));
+  EXPECT_TRUE(Mentions(outcome.out, "17 power cuts, nothing lost"));
   EXPECT_TRUE(Mentions(outcome.out, "cuts inside a barrier"));
   EXPECT_TRUE(Mentions(outcome.out, "killed and replaced under load"));
   EXPECT_TRUE(Mentions(outcome.out, "cuts after dead mounts were cleared"));

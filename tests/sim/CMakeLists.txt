@@ -42,4 +42,4 @@ add_executable(sim_tests migration_test.cc promises_test.cc scenarios_test.cc wo
 target_link_libraries(sim_tests PRIVATE clogfs_sim_checks GTest::gtest_main)
 add_test(NAME sim_tests COMMAND sim_tests)
 # Sanitizers make it ten times as slow.
-set_tests_properties(sim_tests PROPERTIES LABELS sim TIMEOUT 3600)
+set_tests_properties(sim_tests PROPERTIES LABELS sim TIMEOUT 3600 COST 200)

@@ -26,7 +26,7 @@ void MoveToOldPlaces(Cluster& cluster) {
   cluster.image().SyncEverything();
 }
 
-// With an old catalog and a displaced segment in its trash, and the segment gone.
+// With an old catalog and a displaced segment in its trash.
 DiskImage StateOfTheFirstRelease() {
   Cluster cluster;
   cluster.PutFile(kOldSegment, kOldPage);
@@ -41,7 +41,6 @@ DiskImage StateOfTheFirstRelease() {
   EXPECT_TRUE(cluster.Scrub());
   cluster.Unmount();
   MoveToOldPlaces(cluster);
-  cluster.Remove(kOldSegment);
   return cluster.image();
 }
 
@@ -66,6 +65,7 @@ TEST(Migration, KeepsTheCopyAndTheTrashWhereverItIsInterrupted) {
   ASSERT_GT(images.size(), 100U);
   for (const DiskImage& image : images) {
     Cluster cluster(image);
+    cluster.Remove(kOldSegment);
     ASSERT_EQ(cluster.Mount().counters().adoptions, 0);
     ASSERT_TRUE(cluster.image().ReadFile(kOldSegment) == kOldPage);
     const std::unique_ptr<Directory> global = cluster.disk().OpenDirectory("global");
@@ -82,6 +82,7 @@ TEST(Migration, ThatFailsLeavesAStateThatWorks) {
   const DiskImage image = StateOfTheFirstRelease();
   for (int failing = 0; failing < 7; ++failing) {
     Cluster cluster(image);
+    cluster.Remove(kOldSegment);
     int changes = 0;
     cluster.disk().Observe([&](const Call& call) {
       return call.kind == Call::Kind::kChange && changes++ == failing ? ENOSPC : 0;

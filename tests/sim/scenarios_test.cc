@@ -318,6 +318,14 @@ TEST_F(Unprotected, NoCheckpointPassesAPageThatAFailedSyncHasDropped) {
   EXPECT_NO_THROW(cluster_.StartServer());
 }
 
+TEST_F(Unprotected, AShortPageThatALaterWriteFilledWithZerosIsNotLost) {
+  cluster_.xact().Write(kToolPid, "0000", 2 * kPageBytes, Bytes(100, 'd'));
+  Write(3, 'e');
+  cluster_.TakeOver();
+  EXPECT_NO_THROW(cluster_.Checkpoint());
+  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == cluster_.image().ReadFile(kPath));
+}
+
 TEST_F(Unprotected, ARepeatedFsyncOfPgControlMakesUpForAnErrorToo) {
   for (WalLocation checkpoint = 10; checkpoint < 15; ++checkpoint) {
     const Bytes image =

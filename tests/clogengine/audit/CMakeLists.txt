@@ -9,3 +9,4 @@ add_suite(audit_sim_tests
   SOURCES check_decisions_test.cc distrusted_copy_test.cc ../pg/page_content_test.cc
           ../pg/postgres19_test.cc page_edits_test.cc repair_decisions_test.cc
   LIBRARIES audit clogfs_sim GTest::gtest_main)
+set_tests_properties(audit_tests PROPERTIES COST 300)  # The longest start first.

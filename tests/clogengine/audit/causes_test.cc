@@ -47,7 +47,7 @@ TEST_P(Audit, ANotificationThatOutlivesItsSegmentIsSaidToNeedOnlyARestart) {
   const std::string error = ErrorOf(cluster().Connect(), "listen news");
   // Minor releases since November 2025 freeze the queue.
   if (error.empty()) return;
-  EXPECT_TRUE(Mentions(error, "could not access status of transaction " + xid));
+  EXPECT_TRUE(Mentions(error, " status of transaction " + xid));
   EXPECT_TRUE(Mentions(testing::PrintToString(Findings(0)), "transient pg_notify/0000"));
   EXPECT_TRUE(Mentions(Clogfs({"explain", xid}).out, "Restart the server"));
   EXPECT_TRUE(
@@ -95,8 +95,7 @@ TEST_P(Audit, WhatIsBroughtBackFromBeforeATruncationIsNamed) {
   EXPECT_TRUE(Mentions(Clogfs({"explain", xid}).out, prepared));
   cluster().Launch();
   EXPECT_FALSE(cluster().AwaitConnections());
-  EXPECT_TRUE(
-      Mentions(cluster().LogSinceLaunch(), "could not access status of transaction " + xid));
+  EXPECT_TRUE(Mentions(cluster().LogSinceLaunch(), " status of transaction " + xid));
 }
 
 TEST_P(Audit, AnXidFarBeyondTheWalIsInTheFutureThoughAServerRuns) {

@@ -168,8 +168,9 @@ TEST_P(AuditAtRest, ASegmentThatRootOwnsIsAMatterOfPermissionsThatTheHintMends) 
   EXPECT_EQ(Findings(0, awkward), Names{});
 }
 
-// Whatever the server's version, the cluster is made to look like one of 19.
+// The cluster is made to look like one of 19.
 TEST_P(AuditAtRest, MembersOf19AreCheckedAndHealedWhereTheirSegmentsPass32Bits) {
+  if (version() < kPostgres10) return;  // Its folders have other names.
   constexpr SegmentId kOlder{Slru::kWideMembers, 0xFFFFFFFF};
   constexpr SegmentId kNewer{Slru::kWideMembers, kOlder.number + 1};
   const WideEntry first = EntriesOf(kOlder).last;
@@ -178,8 +179,7 @@ TEST_P(AuditAtRest, MembersOf19AreCheckedAndHealedWhereTheirSegmentsPass32Bits) 
   control.next_member = first + 2;
   remove_all(State());
   remove(data() / FirstFile(Members()));
-  if (version() < kPostgres10) rename(Xact(), data() / "pg_xact");
-  lab::MakeClusterFolder(data() / "pg_commit_ts");
+  lab::MakeClusterFolder(data() / "pg_wal/summaries");
   WriteFile(data() / "PG_VERSION", "19\n");
   WriteFile(Control(), ControlImage19(control));
   const auto plant = [&](Slru slru, WideEntry entry, WideEntry value) {

@@ -54,13 +54,16 @@ TEST_P(Rescuing, MembersAreRebuiltFromTheWalWhereTheirNumbersOrTheirSegmentsPass
     EXPECT_EQ(Ask({"explain", "--multixact", oldest}, 0).at("offset"), edge - 5);
 
     const std::string last = PathOf(PageHolding(Members(), edge).segment, version());
-    const Bytes good = ReadFile(data() / last);
+    const auto last_page = [&] {
+      return ReadFile(data() / last).substr(PageHolding(Members(), edge).page * kPageBytes);
+    };
+    const Bytes good = last_page();
     EXPECT_EQ(
         RelationIn(Ask({"impact", "--segment", last}, 0), "w" + oldest + "_locked6").at("rows"), 1);
     for (const std::string& file : {last, PathOf(page.segment, version()), FirstFile(Offsets())})
       remove(data() / file);
     Ask({"repair", "--apply"}, 0);
-    EXPECT_TRUE(ReadFile(data() / last) == good);
+    EXPECT_TRUE(last_page() == good);
     cluster().Start();
     Sql("update pg_database set datallowconn = true");
     EXPECT_EQ(cluster().Connect().Value("select value from w" + oldest + "_locked6"), "new");
