@@ -94,7 +94,8 @@ main_job() {
   stop_with_the_daemon
 
   server start
-  [[ $(clogfs doctor --seconds 1) == *'shared_buffers is 24 MiB'* ]]
+  # It exits with 1, since this server bypasses clogfs.
+  [[ $(clogfs doctor --seconds 1 || true) == *'shared_buffers is 24 MiB'* ]]
   while psql -qc checkpoint; do sleep 0.5; done 2>/dev/null &
   clogfs attach
   kill $!
