@@ -47,6 +47,8 @@ if [ -e /guest-job.service ]; then
     mkdir -p etc/systemd/system/multi-user.target.wants
     cp /guest-job.service etc/systemd/system
     ln -s ../guest-job.service etc/systemd/system/multi-user.target.wants
+    # The checkout may be in /tmp, which systemd would empty.
+    ln -sf /dev/null etc/tmpfiles.d/tmp.conf
     echo 0123456789abcdef0123456789abcdef >etc/machine-id
     # For a name under /dev, systemd would wait for udev.
     cp -a dev/vda scratch-disk

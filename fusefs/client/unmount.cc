@@ -1,6 +1,7 @@
 #include "fusefs/client/unmount.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <filesystem>
 
