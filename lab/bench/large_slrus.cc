@@ -42,7 +42,7 @@ uint64_t WriteLargeSlrus(const Cluster& cluster, uint32_t xact_segments,
     GiveToClusterUser(file);
   };
   const Xid next_xid = EntriesOf({Slru::kXact, xact_segments - 1}).last;
-  RunOrThrow(cluster.Tool("pg_resetwal", {"-x", std::to_string(next_xid), "-D", cluster.data()}));
+  RunOrThrow(cluster.Tool("pg_resetwal", {"-x", std::to_string(next_xid), cluster.data()}));
 
   Dice dice(xact_segments);
   for (uint32_t number = 0; number < xact_segments; ++number) {

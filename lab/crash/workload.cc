@@ -57,7 +57,7 @@ void AdvanceCounters(const Cluster& cluster) {
   RunOrThrow(
       cluster.Tool(version < kPostgres10 ? "pg_resetxlog" : "pg_resetwal",
                    {"-x", std::to_string(kFrozenXid), "-m", fmt::format("{0},{0}", kFirstMultixact),
-                    "-O", std::to_string(kFirstMember), "-D", cluster.data()}));
+                    "-O", std::to_string(kFirstMember), cluster.data()}));
   // Only as far as the page in use, so that the server must extend the files itself.
   const auto extend = [&](Slru slru, WideEntry entry) {
     const PageId page = PageHolding(slru, entry);
@@ -73,7 +73,7 @@ void AdvanceCounters(const Cluster& cluster) {
 
 // As if all the transactions between had aborted.
 void SkipToFirstXid(const Cluster& cluster) {
-  RunOrThrow(cluster.Tool("pg_resetwal", {"-x", std::to_string(kFirstXid), "-D", cluster.data()}));
+  RunOrThrow(cluster.Tool("pg_resetwal", {"-x", std::to_string(kFirstXid), cluster.data()}));
   const Path segment = cluster.data() / SlruPath(Slru::kXact, cluster.postgres().version) / "0000";
   AppendToFile(segment, std::string(kFirstXid / 4 - file_size(segment), '\xAA'));
   resize_file(segment, (kFirstXid / kXidsPerPage + 1) * kPageBytes);

@@ -30,7 +30,7 @@ constexpr const char* kSoakSchema = R"(
 void JumpTo(const Cluster& cluster, Xid xid, uint32_t multixact) {
   RunOrThrow(cluster.Tool("pg_resetwal",
                           {"-x", std::to_string(xid), "-m", fmt::format("{0},{0}", multixact), "-O",
-                           std::to_string(multixact), "-D", cluster.data()}));
+                           std::to_string(multixact), cluster.data()}));
   for (const Slru slru : SlrusOf(cluster.postgres().version)) {
     const Path folder = cluster.data() / SlruPath(slru, cluster.postgres().version);
     remove_all(folder);
