@@ -123,6 +123,7 @@ void Scenario::Recover() {
   // Adopting loses nothing, so it would hide a log or a catalog that does not survive a cut. The
   // unsafe control's never need to, and it must go on until it loses data.
   may_adopt_ |= subject_ == Subject::kUnsafeControl;
+  may_adopt_ |= hardware_.postgres.version < kPostgres95;  // Its WAL cannot confirm the copy.
   if (!std::exchange(may_adopt_, false) && status.at("adoptions") != 0) {
     throw Problem("clogfs did not recover its own state", machine_->clogfs()->said());
   }
