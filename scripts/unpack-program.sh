@@ -9,7 +9,10 @@ folder=/var/cache/clogfs/programs
 if [[ ! -x $folder/$2 ]]; then
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
-  (cd "$scratch" && apt-get update && apt-get -o APT::Sandbox::User=root download "$1") >&2
+  apt-get update >&2
+  # A later Debian may have given the program a package of its own.
+  package=$(apt-cache search --names-only "^$2\$" | cut -d ' ' -f 1)
+  (cd "$scratch" && apt-get -o APT::Sandbox::User=root download "${package:-$1}") >&2
   dpkg-deb --extract "$scratch"/*.deb "$scratch/files"
   install -D "$scratch/files/usr/bin/$2" "$folder/$2"
 fi

@@ -70,11 +70,16 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
   Bytes after = before;
   after.resize(std::max(after.size(), offset + data.size()));
   after.replace(offset, data.size(), data);
-  const std::optional<ControlFile> parsed = ParseControlFile(after, world_.version);
   const bool from_server = lifecycle_.IsServer(caller);
   // A standby of an old release can change the image after computing its CRC, and the wait for us
   // gives it more time to. On disk, that image would keep the server from starting after a crash.
-  if (from_server && !parsed) ThrowErrno(EIO, "write a wrong CRC to", "global/pg_control");
+  // Its own next write would have these fields with a right CRC.
+  if (from_server && offset == 0) {
+    after.replace(0, data.size(), WithFreshCrc(data, world_.version));
+    data = ByteView(after).substr(0, data.size());
+  }
+  const std::optional<ControlFile> parsed = ParseControlFile(after, world_.version);
+  if (from_server && !parsed) ThrowErrno(EIO, "write a part of", "global/pg_control");
   const bool trusted = from_server && lifecycle_.ConfirmUseOfMounts();
 
   if (const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy()) {

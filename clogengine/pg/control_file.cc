@@ -52,6 +52,10 @@ const Layout* LayoutOf(PostgresVersion version) {
                       [&](const Layout& layout) { return layout.since <= version; });
 }
 
+uint32_t ControlCrc(ByteView covered, PostgresVersion version) {
+  return version < kPostgres95 ? LegacyCrc(covered) : Crc32c(covered);
+}
+
 }  // namespace
 
 uint32_t KnownControlVersion(PostgresVersion version) {
@@ -79,9 +83,7 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
   const auto u32 = [&](size_t offset) { return GetAt<uint32_t>(image, offset); };
   const auto u64 = [&](size_t offset) { return GetAt<uint64_t>(image, offset); };
 
-  const ByteView covered = image.substr(0, at->crc);
-  const uint32_t crc = version < kPostgres95 ? LegacyCrc(covered) : Crc32c(covered);
-  if (crc != u32(at->crc)) return std::nullopt;
+  if (ControlCrc(image.substr(0, at->crc), version) != u32(at->crc)) return std::nullopt;
 
   const bool has_commit_ts = at->oldest_commit_ts_xid != 0;
   // 19 widens the next member, and adds the size of a segment and initdb's choice of checksums.
@@ -117,6 +119,14 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
       .has_data_checksums = u32(wal_sizes + (is_wide ? 32 : 28)) != 0,
       .pages_per_segment = is_wide ? u32(at->block_bytes + 8) : kPagesPerSegment,
   };
+}
+
+Bytes WithFreshCrc(ByteView image, PostgresVersion version) {
+  const Layout* at = LayoutOf(version);
+  if (at == kLayouts.end() || image.size() < at->crc + 4) return Bytes(image);
+  Bytes sealed(image.substr(0, at->crc));
+  Put(sealed, ControlCrc(sealed, version));
+  return sealed.append(image.substr(sealed.size()));
 }
 
 std::optional<Bytes> WithoutRecoveryPoint(ByteView image, PostgresVersion version) {

@@ -71,6 +71,9 @@ uint32_t ControlVersionIn(ByteView image);
 // Empty unless the image has this version's layout and its CRC holds.
 std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion version);
 
+// An image that is too short to have one stays as it is.
+Bytes WithFreshCrc(ByteView image, PostgresVersion version);
+
 // The image with zeros for minRecoveryPoint, its timeline, and the two fields that any write may
 // change: the time and the CRC. Empty unless the image verifies.
 std::optional<Bytes> WithoutRecoveryPoint(ByteView image, PostgresVersion version);

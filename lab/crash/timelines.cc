@@ -54,18 +54,18 @@ Backup::Backup(const Cluster& server, Path folder) : server_(server), folder_(st
   RunOrThrow(server_.Tool("pg_basebackup", {"-D", folder_ / "base", "-X", "stream", "-c", "fast"}));
 }
 
-// What follows is in another file. A server that crashes as it leaves recovery replays all that it
-// has restored, whatever its target was.
+// The archive ends there. A server that crashes as it leaves recovery replays all that it has
+// restored, whatever its target was, and from 15 on it restores files ahead of need.
 void Backup::MarkTarget() const {
   Connection session = server_.Connect();
   session.Query("select pg_create_restore_point('target')");
   session.Query(server_.postgres().version < kPostgres10 ? "select pg_switch_xlog()"
                                                          : "select pg_switch_wal()");
+  RunOrThrow({{"cp", "-aH", "--", server_.WalFolder(), folder_ / "archive"}});
 }
 
 void Backup::Restore() const {
   const Path archive = folder_ / "archive";
-  RunOrThrow({{"cp", "-aH", "--", server_.WalFolder(), archive}});
   const Path state = server_.data() / "global" / kStateFolder;
   for (const Path& folder : {server_.data(), state.parent_path()}) {
     for (const Path& path : std::vector<Path>(std::filesystem::directory_iterator(folder), {})) {
@@ -77,6 +77,9 @@ void Backup::Restore() const {
   server_.ConfigureRecovery({{"restore_command", fmt::format("cp \"{}/%f\" %p", archive.native())},
                              {"recovery_target_name", "target"},
                              {"recovery_target_action", "promote"}});
+  // A promotion that was cut off may have left the history of a timeline that never began.
+  if (server_.postgres().version >= kPostgres12)
+    server_.Configure({{"recovery_target_timeline", "current"}});
   RunOrThrow({{"sync", "--file-system", server_.data()}});
 }
 

@@ -47,6 +47,17 @@ TEST_F(Scenario, APageThatIsDamagedOnBothSidesIsNotServed) {
   EXPECT_EQ(Read(1), Page('b'));
 }
 
+TEST_F(Scenario, AControlImageThatChangedAfterItsCrcNeitherStopsTheServerNorSpoilsTheFile) {
+  ControlFile fields{.state = ClusterState::kInArchiveRecovery, .next_xid = 1000};
+  const Bytes earlier = ControlImage(fields);
+  fields.next_xid = 2000;
+  const Bytes later = ControlImage(fields);
+  const size_t crc = earlier.find_last_not_of('\0') / 4 * 4;
+  cluster_.engine().gate().Write(cluster_.backend(), 0, later.substr(0, crc) + earlier.substr(crc));
+  cluster_.engine().gate().Fsync();
+  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kControlFilePath) == later);
+}
+
 // Natively, that write is what makes the drive replace the sector.
 TEST_F(Scenario, APageThatCannotBeReadCanStillBeWritten) {
   cluster_.WriteControl({.state = ClusterState::kInProduction, .next_xid = 1000});
@@ -107,8 +118,8 @@ TEST_F(Scenario, AFailedWriteDoesNotTurnALostPageIntoAGoodOne) {
   EXPECT_TRUE(Read(0) == Page('c'));
 }
 
-TEST_F(Scenario, AServersPgControlThatDoesNotVerifyNeverReachesTheDisk) {
-  Bytes image = cluster_.image().ReadFile(kControlFilePath).value();
+TEST_F(Scenario, APartOfAServersPgControlThatSpoilsItNeverReachesTheDisk) {
+  Bytes image = cluster_.image().ReadFile(kControlFilePath).value().substr(0, 100);
   image.at(64) ^= 1;
   EXPECT_THROW(cluster_.engine().gate().Write(cluster_.backend(), 0, image), std::system_error);
   EXPECT_TRUE(NativeControlFile(cluster_.image()).has_value());
