@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "clogengine/base/encoding.h"
 #include "clogengine/base/numbers.h"
 #include "clogengine/state/state_paths.h"
 #include "clogengine/state/trash.h"
