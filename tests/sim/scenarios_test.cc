@@ -315,6 +315,16 @@ TEST_F(Unprotected, ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne) {
   }
 }
 
+TEST_F(Unprotected, ItAlsoDoesSoForThePagesThatATruncationSpared) {
+  for (char fill = 'd'; fill <= 'z'; ++fill) {
+    FailASyncOf(fill);
+    cluster_.xact().Truncate(cluster_.backend(), "0000", kPageBytes);
+    cluster_.TakeOver();
+    cluster_.Checkpoint();
+    EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page(fill));
+  }
+}
+
 TEST_F(Unprotected, NoCheckpointPassesAPageThatAFailedSyncHasDropped) {
   for (char fill = 'd';
        cluster_.image().OnlyDurable().ReadFile(kPath) == cluster_.image().ReadFile(kPath);) {
@@ -338,7 +348,7 @@ TEST_F(Unprotected, AShortPageThatALaterWriteFilledWithZerosIsNotLost) {
 }
 
 TEST_F(Unprotected, ARepeatedFsyncOfPgControlMakesUpForAnErrorToo) {
-  for (WalLocation checkpoint = 10; checkpoint < 15; ++checkpoint) {
+  for (WalLocation checkpoint = 10; checkpoint < 50; ++checkpoint) {
     const Bytes image =
         ControlImage({.state = ClusterState::kInProduction, .checkpoint = checkpoint});
     cluster_.engine().gate().Write(cluster_.backend(), 0, image);
