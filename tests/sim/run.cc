@@ -86,10 +86,13 @@ void Run::Retry(const std::function<void()>& action) {
   }
 }
 
-// A sync error can die with a worker. What is no segment, and what tools write with no server while
-// protection is off, is then left to syncfs to report, which the simulated one does not do.
+// A sync error can die with a worker. What is no segment, and what only tools do while protection
+// is off, is then left to syncfs to report, which the simulated one does not do.
 void Run::WriteOffUnloggedChanges() {
-  const bool unlogged = !cluster_.servers().Running() && cluster_.handover().unlogged_changes;
+  const Handover& handover = cluster_.handover();
+  const bool is_unlisted =
+      handover.unlisted_under_way > 0 || handover.unlisted_serial > handover.settled_serial;
+  const bool unlogged = handover.unlogged_changes && (is_unlisted || !cluster_.servers().Running());
   for (FileIndex file = 0; file < kFiles.size(); ++file) {
     if (kFiles[file].Segment() && !unlogged) continue;
     for (PageNumber page = 0; page < kPagesPerFile; ++page)
