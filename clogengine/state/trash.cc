@@ -105,8 +105,17 @@ std::string Trash::NewEntry(std::string_view prefix, std::string_view reason,
 }
 
 std::unique_ptr<File> Trash::Keep(std::string_view reason, SegmentId segment, ByteView content) {
-  const std::string path = NewEntry("", reason, FlatName(segment, version_));
-  std::unique_ptr<File> file = global_->Create(path, 0600);
+  std::string path;
+  std::unique_ptr<File> file;
+  while (!file) {
+    path = NewEntry("", reason, FlatName(segment, version_));
+    try {
+      file = global_->Create(path, 0600);
+    } catch (const std::system_error& error) {
+      // A clock that was set back, as by a power cut, can repeat a name.
+      if (error.code() != std::errc::file_exists) throw;
+    }
+  }
   try {
     file->Write(0, content);
   } catch (const std::system_error&) {

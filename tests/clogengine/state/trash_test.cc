@@ -55,6 +55,13 @@ class SmallTrash : public testing::Test {
   Trash trash_{OpenLinuxDirectory(global_.path()), *disk_, clock_, kPostgres13, settings_};
 };
 
+TEST_F(SmallTrash, AClockThatRepeatsItselfAfterARestartLosesNoEntry) {
+  Keep('a', 1);
+  Trash restarted(OpenLinuxDirectory(global_.path()), *disk_, clock_, kPostgres13, settings_);
+  restarted.KeepDisplaced({Slru::kOffsets, 0xAB}, Bytes(kPageBytes, 'b'));
+  EXPECT_EQ(AfterPruning(), "ab");
+}
+
 TEST_F(SmallTrash, AnEntrysNameSaysWhenWhyAndWhat) {
   Keep('a', 1);
   EXPECT_EQ(NamesIn(global_ / PathOf(StatePart::kTrash)).at(0),
