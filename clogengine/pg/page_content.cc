@@ -108,6 +108,15 @@ bool IsBlank(ByteView bytes) {
   return bytes.empty() || (bytes[0] == 0 && bytes.substr(1) == bytes.substr(0, bytes.size() - 1));
 }
 
+bool IsPartOf(ByteView page, ByteView whole) {
+  if (page.size() != whole.size()) return false;
+  for (size_t at = 0; at < page.size(); at += kSectorBytes) {
+    const ByteView sector = page.substr(at, kSectorBytes);
+    if (!IsBlank(sector) && sector != whole.substr(at, kSectorBytes)) return false;
+  }
+  return true;
+}
+
 bool IsPossible(PageId id, ByteView page) {
   if (page.size() != kPageBytes) return false;
   switch (id.segment.slru) {

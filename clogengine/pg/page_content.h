@@ -8,6 +8,9 @@ namespace clogfs {
 
 bool IsBlank(ByteView bytes);
 
+// Whether `page` is `whole`, but for sectors that are zeros.
+bool IsPartOf(ByteView page, ByteView whole);
+
 // Whether a server could have written this page, or a power cut could have made it out of two that
 // one did write. In doubt the answer is yes. Zeros are always possible, and part of a page never.
 // So is any one byte repeated in pg_xact, even 0xFF: a commit of very many subtransactions passes

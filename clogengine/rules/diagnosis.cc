@@ -37,6 +37,7 @@ class Comparison {
         .in_found_part = Any([&](auto& place) { return provenance_.IsFound(id_.page, place.bit); }),
         .lacks_settled_one = LacksSettledOne(),
         .never_written = NeverWritten(),
+        .has_holes = differences_.size() > 1 && IsPartOf(native_, *image_) && LacksSettledOne(),
     });
     if (remedy == Remedy::kHeal) return {remedy, image_};
     if (remedy == Remedy::kMerge) return {remedy, Merged()};

@@ -34,6 +34,8 @@ struct PageCase {
   bool lacks_settled_one = false;  // It lacks or contradicts one that no replay brings.
   // Of what the server wrote, it is neither an earlier version nor a later one.
   bool never_written = false;
+  // It lacks settled ones, and only by whole sectors of zeros, as when the power fails in healing.
+  bool has_holes = false;
 };
 
 // The first row that fits decides.
@@ -49,6 +51,7 @@ constexpr Remedy RemedyFor(const PageCase& page) {
   if (page.no_image)                             return Remedy::kGiveUp;
   if (page.broken)                               return Remedy::kHeal;     // Damage.
   if (page.untouched)                            return Remedy::kHeal;     // The disk.
+  if (page.has_holes)                            return Remedy::kHeal;     // A torn write.
   if (page.never_written)                        return Remedy::kHeal;     // Some other bytes.
   if (page.fills_blank)                          return Remedy::kKeep;     // The right file at last.
   if (page.knows_more || page.in_found_part)     return Remedy::kDispute;  // A better file, or a worse.

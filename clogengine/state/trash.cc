@@ -99,23 +99,19 @@ std::string Trash::NewEntry(std::string_view prefix, std::string_view reason,
   const std::lock_guard lock(mutex_);
   const std::string trash = Locate(*global_, StatePart::kTrash);
   if (!global_->Stat(trash)) global_->MakeDirectory(trash, 0700);
-  newest_ = std::max(clock_.Today(), newest_ + microseconds(1));
   next_prune_ = {};
-  return fmt::format("{}/{}{}.{}.{}", trash, prefix, Stamp(newest_), reason, what);
+  std::string path;
+  // A clock that was set back, as by a power cut, can repeat a name.
+  do {
+    newest_ = std::max(clock_.Today(), newest_ + microseconds(1));
+    path = fmt::format("{}/{}{}.{}.{}", trash, prefix, Stamp(newest_), reason, what);
+  } while (global_->Stat(path));
+  return path;
 }
 
 std::unique_ptr<File> Trash::Keep(std::string_view reason, SegmentId segment, ByteView content) {
-  std::string path;
-  std::unique_ptr<File> file;
-  while (!file) {
-    path = NewEntry("", reason, FlatName(segment, version_));
-    try {
-      file = global_->Create(path, 0600);
-    } catch (const std::system_error& error) {
-      // A clock that was set back, as by a power cut, can repeat a name.
-      if (error.code() != std::errc::file_exists) throw;
-    }
-  }
+  const std::string path = NewEntry("", reason, FlatName(segment, version_));
+  std::unique_ptr<File> file = global_->Create(path, 0600);
   try {
     file->Write(0, content);
   } catch (const std::system_error&) {

@@ -38,7 +38,12 @@ target_link_libraries(clogfs_sim_checks PUBLIC audit clogfs_sim)
 add_executable(clogfs-sim campaign_main.cc)
 target_link_libraries(clogfs-sim PRIVATE clogfs_sim_checks CLI11::CLI11)
 
-add_executable(sim_tests migration_test.cc promises_test.cc scenarios_test.cc world_test.cc)
+add_executable(sim_tests 
+  interrupted_mount_test.cc
+  promises_test.cc
+  scenarios_test.cc
+  takeover_test.cc
+  world_test.cc)
 target_link_libraries(sim_tests PRIVATE clogfs_sim_checks GTest::gtest_main)
 add_test(NAME sim_tests COMMAND sim_tests)
 # Sanitizers make it ten times as slow.

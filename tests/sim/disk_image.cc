@@ -86,6 +86,11 @@ void DiskImage::Sync(InodeNumber inode, Serial last) {
                 [&](const NameChange& change) { return due.contains(change.serial); });
 }
 
+void DiskImage::FailSync(InodeNumber inode, Random& random) {
+  sync_error_ |= At(inode).file.HasUnsynced();
+  Edit(inode).file.FailSync(random);
+}
+
 void DiskImage::SyncEverything() {
   for (const auto& [number, inode] : inodes_) {
     if (inode->file.HasUnsynced()) Edit(number).file.Sync(serial_);
@@ -103,6 +108,7 @@ void DiskImage::EvictCleanPages() {
 DiskImage DiskImage::Survivors(Random* random) const {
   DiskImage after = *this;
   after.unsynced_names_.clear();
+  after.sync_error_ = false;
   for (const NameChange& change : unsynced_names_) {
     if (random != nullptr && random->OneIn(2)) after.Persist(change);
   }

@@ -60,7 +60,10 @@ class DiskImage {
   std::vector<NameEdit> TakeLostNames() { return std::exchange(lost_names_, {}); }
   // Makes the changes up to `last` durable: a file's content, or a directory's entries.
   void Sync(InodeNumber inode, Serial last);
+  void FailSync(InodeNumber inode, Random& random);
   void SyncEverything();
+  // As syncfs tells it: once, and whether or not the sync that failed has told its own caller.
+  bool TakeSyncError() { return std::exchange(sync_error_, false); }
   void EvictCleanPages();
 
   // The disk after a power cut that a seeded choice of the unsynced changes survives.
@@ -82,6 +85,7 @@ class DiskImage {
   std::map<InodeNumber, std::shared_ptr<Inode>> inodes_;
   std::vector<NameChange> unsynced_names_;
   std::vector<NameEdit> lost_names_;
+  bool sync_error_ = false;
 };
 
 }  // namespace clogfs::sim

@@ -86,22 +86,17 @@ void Run::Retry(const std::function<void()>& action) {
   }
 }
 
-// A sync error can die with a worker. What is no segment, and what only tools do while protection
-// is off, is then left to syncfs to report, which the simulated one does not do.
-void Run::WriteOffUnloggedChanges() {
-  const Handover& handover = cluster_.handover();
-  const bool is_unlisted =
-      handover.unlisted_under_way > 0 || handover.unlisted_serial > handover.settled_serial;
-  const bool unlogged = handover.unlogged_changes && (is_unlisted || !cluster_.servers().Running());
+// A sync error can die with a worker. While all else is in the log, a new worker does not stop the
+// server for an error that can only be of a file which is no segment.
+void Run::WriteOffOtherFiles() {
   for (FileIndex file = 0; file < kFiles.size(); ++file) {
-    if (kFiles[file].Segment() && !unlogged) continue;
-    for (PageNumber page = 0; page < kPagesPerFile; ++page)
+    for (PageNumber page = 0; page < kPagesPerFile && !kFiles[file].Segment(); ++page)
       model_.NoteDamage(file, page, kNoGoodCopy);
   }
 }
 
 void Run::TakeOver() {
-  if (faults_struck_ > 0) WriteOffUnloggedChanges();
+  if (faults_struck_ > 0) WriteOffOtherFiles();
   if (random_.OneIn(4)) keeper_.KillAfter(random_.Below(kMostCallsInATakeover));
   Retry([this] { cluster_.TakeOver(settings_); });
   if (cluster_.servers().Running() && !keeper_.WorkerIsDead()) ++takeovers_;

@@ -65,7 +65,7 @@ class Run {
   int BeforeCall(const Call& call);
   void Retry(const std::function<void()>& action);
   void TakeOver();
-  void WriteOffUnloggedChanges();
+  void WriteOffOtherFiles();
 
   const EngineSettings settings_;
   Random random_;

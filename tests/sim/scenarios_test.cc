@@ -1,44 +1,10 @@
 // Cases that the model leaves open, or that a search reaches too seldom.
 
-#include <gtest/gtest.h>
-
-#include "tests/sim/cluster.h"
+#include "tests/sim/scenario_fixture.h"
 #include "tests/sim/scheduler.h"
 
 namespace clogfs::sim {
 namespace {
-
-Bytes Page(char fill) { return Bytes(kPageBytes, fill); }
-
-CallObserver Failing(Call::Kind kind, InodeNumber inode) {
-  return [=](const Call& call) { return call.kind == kind && call.inode == inode ? EIO : 0; };
-}
-
-// pg_xact/0000 has two pages, which are in the catalog and not in the cache.
-class Scenario : public testing::Test {
- protected:
-  Scenario() {
-    cluster_.PutFile(kPath, Page('a') + Page('b'));
-    cluster_.Mount();
-    EXPECT_TRUE(cluster_.Scrub());
-    cluster_.Unmount();
-    cluster_.Mount();
-    cluster_.Unmount();
-    cluster_.Mount();
-    cluster_.StartServer();
-  }
-
-  void Write(PageNumber page, char fill) {
-    cluster_.xact().Write(cluster_.backend(), "0000", page * kPageBytes, Page(fill));
-  }
-  Bytes Read(PageNumber page) {
-    return cluster_.xact().Read("0000", page * kPageBytes, kPageBytes);
-  }
-  InodeNumber Log() { return cluster_.image().Find(kLogPath); }
-
-  static constexpr const char* kPath = "pg_xact/0000";
-  Cluster cluster_;
-};
 
 TEST_F(Scenario, APageThatIsDamagedOnBothSidesIsNotServed) {
   cluster_.Damage(kPath, 100);
@@ -183,193 +149,10 @@ TEST_F(Scenario, DamageToTheSyncedLogDoesNotRollAGoodPageBack) {
   EXPECT_TRUE(cluster_.image().ReadFile(kPath) == Page('c') + Page('b'));
 }
 
-// The old worker has had the one report of each failure that the kernel gives.
-TEST_F(Scenario, ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne) {
-  for (const char fill : {'c', 'd', 'e', 'f', 'g'}) {
-    ASSERT_TRUE(cluster_.Scrub());  // Later, it would evict the page and so show the loss.
-    Write(0, fill);
-    cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
-    EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
-    cluster_.disk().Observe(nullptr);
-    cluster_.clock().Advance(std::chrono::minutes(2));
-    cluster_.engine().Maintain();  // The record is synced, and must stay in the log even so.
-    cluster_.TakeOver();
-    cluster_.Checkpoint();
-    EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page(fill) + Page('b'));
-  }
-}
-
-TEST_F(Scenario, ANewWorkerDoesNotHealBackwardsFromALogThatLostItsEnd) {
-  Write(0, 'c');
-  cluster_.Damage(kLogPath, cluster_.image().ReadFile(kLogPath)->find(Page('c')));
-  cluster_.TakeOver();
-  EXPECT_TRUE(Read(0) == Page('c'));
-  cluster_.Checkpoint();
-  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page('c') + Page('b'));
-}
-
-TEST_F(Scenario, WithNoServerANewWorkerMakesUpForASyncErrorFromTheLog) {
-  cluster_.ShutDownServer();
-  cluster_.Unmount();
-  cluster_.Mount();
-  for (const char fill : {'c', 'd', 'e', 'f', 'g'}) {
-    cluster_.xact().Write(kToolPid, "0000", 0, Page(fill));
-    cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
-    EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
-    cluster_.disk().Observe(nullptr);
-    cluster_.clock().Advance(std::chrono::minutes(2));
-    cluster_.engine().Maintain();  // The record is synced, and must stay in the log even so.
-    cluster_.TakeOver().Barrier();
-    EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page(fill) + Page('b'));
-  }
-}
-
-TEST_F(Scenario, ANewWorkerMakesUpForAnErrorInSyncingTheLog) {
-  for (const char fill : {'c', 'd', 'e', 'f', 'g'}) {
-    Write(0, fill);
-    // The worker dies before it has voided the state for that.
-    std::optional<Cluster::Remains> remains;
-    cluster_.disk().Observe([&, failing = Failing(Call::Kind::kSync, Log())](const Call& call) {
-      if (call.kind == Call::Kind::kChange && !remains) remains = cluster_.WhatOutlivesTheWorker();
-      return failing(call);
-    });
-    cluster_.engine().Barrier();
-    cluster_.disk().Observe(nullptr);
-    cluster_.GoBackTo(remains.value());
-    cluster_.TakeOver();
-    cluster_.Checkpoint();
-    EXPECT_EQ(Cluster(cluster_.image().OnlyDurable()).Mount().counters().adoptions, 0);
-  }
-}
-
-// What told the last worker of that has died with it.
-TEST_F(Scenario, ANewWorkerSyncsAFileThatSomeoneHasPutInASegmentsPlace) {
-  cluster_.Checkpoint();
-  cluster_.Remove(kPath);
-  cluster_.disk().OpenDirectory(".")->Create(kPath, 0600)->Write(0, Page('a') + Page('b'));
-  cluster_.TakeOver();
-  cluster_.Checkpoint();
-  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page('a') + Page('b'));
-}
-
-TEST_F(Scenario, ANewWorkerFinishesAWriteWithNoHealingAndNoRoom) {
-  std::optional<Cluster::Remains> remains;
-  cluster_.disk().Observe([&, file = cluster_.image().Find(kPath)](const Call& call) {
-    if (call.kind == Call::Kind::kWrite && call.inode == file)
-      remains = cluster_.WhatOutlivesTheWorker();
-    return 0;
-  });
-  Write(0, 'c');
-  cluster_.disk().Observe([](const Call& call) { return call.allocates ? ENOSPC : 0; });
-  cluster_.GoBackTo(remains.value());
-  EXPECT_EQ(cluster_.TakeOver().counters().pages_healed, 0);
-  Write(0, 'c');
-  cluster_.disk().Observe(nullptr);
-  EXPECT_NO_THROW(cluster_.Checkpoint());
-}
-
 TEST_F(Scenario, APageThatComesInTwoPartsCountsAsOneWrite) {
   cluster_.xact().Write(cluster_.backend(), "0000", 0, Bytes(5000, 'c'));
   cluster_.xact().Write(cluster_.backend(), "0000", 5000, Bytes(kPageBytes - 5000, 'c'));
   EXPECT_EQ(cluster_.engine().counters().page_writes, 1);
-}
-
-TEST_F(Scenario, ANewWorkerWaitsForNoSync) {
-  Write(0, 'c');
-  int syncs = 0;
-  cluster_.disk().Observe([&](const Call& call) {
-    syncs += call.kind == Call::Kind::kSync ? 1 : 0;
-    return 0;
-  });
-  EXPECT_TRUE(cluster_.TakeOver().Protected());
-  EXPECT_EQ(syncs, 0);
-  cluster_.disk().Observe(nullptr);
-}
-
-// Protection is off and stays so, and a sync of the server's last write has failed.
-class Unprotected : public Scenario {
- protected:
-  Unprotected() {
-    cluster_.disk().Observe(Failing(Call::Kind::kWrite, Log()));
-    Write(0, 'c');
-    cluster_.disk().Observe(nullptr);
-    cluster_.Checkpoint();
-  }
-
-  void FailASyncOf(char fill) {
-    // In two parts, as the kernel may send it.
-    cluster_.xact().Write(cluster_.backend(), "0000", 0, Bytes(5000, fill));
-    cluster_.xact().Write(cluster_.backend(), "0000", 5000, Bytes(kPageBytes - 5000, fill));
-    cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kPath)));
-    EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
-    cluster_.disk().Observe(nullptr);
-  }
-};
-
-TEST_F(Unprotected, ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne) {
-  for (const char fill : {'d', 'e', 'f', 'g', 'h'}) {
-    FailASyncOf(fill);
-    EXPECT_FALSE(cluster_.TakeOver().Protected());
-    cluster_.Checkpoint();
-    EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page(fill) + Page('b'));
-  }
-}
-
-TEST_F(Unprotected, ItAlsoDoesSoForThePagesThatATruncationSpared) {
-  for (char fill = 'd'; fill <= 'z'; ++fill) {
-    FailASyncOf(fill);
-    cluster_.xact().Truncate(cluster_.backend(), "0000", kPageBytes);
-    cluster_.TakeOver();
-    cluster_.Checkpoint();
-    EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page(fill));
-  }
-}
-
-TEST_F(Unprotected, NoCheckpointPassesAPageThatAFailedSyncHasDropped) {
-  for (char fill = 'd';
-       cluster_.image().OnlyDurable().ReadFile(kPath) == cluster_.image().ReadFile(kPath);) {
-    FailASyncOf(fill++);
-  }
-  cluster_.image().EvictCleanPages();
-  for (int worker = 0; worker < 2; ++worker) {
-    cluster_.TakeOver();
-    EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
-  }
-  cluster_.StopServer();
-  EXPECT_NO_THROW(cluster_.StartServer());
-}
-
-TEST_F(Unprotected, AShortPageThatALaterWriteFilledWithZerosIsNotLost) {
-  cluster_.xact().Write(kToolPid, "0000", 2 * kPageBytes, Bytes(100, 'd'));
-  Write(3, 'e');
-  cluster_.TakeOver();
-  EXPECT_NO_THROW(cluster_.Checkpoint());
-  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == cluster_.image().ReadFile(kPath));
-}
-
-TEST_F(Unprotected, ARepeatedFsyncOfPgControlMakesUpForAnErrorToo) {
-  for (WalLocation checkpoint = 10; checkpoint < 50; ++checkpoint) {
-    const Bytes image =
-        ControlImage({.state = ClusterState::kInProduction, .checkpoint = checkpoint});
-    cluster_.engine().gate().Write(cluster_.backend(), 0, image);
-    cluster_.disk().Observe(Failing(Call::Kind::kSync, cluster_.image().Find(kControlFilePath)));
-    EXPECT_THROW(cluster_.engine().gate().Fsync(), std::system_error);
-    cluster_.disk().Observe(nullptr);
-    cluster_.TakeOver().gate().Fsync();
-    EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kControlFilePath) == image);
-  }
-}
-
-TEST_F(Unprotected, ReplacingASegmentThatWasSyncedLongAgoLosesNoWrites) {
-  cluster_.Remove(kPath);
-  cluster_.PutFile(kPath, Page('c') + Page('b'));
-  EXPECT_NO_THROW(cluster_.Checkpoint());
-  Write(1, 'd');
-  cluster_.Remove(kPath);
-  cluster_.PutFile(kPath, Page('c') + Page('b'));
-  EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
-  cluster_.TakeOver();
-  EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
 }
 
 TEST_F(Scenario, AStateWhoseMarkerCannotBeUnlinkedIsVoidedAllTheSame) {
@@ -389,14 +172,6 @@ TEST_F(Scenario, AStateWhoseMarkerCannotBeUnlinkedIsVoidedAllTheSame) {
   EXPECT_EQ(StateMarker(rebooted.image()), kNoInode);
   EXPECT_EQ(rebooted.Mount().counters().adoptions, 1);
   EXPECT_TRUE(rebooted.xact().Read("0000", 0, kPageBytes) == Page('c'));
-}
-
-TEST_F(Unprotected, AFileThatWasReplacedAfterACrashOwesTheNextServerNothing) {
-  Write(1, 'c');
-  cluster_.StopServer();
-  cluster_.Remove(kPath);
-  cluster_.PutFile(kPath, Page('a') + Page('b'));
-  EXPECT_NO_THROW(cluster_.StartServer());
 }
 
 TEST_F(Scenario, NoCheckpointPassesWritesToAFileThatIsGoneForGood) {

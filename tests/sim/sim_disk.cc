@@ -42,7 +42,7 @@ std::vector<std::error_code> SimDisk::Sync(std::span<const SyncTarget> targets) 
     // Filesystems that allocate late, or copy on write, find the disk full only now.
     const bool allocates = targets[i].kind != SyncTarget::Kind::kDirectory;
     if (const int error = Announce({Call::Kind::kSync, inode, allocates})) {
-      image_.Edit(inode).file.FailSync(random_);
+      image_.FailSync(inode, random_);
       results[i] = {error, std::generic_category()};
     } else {
       image_.Sync(inode, last);

@@ -154,6 +154,7 @@ class SimDirectory final : public Directory {
   void SyncFilesystem() override {
     disk_.Begin({Kind::kSync, inode_});
     image_.SyncEverything();
+    if (image_.TakeSyncError()) ThrowErrno(EIO, "sync the simulated filesystem");
   }
 
  private:

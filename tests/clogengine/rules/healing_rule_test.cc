@@ -22,6 +22,8 @@ TEST(HealingRule, EachRowDecidesItsCase) {
   EXPECT_EQ(RemedyFor({.broken = true, .in_found_part = true}), Remedy::kHeal);
   EXPECT_EQ(RemedyFor({.untouched = true, .knows_more = true}), Remedy::kHeal);
   EXPECT_EQ(RemedyFor({.knows_more = true, .never_written = true}), Remedy::kHeal);
+  EXPECT_EQ(RemedyFor({.in_found_part = true, .has_holes = true}), Remedy::kHeal);
+  EXPECT_EQ(RemedyFor({.condemned = true, .has_holes = true}), Remedy::kKeep);
   EXPECT_EQ(RemedyFor({.fills_blank = true, .knows_more = true}), Remedy::kKeep);
   EXPECT_EQ(RemedyFor({.knows_more = true}), Remedy::kDispute);
   EXPECT_EQ(RemedyFor({.in_found_part = true}), Remedy::kDispute);

@@ -62,6 +62,13 @@ TEST_F(SmallTrash, AClockThatRepeatsItselfAfterARestartLosesNoEntry) {
   EXPECT_EQ(AfterPruning(), "ab");
 }
 
+TEST_F(SmallTrash, NorAnyCatalog) {
+  KeepCatalog(1);
+  create_directory(global_ / PathOf(StatePart::kCatalog));
+  Trash(OpenLinuxDirectory(global_.path()), *disk_, clock_, kPostgres13, settings_).KeepCatalog();
+  EXPECT_EQ(AfterPruning(), "C_");
+}
+
 TEST_F(SmallTrash, AnEntrysNameSaysWhenWhyAndWhat) {
   Keep('a', 1);
   EXPECT_EQ(NamesIn(global_ / PathOf(StatePart::kTrash)).at(0),

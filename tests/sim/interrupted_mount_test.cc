@@ -1,4 +1,4 @@
-// Moving the state from where clogfs 0.1.0 kept it.
+// A kill or a power cut while a mount heals, or moves the state from where clogfs 0.1.0 kept it.
 
 #include <gtest/gtest.h>
 
@@ -30,6 +30,8 @@ void MoveToOldPlaces(Cluster& cluster) {
 DiskImage StateOfTheFirstRelease() {
   Cluster cluster;
   cluster.PutFile(kOldSegment, kOldPage);
+  cluster.PutFile(kControlFilePath,
+                  ControlImage({.state = ClusterState::kShutDown, .next_xid = 40'000}));
   for (int adoption = 0; adoption < 2; ++adoption) {
     if (adoption > 0) cluster.Remove("global/" + PathOf(StatePart::kMarker));
     cluster.Mount();
@@ -58,6 +60,21 @@ std::vector<DiskImage> InterruptedMounts(const DiskImage& image) {
   cluster.Mount();
   cluster.disk().Observe(nullptr);
   return images;
+}
+
+// The copy has only found this page, so it gives way to any other that could be right.
+TEST(HealingThatIsInterrupted, IsFinishedByTheNextMount) {
+  const Bytes with_a_hole = Bytes(kSectorBytes, '\0') + kOldPage.substr(kSectorBytes);
+  for (const std::optional<Bytes>& damaged : std::vector<std::optional<Bytes>>{
+           std::nullopt, "", kOldPage.substr(0, 1024), Bytes(kPageBytes, '\0'), with_a_hole}) {
+    Cluster before(StateOfTheFirstRelease());
+    damaged ? before.PutFile(kOldSegment, *damaged) : before.Remove(kOldSegment);
+    for (const DiskImage& image : InterruptedMounts(before.image())) {
+      Cluster cluster(image);
+      cluster.Mount();
+      ASSERT_TRUE(cluster.image().ReadFile(kOldSegment) == kOldPage);
+    }
+  }
 }
 
 TEST(Migration, KeepsTheCopyAndTheTrashWhereverItIsInterrupted) {

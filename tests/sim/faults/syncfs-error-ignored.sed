@@ -1,0 +1,5 @@
+# A new worker passes over the error that syncfs reports, though the log lacks some changes.
+# file: clogengine/live/takeover_debts.cc
+# test: Unprotected.NorOneThatIsNotListedAnyMoreAndThatOnlySyncfsTellsOf
+# says: throws nothing
+s/if \(debts_\.handover_\.unlogged_changes\)/if (false)/
