@@ -86,7 +86,8 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
     if (!trusted) {
       lifecycle_.VoidUntilServer("pg_control was written by " + world_.servers.Describe(caller) +
                                  ", which is not a server that uses the mounts");
-    } else if (lineage_.KeepOrVoid(*copy)) {
+    } else if (lineage_.KeepOrVoid(*copy) && after != before) {
+      // If a new worker is repeating the write, the disk may still have the image before `before`.
       journal_.LogAndPublish(*copy, ControlRecord{{before, after}});
     }
   }

@@ -90,6 +90,14 @@ TEST_F(Scenario, ANewWorkerFinishesAWriteWithNoHealingAndNoRoom) {
   EXPECT_NO_THROW(cluster_.Checkpoint());
 }
 
+TEST_F(Scenario, ARepeatedWriteOfPgControlLeavesTheOneOnTheDiskOnRecord) {
+  const Bytes image = ControlImage({.state = ClusterState::kInProduction, .checkpoint = 10});
+  cluster_.engine().gate().Write(cluster_.backend(), 0, image);
+  cluster_.TakeOver().gate().Write(cluster_.backend(), 0, image);
+  cluster_.engine().Barrier();
+  EXPECT_EQ(Cluster(cluster_.image().OnlyDurable()).Mount().counters().adoptions, 0);
+}
+
 TEST_F(Scenario, ANewWorkerWaitsForNoSync) {
   Write(0, 'c');
   int syncs = 0;
