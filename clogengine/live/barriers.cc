@@ -52,7 +52,10 @@ bool Barriers::Mend(Suspects& suspects, size_t most) {
 bool Barriers::RestoreNames() {
   Look();
   if (!lifecycle_.Now().GatedServerRuns()) {
+    // No WAL has a tool's writes. It is told once, as the kernel would have told it.
+    const bool any_lost = journal_.debts().AnyLost();
     ForgetLostWrites();
+    if (any_lost) TakeoverDebts::ThrowLost();
     return false;
   }
   const bool any = Mend(renamed_, std::numeric_limits<size_t>::max());
@@ -66,7 +69,10 @@ void Barriers::RequireNoLostWrites() {
     for (const std::string& name : native.LostNames()) {
       const std::optional<SegmentId> segment = ParseSegmentName(slru, name);
       if (segment && segments_.Reclaim(*segment)) continue;
-      if (segment) ThrowErrno(EIO, "sync the deleted or replaced segment", native.PathOf(name));
+      // Meanwhile it may have been restored, and then have left the copy.
+      if (segment && native.LostNames().contains(name)) {
+        ThrowErrno(EIO, "sync the deleted or replaced segment", native.PathOf(name));
+      }
       native.ForgetLostName(name);
     }
   }

@@ -11,6 +11,8 @@
 namespace clogfs {
 namespace {
 
+constexpr int kMostRestores = 5;
+
 PageSet PagesBefore(uint64_t offset) {
   return (uint64_t{1} << PagesIn(std::min(offset, kSegmentBytes))) - 1;
 }
@@ -78,12 +80,16 @@ std::optional<FileStatus> Segments::RestoreAndStat(SecondCopy* copy, SegmentId s
   std::optional<Recorded> recorded = FindRecorded(copy, segment);
   if (!recorded || (status && status->st_size >= recorded->summary.size)) return status;
 
-  directory.CloseReplacedFiles();
-  const bool copy_stands = Heal(*recorded);
-  status = directory.Stat(name);
-  if (!copy_stands) return status;
-  // PostgreSQL would take ENOENT for a page of zeros.
-  if (!status) ThrowErrno(EIO, "restore", directory.PathOf(name));
+  // Whoever removed the file may do so again while it is being restored.
+  status.reset();
+  for (int attempt = 0; !status; ++attempt) {
+    // PostgreSQL would take ENOENT for a page of zeros.
+    if (attempt == kMostRestores) ThrowErrno(EIO, "restore", directory.PathOf(name));
+    directory.CloseReplacedFiles();
+    const bool copy_stands = Heal(*recorded);
+    status = directory.Stat(name);
+    if (!copy_stands) return status;
+  }
   status->st_size = std::max<off_t>(status->st_size, recorded->summary.size);
   return status;
 }

@@ -255,7 +255,9 @@ void TakeoverDebts::NoteLost(const std::string& why) {
 }
 
 void TakeoverDebts::RequireNoneLost() const {
-  if (AnyLost()) ThrowErrno(EIO, "sync the lost writes of an earlier worker");
+  if (AnyLost()) ThrowLost();
 }
+
+void TakeoverDebts::ThrowLost() { ThrowErrno(EIO, "sync the lost writes of an earlier worker"); }
 
 }  // namespace clogfs

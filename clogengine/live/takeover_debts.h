@@ -3,7 +3,8 @@
 // Linux reports a failed sync once, and may then drop the pages. That report can die with a worker,
 // so a sync by the next one proves nothing by itself. Each page that was written since the last
 // good sync is therefore listed with its CRCs. The next worker writes it again if it still reads
-// right. If it does not, writes are lost, and barriers fail until the server has exited.
+// right. If it does not, writes are lost, and barriers fail until the server has exited. With no
+// server, one barrier fails.
 //
 // A server makes no other change that needs more than a sync of its directory. What tools do is
 // only counted, and has the next worker's first barrier sync the whole filesystem.
@@ -66,6 +67,7 @@ class TakeoverDebts {
   void NoteLost(const std::string& why);
   bool AnyLost() const { return handover_.lost_writes; }
   void RequireNoneLost() const;
+  [[noreturn]] static void ThrowLost();
   void ForgetLost() { handover_.lost_writes = handover_.lost_names = false; }
 
  private:

@@ -76,7 +76,7 @@ void Run::Retry(const std::function<void()>& action) {
       // So they must if a fault has cost pages that an earlier worker wrote.
       const bool owed_in_vain = (faults_struck_ > 0 || name_lost_under_ != kNoInode) &&
                                 std::strstr(error.what(), "lost writes") != nullptr;
-      if (owed_in_vain) throw ServerMustStop();
+      if (owed_in_vain) Stop();
       if (lost_for_good && attempt == kMostAttempts) throw ServerMustStop();
       if ((faults_struck_ == 0 && !lost_for_good) || attempt == kMostAttempts) {
         throw Violation(Promise::kKeepsWorking, std::string("a request failed: ") + error.what());
@@ -84,6 +84,12 @@ void Run::Retry(const std::function<void()>& action) {
       if (fault_ && fault_->spared_calls == 0) fault_.reset();
     }
   }
+}
+
+// The model has no WAL to replay what is lost, and only a running server's barriers go on failing.
+void Run::Stop() {
+  if (!cluster_.servers().Running()) keep_one_in_ = 0;
+  throw ServerMustStop();
 }
 
 // A sync error can die with a worker. While all else is in the log, a new worker does not stop the

@@ -48,6 +48,8 @@ class Run {
   // Repeats a request that failed because of a fault, or whose worker died. Any other failure is a
   // Violation.
   void Insist(const std::function<void()>& request);
+  // Ends the run over writes that the engine has rightly called lost.
+  [[noreturn]] void Stop();
   void Arm(const Fault& fault) { fault_ = fault; }
   void NoteLostName() {
     if (name_lost_under_ == kNoInode) name_lost_under_ = Marker();

@@ -52,6 +52,21 @@ TEST_F(Scenario, RenamingASegmentThatWasLostAndRestoredLeavesBarriersWorking) {
   EXPECT_EQ(cluster_.image().OnlyDurable().ReadFile("pg_xact/0001"), Page('c') + Page('b'));
 }
 
+TEST_F(Scenario, ASegmentThatIsRemovedAgainWhileItIsRestoredStillComesBack) {
+  cluster_.Remove(kPath);
+  int removals = 0;
+  cluster_.disk().Observe([&](const Call& call) {
+    if (call.kind == Call::Kind::kWrite && call.offset == kPageBytes && removals++ < 2) {
+      cluster_.Remove(kPath);
+    }
+    return 0;
+  });
+  EXPECT_TRUE(cluster_.xact().LookUp("0000"));
+  cluster_.disk().Observe(nullptr);
+  EXPECT_NO_THROW(cluster_.Checkpoint());
+  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page('a') + Page('b'));
+}
+
 // While its sync is under way a file reads as it was written, which hides the damage.
 TEST_F(Scenario, ASegmentThatIsRenamedAmidItsSyncDoesNotTakeItsDamageAlong) {
   Write(0, 'c');
@@ -230,6 +245,18 @@ TEST_F(SlowCatalog, DoesNotMakeADamagedSegmentsBytesTheTruth) {
   cluster_.Overwrite("pg_commit_ts/0000", 0, Page('\0'));
   Write(Slru::kCommitTs, "0000", 1, 'b');
   EXPECT_TRUE(Folder(Slru::kCommitTs).Read("0000", 0, kPageBytes) == Page('a'));
+}
+
+TEST_F(SlowCatalog, ARestoredSegmentThatIsLeftOutAmidABarrierDoesNotFailIt) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    for (int i = 0; i < 3; ++i) cluster_.engine().Maintain();
+    Write(Slru::kCommitTs, "0000", 0, 'a');
+    Flood(Slru::kCommitTs);
+    cluster_.Remove("pg_commit_ts/0000");
+    ASSERT_NO_THROW(RunTogether(
+        seed, "a write amid a barrier",
+        {[&] { cluster_.engine().Barrier(); }, [&] { Write(Slru::kCommitTs, "0000", 0, 'b'); }}));
+  }
 }
 
 TEST_F(SlowCatalog, NeverLeavesOutCommits) {

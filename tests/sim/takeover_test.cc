@@ -172,6 +172,22 @@ TEST_F(Unprotected, NorOneThatIsNotListedAnyMoreAndThatOnlySyncfsTellsOf) {
   EXPECT_THROW(cluster_.Checkpoint(), std::system_error) << "syncfs tells only once";
 }
 
+TEST_F(Scenario, AToolIsToldOfItsLostWritesEvenIfTheBackgroundCameAcrossThem) {
+  cluster_.ShutDownServer();
+  cluster_.Unmount();
+  cluster_.Mount();
+  cluster_.disk().Observe(Failing(Call::Kind::kWrite, Log()));
+  cluster_.xact().Write(kToolPid, "0000", 0, Page('d'));
+  cluster_.disk().Observe(nullptr);
+  cluster_.image().FailSync(cluster_.image().Find(kPath), cluster_.disk().random());
+  cluster_.TakeOver();
+  cluster_.clock().Advance(std::chrono::minutes(2));
+  cluster_.Scrub();
+  ASSERT_TRUE(cluster_.handover().lost_writes);
+  EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
+  EXPECT_NO_THROW(cluster_.engine().Barrier());
+}
+
 TEST_F(Unprotected, AShortPageThatALaterWriteFilledWithZerosIsNotLost) {
   cluster_.xact().Write(kToolPid, "0000", 2 * kPageBytes, Bytes(100, 'd'));
   Write(3, 'e');

@@ -87,6 +87,7 @@ void Workload::Dispatch(const Step& step) {
 void Workload::StartServer() {
   Bytes image;
   run_.Insist([&] {
+    if (cluster_.handover().lost_writes && model_.faulted) run_.Stop();
     cluster_.servers().Start();
     const uint64_t drops = cluster_.kernel_cache().drops_started();
     image = cluster_.engine().gate().Read(cluster_.servers().postmaster(), 0, kControlFileBytes);

@@ -1,0 +1,5 @@
+# A file that is removed while it is being restored fails the request.
+# file: clogengine/live/segments.cc
+# test: Scenario.ASegmentThatIsRemovedAgainWhileItIsRestoredStillComesBack
+# says: could not restore
+s/attempt == kMostRestores/attempt == 1/
