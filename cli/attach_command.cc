@@ -98,7 +98,8 @@ class AttachCommand final : public Command {
         << "clogfs: attached to \"" << data.path << "\"\n"
         << "clogfs: hint: Protection begins after two checkpoints, which an idle server "
            "skips. To hurry, run CHECKPOINT twice. On a standby, run each on the primary first. "
-           "If you interrupt this, clogfs goes on by itself.\n";
+           "If checkpoints fail, run \"clogfs check\". If you interrupt this, clogfs goes on by "
+           "itself.\n";
     const Json status = AwaitProtection(data, console);
     console.out << "clogfs: protection is on" << std::endl;
     RequireNoDamage(status);

@@ -9,6 +9,7 @@
 #include "cli/command_line.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/data_directory.h"
+#include "fusefs/mounts/mount_table.h"
 
 namespace clogfs {
 
@@ -28,6 +29,13 @@ class DataDirectoryOption {
     throw Problem("no data directory was given", "",
                   "Use -D DIR, or set PGDATA. Note that sudo does not pass PGDATA on.",
                   Problem::Kind::kUsage);
+  }
+
+  // For unmounting. An "rm -r" of a mounted cluster leaves little but the mounts.
+  DataDirectory FindEvenIfDeleted() const try { return Find(); } catch (const Problem&) {
+    const std::optional<DataDirectory> remains = FindWhateverItHolds();
+    if (!remains || MountTable(*remains).Holders().empty()) throw;
+    return *remains;
   }
 
   // Only its path and its owner. Empty if it is no folder.

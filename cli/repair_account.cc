@@ -9,6 +9,10 @@ namespace clogfs {
 namespace {
 
 constexpr size_t kMostTablesShown = 20;
+constexpr const char* kAfterHints =
+    "Start the server with no clients, and REINDEX each of these tables, since their indexes may "
+    "have dropped the rows. Hints do not travel in the WAL, so make each standby anew, and take a "
+    "new backup. Rows that the server has pruned or frozen meanwhile cannot be put right.";
 
 std::string CautionFor(const RepairStep& step, const DataDirectory& data) {
   if (step.disputed.any()) {
@@ -182,12 +186,15 @@ void AddTables(RepairAccount& account, Rescue& rescue, PostgresVersion version) 
       fmt::format("\"--format json\" lists {} more.\n", Counted(shown - kMostTablesShown, "table"));
 }
 
+void AddHintsStep(RepairAccount& account, const AffectedRelation& table,
+                  const std::string& message) {
+  account.AddStep("hints", table.file, message,
+                  {{"table", table.name.name ? Json(table.name.Quoted()) : Json()},
+                   {"rows", table.affected.rows}},
+                  kAfterHints);
+}
+
 void AddHints(RepairAccount& account, const HintRepair& hints) {
-  constexpr const char* kAfterwards =
-      "Start the server with no clients, and REINDEX each of these tables, since their indexes may "
-      "have dropped the rows. Hints do not travel in the WAL, so make each standby anew, and take "
-      "a "
-      "new backup. Rows that the server has pruned or frozen meanwhile cannot be put right.";
   for (const HintedRelation& one : hints.relations()) {
     const uint64_t rows = one.cleared.affected.rows;
     if (!one.is_edited) continue;
@@ -198,10 +205,7 @@ void AddHints(RepairAccount& account, const HintRepair& hints) {
     if (one.pruned > 0)
       message +=
           fmt::format(". It has {}, which cannot come back", Counted(one.pruned, "pruned row"));
-    account.AddStep("hints", one.cleared.file, message,
-                    {{"table", one.cleared.name.name ? Json(one.cleared.name.Quoted()) : Json()},
-                     {"rows", rows}},
-                    kAfterwards);
+    AddHintsStep(account, one.cleared, message);
   }
 }
 
@@ -223,6 +227,17 @@ void RepairAccount::AddLeftovers(const std::vector<Leftover>& all) {
   for (const Leftover& left : all) {
     leftovers.push_back({{"file", left.file}, {"message", left.message}, {"hint", left.hint}});
     lines.Add("cannot repair", left.message, left.hint);
+  }
+}
+
+void RepairAccount::AddInterrupted(const std::set<std::string>& files, const ClusterView& view) {
+  if (files.empty()) return;
+  can_be_undone = true;
+  for (const auto& [file, name] : NameRelations(view, files)) {
+    const AffectedRelation table{file, name};
+    if (std::ranges::any_of(steps, [&](const Json& step) { return step["file"] == table.file; }))
+      continue;
+    AddHintsStep(*this, table, "finish an interrupted repair of the hints in " + table.Text());
   }
 }
 

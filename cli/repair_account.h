@@ -13,6 +13,8 @@ struct RepairAccount {
   void AddLeftovers(const std::vector<Leftover>& all);
   // `rescue` is null if no evidence was heard.
   void AddPlan(const RepairPlan& plan, Rescue* rescue, const DataDirectory& data);
+  // Tables that the plan may no longer name, and that need the same care afterwards.
+  void AddInterrupted(const std::set<std::string>& files, const ClusterView& view);
 
   std::string Text() const { return preamble + lines.Text() + tables; }
 

@@ -126,6 +126,7 @@ class RepairCommand final : public Command {
     const CheckReport report = CheckWithProgress(view, console);
     if (apply_ && view.server_runs) RequireIdle(view, {});
     Sources sources(view, RocksDbOpener(view.data.path));
+    const std::set<std::string> interrupted = repairer.InterruptedTables();
     if (apply_) repairer.CompleteTablePages();
     RepairPlan plan = PlanRepair(view, report, sources, wishes_);
     RescueWishes wishes{outside_, {}, hints_, wishes_.allow_stale};
@@ -142,6 +143,7 @@ class RepairCommand final : public Command {
     }
     RepairAccount account;
     account.AddPlan(plan, rescue ? &*rescue : nullptr, view.data);
+    account.AddInterrupted(interrupted, view);
     return account;
   }
 
@@ -195,7 +197,8 @@ class RepairCommand final : public Command {
              "Nothing was changed. To carry this out, add --apply, with the server stopped "
              "and clogfs unmounted.\n";
     }
-    return text + (account.can_be_undone ? "Done. \"--undo --apply\" reverses it.\n" : "Done.\n");
+    text += account.leftovers.empty() ? "Done." : "Done, except for what it cannot repair.";
+    return text + (account.can_be_undone ? " \"--undo --apply\" reverses it.\n" : "\n");
   }
 
   std::string path_;

@@ -17,7 +17,7 @@ class UnmountCommand final : public Command {
   void AddOptions(CLI::App& app) override { data_.AddTo(app); }
 
   ExitCode Run(Console console) override {
-    const DataDirectory data = data_.Find();
+    const DataDirectory data = data_.FindEvenIfDeleted();
     const Unmounted how = Unmount(data);
     if (how == Unmounted::kNothingMounted) {
       throw Problem("clogfs is not mounted on \"" + data.path + "\"", "",

@@ -40,7 +40,8 @@ void Evidence::ListWalSources() {
         "No source has the checkpoint that pg_control names, so no WAL can be tied to this "
         "cluster.";
   } else if (!chain.gap.empty()) {
-    sources_.front().remark = fmt::format("To go further back, it takes {}.", chain.gap);
+    sources_.front().remark =
+        fmt::format("Older entries would need the WAL segment {}.", chain.gap);
   }
   if (outside_.command && !chain.gap.empty()) {
     sources_.back().remark = outside_.command->first_failure();

@@ -71,6 +71,16 @@ void PageEditor::Redo() const {
   if (batches > 0) Write(Batch(batches - 1), &PageEdit::after);
 }
 
+std::set<std::string> PageEditor::Interrupted() const {
+  std::set<std::string> tables;
+  for (size_t number = undo_.Finished() ? 0 : undo_.PageBatches(); number-- > 0;) {
+    for (const PageEdit& edit : Batch(number)) {
+      tables.insert(edit.path.substr(0, edit.path.find_first_of("._", edit.path.rfind('/'))));
+    }
+  }
+  return tables;
+}
+
 PageEditor::UndoSurvey PageEditor::SurveyUndo() const {
   UndoSurvey survey;
   // A repair that took two runs may have edited a page twice.
@@ -96,7 +106,7 @@ void PageEditor::Undo() const {
 }
 
 Bytes PageEditor::Current(const PageEdit& edit) const {
-  return ReadIfPossible(data_, edit.path, edit.offset, kPageBytes);
+  return ReadIfPossible(*data_, edit.path, edit.offset, kPageBytes);
 }
 
 void PageEditor::Write(const std::vector<PageEdit>& edits, Bytes PageEdit::*side) const {
@@ -105,7 +115,7 @@ void PageEditor::Write(const std::vector<PageEdit>& edits, Bytes PageEdit::*side
     std::unique_ptr<File> file;
     for (; edit != edits.end() && edit->path == path; ++edit) {
       if (!IsEitherOrTorn(Current(*edit), *edit)) continue;
-      if (!file) file = data_.Open(path, Access::kReadWrite);
+      if (!file) file = data_->Open(path, Access::kReadWrite);
       file->Write(edit->offset, (*edit).*side);
     }
     if (file) SyncOrThrow(disk_, {{file.get()}}, path);

@@ -30,8 +30,8 @@ class PageEditor {
  public:
   static constexpr size_t kPagesInBatch = 512;
 
-  PageEditor(Directory& data, Disk& disk, const UndoFolder& undo)
-      : data_(data), disk_(disk), undo_(undo) {}
+  PageEditor(std::shared_ptr<Directory> data, Disk& disk, const UndoFolder& undo)
+      : data_(std::move(data)), disk_(disk), undo_(undo) {}
 
   // The edits become durable in their order, a batch at a time. The undo folder must exist.
   void Add(PageEdit edit);
@@ -39,6 +39,8 @@ class PageEditor {
 
   // Completes the batches of an interrupted repair.
   void Redo() const;
+  // The first files of the tables that those batches edit.
+  std::set<std::string> Interrupted() const;
 
   struct UndoSurvey {
     std::map<std::string, uint64_t> pages;  // By file, how many an undo would put back.
@@ -54,7 +56,7 @@ class PageEditor {
   void Write(const std::vector<PageEdit>& edits, Bytes PageEdit::*side) const;
   std::vector<PageEdit> Batch(size_t number) const;
 
-  Directory& data_;
+  const std::shared_ptr<Directory> data_;
   Disk& disk_;
   const UndoFolder& undo_;
   std::vector<PageEdit> pending_;

@@ -23,7 +23,7 @@ Repairer::Repairer(const ClusterView& view, Disk& disk, Clock& clock)
       clock_(clock),
       global_(view.folder->OpenDirectory("global/.")),
       undo_(global_, view.data.version),
-      tables_(*view.folder, disk, undo_) {}
+      tables_(view.folder, disk, undo_) {}
 
 std::optional<Bytes> Repairer::Native(SegmentId segment) const {
   return ReadIfPresent(*view_.folder, PathOf(segment, view_.data.version));
@@ -43,7 +43,10 @@ void Repairer::CompleteTablePages() { tables_.Redo(); }
 
 void Repairer::Apply(const RepairPlan& plan, Sources& sources) {
   for (const std::string& path : plan.directories) MakeServerDirectory(disk_, *view_.folder, path);
-  if (plan.steps.empty() && !plan.edit_tables) return;
+  if (plan.steps.empty() && !plan.edit_tables) {
+    if (!InterruptedTables().empty()) undo_.Finish(disk_);
+    return;
+  }
   BeginUndoFolder(plan);
   const auto apply = [&](bool contradicting) {
     for (const RepairStep& step : plan.steps) {

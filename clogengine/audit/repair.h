@@ -29,6 +29,8 @@ class Repairer {
 
   // A cut may have torn a table's page. This comes before any plan is made.
   void CompleteTablePages();
+  // Those whose hints an interrupted repair has begun on. Ask before Apply.
+  std::set<std::string> InterruptedTables() const { return tables_.Interrupted(); }
   void Apply(const RepairPlan& plan, Sources& sources);
 
   UndoPlan PlanUndo() const;

@@ -56,6 +56,9 @@ int Run::BeforeCall(const Call& call) {
 void Run::MarkCrashPoint() {
   if (keeper_.WorkerIsDead()) return;
   if (Marker() != model_.steady_marker) model_.steady_marker = kNoInode;
+  // A tool's writes are lost, as they would be natively, and it is yet to be told.
+  if (faults_struck_ > 0 && cluster_.handover().lost_writes && !cluster_.servers().Running())
+    return;
   const std::pair now(cluster_.image().serial(), model_.now);
   if (keep_one_in_ == 0 || std::exchange(last_marked_, now) == now) return;
   if (random_.OneIn(keep_one_in_)) crash_points_.push_back(Now());

@@ -174,15 +174,10 @@ TEST_F(Unprotected, NorOneThatIsNotListedAnyMoreAndThatOnlySyncfsTellsOf) {
 
 TEST_F(Scenario, AToolIsToldOfItsLostWritesEvenIfTheBackgroundCameAcrossThem) {
   cluster_.ShutDownServer();
-  cluster_.Unmount();
-  cluster_.Mount();
-  cluster_.disk().Observe(Failing(Call::Kind::kWrite, Log()));
   cluster_.xact().Write(kToolPid, "0000", 0, Page('d'));
-  cluster_.disk().Observe(nullptr);
   cluster_.image().FailSync(cluster_.image().Find(kPath), cluster_.disk().random());
   cluster_.TakeOver();
-  cluster_.clock().Advance(std::chrono::minutes(2));
-  cluster_.Scrub();
+  cluster_.engine().Maintain();
   ASSERT_TRUE(cluster_.handover().lost_writes);
   EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
   EXPECT_NO_THROW(cluster_.engine().Barrier());

@@ -1,5 +1,6 @@
 // repair --hints, after a real server has read a wrong page.
 
+#include "clogengine/state/state_paths.h"
 #include "tests/clogengine/audit/rescue_fixture.h"
 
 namespace clogfs::test {
@@ -99,6 +100,28 @@ TEST_P(Rescuing, RowsThatAFileOfCommitsRevivedGoAgainEvenFromAnIndexOnlyScan) {
   cluster().Start();
   EXPECT_EQ(cluster().Connect().Value(by_index), "2000");
   EXPECT_EQ(cluster().Connect().Value("select count(*) from t"), "2000");
+}
+
+TEST_P(RescuingOnce, OneCommandMendsAFileOfZerosAndItsHintsEvenIfItIsInterrupted) {
+  cluster().Start();
+  Sql("create table t (n int)");
+  Sql("vacuum freeze");
+  Sql("insert into t values (1), (2)");
+  cluster().Stop();
+  WriteFile(XactSegment(), Bytes(kSegmentBytes, '\0'));
+  ASSERT_EQ(Answer("select count(*) from t"), "0");
+  const Listing before = ListTree(data() / "base");
+
+  Ask({"repair", "--hints", "--apply"}, 0);
+  ASSERT_TRUE(remove(data() / "global" / PathOf(StatePart::kUndo) / "finished"));
+  const std::string again = Clogfs({"repair", "--hints", "--apply"}).out;
+  EXPECT_TRUE(Mentions(again, "interrupted repair of the hints in \"public\".\"t\""));
+  EXPECT_TRUE(Mentions(again, "REINDEX"));
+  EXPECT_EQ(Actions(Ask({"repair"}, 0)), Names{});
+  Ask({"repair", "--undo", "--apply"}, 0);
+  EXPECT_EQ(Differences(before, ListTree(data() / "base")), "");
+  Ask({"repair", "--hints", "--apply"}, 0);
+  EXPECT_EQ(Answer("select count(*) from t"), "2");
 }
 
 TEST_P(RescuingOnce, HintsThatAMadeUpFileLeftProveNothing) {

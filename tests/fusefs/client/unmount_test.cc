@@ -37,6 +37,20 @@ TEST_F(Everywhere, ABystandersCopiesGoWhetherTheDaemonLivesOrNot) {
   }
 }
 
+// As pg_dropcluster does it.
+TEST_F(Everywhere, TheRemainsOfADeletedClusterCanBeUnmounted) {
+  for (const bool dies : {false, true}) {
+    if (dies) cluster().Initialize();
+    Mount mount(data());
+    if (dies) mount.KillDaemon();
+    ASSERT_NE(lab::Run({{"rm", "-r", data()}}).exit_code, 0);
+    mount.Unmount();
+    EXPECT_TRUE(MountPoints().empty());
+    EXPECT_EQ(Clogfs({"unmount"}).exit_code, 4);
+    EXPECT_EQ(lab::Run({{"rm", "-r", data()}}).exit_code, 0);
+  }
+}
+
 TEST_F(Everywhere, OneCommandFromTheHostCuresAServerWhoseDaemonHasDied) {
   cluster().Launch({lab::ClogfsBinary(), "run", "--mode", "checkpoint", "-D", data(), "--"});
   ASSERT_TRUE(cluster().AwaitConnections());
