@@ -204,13 +204,20 @@ void Segments::WriteNative(SegmentId segment, TrackedFile& file, uint64_t offset
 
 bool Segments::WriteAgain(PageId page) {
   const SegmentLocks::Guard lock(locks_, page.segment);
-  const auto file =
-      natives_.at(page.segment.slru).OpenIfPresent(SegmentName(page.segment), Access::kReadWrite);
-  const SharedBytes found = Share(file ? file->Read(page.page * kPageBytes, kPageBytes) : Bytes());
-  const std::optional<Recorded> recorded = FindRecorded(lifecycle_.Copy().get(), page.segment);
-  const bool is_recorded = recorded && page.page < recorded->summary.Pages() &&
-                           recorded->summary.Matches(page.page, *found);
-  if (!is_recorded && !journal_.debts().Accepts(page, *found)) return false;
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  std::optional<Recorded> recorded = FindRecorded(copy.get(), page.segment);
+  if (recorded && page.page >= recorded->summary.Pages()) recorded.reset();
+  std::shared_ptr<TrackedFile> file;
+  SharedBytes found;
+  const auto reads_right = [&] {
+    NativeDirectory& directory = natives_.at(page.segment.slru);
+    file = directory.OpenIfPresent(SegmentName(page.segment), Access::kReadWrite);
+    found = Share(file ? file->Read(page.page * kPageBytes, kPageBytes) : Bytes());
+    return (recorded && recorded->summary.Matches(page.page, *found)) ||
+           journal_.debts().Accepts(page, *found);
+  };
+  // What healing wrote is in no record that the new worker has replayed.
+  if (!reads_right() && !(recorded && Heal(*recorded) && reads_right())) return false;
   if (!found->empty()) {
     WriteNative(page.segment, *file, page.page * kPageBytes, found);
   } else {

@@ -55,7 +55,7 @@ class Segments {
   std::optional<FileStatus> LookUp(SegmentId segment);
   void Write(pid_t caller, SegmentId segment, uint64_t offset, const SharedBytes& data);
 
-  // For a page that the last worker owed. Returns false if the file no longer has what was written.
+  // For a page that the last worker owed. Returns false if neither side has what was written.
   bool WriteAgain(PageId page);
 
   // Runs `change`, an unlink, rename or truncate that affects these segments. Throws EPERM if they

@@ -216,7 +216,8 @@ std::vector<PageId> TakeoverDebts::Inherited() {
 
 bool TakeoverDebts::Accepts(PageId page, ByteView found) {
   const std::lock_guard lock(mutex_);
-  return IsAsWritten(*listed_.at(page), found);
+  const auto entry = listed_.find(page);
+  return entry != listed_.end() && IsAsWritten(*entry->second, found);
 }
 
 bool TakeoverDebts::WasUnderWay(PageId page, ByteView found) {

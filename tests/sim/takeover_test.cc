@@ -98,6 +98,17 @@ TEST_F(Scenario, ARepeatedWriteOfPgControlLeavesTheOneOnTheDiskOnRecord) {
   EXPECT_EQ(Cluster(cluster_.image().OnlyDurable()).Mount().counters().adoptions, 0);
 }
 
+TEST_F(Scenario, AHealedPageThatTheDiskSpoilsBeforeATakeoverIsHealedAgain) {
+  ASSERT_TRUE(cluster_.Scrub());
+  cluster_.Damage(kPath, 100);
+  cluster_.watch().NoteWritten({Slru::kXact, 0});
+  cluster_.engine().Maintain();
+  cluster_.image().Edit(cluster_.image().Find(kPath)).file.Decay(0, "decayed");
+  cluster_.TakeOver();
+  EXPECT_NO_THROW(cluster_.Checkpoint());
+  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page('a') + Page('b'));
+}
+
 TEST_F(Scenario, ANewWorkerWaitsForNoSync) {
   Write(0, 'c');
   int syncs = 0;
