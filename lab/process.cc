@@ -51,6 +51,8 @@ pid_t Spawn(const Launch& launch, int out, int err, int in) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
+  // A shell has its background jobs ignore these.
+  for (const int inherited : {SIGINT, SIGQUIT}) std::signal(inherited, SIG_DFL);
   dup2(in >= 0 ? in : open("/dev/null", O_RDONLY), STDIN_FILENO);
   dup2(out, STDOUT_FILENO);
   dup2(err, STDERR_FILENO);
