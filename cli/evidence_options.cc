@@ -86,7 +86,9 @@ std::string RelationText(std::string_view label, const AffectedRelation& relatio
          fmt::format(
              "  hint: Restore the table if you can. If not, copy the data directory, and in that "
              "database run CREATE EXTENSION pg_surgery{}. Then keep {} with the first call, or "
-             "remove them with the second:\n    {}\n    {}\n",
+             "remove them with the second. Some may be old versions, which would come back beside "
+             "the new. So afterwards, dump the table, weed out doubled keys, and reload it:\n    "
+             "{}\n    {}\n",
              version < kPostgres14 ? ", which comes with PostgreSQL only from 14" : "",
              relation.damaged.rows > kDamagedRowsListed
                  ? fmt::format("the first {} rows", kDamagedRowsListed)

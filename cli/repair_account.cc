@@ -86,7 +86,8 @@ std::string TallyText(const Tally& tally, const Evidence& evidence) {
 const char* CautionForRebuild(const CheckedSegment& one, bool is_uncertain) {
   if (is_uncertain) {
     return "Some of this may be wrong, and the server will make it permanent. Copy the data "
-           "directory before starting it.";
+           "directory before starting it. If one has already run on a wrong file, any table that "
+           "it read may be wrong too.";
   }
   if (one.segment.slru != Slru::kXact || (one.stale | one.contradicted).none()) return "";
   return "If a server has run on the wrong file, rows that it pruned or froze meanwhile stay "
@@ -178,8 +179,8 @@ void AddTables(RepairAccount& account, Rescue& rescue, PostgresVersion version) 
     if (++shown > kMostTablesShown) continue;
     AffectedRelation told = relation;
     if (rescue.blocked()) told.damaged = {};  // More evidence may yet save those rows.
-    account.tables +=
-        RelationText(rescue.blocked() ? "depends on them" : "assumed for", told, version);
+    const bool is_assumed = told.damaged.rows < told.affected.rows && !rescue.blocked();
+    account.tables += RelationText(is_assumed ? "assumed for" : "depends on them", told, version);
   }
   if (shown <= kMostTablesShown) return;
   account.tables +=

@@ -1,8 +1,11 @@
 #include "clogengine/audit/cross_check.h"
 
+#include <fmt/core.h>
+
 #include "clogengine/audit/horizons.h"
 #include "clogengine/audit/multixacts.h"
 #include "clogengine/audit/needs.h"
+#include "clogengine/audit/wal_scan.h"
 
 namespace clogfs {
 namespace {
@@ -332,6 +335,7 @@ void CrossCheck::ForEachMember(Entry multixact, const std::function<void(WideEnt
 }
 
 void CrossCheck::FindUpdaters() {
+  const bool all_are_updates = IsShutDown(view_) && !LocksLast(view_);
   evidence_.rows().multixacts().ForEach([&](Entry multixact, uint8_t marks) {
     MultixactNote note = multixacts_.Get(multixact);
     bool unknown =
@@ -343,6 +347,9 @@ void CrossCheck::FindUpdaters() {
     });
     note.undecided = unknown && (marks & RowEvidence::kLookedUp) != 0;
     undecided_multixacts_ += note.undecided;
+    const bool in_use = multixact - oldest_multixact_ < control_.next_multixact - oldest_multixact_;
+    hollow_multixacts_ += all_are_updates && in_use && !unknown && note.updater == 0 &&
+                          (marks & RowEvidence::kLookedUp) != 0;
     if (note.updater != 0) evidence_.rows().MarkXid(note.updater, marks);
     if (note.updater != 0 || note.undecided) multixacts_.At(multixact) = note;
   });
@@ -360,6 +367,12 @@ std::vector<Finding> CrossCheck::Findings() const {
                                       {FindingKind::kHinted, one.hinted}}) {
       if (pages.any()) findings.push_back(Describe({kind, one.segment, pages}, view_));
     }
+  }
+  if (hollow_multixacts_ > 0 && findings.empty() && report_.Count(Severity::kError) == 0) {
+    findings.push_back({FindingKind::kStale, "pg_multixact",
+                        fmt::format("rows need {} multixact{} that \"pg_multixact\" lacks",
+                                    hollow_multixacts_, hollow_multixacts_ == 1 ? "" : "s"),
+                        "\"clogfs impact\" lists those rows, and how to mend them."});
   }
   return findings;
 }

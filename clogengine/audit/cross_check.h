@@ -117,6 +117,8 @@ class CrossCheck {
   Column<MultixactNote> multixacts_;
   WideColumn<MemberNote> members_;
   uint64_t undecided_multixacts_ = 0;
+  uint64_t hollow_multixacts_ =
+      0;  // Rows say that they have an updater, and sound pages have none.
   std::vector<CheckedSegment> segments_;
   std::vector<Disagreement> disagreements_;
 };

@@ -47,6 +47,7 @@ class ImpactSearch {
         control_(WithTrueOldestXid(view.control, *view.folder, view.data.version)),
         offsets_(OffsetsSlru(view.data.version)),
         locks_last_(LocksLast(view)),
+        files_are_whole_(IsShutDown(view)),
         asks_of_damage_(question.segments.empty() && question.xids.empty()),
         asked_segments_(question.segments.begin(), question.segments.end()),
         multixacts_(view) {
@@ -146,14 +147,20 @@ class ImpactSearch {
       needs.damaged_page |= damaged_.Has(offsets_, entry);
     }
     const MemberRange range = in_use ? multixacts_.RangeOf(multixact) : MemberRange();
+    bool has_updater = false;
     for (uint64_t i = 0; i < range.Size(); ++i) {
       const WideEntry member = range.At(i);
       needs.asked |= asked_.Has(range.slru, member);
       needs.damaged_page |= damaged_.Has(range.slru, member);
       if (damaged_.Has(range.slru, member) || row.OnlyLocked()) continue;
       const EntryValue value = multixacts_.Get(range.slru, member);
-      if (value.extra >= kFirstUpdatingMode) LookUp(static_cast<Xid>(value.main), needs);
+      if (value.extra < kFirstUpdatingMode) continue;
+      has_updater = true;
+      LookUp(static_cast<Xid>(value.main), needs);
     }
+    // As a repair leaves a multixact that nothing told of.
+    needs.damaged_row |=
+        files_are_whole_ && !row.OnlyLocked() && !has_updater && !needs.damaged_page;
   }
 
   RowState StateOf(const HeapRow& row) {
@@ -179,6 +186,7 @@ class ImpactSearch {
   const ControlFile control_;
   const Slru offsets_;
   const bool locks_last_;
+  const bool files_are_whole_;
   const bool asks_of_damage_;
   std::set<SegmentId> asked_segments_;
   std::set<Xid> asked_xids_;

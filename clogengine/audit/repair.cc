@@ -100,8 +100,10 @@ UndoPlan Repairer::PlanUndo() const {
     const std::string file = PathOf(entry.segment, view_.data.version);
     plan.leftovers.push_back(
         {file, fmt::format("\"{}\" has changed since the repair", file),
-         fmt::format("Undoing would lose that change. The old bytes are in \"global/{}/{}\".",
-                     undo_.Path(), entry.name)});
+         entry.existed
+             ? fmt::format("Undoing would lose that change. The old bytes are in \"global/{}/{}\".",
+                           undo_.Path(), entry.name)
+             : "Undoing would lose that change."});
   }
   PageEditor::UndoSurvey tables = tables_.SurveyUndo();
   for (const std::string& file : tables.changed_since) {

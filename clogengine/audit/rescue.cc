@@ -231,8 +231,12 @@ void Rescue::LeaveHints() {
                                  hint});
     };
     leave(hints_ ? 0 : one.wrong_hints, "are wrong",
-          "A server has read a wrong page, and goes on believing it for those rows. Add --hints "
-          "before you start the server.");
+          IsShutDown(view_) || view_.server_runs
+              ? "A server has read a wrong page, and goes on believing it for those rows. Add "
+                "--hints "
+                "before you start the server."
+              : "A server has read a wrong page, and then crashed. Apply the rest, start the "
+                "server with no clients and with autovacuum off, stop it, and then use --hints.");
     leave(one.doubted_hints, "differ from the file",
           "Nothing proves either side. Give more evidence with --from or --restore-command. If you "
           "know the file to be right, use --hints --allow-stale.");

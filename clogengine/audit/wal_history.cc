@@ -137,10 +137,12 @@ std::optional<size_t> WalHistory::LinkSegment(WalLocation segment, WalListener& 
     Count(reader_.segment_bytes());
     if (Link(segment, file->archive, listener)) return file->archive;
     const WalLocation at = std::min(reader_.position(), segment + reader_.segment_bytes());
-    Complain(*file,
-             fmt::format("breaks off at {:X}/{:X}: it is torn or cut short, or is of another "
-                         "line of history",
-                         at >> 32, static_cast<uint32_t>(at)));
+    // A promotion leaves the old timeline's last segment under such a name.
+    if (!file->name.ends_with(".partial"))
+      Complain(*file,
+               fmt::format("breaks off at {:X}/{:X}: it is torn or cut short, or is of another "
+                           "line of history",
+                           at >> 32, static_cast<uint32_t>(at)));
     reader_.PassOver(segment);
   }
   return std::nullopt;

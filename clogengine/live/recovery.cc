@@ -146,8 +146,8 @@ void Recovery::TakeOverDebts(const Suspicions& suspicions) {
     // With no gated server, someone may be writing the same pages beneath the mounts.
     for (const PageId page : live ? debts.Inherited() : std::vector<PageId>()) {
       if (segments_.WriteAgain(page)) continue;
-      debts.NoteLost(fmt::format("page {} of \"{}\" is not as it was written", page.page,
-                                 PathOf(page.segment, world_.version)));
+      debts.NoteLost(page, fmt::format("page {} of \"{}\" is not as it was written", page.page,
+                                       PathOf(page.segment, world_.version)));
     }
     if (debts.OwesControl() && !WriteControlAgain(copy.get()) && live) {
       debts.NoteLost("pg_control is not as it was written");

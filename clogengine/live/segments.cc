@@ -47,6 +47,7 @@ Bytes Segments::Read(SegmentId segment, uint64_t offset, size_t size) {
   if (history_.Refuses(segment, PagesTouched(offset, size))) {
     ThrowErrno(EIO, "find a good copy of a page of", SegmentName(segment));
   }
+  journal_.debts().RequireNoneLostOf(segment, PagesTouched(offset, size));
   return ReadLocked(lifecycle_.Copy().get(), segment, offset, size);
 }
 

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <utility>
+
 #include "clogengine/base/encoding.h"
 #include "iosched/descriptor.h"
 
@@ -232,7 +234,8 @@ bool TakeoverDebts::AcceptsControl(ByteView found) const {
 }
 
 void TakeoverDebts::UnlistInherited() {
-  const std::vector<PageId> pages = Inherited();
+  std::vector<PageId> pages = Inherited();
+  std::erase_if(pages, [this](PageId page) { return lost_pages_.contains(page); });
   if (!pages.empty()) OweEverything();
   for (const PageId page : pages) Forget(page);
 }
@@ -253,6 +256,28 @@ void TakeoverDebts::NoteLost(const std::string& why) {
   if (handover_.lost_writes.exchange(true)) return;
   spdlog::error("writes of an earlier worker are lost: {}. A running server must replay its WAL",
                 why);
+}
+
+void TakeoverDebts::NoteLost(PageId page, const std::string& why) {
+  NoteLost(why);
+  const std::lock_guard lock(mutex_);
+  lost_pages_.insert(page);
+}
+
+void TakeoverDebts::ForgetLost() {
+  std::unique_lock lock(mutex_);
+  const std::set<PageId> pages = std::exchange(lost_pages_, {});
+  lock.unlock();
+  for (const PageId page : pages) Forget(page);
+  handover_.lost_writes = handover_.lost_names = false;
+}
+
+void TakeoverDebts::RequireNoneLostOf(SegmentId segment, PageSet pages) {
+  if (!AnyLost()) return;
+  const std::lock_guard lock(mutex_);
+  for (const PageNumber page : Numbers(pages)) {
+    if (lost_pages_.contains({segment, page})) ThrowErrno(EIO, "read a page that has lost writes");
+  }
 }
 
 void TakeoverDebts::RequireNoneLost() const {

@@ -65,10 +65,14 @@ class TakeoverDebts {
   void SettleNames(Clock::Date before);
   void NoteLostNames(bool any) { handover_.lost_names = any; }
   void NoteLost(const std::string& why);
+  // The page stays listed, so that each later worker finds it lost too.
+  void NoteLost(PageId page, const std::string& why);
+  // Throws EIO if one of these is such a page. The server would make its old bytes permanent.
+  void RequireNoneLostOf(SegmentId segment, PageSet pages);
   bool AnyLost() const { return handover_.lost_writes; }
   void RequireNoneLost() const;
   [[noreturn]] static void ThrowLost();
-  void ForgetLost() { handover_.lost_writes = handover_.lost_names = false; }
+  void ForgetLost();
 
  private:
   class WholeFilesystems;
@@ -87,6 +91,7 @@ class TakeoverDebts {
   uint64_t last_serial_;
   std::map<PageId, OwedPage*> listed_;
   std::vector<OwedPage*> free_;
+  std::set<PageId> lost_pages_;
 };
 
 }  // namespace clogfs

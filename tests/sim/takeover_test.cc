@@ -170,9 +170,14 @@ TEST_F(Unprotected, NoCheckpointPassesAPageThatAFailedSyncHasDropped) {
   for (int worker = 0; worker < 2; ++worker) {
     cluster_.TakeOver();
     EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
+    EXPECT_THROW(Read(0), std::system_error) << "an old page is served";
+    EXPECT_TRUE(Read(1) == Page('b'));
   }
   cluster_.StopServer();
   EXPECT_NO_THROW(cluster_.StartServer());
+  cluster_.TakeOver();
+  EXPECT_NO_THROW(Read(0));
+  EXPECT_NO_THROW(cluster_.Checkpoint());
 }
 
 TEST_F(Unprotected, NorOneThatIsNotListedAnyMoreAndThatOnlySyncfsTellsOf) {

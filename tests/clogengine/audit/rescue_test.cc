@@ -169,13 +169,24 @@ TEST_P(RescuingOnce, AnUpdateUnderALockWaitsForItsMultixact) {
   Sql("update t set n = 2");
   locker.Query("commit");
   StopAndDropOldWal();
+  // One that the WAL has, so that no rebuilt page is blank.
+  cluster().Start();
+  Sql("create table other as select 1 n");
+  Sql("begin; select * from other for share; savepoint s; select * from other for update; commit");
+  cluster().Stop();
   for (const Slru slru : {Offsets(), Members()}) {
     rename(data() / FirstFile(slru), scratch_ / "kept");
     EXPECT_EQ(RelationIn(Ask({"repair", "--apply"}, 1), "t").at("rows"), 1);
     EXPECT_FALSE(exists(data() / FirstFile(slru)));
     EXPECT_TRUE(Mentions(Clogfs({"repair", "--unknown", "aborted"}).out, "heap_force_kill"));
+
+    Ask({"repair", "--unknown", "aborted", "--apply"}, 1);
+    EXPECT_TRUE(Mentions(Ask({"check", "--deep"}, 1).dump(), "rows need 1 multixact"));
+    EXPECT_EQ(RelationIn(Ask({"impact"}, 1), "t").at("rows"), 1);
     rename(scratch_ / "kept", data() / FirstFile(slru));
   }
+  Ask({"check", "--deep"}, 0);
+  Ask({"impact"}, 0);
 }
 
 // Both commit one transaction and abort the other, with the same XIDs and in the same places.

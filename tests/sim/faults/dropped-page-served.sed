@@ -1,0 +1,5 @@
+# The server reads the old bytes of a page whose write is known to be lost.
+# file: clogengine/live/segments.cc
+# test: Unprotected.NoCheckpointPassesAPageThatAFailedSyncHasDropped
+# says: an old page is served
+/RequireNoneLostOf/d
