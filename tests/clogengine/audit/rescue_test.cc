@@ -212,6 +212,25 @@ TEST_P(RescuingOnce, ARestoredSnapshotsDiscardedFutureIsNeverUsed) {
   EXPECT_TRUE(Mentions(refusal.at("skipped").dump(), "another line of history"));
 }
 
+TEST_P(RescuingOnce, ThePartialSegmentThatAPromotionLeavesIsNoCauseForAWarning) {
+  cluster().Start();
+  lab::Cluster successor(cluster().postgres(), scratch_ / "successor");
+  successor.InitializeAsStandbyOf(cluster());
+  successor.Configure({{"archive_mode", "on"}});
+  successor.Start();
+  Sql("create table t (n int)");
+  ASSERT_TRUE(Eventually(
+      [&] { return successor.Connect().Number("select count(to_regclass('t'))") == 1; }));
+  Promote(successor);
+  const std::string recycled = successor.Connect().Value(
+      version() < kPostgres10 ? "select pg_xlogfile_name(pg_switch_xlog())"
+                              : "select pg_walfile_name(pg_switch_wal())");
+  successor.Stop();
+  remove(successor.WalFolder() / recycled);
+  ASSERT_TRUE(exists(successor.WalFolder() / ("00000001" + recycled.substr(8) + ".partial")));
+  EXPECT_EQ(Ask({"check", "--deep"}, 0, successor.data()).at("findings"), json::array());
+}
+
 TEST_P(RescuingOnce, WhatAnOldPrimaryCommittedAfterAPromotionIsNeverUsed) {
   cluster().Start();
   Sql("create table t (n int)");
