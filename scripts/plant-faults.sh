@@ -27,8 +27,7 @@ run() { "$tree/build/bin/sim_tests" --gtest_filter="$1" >"$log" 2>&1; }
 mkdir "$tree"
 cp -R "$root"/{CMakeLists.txt,LICENSE,README.md,cli,clogengine,docs,fusefs,iosched,lab} "$tree"
 cp -R "$root"/{mount_scripts,packaging,scripts,tests} "$tree"
-cmake -S "$tree" -B "$tree/build" -G Ninja -DCMAKE_UNITY_BUILD=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
-  >"$log" 2>&1 || die "cannot configure the copy"
+cmake -S "$tree" -B "$tree/build" -G Ninja -DCMAKE_UNITY_BUILD=OFF >"$log" 2>&1 || die "cannot configure the copy"
 build || die "cannot build the copy"
 run "$(field test "${faults[@]}" | paste -sd:)" || die "the tests fail with no fault planted"
 
