@@ -46,6 +46,7 @@ struct Handover {
   // What the next barrier owes.
   std::atomic<uint64_t> settled_serial = 0;
   std::atomic<uint64_t> unlisted_serial = 0;  // Of the last change that is no OwedPage.
+  std::atomic<uint64_t> unlogged_serial = 0;  // Of the last such that the log may lack too.
   std::atomic<uint32_t> unlisted_under_way = 0;
   std::atomic<bool> lost_names = false;
   std::atomic<bool> lost_writes = false;

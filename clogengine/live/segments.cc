@@ -137,7 +137,8 @@ void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const Sha
                                : PageSet();
   if (!copy || (may_leave_out && LeaveOutIfBehind(*copy, segment)) ||
       (!room_.MayGrow() && !copy->Summary(segment))) {
-    return WriteNative(segment, *Open(segment, Access::kReadWrite), offset, data);
+    WriteNative(segment, *Open(segment, Access::kReadWrite), offset, data);
+    return journal_.debts().NoteUnlogged();
   }
 
   const uint64_t size = SizeOf(*copy, segment);
@@ -315,7 +316,8 @@ void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
   }
   if (!copy) {
     for (const SegmentId segment : segments) history_.Forget(segment);
-    return change();
+    change();
+    return journal_.debts().NoteUnlogged();
   }
 
   for (const SegmentId segment : segments) {

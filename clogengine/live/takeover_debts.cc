@@ -58,7 +58,8 @@ class TakeoverDebts::WholeFilesystems final : public Syncable {
     try {
       Sync();
     } catch (const std::system_error& error) {
-      if (debts_.handover_.unlogged_changes) {
+      const Handover& handover = debts_.handover_;
+      if (handover.unlogged_changes || handover.unlogged_serial > handover.settled_serial) {
         debts_.NoteLost(error.what());
         throw;
       }
@@ -174,6 +175,11 @@ void TakeoverDebts::ChangeUnlisted(const Change& change) {
     --handover_.unlisted_under_way;
   });
   change();
+}
+
+void TakeoverDebts::NoteUnlogged() {
+  const std::lock_guard lock(mutex_);
+  handover_.unlogged_serial = handover_.unlisted_serial.load();
 }
 
 uint64_t TakeoverDebts::Mark() {

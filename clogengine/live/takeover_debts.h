@@ -37,6 +37,8 @@ class TakeoverDebts {
   void Replace(const std::vector<SegmentId>& segments, uint64_t kept_bytes, bool only_removes,
                const Change& change);
   void ChangeUnlisted(const Change& change);
+  // After a change of a segment that went past the log, even if protection is on by now.
+  void NoteUnlogged();
   void Forget(PageId page);
 
   // A sync of all that is dirty, begun after Mark, has succeeded.

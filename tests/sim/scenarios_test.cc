@@ -253,6 +253,8 @@ TEST_F(SlowCatalog, ARestoredSegmentThatIsLeftOutAmidABarrierDoesNotFailIt) {
     Write(Slru::kCommitTs, "0000", 0, 'a');
     Flood(Slru::kCommitTs);
     cluster_.Remove("pg_commit_ts/0000");
+    cluster_.watch().Take();  // So that it is the lookup which finds the name lost.
+    ASSERT_TRUE(Folder(Slru::kCommitTs).LookUp("0000"));
     ASSERT_NO_THROW(RunTogether(
         seed, "a write amid a barrier",
         {[&] { cluster_.engine().Barrier(); }, [&] { Write(Slru::kCommitTs, "0000", 0, 'b'); }}));

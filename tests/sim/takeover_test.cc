@@ -109,6 +109,17 @@ TEST_F(Scenario, AHealedPageThatTheDiskSpoilsBeforeATakeoverIsHealedAgain) {
   EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page('a') + Page('b'));
 }
 
+TEST_F(Scenario, SyncfsIsHeededForAWriteThatWentPastTheLogThoughProtectionIsOn) {
+  EngineSettings no_room = SmallSettings();
+  no_room.reserve_bytes = cluster_.disk().OpenDirectory(".")->Space().f_bavail * 4 * kKiB;
+  cluster_.TakeOver(no_room).Maintain();
+  cluster_.xact().Create("0001", 0600);
+  cluster_.xact().Write(kToolPid, "0001", 0, Bytes(100, 'd'));
+  cluster_.image().FailSync(cluster_.image().Find("pg_xact/0001"), cluster_.disk().random());
+  ASSERT_TRUE(cluster_.TakeOver(no_room).Protected());
+  EXPECT_THROW(cluster_.engine().Barrier(), std::system_error);
+}
+
 TEST_F(Scenario, ANewWorkerWaitsForNoSync) {
   Write(0, 'c');
   int syncs = 0;

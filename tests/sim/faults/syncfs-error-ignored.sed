@@ -2,4 +2,4 @@
 # file: clogengine/live/takeover_debts.cc
 # test: Unprotected.NorOneThatIsNotListedAnyMoreAndThatOnlySyncfsTellsOf
 # says: throws nothing
-s/if \(debts_\.handover_\.unlogged_changes\)/if (false)/
+s/if \(handover\.unlogged_changes .*\)/if (false)/
