@@ -315,6 +315,8 @@ void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
     if (copy) copy = CopyForChangeOf(segment);
   }
   if (!copy) {
+    // No worker after this one would know what is owed to the pages that survive.
+    if (survivor && survivor->bytes > 0) journal_.SyncAll();
     for (const SegmentId segment : segments) history_.Forget(segment);
     change();
     return journal_.debts().NoteUnlogged();

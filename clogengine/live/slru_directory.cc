@@ -55,10 +55,8 @@ void SlruDirectory::Replace(pid_t caller, std::initializer_list<std::string> pat
   // A segment that is only removed leaves next to nothing to log, and only its directory to sync.
   const bool only_removes = paths.size() == 1 && segments.size() == 1 && !survivor;
   if (!only_removes) journal_.WaitForLog();
-  // The pages that a truncation spares are still owed.
-  const uint64_t kept_bytes = paths.size() == 1 && survivor ? survivor->bytes : 0;
   segments_.Replace(caller, segments, survivor,
-                    [&] { journal_.debts().Replace(segments, kept_bytes, only_removes, change); });
+                    [&] { journal_.debts().Replace(segments, only_removes, change); });
 }
 
 void SlruDirectory::Truncate(pid_t caller, const std::string& path, uint64_t size) {

@@ -148,13 +148,11 @@ void TakeoverDebts::Write(PageId page, ByteView image, const Change& write) {
   give_serial();
 }
 
-void TakeoverDebts::Replace(const std::vector<SegmentId>& segments, uint64_t kept_bytes,
-                            bool only_removes, const Change& change) {
+void TakeoverDebts::Replace(const std::vector<SegmentId>& segments, bool only_removes,
+                            const Change& change) {
   const auto forget_and_change = [&] {
     for (const SegmentId segment : segments) {
-      for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
-        if ((page + 1) * kPageBytes > kept_bytes) Forget({segment, page});
-      }
+      for (PageNumber page = 0; page < kPagesPerSegment; ++page) Forget({segment, page});
     }
     change();
   };

@@ -34,8 +34,7 @@ class TakeoverDebts {
   // Each runs a native change, which must have marked its file dirty by the time that it ends. Hold
   // the locks of the segments concerned.
   void Write(PageId page, ByteView image_after, const Change& write);
-  void Replace(const std::vector<SegmentId>& segments, uint64_t kept_bytes, bool only_removes,
-               const Change& change);
+  void Replace(const std::vector<SegmentId>& segments, bool only_removes, const Change& change);
   void ChangeUnlisted(const Change& change);
   // After a change of a segment that went past the log, even if protection is on by now.
   void NoteUnlogged();

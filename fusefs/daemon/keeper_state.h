@@ -15,7 +15,7 @@ namespace clogfs {
 
 // Of the fields below, and of what is in their memory: SharedMemory, and each connection's nodes
 // and requests. A program takes over only from a layout that it knows.
-inline constexpr int kKeeperLayout = 1;
+inline constexpr int kKeeperLayout = 2;
 
 // One mount's FUSE connection, and what the kernel has said and been told on it.
 struct Connection {
@@ -49,7 +49,7 @@ struct SharedMemory {
   std::atomic<bool> told_to_stop = false;
   std::atomic<bool> ended = false;  // No worker is to follow.
 };
-static_assert(sizeof(SharedMemory) == 164'000,
+static_assert(sizeof(SharedMemory) == 164'008,
               "raise kKeeperLayout, and go on reading the old one");
 
 struct KeeperState {

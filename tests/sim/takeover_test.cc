@@ -172,6 +172,18 @@ TEST_F(Unprotected, ItAlsoDoesSoForThePagesThatATruncationSpared) {
   }
 }
 
+TEST_F(Unprotected, AndForThoseOfASegmentThatWasRenamed) {
+  for (char fill = 'd'; fill <= 'z'; ++fill) {
+    FailASyncOf(fill);
+    cluster_.image().EvictCleanPages();
+    cluster_.xact().Rename(cluster_.backend(), "0000", "0001");
+    cluster_.image().TakeSyncError();
+    cluster_.TakeOver();
+    cluster_.xact().Rename(cluster_.backend(), "0001", "0000");
+    ASSERT_TRUE(Read(0) == Page(fill));
+  }
+}
+
 TEST_F(Unprotected, NoCheckpointPassesAPageThatAFailedSyncHasDropped) {
   for (char fill = 'd';
        cluster_.image().OnlyDurable().ReadFile(kPath) == cluster_.image().ReadFile(kPath);) {
@@ -191,9 +203,9 @@ TEST_F(Unprotected, NoCheckpointPassesAPageThatAFailedSyncHasDropped) {
   EXPECT_NO_THROW(cluster_.Checkpoint());
 }
 
-TEST_F(Unprotected, NorOneThatIsNotListedAnyMoreAndThatOnlySyncfsTellsOf) {
+TEST_F(Unprotected, NorOneThatIsTooShortToBeListedAndThatOnlySyncfsTellsOf) {
+  cluster_.xact().Write(kToolPid, "0000", 2 * kPageBytes, Bytes(100, 'd'));
   FailASyncOf('d');
-  cluster_.xact().Rename(cluster_.backend(), "0000", "0001");
   cluster_.TakeOver();
   EXPECT_THROW(cluster_.Checkpoint(), std::system_error);
   EXPECT_THROW(cluster_.Checkpoint(), std::system_error) << "syncfs tells only once";

@@ -1,5 +1,5 @@
-# A truncation writes off the pages that it spares, too.
-# file: clogengine/live/takeover_debts.cc
+# With protection off, a truncation or a rename writes off the pages that it spares, too.
+# file: clogengine/live/segments.cc
 # test: Unprotected.ItAlsoDoesSoForThePagesThatATruncationSpared
 # says: OnlyDurable
-s/> kept_bytes\)/> 0 * kept_bytes)/
+/survivor->bytes > 0\) journal_\.SyncAll/d
