@@ -132,9 +132,11 @@ void AbandonFailingFsync(Run& run) {
 void Unlink(Run& run, FileIndex file) {
   if (run.model().Changing(file) || !Exists(run, file)) return;
   BeginReplacing(run.model(), file, file, 0);
+  run.model().files[file].is_being_removed = true;
   run.Insist([&] {
     if (Exists(run, file)) DirectoryOf(run, file).Unlink(UsualCaller(run), kFiles[file].name);
   });
+  run.model().files[file].is_being_removed = false;
   FinishReplacing(run.model(), file);
 }
 

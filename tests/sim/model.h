@@ -36,6 +36,7 @@ struct Version {
 struct FileModel {
   std::array<std::vector<Version>, kPagesPerFile> pages;  // Oldest first.
   Tick last_renamed = 0;
+  bool is_being_removed = false;
   // The markers of the state that logged a write to the file, and of the one that has it durably.
   InodeNumber logged_under = kNoInode;
   InodeNumber recorded_under = kNoInode;

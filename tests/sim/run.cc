@@ -104,7 +104,18 @@ void Run::WriteOffOtherFiles() {
   }
 }
 
+// A worker writes off what it owes to a file just before it removes it. If it dies in between, the
+// old pages stay unsynced until the request has been repeated.
+void Run::WriteOffFilesBeingRemoved() {
+  for (FileIndex file = 0; file < kFiles.size(); ++file) {
+    if (!model_.files[file].is_being_removed) continue;
+    for (PageNumber page = 0; page < kPagesPerFile; ++page)
+      model_.NoteDamage(file, page, kNoGoodCopy);
+  }
+}
+
 void Run::TakeOver() {
+  WriteOffFilesBeingRemoved();
   if (faults_struck_ > 0) WriteOffOtherFiles();
   if (random_.OneIn(4)) keeper_.KillAfter(random_.Below(kMostCallsInATakeover));
   Retry([this] { cluster_.TakeOver(settings_); });
@@ -134,6 +145,7 @@ void Run::Recover() {
       model_.Reset(file, page, StampsOf(served), sound ? kNoInode : copy);
     }
     model_.files[file].last_renamed = 0;
+    model_.files[file].is_being_removed = false;
   }
   model_.lost_power = model_.control_outruns_log = false;
   model_.NoteSteady(Marker());

@@ -68,6 +68,7 @@ class Run {
   void Retry(const std::function<void()>& action);
   void TakeOver();
   void WriteOffOtherFiles();
+  void WriteOffFilesBeingRemoved();
 
   const EngineSettings settings_;
   Random random_;
