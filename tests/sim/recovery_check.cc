@@ -130,6 +130,12 @@ Recovered Recover(Cluster& cluster, bool scrub_first) {
   if (!cluster.Scrub()) throw Violation(Promise::kKeepsWorking, "the scrubber does not finish");
   if (scrub_first) recovered.served = ReadEverything(engine);
   engine.Barrier();
+  // A segment with unsynced writes is scrubbed from the cache, which can hide what a failed sync
+  // has dropped until the next pass.
+  if (NativeContents(cluster.image().OnlyDurable()) != NativeContents(cluster.image())) {
+    if (!cluster.Scrub()) throw Violation(Promise::kKeepsWorking, "the scrubber does not finish");
+    engine.Barrier();
+  }
   return recovered;
 }
 

@@ -139,6 +139,10 @@ void Workload::Damage(const Step& step) {
   if (!recorded.contains(*segment) || recorded.at(*segment).size < content.size()) return;
 
   if (step.operation == Operation::kGarble) {
+    // Amid its sync a page reads as it was written, so its segment may pass for sound and be left
+    // out.
+    const bool is_unsynced = cluster_.image().At(cluster_.image().Find(path)).file.HasUnsynced();
+    if (is_unsynced && segment->slru != Slru::kXact && InTask()) return;
     // A whole sector, since zeros with only a byte flipped could be right.
     const uint64_t sectors = PageLength(content.size(), step.page) / kSectorBytes;
     Bytes text = "decayed on disk\n";
