@@ -38,7 +38,7 @@ target_link_libraries(clogfs_sim_checks PUBLIC audit clogfs_sim)
 add_executable(clogfs-sim campaign_main.cc)
 target_link_libraries(clogfs-sim PRIVATE clogfs_sim_checks CLI11::CLI11)
 
-add_executable(sim_tests 
+add_executable(sim_tests
   interrupted_mount_test.cc
   promises_test.cc
   scenarios_test.cc
