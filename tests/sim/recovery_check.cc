@@ -122,7 +122,7 @@ void CheckNativeOutcome(const Recovered& recovered, DiskImage crashed,
 }
 
 // Reading first and scrubbing first take different paths to the same damage.
-Recovered Recover(Cluster& cluster, bool scrub_first) {
+Recovered Recover(Cluster& cluster, bool scrub_first, bool after_fault) {
   Engine& engine = cluster.Mount();
   Recovered recovered{engine.counters().adoptions == 0, RecordedSegments(cluster.image())};
   cluster.LaunchServer();
@@ -132,7 +132,8 @@ Recovered Recover(Cluster& cluster, bool scrub_first) {
   engine.Barrier();
   // A segment with unsynced writes is scrubbed from the cache, which can hide what a failed sync
   // has dropped until the next pass.
-  if (NativeContents(cluster.image().OnlyDurable()) != NativeContents(cluster.image())) {
+  if (after_fault &&
+      NativeContents(cluster.image().OnlyDurable()) != NativeContents(cluster.image())) {
     if (!cluster.Scrub()) throw Violation(Promise::kKeepsWorking, "the scrubber does not finish");
     engine.Barrier();
   }
@@ -155,7 +156,7 @@ Recovered CheckRecovery(const DiskImage& image, const Model& model, uint64_t see
   });
   Recovered recovered;
   try {
-    recovered = Recover(cluster, cluster.disk().random().OneIn(4));
+    recovered = Recover(cluster, cluster.disk().random().OneIn(4), model.faulted);
   } catch (const std::runtime_error& error) {
     throw Violation(Promise::kOrderSurvivesACrash,
                     std::string("recovery failed on a sound disk: ") + error.what());

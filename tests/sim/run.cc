@@ -95,28 +95,23 @@ void Run::Stop() {
   throw ServerMustStop();
 }
 
-// A sync error can die with a worker. While all else is in the log, a new worker does not stop the
-// server for an error that can only be of a file which is no segment.
-void Run::WriteOffOtherFiles() {
+// The files whose pages a takeover may leave unsynced.
+void Run::WriteOffAtTakeover() {
   for (FileIndex file = 0; file < kFiles.size(); ++file) {
-    for (PageNumber page = 0; page < kPagesPerFile && !kFiles[file].Segment(); ++page)
-      model_.NoteDamage(file, page, kNoGoodCopy);
-  }
-}
-
-// A worker writes off what it owes to a file just before it removes it. If it dies in between, the
-// old pages stay unsynced until the request has been repeated.
-void Run::WriteOffFilesBeingRemoved() {
-  for (FileIndex file = 0; file < kFiles.size(); ++file) {
-    if (!model_.files[file].is_being_removed) continue;
+    // A worker writes off what it owes to a file just before it removes it. If it dies in between,
+    // the old pages stay unsynced until the request has been repeated.
+    const bool is_being_removed = model_.files[file].is_being_removed;
+    // A sync error can die with a worker. While all else is in the log, a new worker does not stop
+    // the server for an error that can only be of a file which is no segment.
+    const bool may_have_failed = faults_struck_ > 0 && !kFiles[file].Segment();
+    if (!is_being_removed && !may_have_failed) continue;
     for (PageNumber page = 0; page < kPagesPerFile; ++page)
       model_.NoteDamage(file, page, kNoGoodCopy);
   }
 }
 
 void Run::TakeOver() {
-  WriteOffFilesBeingRemoved();
-  if (faults_struck_ > 0) WriteOffOtherFiles();
+  WriteOffAtTakeover();
   if (random_.OneIn(4)) keeper_.KillAfter(random_.Below(kMostCallsInATakeover));
   Retry([this] { cluster_.TakeOver(settings_); });
   if (cluster_.servers().Running() && !keeper_.WorkerIsDead()) ++takeovers_;

@@ -67,8 +67,7 @@ class Run {
   int BeforeCall(const Call& call);
   void Retry(const std::function<void()>& action);
   void TakeOver();
-  void WriteOffOtherFiles();
-  void WriteOffFilesBeingRemoved();
+  void WriteOffAtTakeover();
 
   const EngineSettings settings_;
   Random random_;

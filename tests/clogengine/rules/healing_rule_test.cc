@@ -31,12 +31,12 @@ TEST(HealingRule, EachRowDecidesItsCase) {
 }
 
 TEST(HealingRule, NeverWritesOverAPageThatCouldBeRightNorFromACopyInDoubt) {
-  for (unsigned bits = 0; bits < 1U << 10; ++bits) {
+  for (unsigned bits = 0; bits < 1U << 11; ++bits) {
     const auto bit = [&](int number) { return (bits >> number & 1) != 0; };
-    const PageCase page{bit(0), bit(1), false,  bit(2), bit(3), bit(4),
-                        bit(5), bit(6), bit(7), bit(8), bit(9)};
-    const bool could_be_right =
-        !page.broken && !page.untouched && (page.knows_more || page.in_found_part);
+    const PageCase page{bit(0), bit(1), false,  bit(2), bit(3), bit(4), bit(5),
+                        bit(6), bit(7), bit(8), bit(9), false,  bit(10)};
+    const bool is_surely_wrong = page.broken || page.untouched || page.has_holes;
+    const bool could_be_right = !is_surely_wrong && (page.knows_more || page.in_found_part);
     const bool in_doubt = page.condemned || page.no_image || page.may_be_old;
     EXPECT_FALSE(RemedyFor(page) == Remedy::kHeal && (could_be_right || in_doubt)) << bits;
   }
