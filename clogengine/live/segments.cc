@@ -270,6 +270,8 @@ void Segments::NoteLateOutcomes(SecondCopy& copy, uint64_t offset, ByteView data
                                 PagesRecord& record) {
   const PageId page{record.segment, static_cast<PageNumber>(offset / kPageBytes)};
   const Witness checkpoint{lineage_.control().Durable()};
+  Provenance& provenance = record.summary.provenance;
+  if (provenance.HasLateFromBefore(checkpoint.control.checkpoint)) provenance.late = nullptr;
   const bool is_new = checkpoint.IsNew(Slru::kXact, EntriesOf(page.segment, page.page).first);
   if (is_new || offset % kPageBytes != 0 || !IsPossible(page, data)) return;
   const SegmentSummary summary = copy.Summary(page.segment).value_or(SegmentSummary{});
@@ -277,7 +279,7 @@ void Segments::NoteLateOutcomes(SecondCopy& copy, uint64_t offset, ByteView data
       page.page < summary.Pages()
           ? copy.GoodPage(page, summary)
           : Share(Open(page.segment, Access::kRead)->Read(offset, kPageBytes));
-  if (before) NoteLateXids(checkpoint.control, page, *before, data, record.summary.provenance);
+  if (before) NoteLateXids(checkpoint.control, page, *before, data, provenance);
 }
 
 // The log says that a write happened, and it failed. Log what the segment was before. Returns

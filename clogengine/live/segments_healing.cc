@@ -262,12 +262,17 @@ uint64_t Segments::Scrub(SegmentId segment) {
   return std::min<uint64_t>(status->st_size, kSegmentBytes);
 }
 
-// The file may have grown, or have a stamp that the copy lacks.
+// The file may have grown, or have a stamp that the copy lacks. Its late XIDs may be outdated.
 void Segments::RecordWhatIsNew(const Recorded& recorded, const NativeSegment& native) {
   auto [copy, segment, summary] = recorded;
   if (!native.content) return;
   if (native.content->size() > summary.size) return RecordWhole(copy, segment);
-  if (!native.Sound() || !native.status || native.Untouched(summary)) return;
+  if (!native.Sound() || !native.status) return;
+  if (summary.provenance.HasLateFromBefore(lineage_.control().Durable().checkpoint)) {
+    summary.provenance.late = nullptr;
+  } else if (native.Untouched(summary)) {
+    return;
+  }
   summary.provenance.stamp =
       VouchFor(segment, summary.provenance, *native.content, *native.status, world_.clock.Today());
   if (summary.provenance.stamp != kNoStamp)

@@ -75,9 +75,6 @@ Testimony Testify(const Witness& witness, SecondCopy& copy) {
   for (const SegmentId segment : copy.Segments()) {
     if (segment.slru != Slru::kXact) break;
     SegmentSummary summary = copy.Summary(segment).value_or(SegmentSummary{});
-    const LateXids* late = summary.provenance.LateSince(witness.control.checkpoint);
-    if (late != nullptr && late->incomplete) testimony.confirms_copy = false;
-
     for (PageNumber page = 0; page < summary.Pages(); ++page) {
       if (!MayHaveRecentOutcomes(witness, {segment, page}, summary.provenance)) continue;
       const SharedBytes image = copy.GoodPage({segment, page}, summary);
@@ -108,7 +105,8 @@ void NoteLateXids(const ControlFile& control, PageId page, ByteView before, Byte
        Differences(page, before.substr(0, bytes), after.substr(0, bytes))) {
     if (Precedes(place.entry, control.next_xid) && place.OnlyInOther()) late.Add(place.entry);
   }
-  provenance.late = late.runs.empty() ? nullptr : std::make_shared<const LateXids>(std::move(late));
+  provenance.late =
+      late.masks.empty() ? nullptr : std::make_shared<const LateXids>(std::move(late));
 }
 
 }  // namespace clogfs

@@ -17,7 +17,8 @@ struct Header {
 };
 static_assert(sizeof(Header) == 24);
 
-constexpr uint64_t kMostPayloadBytes = kSegmentBytes + kKiB;
+// A segment's pages, and its late XIDs, which take less room than they do.
+constexpr uint64_t kMostPayloadBytes = 2 * kSegmentBytes;
 // The kernel caches a file in pieces as large as the writes that filled it, and a small append to a
 // large piece is slow.
 constexpr uint64_t kPieceBytes = 32 * kKiB;

@@ -39,22 +39,26 @@ void EncodeProvenance(const Provenance& provenance, Bytes& out) {
   Put<uint32_t>(out, provenance.condemned.to_ulong());
   Put(out, provenance.stamp);
   const LateXids* late = provenance.late.get();
-  Put<uint8_t>(out, late != nullptr ? late->runs.size() : 0);
+  Put<uint32_t>(out, late != nullptr ? late->masks.size() : 0);
   if (late == nullptr) return;
-  Put<uint8_t>(out, late->incomplete ? 1 : 0);
   Put(out, late->checkpoint);
-  for (const XidRun run : late->runs) Put(out, run);
+  for (const auto& [first, mask] : late->masks) {
+    Put(out, first);
+    Put(out, mask);
+  }
 }
 
 Provenance DecodeProvenance(Decoder& input) {
   if (input.Done()) return Provenance::Unknown();
   Provenance provenance{input.Get<uint32_t>(), input.Get<uint32_t>(), input.Get<uint32_t>(),
                         input.Get<FileStamp>()};
-  LateXids late{.runs = std::vector<XidRun>(input.Get<uint8_t>())};
-  if (late.runs.empty()) return provenance;
-  late.incomplete = input.Get<uint8_t>() != 0;
-  late.checkpoint = input.Get<WalLocation>();
-  for (XidRun& run : late.runs) run = {input.Get<Xid>(), input.Get<Xid>()};
+  const auto masks = input.Get<uint32_t>();
+  if (masks == 0) return provenance;
+  LateXids late{input.Get<WalLocation>()};
+  for (uint32_t i = 0; i < masks; ++i) {
+    const auto first = input.Get<Xid>();
+    late.masks[first] = input.Get<LateXids::Mask>();
+  }
   provenance.late = std::make_shared<const LateXids>(std::move(late));
   return provenance;
 }

@@ -16,19 +16,11 @@ FileStamp StampOf(const FileStatus& status) {
   return FileStamp{Crc32c(identity)} << 32 | FileStamp{1} << 31 | status.st_ctim.tv_nsec;
 }
 
-void LateXids::Add(Xid xid) {
-  if (Contains(xid)) return;
-  if (!runs.empty() && runs.back().last + 1 == xid) {
-    runs.back().last = xid;
-  } else if (runs.size() < kMostRuns) {
-    runs.push_back({xid, xid});
-  } else {
-    incomplete = true;
-  }
-}
+void LateXids::Add(Xid xid) { masks[xid - xid % kXidsPerMask] |= Mask{1} << xid % kXidsPerMask; }
 
 bool LateXids::Contains(Xid xid) const {
-  return std::ranges::any_of(runs, [&](XidRun run) { return run.first <= xid && xid <= run.last; });
+  const auto mask = masks.find(xid - xid % kXidsPerMask);
+  return mask != masks.end() && (mask->second >> xid % kXidsPerMask & 1) != 0;
 }
 
 void Provenance::NoteFound(SegmentId segment, uint64_t offset, ByteView bytes) {

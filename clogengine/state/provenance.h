@@ -3,7 +3,7 @@
 #pragma once
 
 #include <chrono>
-#include <vector>
+#include <map>
 
 #include "clogengine/pg/control_file.h"
 #include "clogengine/pg/entries.h"
@@ -17,23 +17,18 @@ inline constexpr FileStamp kNoStamp = 0;
 
 FileStamp StampOf(const FileStatus& status);
 
-// Both ends count.
-struct XidRun {
-  Xid first = 0;
-  Xid last = 0;
-};
-
 // The transactions that began before a checkpoint, and whose outcome the copy learned after it.
 // Nothing else tells them from those whose outcome the checkpoint has made final.
 struct LateXids {
-  static constexpr size_t kMostRuns = 64;
-
-  WalLocation checkpoint = 0;
-  std::vector<XidRun> runs;
-  bool incomplete = false;
+  using Mask = uint64_t;
+  static constexpr Xid kXidsPerMask = 64;
 
   void Add(Xid xid);
   bool Contains(Xid xid) const;
+
+  WalLocation checkpoint = 0;
+  // By the XID of each one's lowest bit. Only those that are not 0.
+  std::map<Xid, Mask> masks;
 };
 
 struct Provenance {
@@ -55,6 +50,11 @@ struct Provenance {
 
   bool IsFound(PageNumber page, uint32_t bit = 0) const {
     return 8 * kPageBytes * page + bit < found_bits;
+  }
+
+  // The list can be as large as the segment, and a later checkpoint makes it useless.
+  bool HasLateFromBefore(WalLocation checkpoint) const {
+    return late && late->checkpoint < checkpoint;
   }
 
   // Null unless there are some for this checkpoint.

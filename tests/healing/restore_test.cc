@@ -211,6 +211,23 @@ TEST_P(MadeUpFile, OfCommitsNeverOverwritesTheRightOne) {
   ExpectTheRightRows();
 }
 
+// The power failed when healing had written all but one of the page's sectors.
+TEST_P(MadeUpFile, ThatIsLeftHalfHealedIsFinishedByARepair) {
+  cluster().Start();
+  cluster().Connect().Query(kInsert100Rows);
+  cluster().Stop();
+  const Bytes right = ReadFile(Segment(cluster()));
+  ASSERT_EQ(MountAndScrub().exit_code, 0);
+  WriteAt(Segment(cluster()), 512, Bytes(512, right.at(512) == '\x55' ? '\xAA' : '\x55'));
+
+  EXPECT_EQ(MountAndScrub().exit_code, 1);
+  const Outcome repaired = Clogfs({"repair", "--apply"});
+  EXPECT_EQ(repaired.exit_code, 0) << repaired.out << repaired.err;
+  ASSERT_TRUE(Starts(cluster()));
+  EXPECT_TRUE(ReadFile(Segment(cluster())) == right);
+  EXPECT_EQ(CountRows(cluster()), 100);
+}
+
 CLOGFS_ON_EACH_VERSION(MadeUpFile);
 
 class UnseenServer : public TwinFixture {
@@ -313,6 +330,26 @@ TEST_P(TrueCrash, ThatLeavesAPageFromBeforeTheCheckpointIsHealed) {
 
 TEST_P(TrueCrash, ThatLosesTheSegmentIsHealed) {
   ExpectEveryRow(100, [](const Path& file, const Bytes&, const Bytes&) { remove(file); });
+}
+
+TEST_P(TrueCrash, IsNotTakenForARestoreThoughManyScatteredTransactionsSpanTheCheckpoint) {
+  ASSERT_TRUE(Starts(cluster()));
+  lab::Connection batch = cluster().Connect();
+  lab::Connection other = cluster().Connect();
+  other.Query(kInsert100Rows);
+  batch.Query("begin");
+  for (int i = 0; i < 100; ++i) {
+    batch.Query("savepoint s; insert into ledger values (-1)");
+    other.Query("select txid_current()");
+  }
+  other.Query("checkpoint");
+  batch.Query("commit");
+  Evict(cluster());
+  Crash(cluster());
+  remove(Segment(cluster()));
+  ASSERT_TRUE(Starts(cluster()));
+  EXPECT_EQ(CountRows(cluster()), 200);
+  EXPECT_EQ(Status().at("adoptions"), 0);
 }
 
 CLOGFS_ON_EACH_VERSION(TrueCrash);

@@ -34,6 +34,39 @@ TEST_F(Scenario, APageThatCannotBeReadCanStillBeWritten) {
   EXPECT_TRUE(Read(0) == Page('\x55'));
 }
 
+TEST_F(Scenario, LateXidsAreForgottenOnceALaterCheckpointHasMadeThemFinal) {
+  const SegmentId segment{Slru::kXact, 1};
+  const auto checkpoint_at = [&](WalLocation location) {
+    cluster_.WriteControl({.state = ClusterState::kInProduction,
+                           .checkpoint = location,
+                           .next_xid = static_cast<Xid>(EntriesOf(segment).first + 1000)});
+  };
+  const auto write = [&](PageNumber page, size_t bytes_of_commits) {
+    Bytes image(bytes_of_commits, '\x55');
+    image.resize(kPageBytes);
+    cluster_.xact().Write(cluster_.backend(), "0001", page * kPageBytes, image);
+  };
+  const auto has_late = [&] {
+    return RecordedSegments(cluster_.image()).at(segment).provenance.late != nullptr;
+  };
+  cluster_.xact().Create("0001", 0600);
+  checkpoint_at(1 << 20);
+  write(0, 10);
+  cluster_.clock().Advance(SmallSettings().scrub_interval);
+  cluster_.Scrub();
+  EXPECT_TRUE(has_late());
+  checkpoint_at(2 << 20);
+  cluster_.clock().Advance(SmallSettings().scrub_interval);
+  cluster_.Scrub();
+  EXPECT_FALSE(has_late()) << "after a scrub";
+
+  write(0, 20);
+  EXPECT_TRUE(has_late());
+  checkpoint_at(3 << 20);
+  write(1, 1);
+  EXPECT_FALSE(has_late()) << "after a write of new transactions";
+}
+
 TEST_F(Scenario, TruncatingDoesNotTurnALostPageIntoAGoodOne) {
   cluster_.Damage(kPath, 100);
   cluster_.DamageCatalog();

@@ -57,6 +57,25 @@ TEST_F(Log, RecordsWrapAtEveryOffsetAndTheFileNeverGrows) {
   EXPECT_EQ(file_size(scratch_ / "log"), kCapacity);
 }
 
+TEST_F(Log, HoldsAWholeSegmentWhoseEveryOtherTransactionEndedLate) {
+  IntentLog::Format(*folder_->Open("log", Access::kReadWrite), kMiB);
+  const SegmentId segment{Slru::kXact, 0xFFF};
+  const EntryRange xids = EntriesOf(segment);
+  LateXids late{.checkpoint = 1};
+  for (uint64_t xid = xids.first + 1; xid <= xids.last; xid += 2) late.Add(xid);
+  PagesRecord record{segment, {kSegmentBytes}};
+  record.images.assign(kPagesPerSegment, Share(Noise(kPageBytes, 1)));
+  record.summary.provenance.late = std::make_shared<const LateXids>(late);
+  Open().Append(record);
+
+  const LogRecord read = Open().Read(0).value().record;
+  const LateXids* found = std::get<PagesRecord>(read).summary.provenance.LateSince(1);
+  ASSERT_NE(found, nullptr);
+  for (uint64_t xid = xids.first; xid <= xids.last; ++xid) {
+    ASSERT_EQ(found->Contains(xid), xid % 2 == 1) << xid;
+  }
+}
+
 TEST_F(Log, ItEndsAtARecordWithAnyByteWrong) {
   IntentLog log = Open();
   const LogPosition start = log.Append(Record(1));
