@@ -31,18 +31,27 @@ cmake -S "$tree" -B "$tree/build" -G Ninja -DCMAKE_UNITY_BUILD=OFF >"$log" 2>&1 
 build || die "cannot build the copy"
 run "$(field test "${faults[@]}" | paste -sd:)" || die "the tests fail with no fault planted"
 
+# try FAULT NAME FILE: leaves the fault planted.
+try() {
+  local test said
+  test=$(field test "$1")
+  : >"$log"
+  sed -E -i -f "$1" "$tree/$3"
+  if cmp -s "$scratch/original" "$tree/$3"; then die "$2 no longer applies to $3"; fi
+  build || die "$2 does not compile"
+  if run "$test"; then die "$2 was not caught by $test"; fi
+  said=$(grep -m 1 -o -e "$(field says "$1").*" "$log") || die "$2 failed in another way"
+  printf '%s: caught by %s\n  %.94s\n' "$2" "$test" "$said"
+}
+
+missed=()
 for fault in "${faults[@]}"; do
   name=$(basename "$fault" .sed)
   file=$(field file "$fault")
-  test=$(field test "$fault")
-  : >"$log"
   cp "$tree/$file" "$scratch/original"
-  sed -E -i -f "$fault" "$tree/$file"
-  if cmp -s "$scratch/original" "$tree/$file"; then die "$name no longer applies to $file"; fi
-  build || die "$name does not compile"
-  if run "$test"; then die "$name was not caught by $test"; fi
-  said=$(grep -m 1 -o -e "$(field says "$fault").*" "$log") || die "$name failed in another way"
-  printf '%s: caught by %s\n  %.94s\n' "$name" "$test" "$said"
+  (try "$fault" "$name" "$file") || missed+=("$name")
   cp "$scratch/original" "$tree/$file"
 done
+: >"$log"
+[ ${#missed[@]} = 0 ] || die "these were not caught as they should be: ${missed[*]}"
 echo "All ${#faults[@]} planted faults were caught."
