@@ -84,6 +84,7 @@ class Stages {
 };
 
 // Stages for the stand-in, each with this many full segments in pg_xact. `folder` gets it all.
+// With none, clogfs refuses the cluster as damaged.
 Stages StagesWithSegments(const Installation& postgres, const Path& folder,
                           const std::vector<Contender>& contenders, uint32_t segments,
                           std::chrono::microseconds flush_time);

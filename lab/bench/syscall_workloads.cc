@@ -115,7 +115,7 @@ Results PacedWriteback(const BenchSetup& setup) {
   for (uint64_t round = 0; round < std::min<uint64_t>(setup.rounds, 3); ++round) {
     remove_all(setup.folder);
     Stages stages =
-        StagesWithSegments(setup.postgres, setup.folder, contenders, 0, milliseconds(1));
+        StagesWithSegments(setup.postgres, setup.folder, contenders, 1, milliseconds(1));
     // Filling is light work, so they all do it at once, and finish one after another.
     std::list<Process> fillers;
     for (Stage& stage : stages.all()) {
