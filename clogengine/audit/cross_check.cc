@@ -142,9 +142,10 @@ std::optional<SegmentCase> CrossCheck::CaseOf(SegmentId segment, PageSet needed)
   const SegmentFacts facts = view_.survey->InspectOne(segment);
   if (facts.Exists() && (!S_ISREG(facts.file.mode) || facts.file.error != 0)) return std::nullopt;
   of.content = ReadSegment(view_, segment, facts);
+  of.readable = FirstPages(of.content.size() / kPageBytes);
   if (wishes_.amend) of.content = wishes_.amend(segment, std::move(of.content));
   const PageSet present = FirstPages(of.content.size() / kPageBytes);
-  of.trouble.vouched |= facts.recorded & ~facts.damaged;
+  of.trouble.vouched |= facts.recorded & ~facts.damaged & ~of.trouble.uncertain;
 
   // Without the offsets, check could not tell which members must exist.
   if (IsMembers(slru) && members_were_unchecked_) {
@@ -221,7 +222,7 @@ void CrossCheck::NoteXids(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegmen
     const bool hinted_aborted = (marks & RowEvidence::kHintedAborted) != 0;
     if (basis == kUnknownBasis) {
       // A page that the server could read may be what made it call the transaction aborted.
-      const bool may_be_misled = hinted_aborted && (page + 1) * kPageBytes <= of.content.size();
+      const bool may_be_misled = hinted_aborted && of.readable[page];
       const bool needed =
           (marks & RowEvidence::kLookedUp) != 0 || may_be_misled || !rows.complete();
       examined.tally.leads += hinted_aborted;

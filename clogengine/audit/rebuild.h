@@ -25,6 +25,7 @@ struct SegmentCase {
   PageSet in_use;          // The pages to look at.
   uint32_t live_from = 0;  // The place in it of the oldest entry in use. It may be past the end.
   Trouble trouble;
+  PageSet readable;  // The pages of the file itself, which a server may have read.
 };
 
 // A source, or one of these.

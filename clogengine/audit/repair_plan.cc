@@ -145,6 +145,7 @@ class Planner {
     RepairStep step{segment, want.truncated};
     PageSet withheld;
     PageSet conflicting;
+    PageSet uncertain;
     for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
       const bool seems_sound = present[page] && !want.required[page] && !want.blank[page];
       if (seems_sound ? !suspect && !want.condemned[page] : !present[page] && lacking.none())
@@ -158,6 +159,7 @@ class Planner {
         if (offer->freshness != Freshness::kStale || wishes_.allow_stale) {
           Take(step, page, *offer);
           step.behind[page] = seems_sound;
+          uncertain[page] = offer->freshness != Freshness::kCertain;
           continue;
         }
         withheld[page] = present[page] || (lacking >> page).any();
@@ -181,7 +183,7 @@ class Planner {
         want.truncated ? all & ~present : want.required | (want.condemned & ~present);
     plan_.troubles[segment] = {lost & ~step.pages,
                                (want.named ? present : want.condemned | conflicting) & ~step.pages,
-                               step.pages, want.truncated};
+                               step.pages, want.truncated, uncertain & step.pages};
   }
 
   static bool IsAnImprovement(PageId page, const Want& want, ByteView image) {

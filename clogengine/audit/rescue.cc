@@ -63,7 +63,12 @@ Rescue::Rescue(const ClusterView& view, const CheckReport& report, Sources& sour
       trouble.lost.reset(page);
       trouble.suspected.set(page);
       trouble.vouched.set(page);
+      trouble.uncertain[page] = offer->freshness != Freshness::kCertain;
     }
+    // A transaction may have committed since the copy was saved, so its zeros prove nothing.
+    if (wishes.use_unproven || segment.slru != Slru::kXact) trouble.uncertain.reset();
+    trouble.suspected |= trouble.uncertain;
+    trouble.vouched &= ~trouble.uncertain;
   }
 
   // An archive can be vast and slow, so at first a restore command goes only as far back as the
@@ -80,7 +85,7 @@ Rescue::Rescue(const ClusterView& view, const CheckReport& report, Sources& sour
   }
 
   if (tally_.needed > 0) FindUndecidedRows();
-  if (!blocked()) AddSteps();
+  blocked() ? WithdrawDoubtedSteps() : AddSteps();
   LeaveQueue(report);
   LeaveUnknown();
   if (blocked()) return;
@@ -152,6 +157,19 @@ void Rescue::AddSteps() {
   }
 }
 
+bool Rescue::DoubtsCopy(const CheckedSegment& one) const {
+  const auto trouble = troubles_.find(one.segment);
+  return one.tally.needed > 0 && trouble != troubles_.end() && trouble->second.uncertain.any();
+}
+
+// Once in place, such a page would pass for a sound one.
+void Rescue::WithdrawDoubtedSteps() {
+  for (const CheckedSegment& one : cross_check_->segments()) {
+    if (!DoubtsCopy(one)) continue;
+    std::erase_if(plan_.steps, [&](const RepairStep& step) { return step.segment == one.segment; });
+  }
+}
+
 // Whoever asks for a segment that VACUUM removed may need only a restart.
 void Rescue::LeaveQueue(const CheckReport& report) {
   const bool brings_back = std::ranges::any_of(plan_.steps, [this](const RepairStep& step) {
@@ -184,9 +202,6 @@ void Rescue::FindUndecidedRows() {
 }
 
 void Rescue::LeaveUnknown() {
-  const std::string more = fmt::format(
-      "Give more evidence with --from or --restore-command{}.",
-      tally_.withheld.empty() ? "" : ", or accept the unproven sources with --allow-stale");
   for (const CheckedSegment& one : cross_check_->segments()) {
     const Slru slru = one.segment.slru;
     const std::string file = PathOf(one.segment, view_.data.version);
@@ -204,6 +219,11 @@ void Rescue::LeaveUnknown() {
     std::erase_if(plan_.leftovers, [&](const Leftover& left) {
       return left.segment == one.segment && left.says_no_more;
     });
+    const std::string more = fmt::format(
+        "Give more evidence with --from or --restore-command{}.",
+        DoubtsCopy(one) ? ", or accept clogfs's old copy with --allow-stale, by which they aborted"
+        : tally_.withheld.empty() ? ""
+                                  : ", or accept the unproven sources with --allow-stale");
     const std::string message = fmt::format(
         "{} {} unknown {}{} of \"{}\"",
         evidence_->rows().complete() ? "rows depend on"

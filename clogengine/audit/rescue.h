@@ -41,6 +41,8 @@ class Rescue {
   void Examine(const CheckReport& report, const WalDepth& fetched);
   Bytes Restored(SegmentId segment, Bytes content) const;
   void AddSteps();
+  bool DoubtsCopy(const CheckedSegment& one) const;
+  void WithdrawDoubtedSteps();
   void LeaveQueue(const CheckReport& report);
   void FindUndecidedRows();
   void LeaveUnknown();

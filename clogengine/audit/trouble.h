@@ -12,6 +12,7 @@ struct Trouble {
   PageSet suspected;       // These may be old.
   PageSet vouched;         // clogfs's own copy has these as they are.
   bool truncated = false;  // The server removed it, and it is wanted back.
+  PageSet uncertain;       // Those of the vouched ones whose copy may be out of date.
 };
 
 using Troubles = std::map<SegmentId, Trouble>;

@@ -140,6 +140,41 @@ TEST_P(Audit, AnOldCatalogIsOfferedButOneKnownToLackStatusesNeedsConsent) {
   EXPECT_TRUE(exists(Xact() / "0000"));
 }
 
+TEST_P(Audit, AnOldCopyDoesNotAbortATransactionThatWasOpenWhenItWasSaved) {
+  Mount mount(data());
+  cluster().Start();
+  {
+    lab::Connection session = cluster().Connect();
+    session.Query("create table late (n int)");
+    session.Query("begin; insert into late values (1)");
+    cluster().Connect().Query("checkpoint");
+    EXPECT_TRUE(BecomesProtected(mount));
+    mount.Unmount();
+    session.Query("commit");
+  }
+  ForgetOldWal();
+  cluster().Stop();
+  const Path file = Xact() / "0000";
+  const Bytes good = ReadFile(file);
+
+  for (const bool is_deleted : {true, false}) {
+    SCOPED_TRACE(is_deleted);
+    is_deleted ? (void)remove(file) : WriteFile(file, Bytes(good.size(), '\0'));
+    const std::string before = Fingerprint();
+    const Outcome refused = Clogfs({"repair", "--apply"});
+    EXPECT_EQ(refused.exit_code, 1) << refused.out;
+    EXPECT_TRUE(Mentions(refused.out, "rows depend on 1 unknown XID"));
+    EXPECT_TRUE(Mentions(refused.out, "\"late\""));
+    EXPECT_TRUE(Mentions(refused.out, "--allow-stale"));
+    EXPECT_EQ(Fingerprint(), before);
+    EXPECT_EQ(Ask({"repair", "--allow-stale"}, 0).at("steps").at(0).at("action"), "restore");
+    Ask({"repair", "--unknown", "committed", "--apply"}, 0);
+    EXPECT_TRUE(ReadFile(file) == good);
+  }
+  cluster().Start();
+  EXPECT_EQ(cluster().Connect().Value("select count(*) from late"), "1");
+}
+
 TEST_P(AuditAtRest, AnAcceptedEditAndAnUndoneRepairBothSurviveAMount) {
   const Path file = Xact() / "0000";
   for (const bool accept : {true, false}) {
