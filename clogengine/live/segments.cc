@@ -122,6 +122,21 @@ std::shared_ptr<SecondCopy> Segments::CopyForChangeOf(SegmentId segment) {
   return nullptr;
 }
 
+bool Segments::ZeroesEntries(SecondCopy& copy, SegmentId segment, uint64_t offset, ByteView data) {
+  const SegmentSummary summary = copy.Summary(segment).value_or(SegmentSummary{});
+  const uint64_t end = std::min<uint64_t>(offset + data.size(), summary.size);
+  for (uint64_t at = offset; at < end;) {
+    const uint64_t length = std::min(end - at, kPageBytes - at % kPageBytes);
+    if (IsBlank(data.substr(at - offset, length))) {
+      const SharedBytes page =
+          copy.GoodPage({segment, static_cast<PageNumber>(at / kPageBytes)}, summary);
+      if (page && !IsBlank(ByteView(*page).substr(at % kPageBytes, length))) return true;
+    }
+    at += length;
+  }
+  return false;
+}
+
 void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const SharedBytes& data) {
   const bool from_server = lifecycle_.IsServer(caller);  // Which shows that we are not at rest.
   // After a crash, it is the commits in pg_xact's copy that tell whether the files were restored.
@@ -131,6 +146,12 @@ void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const Sha
   const SegmentLocks::Guard lock(locks_, segment);
   const std::shared_ptr<SecondCopy> copy =
       from_server ? lifecycle_.Copy() : CopyForChangeOf(segment);
+  // Other writes pass, since refusing one of the server's by mistake would stop it. That is also
+  // why the caller must be one that can be seen from here.
+  if (copy && !from_server && caller != 0 && lifecycle_.Now().GatedServerRuns() &&
+      ZeroesEntries(*copy, segment, offset, *data)) {
+    RefuseUnderServer(*copy, caller, segment, "write zeros over the entries of");
+  }
   // Whoever writes a whole page that was refused had it from elsewhere.
   const PageSet restored = data->size() % kPageBytes == 0 && offset % kPageBytes == 0
                                ? history_.EndRefusal(segment, PagesTouched(offset, data->size()))
@@ -306,6 +327,18 @@ bool Segments::Retract(SecondCopy& copy, const PagesRecord& failed) {
   return true;
 }
 
+void Segments::RefuseUnderServer(SecondCopy& copy, pid_t caller, SegmentId segment,
+                                 const char* change) {
+  // A file that is known to be damaged may be replaced by a better one.
+  const std::optional<SegmentSummary> summary = copy.Summary(segment);
+  if (!summary || summary->provenance.condemned.any()) return;
+  if (lifecycle_.IsServer(caller) || !lifecycle_.RunningServer()) return;
+  const std::string path = natives_.at(segment.slru).PathOf(SegmentName(segment));
+  spdlog::warn("refused to let {} {} \"{}\" under a running server; stop the server first",
+               world_.servers.Describe(caller), change, path);
+  ThrowErrno(EPERM, "change", path);
+}
+
 void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
                        std::optional<Survivor> survivor, const std::function<void()>& change) {
   std::sort(segments.begin(), segments.end());
@@ -325,16 +358,7 @@ void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
   }
 
   for (const SegmentId segment : segments) {
-    // A file that is known to be damaged may be replaced by a better one.
-    const std::optional<SegmentSummary> summary = copy->Summary(segment);
-    if (!summary || summary->provenance.condemned.any()) continue;
-    if (lifecycle_.IsServer(caller) || !lifecycle_.RunningServer()) continue;
-    const std::string path = natives_.at(segment.slru).PathOf(SegmentName(segment));
-    spdlog::warn(
-        "refused to let {} remove, rename or truncate \"{}\" under a running server; stop the "
-        "server first",
-        world_.servers.Describe(caller), path);
-    ThrowErrno(EPERM, "change", path);
+    RefuseUnderServer(*copy, caller, segment, "remove, rename or truncate");
   }
   for (const SegmentId segment : segments) {
     std::optional<Recorded> recorded = FindRecorded(copy.get(), segment);
@@ -393,6 +417,11 @@ void Segments::KeepBeforeForeignWrite(pid_t caller, SegmentId segment) {
     const std::lock_guard lock(foreign_mutex_);
     const std::pair write(caller, segment);
     if (std::exchange(last_foreign_write_, write) == write) return;
+  }
+  if (lifecycle_.Now().GatedServerRuns()) {
+    spdlog::warn("{} is overwriting \"{}\" under a running server; the old bytes go to the trash",
+                 world_.servers.Describe(caller),
+                 natives_.at(segment.slru).PathOf(SegmentName(segment)));
   }
   KeepInTrash(segment);
 }

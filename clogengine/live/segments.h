@@ -53,6 +53,8 @@ class Segments {
   Bytes Read(SegmentId segment, uint64_t offset, size_t size);
   // Restores a recorded segment that is missing or shorter than its record.
   std::optional<FileStatus> LookUp(SegmentId segment);
+  // Throws EPERM for zeros over recorded entries, if a server runs and the caller is not part of
+  // it.
   void Write(pid_t caller, SegmentId segment, uint64_t offset, const SharedBytes& data);
 
   // For a page that the last worker owed. Returns false if neither side has what was written.
@@ -103,6 +105,8 @@ class Segments {
   void RequireSound(Recorded& recorded, uint64_t bytes);
   void Forget(SecondCopy& copy, SegmentId segment);
   void KeepInTrash(SegmentId segment);
+  static bool ZeroesEntries(SecondCopy& copy, SegmentId segment, uint64_t offset, ByteView data);
+  void RefuseUnderServer(SecondCopy& copy, pid_t caller, SegmentId segment, const char* change);
   void KeepBeforeForeignWrite(pid_t caller, SegmentId segment);
 
   // In segments_healing.cc.

@@ -247,7 +247,7 @@ void DirectoryFs::Read(fuse_req_t request, fuse_ino_t node, size_t size, off_t o
 void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, size_t size,
                         off_t offset, fuse_file_info* info) {
   early_barrier_.NoteChangeBy(CallerOf(request));
-  WhilePlacesHold([&] {
+  const auto attempt = [&] {
     // A checkpointer can write a segment that a VACUUM has just removed. Nobody will read that.
     if (nodes_.IsGone(node)) return;
     const NodeTable::Place place = FindToTransfer(node, *info);
@@ -259,7 +259,15 @@ void DirectoryFs::Write(fuse_req_t request, fuse_ino_t node, const char* data, s
       caching_.watch.AsOwn(directory_.slru(), {place.path}, LinuxNativeWatch::Act::kWrite,
                            std::ref(write));
     });
-  });
+  };
+  try {
+    WhilePlacesHold(attempt);
+  } catch (const std::exception&) {
+    // The kernel has already put the bytes in its cache, and may leave them there. The reply cannot
+    // wait for the drop, since the writer may hold a page's lock.
+    caching_.dropper.DropPagesThen(directory_.slru(), node, [] {});
+    throw;
+  }
   // The kernel follows a cached O_DSYNC write with an FSYNC, but leaves a direct one to us.
   const bool direct = (info->flags & O_DIRECT) != 0 || info->fh == kOpenedDirect;
   if (direct && (info->flags & O_DSYNC) != 0) fsyncs_.Barrier();

@@ -223,6 +223,28 @@ TEST_F(LiveServer, OthersMayNotRemoveRenameOrTruncateARecordedSegment) {
   EXPECT_EQ(ErrnoOf(unlink(segment.c_str())), 0);
 }
 
+TEST_F(LiveServer, OthersMayNotWriteZerosOverRecordedEntries) {
+  const Mount mount(data());
+  cluster().Start();
+  ASSERT_TRUE(BecomesProtected(mount));
+  const Path segment = Xact() / "0000";
+  const Bytes before = ReadFile(segment);
+  const auto zero = [&](size_t size, off_t offset) {
+    const Descriptor file(open(segment.c_str(), O_WRONLY));
+    return ErrnoOf(pwrite(file.get(), Bytes(size, '\0').data(), size, offset));
+  };
+
+  EXPECT_EQ(zero(kPageBytes, 0), EPERM);
+  EXPECT_EQ(zero(kSegmentBytes, 0), EPERM);
+  EXPECT_EQ(zero(1, 10), EPERM);
+  EXPECT_EQ(zero(512, 4096), 0) << "there are no entries here";
+  EXPECT_TRUE(Eventually([&] { return ReadFile(segment) == before; })) << "the zeros stay cached";
+  EXPECT_EQ(zero(kPageBytes, kPageBytes), 0) << "this only adds a page";
+
+  cluster().Stop();
+  EXPECT_EQ(zero(kPageBytes, 0), 0);
+}
+
 TEST_F(LiveServer, WhatOthersOverwriteGoesToTheTrash) {
   const Mount mount(data());
   cluster().Start();
