@@ -169,7 +169,9 @@ std::optional<SegmentCase> CrossCheck::CaseOf(SegmentId segment, PageSet needed)
                            : IsOffsets(slru)         ? control_.oldest_multixact
                                                      : oldest_member_.value_or(entries.first);
   const WideEntry next = NextEntry(control_, slru);
-  if (!of.trouble.truncated && Steps(slru, entries.first, next) > Steps(slru, oldest, next)) {
+  // Only a segment that lies wholly before the oldest entry is wanted back for such entries.
+  const bool wants_older = of.trouble.truncated && PageHolding(slru, oldest).segment != segment;
+  if (!wants_older && Steps(slru, entries.first, next) > Steps(slru, oldest, next)) {
     of.live_from = std::min<uint64_t>(Steps(slru, entries.first, oldest), UINT32_MAX);
   }
   return of.in_use.any() ? std::optional(std::move(of)) : std::nullopt;
