@@ -38,6 +38,18 @@ TEST_P(Rescuing, AllFourSlrusComeBackFromTheClustersOwnWalAndCanBeUndone) {
   cluster().Stop();
 }
 
+TEST_P(Rescuing, EntriesBeforeTheOldestAreNotCountedAsUnknown) {
+  FastForward(25000);
+  cluster().Start();
+  Burn(2000);
+  Sql("checkpoint");
+  cluster().Kill();
+  remove(Folder(Slru::kCommitTs) / "0000");
+  const json plan = Ask({"repair", "--segment", "pg_commit_ts/0000"}, 0);
+  EXPECT_EQ(Actions(plan), Names{"rebuild pg_commit_ts/0000"});
+  EXPECT_EQ(plan.at("entries").at("unknown"), 0);
+}
+
 TEST_P(Rescuing, MembersAreRebuiltFromTheWalWhereTheirNumbersOrTheirSegmentsPass32Bits) {
   if (version() < kPostgres19) return;
   uint32_t multixact = 0;
