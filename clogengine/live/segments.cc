@@ -368,6 +368,11 @@ void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
     } else {
       Heal(*recorded);  // So that the trash gets the right bytes.
     }
+    // Once its record is gone, no barrier could tell that a restored file is right.
+    if (natives_.at(segment.slru).LostNames().contains(SegmentName(segment)) &&
+        MendLocked(segment)) {
+      AcceptFile(segment);
+    }
   }
   for (const SegmentId segment : segments) {
     KeepInTrash(segment);

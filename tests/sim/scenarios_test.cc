@@ -85,6 +85,20 @@ TEST_F(Scenario, RenamingASegmentThatWasLostAndRestoredLeavesBarriersWorking) {
   EXPECT_EQ(cluster_.image().OnlyDurable().ReadFile("pg_xact/0001"), Page('c') + Page('b'));
 }
 
+TEST_F(Scenario, BarriersGoOnIfARestoredSegmentIsCutAndCannotBeRecordedAgain) {
+  Write(0, 'c');
+  cluster_.Remove(kPath);
+  ASSERT_TRUE(cluster_.xact().LookUp("0000"));
+  cluster_.disk().Observe([&](const Call& call) {
+    const bool is_cut = cluster_.image().ReadFile(kPath) == Page('c');
+    return is_cut && call.kind == Call::Kind::kRead ? EIO : 0;
+  });
+  cluster_.xact().Truncate(cluster_.backend(), "0000", kPageBytes);
+  cluster_.disk().Observe(nullptr);
+  EXPECT_NO_THROW(cluster_.engine().Barrier());
+  EXPECT_TRUE(cluster_.image().OnlyDurable().ReadFile(kPath) == Page('c'));
+}
+
 TEST_F(Scenario, ASegmentThatIsRemovedAgainWhileItIsRestoredStillComesBack) {
   cluster_.Remove(kPath);
   int removals = 0;
