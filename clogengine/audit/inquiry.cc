@@ -7,13 +7,15 @@ namespace clogfs {
 std::vector<Verdict> Inquiry::Verdicts(Slru slru, const SegmentsFacts& found) {
   if (IsOffsets(slru)) offsets_ = found;
   const bool is_xact = slru == Slru::kXact;
-  const ControlFile control =
+  ControlFile control =
       is_xact ? WithTrueOldestXid(view_.control, *view_.folder, view_.data.version) : view_.control;
+  const ReachedCheckpoint reached = CheckpointOfTheFiles(view_);
+  if (reached.counters && !reached.control_is_ahead) control.next_xid = reached.counters->next_xid;
   Need need = NeedOf(control, slru, SoundOffsetOf(control.oldest_multixact));
   need.oldest_is_a_guess = is_xact && OldestXidIsAGuess(view_.control);
 
   // One search serves all pages, so a first judgement only gathers the questions.
-  Circumstances when = CircumstancesOf(need);
+  Circumstances when = CircumstancesOf(need, reached);
   Doubts doubts{slru};
   when.was_used = [&](PageId page) {
     const auto facts = found.find(page.segment.number);
@@ -30,8 +32,7 @@ std::vector<Verdict> Inquiry::Verdicts(Slru slru, const SegmentsFacts& found) {
   return Judge(slru, need, found, when);
 }
 
-Circumstances Inquiry::CircumstancesOf(const Need& need) {
-  const ReachedCheckpoint reached = CheckpointOfTheFiles(view_);
+Circumstances Inquiry::CircumstancesOf(const Need& need, const ReachedCheckpoint& reached) {
   return {.shut_down = IsShutDown(view_),
           .in_recovery = ReadBackupLabel(*view_.folder) || HasBeenInRecovery(view_.control),
           .control_is_ahead = reached.control_is_ahead,

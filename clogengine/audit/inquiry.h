@@ -19,7 +19,7 @@ class Inquiry {
   std::vector<Verdict> Verdicts(Slru slru, const SegmentsFacts& found);
 
  private:
-  Circumstances CircumstancesOf(const Need& need);
+  Circumstances CircumstancesOf(const Need& need, const ReachedCheckpoint& reached);
   std::optional<WideEntry> SoundOffsetOf(Entry multixact) const;
   WideEntry OldestInUse(Slru slru);
   WideEntry FindOldestInUse(Slru slru);

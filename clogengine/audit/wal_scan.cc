@@ -53,6 +53,21 @@ std::optional<ControlFile> CheckpointIn(const std::optional<WalRecord>& record,
   }
 }
 
+// Replay puts the next XID of each checkpoint that it passes into pg_control, long before a
+// restartpoint has written those pages. Recovery goes by the record.
+ControlFile OwnCheckpoint(const ClusterView& view) {
+  const ControlFile& control = view.control;
+  if (control.state == ClusterState::kShutDown || control.state == ClusterState::kInProduction) {
+    return control;
+  }
+  WalReader reader = ReaderOf(view, TimelineOf(control));
+  reader.Seek(control.checkpoint);
+  const std::optional<ControlFile> record = CheckpointIn(reader.Next(), view.data.version);
+  const bool is_behind =
+      record && record->redo == control.redo && record->FullNextXid() < control.FullNextXid();
+  return is_behind ? *record : control;
+}
+
 void NoteRecent(const WalRecord& record, PostgresVersion version, RecentWal& recent) {
   const auto note_xid = [&](Xid xid) {
     if (xid >= kFirstNormalXid && !Precedes(xid, recent.next_xid)) recent.next_xid = xid + 1;
@@ -188,10 +203,10 @@ std::optional<ControlFile> CountersAtLastReset(const ClusterView& view) {
 }
 
 ReachedCheckpoint CheckpointOfTheFiles(const ClusterView& view) {
-  if (!IsUnrecoveredBackup(view)) return {.counters = view.control};
+  if (!IsUnrecoveredBackup(view)) return {.counters = OwnCheckpoint(view)};
   const std::optional<BackupLabel> label = ReadBackupLabel(*view.folder);
   if (!label) return {};
-  if (label->checkpoint == view.control.checkpoint) return {.counters = view.control};
+  if (label->checkpoint == view.control.checkpoint) return {.counters = OwnCheckpoint(view)};
   WalReader reader = ReaderOf(view, std::max(label->timeline, TimelineOf(view.control)));
   reader.Seek(label->checkpoint);
   return {.control_is_ahead = true, .counters = CheckpointIn(reader.Next(), view.data.version)};

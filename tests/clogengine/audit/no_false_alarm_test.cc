@@ -1,6 +1,7 @@
 // An error keeps a server from starting, so nothing that administrators do in the ordinary way may
 // cause one. On each version.
 
+#include "clogengine/pg/control_file.h"
 #include "clogengine/pg/entries.h"
 #include "tests/clogengine/audit/audit_fixture.h"
 
@@ -234,6 +235,36 @@ TEST_P(NoFalseAlarm, AfterPgResetwalThrowsAwayCommitsThatRowsTellOf) {
     cluster().Stop();
   }
   ExpectNoError("with the reset gone from the WAL", cluster());
+}
+
+TEST_P(NoFalseAlarm, WhenAStandbysControlFileIsAheadOfItsRestartpoint) {
+  FastForward(kXidsPerPage - 500);
+  cluster().KeepWal();
+  cluster().Start();
+  Burn(1);
+  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  standby.InitializeAsStandbyOf(cluster());
+  standby.Start();
+  Burn(1000);
+  // Replaying a drop makes the standby write pg_control, with the last checkpoint's next XID.
+  for (const char* statement : {"checkpoint", "create table t (n int)", "drop table t"}) {
+    cluster().Connect().Query(statement);
+  }
+  AwaitReplay(cluster(), standby);
+  standby.Kill();
+  const Bytes control = ReadFile(standby.data() / "global/pg_control");
+  ASSERT_GT(ParseControlFile(control, version()).value().next_xid, kXidsPerPage);
+
+  const Path file = standby.data() / XactFile("0000");
+  const Bytes first_page = ReadFile(file).substr(0, kPageBytes);
+  resize_file(file, 0);
+  Ask({"check"}, 1, standby.data());
+  WriteFile(file, first_page);  // As a power cut can leave it.
+  ExpectNoError("after the cut", standby);
+  const Mount mount(standby.data());
+  standby.Start();
+  AwaitReplay(cluster(), standby);
+  standby.Stop();
 }
 
 TEST_P(NoFalseAlarm, AfterAStandbyHasRemovedItsCommitTimestampsAndIsPromoted) {
