@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "cli/command_line.h"
-#include "clogengine/audit/check.h"
-#include "clogengine/audit/reading.h"
+#include "clogengine/audit/evidence/coverage.h"
+#include "clogengine/audit/report/check.h"
 #include "fusefs/ipc/channel.h"
 #include "fusefs/mounts/owner.h"
 

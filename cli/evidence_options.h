@@ -3,9 +3,9 @@
 #pragma once
 
 #include "cli/audit_output.h"
-#include "clogengine/audit/census.h"
-#include "clogengine/audit/claim.h"
-#include "clogengine/audit/outside.h"
+#include "clogengine/audit/evidence/claim.h"
+#include "clogengine/audit/evidence/named_sources.h"
+#include "clogengine/audit/judge/row_rules.h"
 
 namespace clogfs {
 

@@ -5,8 +5,8 @@
 #include "cli/data_directory_option.h"
 #include "cli/evidence_options.h"
 #include "cli/program.h"
-#include "clogengine/audit/impact.h"
-#include "clogengine/audit/repair_plan.h"
+#include "clogengine/audit/repair/planner.h"
+#include "clogengine/audit/report/impact.h"
 #include "fusefs/client/cluster_view.h"
 
 namespace clogfs {

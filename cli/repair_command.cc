@@ -5,7 +5,7 @@
 #include "cli/evidence_options.h"
 #include "cli/program.h"
 #include "cli/repair_account.h"
-#include "clogengine/audit/repair.h"
+#include "clogengine/audit/repair/repairer.h"
 #include "fusefs/client/cluster_view.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "iosched/linux_disk.h"

@@ -23,17 +23,17 @@ add_library(clogengine STATIC
   live/takeover_debts.cc
   pg/control_file.cc
   pg/data_directory.cc
-  pg/page_checksum.cc
+  pg/heap/page_checksum.cc
   pg/page_content.cc
   pg/page_order.cc
   pg/postmaster_file.cc
   pg/process_title.cc
   pg/segment.cc
   pg/slru_entry.cc
-  pg/wal_archive.cc
-  pg/wal_outcomes.cc
-  pg/wal_reader.cc
-  pg/wal_records.cc
+  pg/wal/wal_archive.cc
+  pg/wal/recent_wal.cc
+  pg/wal/wal_reader.cc
+  pg/wal/wal_records.cc
   rules/diagnosis.cc
   rules/witness.cc
   state/catalog.cc

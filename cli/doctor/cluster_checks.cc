@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "clogengine/audit/check.h"
+#include "clogengine/audit/report/check.h"
 #include "fusefs/client/cluster_view.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/report/status_verdict.h"

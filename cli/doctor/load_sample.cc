@@ -9,7 +9,7 @@
 #include "cli/doctor/wal_tail.h"
 #include "clogengine/base/numbers.h"
 #include "clogengine/pg/process_title.h"
-#include "clogengine/pg/wal_records.h"
+#include "clogengine/pg/wal/wal_records.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {

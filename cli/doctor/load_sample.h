@@ -11,7 +11,7 @@
 #include <string>
 
 #include "clogengine/pg/data_directory.h"
-#include "clogengine/pg/wal_reader.h"
+#include "clogengine/pg/wal/wal_reader.h"
 
 namespace clogfs::doctor {
 

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "clogengine/audit/native_survey.h"
+#include "clogengine/audit/cluster/native_survey.h"
 #include "clogengine/base/encoding.h"
 #include "iosched/linux_disk.h"
 

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "clogengine/pg/data_directory.h"
-#include "clogengine/pg/wal_reader.h"
+#include "clogengine/pg/wal/wal_reader.h"
 
 namespace clogfs::doctor {
 

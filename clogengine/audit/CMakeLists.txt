@@ -1,44 +1,44 @@
 # Looking for damage, and mending it, with or without a daemon.
 add_library(audit STATIC
-  catalogs.cc
-  census.cc
-  check.cc
-  cross_check.cc
+  ../pg/heap/catalogs.cc
+  judge/row_rules.cc
+  report/check.cc
+  judge/judge.cc
   deep_check.cc
-  directories.cc
-  engine_survey.cc
-  evidence.cc
-  explain.cc
+  judge/directories.cc
+  cluster/engine_survey.cc
+  evidence/evidence.cc
+  report/explain.cc
   explain_wal.cc
-  finding.cc
-  heap_page.cc
-  hint_repair.cc
+  judge/findings.cc
+  ../pg/heap/heap_page.cc
+  repair/hint_repair.cc
   horizons.cc
-  impact.cc
+  report/impact.cc
   inquiry.cc
-  inspector.cc
-  judgement.cc
-  last_reset.cc
+  report/gate.cc
+  judge/file_rules.cc
+  cluster/last_reset.cc
   multixacts.cc
-  native_survey.cc
-  needs.cc
-  outside.cc
-  page_edits.cc
-  rebuild.cc
-  references.cc
-  repair.cc
-  repair_plan.cc
+  cluster/native_survey.cc
+  cluster/bounds.cc
+  evidence/named_sources.cc
+  repair/page_edits.cc
+  judge/entry_rules.cc
+  judge/references.cc
+  repair/repairer.cc
+  repair/planner.cc
   rescue.cc
-  restore_command.cc
-  row_evidence.cc
-  scratch.cc
-  sources.cc
-  survey.cc
-  table_files.cc
-  undo_folder.cc
-  unique_keys.cc
-  wal_evidence.cc
-  wal_history.cc
+  evidence/restore_command.cc
+  evidence/row_evidence.cc
+  evidence/scratch.cc
+  evidence/own_copies.cc
+  cluster/survey.cc
+  ../pg/heap/table_files.cc
+  cluster/undo_folder.cc
+  repair/unique_keys.cc
+  evidence/wal_evidence.cc
+  ../pg/wal/wal_walker.cc
   wal_scan.cc
   witnesses.cc)
 target_link_libraries(audit PUBLIC clogengine)

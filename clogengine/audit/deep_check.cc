@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/audit/cross_check.h"
+#include "clogengine/audit/judge/judge.h"
 
 namespace clogfs {
 

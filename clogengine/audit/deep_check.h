@@ -2,9 +2,9 @@
 
 #pragma once
 
-#include "clogengine/audit/check.h"
-#include "clogengine/audit/claim.h"
-#include "clogengine/audit/outside.h"
+#include "clogengine/audit/evidence/claim.h"
+#include "clogengine/audit/evidence/named_sources.h"
+#include "clogengine/audit/report/check.h"
 
 namespace clogfs {
 

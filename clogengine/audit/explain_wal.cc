@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "clogengine/audit/evidence.h"
-#include "clogengine/audit/finding.h"
+#include "clogengine/audit/evidence/evidence.h"
+#include "clogengine/audit/judge/findings.h"
 #include "clogengine/audit/multixacts.h"
 #include "clogengine/audit/wal_scan.h"
 #include "clogengine/base/numbers.h"

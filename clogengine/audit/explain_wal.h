@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "clogengine/audit/explain.h"
-#include "clogengine/audit/outside.h"
+#include "clogengine/audit/evidence/named_sources.h"
+#include "clogengine/audit/report/explain.h"
 #include "clogengine/pg/entries.h"
 
 namespace clogfs {

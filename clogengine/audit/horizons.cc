@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "clogengine/audit/catalogs.h"
-#include "clogengine/audit/needs.h"
+#include "clogengine/audit/cluster/bounds.h"
 #include "clogengine/base/encoding.h"
+#include "clogengine/pg/heap/catalogs.h"
 
 namespace clogfs {
 namespace {

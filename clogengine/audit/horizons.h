@@ -4,8 +4,8 @@
 
 #pragma once
 
-#include "clogengine/audit/table_files.h"
 #include "clogengine/pg/control_file.h"
+#include "clogengine/pg/heap/table_files.h"
 
 namespace clogfs {
 

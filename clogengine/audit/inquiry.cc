@@ -1,6 +1,6 @@
 #include "clogengine/audit/inquiry.h"
 
-#include "clogengine/audit/last_reset.h"
+#include "clogengine/audit/cluster/last_reset.h"
 
 namespace clogfs {
 

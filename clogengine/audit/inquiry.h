@@ -4,7 +4,7 @@
 #pragma once
 
 #include "clogengine/audit/horizons.h"
-#include "clogengine/audit/judgement.h"
+#include "clogengine/audit/judge/file_rules.h"
 #include "clogengine/audit/witnesses.h"
 
 namespace clogfs {

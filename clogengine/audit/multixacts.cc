@@ -1,6 +1,6 @@
 #include "clogengine/audit/multixacts.h"
 
-#include "clogengine/audit/table_files.h"
+#include "clogengine/pg/heap/table_files.h"
 
 namespace clogfs {
 

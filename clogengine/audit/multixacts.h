@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "clogengine/audit/survey.h"
+#include "clogengine/audit/cluster/survey.h"
 #include "clogengine/pg/slru_entry.h"
 
 namespace clogfs {

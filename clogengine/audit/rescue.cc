@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "clogengine/audit/references.h"
+#include "clogengine/audit/judge/references.h"
 #include "clogengine/audit/wal_scan.h"
 #include "clogengine/base/problem.h"
 

@@ -5,8 +5,8 @@
 
 #pragma once
 
-#include "clogengine/audit/hint_repair.h"
-#include "clogengine/audit/repair_plan.h"
+#include "clogengine/audit/repair/hint_repair.h"
+#include "clogengine/audit/repair/planner.h"
 
 namespace clogfs {
 

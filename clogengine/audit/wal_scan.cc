@@ -2,10 +2,10 @@
 
 #include <cstdio>
 
-#include "clogengine/audit/native_survey.h"
-#include "clogengine/audit/needs.h"
+#include "clogengine/audit/cluster/bounds.h"
+#include "clogengine/audit/cluster/native_survey.h"
 #include "clogengine/base/encoding.h"
-#include "clogengine/pg/wal_records.h"
+#include "clogengine/pg/wal/wal_records.h"
 
 namespace clogfs {
 namespace {

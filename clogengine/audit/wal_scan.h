@@ -5,9 +5,9 @@
 
 #include <set>
 
-#include "clogengine/audit/survey.h"
-#include "clogengine/audit/table_files.h"
-#include "clogengine/pg/wal_reader.h"
+#include "clogengine/audit/cluster/survey.h"
+#include "clogengine/pg/heap/table_files.h"
+#include "clogengine/pg/wal/wal_reader.h"
 #include "clogengine/pg/xid_set.h"
 
 namespace clogfs {

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "clogengine/audit/last_reset.h"
+#include "clogengine/audit/cluster/bounds.h"
+#include "clogengine/audit/cluster/last_reset.h"
 #include "clogengine/audit/multixacts.h"
-#include "clogengine/audit/needs.h"
 
 namespace clogfs {
 namespace {

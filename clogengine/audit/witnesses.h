@@ -11,7 +11,7 @@
 
 #pragma once
 
-#include "clogengine/audit/sources.h"
+#include "clogengine/audit/evidence/own_copies.h"
 #include "clogengine/audit/wal_scan.h"
 
 namespace clogfs {

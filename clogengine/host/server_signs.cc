@@ -9,7 +9,7 @@
 #include <filesystem>
 
 #include "clogengine/base/encoding.h"
-#include "clogengine/pg/wal_layout.h"
+#include "clogengine/pg/wal/wal_layout.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {

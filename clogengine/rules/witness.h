@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "clogengine/pg/page_order.h"
-#include "clogengine/pg/wal_outcomes.h"
+#include "clogengine/pg/wal/recent_wal.h"
 #include "clogengine/state/second_copy.h"
 
 namespace clogfs {

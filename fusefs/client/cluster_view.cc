@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/audit/native_survey.h"
+#include "clogengine/audit/cluster/native_survey.h"
 #include "clogengine/host/linux_servers.h"
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/mounts/mount_table.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "clogengine/audit/survey.h"
+#include "clogengine/audit/cluster/survey.h"
 
 namespace clogfs {
 

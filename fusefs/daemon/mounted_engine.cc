@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "clogengine/audit/inspector.h"
+#include "clogengine/audit/report/gate.h"
 #include "fusefs/fs/heartbeat.h"
 #include "iosched/linux_disk.h"
 

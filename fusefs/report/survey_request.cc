@@ -1,6 +1,6 @@
 #include "fusefs/report/survey_request.h"
 
-#include "clogengine/audit/engine_survey.h"
+#include "clogengine/audit/cluster/engine_survey.h"
 
 namespace clogfs {
 namespace {

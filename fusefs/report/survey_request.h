@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "clogengine/audit/survey.h"
+#include "clogengine/audit/cluster/survey.h"
 #include "fusefs/ipc/channel.h"
 
 namespace clogfs {

@@ -3,7 +3,7 @@
 
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/data_directory.h"
-#include "clogengine/pg/wal_layout.h"
+#include "clogengine/pg/wal/wal_layout.h"
 #include "lab/bench/workloads.h"
 #include "lab/clogfs_program.h"
 #include "lab/cluster.h"

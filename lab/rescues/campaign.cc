@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "clogengine/audit/cluster/native_survey.h"
 #include "clogengine/audit/deep_check.h"
-#include "clogengine/audit/native_survey.h"
-#include "clogengine/audit/repair.h"
+#include "clogengine/audit/repair/repairer.h"
 #include "clogengine/audit/rescue.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/state/state_folder.h"

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/audit/needs.h"
-#include "clogengine/pg/wal_layout.h"
+#include "clogengine/audit/cluster/bounds.h"
+#include "clogengine/pg/wal/wal_layout.h"
 
 namespace clogfs::lab::rescues {
 namespace {

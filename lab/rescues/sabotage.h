@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "clogengine/audit/outside.h"
+#include "clogengine/audit/evidence/named_sources.h"
 #include "lab/rescues/past.h"
 
 namespace clogfs::lab::rescues {

@@ -6,8 +6,8 @@
 #include <csignal>
 #include <sstream>
 
-#include "clogengine/audit/explain.h"
-#include "clogengine/audit/finding.h"
+#include "clogengine/audit/judge/findings.h"
+#include "clogengine/audit/report/explain.h"
 #include "clogengine/base/encoding.h"
 #include "fusefs/report/status_parts.h"
 #include "iosched/linux_disk.h"

@@ -2,13 +2,13 @@
 
 #include <limits>
 
-#include "clogengine/audit/page_edits.h"
-#include "clogengine/audit/unique_keys.h"
-#include "clogengine/audit/wal_evidence.h"
+#include "clogengine/audit/evidence/wal_evidence.h"
+#include "clogengine/audit/repair/page_edits.h"
+#include "clogengine/audit/repair/unique_keys.h"
 #include "clogengine/pg/headroom.h"
-#include "clogengine/pg/page_checksum.h"
+#include "clogengine/pg/heap/page_checksum.h"
 #include "clogengine/pg/postmaster_file.h"
-#include "clogengine/pg/wal_records.h"
+#include "clogengine/pg/wal/wal_records.h"
 #include "tests/fuzz/targets.h"
 #include "tests/sim/cluster.h"
 #include "tests/wal_file.h"

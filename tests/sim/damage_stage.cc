@@ -1,6 +1,6 @@
 #include "tests/sim/damage_stage.h"
 
-#include "clogengine/audit/inspector.h"
+#include "clogengine/audit/report/gate.h"
 #include "clogengine/base/encoding.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/native_check.h"

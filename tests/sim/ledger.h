@@ -4,7 +4,7 @@
 #pragma once
 
 #include "clogengine/pg/entries.h"
-#include "clogengine/pg/wal_outcomes.h"
+#include "clogengine/pg/wal/recent_wal.h"
 #include "tests/sim/random.h"
 
 namespace clogfs::sim {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "clogengine/audit/inspector.h"
+#include "clogengine/audit/report/gate.h"
 #include "tests/sim/cluster.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/violation.h"

@@ -4,8 +4,8 @@
 
 #include <gtest/gtest.h>
 
-#include "clogengine/audit/native_survey.h"
-#include "clogengine/audit/repair.h"
+#include "clogengine/audit/cluster/native_survey.h"
+#include "clogengine/audit/repair/repairer.h"
 #include "tests/sim/cluster.h"
 
 namespace clogfs::sim {

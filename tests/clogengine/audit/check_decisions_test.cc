@@ -1,6 +1,6 @@
 // What check needs, and what it excuses.
 
-#include "clogengine/audit/judgement.h"
+#include "clogengine/audit/judge/file_rules.h"
 #include "tests/clogengine/audit/administrator.h"
 #include "tests/wal_file.h"
 

@@ -1,6 +1,6 @@
 // Editing table pages on a disk that loses power, and the notes that outgrow memory.
 
-#include "clogengine/audit/scratch.h"
+#include "clogengine/audit/evidence/scratch.h"
 #include "tests/clogengine/audit/administrator.h"
 
 namespace clogfs::sim {

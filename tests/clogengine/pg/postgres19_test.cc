@@ -2,16 +2,16 @@
 
 #include <gtest/gtest.h>
 
-#include "clogengine/audit/finding.h"
+#include "clogengine/audit/cluster/bounds.h"
+#include "clogengine/audit/evidence/scratch.h"
+#include "clogengine/audit/judge/findings.h"
 #include "clogengine/audit/multixacts.h"
-#include "clogengine/audit/needs.h"
-#include "clogengine/audit/scratch.h"
 #include "clogengine/audit/wal_scan.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/headroom.h"
 #include "clogengine/pg/page_order.h"
-#include "clogengine/pg/wal_layout.h"
-#include "clogengine/pg/wal_records.h"
+#include "clogengine/pg/wal/wal_layout.h"
+#include "clogengine/pg/wal/wal_records.h"
 #include "clogengine/state/log_record.h"
 #include "tests/control_image_19.h"
 

@@ -1,7 +1,7 @@
 // The WAL reader on what real servers write, on each version.
 
-#include "clogengine/pg/wal_outcomes.h"
-#include "clogengine/pg/wal_reader.h"
+#include "clogengine/pg/wal/recent_wal.h"
+#include "clogengine/pg/wal/wal_reader.h"
 #include "iosched/linux_disk.h"
 #include "tests/clogengine/audit/audit_fixture.h"
 

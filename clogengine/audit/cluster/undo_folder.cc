@@ -1,0 +1,104 @@
+#include "clogengine/audit/cluster/undo_folder.h"
+
+#include <fmt/core.h>
+
+#include "clogengine/base/encoding.h"
+#include "clogengine/base/numbers.h"
+#include "clogengine/state/state_paths.h"
+#include "clogengine/state/trash.h"
+
+namespace clogfs {
+namespace {
+
+constexpr auto kFolderEntries = SyncTarget::Kind::kDirectory;
+constexpr const char* kFinishedFile = "finished";
+constexpr const char* kNewFile = "clogfs-repair.tmp";
+
+std::string BatchName(size_t number) { return fmt::format("table-pages.{}", number); }
+
+std::string EntryName(const UndoEntry& entry, PostgresVersion version) {
+  return fmt::format("{:08X}.{}.{}", entry.crc_after, entry.existed ? "before" : "absent",
+                     FlatName(entry.segment, version));
+}
+
+}  // namespace
+
+void ReplaceFile(Disk& disk, Directory& folder, const std::string& name, ByteView content,
+                 mode_t mode) {
+  RemoveTree(folder, kNewFile);
+  const std::unique_ptr<File> file = folder.Create(kNewFile, mode);
+  try {
+    file->Write(0, content);
+    SyncOrThrow(disk, {{file.get()}}, name);
+  } catch (const std::system_error&) {
+    folder.Unlink(kNewFile);
+    throw;
+  }
+  folder.Rename(kNewFile, name);
+  SyncOrThrow(disk, {{&folder, kFolderEntries}}, name);
+}
+
+std::string UndoFolder::Path() const { return Locate(*global_, StatePart::kUndo); }
+
+bool UndoFolder::Exists() const { return global_->Stat(Path()).has_value(); }
+
+bool UndoFolder::Finished() const { return global_->Stat(Inside(kFinishedFile)).has_value(); }
+
+std::vector<UndoEntry> UndoFolder::Entries() const {
+  std::vector<UndoEntry> entries;
+  if (!Exists()) return entries;
+  constexpr size_t kSegmentAt = std::string_view("00000000.before.").size();
+  for (const DirectoryEntry& file : global_->List(Path())) {
+    const std::string& name = file.name;
+    const auto segment = ParseFlatName(name.substr(std::min(kSegmentAt, name.size())), version_);
+    if (!segment) continue;
+    const UndoEntry entry{name, *segment, LeadingNumber<uint32_t>(name, 16),
+                          name.find(".before.") != std::string::npos};
+    if (EntryName(entry, version_) == name) entries.push_back(entry);
+  }
+  std::sort(entries.begin(), entries.end(),
+            [](const UndoEntry& a, const UndoEntry& b) { return a.segment < b.segment; });
+  return entries;
+}
+
+std::optional<Bytes> UndoFolder::Before(const UndoEntry& entry) const {
+  if (!entry.existed) return std::nullopt;
+  return ReadWhole(*global_->Open(Inside(entry.name), Access::kRead));
+}
+
+size_t UndoFolder::PageBatches() const {
+  if (!Exists()) return 0;
+  return std::ranges::count_if(global_->List(Path()), [](const DirectoryEntry& file) {
+    return file.name.starts_with("table-pages.");
+  });
+}
+
+Bytes UndoFolder::PageBatch(size_t number) const {
+  return ReadWhole(*global_->Open(Inside(BatchName(number)), Access::kRead));
+}
+
+void UndoFolder::AddPageBatch(Disk& disk, ByteView batch) const {
+  ReplaceFile(disk, *global_->OpenDirectory(Path()), BatchName(PageBatches()), batch, 0600);
+}
+
+void UndoFolder::Make(Disk& disk) const {
+  // clogfs may never have been here.
+  MakeStateFolders(*global_);
+  if (!Exists()) global_->MakeDirectory(Path(), 0700);
+  SyncStateFolders(*global_, disk);
+}
+
+void UndoFolder::Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& before,
+                     ByteView after) const {
+  ReplaceFile(disk, *global_->OpenDirectory(Path()),
+              EntryName({"", segment, Crc32c(after), before.has_value()}, version_),
+              before.value_or(""), 0600);
+}
+
+void UndoFolder::Finish(Disk& disk) const {
+  ReplaceFile(disk, *global_->OpenDirectory(Path()), kFinishedFile, "", 0600);
+}
+
+void UndoFolder::Drop(const UndoEntry& entry) const { global_->Unlink(Inside(entry.name)); }
+
+}  // namespace clogfs

@@ -1,0 +1,54 @@
+// What the last repair replaced. It is outside the trash, so it is never pruned. See
+// docs/internals/format.md.
+
+#pragma once
+
+#include "clogengine/audit/cluster/survey.h"
+
+namespace clogfs {
+
+// After a crash the name has its old content or the new, in full. Durable when this returns.
+void ReplaceFile(Disk& disk, Directory& folder, const std::string& name, ByteView content,
+                 mode_t mode);
+
+struct UndoEntry {
+  std::string name;
+  SegmentId segment;
+  uint32_t crc_after = 0;
+  bool existed = false;
+};
+
+class UndoFolder {
+ public:
+  UndoFolder(std::shared_ptr<Directory> global, PostgresVersion version)
+      : global_(std::move(global)), version_(version) {}
+
+  // Relative to global/.
+  std::string Path() const;
+  bool Exists() const;
+  // False if the repair was interrupted.
+  bool Finished() const;
+  std::vector<UndoEntry> Entries() const;
+  // Empty if the segment was missing.
+  std::optional<Bytes> Before(const UndoEntry& entry) const;
+
+  // The table pages that were changed, in batches that are numbered from 0.
+  size_t PageBatches() const;
+  Bytes PageBatch(size_t number) const;
+
+  // Each of these is durable when it returns.
+  void Make(Disk& disk) const;
+  void Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& before, ByteView after) const;
+  void AddPageBatch(Disk& disk, ByteView batch) const;
+  void Finish(Disk& disk) const;
+  // Durable with the next of those.
+  void Drop(const UndoEntry& entry) const;
+
+ private:
+  std::string Inside(const std::string& name) const { return Path() + "/" + name; }
+
+  const std::shared_ptr<Directory> global_;
+  const PostgresVersion version_;
+};
+
+}  // namespace clogfs

@@ -1,0 +1,142 @@
+#include "clogengine/audit/repair/repairer.h"
+
+#include <fmt/core.h>
+
+#include "clogengine/audit/cluster/native_survey.h"
+#include "clogengine/audit/judge/directories.h"
+#include "clogengine/state/state_folder.h"
+#include "clogengine/state/trash.h"
+#include "iosched/descriptor.h"
+
+namespace clogfs {
+namespace {
+
+constexpr auto kEntries = SyncTarget::Kind::kDirectory;
+// Only a daemon prunes the trash or makes a state, so nothing here depends on them.
+constexpr EngineSettings kSettings;
+
+}  // namespace
+
+Repairer::Repairer(const ClusterView& view, Disk& disk, Clock& clock)
+    : view_(view),
+      disk_(disk),
+      clock_(clock),
+      global_(view.folder->OpenDirectory("global/.")),
+      undo_(global_, view.data.version),
+      tables_(view.folder, disk, undo_) {}
+
+std::optional<Bytes> Repairer::Native(SegmentId segment) const {
+  return ReadIfPresent(*view_.folder, PathOf(segment, view_.data.version));
+}
+
+void Repairer::Put(SegmentId segment, const std::optional<Bytes>& content) {
+  const auto folder = OpenSlruFolder(*view_.folder, segment.slru, view_.data.version);
+  const std::string name = SegmentName(segment);
+  // A file follows its directory in allowing the group to read, as PostgreSQL's do.
+  const mode_t mode = folder->Stat(".").value().st_mode & 0640;
+  if (content) return ReplaceFile(disk_, *folder, name, *content, mode);
+  folder->Unlink(name);
+  SyncOrThrow(disk_, {{folder.get(), kEntries}}, name);
+}
+
+void Repairer::CompleteTablePages() { tables_.Redo(); }
+
+void Repairer::Apply(const RepairPlan& plan, Sources& sources) {
+  for (const std::string& path : plan.directories) MakeServerDirectory(disk_, *view_.folder, path);
+  if (plan.steps.empty() && !plan.edit_tables) {
+    if (!InterruptedTables().empty()) undo_.Finish(disk_);
+    return;
+  }
+  BeginUndoFolder(plan);
+  const auto apply = [&](bool contradicting) {
+    for (const RepairStep& step : plan.steps) {
+      if (step.contradicts_copy != contradicting) continue;
+      if (contradicting) Accept();
+      const std::optional<Bytes> before = Native(step.segment);
+      const Bytes after =
+          step.rebuilt ? step.rebuilt() : Repaired(before.value_or(""), step, sources);
+      undo_.Add(disk_, step.segment, before, after);
+      Put(step.segment, after);
+    }
+  };
+  // Once the state is void, a second run could no longer tell which pages are damaged.
+  apply(false);
+  apply(true);
+  if (plan.edit_tables) plan.edit_tables(std::bind_front(&PageEditor::Add, &tables_));
+  tables_.Flush();
+  undo_.Finish(disk_);
+}
+
+// A run that completes an interrupted repair adds to its record, so that one undo reverses both.
+void Repairer::BeginUndoFolder(const RepairPlan& plan) {
+  std::set<SegmentId> planned;
+  for (const RepairStep& step : plan.steps) planned.insert(step.segment);
+  std::vector<UndoEntry> again = undo_.Entries();
+  std::erase_if(again, [&](const UndoEntry& entry) { return !planned.contains(entry.segment); });
+  const auto changed = [&](const UndoEntry& entry) {
+    return undo_.Before(entry) != Native(entry.segment);
+  };
+  if (undo_.Finished() || std::any_of(again.begin(), again.end(), changed)) {
+    RetireUndoFolder();
+  } else {
+    for (const UndoEntry& entry : again) undo_.Drop(entry);
+  }
+  undo_.Make(disk_);
+}
+
+void Repairer::RetireUndoFolder() {
+  Trash(global_, disk_, clock_, view_.data.version, kSettings).KeepUndoFolder();
+}
+
+UndoPlan Repairer::PlanUndo() const {
+  UndoPlan plan;
+  for (const UndoEntry& entry : undo_.Entries()) {
+    const std::optional<Bytes> now = Native(entry.segment);
+    if (now == undo_.Before(entry)) continue;
+    if (now && Crc32c(*now) == entry.crc_after) {
+      plan.steps.push_back(entry);
+      continue;
+    }
+    const std::string file = PathOf(entry.segment, view_.data.version);
+    plan.leftovers.push_back(
+        {file, fmt::format("\"{}\" has changed since the repair", file),
+         entry.existed
+             ? fmt::format("Undoing would lose that change. The old bytes are in \"global/{}/{}\".",
+                           undo_.Path(), entry.name)
+             : "Undoing would lose that change."});
+  }
+  PageEditor::UndoSurvey tables = tables_.SurveyUndo();
+  for (const std::string& file : tables.changed_since) {
+    plan.leftovers.push_back({file, fmt::format("{:?} has changed since the repair", file),
+                              "Undoing would lose that change."});
+  }
+  plan.table_pages = std::move(tables.pages);
+  if (!plan.leftovers.empty()) return {.leftovers = plan.leftovers};
+  return plan;
+}
+
+void Repairer::Undo(const UndoPlan& plan) {
+  if (!plan.Acts()) return;
+  // Nothing may take this for a repair that is yet to be completed.
+  if (!plan.table_pages.empty()) undo_.Finish(disk_);
+  tables_.Undo();
+  if (!plan.steps.empty()) Accept();
+  Trash trash(global_, disk_, clock_, view_.data.version, kSettings);
+  for (const UndoEntry& entry : plan.steps) {
+    trash.KeepDisplaced(entry.segment, Native(entry.segment).value());
+    Put(entry.segment, undo_.Before(entry));
+  }
+  RetireUndoFolder();
+}
+
+bool Repairer::StateIsValid() const {
+  return StateFolder::Inspect(*global_) == StateCondition::kValid;
+}
+
+void Repairer::Accept() {
+  const StateFolder state(global_, disk_, {}, kSettings);
+  if (!state.Void()) ThrowErrno(EACCES, "void the state in", std::string("global/") + kStateFolder);
+  state.SyncVoid();
+}
+
+}  // namespace clogfs

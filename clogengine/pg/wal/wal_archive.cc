@@ -1,0 +1,46 @@
+#include "clogengine/pg/wal/wal_archive.h"
+
+#include "clogengine/pg/wal/wal_layout.h"
+
+namespace clogfs {
+namespace {
+
+class WalFolder final : public WalArchive {
+ public:
+  WalFolder(Directory& parent, const std::string& path) {
+    try {
+      folder_ = parent.OpenDirectory(path + "/.");
+    } catch (const std::system_error&) {
+      return;
+    }
+  }
+
+  std::shared_ptr<File> Open(const std::string& name) override {
+    if (!folder_ || !folder_->Stat(name)) return nullptr;
+    return folder_->Open(name, Access::kRead);
+  }
+
+  std::vector<std::string> SegmentNames() override {
+    if (!folder_) return {};
+    std::vector<std::string> names;
+    try {
+      for (const DirectoryEntry& entry : folder_->List(".")) {
+        if (wal::IsSegmentName(entry.name.substr(0, 24))) names.push_back(entry.name);
+      }
+    } catch (const std::system_error&) {
+      return {};
+    }
+    return names;
+  }
+
+ private:
+  std::unique_ptr<Directory> folder_;
+};
+
+}  // namespace
+
+std::shared_ptr<WalArchive> OpenWalFolder(Directory& parent, const std::string& path) {
+  return std::make_shared<WalFolder>(parent, path);
+}
+
+}  // namespace clogfs

@@ -1,0 +1,227 @@
+#include "clogengine/pg/wal/wal_records.h"
+
+#include "clogengine/base/encoding.h"
+
+namespace clogfs {
+namespace {
+
+// A record's kind is its resource manager, and then the high half of its info.
+enum RecordKind : unsigned {
+  kShutdownCheckpoint = 0x0000,
+  kOnlineCheckpoint = 0x0010,
+  kBackupEnd = 0x0050,
+  kParameterChange = 0x0060,
+  kCommit = 0x0100,
+  kPrepare = 0x0110,
+  kAbort = 0x0120,
+  kCommitPrepared = 0x0130,
+  kAbortPrepared = 0x0140,
+  kAssignment = 0x0150,
+  kNewXactPage = 0x0300,
+  kXactTruncation = 0x0310,
+  kNewOffsetsPage = 0x0600,
+  kNewMembersPage = 0x0610,
+  kMultixactCreation = 0x0620,
+  kMultixactTruncation = 0x0630,
+  kRunningTransactions = 0x0810,
+  kCommitTsTruncation = 0x1210,
+};
+
+// In a transaction's record, this bit of the info says that flags follow the time.
+constexpr unsigned kHasFlags = 0x80;
+
+// Each flag announces a part of the record.
+constexpr uint32_t kHasDatabase = 1 << 0;
+constexpr uint32_t kHasSubtransactions = 1 << 1;
+constexpr uint32_t kHasDroppedFiles = 1 << 2;
+constexpr uint32_t kHasInvalidations = 1 << 3;
+constexpr uint32_t kHasOrigin = 1 << 5;
+constexpr uint32_t kHasPreparedName = 1 << 7;
+constexpr uint32_t kHasDroppedStatistics = 1 << 8;
+
+unsigned KindOf(const WalRecord& record) {
+  return unsigned{record.resource_manager} << 8 | (record.info & 0xF0U);
+}
+
+// For a record that refers to no table's pages. Tagged headers come first, and the length last.
+Decoder MainDataOf(const WalRecord& record, uint16_t* origin = nullptr) {
+  enum Tag : uint8_t { kTopLevelXid = 252, kOrigin = 253, kLongLength = 254, kShortLength = 255 };
+  Decoder body(record.body);
+  while (true) {
+    const auto tag = body.Get<uint8_t>();
+    if (tag == kShortLength) return Decoder(body.Take(body.Get<uint8_t>()));
+    if (tag == kLongLength) return Decoder(body.Take(body.Get<uint32_t>()));
+    if (tag != kOrigin && tag != kTopLevelXid) throw Malformed("a WAL record has an unknown part");
+    const ByteView part = body.Take(tag == kOrigin ? sizeof(uint16_t) : sizeof(Xid));
+    if (tag == kOrigin && origin != nullptr) *origin = GetAt<uint16_t>(part, 0);
+  }
+}
+
+ByteView TakeList(Decoder& data, size_t item_bytes) {
+  return data.Take(data.Get<uint32_t>() * item_bytes);
+}
+
+std::vector<Xid> XidsIn(ByteView list) {
+  std::vector<Xid> xids(list.size() / sizeof(Xid));
+  list.copy(reinterpret_cast<char*>(xids.data()), xids.size() * sizeof(Xid));
+  return xids;
+}
+
+}  // namespace
+
+std::optional<TransactionEnd> DecodeTransactionEnd(const WalRecord& record,
+                                                   PostgresVersion version) {
+  const unsigned kind = KindOf(record) & ~kHasFlags;
+  const bool was_prepared = kind == kCommitPrepared || kind == kAbortPrepared;
+  if (kind != kCommit && kind != kAbort && !was_prepared) return std::nullopt;
+  TransactionEnd end{record.xid, kind == kCommit || kind == kCommitPrepared};
+  Decoder data = MainDataOf(record, &end.commit_time.extra);
+  end.commit_time.main = data.Get<uint64_t>();
+  const uint32_t flags = (record.info & kHasFlags) != 0 ? data.Get<uint32_t>() : 0;
+  if ((flags & kHasDatabase) != 0) data.Take(8);
+  if ((flags & kHasSubtransactions) != 0) end.subtransactions = XidsIn(TakeList(data, sizeof(Xid)));
+  if (!was_prepared && (flags & kHasOrigin) == 0) return end;
+  if ((flags & kHasDroppedFiles) != 0) TakeList(data, 12);
+  if ((flags & kHasDroppedStatistics) != 0) TakeList(data, version < kPostgres18 ? 12 : 16);
+  if ((flags & kHasInvalidations) != 0) TakeList(data, 16);
+  if (was_prepared) end.xid = data.Get<Xid>();
+  if ((flags & kHasOrigin) == 0) return end;
+  for (bool in_name = (flags & kHasPreparedName) != 0; in_name;) in_name = data.Get<char>() != 0;
+  data.Get<WalLocation>();
+  constexpr uint16_t kNotToBeReplicated = 0xFFFF;
+  const auto origin_time = data.Get<uint64_t>();
+  end.replay_omits_time = origin_time == 0;
+  if (origin_time != 0 && end.commit_time.extra != kNotToBeReplicated) {
+    end.commit_time.main = origin_time;
+  }
+  return end;
+}
+
+std::optional<Xid> DecodePrepare(const WalRecord& record) {
+  if ((KindOf(record) & ~kHasFlags) != kPrepare) return std::nullopt;
+  Decoder data = MainDataOf(record);
+  data.Take(8);  // A magic number and the length.
+  return data.Get<Xid>();
+}
+
+std::vector<Xid> DecodeTwoPhaseFile(ByteView content, PostgresVersion version) {
+  const ByteView covered = content.substr(0, content.size() - std::min<size_t>(content.size(), 4));
+  if (Crc32c(covered) != GetAt<uint32_t>(content, covered.size())) {
+    throw Malformed("the file of a prepared transaction has the wrong CRC");
+  }
+  // The name is a part of the header in 9.5, and follows it from 9.6.
+  size_t list_at = 248;
+  if (version >= kPostgres96) {
+    const size_t header = version < kPostgres11 ? 48 : version < kPostgres15 ? 64 : 72;
+    list_at = header + (GetAt<uint16_t>(covered, version < kPostgres15 ? 46 : 54) + 7U) / 8 * 8;
+  }
+  Decoder data(covered);
+  data.Take(list_at);
+  std::vector<Xid> xids = XidsIn(data.Take(GetAt<uint32_t>(covered, 28) * sizeof(Xid)));
+  xids.insert(xids.begin(), GetAt<Xid>(covered, 8));
+  return xids;
+}
+
+std::optional<ControlFile> DecodeCheckpoint(const WalRecord& record, PostgresVersion version) {
+  if (KindOf(record) != kShutdownCheckpoint && KindOf(record) != kOnlineCheckpoint) return {};
+  // From 12 the epoch follows the next XID, and no longer comes before it.
+  const bool is_old = version < kPostgres12;
+  const bool is_wide = version >= kPostgres19;
+  const size_t xid_at = is_wide ? 32 : 24;
+  const size_t multixact_at = xid_at + (is_old ? 8 : 12);
+  const size_t time_at = xid_at + (is_old ? 32 : 40);
+  const ByteView data = MainDataOf(record).Take(time_at + 20);
+  return ControlFile{.state = KindOf(record) == kShutdownCheckpoint ? ClusterState::kShutDown
+                                                                    : ClusterState::kInProduction,
+                     .checkpoint = record.start,
+                     .redo = GetAt<WalLocation>(data, 0),
+                     .timeline = GetAt<uint32_t>(data, 8),
+                     .next_xid_epoch = GetAt<uint32_t>(data, is_old ? xid_at - 4 : xid_at + 4),
+                     .next_xid = GetAt<Xid>(data, xid_at),
+                     .next_multixact = GetAt<Entry>(data, multixact_at),
+                     .next_member = is_wide ? GetAt<uint64_t>(data, multixact_at + 4)
+                                            : GetAt<uint32_t>(data, multixact_at + 4),
+                     .oldest_active_xid = GetAt<Xid>(data, time_at + 16),
+                     .checkpoint_time = GetAt<int64_t>(data, time_at)};
+}
+
+std::optional<WalLocation> DecodeBackupEnd(const WalRecord& record) {
+  if (KindOf(record) != kBackupEnd) return std::nullopt;
+  return MainDataOf(record).Get<WalLocation>();
+}
+
+std::optional<uint32_t> DecodeAssignment(const WalRecord& record) {
+  if (KindOf(record) != kAssignment) return std::nullopt;
+  Decoder data = MainDataOf(record);
+  data.Get<Xid>();
+  return data.Get<uint32_t>();
+}
+
+bool BeginsMultixactPage(const WalRecord& record, Slru slru) {
+  return KindOf(record) == (IsOffsets(slru) ? kNewOffsetsPage : kNewMembersPage);
+}
+
+std::optional<NewMultixact> DecodeNewMultixact(const WalRecord& record, PostgresVersion version) {
+  if (KindOf(record) != kMultixactCreation) return std::nullopt;
+  Decoder data = MainDataOf(record);
+  NewMultixact made{data.Get<Entry>()};
+  const bool is_wide = version >= kPostgres19;
+  if (is_wide) data.Take(4);  // Padding.
+  made.first_member = is_wide ? data.Get<uint64_t>() : data.Get<uint32_t>();
+  made.members = data.Get<uint32_t>();
+  made.list = data.Take(size_t{made.members} * 8);
+  return made;
+}
+
+EntryValue NewMultixact::Member(uint32_t index) const {
+  return {GetAt<Xid>(list, size_t{index} * 8), GetAt<uint8_t>(list, size_t{index} * 8 + 4)};
+}
+
+std::optional<Xid> DecodeNewXactPage(const WalRecord& record) {
+  if (KindOf(record) != kNewXactPage) return std::nullopt;
+  return MainDataOf(record).Get<uint32_t>() * EntriesPerPage(Slru::kXact);
+}
+
+std::optional<RunningTransactions> DecodeRunningTransactions(const WalRecord& record) {
+  if (KindOf(record) != kRunningTransactions) return std::nullopt;
+  Decoder data = MainDataOf(record);
+  const ByteView header = data.Take(24);
+  const size_t count = size_t{GetAt<uint32_t>(header, 0)} + GetAt<uint32_t>(header, 4);
+  return RunningTransactions{XidsIn(data.Take(count * sizeof(Xid))), header[8] != 0,
+                             GetAt<Xid>(header, 12)};
+}
+
+bool SwitchesCommitTimesOff(const WalRecord& record, PostgresVersion version) {
+  if (KindOf(record) != kParameterChange) return false;
+  return MainDataOf(record).Take(version < kPostgres12 ? 22 : 26).back() == 0;
+}
+
+bool MayTellOfSlrus(const WalRecord& record) {
+  const unsigned kind = KindOf(record);
+  switch (record.resource_manager) {
+    case kCommit >> 8:
+    case kNewXactPage >> 8:
+    case kMultixactCreation >> 8:
+    case kCommitTsTruncation >> 8:
+      return true;
+    default:
+      return kind == kShutdownCheckpoint || kind == kOnlineCheckpoint || kind == kBackupEnd ||
+             kind == kParameterChange || kind == kRunningTransactions;
+  }
+}
+
+std::optional<WideEntry> DecodeTruncation(const WalRecord& record, Slru slru) {
+  if (slru == Slru::kXact || slru == Slru::kCommitTs) {
+    if (KindOf(record) != (slru == Slru::kXact ? kXactTruncation : kCommitTsTruncation)) return {};
+    // The page's number comes first. From 17 it has 8 bytes, of which the upper four are zero.
+    return MainDataOf(record).Get<uint32_t>() * EntriesPerPage(slru);
+  }
+  if (KindOf(record) != kMultixactTruncation) return std::nullopt;
+  // A database, and then where the removed offsets and the removed members begin and end. From
+  // 19, only where they end.
+  Decoder data = MainDataOf(record);
+  data.Take(slru == Slru::kWideOffsets ? 4 : slru == Slru::kMembers ? 16 : 8);
+  return slru == Slru::kWideMembers ? data.Get<uint64_t>() : data.Get<uint32_t>();
+}
+
+}  // namespace clogfs

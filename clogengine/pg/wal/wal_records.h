@@ -1,0 +1,75 @@
+// The few kinds of WAL record that tell of the SLRUs. Each decoder gives nothing for a record of
+// another kind, and throws Malformed for one of its kind that it cannot read.
+
+#pragma once
+
+#include "clogengine/pg/slru_entry.h"
+#include "clogengine/pg/wal/wal_reader.h"
+
+namespace clogfs {
+
+struct TransactionEnd {
+  Xid xid = 0;
+  bool committed = false;
+  std::vector<Xid> subtransactions;  // They share its outcome.
+  EntryValue commit_time;            // As pg_commit_ts has it, with the replication origin.
+  // An origin came with no time of its own, which replay then leaves out of pg_commit_ts.
+  bool replay_omits_time = false;
+};
+
+// A commit or an abort, of a prepared transaction or any other.
+std::optional<TransactionEnd> DecodeTransactionEnd(const WalRecord& record,
+                                                   PostgresVersion version);
+
+// The transaction that was prepared.
+std::optional<Xid> DecodePrepare(const WalRecord& record);
+
+// The XIDs of a prepared transaction, its own first, from its file in pg_twophase. Throws
+// Malformed.
+std::vector<Xid> DecodeTwoPhaseFile(ByteView content, PostgresVersion version);
+
+// What pg_control would have of a checkpoint. The state says whether it is that of a shutdown.
+std::optional<ControlFile> DecodeCheckpoint(const WalRecord& record, PostgresVersion version);
+
+// Where the backup began that ends here.
+std::optional<WalLocation> DecodeBackupEnd(const WalRecord& record);
+
+// How many subtransactions a transaction that is still open reports to standbys.
+std::optional<uint32_t> DecodeAssignment(const WalRecord& record);
+
+// Whether the record begins a new page of offsets or members.
+bool BeginsMultixactPage(const WalRecord& record, Slru slru);
+
+struct NewMultixact {
+  Entry multixact = 0;
+  WideEntry first_member = 0;
+  uint32_t members = 0;
+  ByteView list;  // It points into the record.
+
+  EntryValue Member(uint32_t index) const;
+};
+
+std::optional<NewMultixact> DecodeNewMultixact(const WalRecord& record, PostgresVersion version);
+
+// The first XID of the page of pg_xact that begins here. None of its XIDs has been handed out yet.
+std::optional<Xid> DecodeNewXactPage(const WalRecord& record);
+
+// The transactions that were open at one moment. All others before `next` had ended.
+struct RunningTransactions {
+  std::vector<Xid> xids;
+  bool lacks_subtransactions = false;
+  Xid next = 0;
+};
+
+std::optional<RunningTransactions> DecodeRunningTransactions(const WalRecord& record);
+
+// Whether the record says that track_commit_timestamp is off.
+bool SwitchesCommitTimesOff(const WalRecord& record, PostgresVersion version);
+
+// False if no decoder here gives anything for the record, as for nearly all.
+bool MayTellOfSlrus(const WalRecord& record);
+
+// An entry on the oldest page that a truncation of this SLRU keeps.
+std::optional<WideEntry> DecodeTruncation(const WalRecord& record, Slru slru);
+
+}  // namespace clogfs
