@@ -42,14 +42,10 @@ std::string DaemonRows(const Json& report) {
   std::string processes =
       report.at("keeper_pid").is_null() ? "the keeper has died" : "keeper PID " + get("keeper_pid");
   processes += ", worker PID " + get("worker_pid");
-  std::string changes = get("worker_restarts") + " restart(s) of the worker";
-  // An older daemon has no spare, and cannot be upgraded.
-  if (!report.at("upgrades").is_null()) {
-    processes +=
-        report.at("spare_pid").is_null() ? ", no spare" : ", spare PID " + get("spare_pid");
-    changes +=
-        fmt::format(", {} of the keeper, {} upgrade(s)", get("keeper_restarts"), get("upgrades"));
-  }
+  processes += report.at("spare_pid").is_null() ? ", no spare" : ", spare PID " + get("spare_pid");
+  const std::string changes =
+      fmt::format("{} restart(s) of the worker, {} of the keeper, {} upgrade(s)",
+                  get("worker_restarts"), get("keeper_restarts"), get("upgrades"));
   return Row("daemon", fmt::format("clogfs {}: {}", get("clogfs_version"), processes)) +
          Row("", changes);
 }

@@ -60,10 +60,7 @@ void Mount::KillDaemon() { KillTogether(std::exchange(daemon_, {})); }
 std::vector<pid_t> DaemonProcesses(const nlohmann::json& status) {
   std::vector<pid_t> processes;
   for (const char* key : {"spare_pid", "keeper_pid", "worker_pid"}) {
-    // An older release has no spare.
-    if (const nlohmann::json pid = status.value(key, nlohmann::json()); !pid.is_null()) {
-      processes.push_back(pid);
-    }
+    if (!status.at(key).is_null()) processes.push_back(status.at(key));
   }
   return processes;
 }

@@ -17,9 +17,8 @@ constexpr std::chrono::seconds kRestartTimeout(3);
 // Empty if there seems to be a daemon, and it does not listen.
 std::optional<Json> TryStatus(const DataDirectory& data) {
   if (const std::optional<Json> answer = AskDaemon(data, ToJson(Request{Request::kStatus}))) {
-    // After an upgrade of the package, the daemon is older than we are and lacks some keys.
+    // After an upgrade of the package, the daemon is older than we are and may lack keys.
     Json report = BlankReport(data, false);
-    report["server_running"] = !answer->value("server_pid", Json()).is_null();
     report.update(*answer);
     // The data directory may have moved, or have another path in the daemon's container.
     report.update(StatusIdentity(data, true, false));
@@ -27,9 +26,7 @@ std::optional<Json> TryStatus(const DataDirectory& data) {
   }
   Json report = UnmountedReport(data, !MountTable(data).List().empty());
   // Trying the lock could fail a mount that is just starting, so it needs a sign of a daemon.
-  // Of one of 0.1.0 whose mounts are in another namespace, the only sign is its server.
-  const bool suspected =
-      DaemonIsAnnounced(data) || report.at("dead_mounts") || report.at("server_bypassing");
+  const bool suspected = DaemonIsAnnounced(data) || report.at("dead_mounts");
   if (suspected && !TryDaemonLock(data)) return std::nullopt;
   return report;
 }

@@ -1,7 +1,6 @@
 #include "fusefs/client/upgrade.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/client/status.h"
@@ -9,7 +8,7 @@
 
 namespace clogfs {
 
-Upgraded UpgradeDaemon(const DataDirectory& data) try {
+Upgraded UpgradeDaemon(const DataDirectory& data) {
   constexpr std::chrono::seconds kLongestSwap(60);
   RequireRootOrOwner(data);
   RequireMounted(data, "\"clogfs attach\" puts this program under a running server.");
@@ -25,12 +24,6 @@ Upgraded UpgradeDaemon(const DataDirectory& data) try {
   throw Problem("the upgrade was cut short",
                 "Another upgrade came first, or one of the daemon's processes died.",
                 "\"clogfs status\" shows which version serves. Try again.");
-} catch (const Problem& problem) {
-  if (std::string_view(problem.what()) != Request::kUnknown) throw;
-  throw Problem(fmt::format("the daemon for \"{}\" is too old to hand over its mounts", data.path),
-                "It goes on as it was.",
-                "As root, run \"clogfs unmount\" and then \"clogfs attach\". The server needs no "
-                "restart, and is protected until it stops.");
 }
 
 }  // namespace clogfs

@@ -131,7 +131,7 @@ class Worker {
       if (command == Request::kLifetime) {
         return client->Send(ToJson(Lifetime{options_.ends_with_its_server}));
       }
-      throw Problem(Request::kUnknown, "It is older than this program.",
+      throw Problem("the daemon does not know this command", "It is older than this program.",
                     "\"clogfs upgrade\" has this program take its place.");
     } catch (const std::exception& error) {
       client->SendProblem(Problem::From(error));

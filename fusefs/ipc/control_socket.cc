@@ -204,8 +204,7 @@ std::optional<Channel> ConnectToDaemon(const DataDirectory& data) {
   const std::string address = AbstractAddress(data, announced.value_or(Announcement{}).address);
   if (std::optional<Channel> daemon = Connect(std::move(socket), address, data.owner))
     return daemon;
-  if (announced) return AwaitCallback(global, data.owner);
-  return Connect(NewSocket(), FileAddress(global), data.owner);
+  return announced ? AwaitCallback(global, data.owner) : std::nullopt;
 }
 
 }  // namespace clogfs

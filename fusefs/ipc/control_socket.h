@@ -8,8 +8,6 @@
 // - A client that cannot go there listens at global/pgsql_tmp, for the moment that the daemon needs
 //   to call it back.
 // - Both ends check the other's user.
-//
-// clogfs 0.1.0 announces nothing, and itself listens at global/pgsql_tmp.
 #pragma once
 
 #include <array>

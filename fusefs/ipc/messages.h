@@ -19,7 +19,6 @@ struct Request {
   // The keeper answers this twice: with nothing, to ask for the same request with the program's
   // descriptor, and with Upgraded.
   static constexpr const char* kUpgrade = "upgrade";
-  static constexpr const char* kUnknown = "the daemon does not know this command";
 
   std::string command;
 };
@@ -38,7 +37,6 @@ struct UnmountReply {
 };
 void Fields(UnmountReply& reply, const auto& field) {
   field("detached", reply.detached);
-  // Older clients take any value for a failure, unless it is empty.
   field("failure", reply.failure);
 }
 

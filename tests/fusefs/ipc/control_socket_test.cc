@@ -1,7 +1,5 @@
 // Reaching the daemon from wherever the data directory can be seen.
 
-#include "fusefs/ipc/control_socket.h"
-
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -32,16 +30,14 @@ class Reaching : public ClusterFixture {
     return lab::RunOrThrow({{"find", data(), "-ignore_readdir_race", "!", "-type", "f,d,l"}});
   }
 
-  // As clogfs 0.1.0 has it.
-  Descriptor ListenAtTheFile() const {
-    Descriptor listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  // As a client does that is killed while it waits to be called back.
+  void LeaveSocketFile() const {
+    const Descriptor listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
     sockaddr_un address{AF_UNIX, {}};
     const Descriptor global = OpenFile(data() / "global", O_RDONLY);
     (global.ProcPath() + "/pgsql_tmp").copy(address.sun_path, sizeof address.sun_path - 1);
     Checked(bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), "bind");
-    Checked(listen(listener.get(), 1), "listen");
     lab::GiveToClusterUser(data() / "global/pgsql_tmp");
-    return listener;
   }
 
   const Command container_ = {"unshare", "--net", "--pid", "--mount-proc", "--kill-child"};
@@ -75,21 +71,13 @@ TEST_F(Reaching, OtherContainersAreCalledBackEvenAllAtOnce) {
 }
 
 TEST_F(Reaching, ASocketThatAKilledProcessLeftIsRemoved) {
-  ListenAtTheFile();
+  LeaveSocketFile();
   EXPECT_NE(SpecialFiles(), "");
   const Mount mount(data());
   EXPECT_TRUE(Eventually([&] { return SpecialFiles().empty(); }));
-  ListenAtTheFile();
+  LeaveSocketFile();
   EXPECT_EQ(From(container_, {"status"}).exit_code, 0);
   EXPECT_EQ(SpecialFiles(), "");
-}
-
-TEST_F(Reaching, ADaemonOfTheFirstReleaseAnswersAtItsFile) {
-  const Descriptor listener = ListenAtTheFile();
-  const std::optional<Channel> daemon = ConnectToDaemon(FindDataDirectory(data()));
-  ASSERT_TRUE(daemon);
-  Channel(Descriptor(accept(listener.get(), nullptr, nullptr))).Send({{"version", "0.1.0"}});
-  EXPECT_EQ(daemon->Receive({}).value().at("version"), "0.1.0");
 }
 
 }  // namespace
