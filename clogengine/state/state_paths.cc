@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 
 #include "iosched/descriptor.h"
@@ -16,15 +15,6 @@ constexpr std::array kPartNames = {"format", "intent-log", "catalog", "valid",  
 
 std::string OldPathOf(StatePart part) {
   return fmt::format("{}/{}", kStateFolder, kPartNames.at(static_cast<size_t>(part)));
-}
-
-// 0.1.0 may have run again since the move. Its state is then the later one, and whether that is
-// valid is for its own marker to say.
-bool OldMarkerCounts(Directory& global) {
-  using enum StatePart;
-  return std::ranges::any_of(std::array{kFormat, kLog, kCatalog, kMarker}, [&](StatePart part) {
-    return global.Stat(OldPathOf(part)).has_value();
-  });
 }
 
 // Whatever has the same name there gives way.
@@ -62,9 +52,7 @@ std::string PathOf(StatePart part) {
 }
 
 std::string Locate(Directory& global, StatePart part) {
-  const bool is_old = part == StatePart::kMarker ? OldMarkerCounts(global)
-                                                 : global.Stat(OldPathOf(part)).has_value();
-  return is_old ? OldPathOf(part) : PathOf(part);
+  return global.Stat(OldPathOf(part)) ? OldPathOf(part) : PathOf(part);
 }
 
 std::string LocateOrNew(Directory& global, StatePart part) try {
@@ -111,15 +99,9 @@ void MoveOldParts(Directory& global, Disk& disk) {
   if (paths.empty()) return;
 
   MakeStateFolders(global);
-  if (OldMarkerCounts(global)) RemoveTree(global, PathOf(StatePart::kMarker));
   SyncStateFolders(global, disk);
   GatherOldTrash(global, disk);
-  // Last, since a marker in the new place does not count while other parts are in the old.
-  const bool has_marker = std::erase(paths, OldPathOf(StatePart::kMarker)) > 0;
   for (const std::string& path : paths) MoveInto(global, path, kPartsFolder);
-  SyncStateFolders(global, disk);
-  if (!has_marker) return;
-  MoveInto(global, OldPathOf(StatePart::kMarker), kPartsFolder);
   SyncStateFolders(global, disk);
 }
 

@@ -9,6 +9,7 @@ namespace clogfs::sim {
 namespace {
 
 const Bytes kOldPage(kPageBytes, 'a');
+const Bytes kWithAHole = Bytes(kSectorBytes, '\0') + kOldPage.substr(kSectorBytes);
 constexpr const char* kOldSegment = "pg_xact/0000";
 
 void MoveToOldPlaces(Cluster& cluster) {
@@ -30,8 +31,8 @@ void MoveToOldPlaces(Cluster& cluster) {
 DiskImage StateOfTheFirstRelease() {
   Cluster cluster;
   cluster.PutFile(kOldSegment, kOldPage);
-  cluster.PutFile(kControlFilePath,
-                  ControlImage({.state = ClusterState::kShutDown, .next_xid = 40'000}));
+  cluster.PutFile(kControlFilePath, ControlImage({.state = ClusterState::kShutDown,
+                                                  .next_xid = EntriesPerPage(Slru::kXact)}));
   for (int adoption = 0; adoption < 2; ++adoption) {
     if (adoption > 0) cluster.Remove("global/" + PathOf(StatePart::kMarker));
     cluster.Mount();
@@ -64,9 +65,8 @@ std::vector<DiskImage> InterruptedMounts(const DiskImage& image) {
 
 // The copy has only found this page, so it gives way to any other that could be right.
 TEST(HealingThatIsInterrupted, IsFinishedByTheNextMount) {
-  const Bytes with_a_hole = Bytes(kSectorBytes, '\0') + kOldPage.substr(kSectorBytes);
   for (const std::optional<Bytes>& damaged : std::vector<std::optional<Bytes>>{
-           std::nullopt, "", kOldPage.substr(0, 1024), Bytes(kPageBytes, '\0'), with_a_hole}) {
+           std::nullopt, "", kOldPage.substr(0, 1024), Bytes(kPageBytes, '\0'), kWithAHole}) {
     Cluster before(StateOfTheFirstRelease());
     damaged ? before.PutFile(kOldSegment, *damaged) : before.Remove(kOldSegment);
     for (const DiskImage& image : InterruptedMounts(before.image())) {
@@ -110,17 +110,14 @@ TEST(Migration, ThatFailsLeavesAStateThatWorks) {
   }
 }
 
-// 0.1.0 sees none of today's parts, and starts a state of its own beside them.
-TEST(Migration, NeverRevivesWhatTheFirstReleaseVoidedAfterADowngrade) {
-  Cluster downgraded(StateOfTheFirstRelease());
-  downgraded.Mount();
-  downgraded.Unmount();
-  downgraded.PutFile(std::string(kStatePath) + "/format", "1\n");
-  downgraded.Remove(kOldSegment);
-  for (const DiskImage& image : InterruptedMounts(downgraded.image())) {
+TEST(Migration, LeavesAVoidStateVoidWhereverItIsInterrupted) {
+  Cluster voided(StateOfTheFirstRelease());
+  voided.Remove(std::string(kStatePath) + "/valid");
+  voided.PutFile(kOldSegment, kWithAHole);
+  for (const DiskImage& image : InterruptedMounts(voided.image())) {
     Cluster cluster(image);
     cluster.Mount();
-    ASSERT_FALSE(cluster.image().ReadFile(kOldSegment));
+    ASSERT_TRUE(cluster.image().ReadFile(kOldSegment) == kWithAHole);
   }
 }
 
