@@ -9,7 +9,7 @@ add_library(clogfs_sim STATIC
   sim_keeper.cc
   sim_native_watch.cc
   sim_store.cc)
-target_link_libraries(clogfs_sim PUBLIC clogengine)
+target_link_libraries(clogfs_sim PUBLIC audit)
 # A task that would block passes the baton on instead. See scheduler.h.
 target_link_options(clogfs_sim INTERFACE
   LINKER:--undefined=__wrap_pthread_mutex_lock
@@ -33,7 +33,7 @@ add_library(clogfs_sim_checks STATIC
   stamps.cc
   step.cc
   workload.cc)
-target_link_libraries(clogfs_sim_checks PUBLIC audit clogfs_sim)
+target_link_libraries(clogfs_sim_checks PUBLIC clogfs_sim)
 
 add_executable(clogfs-sim campaign_main.cc)
 target_link_libraries(clogfs-sim PRIVATE clogfs_sim_checks CLI11::CLI11)

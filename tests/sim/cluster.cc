@@ -3,6 +3,8 @@
 #include <spdlog/cfg/env.h>
 #include <spdlog/spdlog.h>
 
+#include "clogengine/audit/report/gate.h"
+
 namespace clogfs::sim {
 namespace {
 
@@ -106,7 +108,9 @@ bool TrashHolds(const DiskImage& image, uint64_t offset, ByteView bytes) {
   });
 }
 
-Cluster::Cluster(DiskImage image, uint64_t seed) : disk_(std::move(image), seed) {
+Cluster::Cluster(DiskImage image, uint64_t seed)
+    : disk_(std::move(image), seed),
+      inspector_(MakeInspector({"/data", kSimVersion}, disk_.Stores())) {
   spdlog::default_logger_raw()->set_level(spdlog::level::off);
   spdlog::cfg::load_env_levels();  // SPDLOG_LEVEL=info shows what the engine has to say.
 }

@@ -63,7 +63,8 @@ class Cluster {
   SimNativeWatch& watch() { return *watch_; }
   // What a replay from the last checkpoint would find.
   WalOutcomes& wal() { return wal_; }
-  // For the next mount. Without it, the start gate finds nothing.
+  // The real start gate's, unless UseInspector has set another for the next mount.
+  const Inspector& inspector() const { return inspector_; }
   void UseInspector(Inspector inspector) { inspector_ = std::move(inspector); }
   const Handover& handover() const { return *handover_; }
   pid_t backend() const { return servers_.backend(); }
@@ -109,7 +110,7 @@ class Cluster {
   SimServers servers_;
   SimKernelCache kernel_cache_;
   WalOutcomes wal_{.readable = true};
-  Inspector inspector_ = [](const Inspection&) { return std::vector<clogfs::Damage>(); };
+  Inspector inspector_;
   std::optional<SimNativeWatch> watch_;
   std::optional<Handover> handover_;
   std::unique_ptr<Engine> engine_;

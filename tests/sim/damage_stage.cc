@@ -1,6 +1,5 @@
 #include "tests/sim/damage_stage.h"
 
-#include "clogengine/audit/report/gate.h"
 #include "clogengine/base/encoding.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/native_check.h"
@@ -16,8 +15,7 @@ constexpr Xid kNextXid = 3 * kPagesPerSegment * EntriesPerPage(Slru::kXact);
 
 // The real one, but that it takes every file for needed, as it would in a real cluster.
 Inspector StrictInspector(Cluster& cluster) {
-  return [real = MakeInspector({"/data", kSimVersion}, cluster.disk().Stores()),
-          &cluster](const Inspection& inspection) {
+  return [real = cluster.inspector(), &cluster](const Inspection& inspection) {
     std::vector<Damage> damage = real(inspection);
     for (FileIndex file = 0; file < kSegments; ++file) {
       const SegmentId segment = kFiles[file].Segment().value();

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "clogengine/base/problem.h"
 #include "tests/sim/cluster.h"
 #include "tests/sim/native_check.h"
 #include "tests/sim/violation.h"
@@ -150,6 +151,7 @@ uint64_t Recovered::RecordedBytes(FileIndex file) const {
 Recovered CheckRecovery(const DiskImage& image, const Model& model, uint64_t seed) {
   const Uninterrupted uninterrupted;
   Cluster cluster(image, seed);
+  cluster.UseInspector(ForStamps(cluster.inspector()));
   cluster.disk().Observe([&](const Call& call) {
     RequireTrashFirst(cluster.image(), call);
     return 0;
@@ -159,7 +161,8 @@ Recovered CheckRecovery(const DiskImage& image, const Model& model, uint64_t see
     recovered = Recover(cluster, cluster.disk().random().OneIn(4), model.faulted);
   } catch (const std::runtime_error& error) {
     throw Violation(Promise::kOrderSurvivesACrash,
-                    std::string("recovery failed on a sound disk: ") + error.what());
+                    fmt::format("recovery failed on a sound disk: {}. {}", error.what(),
+                                Problem::From(error).detail()));
   }
   CheckLineage(recovered, model, StateMarker(image));
   CheckStateAgrees(recovered);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "clogengine/audit/report/gate.h"
 #include "tests/sim/cluster.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/violation.h"
@@ -30,7 +29,6 @@ class RestoreTrial {
   explicit RestoreTrial(uint64_t seed) : random_(seed), cluster_(EmptyCluster(), seed) {
     settings_.log_bytes = 512 * kKiB;
     settings_.cache_bytes = 64 * kPageBytes;
-    cluster_.UseInspector(MakeInspector({"/data", kSimVersion}, cluster_.disk().Stores()));
   }
 
   std::string_view Run() {

@@ -29,6 +29,7 @@ Run::Run(Snapshot start, uint64_t seed, const EngineSettings& settings)
       random_(seed),
       model_(std::move(start.model)),
       cluster_(std::move(start.image), random_.Next()) {
+  cluster_.UseInspector(ForStamps(cluster_.inspector()));
   cluster_.disk().Observe([this](const Call& call) { return BeforeCall(call); });
   // A lone caller that waits for room in the log would otherwise wait in vain.
   cluster_.clock().WhileAsleep([this] {

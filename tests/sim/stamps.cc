@@ -41,6 +41,14 @@ std::string Describe(const PageStamps& stamps) {
   return fmt::format("[{}]", fmt::join(stamps, " "));
 }
 
+Inspector ForStamps(Inspector real) {
+  return [real = std::move(real)](const Inspection& all) {
+    if (all.copy == nullptr || !all.copy->salvaged()) return real(all);
+    const Suspicions disputes{.disputed = all.suspicions.disputed};
+    return real({all.files, all.control_image, all.copy, disputes, all.moment});
+  };
+}
+
 std::string SimFileName::Path() const { return SlruPath(slru, kSimVersion) + "/" + name; }
 
 }  // namespace clogfs::sim

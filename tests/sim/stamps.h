@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 
+#include "clogengine/live/start_gate.h"
 #include "clogengine/pg/segment.h"
 #include "tests/sim/cached_file.h"
 
@@ -24,6 +25,11 @@ using PageStamps = std::array<Stamp, kSectorsPerPage>;
 Bytes SectorsWith(std::span<const Stamp> stamps);
 PageStamps StampsOf(ByteView page);
 std::string Describe(const PageStamps& stamps);
+
+// The real gate, but for one case. Against what is left of a half-deleted state, a later stamp
+// looks like damage, where a server's later page would only have more entries. So the gate is not
+// told of such pages. The damage trials, whose pages are a server's, have that case.
+Inspector ForStamps(Inspector real);
 
 struct SimFileName {
   Slru slru;

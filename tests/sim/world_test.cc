@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "clogengine/base/problem.h"
 #include "tests/sim/cluster.h"
 
 namespace clogfs::sim {
@@ -64,6 +65,15 @@ TEST(SimulatedDisk, LetsARetriedSyncSucceedWithTheDataGone) {
     if (cluster.image().OnlyDurable().ReadFile("file") == kOldSector) ++losses;
   }
   EXPECT_GT(losses, 0);
+}
+
+TEST(SimulatedCluster, HasTheRealStartGate) {
+  Cluster cluster;
+  cluster.PutFile(kControlFilePath,
+                  ControlImage({.state = ClusterState::kShutDown, .next_xid = 700}));
+  EXPECT_THROW(cluster.Mount(), Problem) << "pg_xact/0000 is missing";
+  cluster.PutFile("pg_xact/0000", Bytes(kPageBytes, 'a'));
+  EXPECT_NO_THROW(cluster.Mount());
 }
 
 std::string Interleaving(uint64_t seed) {

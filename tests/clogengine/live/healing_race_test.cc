@@ -8,6 +8,7 @@
 
 #include <future>
 
+#include "clogengine/audit/report/gate.h"
 #include "iosched/linux_disk.h"
 #include "tests/files.h"
 #include "tests/sim/cluster.h"
@@ -61,16 +62,17 @@ class Race : public testing::Test {
       WriteAt(Native(page), OffsetOf(page), Image(page, 0));
     }
     watch_ = MakeLinuxNativeWatch(files);
-    engine_.emplace(EngineWorld{sim::kSimVersion, files, *disk_, RocksDbOpener(data_.path()),
-                                clock_, servers_, kernel_cache_, *watch_, handover_,
-                                [](const ControlFile&) { return WalOutcomes(); },
-                                [](const Inspection&) { return std::vector<clogfs::Damage>(); }},
-                    EngineSettings{.mode = Mode::kCheckpoint,
-                                   .log_bytes = 4 * kMiB,
-                                   .cache_bytes = kPages * kPageBytes,
-                                   .log_full_timeout = std::chrono::minutes(1),
-                                   .scrub_bytes_per_second = 1024 * kMiB,
-                                   .scrub_interval = {}});
+    engine_.emplace(
+        EngineWorld{sim::kSimVersion, files, *disk_, RocksDbOpener(data_.path()), clock_, servers_,
+                    kernel_cache_, *watch_, handover_,
+                    [](const ControlFile&) { return WalOutcomes(); },
+                    MakeInspector({data_.path(), sim::kSimVersion}, RocksDbOpener(data_.path()))},
+        EngineSettings{.mode = Mode::kCheckpoint,
+                       .log_bytes = 4 * kMiB,
+                       .cache_bytes = kPages * kPageBytes,
+                       .log_full_timeout = std::chrono::minutes(1),
+                       .scrub_bytes_per_second = 1024 * kMiB,
+                       .scrub_interval = {}});
     servers_.Start();
     engine_->gate().Read(servers_.postmaster(), 0, kControlFileBytes);
     Checkpoint();
