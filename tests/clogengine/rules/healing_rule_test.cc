@@ -4,6 +4,10 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
+#include <bit>
+#include <functional>
+
 #include "clogengine/pg/page_order.h"
 #include "clogengine/state/log_record.h"
 
@@ -30,16 +34,52 @@ TEST(HealingRule, EachRowDecidesItsCase) {
   EXPECT_EQ(RemedyFor({}), Remedy::kHeal);
 }
 
-TEST(HealingRule, NeverWritesOverAPageThatCouldBeRightNorFromACopyInDoubt) {
-  for (unsigned bits = 0; bits < 1U << 11; ++bits) {
-    const auto bit = [&](int number) { return (bits >> number & 1) != 0; };
-    const PageCase page{bit(0), bit(1), false,  bit(2), bit(3), bit(4), bit(5),
-                        bit(6), bit(7), bit(8), bit(9), false,  bit(10)};
-    const bool is_surely_wrong = page.broken || page.untouched || page.has_holes;
-    const bool could_be_right = !is_surely_wrong && (page.knows_more || page.in_found_part);
-    const bool in_doubt = page.condemned || page.no_image || page.may_be_old;
-    EXPECT_FALSE(RemedyFor(page) == Remedy::kHeal && (could_be_right || in_doubt)) << bits;
+// A PageCase has only flags, so one that is added later is varied too.
+void ForEachCase(const std::function<void(const PageCase&)>& check) {
+  std::array<bool, sizeof(PageCase)> flags{};
+  for (unsigned bits = 0; bits < 1U << flags.size() && !testing::Test::HasFailure(); ++bits) {
+    for (size_t flag = 0; flag < flags.size(); ++flag) flags.at(flag) = (bits >> flag & 1) != 0;
+    SCOPED_TRACE(testing::PrintToString(flags));
+    check(std::bit_cast<PageCase>(flags));
   }
+}
+
+bool IsSurelyWrong(const PageCase& page) {
+  return page.broken || page.untouched || page.has_holes || page.never_written;
+}
+
+bool CopyIsInDoubt(const PageCase& page) {
+  return page.condemned || page.no_image || page.may_be_old;
+}
+
+TEST(HealingRule, FinishesTheLastWorkersWriteExactlyIfItHasThePage) {
+  ForEachCase([](const PageCase& page) {
+    if (!page.in_flight) return;
+    EXPECT_EQ(RemedyFor(page) == Remedy::kHeal, !page.no_image);
+  });
+}
+
+TEST(HealingRule, OtherwiseNeverWritesOverAPageThatCouldBeRightNorFromACopyInDoubt) {
+  ForEachCase([](const PageCase& page) {
+    if (page.in_flight || RemedyFor(page) != Remedy::kHeal) return;
+    EXPECT_FALSE(CopyIsInDoubt(page));
+    EXPECT_TRUE(IsSurelyWrong(page) ||
+                !(page.knows_more || page.in_found_part || page.fills_blank));
+  });
+}
+
+TEST(HealingRule, MergesOnlyWhatACrashExplainsAndOnlyWithACurrentCopy) {
+  ForEachCase([](const PageCase& page) {
+    if (RemedyFor(page) != Remedy::kMerge) return;
+    EXPECT_TRUE(page.crash_explains && !page.may_be_old);
+  });
+}
+
+TEST(HealingRule, HealsWhatASoundCopyProvesWrong) {
+  ForEachCase([](const PageCase& page) {
+    if (!IsSurelyWrong(page) || CopyIsInDoubt(page) || page.crash_explains) return;
+    EXPECT_EQ(RemedyFor(page), Remedy::kHeal);
+  });
 }
 
 TEST(Differences, NameTheEntryInEachSlru) {
