@@ -70,29 +70,36 @@ class SeededDamage : public ClusterFixture {
     return Damage(file, 0, file_size(file), dice);
   }
 
+  void DamageCopyOf(ByteView page) {
+    for (const std::string& name : NamesIn(Parts() / "pgsql_tmp.catalog")) {
+      const Path file = Parts() / "pgsql_tmp.catalog" / name;
+      const size_t offset = ReadFile(file).find(page);
+      if (offset != Bytes::npos) FlipBit(file, offset);
+    }
+  }
+
   std::string DamageLog(lab::Dice& dice) {
     const Path log = Parts() / "intent-log";
     const uint64_t end = ReadFile(log).find(last_page_) + kPageBytes;
     return Damage(log, end - kLogBytesInUse, kLogBytesInUse, dice);
   }
 
-  // Returns the pages that are refused. What was `found` may be served once protection has gone
-  // off.
-  int ReadEverything(const Mount& mount, const std::map<std::string, Bytes>& found) {
-    int refused = 0;
+  // Returns the pages that are refused. A short read fails a server just as EIO does, and is what a
+  // cut file gives once the state is gone. ENOENT does not: a server may take it for zeros.
+  std::map<std::string, PageSet> ReadEverything() {
+    std::map<std::string, PageSet> refused;
     for (const auto& [name, content] : truth_) {
       const Descriptor file(open((Xact() / name).c_str(), O_RDONLY | O_CLOEXEC));
       const int open_error = ErrnoOf(file.get());
       for (PageNumber page = 0; page < kPages; ++page) {
         Bytes served(kPageBytes, '\0');
         const ssize_t size = pread(file.get(), served.data(), kPageBytes, page * kPageBytes);
-        if ((open_error != 0 ? open_error : ErrnoOf(size)) == EIO) {
-          ++refused;
+        const bool is_short = size >= 0 && static_cast<size_t>(size) < kPageBytes;
+        if (is_short || (open_error != 0 ? open_error : ErrnoOf(size)) == EIO) {
+          refused[name].set(page);
           continue;
         }
-        served.resize(std::max<ssize_t>(size, 0));
-        EXPECT_TRUE(served == PageOf(content, page) ||
-                    (served == PageOf(found.at(name), page) && GaveUp(mount)))
+        EXPECT_TRUE(size > 0 && served == PageOf(content, page))
             << "page " << page << " of " << name;
       }
     }
@@ -107,9 +114,28 @@ class SeededDamage : public ClusterFixture {
     return contents;
   }
 
-  std::string Trial(uint64_t seed) {
+  // Only a damaged page may be refused, and it then stays as it was. A sound one always does.
+  void ExpectNoHarm(const std::map<std::string, Bytes>& found,
+                    std::map<std::string, PageSet> refused) {
+    for (const auto& [name, content] : Contents()) {
+      for (PageNumber page = 0; page < kPages; ++page) {
+        SCOPED_TRACE(fmt::format("page {} of {}", page, name));
+        const ByteView before = PageOf(found.at(name), page);
+        const ByteView right = PageOf(truth_.at(name), page);
+        const ByteView now = PageOf(content, page);
+        EXPECT_FALSE(refused[name][page] && before == right);
+        EXPECT_TRUE(now == before || (now == right && !refused[name][page]));
+      }
+    }
+  }
+
+  void Restore() {
     remove_all(data());
     lab::RunOrThrow({{"cp", "-a", scratch_ / "protected", data()}});
+  }
+
+  std::string Trial(uint64_t seed) {
+    Restore();
     lab::Dice dice(seed);
     const bool native = seed % 4 < 2;
     const bool state = seed % 4 > 0;
@@ -118,26 +144,33 @@ class SeededDamage : public ClusterFixture {
     if (native) done += Damage(Xact() / victim, 0, kPages * kPageBytes, dice);
     if (state) done += seed % 4 == 3 ? DamageLog(dice) : DamageCatalog(dice);
     SCOPED_TRACE(done);
-    const std::map<std::string, Bytes> found = Contents();
+    return Judge(victim, native, state);
+  }
 
+  // The log is whole whenever a native file is damaged, and has the checksum of every page. So
+  // nothing excuses a wrong page.
+  std::string Judge(const std::string& victim, bool native, bool state) {
+    const std::map<std::string, Bytes> found = Contents();
     std::optional<Mount> mounted;
     try {
       mounted.emplace(data(), std::vector<std::string>{"--log-mib", "4"});
     } catch (const Problem& refusal) {
       EXPECT_TRUE(native && state) << refusal.detail();
       EXPECT_TRUE(Mentions(refusal.detail(), victim));
+      ExpectNoHarm(found, {});
       return "not mounted";
     }
     Mount& mount = *mounted;
-    const int refused = ReadEverything(mount, found);
+    const std::map<std::string, PageSet> refused = ReadEverything();
     EXPECT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
     const bool adopted = GaveUp(mount);
+    EXPECT_EQ(mount.Count("pages_lost") > 0, !refused.empty());
     mount.Unmount();
     EXPECT_TRUE(state || !adopted);
-    EXPECT_TRUE(refused == 0 || (native && state));
-    if (refused > 0) return "refused";
-    EXPECT_TRUE(Contents() == truth_ || (adopted && Contents() == found));
-    if (adopted && Contents() != truth_) return "unprotected";
+    EXPECT_TRUE(refused.empty() || (native && state));
+    ExpectNoHarm(found, refused);
+    if (!refused.empty()) return "refused";
+    EXPECT_TRUE(Contents() == truth_);
     if (adopted && !native) return "adopted";
     if (!truth_[victim].starts_with(found.at(victim))) {
       EXPECT_TRUE(Trashed("displaced") == std::vector{found.at(victim)});
@@ -157,6 +190,18 @@ TEST_F(SeededDamage, NoRecordedPageIsServedWrongAndNoGoodPageIsRolledBack) {
   std::cout << "So far: " << testing::PrintToString(verdicts) << "\n";
   for (const char* verdict : {"healed", "mended or harmless", "adopted"}) {
     EXPECT_GT(verdicts[verdict], 0) << verdict;
+  }
+}
+
+// Only one seed in 150 hits the same page on both sides.
+TEST_F(SeededDamage, APageThatIsLostOnBothSidesIsRefusedAndLeftAsItIs) {
+  ASSERT_NO_FATAL_FAILURE(Protect());
+  for (const bool cut : {false, true}) {
+    SCOPED_TRACE(cut ? "cut" : "flipped");
+    Restore();
+    DamageCopyOf(PageOf(truth_["0002"], 1));
+    cut ? resize_file(Xact() / "0002", kPageBytes) : FlipBit(Xact() / "0002", kPageBytes);
+    EXPECT_EQ(Judge("0002", true, true), "refused");
   }
 }
 
