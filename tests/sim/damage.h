@@ -42,6 +42,7 @@ struct DamageKind {
 
   bool TakesAName() const { return native >= NativeDamage::kMissingFile; }
   bool MayRuinState() const { return copy >= CopyDamage::kCatalogIndex; }
+  bool MayLoseRecords() const { return copy >= CopyDamage::kLogBit; }
   // An open store has its index, and the list of its files, in memory.
   bool NeedsClosedStore() const {
     return copy == CopyDamage::kCatalogIndex || copy == CopyDamage::kStaleCatalog;

@@ -165,6 +165,7 @@ bool DamageStage::Inflict(const DamageKind& kind) {
   harm_.victim = kFiles[site.page.file].Segment().value();
   const DiskImage before = cluster_.image();
   harm_.before = truth_;
+  if (crashed_) harm_.to_replay = cluster_.wal();
   sim::Inflict(kind, site, cluster_, random_);
   found_ = harm_.after = NativeContents(cluster_.image());
   for (const PageAt at : AllPages()) {

@@ -22,6 +22,7 @@ class DamageStage {
     FileContents after;                 // The native files straight after the damage.
     std::optional<PageAt> may_be_lost;  // Damaged on both sides.
     std::set<PageAt> traceless;  // Damaged, and the state has neither the page nor its checksum.
+    WalOutcomes to_replay;       // Empty unless the server has crashed.
   };
 
   DamageStage(Situation situation, uint64_t seed, Random& random);

@@ -118,7 +118,7 @@ class DamageTrial {
     barriers_fail_ = false;
     const FileContents durable = NativeContents(cluster_.image().OnlyDurable());
     for (const PageAt at : stage_.TakeUnsynced()) {
-      if (!kind_.TakesAName() || IsNamed(at) || PageOf(durable[at.file], at.page) == Right(at))
+      if (!kind_.TakesAName() || IsLeftAlone(at) || PageOf(durable[at.file], at.page) == Right(at))
         continue;
       throw Violation(
           Promise::kNoCheckpointPassesItsPages,
@@ -166,53 +166,75 @@ class DamageTrial {
     }
   }
 
-  bool IsNamed(PageAt at) {
-    const DamageReport damage = cluster_.engine().Status().damage;
-    const auto named = damage.damaged.find(IdOf(at).segment);
-    return named != damage.damaged.end();
+  PageSet NamedPagesOf(FileIndex file) {
+    return cluster_.engine().Status().damage.damaged[kFiles[file].Segment().value()];
   }
 
-  // Whether clogfs could not have known better than to serve the damaged page.
+  // A disputed page keeps its whole file from being healed, while the copy stands in for it.
+  bool IsLeftAlone(PageAt at) {
+    const PageSet named = NamedPagesOf(at.file);
+    return Adopted() ? named[at.page] : named.any();
+  }
+
+  // Whether clogfs could not have known better than to serve a wrong page.
   bool Excuse(PageAt at, ByteView served) {
-    const bool as_found = served == Found(at);
-    // A running server is never stopped. Once the state is gone, it gets what it would natively.
-    if (as_found && Adopted() && situation_ == Situation::kUnderServer && IsNamed(at)) return true;
-    if (as_found && Adopted() && harm_.traceless.contains(at)) {
-      excuse_ = Verdict::kUnprotected;
-      return true;
+    if (Found(at) == Right(at)) return false;
+    if (served == Found(at) && Adopted()) {
+      // A running server is never stopped. Once the state is gone, it gets what it would natively.
+      if (situation_ == Situation::kUnderServer && NamedPagesOf(at.file)[at.page]) return true;
+      if (harm_.traceless.contains(at)) {
+        excuse_ = Verdict::kUnprotected;
+        return true;
+      }
     }
-    const auto harmless = [&](const Difference& place) {
-      // Replay brings back what the WAL has.
-      const bool replayed = at.file < kCommitTsFile && stage_.crashed() && place.OnlyInOne() &&
-                            (cluster_.wal().committed.Contains(place.entry) ||
-                             cluster_.wal().aborted.Contains(place.entry));
-      return replayed || (as_found && place.one == Difference::Value::kOpen &&
-                          (Adopted() || place.other != Difference::Value::kCommitted));
+    const auto is_excused = [&](const Difference& place) {
+      return place.OnlyInOne() ? MayLack(at.file, place)
+                               : served == Found(at) && MayHaveGained(at.file, place);
     };
-    if (!(stage_.crashed() || Adopted()) || served.size() != kPageBytes ||
-        !std::ranges::all_of(Differences(IdOf(at), Right(at), served), harmless)) {
+    if (served.size() != kPageBytes ||
+        !std::ranges::all_of(Differences(IdOf(at), Right(at), served), is_excused)) {
       return false;
     }
     excuse_ = excuse_.value_or(Verdict::kUndecidable);
     return true;
   }
 
+  // Only once the copy is gone, and only an outcome that replay brings back.
+  bool MayLack(FileIndex file, const Difference& place) {
+    return Adopted() && kFiles[file].slru == Slru::kXact &&
+           (harm_.to_replay.committed.Contains(place.entry) ||
+            harm_.to_replay.aborted.Contains(place.entry));
+  }
+
+  // Whether the server could have added this entry without the state knowing.
+  bool MayHaveGained(FileIndex file, const Difference& place) {
+    if (place.one != Difference::Value::kOpen) return false;
+    if (Adopted() && kind_.MayLoseRecords()) return true;
+    // An abort or a commit time. The stage's members are all from before the checkpoint.
+    return stage_.crashed() && file != kMembersFile && place.other != Difference::Value::kCommitted;
+  }
+
+  // A lost page stays as it is, and its file is not extended past it.
+  bool CannotBeHealed(PageAt at) const {
+    return std::ranges::any_of(refused_, [&](PageAt lost) {
+      const bool is_cut = PageOf(harm_.after[lost.file], lost.page).size() < kPageBytes;
+      return lost == at || (is_cut && lost.file == at.file && lost.page < at.page);
+    });
+  }
+
   void CheckNativeFiles() {
+    if (barriers_fail_ && refused_.empty()) {
+      throw Violation(Promise::kKeepsWorking, "barriers fail, though no page is lost");
+    }
     const DiskImage durable = cluster_.image().OnlyDurable();
     const FileContents contents = NativeContents(barriers_fail_ ? cluster_.image() : durable);
     for (const PageAt at : stage_.AllPages()) {
       const ByteView page = PageOf(contents[at.file], at.page);
-      // A file is not extended past a page that is lost.
-      if (std::ranges::any_of(refused_, [&](PageAt lost) {
-            return lost.file == at.file && lost.page <= at.page;
-          })) {
-        continue;
-      }
       // A write may have gone to a replaced file, as it can natively.
       const ByteView damaged = PageOf(harm_.after[at.file], at.page);
-      if (((page == Found(at) || page == damaged) && IsNamed(at)) ||
-          (page != Right(at) && Excuse(at, page)))
-        continue;
+      const bool is_unchanged = page == Found(at) || page == damaged;
+      if (is_unchanged && (IsLeftAlone(at) || CannotBeHealed(at))) continue;
+      if (page != Right(at) && Excuse(at, page)) continue;
       if (page != Right(at)) {
         throw Violation(Promise::kKeepsWorking, NameOfPage(at) + " was scrubbed but not healed");
       }
