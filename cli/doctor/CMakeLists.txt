@@ -8,5 +8,5 @@ add_library(doctor STATIC
   server_settings.cc
   setup_signs.cc
   verdict.cc
-  wal_tail.cc)
+  ../../clogengine/pg/wal/wal_tail.cc)
 target_link_libraries(doctor PUBLIC fusefs)

@@ -6,7 +6,7 @@
 #include <sstream>
 #include <thread>
 
-#include "cli/doctor/wal_tail.h"
+#include "clogengine/pg/wal/wal_tail.h"
 #include "clogengine/base/numbers.h"
 #include "clogengine/pg/process_title.h"
 #include "clogengine/pg/wal/wal_records.h"

@@ -13,7 +13,7 @@
 #include "cli/doctor/room.h"
 #include "cli/doctor/setup_signs.h"
 #include "cli/doctor/verdict.h"
-#include "cli/doctor/wal_tail.h"
+#include "clogengine/pg/wal/wal_tail.h"
 #include "tests/cluster_fixture.h"
 
 namespace clogfs::test {

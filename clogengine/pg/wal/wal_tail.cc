@@ -1,4 +1,4 @@
-#include "cli/doctor/wal_tail.h"
+#include "clogengine/pg/wal/wal_tail.h"
 
 #include <chrono>
 
