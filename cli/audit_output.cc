@@ -1,11 +1,13 @@
 #include "cli/audit_output.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <ostream>
 
-#include "fusefs/client/cluster_view.h"
+#include "clogengine/audit/report/check.h"
+#include "clogengine/audit/report/impact.h"
 
 namespace clogfs {
 namespace {
@@ -19,23 +21,22 @@ void FormatOption::Print(Console console, const Json& json, const std::string& t
   console.Flush();
 }
 
-void BecomeOwnerOfClusterOrBackup(const DataDirectory& data) {
-  if (data.owner == 0) return;
-  RequireRootOrOwner(data);
-  BecomeOwner(data);
-}
-
-CheckReport CheckWithProgress(ClusterView& view, Console console) {
-  const auto show = [&](uint64_t done, uint64_t segments) {
-    console.err << kClearLine;
-    if (done < segments) {
-      console.err << fmt::format("{} of {} segments ({}%)", done, segments, 100 * done / segments);
-    }
-    console.err.flush();
-  };
-  return CheckUntilSure(
-      view, RocksDbOpener(view.data.path), [data = view.data] { return ViewCluster(data); },
-      isatty(STDERR_FILENO) != 0 ? Progress(show) : Progress());
+void FormatOption::Print(Console console, Json json, const std::string& text,
+                         const Coverage& coverage, PostgresVersion version) const {
+  const CoverageInWords account = AccountOf(coverage, version);
+  std::string last_lines = fmt::format("Checked: {}.\n", fmt::join(account.checked, ", "));
+  Json not_checked = Json::array();
+  for (const auto& [file, message] : account.not_checked) {
+    not_checked.push_back({{"file", file}, {"message", message}});
+    last_lines += fmt::format("Not checked: {}.\n", message);
+  }
+  json["coverage"] = {
+      {"complete", coverage.IsComplete()},
+      {"checked", account.checked},
+      {"not_checked", not_checked},
+      {"tables", coverage.has_read_rows ? Json(coverage.tables) : Json()},
+      {"tables_read", coverage.has_read_rows ? Json(coverage.tables_read) : Json()}};
+  Print(console, json, text + last_lines);
 }
 
 ProgressLine::~ProgressLine() {
@@ -46,7 +47,8 @@ Meter ProgressLine::meter() const {
   if (isatty(STDERR_FILENO) == 0) return {};
   return [this](std::string_view what, uint64_t bytes, uint64_t total) {
     const auto now = std::chrono::steady_clock::now();
-    if (shown_ && now - *shown_ < std::chrono::milliseconds(200)) return;
+    if (std::exchange(what_, what) == what && now - *shown_ < std::chrono::milliseconds(200))
+      return;
     shown_ = now;
     console_.err << kClearLine << fmt::format("reading {}: {} MiB", what, bytes / kMiB);
     if (total > 0) console_.err << fmt::format(" of {} ({}%)", total / kMiB, 100 * bytes / total);
@@ -64,8 +66,79 @@ std::string HintedLines::Text() const {
   return hint_.empty() ? text_ : text_ + "  hint: " + hint_ + "\n";
 }
 
-std::string Counted(uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+Json SourceJson(const EvidenceSource& source) {
+  return {{"source", source.name},
+          {"kind", std::array{"wal", "backup", "rows"}.at(static_cast<size_t>(source.kind))},
+          {"standing",
+           std::array{"proven", "unproven", "unused"}.at(static_cast<size_t>(source.trust))},
+          {"remark", OrNull(source.remark)}};
+}
+
+std::string SourceText(const EvidenceSource& source) {
+  return source.name.starts_with("the ") ? source.name : fmt::format("{:?}", source.name);
+}
+
+Json RelationsJson(const std::vector<AffectedRelation>& relations, PostgresVersion version) {
+  Json list = Json::array();
+  for (const AffectedRelation& one : relations) {
+    const TableName& name = one.table.name;
+    list.push_back({{"database", OrNull(name.database)},
+                    {"schema", OrNull(name.schema)},
+                    {"name", OrNull(name.name)},
+                    {"toast_of", OrNull(name.toast_of)},
+                    {"file", one.table.file},
+                    {"rows", one.affected.rows},
+                    {"ctids", one.affected.Ctids()},
+                    {"vacuum_rows", one.vacuum_rows},
+                    {"damaged_rows", one.damaged.rows},
+                    {"damaged_ctids", one.damaged.Ctids()},
+                    {"vacuum_calls", VacuumCalls(one, version)},
+                    {"freeze_call", OrNull(SurgeryCall("heap_force_freeze", one))},
+                    {"kill_call", OrNull(SurgeryCall("heap_force_kill", one))}});
+  }
+  return list;
+}
+
+std::string RelationText(std::string_view label, const AffectedRelation& relation,
+                         PostgresVersion version) {
+  const std::string table = relation.table.Text();
+  std::string text;
+  if (relation.vacuum_rows > 0)
+    text += fmt::format("for VACUUM only: {} of {}\n", Counted(relation.vacuum_rows, "row"), table);
+  if (relation.affected.rows > 0)
+    text += fmt::format("{}: {} of {}: {}\n", label, Counted(relation.affected.rows, "row"), table,
+                        relation.affected.Text());
+  if (relation.damaged.rows == 0) return text;
+  text += fmt::format(
+      "  damaged: {} whose transaction {}: {}\n", Counted(relation.damaged.rows, "row"),
+      relation.cure ? "should have been frozen" : "cannot be looked up", relation.damaged.Text());
+  if (!relation.table.name.name) return text;
+  if (relation.cure) {
+    return text + fmt::format(
+                      "  hint: The file is older than its table's last VACUUM, so it may lack "
+                      "later changes. Restore the table "
+                      "if you can. If not, run this in that database, as a superuser:\n    {}\n",
+                      fmt::join(VacuumCalls(relation, version), "\n    "));
+  }
+  return text +
+         fmt::format(
+             "  hint: Restore the table if you can. If not, copy the data directory, and in that "
+             "database run CREATE EXTENSION pg_surgery{}. Then keep {} with the first call, or "
+             "remove them with the second. Some may be old versions, which would come back beside "
+             "the new. So afterwards, dump the table, weed out doubled keys, and reload it:\n    "
+             "{}\n    {}\n",
+             version < kPostgres14 ? ", which comes with PostgreSQL only from 14" : "",
+             relation.damaged.rows > RowSample::kMostDamaged
+                 ? fmt::format("the first {} rows", RowSample::kMostDamaged)
+                 : "the rows",
+             SurgeryCall("heap_force_freeze", relation), SurgeryCall("heap_force_kill", relation));
+}
+
+Json SkippedJson(const Coverage& coverage) {
+  Json list = Json::array();
+  for (const Unseen& one : coverage.unseen)
+    list.push_back({{"file", one.file}, {"message", one.message}});
+  return list;
 }
 
 }  // namespace clogfs

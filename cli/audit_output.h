@@ -1,4 +1,4 @@
-// What check, explain, impact and repair have in common.
+// The output that check, explain, impact and repair have in common.
 
 #pragma once
 
@@ -6,10 +6,8 @@
 #include <optional>
 
 #include "cli/command_line.h"
-#include "clogengine/audit/evidence/coverage.h"
-#include "clogengine/audit/report/check.h"
+#include "clogengine/audit/judge/verdicts.h"
 #include "fusefs/ipc/channel.h"
-#include "fusefs/mounts/owner.h"
 
 namespace clogfs {
 
@@ -20,16 +18,13 @@ class FormatOption {
   }
 
   void Print(Console console, const Json& json, const std::string& text) const;
+  // Ends with what was checked and what was not.
+  void Print(Console console, Json json, const std::string& text, const Coverage& coverage,
+             PostgresVersion version) const;
 
  private:
   std::string format_ = "text";
 };
-
-// For good. A backup may belong to root.
-void BecomeOwnerOfClusterOrBackup(const DataDirectory& data);
-
-// Shows its progress if standard error is a terminal.
-CheckReport CheckWithProgress(ClusterView& view, Console console);
 
 // Shows how far a long read has come, if standard error is a terminal, and wipes that at its end.
 class ProgressLine {
@@ -44,6 +39,7 @@ class ProgressLine {
  private:
   const Console console_;
   mutable std::optional<std::chrono::steady_clock::time_point> shown_;
+  mutable std::string what_;
 };
 
 // Gathers lines of the form "LABEL: MESSAGE". A run with the same hint shares it.
@@ -57,12 +53,21 @@ class HintedLines {
   std::string hint_;
 };
 
-// Such as "1 error" or "2 errors".
-std::string Counted(uint64_t count, std::string_view noun);
+Json SourceJson(const EvidenceSource& source);
+// Such as "pg_wal" in its quotes, or: the restore command.
+std::string SourceText(const EvidenceSource& source);
+
+Json RelationsJson(const std::vector<AffectedRelation>& relations, PostgresVersion version);
+// A line for the table, and one for its damaged rows, if it has any.
+std::string RelationText(std::string_view label, const AffectedRelation& relation,
+                         PostgresVersion version);
+Json SkippedJson(const Coverage& coverage);
 
 template <typename Value>
 Json OrNull(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
+
+inline Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 }  // namespace clogfs

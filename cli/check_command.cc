@@ -2,14 +2,17 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/audit_output.h"
 #include "cli/data_directory_option.h"
 #include "cli/evidence_options.h"
 #include "cli/program.h"
-#include "clogengine/audit/deep_check.h"
+#include "clogengine/audit/judge/judge.h"
 #include "fusefs/client/cluster_view.h"
 
 namespace clogfs {
 namespace {
+
+constexpr std::chrono::seconds kTimeForDoubts(60);
 
 Json FindingJson(const Finding& finding, PostgresVersion version) {
   Json json = {{"severity", NameOf(SeverityOf(finding.kind))},
@@ -24,7 +27,7 @@ Json FindingJson(const Finding& finding, PostgresVersion version) {
                {"hint", finding.hint}};
   if (!finding.verdict) return json;
   const Verdict& verdict = *finding.verdict;
-  const EntryRange range = EntriesOf(verdict);
+  const EntryRange range = verdict.Entries();
   if (verdict.run_end) json["last_file"] = PathOf(verdict.run_end->segment, version);
   json["page_numbers"] = Numbers(verdict.pages);
   json["entry"] = EntryNoun(verdict.segment.slru);
@@ -33,41 +36,40 @@ Json FindingJson(const Finding& finding, PostgresVersion version) {
   return json;
 }
 
-Json ReportJson(const ClusterView& view, const CheckReport& report) {
+Json ReportJson(const ClusterView& view, const Verdicts& report) {
   Json findings = Json::array();
   for (const Finding& finding : report.findings) {
     findings.push_back(FindingJson(finding, view.data.version));
   }
-  const bool verified = report.why_unverified.empty();
+  const Coverage& coverage = report.coverage;
+  const bool verified = coverage.why_unverified.empty();
   return {{"ok", report.Count(Severity::kError) == 0},
           {"data_directory", view.data.path},
           {"postgres_version", view.data.version.Name()},
           {"mounted", view.mounted},
           {"server_running", view.server_runs},
           {"checksums_verified", verified},
-          {"unverified_reason", verified ? Json() : Json(report.why_unverified)},
-          {"segments", report.segments},
-          {"pages", report.pages},
-          {"pages_verified", report.pages_verified},
+          {"unverified_reason", OrNull(coverage.why_unverified)},
+          {"segments", coverage.segments},
+          {"pages", coverage.pages},
+          {"pages_verified", coverage.pages_verified},
           {"errors", report.Count(Severity::kError)},
           {"warnings", report.Count(Severity::kWarning)},
-          {"findings", findings}};
+          {"findings", findings},
+          {"relations", RelationsJson(report.rows.affected, view.data.version)}};
 }
 
-std::string ReportText(const ClusterView& view, const CheckReport& report) {
+std::string ReportText(const ClusterView& view, const Verdicts& report) {
   HintedLines lines;
   for (const Finding& finding : report.findings) {
     lines.Add(NameOf(SeverityOf(finding.kind)), finding.message, finding.hint);
   }
-  const std::string checksums =
-      report.why_unverified.empty()
-          ? fmt::format("Checksums were compared for {} of {}.", report.pages_verified,
-                        Counted(report.pages, "page"))
-          : fmt::format("Checksums were not compared: {}.", report.why_unverified);
-  return fmt::format("{}Checked {} in \"{}\": {}, {}.\n{}\n", lines.Text(),
-                     Counted(report.segments, "segment"), view.data.path,
+  std::string text = lines.Text();
+  for (const AffectedRelation& one : report.rows.undecided)
+    text += RelationText("in doubt", {one.table, one.affected}, view.data.version);
+  return fmt::format("{}Found {} and {} in \"{}\".\n", text,
                      Counted(report.Count(Severity::kError), "error"),
-                     Counted(report.Count(Severity::kWarning), "warning"), checksums);
+                     Counted(report.Count(Severity::kWarning), "warning"), view.data.path);
 }
 
 class CheckCommand final : public Command {
@@ -82,42 +84,45 @@ class CheckCommand final : public Command {
   void AddOptions(CLI::App& app) override {
     data_.AddTo(app);
     app.add_flag("--deep", deep_, "Also hold the files against the WAL, all rows and any --from");
-    evidence_.AddTo(app);
+    sources_.AddTo(app);
     format_.AddTo(app);
   }
 
   ExitCode Run(Console console) override {
-    if (evidence_.Given() && !deep_) {
+    if (sources_.Given() && !deep_) {
       throw Problem("--from and --restore-command need --deep", "", "Add --deep.",
                     Problem::Kind::kUsage);
     }
     const DataDirectory data = data_.Find();
-    const OutsideWishes outside = evidence_.Read(data);
+    EvidenceOptions evidence{.sources = sources_.Read(data)};
     BecomeOwnerOfClusterOrBackup(data);
-    ClusterView view = ViewCluster(data);
-    CheckReport report = CheckWithProgress(view, console);
-    std::vector<EvidenceSource> sources;
-    if (deep_) sources = CheckDeeply(view, outside, ProgressLine(console).meter(), report);
-    Json json = ReportJson(view, report);
+    if (!deep_) evidence.time = kTimeForDoubts;
+    const std::unique_ptr<Judge> judge = [&] {
+      const ProgressLine progress(console);
+      evidence.meter = progress.meter();
+      return JudgeUntilSure([&] { return ViewCluster(data); }, {evidence});
+    }();
+    const Verdicts& report = judge->verdicts();
+    Json json = ReportJson(judge->view(), report);
     json["deep"] = deep_;
     json["evidence"] = Json::array();
     std::string text;
-    for (EvidenceSource& source : sources) {
-      const bool proves = source.standing == EvidenceSource::Standing::kProves;
+    for (const EvidenceSource& source : report.sources) {
+      const bool proves = source.trust == EvidenceSource::Trust::kProves;
       if (!proves && source.kind == EvidenceSource::Kind::kWal) continue;
-      if (source.kind == EvidenceSource::Kind::kRows) source.remark.clear();
       json["evidence"].push_back(SourceJson(source));
       text += fmt::format("{}: {}.{}{}\n", proves ? "held against" : "not used", SourceText(source),
                           source.remark.empty() ? "" : " ", source.remark);
     }
-    format_.Print(console, json, text + ReportText(view, report));
+    format_.Print(console, json, text + ReportText(judge->view(), report), report.coverage,
+                  data.version);
     return report.Count(Severity::kError) == 0 ? ExitCode::kDone : ExitCode::kFailed;
   }
 
  private:
   DataDirectoryOption data_;
   bool deep_ = false;
-  EvidenceOptions evidence_;
+  SourceFlags sources_;
   FormatOption format_;
 };
 

@@ -1,31 +1,18 @@
 #include "cli/evidence_options.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 
+#include "clogengine/audit/judge/references.h"
+#include "clogengine/base/numbers.h"
+#include "fusefs/mounts/owner.h"
+
 namespace clogfs {
-namespace {
 
-std::vector<std::string> CtidsOf(const RowSample& sample) {
-  std::vector<std::string> ctids;
-  ctids.reserve(sample.first.size());
-  for (const RowPlace place : sample.first) ctids.push_back(CtidText(place));
-  return ctids;
-}
-
-std::string SampleText(const RowSample& sample) {
-  std::vector<std::string> ctids = CtidsOf(sample);
-  ctids.resize(std::min(ctids.size(), kRowsInSample));
-  return fmt::format("{}{}", fmt::join(ctids, " "), sample.rows > ctids.size() ? " ..." : "");
-}
-
-}  // namespace
-
-void EvidenceOptions::AddTo(CLI::App& app) {
+void SourceFlags::AddTo(CLI::App& app) {
   app.add_option(
-         "--from", wishes_.paths,
+         "--from", paths_,
          "A standby's data directory, an unpacked backup or a folder of WAL; may be repeated")
       ->type_name("DIR")
       ->allow_extra_args(false);
@@ -33,81 +20,79 @@ void EvidenceOptions::AddTo(CLI::App& app) {
          "--restore-command", [this](const std::string& command) { command_ = command; },
          "Fetches archived WAL, with %f and %p as in postgresql.conf")
       ->type_name("CMD");
+  AddNumber(app, "--restore-timeout", timeout_seconds_, 1, 86400,
+            "How long that command may take for one file (default: 60)", "SECONDS");
 }
 
-OutsideWishes EvidenceOptions::Read(const DataDirectory& data) const {
-  if (!command_) return wishes_;
-  RequireRestoreCommand(*command_);
+SourceOptions SourceFlags::Read(const DataDirectory& data) const {
+  if (command_) RequireRestoreCommand(*command_);
   // Backup tools look for their settings and keys in the home of the server's user.
-  TakeOwnersEnvironment(data);
-  return {wishes_.paths, *command_};
+  if (command_) TakeOwnersEnvironment(data);
+  return {paths_, command_.value_or(""), std::chrono::seconds(timeout_seconds_)};
 }
 
-Json SourceJson(const EvidenceSource& source) {
-  return {{"source", source.name},
-          {"kind", std::array{"wal", "backup", "rows"}.at(static_cast<size_t>(source.kind))},
-          {"standing",
-           std::array{"proven", "unproven", "unused"}.at(static_cast<size_t>(source.standing))},
-          {"remark", source.remark.empty() ? Json() : Json(source.remark)}};
+void QuestionFlags::AddTo(CLI::App& app, const std::string& verb) {
+  app.add_option("--segment", segments_,
+                 verb + " this segment, such as pg_xact/0000; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  app.add_option("--xid", xids_, verb + " this transaction; may be repeated")
+      ->type_name("XID")
+      ->allow_extra_args(false);
 }
 
-std::string SourceText(const EvidenceSource& source) {
-  return source.name.starts_with("the ") ? source.name : fmt::format("{:?}", source.name);
+Question QuestionFlags::Read(PostgresVersion version) const {
+  Question question;
+  for (const std::string& xid : xids_) question.xids.push_back(ParseXid(xid));
+  for (const std::string& file : segments_)
+    question.segments.push_back(ParseSegmentPath(file, version));
+  return question;
 }
 
-Json RelationJson(const AffectedRelation& relation) {
-  const auto call = [&](const char* function) {
-    const std::string text = relation.damaged.rows > 0 ? SurgeryCall(function, relation) : "";
-    return text.empty() ? Json() : Json(text);
-  };
-  return {{"database", OrNull(relation.name.database)},
-          {"schema", OrNull(relation.name.schema)},
-          {"name", OrNull(relation.name.name)},
-          {"toast_of", OrNull(relation.name.toast_of)},
-          {"file", relation.file},
-          {"rows", relation.affected.rows},
-          {"ctids", CtidsOf(relation.affected)},
-          {"damaged_rows", relation.damaged.rows},
-          {"damaged_ctids", CtidsOf(relation.damaged)},
-          {"freeze_call", call("heap_force_freeze")},
-          {"kill_call", call("heap_force_kill")}};
-}
-
-std::string RelationText(std::string_view label, const AffectedRelation& relation,
-                         PostgresVersion version) {
-  std::string text =
-      fmt::format("{}: {} of {}: {}\n", label, Counted(relation.affected.rows, "row"),
-                  relation.Text(), SampleText(relation.affected));
-  if (relation.damaged.rows == 0) return text;
-  text += fmt::format("  damaged: {} whose transaction cannot be looked up: {}\n",
-                      Counted(relation.damaged.rows, "row"), SampleText(relation.damaged));
-  if (!relation.name.name) return text;
-  return text +
-         fmt::format(
-             "  hint: Restore the table if you can. If not, copy the data directory, and in that "
-             "database run CREATE EXTENSION pg_surgery{}. Then keep {} with the first call, or "
-             "remove them with the second. Some may be old versions, which would come back beside "
-             "the new. So afterwards, dump the table, weed out doubled keys, and reload it:\n    "
-             "{}\n    {}\n",
-             version < kPostgres14 ? ", which comes with PostgreSQL only from 14" : "",
-             relation.damaged.rows > kDamagedRowsListed
-                 ? fmt::format("the first {} rows", kDamagedRowsListed)
-                 : "the rows",
-             SurgeryCall("heap_force_freeze", relation), SurgeryCall("heap_force_kill", relation));
-}
-
-Json PassedOverJson(const PassedOverList& passed_over) {
-  Json list = Json::array();
-  for (const PassedOver& one : passed_over.named) {
-    list.push_back({{"file", one.file}, {"message", one.message}});
+GivenXid ParseXid(std::string_view text) {
+  const std::string number = CLI::detail::trim_copy(std::string(text));
+  if (const size_t colon = number.find_first_of(":/"); colon != std::string::npos) {
+    const auto epoch = ParseNumber<uint32_t>(number.substr(0, colon));
+    const auto xid = ParseNumber<Xid>(number.substr(colon + 1));
+    if (epoch && xid) return {*xid, epoch};
+  } else if (const std::optional<uint64_t> full = ParseNumber<uint64_t>(number)) {
+    const auto epoch = static_cast<uint32_t>(*full >> 32);
+    return {static_cast<Xid>(*full), epoch != 0 ? std::optional(epoch) : std::nullopt};
   }
-  return list;
+  throw Problem(fmt::format("{:?} is not a transaction ID", text), "",
+                "Give a decimal number, as in a row's xmin or as txid_current() prints it.",
+                Problem::Kind::kUsage);
 }
 
-std::string PassedOverText(const PassedOverList& passed_over) {
-  std::string text;
-  for (const PassedOver& one : passed_over.named) text += "skipped: " + one.message + "\n";
-  return passed_over.more > 0 ? text + fmt::format("skipped: {} more\n", passed_over.more) : text;
+Entry ParseMultixact(std::string_view text) {
+  if (const auto multixact = ParseNumber<Entry>(CLI::detail::trim_copy(std::string(text))))
+    return *multixact;
+  throw Problem(fmt::format("{:?} is not a multixact ID", text), "",
+                "Give a decimal number of 32 bits, as in a row's xmax.", Problem::Kind::kUsage);
+}
+
+SegmentId ParseSegmentPath(const std::string& path, PostgresVersion version) {
+  const size_t name_at = path.rfind('/') + 1;
+  std::string name = path.substr(name_at);
+  for (char& letter : name) letter = static_cast<char>(std::toupper(letter & 0xFF));
+  for (const Slru slru : SlrusOf(version)) {
+    const std::optional<SegmentId> segment = ParseSegmentName(slru, name);
+    if (segment && ("/" + path.substr(0, name_at)).ends_with("/" + SlruPath(slru, version) + "/"))
+      return *segment;
+  }
+  if (const std::string cause = CauseOfTransientFile(path); !cause.empty()) {
+    throw Problem(fmt::format("{:?} needs a restart, and no repair", path), "", cause,
+                  Problem::Kind::kUsage);
+  }
+  throw Problem(fmt::format("{:?} is not a segment", path), "",
+                "Give it as the server's message does, such as pg_multixact/offsets/0003.",
+                Problem::Kind::kUsage);
+}
+
+void BecomeOwnerOfClusterOrBackup(const DataDirectory& data) {
+  if (data.owner == 0) return;
+  RequireRootOrOwner(data);
+  BecomeOwner(data);
 }
 
 }  // namespace clogfs

@@ -1,37 +1,49 @@
-// --from and --restore-command, and how the evidence and the rows that depend on it are shown.
+// The input that check, explain, impact and repair have in common.
 
 #pragma once
 
-#include "cli/audit_output.h"
-#include "clogengine/audit/evidence/claim.h"
+#include "cli/command_line.h"
 #include "clogengine/audit/evidence/named_sources.h"
-#include "clogengine/audit/judge/row_rules.h"
+#include "clogengine/audit/judge/verdicts.h"
 
 namespace clogfs {
 
-class EvidenceOptions {
+// --from, --restore-command and --restore-timeout.
+class SourceFlags {
  public:
   void AddTo(CLI::App& app);
-  bool Given() const { return !wishes_.paths.empty() || command_.has_value(); }
+  bool Given() const { return !paths_.empty() || command_.has_value(); }
 
   // Call it before becoming the data directory's owner. Throws a Problem.
-  OutsideWishes Read(const DataDirectory& data) const;
+  SourceOptions Read(const DataDirectory& data) const;
 
  private:
-  OutsideWishes wishes_;
+  std::vector<std::string> paths_;
   std::optional<std::string> command_;
+  uint64_t timeout_seconds_ = SourceOptions().restore_timeout.count();
 };
 
-Json SourceJson(const EvidenceSource& source);
-// Such as "pg_wal" in its quotes, or: the restore command.
-std::string SourceText(const EvidenceSource& source);
+// --xid and --segment.
+class QuestionFlags {
+ public:
+  // `verb` begins their help.
+  void AddTo(CLI::App& app, const std::string& verb);
+  size_t Count() const { return xids_.size() + segments_.size(); }
+  // Throws a Problem.
+  Question Read(PostgresVersion version) const;
 
-Json RelationJson(const AffectedRelation& relation);
-// A line for the table, and one for its damaged rows, if it has any.
-std::string RelationText(std::string_view label, const AffectedRelation& relation,
-                         PostgresVersion version);
+ private:
+  std::vector<std::string> xids_;
+  std::vector<std::string> segments_;
+};
 
-Json PassedOverJson(const PassedOverList& passed_over);
-std::string PassedOverText(const PassedOverList& passed_over);
+// Takes a 32-bit XID, a 64-bit one, or EPOCH:XID as pg_controldata prints it. Throws a Problem.
+GivenXid ParseXid(std::string_view text);
+Entry ParseMultixact(std::string_view text);
+// Takes a path as the server's messages have it, or one that ends so.
+SegmentId ParseSegmentPath(const std::string& path, PostgresVersion version);
+
+// For good. A backup may belong to root.
+void BecomeOwnerOfClusterOrBackup(const DataDirectory& data);
 
 }  // namespace clogfs

@@ -3,24 +3,28 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/audit_output.h"
 #include "cli/data_directory_option.h"
 #include "cli/evidence_options.h"
 #include "cli/program.h"
-#include "clogengine/audit/explain_wal.h"
+#include "clogengine/audit/report/explain.h"
 #include "fusefs/client/cluster_view.h"
 
 namespace clogfs {
 namespace {
 
+uint64_t ByteOf(Xid xid) { return xid / 4 % kSegmentBytes; }
+
 Json AnswerJson(const ClusterView& view, const Explanation& answer) {
+  const PageId page = PageHolding(Slru::kXact, answer.xid);
   return {{"xid", answer.xid},
           {"full_xid", OrNull(answer.full_xid)},
           {"status", NameOf(answer.status)},
           {"commit_time", OrNull(answer.commit_time)},
-          {"file", PathOf(answer.page.segment, view.data.version)},
-          {"page", answer.page.page},
-          {"byte", answer.byte},
-          {"shift", answer.shift},
+          {"file", PathOf(page.segment, view.data.version)},
+          {"page", page.page},
+          {"byte", ByteOf(answer.xid)},
+          {"shift", answer.xid % 4 * 2},
           {"bits", OrNull(answer.bits)},
           {"may_lag", answer.may_lag},
           {"sources", answer.sources},
@@ -32,6 +36,7 @@ std::string AnswerText(const ClusterView& view, const Explanation& answer) {
   const auto row = [&](const char* label, std::string_view value) {
     text += fmt::format("{:<13}{}\n", label, value);
   };
+  const PageId page = PageHolding(Slru::kXact, answer.xid);
   const uint64_t full_xid = answer.full_xid.value_or(answer.xid);
   row("XID", full_xid == answer.xid ? std::to_string(answer.xid)
                                     : fmt::format("{} (in epoch {}, which makes {})", answer.xid,
@@ -39,9 +44,9 @@ std::string AnswerText(const ClusterView& view, const Explanation& answer) {
   row("status", NameOf(answer.status));
   if (!answer.sources.empty()) row("source", fmt::format("{}", fmt::join(answer.sources, ", ")));
   if (answer.commit_time) row("commit time", *answer.commit_time);
-  row("file", PathOf(answer.page.segment, view.data.version));
-  row("place", fmt::format("page {}; byte {} of the file, bits {} and {}", answer.page.page,
-                           answer.byte, answer.shift, answer.shift + 1));
+  row("file", PathOf(page.segment, view.data.version));
+  row("place", fmt::format("page {}; byte {} of the file, bits {} and {}", page.page,
+                           ByteOf(answer.xid), answer.xid % 4 * 2, answer.xid % 4 * 2 + 1));
   if (answer.bits) {
     // Zeros mean different things at different times, which the status has said.
     const std::string_view meaning =
@@ -52,42 +57,45 @@ std::string AnswerText(const ClusterView& view, const Explanation& answer) {
   return text;
 }
 
-Json MultixactJson(const ClusterView& view, const MultixactExplanation& answer) {
+Json MultixactJson(const ClusterView& view, Entry multixact, const MultixactExplanation& answer) {
+  const PageId page = PageHolding(OffsetsSlru(view.data.version), multixact);
   Json members = Json::array();
-  for (const MultixactMember& member : answer.members) {
+  for (const MultixactExplanation::Member& member : answer.members) {
     members.push_back({{"xid", member.transaction.xid},
                        {"mode", member.mode},
                        {"status", NameOf(member.transaction.status)}});
   }
-  return {{"multixact", answer.multixact},
+  return {{"multixact", multixact},
           {"status", answer.status},
-          {"file", PathOf(answer.page.segment, view.data.version)},
-          {"page", answer.page.page},
-          {"byte", ByteOfOffset(answer.page.segment.slru, answer.multixact)},
+          {"file", PathOf(page.segment, view.data.version)},
+          {"page", page.page},
+          {"byte", ByteOfOffset(page.segment.slru, multixact)},
           {"offset", OrNull(answer.offset)},
           {"members", members},
           {"sources", answer.sources},
           {"notes", answer.notes}};
 }
 
-std::string MultixactText(const ClusterView& view, const MultixactExplanation& answer) {
+std::string MultixactText(const ClusterView& view, Entry multixact,
+                          const MultixactExplanation& answer) {
+  const PageId page = PageHolding(OffsetsSlru(view.data.version), multixact);
   std::string text;
   const auto row = [&](const char* label, std::string_view value) {
     text += fmt::format("{:<13}{}\n", label, value);
   };
-  row("multixact", std::to_string(answer.multixact));
+  row("multixact", std::to_string(multixact));
   row("status", answer.status);
   if (!answer.sources.empty()) row("source", fmt::format("{}", fmt::join(answer.sources, ", ")));
-  row("file", PathOf(answer.page.segment, view.data.version));
-  row("place", fmt::format("page {}; byte {} of the file", answer.page.page,
-                           ByteOfOffset(answer.page.segment.slru, answer.multixact)));
+  row("file", PathOf(page.segment, view.data.version));
+  row("place", fmt::format("page {}; byte {} of the file", page.page,
+                           ByteOfOffset(page.segment.slru, multixact)));
   if (answer.offset) {
     row("offset",
         fmt::format("{}, in {}", *answer.offset,
                     PathOf(PageHolding(MembersSlru(view.data.version), *answer.offset).segment,
                            view.data.version)));
   }
-  for (const MultixactMember& member : answer.members) {
+  for (const MultixactExplanation::Member& member : answer.members) {
     row("member", fmt::format("XID {}, {}, {}", member.transaction.xid, member.mode,
                               NameOf(member.transaction.status)));
   }
@@ -109,7 +117,7 @@ class ExplainCommand final : public Command {
         ->type_name("XID");
     app.add_option("--multixact", multixact_, "Instead, explain this multixact")->type_name("ID");
     data_.AddTo(app);
-    evidence_.AddTo(app);
+    sources_.AddTo(app);
     format_.AddTo(app);
   }
 
@@ -121,25 +129,33 @@ class ExplainCommand final : public Command {
     const GivenXid xid = xid_ ? ParseXid(*xid_) : GivenXid();
     const Entry multixact = multixact_ ? ParseMultixact(*multixact_) : 0;
     const DataDirectory data = data_.Find();
-    const OutsideWishes outside = evidence_.Read(data);
+    const SourceOptions sources = sources_.Read(data);
     BecomeOwnerOfClusterOrBackup(data);
-    const ClusterView view = ViewCluster(data);
+    std::optional<ProgressLine> progress(console);
+    Judge judge(ViewCluster(data), {.evidence = {.sources = sources, .meter = progress->meter()}});
+    const auto complete = [&](auto answer) {
+      progress.reset();
+      for (const Unseen& one : judge.verdicts().coverage.unseen) {
+        answer.notes.push_back("Not checked: " + one.message + ".");
+        answer.damaged |= one.cause == Unseen::kFailedSource;
+      }
+      return answer;
+    };
     if (multixact_) {
-      const MultixactExplanation answer = ExplainMultixact(
-          view, RocksDbOpener(data.path), outside, ProgressLine(console).meter(), multixact);
-      format_.Print(console, MultixactJson(view, answer), MultixactText(view, answer));
+      const MultixactExplanation answer = complete(ExplainMultixact(judge, multixact));
+      format_.Print(console, MultixactJson(judge.view(), multixact, answer),
+                    MultixactText(judge.view(), multixact, answer));
       return answer.damaged ? ExitCode::kFailed : ExitCode::kDone;
     }
-    Explanation answer = Explain(view, RocksDbOpener(data.path), xid);
-    ConsultWal(view, outside, ProgressLine(console).meter(), answer);
-    format_.Print(console, AnswerJson(view, answer), AnswerText(view, answer));
+    const Explanation answer = complete(Explain(judge, xid));
+    format_.Print(console, AnswerJson(judge.view(), answer), AnswerText(judge.view(), answer));
     return answer.damaged ? ExitCode::kFailed : ExitCode::kDone;
   }
 
  private:
   std::optional<std::string> xid_;
   std::optional<std::string> multixact_;
-  EvidenceOptions evidence_;
+  SourceFlags sources_;
   DataDirectoryOption data_;
   FormatOption format_;
 };

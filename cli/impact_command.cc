@@ -2,10 +2,11 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/audit_output.h"
 #include "cli/data_directory_option.h"
 #include "cli/evidence_options.h"
 #include "cli/program.h"
-#include "clogengine/audit/repair/planner.h"
+#include "clogengine/audit/judge/judge.h"
 #include "clogengine/audit/report/impact.h"
 #include "fusefs/client/cluster_view.h"
 
@@ -23,72 +24,75 @@ class ImpactCommand final : public Command {
 
   void AddOptions(CLI::App& app) override {
     data_.AddTo(app);
-    app.add_option("--segment", segments_,
-                   "Ask of this segment, such as pg_xact/0000; may be repeated")
-        ->type_name("FILE")
-        ->allow_extra_args(false);
-    app.add_option("--xid", xids_, "Ask of this transaction; may be repeated")
-        ->type_name("XID")
-        ->allow_extra_args(false);
+    question_.AddTo(app, "Ask of");
+    sources_.AddTo(app);
     format_.AddTo(app);
   }
 
   ExitCode Run(Console console) override {
-    ImpactQuestion question;
-    for (const std::string& xid : xids_) question.xids.push_back(ParseXid(xid));
     const DataDirectory data = data_.Find();
-    for (const std::string& file : segments_) {
-      question.segments.push_back(ParseSegmentPath(file, data.version));
-    }
+    JudgeOptions options{.evidence = {.sources = sources_.Read(data)},
+                         .asked = question_.Read(data.version)};
     BecomeOwnerOfClusterOrBackup(data);
-    ClusterView view = ViewCluster(data);
-    const CheckReport report = CheckWithProgress(view, console);
-    const Impact impact = AssessImpact(view, report, question, ProgressLine(console).meter());
+    const std::unique_ptr<Judge> judge = [&] {
+      const ProgressLine progress(console);
+      options.evidence.meter = progress.meter();
+      return JudgeUntilSure([&] { return ViewCluster(data); }, options);
+    }();
+    const Coverage& coverage = judge->verdicts().coverage;
+    const Impact impact = ImpactOf(judge->verdicts(), options.asked);
 
-    Json relations = Json::array();
-    std::string text = PassedOverText(impact.passed_over);
+    std::string text;
     uint64_t rows = 0;
+    uint64_t vacuum_rows = 0;
     for (const AffectedRelation& relation : impact.relations) {
-      relations.push_back(RelationJson(relation));
       text += RelationText("affected", relation, data.version);
       rows += relation.affected.rows;
+      vacuum_rows += relation.vacuum_rows;
     }
     std::vector<std::string> damaged;
-    for (const SegmentId segment : impact.damaged_segments) {
+    for (const SegmentId segment : impact.damaged_segments)
       damaged.push_back(PathOf(segment, data.version));
-    }
     format_.Print(console,
                   {{"data_directory", data.path},
                    {"damaged_files", damaged},
-                   {"complete", impact.complete},
+                   {"complete", coverage.HasAllRows()},
                    {"rows", rows},
-                   {"relations", relations},
-                   {"skipped", PassedOverJson(impact.passed_over)}},
-                  text + Summary(view, impact, rows));
-    return impact.meets_damage || !impact.complete ? ExitCode::kFailed : ExitCode::kDone;
+                   {"vacuum_rows", vacuum_rows},
+                   {"relations", RelationsJson(impact.relations, data.version)},
+                   {"skipped", SkippedJson(coverage)}},
+                  text + Summary(*judge, impact, rows, vacuum_rows), coverage, data.version);
+    return impact.fails ? ExitCode::kFailed : ExitCode::kDone;
   }
 
  private:
-  std::string Summary(const ClusterView& view, const Impact& impact, uint64_t rows) const {
-    const size_t asked = segments_.size() + xids_.size();
-    std::string text =
-        asked == 0 && rows == 0 && impact.damaged_segments.empty()
-            ? "No damage was found, in the files or in the rows.\n"
-            : fmt::format("{} in {} depend{} on {}.\n", Counted(rows, "row"),
-                          Counted(impact.relations.size(), "table"), rows == 1 ? "s" : "",
-                          asked == 0   ? "the damage"
-                          : asked == 1 ? "it"
-                                       : "them");
-    if (!impact.complete) text += "Not all tables could be read, so there may be more.\n";
-    if (view.control.state != ClusterState::kShutDown) {
+  std::string Summary(const Judge& judge, const Impact& impact, uint64_t rows,
+                      uint64_t vacuum_rows) const {
+    const size_t asked = question_.Count();
+    const size_t errors = judge.verdicts().Count(Severity::kError);
+    const size_t tables = std::ranges::count_if(
+        impact.relations, [](const AffectedRelation& one) { return one.affected.rows > 0; });
+    std::string text = asked + errors == 0
+                           ? "No damage was found in what was checked.\n"
+                           : fmt::format("{} in {} depend{} on {}.\n", Counted(rows, "row"),
+                                         Counted(tables, "table"), rows == 1 ? "s" : "",
+                                         asked == 0   ? "the damage"
+                                         : asked == 1 ? "it"
+                                                      : "them");
+    if (vacuum_rows > 0)
+      text += fmt::format("{} more can be read, and VACUUM would look them up.\n", vacuum_rows);
+    if (!judge.verdicts().coverage.HasAllRows())
+      text += "Not all tables could be read, so there may be more.\n";
+    if (!judge.bounds().shut_down)
       text += "The tables' files lack the changes since the last checkpoint.\n";
-    }
-    return text;
+    return errors == 0 ? text
+                       : text + fmt::format("\"clogfs check --deep\" lists {}.\n",
+                                            Counted(errors, "error"));
   }
 
   DataDirectoryOption data_;
-  std::vector<std::string> segments_;
-  std::vector<std::string> xids_;
+  QuestionFlags question_;
+  SourceFlags sources_;
   FormatOption format_;
 };
 

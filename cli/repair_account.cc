@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "cli/evidence_options.h"
-
 namespace clogfs {
 namespace {
+
+using Trust = EvidenceSource::Trust;
 
 constexpr size_t kMostTablesShown = 20;
 constexpr const char* kAfterHints =
@@ -14,136 +14,112 @@ constexpr const char* kAfterHints =
     "have dropped the rows. Hints do not travel in the WAL, so make each standby anew, and take a "
     "new backup. Rows that the server has pruned or frozen meanwhile cannot be put right.";
 
-std::string CautionFor(const RepairStep& step, const DataDirectory& data) {
-  if (step.disputed.any()) {
-    return fmt::format("The file differs from what was recorded, in {}. {}",
-                       PagesText(step.disputed), ChoiceForDisputed(data));
-  }
-  if (step.freshness == Freshness::kCertain) return "";
-  return "A transaction that committed after the source was saved would count as aborted. Copy the "
-         "data directory before starting the server.";
+const Finding* FindingOn(const Verdicts& verdicts, const std::string& file, FindingKind kind) {
+  const auto found = std::ranges::find_if(
+      verdicts.findings, [&](const Finding& one) { return one.kind == kind && one.file == file; });
+  return found != verdicts.findings.end() ? &*found : nullptr;
 }
 
-void AddRestore(RepairAccount& account, const RepairStep& step, const DataDirectory& data) {
-  const std::string file = PathOf(step.segment, data.version);
-  const bool certain = step.freshness == Freshness::kCertain;
-  const bool stale = step.freshness == Freshness::kStale;
-  const EntryRange range = EntriesOf({FindingKind::kShort, step.segment, step.pages});
-  const char* quality = certain ? "has the recorded checksums"
-                        : stale ? "is out of date"
-                                : "may be out of date";
-  account.AddStep("restore", file,
-                  fmt::format("{} of \"{}\" ({}) from \"{}\", which {}", PagesText(step.pages),
-                              file, EntriesText(step.segment.slru, range),
-                              fmt::join(step.sources, "\" and \""), quality),
-                  {{"page_numbers", Numbers(step.pages)},
-                   {"sources", step.sources},
-                   {"freshness", certain ? "certain"
-                                 : stale ? "stale"
-                                         : "unproven"}},
-                  CautionFor(step, data));
+void AddRestore(RepairAccount& account, const SegmentVerdict& step, const Judge& judge) {
+  const PostgresVersion version = judge.view().data.version;
+  const std::string file = PathOf(step.segment, version);
+  const Restoration& from = step.restoration;
+  const bool certain = from.freshness == Freshness::kCertain;
+  const bool stale = from.freshness == Freshness::kStale;
+  const Finding* dispute = FindingOn(judge.verdicts(), file, FindingKind::kDisputed);
+  account.AddStep(
+      "restore", file,
+      fmt::format("{} from \"{}\", which {}", PagesText(step.segment, from.pages, version),
+                  fmt::join(from.sources, "\" and \""),
+                  certain ? "has the recorded checksums"
+                  : stale ? "is out of date"
+                          : "may be out of date"),
+      {{"page_numbers", Numbers(from.pages)},
+       {"sources", from.sources},
+       {"freshness", certain ? "certain"
+                     : stale ? "stale"
+                             : "unproven"}},
+      dispute != nullptr ? dispute->message + ". " + dispute->hint
+      : certain          ? ""
+                : "A transaction that committed after the source was saved would count as aborted. "
+                  "Copy the data directory before starting the server.");
 }
 
-std::string EntriesCounted(uint64_t count) {
-  return fmt::format("{} {}", count, count == 1 ? "entry" : "entries");
-}
-
-uint64_t CountOf(const std::map<SourceId, uint64_t>& counts, size_t source) {
-  const auto found = counts.find(static_cast<SourceId>(source));
-  return found != counts.end() ? found->second : 0;
-}
-
-uint64_t UnprovenIn(const Tally& tally, const Evidence& evidence) {
+// As JSON and as text.
+std::pair<Json, std::string> TallyOf(const Tally& tally, const Verdicts& verdicts) {
+  uint64_t proven = 0;
   uint64_t unproven = 0;
-  for (const auto& [source, entries] : tally.by_source) {
-    if (evidence.sources()[source].standing != EvidenceSource::Standing::kProves)
-      unproven += entries;
-  }
-  return unproven;
-}
-
-Json TallyJson(const Tally& tally, const Evidence& evidence) {
-  const uint64_t unproven = UnprovenIn(tally, evidence);
-  return {{"proven", tally.FromSources() - unproven},
-          {"unproven", unproven},
-          {"kept", tally.kept},
-          {"unknown", tally.unknown},
-          {"needed", tally.needed},
-          {"leads", tally.leads}};
-}
-
-std::string TallyText(const Tally& tally, const Evidence& evidence) {
-  const uint64_t unproven = UnprovenIn(tally, evidence);
-  std::string text = fmt::format("{} proven", tally.FromSources() - unproven);
+  for (const auto& [source, entries] : tally.by_source)
+    (verdicts.sources.at(source).trust == Trust::kProves ? proven : unproven) += entries;
+  std::string text = fmt::format("{} proven", proven);
   if (unproven > 0) text += fmt::format(", {} unproven", unproven);
   if (tally.kept > 0) text += fmt::format(", {} kept as they are", tally.kept);
   text += fmt::format(", {} unknown", tally.unknown);
-  if (tally.unknown + tally.needed == 0) return text;
-  return text + (tally.needed == 0 ? ", which no row needs"
-                                   : fmt::format(", of which rows need {}", tally.needed));
+  if (tally.needed > 0)
+    text += fmt::format(", of which rows {}need {}", verdicts.coverage.HasAllRows() ? "" : "may ",
+                        tally.needed);
+  if (tally.needed == 0 && tally.unknown > 0) text += ", which no row needs";
+  return {{{"proven", proven},
+           {"unproven", unproven},
+           {"kept", tally.kept},
+           {"unknown", tally.unknown},
+           {"needed", tally.needed},
+           {"leads", tally.leads}},
+          text};
 }
 
-const char* CautionForRebuild(const CheckedSegment& one, bool is_uncertain) {
-  if (is_uncertain) {
-    return "Some of this may be wrong, and the server will make it permanent. Copy the data "
-           "directory before starting it. If one has already run on a wrong file, any table that "
-           "it read may be wrong too.";
-  }
-  if (one.segment.slru != Slru::kXact || (one.stale | one.contradicted).none()) return "";
-  return "If a server has run on the wrong file, rows that it pruned or froze meanwhile stay "
-         "wrong. Compare with a backup.";
-}
-
-void AddRebuild(RepairAccount& account, const CheckedSegment& one, const Evidence& evidence) {
-  const std::string file = PathOf(one.segment, evidence.view().data.version);
+void AddRebuild(RepairAccount& account, const SegmentVerdict& step, const Judge& judge) {
+  const Verdicts& verdicts = judge.verdicts();
+  const std::string file = PathOf(step.segment, judge.view().data.version);
   std::vector<std::string> sources;
-  for (const auto& [source, entries] : one.tally.by_source) {
-    sources.push_back(evidence.sources()[source].name);
-  }
-  const bool assumes = one.tally.needed > 0;
-  const bool unproven = UnprovenIn(one.tally, evidence) > 0;
+  for (const auto& [source, entries] : step.tally.by_source)
+    sources.push_back(verdicts.sources.at(source).name);
+  const auto [entries, text] = TallyOf(step.tally, verdicts);
+  const std::string_view freshness = step.tally.needed > 0     ? "assumed"
+                                     : entries["unproven"] > 0 ? "unproven"
+                                                               : "proven";
   const PageSet pages =
-      (one.changed & one.rewritten).any() ? one.changed & one.rewritten : one.changed;
-  const EntryRange range = EntriesOf({FindingKind::kShort, one.segment, pages});
-  account.AddStep("rebuild", file,
-                  fmt::format("{} of \"{}\" ({}): {}", PagesText(pages), file,
-                              EntriesText(one.segment.slru, range), TallyText(one.tally, evidence)),
-                  {{"page_numbers", Numbers(pages)},
-                   {"sources", sources},
-                   {"freshness", assumes    ? "assumed"
-                                 : unproven ? "unproven"
-                                            : "proven"},
-                   {"entries", TallyJson(one.tally, evidence)}},
-                  CautionForRebuild(one, assumes || unproven));
+      (step.rebuilt & step.rewritten).any() ? step.rebuilt & step.rewritten : step.rebuilt;
+  const bool was_misread = step.segment.slru == Slru::kXact && (step.rewritten & ~step.lost).any();
+  account.AddStep(
+      "rebuild", file, PagesText(step.segment, pages, judge.view().data.version) + ": " + text,
+      {{"page_numbers", Numbers(pages)},
+       {"sources", sources},
+       {"freshness", freshness},
+       {"entries", entries}},
+      freshness != "proven"
+          ? "Some of this may be wrong, and the server will make it permanent. Copy the data "
+            "directory before starting it. If one has already run on a wrong file, any table that "
+            "it read may be wrong too."
+      : was_misread ? "If a server has run on the wrong file, rows that it pruned or froze "
+                      "meanwhile stay wrong. Compare with a backup."
+                    : "");
 }
 
-void AddSources(RepairAccount& account, Rescue& rescue) {
-  const Evidence& evidence = rescue.evidence();
-  const Tally& tally = rescue.tally();
-  const bool rebuilds = tally.FromSources() + tally.kept + tally.unknown > 0;
-  for (size_t id = 0; id < evidence.sources().size(); ++id) {
-    EvidenceSource source = evidence.sources()[id];
-    const bool proves = source.standing == EvidenceSource::Standing::kProves;
-    const bool is_unused = source.standing == EvidenceSource::Standing::kUnused;
-    const uint64_t entries = CountOf(tally.by_source, id) + CountOf(tally.withheld, id);
-    if (is_unused && source.kind == EvidenceSource::Kind::kWal) continue;
-    if (source.kind == EvidenceSource::Kind::kRows && entries == 0) source.remark.clear();
-    if (source.kind == EvidenceSource::Kind::kWal && tally.unknown == 0 && proves)
-      source.remark.clear();
-    if (!proves && !is_unused && !evidence.uses_unproven())
+void AddSources(RepairAccount& account, const Verdicts& verdicts, bool allows_stale) {
+  Tally tally = verdicts.tally;
+  const bool rebuilds = !tally.by_source.empty() || tally.kept + tally.unknown > 0;
+  const auto [entries_json, entries_text] = TallyOf(tally, verdicts);
+  for (size_t id = 0; id < verdicts.sources.size(); ++id) {
+    EvidenceSource source = verdicts.sources[id];
+    const bool is_wal = source.kind == EvidenceSource::Kind::kWal;
+    const uint64_t entries = tally.by_source[id] + tally.withheld[id];
+    if (source.trust == Trust::kUnused && is_wal) continue;
+    if (source.trust == Trust::kProves && is_wal && tally.unknown == 0) source.remark.clear();
+    if (source.trust == Trust::kUnproven && !allows_stale)
       source.remark += " Only --allow-stale uses it.";
-    account.findings["evidence"].push_back(SourceJson(source));
-    account.findings["evidence"].back()["entries"] = entries;
-    if (!rebuilds && (proves || source.kind != EvidenceSource::Kind::kBackup)) continue;
-    const std::string what = is_unused      ? "not used"
-                             : proves       ? EntriesCounted(entries) + " proven"
+    account.json["evidence"].emplace_back(SourceJson(source))["entries"] = entries;
+    if (!rebuilds && (source.trust == Trust::kProves || is_wal)) continue;
+    const std::string what = source.trust == Trust::kUnused ? "not used"
+                             : source.trust == Trust::kProves
+                                 ? Counted(entries, "entry") + " proven"
                              : entries == 0 ? "unproven"
-                                            : "unproven, with " + EntriesCounted(entries);
+                                            : "unproven, with " + Counted(entries, "entry");
     account.preamble += fmt::format("evidence: {}: {}.{}{}\n", SourceText(source), what,
                                     source.remark.empty() ? "" : " ", source.remark);
   }
-  account.findings["entries"] = TallyJson(tally, evidence);
-  if (rebuilds) account.preamble += fmt::format("entries: {}.\n", TallyText(tally, evidence));
+  account.json["entries"] = entries_json;
+  if (rebuilds) account.preamble += fmt::format("entries: {}.\n", entries_text);
   if (tally.leads == 0) return;
   account.preamble += fmt::format(
       "lead: rows are hinted as aborted for {}. That proves nothing, since a server that reads "
@@ -151,120 +127,110 @@ void AddSources(RepairAccount& account, Rescue& rescue) {
       Counted(tally.leads, "unknown XID"));
 }
 
-void AddDisagreements(RepairAccount& account, Rescue& rescue) {
-  const Evidence& evidence = rescue.evidence();
-  for (const Disagreement& one : rescue.cross_check().disagreements()) {
-    const std::string file = PathOf(one.segment, evidence.view().data.version);
+void AddDisagreements(RepairAccount& account, const Verdicts& verdicts, PostgresVersion version) {
+  for (const Disagreement& one : verdicts.disagreements) {
+    const std::string file = PathOf(one.segment, version);
     const auto side = [&](Basis basis) {
-      return basis == kAsInTheFile ? EvidenceSource{file} : evidence.sources().at(basis);
+      return basis == kAsInTheFile ? EvidenceSource{file} : verdicts.sources.at(basis);
     };
     const std::string message =
         fmt::format("{} and {} disagree about {} of \"{}\", such as {} {}",
                     SourceText(side(one.overruled)), SourceText(side(one.by)),
-                    EntriesCounted(one.entries), file, EntryNoun(one.segment.slru), one.first);
-    account.findings["disagreements"].push_back({{"file", file},
-                                                 {"source", side(one.overruled).name},
-                                                 {"other", side(one.by).name},
-                                                 {"entries", one.entries},
-                                                 {"first", one.first},
-                                                 {"message", message}});
+                    Counted(one.entries, "entry"), file, EntryNoun(one.segment.slru), one.first);
+    account.json["disagreements"].push_back({{"file", file},
+                                             {"source", side(one.overruled).name},
+                                             {"other", side(one.by).name},
+                                             {"entries", one.entries},
+                                             {"first", one.first},
+                                             {"message", message}});
     account.preamble += "conflict: " + message + "\n";
   }
 }
 
-void AddTables(RepairAccount& account, Rescue& rescue, PostgresVersion version) {
-  size_t shown = 0;
-  for (const AffectedRelation& relation : rescue.undecided()) {
-    account.findings["relations"].push_back(RelationJson(relation));
-    if (++shown > kMostTablesShown) continue;
-    AffectedRelation told = relation;
-    if (rescue.blocked()) told.damaged = {};  // More evidence may yet save those rows.
-    const bool is_assumed = told.damaged.rows < told.affected.rows && !rescue.blocked();
+void AddTables(RepairAccount& account, const Verdicts& verdicts, PostgresVersion version) {
+  const std::vector<AffectedRelation>& all = verdicts.rows.undecided;
+  account.json["relations"] = RelationsJson(all, version);
+  for (AffectedRelation told : std::span(all).first(std::min(all.size(), kMostTablesShown))) {
+    if (verdicts.is_blocked) told.damaged = {};  // More evidence may yet save those rows.
+    const bool is_assumed = told.damaged.rows < told.affected.rows && !verdicts.is_blocked;
     account.tables += RelationText(is_assumed ? "assumed for" : "depends on them", told, version);
   }
-  if (shown <= kMostTablesShown) return;
-  account.tables +=
-      fmt::format("\"--format json\" lists {} more.\n", Counted(shown - kMostTablesShown, "table"));
+  if (all.size() > kMostTablesShown)
+    account.tables += fmt::format("\"--format json\" lists {} more.\n",
+                                  Counted(all.size() - kMostTablesShown, "table"));
 }
 
-void AddHintsStep(RepairAccount& account, const AffectedRelation& table,
+void AddHintsStep(RepairAccount& account, const Table& table, uint64_t rows,
                   const std::string& message) {
   account.AddStep("hints", table.file, message,
-                  {{"table", table.name.name ? Json(table.name.Quoted()) : Json()},
-                   {"rows", table.affected.rows}},
-                  kAfterHints);
-}
-
-void AddHints(RepairAccount& account, const HintRepair& hints) {
-  for (const HintedRelation& one : hints.relations()) {
-    const uint64_t rows = one.cleared.affected.rows;
-    if (!one.is_edited) continue;
-    std::string message = rows > 0 ? fmt::format("clear the wrong hints of {} in {}",
-                                                 Counted(rows, "row"), one.cleared.Text())
-                                   : fmt::format("keep the held rows of {} as the server saw them",
-                                                 one.cleared.Text());
-    if (one.pruned > 0)
-      message +=
-          fmt::format(". It has {}, which cannot come back", Counted(one.pruned, "pruned row"));
-    AddHintsStep(account, one.cleared, message);
-  }
+                  {{"table", OrNull(table.name.Quoted())}, {"rows", rows}}, kAfterHints);
 }
 
 }  // namespace
 
 void RepairAccount::AddStep(std::string_view action, const std::string& file,
                             const std::string& message, const Json& more, const std::string& hint) {
-  steps.push_back({{"action", action},
-                   {"file", file},
-                   {"page_numbers", Json::array()},
-                   {"sources", Json::array()},
-                   {"freshness", nullptr},
-                   {"message", message}});
-  if (!more.is_null()) steps.back().update(more);
+  Json& step = json["steps"].emplace_back(Json{{"action", action},
+                                               {"file", file},
+                                               {"page_numbers", Json::array()},
+                                               {"sources", Json::array()},
+                                               {"freshness", nullptr},
+                                               {"message", message}});
+  if (!more.is_null()) step.update(more);
   lines.Add(action, message, hint);
 }
 
-void RepairAccount::AddLeftovers(const std::vector<Leftover>& all) {
+void RepairAccount::AddLeftovers(const std::vector<Leftover>& all, const char* key,
+                                 const char* label) {
   for (const Leftover& left : all) {
-    leftovers.push_back({{"file", left.file}, {"message", left.message}, {"hint", left.hint}});
-    lines.Add("cannot repair", left.message, left.hint);
+    json[key].push_back({{"file", left.file}, {"message", left.message}, {"hint", left.hint}});
+    lines.Add(label, left.message, left.hint);
   }
 }
 
-void RepairAccount::AddInterrupted(const std::set<std::string>& files, const ClusterView& view) {
-  if (files.empty()) return;
-  can_be_undone = true;
-  for (const auto& [file, name] : NameRelations(view, files)) {
-    const AffectedRelation table{file, name};
-    if (std::ranges::any_of(steps, [&](const Json& step) { return step["file"] == table.file; }))
-      continue;
-    AddHintsStep(*this, table, "finish an interrupted repair of the hints in " + table.Text());
-  }
-}
-
-void RepairAccount::AddPlan(const RepairPlan& plan, Rescue* rescue, const DataDirectory& data) {
-  for (const std::string& path : plan.directories) {
+void RepairAccount::AddRescue(Rescue& rescue, const std::set<std::string>& interrupted,
+                              bool allows_stale) {
+  const RepairPlan& plan = rescue.plan();
+  Judge& judge = rescue.judge();
+  const Verdicts& verdicts = judge.verdicts();
+  for (const std::string& path : plan.directories)
     AddStep("create", path, fmt::format("the directory \"{}\"", path));
+  for (const SegmentVerdict& step : plan.steps) {
+    voids_state |= VoidsState(step);
+    if (step.restoration.pages.any()) AddRestore(*this, step, judge);
+    if (step.rebuilt.any()) AddRebuild(*this, step, judge);
   }
-  for (const RepairStep& step : plan.steps) {
-    voids_state |= step.contradicts_copy;
-    if (step.pages.any()) AddRestore(*this, step, data);
-    if (!step.rebuilt || rescue == nullptr) continue;
-    AddRebuild(*this,
-               *std::ranges::lower_bound(rescue->cross_check().segments(), step.segment, {},
-                                         &CheckedSegment::segment),
-               rescue->evidence());
+  std::set<std::string> unnamed = interrupted;
+  for (const HintedRelation& one : plan.tables) {
+    std::string message =
+        one.cleared.rows > 0
+            ? fmt::format("clear the wrong hints of {} in {}", Counted(one.cleared.rows, "row"),
+                          one.table.Text())
+            : fmt::format("keep the held rows of {} as the server saw them", one.table.Text());
+    if (one.pruned > 0)
+      message +=
+          fmt::format(". It has {}, which cannot come back", Counted(one.pruned, "pruned row"));
+    AddHintsStep(*this, one.table, one.cleared.rows, message);
+    unnamed.erase(one.table.file);
   }
-  can_be_undone = !plan.steps.empty() || plan.edit_tables;
-  if (rescue != nullptr) {
-    findings["skipped"] = PassedOverJson(rescue->evidence().passed_over());
-    preamble = PassedOverText(rescue->evidence().passed_over());
-    AddSources(*this, *rescue);
-    AddDisagreements(*this, *rescue);
-    AddTables(*this, *rescue, data.version);
-    if (rescue->hints() != nullptr) AddHints(*this, *rescue->hints());
+  if (plan.earlier == RepairPlan::Earlier::kFinished) {
+    for (const Table& table : judge.evidence().tables().all()) {
+      if (unnamed.contains(table.file))
+        AddHintsStep(*this, table, 0,
+                     "finish an interrupted repair of the hints in " + table.Text());
+    }
+    if (json["steps"].empty())
+      AddStep("finish", "global", "the repair that was cut off has nothing more to write");
   }
+  can_be_undone =
+      !plan.steps.empty() || !plan.tables.empty() || plan.earlier == RepairPlan::Earlier::kFinished;
+  coverage = verdicts.coverage;
+  json["skipped"] = SkippedJson(verdicts.coverage);
+  if (verdicts.coverage.has_read_rows) AddSources(*this, verdicts, allows_stale);
+  AddDisagreements(*this, verdicts, judge.view().data.version);
+  AddTables(*this, verdicts, judge.view().data.version);
   AddLeftovers(plan.leftovers);
+  AddLeftovers(plan.doubts, "doubts", "cannot tell");
 }
 
 }  // namespace clogfs

@@ -3,32 +3,30 @@
 #pragma once
 
 #include "cli/audit_output.h"
-#include "clogengine/audit/rescue.h"
+#include "clogengine/audit/repair/rescue.h"
 
 namespace clogfs {
 
 struct RepairAccount {
   void AddStep(std::string_view action, const std::string& file, const std::string& message,
                const Json& more = {}, const std::string& hint = {});
-  void AddLeftovers(const std::vector<Leftover>& all);
-  // `rescue` is null if no evidence was heard.
-  void AddPlan(const RepairPlan& plan, Rescue* rescue, const DataDirectory& data);
-  // Tables that the plan may no longer name, and that need the same care afterwards.
-  void AddInterrupted(const std::set<std::string>& files, const ClusterView& view);
+  // `key` is that of the JSON.
+  void AddLeftovers(const std::vector<Leftover>& all, const char* key = "leftovers",
+                    const char* label = "cannot repair");
+  // `interrupted` are tables that the plan may no longer name, and that need the same care
+  // afterwards.
+  void AddRescue(Rescue& rescue, const std::set<std::string>& interrupted, bool allows_stale);
 
   std::string Text() const { return preamble + lines.Text() + tables; }
 
-  Json steps = Json::array();
-  Json leftovers = Json::array();
-  // The keys that tell of the evidence.
-  Json findings = {{"evidence", Json::array()},
-                   {"entries", nullptr},
-                   {"disagreements", Json::array()},
-                   {"skipped", Json::array()},
-                   {"relations", Json::array()}};
+  Json json = {
+      {"steps", Json::array()},    {"leftovers", Json::array()}, {"doubts", Json::array()},
+      {"evidence", Json::array()}, {"entries", nullptr},         {"disagreements", Json::array()},
+      {"skipped", Json::array()},  {"relations", Json::array()}, {"coverage", nullptr}};
   std::string preamble;
   HintedLines lines;
   std::string tables;
+  std::optional<Coverage> coverage;
   bool voids_state = false;
   bool can_be_undone = false;
 };

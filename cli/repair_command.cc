@@ -5,9 +5,9 @@
 #include "cli/evidence_options.h"
 #include "cli/program.h"
 #include "cli/repair_account.h"
-#include "clogengine/audit/repair/repairer.h"
 #include "fusefs/client/cluster_view.h"
 #include "fusefs/mounts/mount_sites.h"
+#include "fusefs/mounts/owner.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {
@@ -36,20 +36,15 @@ class RepairCommand final : public Command {
     app.add_option("-D,--pgdata", path_, "The data directory. PGDATA is not used")
         ->type_name("DIR");
     app.add_flag("--apply", apply_, "Carry the plan out. Stop the server and unmount first");
-    app.add_option("--xid", xids_, "Also bring back this XID's segment; may be repeated")
-        ->type_name("XID")
-        ->allow_extra_args(false);
-    app.add_option(
-           "--segment", segments_,
-           "Also bring back this segment, such as pg_multixact/offsets/0003; may be repeated")
-        ->type_name("FILE")
-        ->allow_extra_args(false);
-    evidence_.AddTo(app);
+    wanted_.AddTo(app, "Also bring back");
+    sources_.AddTo(app);
     AddChoice(app, "--unknown", unknown_, {"refuse", "committed", "aborted"},
               "What to do about unknown XIDs that rows depend on", "STATUS");
-    app.add_flag("--hints", hints_, "Also clear the rows' hint bits that are proven wrong");
-    app.add_flag("--allow-stale", wishes_.allow_stale,
+    app.add_flag("--hints", options_.hints, "Also clear the rows' hint bits that are proven wrong");
+    app.add_flag("--allow-stale", options_.allow_stale,
                  "Use a source even if it is out of date, or not proven to be of this history");
+    app.add_flag("--own-links", own_links_,
+                 "Write through links even if they seem to lead into another cluster");
     app.add_flag("--accept", accept_, "Instead, take the native files as right");
     app.add_flag("--undo", undo_, "Instead, reverse the last repair");
     format_.AddTo(app);
@@ -58,33 +53,33 @@ class RepairCommand final : public Command {
   ExitCode Run(Console console) override {
     ReadOptions();
     const DataDirectory data = FindDataDirectory(path_);
-    for (const std::string& file : segments_)
-      wishes_.segments.push_back(ParseSegmentPath(file, data.version));
-    outside_ = evidence_.Read(data);
+    options_.wanted = wanted_.Read(data.version);
+    options_.sources = sources_.Read(data);
     if (apply_) RequireRootOrOwner(data);
     BecomeOwnerOfClusterOrBackup(data);
     const Descriptor lock = apply_ ? TryDaemonLock(data) : Descriptor();
-    ClusterView view = ViewCluster(data);
+    const ClusterView view = ViewCluster(data);
     if (apply_) RequireIdle(view, lock);
 
     const std::unique_ptr<Disk> disk = MakePoolDisk();
     SystemClock clock;
-    Repairer repairer(view, *disk, clock);
+    Repairer repairer(view, *disk, clock,
+                      own_links_ ? LinkTest() : MakeLinkTest(data, options_.sources.paths));
     // This also refuses a state that a newer clogfs wrote.
     const bool state_was_valid = repairer.StateIsValid();
     RepairAccount account = undo_     ? Undo(view, repairer)
-                            : accept_ ? Accept(view, repairer, console)
+                            : accept_ ? Accept(view, repairer)
                                       : Restore(view, repairer, console);
     account.voids_state &= state_was_valid;
-    const bool acts = !account.steps.empty() || account.voids_state;
+    const bool acts = !account.json["steps"].empty() || account.voids_state;
     Json json = {{"data_directory", data.path},
                  {"applied", apply_ && acts},
-                 {"voids_state", account.voids_state},
-                 {"steps", account.steps},
-                 {"leftovers", account.leftovers}};
-    json.update(account.findings);
-    format_.Print(console, json, account.Text() + Conclusion(account, acts));
-    return account.leftovers.empty() ? ExitCode::kDone : ExitCode::kFailed;
+                 {"voids_state", account.voids_state}};
+    json.update(account.json);
+    const std::string text = account.Text() + Conclusion(account, acts);
+    account.coverage ? format_.Print(console, json, text, *account.coverage, data.version)
+                     : format_.Print(console, json, text);
+    return json["leftovers"].empty() ? ExitCode::kDone : ExitCode::kFailed;
   }
 
  private:
@@ -93,13 +88,14 @@ class RepairCommand final : public Command {
       throw Problem("no data directory was given", "repair does not use PGDATA.", "Use -D DIR.",
                     Problem::Kind::kUsage);
     }
-    const bool restores = !xids_.empty() || !segments_.empty() || wishes_.allow_stale ||
-                          evidence_.Given() || hints_ || unknown_ != "refuse";
+    if (unknown_ != "refuse")
+      options_.assume = unknown_ == "committed" ? kCommittedValue : kAbortedValue;
+    const bool restores = wanted_.Count() > 0 || options_.allow_stale || sources_.Given() ||
+                          options_.hints || options_.assume;
     if ((accept_ && undo_) || (restores && (accept_ || undo_))) {
       throw Problem("--accept and --undo do not go with each other, or with options for restoring",
                     "", "Try \"clogfs repair --help\".", Problem::Kind::kUsage);
     }
-    for (const std::string& xid : xids_) wishes_.xids.push_back(ParseXid(xid));
   }
 
   static void RequireIdle(const ClusterView& view, const Descriptor& lock) {
@@ -122,28 +118,17 @@ class RepairCommand final : public Command {
                   "Stop it, keep it from being restarted, and run this again.");
   }
 
-  RepairAccount Restore(ClusterView& view, Repairer& repairer, Console console) const {
-    const CheckReport report = CheckWithProgress(view, console);
-    if (apply_ && view.server_runs) RequireIdle(view, {});
-    Sources sources(view, RocksDbOpener(view.data.path));
+  RepairAccount Restore(const ClusterView& view, Repairer& repairer, Console console) {
     const std::set<std::string> interrupted = repairer.InterruptedTables();
     if (apply_) repairer.CompleteTablePages();
-    RepairPlan plan = PlanRepair(view, report, sources, wishes_);
-    RescueWishes wishes{outside_, {}, hints_, wishes_.allow_stale};
-    if (unknown_ != "refuse")
-      wishes.assume = unknown_ == "committed" ? kCommittedValue : kAbortedValue;
     const ProgressLine progress(console);
-    std::optional<Rescue> rescue;
-    if (WantsRescue(plan, wishes))
-      rescue.emplace(view, report, sources, wishes, progress.meter(), plan);
-    if (apply_) {
-      // Reading the evidence can take hours, and a supervisor may have started the server since.
-      if (rescue) RequireUnchanged(view);
-      repairer.Apply(plan, sources);
-    }
+    options_.meter = progress.meter();
+    Rescue rescue([&] { return ViewCluster(view.data); }, options_, repairer);
+    // Reading the evidence can take hours, and a supervisor may have started the server since.
+    if (apply_) RequireUnchanged(view);
+    if (apply_) rescue.Apply();
     RepairAccount account;
-    account.AddPlan(plan, rescue ? &*rescue : nullptr, view.data);
-    account.AddInterrupted(interrupted, view);
+    account.AddRescue(rescue, interrupted, options_.allow_stale);
     return account;
   }
 
@@ -170,17 +155,25 @@ class RepairCommand final : public Command {
       account.AddStep("undo", file,
                       fmt::format("{:?} gets {} back", file, Counted(pages, "old page")));
     }
+    if (plan.ends_unfinished)
+      account.AddStep("undo", "global", "the repair that was cut off is given up");
     account.AddLeftovers(plan.leftovers);
     return account;
   }
 
-  RepairAccount Accept(ClusterView& view, Repairer& repairer, Console console) const {
-    RepairAccount account{.voids_state = true};
-    for (const Finding& finding : CheckWithProgress(view, console).findings) {
-      if (finding.verdict && (finding.verdict->copy_has_them || finding.verdict->disputed ||
-                              finding.kind == FindingKind::kCondemned)) {
+  RepairAccount Accept(const ClusterView& view, Repairer& repairer) const {
+    RepairAccount account;
+    const std::vector<Leftover> foreign = ForeignAmong({"global"}, repairer.links());
+    account.AddLeftovers(foreign);
+    if (!foreign.empty()) return account;
+    account.voids_state = true;
+    Judge judge(ViewCluster(view.data), {.evidence = {.time = std::chrono::seconds(0)}});
+    for (const Finding& finding : judge.JudgeForAStart()) {
+      const Verdict verdict = finding.verdict.value_or(Verdict{});
+      if (!finding.verdict || verdict.copy_has_them || finding.kind == FindingKind::kDisputed ||
+          finding.kind == FindingKind::kCondemned) {
         account.AddStep("accept", finding.file, finding.message,
-                        {{"page_numbers", Numbers(finding.verdict->pages)}});
+                        {{"page_numbers", Numbers(verdict.pages)}});
       }
     }
     if (apply_) repairer.Accept();
@@ -188,7 +181,8 @@ class RepairCommand final : public Command {
   }
 
   std::string Conclusion(const RepairAccount& account, bool acts) const {
-    if (!acts && !account.leftovers.empty()) return "Nothing was changed.\n";
+    const bool leaves = !account.json["leftovers"].empty();
+    if (!acts && leaves) return "Nothing was changed.\n";
     if (!acts)
       return accept_ ? "There is no copy to heal from.\n" : "There is nothing to repair.\n";
     std::string text(account.voids_state ? kAdoption : "");
@@ -197,18 +191,16 @@ class RepairCommand final : public Command {
              "Nothing was changed. To carry this out, add --apply, with the server stopped "
              "and clogfs unmounted.\n";
     }
-    text += account.leftovers.empty() ? "Done." : "Done, except for what it cannot repair.";
+    text += leaves ? "Done, except for what it cannot repair." : "Done.";
     return text + (account.can_be_undone ? " \"--undo --apply\" reverses it.\n" : "\n");
   }
 
   std::string path_;
-  std::vector<std::string> xids_;
-  std::vector<std::string> segments_;
-  RepairWishes wishes_;
-  EvidenceOptions evidence_;
-  OutsideWishes outside_;
+  QuestionFlags wanted_;
+  SourceFlags sources_;
+  RescueOptions options_;
   std::string unknown_ = "refuse";
-  bool hints_ = false;
+  bool own_links_ = false;
   bool apply_ = false;
   bool accept_ = false;
   bool undo_ = false;

@@ -12,7 +12,8 @@ add_library(clogengine STATIC
   live/lifecycle.cc
   live/lineage.cc
   live/maintenance.cc
-  live/native_directory.cc live/pacer.cc
+  live/native_directory.cc
+  live/pacer.cc
   live/recovery.cc
   live/room.cc
   live/scrubber.cc
@@ -23,17 +24,23 @@ add_library(clogengine STATIC
   live/takeover_debts.cc
   pg/control_file.cc
   pg/data_directory.cc
+  pg/heap/catalogs.cc
+  pg/heap/heap_page.cc
   pg/heap/page_checksum.cc
+  pg/heap/table_files.cc
   pg/page_content.cc
   pg/page_order.cc
   pg/postmaster_file.cc
   pg/process_title.cc
   pg/segment.cc
   pg/slru_entry.cc
-  pg/wal/wal_archive.cc
   pg/wal/recent_wal.cc
+  pg/wal/wal_archive.cc
   pg/wal/wal_reader.cc
   pg/wal/wal_records.cc
+  pg/wal/wal_seam.cc
+  pg/wal/wal_tail.cc
+  pg/wal/wal_walker.cc
   rules/diagnosis.cc
   rules/witness.cc
   state/catalog.cc

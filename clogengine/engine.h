@@ -60,8 +60,8 @@ class Engine {
   // Null unless protection is on and lineage is certain. Never voids the state.
   std::shared_ptr<SecondCopy> TrustedCopy() { return lineage_.TrustedCopy(); }
   // Null under a gated server. Changes nothing.
-  std::shared_ptr<const Hearing> Hear(SecondCopy& copy) {
-    return lifecycle_.Now().GatedServerRuns() ? nullptr : lineage_.HearLately(copy);
+  std::shared_ptr<const WalComparison> CompareWithWal(SecondCopy& copy) {
+    return lifecycle_.Now().GatedServerRuns() ? nullptr : lineage_.CompareWithWalLately(copy);
   }
   void Hold(SegmentId segment, const std::function<void()>& look) {
     const SegmentLocks::Guard lock = segments_.Lock(segment);

@@ -12,6 +12,23 @@ void SyncOrThrow(Disk& disk, std::initializer_list<SyncTarget> targets, std::str
 
 Bytes ReadWhole(File& file) { return file.Read(0, file.Stat().st_size); }
 
+std::optional<Bytes> ReadIfPresent(Directory& folder, const std::string& path) {
+  if (!folder.Stat(path)) return std::nullopt;
+  return ReadWhole(*folder.Open(path, Access::kRead));
+}
+
+Bytes ReadIfPossible(Directory& folder, const std::string& path, uint64_t offset, size_t size) try {
+  return folder.Open(path, Access::kRead)->Read(offset, size);
+} catch (const std::system_error&) {
+  return {};
+}
+
+std::vector<DirectoryEntry> ListIfPossible(Directory& parent, const std::string& folder) try {
+  return parent.List(folder + "/.");
+} catch (const std::system_error&) {
+  return {};
+}
+
 uint64_t FreeBytes(Directory& directory) {
   const DiskSpace space = directory.Space();
   return space.f_bavail * space.f_frsize;

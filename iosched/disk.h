@@ -122,6 +122,11 @@ inline std::chrono::system_clock::time_point ChangeTimeOf(const FileStatus& stat
 }
 
 Bytes ReadWhole(File& file);
+// Empty if the file is missing.
+std::optional<Bytes> ReadIfPresent(Directory& folder, const std::string& path);
+// These two give nothing for whatever cannot be read. The folder may be a link.
+Bytes ReadIfPossible(Directory& folder, const std::string& path, uint64_t offset, size_t size);
+std::vector<DirectoryEntry> ListIfPossible(Directory& parent, const std::string& folder);
 uint64_t FreeBytes(Directory& directory);
 
 // For a file, or a folder with all that it holds. A missing one is empty.

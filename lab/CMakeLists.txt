@@ -52,8 +52,10 @@ add_library(lab STATIC
   outages/outages.cc
   rescues/campaign.cc
   rescues/load.cc
+  rescues/obstacle.cc
   rescues/past.cc
   rescues/sabotage.cc
+  rescues/truth.cc
   soak/gauges.cc
   soak/harm.cc
   soak/load.cc

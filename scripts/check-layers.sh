@@ -5,7 +5,8 @@ cd "$(dirname "$(realpath "$0")")/.."
 
 layers=(
   iosched
-  clogengine/{base,pg,host,state,rules,live} clogengine clogengine/audit
+  clogengine/{base,pg,pg/wal,pg/heap,host,state,rules,live} clogengine
+  clogengine/audit/{cluster,evidence,judge,repair,report}
   fusefs/{mounts,ipc,report,client,fs,daemon}
   cli lab
 )

@@ -17,19 +17,31 @@ class WalFile {
   // The smallest that PostgreSQL can be built with, so that short records cross pages.
   static constexpr uint32_t kWalPageBytes = kKiB;
 
-  explicit WalFile(uint64_t system_id) {
+  explicit WalFile(uint64_t system_id) : system_id_(system_id) {
     BeginPage(0);
     Put(file_, system_id);
     Put<uint32_t>(file_, kMiB);
     Put(file_, kWalPageBytes);
   }
 
-  // One whose redo point is itself.
-  void AddCheckpoint() {
+  // Adds one whose redo point is itself, and returns the pg_control that names it.
+  ControlFile AddCheckpoint(Xid next_xid = 0) {
+    const WalLocation here = kStart + file_.size();
     Bytes data;
-    Put<WalLocation>(data, kStart + file_.size());
+    Put(data, here);
+    Put<uint32_t>(data, 1);
+    data.resize(24);
+    Put(data, next_xid);
     data.resize(88);
     Add(0x0010, 0, data);
+    return {.system_id = system_id_,
+            .state = ClusterState::kInProduction,
+            .checkpoint = here,
+            .redo = here,
+            .timeline = 1,
+            .next_xid = next_xid,
+            .wal_page_bytes = kWalPageBytes,
+            .wal_segment_bytes = kMiB};
   }
 
   // The subtransactions follow the XID.
@@ -75,6 +87,7 @@ class WalFile {
     file_.resize((file_.size() + 7) / 8 * 8);
   }
 
+  const uint64_t system_id_;
   Bytes file_;
   WalLocation previous_ = 0;
 };

@@ -7,6 +7,5 @@ add_library(doctor STATIC
   room.cc
   server_settings.cc
   setup_signs.cc
-  verdict.cc
-  ../../clogengine/pg/wal/wal_tail.cc)
+  verdict.cc)
 target_link_libraries(doctor PUBLIC fusefs)

@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "clogengine/audit/report/check.h"
+#include "clogengine/audit/judge/judge.h"
 #include "fusefs/client/cluster_view.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/report/status_verdict.h"
@@ -51,11 +51,10 @@ Finding JudgeFiles(const DataDirectory& data, const NativeFiles& files) {
 }
 
 // An error, or else a warning of something that can make queries fail.
-std::optional<Finding> GravestOf(const CheckReport& report) {
+std::optional<Finding> GravestOf(const Verdicts& report) {
   std::vector<clogfs::Finding> grave = report.findings;
   std::erase_if(grave, [](const clogfs::Finding& one) {
-    return SeverityOf(one.kind) != Severity::kError && one.kind != FindingKind::kTransient &&
-           one.kind != FindingKind::kBehind;
+    return !one.IsError() && NameOf(one.kind) != "transient" && NameOf(one.kind) != "behind";
   });
   if (grave.empty()) return std::nullopt;
   const std::string more =
@@ -105,9 +104,9 @@ Finding JudgeAbsence(const Json& status, const SetupSigns& signs) {
 
 Finding CheckFiles(const DataDirectory& data) {
   try {
-    ClusterView view = ViewCluster(data);
-    const CheckReport report = CheckUntilSure(
-        view, RocksDbOpener(data.path), [&] { return ViewCluster(data); }, {}, kDoctorsWitnessTime);
+    const Verdicts report = JudgeUntilSure([&] { return ViewCluster(data); },
+                                           {.evidence = {.time = kDoctorsWitnessTime}})
+                                ->verdicts();
     const std::optional<Finding> gravest = GravestOf(report);
     // For permissions, JudgeFiles has one command that mends all files.
     if (report.Count(Severity::kError) > 0 &&

@@ -6,10 +6,11 @@
 #include <sstream>
 #include <thread>
 
-#include "clogengine/pg/wal/wal_tail.h"
+#include "clogengine/audit/cluster/native_survey.h"
 #include "clogengine/base/numbers.h"
 #include "clogengine/pg/process_title.h"
 #include "clogengine/pg/wal/wal_records.h"
+#include "clogengine/pg/wal/wal_tail.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {
@@ -56,8 +57,8 @@ void WalCounts::Add(const WalRecord& record, PostgresVersion version) {
   totals_.offset_pages += BeginsMultixactPage(record, Slru::kOffsets);
   totals_.member_pages += BeginsMultixactPage(record, Slru::kMembers);
   if (const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version)) {
-    totals_.subtransactions += static_cast<double>(end->subtransactions.size());
-    totals_.subtransaction_overflows += end->subtransactions.size() > kCachedSubtransactions;
+    totals_.subtransactions += static_cast<double>(end->subtransactions.count);
+    totals_.subtransaction_overflows += end->subtransactions.count > kCachedSubtransactions;
   }
   totals_.subtransaction_overflows += DecodeAssignment(record) >= kCachedSubtransactions;
 }
@@ -81,7 +82,11 @@ LoadSample SampleLoad(const DataDirectory& data, pid_t postmaster, std::chrono::
       sample.why_no_rates = error.what();
     }
   };
-  with_wal([&] { wal.emplace(data); });
+  with_wal([&] {
+    const std::unique_ptr<Directory> folder = OpenLinuxDirectory(data.path);
+    wal.emplace(OwnWal(*folder, data.version),
+                RequireUsableControlFile(data, ReadControlImage(data, *folder)));
+  });
 
   WalCounts counts;
   std::vector<pid_t> backends;

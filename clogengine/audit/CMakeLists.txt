@@ -1,44 +1,37 @@
 # Looking for damage, and mending it, with or without a daemon.
 add_library(audit STATIC
-  ../pg/heap/catalogs.cc
-  judge/row_rules.cc
-  report/check.cc
-  judge/judge.cc
-  deep_check.cc
-  judge/directories.cc
-  cluster/engine_survey.cc
-  evidence/evidence.cc
-  report/explain.cc
-  explain_wal.cc
-  judge/findings.cc
-  ../pg/heap/heap_page.cc
-  repair/hint_repair.cc
-  horizons.cc
-  report/impact.cc
-  inquiry.cc
-  report/gate.cc
-  judge/file_rules.cc
-  cluster/last_reset.cc
-  multixacts.cc
-  cluster/native_survey.cc
   cluster/bounds.cc
+  cluster/engine_survey.cc
+  cluster/last_reset.cc
+  cluster/native_survey.cc
+  cluster/survey.cc
+  cluster/undo_folder.cc
+  evidence/cluster_evidence.cc
   evidence/named_sources.cc
-  repair/page_edits.cc
-  judge/entry_rules.cc
-  judge/references.cc
-  repair/repairer.cc
-  repair/planner.cc
-  rescue.cc
+  evidence/own_copies.cc
   evidence/restore_command.cc
   evidence/row_evidence.cc
   evidence/scratch.cc
-  evidence/own_copies.cc
-  cluster/survey.cc
-  ../pg/heap/table_files.cc
-  cluster/undo_folder.cc
-  repair/unique_keys.cc
+  evidence/tables.cc
   evidence/wal_evidence.cc
-  ../pg/wal/wal_walker.cc
-  wal_scan.cc
-  witnesses.cc)
+  judge/copy_rules.cc
+  judge/directories.cc
+  judge/entry_rules.cc
+  judge/file_rules.cc
+  judge/findings.cc
+  judge/judge.cc
+  judge/references.cc
+  judge/row_needs.cc
+  judge/row_rules.cc
+  repair/hint_repair.cc
+  repair/links.cc
+  repair/page_edits.cc
+  repair/planner.cc
+  repair/repairer.cc
+  repair/rescue.cc
+  repair/unique_keys.cc
+  report/check.cc
+  report/explain.cc
+  report/gate.cc
+  report/impact.cc)
 target_link_libraries(audit PUBLIC clogengine)

@@ -7,7 +7,7 @@ namespace {
 
 // A starting server writes postmaster.pid a moment before it reads pg_control.
 constexpr auto kServerStartGrace = std::chrono::seconds(2);
-constexpr auto kLifeOfAHearing = std::chrono::seconds(1);
+constexpr auto kLifeOfAComparison = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -46,27 +46,27 @@ bool Lineage::KeepOrVoid(const SecondCopy& copy) {
   return false;
 }
 
-Hearing Lineage::Hear(SecondCopy& copy) {
+WalComparison Lineage::CompareWithWal(SecondCopy& copy) {
   const std::optional<ControlFile> control = ParseControlFile(control_.Image(), world_.version);
-  if (!control || lifecycle_.Now().provisional) return {{}, {.confirms_copy = false}};
-  Hearing hearing{Witness::Of(*control, world_.read_wal)};
-  hearing.testimony = Testify(hearing.witness, copy);
-  return hearing;
+  if (!control || lifecycle_.Now().provisional) return {{}, {.confirmed = false}};
+  WalComparison comparison{Witness::Of(*control, world_.read_wal)};
+  comparison.check = CheckCopy(comparison.witness, copy);
+  return comparison;
 }
 
-std::shared_ptr<const Hearing> Lineage::HearLately(SecondCopy& copy) {
-  const std::lock_guard lock(hearing_mutex_);
-  if (last_heard_.lock() != copy.log() || world_.clock.Now() >= hearing_expires_) {
-    last_hearing_ = std::make_shared<const Hearing>(Hear(copy));
-    last_heard_ = copy.log();
-    hearing_expires_ = world_.clock.Now() + kLifeOfAHearing;
+std::shared_ptr<const WalComparison> Lineage::CompareWithWalLately(SecondCopy& copy) {
+  const std::lock_guard lock(comparison_mutex_);
+  if (last_compared_.lock() != copy.log() || world_.clock.Now() >= comparison_expires_) {
+    last_comparison_ = std::make_shared<const WalComparison>(CompareWithWal(copy));
+    last_compared_ = copy.log();
+    comparison_expires_ = world_.clock.Now() + kLifeOfAComparison;
   }
-  return last_hearing_;
+  return last_comparison_;
 }
 
-void Lineage::Lose(SecondCopy& copy, const Testimony& testimony) {
+void Lineage::Lose(SecondCopy& copy, const CopyCheck& check) {
   if (lifecycle_.Copy().get() != &copy) return;
-  for (const PagesRecord& record : testimony.corrections) journal_.LogAndPublish(copy, record);
+  for (const PagesRecord& record : check.corrections) journal_.LogAndPublish(copy, record);
   lifecycle_.VoidUntilServer(kRestoredFiles);
   world_.kernel_cache.StartDropping();
 }

@@ -14,9 +14,9 @@
 namespace clogfs {
 
 // What the WAL says of the copy, while no server runs.
-struct Hearing {
+struct WalComparison {
   Witness witness;
-  Testimony testimony;
+  CopyCheck check;
 };
 
 class Lineage {
@@ -38,11 +38,11 @@ class Lineage {
 
   // These two may read much WAL, and change nothing. The second may repeat an answer of a moment
   // ago, which is good enough for anything but healing.
-  Hearing Hear(SecondCopy& copy);
-  std::shared_ptr<const Hearing> HearLately(SecondCopy& copy);
+  WalComparison CompareWithWal(SecondCopy& copy);
+  std::shared_ptr<const WalComparison> CompareWithWalLately(SecondCopy& copy);
 
   // Voids the state, for a copy that the WAL does not confirm.
-  void Lose(SecondCopy& copy, const Testimony& testimony);
+  void Lose(SecondCopy& copy, const CopyCheck& check);
 
  private:
   LineageFacts FactsAbout(const SecondCopy& copy);
@@ -52,10 +52,10 @@ class Lineage {
   Journal& journal_;
   NativeControl control_;
 
-  std::mutex hearing_mutex_;
-  std::shared_ptr<const Hearing> last_hearing_;
-  std::weak_ptr<IntentLog> last_heard_;  // Stands for its copy.
-  Clock::Instant hearing_expires_;
+  std::mutex comparison_mutex_;
+  std::shared_ptr<const WalComparison> last_comparison_;
+  std::weak_ptr<IntentLog> last_compared_;  // Stands for its copy.
+  Clock::Instant comparison_expires_;
 };
 
 }  // namespace clogfs

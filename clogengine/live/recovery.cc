@@ -113,7 +113,7 @@ Suspicions Recovery::Replay(const std::shared_ptr<SecondCopy>& copy) {
     lifecycle_.Void(error.what());
     return {.wrong = Union(result.disputed, result.wrong)};
   }
-  if (!result.testimony.confirms_copy) lineage_.Lose(*copy, result.testimony);
+  if (!result.check.confirmed) lineage_.Lose(*copy, result.check);
   return {.disputed = result.disputed, .wrong = live ? result.wrong : decltype(result.wrong)()};
 }
 
@@ -184,7 +184,7 @@ std::shared_ptr<SecondCopy> Recovery::Salvage(Suspicions& suspicions) {
   if (!copy || world_.files.data->Stat("backup_label")) return nullptr;
   const RoundResult result =
       segments_.MendAll(*copy, {.occasion = OccasionOfRecovery(), .reads_everything = true});
-  if (!result.testimony.confirms_copy) return nullptr;
+  if (!result.check.confirmed) return nullptr;
   journal_.SyncAll();  // The healing must outlast the state that could repeat it.
   suspicions = {result.disputed, result.wrong};
   if (world_.handover.mounted) suspicions.wrong = Union(result.disputed, result.wrong);
@@ -223,7 +223,7 @@ void Recovery::AdmitServer(bool starting) {
   Suspicions suspicions;
   if (const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy()) {
     const RoundResult result = segments_.MendAll(*copy, {Occasion::kServerStart});
-    if (!result.testimony.confirms_copy) lineage_.Lose(*copy, result.testimony);
+    if (!result.check.confirmed) lineage_.Lose(*copy, result.check);
     if (starting) suspicions.disputed = result.disputed;
   }
   Judge(lifecycle_.Copy().get(), suspicions, starting ? Moment::kServerStart : Moment::kServerRuns);

@@ -132,18 +132,18 @@ bool Segments::Heal(Recorded& recorded) {
   bool heard = server_runs;
   try {
     const NativeSegment native = Examine(recorded);
-    std::shared_ptr<const Hearing> hearing;
+    std::shared_ptr<const WalComparison> comparison;
     if (!server_runs && !native.Sound()) {
-      hearing = lineage_.HearLately(recorded.copy);
-      if (!hearing->testimony.confirms_copy) {
-        lineage_.Lose(recorded.copy, hearing->testimony);
+      comparison = lineage_.CompareWithWalLately(recorded.copy);
+      if (!comparison->check.confirmed) {
+        lineage_.Lose(recorded.copy, comparison->check);
         return false;
       }
     }
     heard = true;
     const Remainder left = Treat(recorded, native,
                                  {server_runs ? Occasion::kServerRuns : Occasion::kIdle,
-                                  hearing ? &hearing->witness : nullptr});
+                                  comparison ? &comparison->witness : nullptr});
     return server_runs || (native.content && left.disputed.none() && left.passable.none());
   } catch (const std::system_error& error) {
     if (!heard) throw;
@@ -360,12 +360,12 @@ RoundResult Segments::MendAll(SecondCopy& copy, const Round& round) {
   }
 
   RoundResult result;
-  std::optional<Hearing> hearing;
+  std::optional<WalComparison> comparison;
   const auto copy_stands = [&] {
     if (round.occasion == Occasion::kServerRuns) return true;
-    if (!hearing) hearing = lineage_.Hear(copy);
-    result.testimony = hearing->testimony;
-    return result.testimony.confirms_copy;
+    if (!comparison) comparison = lineage_.CompareWithWal(copy);
+    result.check = comparison->check;
+    return result.check.confirmed;
   };
   for (const auto& [segment, unsettled] : work) {
     if (journal_.SyncDue()) journal_.SyncAll();
@@ -377,9 +377,9 @@ RoundResult Segments::MendAll(SecondCopy& copy, const Round& round) {
     try {
       const NativeSegment native = Examine(*recorded);
       if (!native.Sound() && !copy_stands()) return result;
-      const Remainder left = Treat(
-          *recorded, native,
-          {round.occasion, hearing ? &hearing->witness : nullptr, unsettled, round.takes_over});
+      const Remainder left = Treat(*recorded, native,
+                                   {round.occasion, comparison ? &comparison->witness : nullptr,
+                                    unsettled, round.takes_over});
       // Someone may have put another file in its place, and nothing else is left to tell of that.
       if (round.takes_over && round.occasion == Occasion::kServerRuns && native.content) {
         natives_.at(segment.slru).MarkDirty(SegmentName(segment));

@@ -39,7 +39,7 @@ std::map<SegmentId, PageSet> StartGate::Judge(SecondCopy* copy, const Suspicions
   std::vector<Damage> warnings;
   std::map<SegmentId, PageSet> damaged;
   for (Damage& damage : Inspect(copy, suspicions, moment)) {
-    if (damage.is_certain) damaged[damage.segment] |= damage.pages;
+    if (damage.is_certain && damage.pages.any()) damaged[damage.segment] |= damage.pages;
     (damage.is_certain ? errors : warnings).push_back(std::move(damage));
   }
   history_.NoteJudgement(damaged);

@@ -32,7 +32,7 @@ struct Inspection {
 
 struct Damage {
   SegmentId segment;
-  PageSet pages;
+  PageSet pages;            // None if it is not about pages, as an unfinished repair is not.
   bool is_certain = false;  // Otherwise it is only worth a warning.
   std::string message;
   std::string hint;

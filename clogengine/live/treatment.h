@@ -45,7 +45,7 @@ struct Round {
 };
 
 struct RoundResult {
-  Testimony testimony;  // If it is against the copy, nothing was changed.
+  CopyCheck check;  // If it is against the copy, nothing was changed.
   std::map<SegmentId, PageSet> disputed;
   std::map<SegmentId, PageSet> wrong;
   bool failed = false;  // Some segment could not be looked at or written.

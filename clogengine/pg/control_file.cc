@@ -118,6 +118,7 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
       .wal_segment_bytes = u32(wal_sizes + 4),
       .has_data_checksums = u32(wal_sizes + (is_wide ? 32 : 28)) != 0,
       .pages_per_segment = is_wide ? u32(at->block_bytes + 8) : kPagesPerSegment,
+      .catalog_version = u32(kVersionOffset + 4),
   };
 }
 

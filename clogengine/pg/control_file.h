@@ -54,10 +54,16 @@ struct ControlFile {
   uint32_t wal_segment_bytes = 0;
   bool has_data_checksums = false;
   uint32_t pages_per_segment = kPagesPerSegment;  // Of an SLRU. A build can change it from 19.
+  uint32_t catalog_version = 0;
 
   // Otherwise a server runs, or the next one will replay WAL that the files may lack.
   bool IsShutDown() const {
     return state == ClusterState::kShutDown || state == ClusterState::kShutDownInRecovery;
+  }
+  // Every transaction before this had ended by the checkpoint, unless it is prepared. 0 if the
+  // checkpoint does not say.
+  constexpr Xid EndedBefore() const {
+    return state == ClusterState::kShutDown ? next_xid : oldest_active_xid;
   }
   uint64_t FullNextXid() const { return uint64_t{next_xid_epoch} << 32 | next_xid; }
 };

@@ -1,7 +1,9 @@
 #include "clogengine/pg/data_directory.h"
 
 #include <fmt/format.h>
+#include <pwd.h>
 
+#include <cstring>
 #include <filesystem>
 #include <sstream>
 
@@ -88,6 +90,25 @@ DataDirectory FindDataDirectory(const std::string& given_path) {
     throw Unusable(full.empty() ? given_path : full, error.code().message() + ".",
                    denied ? "Run clogfs as root or as the data directory's owner." : kWhereToLook);
   }
+}
+
+std::string ShellWord(const std::string& text) {
+  const auto plain = [](unsigned char c) { return std::isalnum(c) || std::strchr("/._-", c); };
+  if (std::ranges::all_of(text, plain)) return text;
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return word + "'";
+}
+
+std::string RepairInvocation(const DataDirectory& data) {
+  return "clogfs repair -D " + ShellWord(data.path);
+}
+
+std::string ChownCommand(const DataDirectory& data, const std::string& file) {
+  const passwd* user = getpwuid(data.owner);
+  const std::string owner = user != nullptr ? ShellWord(user->pw_name) + ":"
+                                            : fmt::format("{}:{}", data.owner, data.group);
+  return fmt::format("chown {} {}", owner, ShellWord(data.PathOf(file)));
 }
 
 ControlFile RequireUsableControlFile(const DataDirectory& data, ByteView image) {

@@ -30,6 +30,11 @@ DataDirectory FindDataDirectory(const std::string& given_path);
 // Throws a Problem of kind kNoDataDirectory unless clogfs can rely on this image.
 ControlFile RequireUsableControlFile(const DataDirectory& data, ByteView image);
 
+// Commands that can be pasted into a shell, whatever the path.
+std::string ShellWord(const std::string& text);
+std::string RepairInvocation(const DataDirectory& data);
+std::string ChownCommand(const DataDirectory& data, const std::string& file);
+
 // The real files. They are opened before mounting, and stay within reach beneath the mounts.
 struct NativeFiles {
   std::shared_ptr<Directory> data;

@@ -16,6 +16,16 @@ using Entry = uint32_t;
 // through the functions that take the SLRU. Those accept a number that has run over either end.
 using WideEntry = uint64_t;
 
+inline constexpr Xid kFirstNormalXid = 3;
+
+// The counter skips 0.
+constexpr Entry MultixactAfter(Entry multixact) {
+  return multixact == ~Entry{0} ? 1 : multixact + 1;
+}
+constexpr Entry MultixactBefore(Entry multixact) {
+  return multixact == 1 ? ~Entry{0} : multixact - 1;
+}
+
 // The shorter way round the circle of 2^32 numbers. Exact opposites each precede the other.
 constexpr int32_t Distance(Entry from, Entry to) { return static_cast<int32_t>(to - from); }
 constexpr bool Precedes(Entry one, Entry other) { return Distance(other, one) < 0; }
@@ -47,6 +57,23 @@ struct EntryRange {
   WideEntry last = 0;
 };
 
+// Where a multixact's members begin and end, by its own offset and the next one's.
+struct MemberRange {
+  // Far more than any one multixact has.
+  static constexpr Entry kMostMembers = 1 << 20;
+
+  // 0 unless the two offsets can be right.
+  uint64_t Size() const {
+    const uint64_t size = Steps(slru, begin, end);
+    return begin != 0 && end != 0 && size <= kMostMembers ? size : 0;
+  }
+  WideEntry At(uint64_t index) const { return Wrapped(slru, begin + index); }
+
+  Slru slru = Slru::kMembers;
+  WideEntry begin = 0;
+  WideEntry end = 0;
+};
+
 constexpr uint32_t EntriesPerPage(Slru slru) {
   constexpr std::array<uint32_t, 6> kEntries = {32768, 819, 2048, 1636, 1024, 1636};
   return kEntries.at(static_cast<size_t>(slru));
@@ -56,6 +83,16 @@ constexpr uint32_t EntriesPerPage(Slru slru) {
 constexpr WideEntry NextEntry(const ControlFile& control, Slru slru) {
   if (IsOffsets(slru)) return control.next_multixact;
   return IsMembers(slru) ? control.next_member : control.next_xid;
+}
+
+// Whether the entry was surely filled in when the checkpoint began, so that its files have it.
+constexpr bool HadEnded(const ControlFile& checkpoint, Slru slru, WideEntry entry) {
+  if (HoldsXids(slru)) {
+    return checkpoint.EndedBefore() != 0 && Precedes(entry, checkpoint.EndedBefore());
+  }
+  // A multixact is recorded a moment after it is handed out.
+  const Entry under_way = checkpoint.state == ClusterState::kShutDown ? 0 : 2048;
+  return Precedes(slru, entry, NextEntry(checkpoint, slru) - under_way);
 }
 
 // In the singular, for messages.
@@ -84,6 +121,10 @@ constexpr EntryRange EntriesOf(SegmentId segment, PageNumber first_page = 0,
   const uint64_t last = segment.number * kPagesPerSegment + last_page;
   return {first > end / per_page ? end : first * per_page,
           last >= end / per_page ? end : (last + 1) * per_page - 1};
+}
+
+constexpr EntryRange EntriesOn(PageId page) {
+  return EntriesOf(page.segment, page.page, page.page);
 }
 
 }  // namespace clogfs

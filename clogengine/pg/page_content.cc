@@ -104,8 +104,12 @@ bool IsPossibleMembers(ByteView page) {
 
 }  // namespace
 
+bool IsOneByteRepeated(ByteView bytes) {
+  return !bytes.empty() && bytes.substr(1) == bytes.substr(0, bytes.size() - 1);
+}
+
 bool IsBlank(ByteView bytes) {
-  return bytes.empty() || (bytes[0] == 0 && bytes.substr(1) == bytes.substr(0, bytes.size() - 1));
+  return bytes.empty() || (bytes[0] == 0 && IsOneByteRepeated(bytes));
 }
 
 bool IsPartOf(ByteView page, ByteView whole) {
@@ -142,6 +146,21 @@ bool HasManySubCommitted(PageId id, ByteView page) {
     count += std::popcount(SubCommittedIn(LoadAt<uint64_t>(page, at)));
   }
   return count >= kMany;
+}
+
+// A server may have written on the file since, but only after the commits with which a page begins.
+PageSet MadeUpPages(SegmentId segment, ByteView content, std::optional<Xid> unused_from) {
+  if (segment.slru != Slru::kXact || content.size() < kPageBytes) return {};
+  const PageNumber last = content.size() / kPageBytes - 1;
+  const bool commits_the_future = unused_from && content[last * kPageBytes] == kFourCommitsByte &&
+                                  IsOneByteRepeated(PageOf(content, last)) &&
+                                  !Precedes(EntriesOn({segment, last}).last, *unused_from);
+  const bool commits_no_xid = segment.number == 0 && content[0] == kFourCommitsByte;
+  PageSet made_up;
+  for (PageNumber page = 0; page <= last && (commits_the_future || commits_no_xid); ++page) {
+    made_up[page] = PageOf(content, page).starts_with(Bytes(8, kFourCommitsByte));
+  }
+  return made_up;
 }
 
 }  // namespace clogfs

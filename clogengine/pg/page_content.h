@@ -20,4 +20,12 @@ bool IsPossible(PageId id, ByteView page);
 // Whether it is a page of pg_xact that is right only in the middle of a huge commit.
 bool HasManySubCommitted(PageId id, ByteView page);
 
+bool IsOneByteRepeated(ByteView bytes);
+
+// Four commits, with which people fill a file of pg_xact that they make up.
+inline constexpr char kFourCommitsByte = '\x55';
+// The pages of such a file. It shows by commits for XIDs that were never handed out: the first
+// three, or those from `unused_from` on.
+PageSet MadeUpPages(SegmentId segment, ByteView content, std::optional<Xid> unused_from);
+
 }  // namespace clogfs

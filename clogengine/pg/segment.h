@@ -24,6 +24,9 @@ inline constexpr uint64_t kSegmentBytes = kPagesPerSegment * kPageBytes;
 
 using PageSet = std::bitset<kPagesPerSegment>;
 std::vector<PageNumber> Numbers(PageSet pages);
+inline PageSet FirstPages(uint64_t count) {
+  return (uint64_t{1} << std::min<uint64_t>(count, kPagesPerSegment)) - 1;
+}
 
 // A directory together with its layout. From 19 members are numbered with 64 bits, which changes
 // both directories of pg_multixact. These numbers are stored in the intent log and the catalog.
@@ -36,6 +39,7 @@ enum class Slru : uint8_t {
   kWideMembers = 5,
 };
 
+constexpr bool HoldsXids(Slru slru) { return slru == Slru::kXact || slru == Slru::kCommitTs; }
 constexpr bool IsOffsets(Slru slru) { return slru == Slru::kOffsets || slru == Slru::kWideOffsets; }
 constexpr bool IsMembers(Slru slru) { return slru == Slru::kMembers || slru == Slru::kWideMembers; }
 

@@ -61,7 +61,7 @@ class Comparison {
   }
 
   bool CrashExplains(const Difference& place) const {
-    if (witness_->IsSettled(slru(), place.entry)) return false;
+    if (HadEnded(witness_->control, slru(), place.entry)) return false;
     const bool is_new = witness_->IsNew(slru(), place.entry);
     if (place.other == Difference::Value::kCommitted) {
       const WalOutcomes& wal = *witness_->wal;

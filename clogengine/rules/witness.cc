@@ -39,19 +39,10 @@ bool Witness::IsNew(Slru slru, WideEntry entry) const {
   return !Precedes(slru, entry, NextEntry(control, slru));
 }
 
-bool Witness::IsSettled(Slru slru, WideEntry entry) const {
-  // A multixact is recorded a moment after it is handed out.
-  constexpr Entry kMostUnderWay = 2048;
-  if (IsOffsets(slru) || IsMembers(slru)) {
-    return Precedes(slru, entry, NextEntry(control, slru) - kMostUnderWay);
-  }
-  return control.oldest_active_xid != 0 && Precedes(entry, control.oldest_active_xid);
-}
-
 bool Witness::IsRecent(Slru slru, WideEntry entry, const Provenance& provenance) const {
   if (!wal) return false;
   if (IsNew(slru, entry)) return true;
-  if (slru != Slru::kXact && slru != Slru::kCommitTs) return false;
+  if (!HoldsXids(slru)) return false;
   const LateXids* late = provenance.LateSince(control.checkpoint);
   return (late != nullptr && late->Contains(entry)) || wal->committed.Contains(entry) ||
          wal->aborted.Contains(entry);
@@ -69,9 +60,9 @@ bool WasFoundFullOfCommits(const SegmentSummary& summary, PageNumber page) {
   return summary.crcs.at(page) == kOfCommits && summary.provenance.IsFound(page);
 }
 
-Testimony Testify(const Witness& witness, SecondCopy& copy) {
-  Testimony testimony;
-  if (!witness.wal) return testimony;
+CopyCheck CheckCopy(const Witness& witness, SecondCopy& copy) {
+  CopyCheck check;
+  if (!witness.wal) return check;
   for (const SegmentId segment : copy.Segments()) {
     if (segment.slru != Slru::kXact) break;
     SegmentSummary summary = copy.Summary(segment).value_or(SegmentSummary{});
@@ -84,14 +75,14 @@ Testimony Testify(const Witness& witness, SecondCopy& copy) {
         if (!IsConfirmed(witness, outcome, summary.provenance)) TakePlace(outcome, {}, corrected);
       }
       if (corrected == *image) continue;
-      testimony.confirms_copy = false;
+      check.confirmed = false;
       // Corrected, a made-up page would pass for a real one.
       if (WasFoundFullOfCommits(summary, page)) continue;
       summary.crcs.at(page) = Crc32c(corrected);
-      testimony.corrections.push_back({segment, summary, page, {Share(std::move(corrected))}});
+      check.corrections.push_back({segment, summary, page, {Share(std::move(corrected))}});
     }
   }
-  return testimony;
+  return check;
 }
 
 void NoteLateXids(const ControlFile& control, PageId page, ByteView before, ByteView after,

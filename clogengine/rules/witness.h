@@ -22,9 +22,6 @@ struct Witness {
   // Whether the entry was handed out after the checkpoint began.
   bool IsNew(Slru slru, WideEntry entry) const;
 
-  // Whether it was surely filled in before that, so that the checkpoint's barrier covered it.
-  bool IsSettled(Slru slru, WideEntry entry) const;
-
   // Whether the entry was filled in since the checkpoint, so that only the WAL vouches for it.
   bool IsRecent(Slru slru, WideEntry entry, const Provenance& provenance) const;
 
@@ -38,14 +35,14 @@ struct Witness {
 inline constexpr const char* kRestoredFiles =
     "the files seem to have been restored: the WAL does not bear out the copy";
 
-struct Testimony {
-  bool confirms_copy = true;
+struct CopyCheck {
+  bool confirmed = true;
   // If it does not: records that take the discarded future out of the copy, for repair's sake.
   std::vector<PagesRecord> corrections;
 };
 
 // Holds the whole copy against the WAL. Changes nothing.
-Testimony Testify(const Witness& witness, SecondCopy& copy);
+CopyCheck CheckCopy(const Witness& witness, SecondCopy& copy);
 
 // For a write by the server: `provenance`, with the outcomes that `after` adds to `before` for
 // transactions that began before the checkpoint.

@@ -44,7 +44,8 @@ ClusterView ViewCluster(const DataDirectory& data) {
           .server_runs = server_runs,
           .mounted = true,
           .survey = MakeDaemonSurvey(std::bind_front(ExchangeWithDaemon, data)),
-          .control_image = image};
+          .control_image = image,
+          .open_store = RocksDbOpener(data.path)};
 }
 
 }  // namespace clogfs

@@ -7,7 +7,6 @@
 #include <cstring>
 #include <filesystem>
 
-#include "clogengine/audit/judge/findings.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/host/linux_servers.h"
 #include "clogengine/state/state_folder.h"

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/audit/horizons.h"
+#include "clogengine/audit/cluster/bounds.h"
 #include "clogengine/host/linux_servers.h"
 #include "clogengine/pg/headroom.h"
 #include "fusefs/mounts/owner.h"

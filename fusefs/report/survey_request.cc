@@ -7,7 +7,7 @@ namespace {
 
 // These keep a reply within one message.
 constexpr size_t MostRuns(Slru slru) { return slru == Slru::kWideMembers ? 500 : 1500; }
-constexpr size_t kMostBytesRead = 64;
+constexpr size_t kMostBytesRead = kPageBytes;
 
 // A terabyte of members. No other SLRU has names for so many.
 constexpr uint64_t kMostSegmentsListed = 1 << 22;
@@ -29,45 +29,25 @@ Runs RunsFrom(Slru slru, std::span<const SegmentNumber> numbers, SegmentNumber l
 }
 
 // As one flat list, since building JSON values would otherwise take as long as the checksums.
-constexpr size_t kNumbersPerSegment = 9;
+constexpr std::array kPageSets = {
+    &SegmentFacts::blank,         &SegmentFacts::recorded,  &SegmentFacts::damaged,
+    &SegmentFacts::lost,          &SegmentFacts::unsettled, &SegmentFacts::impossible,
+    &SegmentFacts::sub_committed, &SegmentFacts::disputed,  &SegmentFacts::condemned};
+constexpr size_t kNumbersPerSegment = 5 + kPageSets.size();
 
 void Pack(const SegmentFacts& facts, std::vector<uint64_t>& out) {
-  out.insert(out.end(),
-             {facts.file.mode, facts.file.owner, static_cast<uint64_t>(facts.file.error),
-              facts.size, facts.blank.to_ulong(), facts.ends_blank ? 1U : 0U,
-              facts.recorded.to_ulong(), facts.damaged.to_ulong(), facts.lost.to_ulong()});
+  out.insert(out.end(), {facts.file.mode, facts.file.owner, static_cast<uint64_t>(facts.file.error),
+                         facts.size, facts.ends_blank ? 1U : 0U});
+  for (const auto pages : kPageSets) out.push_back((facts.*pages).to_ulong());
 }
 
 SegmentFacts Unpack(std::span<const uint64_t> in) {
-  return {.file = {static_cast<mode_t>(in[0]), static_cast<uid_t>(in[1]), static_cast<int>(in[2])},
-          .size = in[3],
-          .blank = in[4],
-          .ends_blank = in[5] != 0,
-          .recorded = in[6],
-          .damaged = in[7],
-          .lost = in[8]};
-}
-
-// Each of these is a list of its own, with a number for each segment. A reply leaves out one that
-// has only zeros, and a daemon of an older release those that it does not know.
-constexpr std::array<std::pair<const char*, PageSet SegmentFacts::*>, 4> kRarePageSets = {{
-    {"impossible", &SegmentFacts::impossible},
-    {"sub_committed", &SegmentFacts::sub_committed},
-    {"disputed", &SegmentFacts::disputed},
-    {"condemned", &SegmentFacts::condemned},
-}};
-
-Json ReplyWith(const std::vector<SegmentFacts>& all) {
-  std::vector<uint64_t> packed;
-  for (const SegmentFacts& facts : all) Pack(facts, packed);
-  Json reply = {{"facts", packed}};
-  for (const auto& [key, member] : kRarePageSets) {
-    std::vector<uint64_t> sets;
-    sets.reserve(all.size());
-    for (const SegmentFacts& facts : all) sets.push_back((facts.*member).to_ulong());
-    if (std::ranges::any_of(sets, std::identity())) reply[key] = sets;
-  }
-  return reply;
+  SegmentFacts facts{
+      .file = {static_cast<mode_t>(in[0]), static_cast<uid_t>(in[1]), static_cast<int>(in[2])},
+      .size = in[3],
+      .ends_blank = in[4] != 0};
+  for (size_t i = 0; i < kPageSets.size(); ++i) facts.*kPageSets[i] = in[5 + i];
+  return facts;
 }
 
 // The daemon is its owner's, and may not make root's commands loop or fill the memory.
@@ -106,31 +86,30 @@ class DaemonSurvey final : public Survey {
 
   std::vector<SegmentFacts> Inspect(Slru slru, std::span<const SegmentNumber> numbers) override {
     const std::vector<SegmentNumber> segments(numbers.begin(), numbers.end());
-    const Json reply = Ask({{"ask", "inspect"}, {"slru", slru}, {"segments", segments}});
-    const std::vector<uint64_t> packed = reply.at("facts");
+    const std::vector<uint64_t> packed =
+        Ask({{"ask", "facts"}, {"slru", slru}, {"segments", segments}}).at("facts");
     RequireSensibleReply(packed.size() == numbers.size() * kNumbersPerSegment);
     std::vector<SegmentFacts> facts;
     for (size_t at = 0; at < packed.size(); at += kNumbersPerSegment) {
       facts.push_back(Unpack(std::span(packed).subspan(at)));
     }
-    for (const auto& [key, member] : kRarePageSets) {
-      if (!reply.contains(key)) continue;
-      const std::vector<uint64_t> sets = reply.at(key);
-      RequireSensibleReply(sets.size() == facts.size());
-      for (size_t i = 0; i < sets.size(); ++i) facts[i].*member = sets[i];
-    }
     return facts;
   }
 
   Bytes Read(SegmentId segment, uint64_t offset, size_t size) override {
-    const std::vector<uint8_t> bytes = Ask({{"ask", "read"},
-                                            {"slru", segment.slru},
-                                            {"segment", segment.number},
-                                            {"offset", offset},
-                                            {"size", size}})
-                                           .at("bytes");
-    RequireSensibleReply(bytes.size() <= size);
-    return {bytes.begin(), bytes.end()};
+    Bytes content;
+    for (size_t most = kMostBytesRead; content.size() < size && most == kMostBytesRead;) {
+      const std::vector<uint8_t> piece = Ask({{"ask", "read"},
+                                              {"slru", segment.slru},
+                                              {"segment", segment.number},
+                                              {"offset", offset + content.size()},
+                                              {"size", size - content.size()}})
+                                             .at("bytes");
+      RequireSensibleReply(piece.size() <= size - content.size());
+      content.append(piece.begin(), piece.end());
+      most = piece.size();
+    }
+    return content;
   }
 
  private:
@@ -163,11 +142,13 @@ Json AnswerSurvey(Engine& engine, const Json& request) {
     return {{"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
   }
   const std::vector<SegmentNumber> numbers = request.at("segments");
-  if (ask != "inspect" || numbers.size() > Survey::kMostSegmentsAtOnce) {
+  if (ask != "facts" || numbers.size() > Survey::kMostSegmentsAtOnce) {
     throw Problem("the daemon does not know this request", "It is older than this program.",
                   "\"clogfs upgrade\" has this program take its place.");
   }
-  return ReplyWith(survey->Inspect(slru, numbers));
+  std::vector<uint64_t> packed;
+  for (const SegmentFacts& facts : survey->Inspect(slru, numbers)) Pack(facts, packed);
+  return {{"facts", packed}};
 }
 
 std::unique_ptr<Survey> MakeDaemonSurvey(SurveyExchange exchange) {

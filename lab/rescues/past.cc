@@ -99,6 +99,7 @@ class Biography {
   }
 
   void MoveCounters(Counters to) {
+    past_.first_xid = to.xid;
     RunOrThrow(cluster().Tool(
         "pg_resetwal", {"-x", std::to_string(to.xid), "-m", fmt::format("{0},{0}", to.multixact),
                         "-O", std::to_string(to.member), cluster().data()}));
@@ -265,6 +266,10 @@ class Biography {
     truth->InitializeAsCopyOf(cluster());
     truth->Start();
     past_.digest = DigestOfTables(*truth);
+    for (const char* table : {"accounts", "events", "churn"}) {
+      past_.table_files.push_back(
+          truth->Connect().Value(fmt::format("select pg_relation_filepath('{}')", table)));
+    }
     truth->Stop();
     past_.truth = truth->data();
   }

@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/audit/cluster/bounds.h"
+#include "clogengine/audit/cluster/native_survey.h"
 #include "clogengine/pg/wal/wal_layout.h"
+#include "iosched/linux_disk.h"
 
 namespace clogfs::lab::rescues {
 namespace {
@@ -24,6 +25,11 @@ std::vector<Path> WalFilesIn(const Path& folder) {
 
 }  // namespace
 
+ClusterView ViewOfFolder(const Path& data) {
+  return ViewNativeFiles(FindDataDirectory(data), OpenLinuxDirectory(data), RocksDbOpener(data),
+                         false);
+}
+
 SlruFiles ReadSlrus(const Path& data, PostgresVersion version) {
   SlruFiles files;
   for (const Slru slru : SlrusOf(version)) {
@@ -37,7 +43,11 @@ SlruFiles ReadSlrus(const Path& data, PostgresVersion version) {
 }
 
 Sabotage::Sabotage(const Past& past, const Path& folder, bool whole_wal, Dice& dice)
-    : past_(past), version_(past.cluster->postgres().version), folder_(folder), dice_(dice) {
+    : past_(past),
+      version_(past.cluster->postgres().version),
+      folder_(folder),
+      whole_wal_(whole_wal),
+      dice_(dice) {
   create_directory(folder_);
   for (uint64_t count = dice.Between(1, 4); count > 0; --count) DamageASegment();
 
@@ -65,6 +75,13 @@ Sabotage::~Sabotage() {
   std::error_code ignored;
   for (const auto& [file, original] : moved_) rename(original, file, ignored);
   remove_all(folder_, ignored);
+}
+
+bool Sabotage::MayLeaveNoTrace() const {
+  return !whole_wal_ && std::ranges::any_of(deeds_, [](const std::string& deed) {
+    return (deed.starts_with("flipped") || deed.starts_with("stale")) &&
+           deed.find("commit_ts") == std::string::npos;
+  });
 }
 
 void Sabotage::DamageASegment() {

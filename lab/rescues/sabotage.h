@@ -11,6 +11,7 @@ namespace clogfs::lab::rescues {
 
 using SlruFiles = std::map<SegmentId, Bytes>;
 
+ClusterView ViewOfFolder(const Path& data);
 SlruFiles ReadSlrus(const Path& data, PostgresVersion version);
 
 class Sabotage {
@@ -22,9 +23,11 @@ class Sabotage {
   Sabotage& operator=(const Sabotage&) = delete;
   ~Sabotage();
 
-  const OutsideWishes& sources() const { return sources_; }
+  const SourceOptions& sources() const { return sources_; }
   const std::vector<SegmentId>& damaged() const { return damaged_; }
   const std::vector<std::string>& deeds() const { return deeds_; }
+  // A flipped bit or an old file, with less than all the WAL.
+  bool MayLeaveNoTrace() const;
 
  private:
   void DamageASegment();
@@ -38,8 +41,9 @@ class Sabotage {
   const Past& past_;
   const PostgresVersion version_;
   const Path folder_;
+  const bool whole_wal_;
   Dice& dice_;
-  OutsideWishes sources_;
+  SourceOptions sources_;
   std::vector<SegmentId> damaged_;
   std::vector<std::string> deeds_;
   std::map<Path, Path> moved_;  // Where each original is.

@@ -9,8 +9,6 @@ namespace {
 
 class Naming : public ClusterFixture {
  protected:
-  bool NeedsServer() const override { return false; }
-
   // `how` says all but the program and the command.
   static lab::Launch Spelled(lab::Launch how, Words command) {
     command.insert(command.begin() + 1, how.command.begin(), how.command.end());

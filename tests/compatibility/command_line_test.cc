@@ -83,13 +83,14 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
     pinned[name].insert({"--optional", "--reserve-mib 1..1073741824"});
   }
 
-  for (const char* name : {"check", "explain", "repair"}) {
-    pinned[name].insert({"--from TEXT...", "--restore-command TEXT"});
+  pinned["impact"] = {data, format, "--xid TEXT...", "--segment TEXT..."};
+  for (const char* name : {"check", "explain", "impact", "repair"}) {
+    pinned[name].insert({"--from TEXT...", "--restore-command TEXT", "--restore-timeout TEXT"});
   }
   pinned["check"].insert("--deep");
   pinned["explain"].insert("--multixact TEXT");
-  pinned["repair"].insert({"--hints", "--unknown refuse|committed|aborted = refuse"});
-  pinned["impact"] = {data, format, "--xid TEXT...", "--segment TEXT..."};
+  pinned["repair"].insert(
+      {"--hints", "--own-links", "--unknown refuse|committed|aborted = refuse"});
 
   const auto commands = Section(lab::RunOrThrow({{lab::ClogfsBinary(), "--help"}}), "Commands");
   EXPECT_EQ(commands.size(), pinned.size());
@@ -122,8 +123,6 @@ constexpr int Promised(ExitCode code) {
 
 class ExitCodes : public ClusterFixture {
  protected:
-  bool NeedsServer() const override { return false; }
-
   void ExpectCode(ExitCode code, const std::vector<std::vector<std::string>>& commands) const {
     for (const std::vector<std::string>& command : commands) {
       const Outcome outcome = Clogfs(command);
@@ -148,6 +147,7 @@ TEST_F(ExitCodes, StayAsPromised) {
 
   remove_all(State());
   remove(Xact() / "0000");
+  remove_all(cluster().WalFolder());  // It would rebuild the segment.
   ExpectCode(ExitCode::kFailed, {{"check"}, {"explain", xid}, {"repair"}});
   remove(data() / "PG_VERSION");
   ExpectCode(ExitCode::kNoDataDirectory, {{"mount"},

@@ -174,9 +174,16 @@ inline constexpr const char* kImpactKeys = R"(
   damaged_files[]                string
   complete                       boolean
   rows                           integer
+  vacuum_rows                    integer
 )";
 
-// Both impact and repair have these.
+// impact and repair have these.
+inline constexpr const char* kSkippedKeys = R"(
+  skipped[].file                 string
+  skipped[].message              string
+)";
+
+// check has these too.
 inline constexpr const char* kRelationKeys = R"(
   relations[].database           string null
   relations[].schema             string null
@@ -189,8 +196,15 @@ inline constexpr const char* kRelationKeys = R"(
   relations[].damaged_ctids[]    string
   relations[].freeze_call        string null
   relations[].kill_call          string null
-  skipped[].file                 string
-  skipped[].message              string
+  relations[].vacuum_rows        integer
+  relations[].vacuum_calls[]     string
+  coverage                       null
+  coverage.complete              boolean
+  coverage.checked[]             string
+  coverage.not_checked[].file    string
+  coverage.not_checked[].message string
+  coverage.tables                integer null
+  coverage.tables_read           integer null
 )";
 
 inline constexpr const char* kRepairKeys = R"(
@@ -208,6 +222,9 @@ inline constexpr const char* kRepairKeys = R"(
   leftovers[].file      string
   leftovers[].message   string
   leftovers[].hint      string
+  doubts[].file         string
+  doubts[].message      string
+  doubts[].hint         string
   entries               null
   entries{}             "proven" "unproven" "kept" "unknown" "needed" "leads"
   entries{}*            integer

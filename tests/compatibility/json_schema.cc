@@ -62,8 +62,9 @@ void JsonSchema::Note(const std::string& path, const std::string& what) {
   seen_[path][what] = true;
 }
 
-void JsonSchema::ExpectAllSeen() const {
+void JsonSchema::ExpectAllSeen(const std::string& seen_elsewhere) const {
   for (const auto& [path, allowed] : seen_) {
+    if (path.starts_with(seen_elsewhere)) continue;
     for (const auto& [what, seen] : allowed) {
       // Some keys are null only in mishaps that other suites bring about.
       EXPECT_TRUE(seen || what == "null") << "pinned, but never printed: " << path << " " << what;

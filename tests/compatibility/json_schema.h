@@ -27,8 +27,9 @@ class JsonSchema {
   // Fails the test for each key that is missing, and for each key, type or value that is not
   // listed.
   void Check(const nlohmann::json& output) { Visit("", output); }
-  // Fails the test for whatever is listed and no output has had.
-  void ExpectAllSeen() const;
+  // Fails the test for whatever is listed and no output has had, unless its path begins with
+  // `seen_elsewhere`.
+  void ExpectAllSeen(const std::string& seen_elsewhere = "-") const;
 
  private:
   void Visit(const std::string& path, const nlohmann::json& value);

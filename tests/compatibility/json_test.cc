@@ -145,7 +145,7 @@ TEST_F(JsonOf, Trace) {
 }
 
 TEST_F(JsonOf, CheckAndExplain) {
-  JsonSchema check(kCheckKeys);
+  JsonSchema check(std::string(kCheckKeys) + kRelationKeys);
   JsonSchema explain(kExplainKeys);
   Mount mount(data());
   cluster().Start();
@@ -172,12 +172,12 @@ TEST_F(JsonOf, CheckAndExplain) {
   WriteFile(Xact() / "0000", Bytes(kPageBytes, '\0'));
   ask_both();
   Ask(check, {"check", "--deep"});
-  check.ExpectAllSeen();
+  check.ExpectAllSeen(".relations");  // They are those of impact.
   explain.ExpectAllSeen();
 }
 
 TEST_F(JsonOf, Repair) {
-  JsonSchema schema(std::string(kRepairKeys) + kRelationKeys);
+  JsonSchema schema(std::string(kRepairKeys) + kRelationKeys + kSkippedKeys);
   const auto plan_without_xact = [&] {
     rename(Xact() / "0000", scratch_ / "0000");
     Ask(schema, {"repair"});
@@ -223,12 +223,17 @@ TEST_F(JsonOf, Repair) {
   remove(Folder(Slru::kOffsets) / "0000");
   remove_all(cluster().WalFolder());
   Ask(schema, {"repair", "--from", backup.data(), "--unknown", "aborted"});
-  schema.ExpectAllSeen();
+  schema.ExpectAllSeen(".relations[].vacuum_calls");
 }
 
 TEST_F(JsonOf, ImpactAndAMultixact) {
-  JsonSchema impact(std::string(kImpactKeys) + kRelationKeys);
+  JsonSchema impact(std::string(kImpactKeys) + kRelationKeys + kSkippedKeys);
   JsonSchema multixact(kMultixactKeys);
+  cluster().Start();
+  cluster().Connect().Query("create table old as select 1 n");
+  cluster().Connect().Query(
+      "update pg_class set relfrozenxid = txid_current()::text::xid where relname = 'old'");
+  cluster().Stop();
   const Path table = LeaveRowsOfEveryKind();
   for (const char* id : {"0", "1", "99", "4000000000"})
     Ask(multixact, {"explain", "--multixact", id});
@@ -284,11 +289,12 @@ std::set<std::string> AllNames() {
 TEST(JsonValues, OfAFindingsKind) {
   EXPECT_EQ(
       AllNames<FindingKind>(),
-      (std::set<std::string>{"missing", "short",       "checksum", "unreadable", "permissions",
-                             "blank",   "unconfirmed", "skipped",  "unsettled",  "truncated",
-                             "stray",   "impossible",  "zeroed",   "condemned",  "stranded",
-                             "behind",  "transient",   "absent",   "stale",      "contradicted",
-                             "hinted",  "unread"}));
+      (std::set<std::string>{"missing",    "short",       "checksum", "unreadable", "permissions",
+                             "blank",      "unconfirmed", "skipped",  "unsettled",  "truncated",
+                             "stray",      "impossible",  "zeroed",   "condemned",  "stranded",
+                             "behind",     "transient",   "absent",   "stale",      "contradicted",
+                             "hinted",     "unread",      "rows",     "doubtful",   "source",
+                             "unfinished", "unsure"}));
 }
 
 TEST(JsonValues, OfATransactionsStatus) {

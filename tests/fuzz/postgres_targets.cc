@@ -104,14 +104,16 @@ void DecodeInEveryWay(const WalRecord& record) {
   try {
     for (const PostgresVersion version : {kPostgres95, kPostgres18, kPostgres19}) {
       const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version);
-      Require(!end || end->subtransactions.size() * sizeof(Xid) <= record.body.size(),
-              "subtransactions come from the record");
+      size_t xids = 0;
+      if (end) ForEachXid(record, *end, [&](Xid) { ++xids; });
+      Require(xids * sizeof(Xid) <= record.body.size(), "subtransactions come from the record");
       DecodeCheckpoint(record, version);
       SwitchesCommitTimesOff(record, version);
       if (const std::optional<NewMultixact> made = DecodeNewMultixact(record, version)) {
         Require(made->list.size() == size_t{made->members} * 8, "members come from the record");
       }
       for (const Slru slru : SlrusOf(version)) DecodeTruncation(record, slru);
+      ForEachFileChange(record, version, [](const FileChange&) {});
     }
     DecodePrepare(record);
     DecodeAssignment(record);
@@ -134,7 +136,7 @@ bool ReadAsWal(ByteView input) {
   const std::unique_ptr<Directory> data = cluster.disk().OpenDirectory(".");
   data->MakeDirectory("pg_wal", 0700);
   cluster.PutFile(test::WalFile::kPath, input);
-  WalReader reader(*data, kPostgres18, kWalSystemId, 1);
+  WalReader reader(OwnWal(*data, kPostgres18), test::WalFile(kWalSystemId).AddCheckpoint(), 1);
   reader.Seek(test::WalFile::kStart);
   WalLocation last = 0;
   while (const std::optional<WalRecord> record = reader.Next()) {
@@ -231,36 +233,31 @@ bool ReadAsPageBatch(ByteView input) try {
 }
 
 // The input stands in for this segment, whose last record pg_control names.
-std::vector<Bytes> WalHistorySeeds() {
+std::pair<Bytes, ControlFile> WalHistory() {
   test::WalFile wal(kWalSystemId);
   wal.AddCheckpoint();
   for (const Xid xid : {100, 500, 900}) wal.AddCommit(xid, xid / 3);
-  wal.AddCheckpoint();
-  return {wal.Content()};
+  const ControlFile control = wal.AddCheckpoint();
+  return {wal.Content(), control};
 }
 
+std::vector<Bytes> WalHistorySeeds() { return {WalHistory().first}; }
+
 bool WalkAsWalHistory(ByteView input) {
-  static const Bytes kWhole = WalHistorySeeds().at(0);
+  static const Bounds kBounds{.start = {kPostgres18, WalHistory().second}};
   sim::Cluster cluster;
-  const DataDirectory data{"/data", kPostgres18};
-  ClusterView view{data, cluster.disk().OpenDirectory(".")};
-  view.folder->MakeDirectory("pg_wal", 0700);
-  cluster.PutFile(test::WalFile::kPath, kWhole);
-  WalReader reader(*view.folder, kPostgres18, kWalSystemId, 1);
-  reader.Seek(test::WalFile::kStart);
-  while (const std::optional<WalRecord> record = reader.Next()) {
-    view.control = DecodeCheckpoint(*record, kPostgres18).value_or(view.control);
-  }
-  view.control.system_id = kWalSystemId;
-  view.control.min_recovery_timeline = 1;
-  view.control.wal_segment_bytes = kMiB;
-  view.control.wal_page_bytes = test::WalFile::kWalPageBytes;
+  const std::unique_ptr<Directory> data = cluster.disk().OpenDirectory(".");
+  data->MakeDirectory("pg_wal", 0700);
   cluster.PutFile(test::WalFile::kPath, input);
 
   Scratch scratch;
-  PassedOverList passed_over;
-  const Outside outside = OpenOutside(view, {});
-  const WalEvidence evidence(view, outside, {.beyond_gaps = true}, scratch, passed_over, {});
+  const std::vector<Backup> no_backups;
+  const Budget unlimited;
+  WalEvidence evidence(kBounds, no_backups, WalEvidence::Detail::kEntries, scratch);
+  WalWalker walker(kBounds.start, OwnWal(*data, kPostgres18), unlimited);
+  walker.Replay(evidence);
+  walker.WalkBack(evidence, [] { return true; });
+  walker.WalkBeyondGap(evidence);
   for (const Xid xid : {99, 100, 133, 134, 500, 666, 667, 900, 1200, 1201}) {
     const bool committed =
         (xid >= 100 && xid <= 133) || (xid >= 500 && xid <= 666) || (xid >= 900 && xid <= 1200);

@@ -25,9 +25,9 @@ class EngineSurvey final : public Survey {
     const std::shared_ptr<SecondCopy> copy = engine_.TrustedCopy();
     std::vector<SegmentFacts> facts = InspectBeside(copy.get(), slru, numbers);
     const bool differs = std::ranges::any_of(facts, [](auto& one) { return one.damaged.any(); });
-    if (const auto hearing = differs ? engine_.Hear(*copy) : nullptr) {
-      facts = InspectBeside(hearing->testimony.confirms_copy ? copy.get() : nullptr, slru, numbers,
-                            &hearing->witness);
+    if (const auto wal = differs ? engine_.CompareWithWal(*copy) : nullptr) {
+      facts =
+          InspectBeside(wal->check.confirmed ? copy.get() : nullptr, slru, numbers, &wal->witness);
     }
     // A copy that was dropped meanwhile has missed writes.
     return !copy || engine_.TrustedCopy() == copy ? facts : InspectBeside(nullptr, slru, numbers);

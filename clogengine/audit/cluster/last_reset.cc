@@ -2,9 +2,7 @@
 
 #include <filesystem>
 
-#include "clogengine/audit/cluster/native_survey.h"
 #include "clogengine/audit/cluster/undo_folder.h"
-#include "clogengine/audit/wal_scan.h"
 #include "clogengine/base/encoding.h"
 #include "clogengine/state/state_folder.h"
 #include "iosched/linux_disk.h"
@@ -33,8 +31,7 @@ Bytes ResetNoteOf(uint64_t system_id, const ControlFile& reset) {
 
 }  // namespace
 
-std::optional<ControlFile> LastReset(const ClusterView& view) {
-  if (const std::optional<ControlFile> reset = CountersAtLastReset(view)) return reset;
+std::optional<ControlFile> NotedReset(const ClusterView& view) {
   const std::optional<Bytes> note = ReadResetNote(view);
   const size_t short_size = ResetNoteOf(0, {}).size();
   if (!note || note->size() < short_size) return std::nullopt;
@@ -49,12 +46,10 @@ std::optional<ControlFile> LastReset(const ClusterView& view) {
   return reset;
 }
 
-void NoteLastReset(const ClusterView& view) {
-  const std::optional<ControlFile> reset = CountersAtLastReset(view);
-  if (!reset) return;
+void NoteReset(const ClusterView& view, const ControlFile& reset) {
   const std::unique_ptr<Directory> global = view.folder->OpenDirectory("global/.");
   if (!HasAnyState(*global) || !StateFolder::WhyUnusable(*global).empty()) return;
-  const Bytes note = ResetNoteOf(view.control.system_id, *reset);
+  const Bytes note = ResetNoteOf(view.control.system_id, reset);
   if (ReadResetNote(view) == note) return;
   MakeStateFolders(*global);
   const std::filesystem::path path = Locate(*global, StatePart::kLastReset);

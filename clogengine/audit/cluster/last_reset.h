@@ -9,10 +9,9 @@
 
 namespace clogfs {
 
-// By the WAL, or else by the note. initdb counts too.
-std::optional<ControlFile> LastReset(const ClusterView& view);
-
-// Makes the note, if the WAL tells of a reset and there is a state folder. Throws on failure.
-void NoteLastReset(const ClusterView& view);
+// Empty unless there is a note of this cluster's past.
+std::optional<ControlFile> NotedReset(const ClusterView& view);
+// Does nothing without a state folder. Throws on failure.
+void NoteReset(const ClusterView& view, const ControlFile& reset);
 
 }  // namespace clogfs

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/audit/judge/findings.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/rules/recovery_plan.h"
 #include "iosched/linux_disk.h"
@@ -19,15 +18,15 @@ bool StoppedCleanly(const SecondCopy& copy) {
   return clean;
 }
 
-void HearWal(const ClusterView& view, StoredCopy& stored) {
+void CompareWithWal(const ClusterView& view, StoredCopy& stored) {
   stored.witness = Witness::Of(view.control, [&](const ControlFile& control) {
     return OutcomesSinceCheckpoint(*view.folder, view.data.version, control);
   });
-  const Testimony testimony = Testify(*stored.witness, *stored.copy);
-  if (testimony.confirms_copy) return;
+  const CopyCheck check = CheckCopy(*stored.witness, *stored.copy);
+  if (check.confirmed) return;
   stored.doubt = kRestoredFiles;
   // Only in memory, so that repair cannot bring back what the restore has discarded.
-  for (const PagesRecord& record : testimony.corrections) stored.copy->Publish(record, 1);
+  for (const PagesRecord& record : check.corrections) stored.copy->Publish(record, 1);
 }
 
 class NativeSurvey final : public Survey {
@@ -62,8 +61,13 @@ class NativeSurvey final : public Survey {
   }
 
   std::vector<SegmentFacts> Inspect(Slru slru, std::span<const SegmentNumber> numbers) override {
-    const std::unique_ptr<Directory> folder =
-        data_->Stat(SlruPath(slru, version_)) ? OpenSlruFolder(*data_, slru, version_) : nullptr;
+    std::unique_ptr<Directory> folder;
+    try {
+      folder = OpenSlruFolder(*data_, slru, version_);
+    } catch (const std::system_error& error) {
+      const int number = error.code().value();
+      if (number != ENOENT) return {numbers.size(), SegmentFacts{{S_IFREG, 0, number}}};
+    }
     std::vector<SegmentFacts> all = InspectEach(slru, numbers, [&](SegmentId segment) {
       const std::string name = SegmentName(segment);
       const auto read = [&] { return folder->Open(name, Access::kRead)->Read(0, kSegmentBytes); };
@@ -72,8 +76,8 @@ class NativeSurvey final : public Survey {
     });
     for (SegmentFacts& facts : all) {
       // After a power cut, the native file may also have an unlink that the copy lacks.
-      if (!facts.Exists()) facts.unsettled = facts.damaged & ~facts.lost;
-      if (facts.unsettled.any() && !Crashed()) facts.unsettled.reset();
+      if (!facts.Exists())
+        facts.unsettled = facts.damaged.any() && Crashed() ? facts.damaged & ~facts.lost : 0;
     }
     return all;
   }
@@ -113,7 +117,7 @@ class NativeSurvey final : public Survey {
 
 }  // namespace
 
-StoredCopy OpenStoredCopy(const ClusterView& view, const StoreOpener& open_store) {
+StoredCopy OpenStoredCopy(const ClusterView& view) {
   StoredCopy stored;
   Directory& data = *view.folder;
   try {
@@ -122,7 +126,7 @@ StoredCopy OpenStoredCopy(const ClusterView& view, const StoreOpener& open_store
     if (condition == StateCondition::kAbsent) return {nullptr, "clogfs has no state here"};
     const EngineSettings settings;
     const std::unique_ptr<Disk> disk = MakePoolDisk();
-    const StateFolder state(global, *disk, open_store, settings);
+    const StateFolder state(global, *disk, view.open_store, settings);
     try {
       if (condition == StateCondition::kUnreadable) throw Malformed("the state cannot be read");
       stored.copy = state.Open(StoreAccess::kRead);
@@ -136,7 +140,7 @@ StoredCopy OpenStoredCopy(const ClusterView& view, const StoreOpener& open_store
         view.server_runs, data.Stat("backup_label").has_value()};
     stored.doubt =
         condition == StateCondition::kVoid ? "the state is void" : DoubtAbout(lineage).value_or("");
-    if (stored.doubt.empty()) HearWal(view, stored);
+    if (stored.doubt.empty()) CompareWithWal(view, stored);
   } catch (const Problem& problem) {
     stored.doubt = std::string(problem.what()) + " (" + problem.detail() + ")";
   } catch (const std::runtime_error& error) {
@@ -147,11 +151,6 @@ StoredCopy OpenStoredCopy(const ClusterView& view, const StoreOpener& open_store
 
 std::unique_ptr<Directory> OpenSlruFolder(Directory& data, Slru slru, PostgresVersion version) {
   return data.OpenDirectory(SlruPath(slru, version) + "/.");
-}
-
-std::optional<Bytes> ReadIfPresent(Directory& folder, const std::string& path) {
-  if (!folder.Stat(path)) return std::nullopt;
-  return ReadWhole(*folder.Open(path, Access::kRead));
 }
 
 Bytes ReadControlImage(const DataDirectory& data, Directory& folder) {
@@ -172,7 +171,8 @@ ClusterView ViewNativeFiles(const DataDirectory& data, std::shared_ptr<Directory
   const Bytes image = ReadControlImage(data, *folder);
   ClusterView view{data, std::move(folder), RequireUsableControlFile(data, image), server_runs};
   view.control_image = image;
-  view.survey = std::make_unique<NativeSurvey>(view, OpenStoredCopy(view, open_store));
+  view.open_store = open_store;
+  view.survey = std::make_unique<NativeSurvey>(view, OpenStoredCopy(view));
   return view;
 }
 

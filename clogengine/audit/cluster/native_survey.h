@@ -3,7 +3,6 @@
 #pragma once
 
 #include "clogengine/audit/cluster/survey.h"
-#include "clogengine/host/store.h"
 #include "clogengine/rules/witness.h"
 
 namespace clogfs {
@@ -16,13 +15,10 @@ struct StoredCopy {
 };
 
 // Goes by the same rules as a mount.
-StoredCopy OpenStoredCopy(const ClusterView& view, const StoreOpener& open_store);
+StoredCopy OpenStoredCopy(const ClusterView& view);
 
 // An SLRU's directory, even if its name is a link to it.
 std::unique_ptr<Directory> OpenSlruFolder(Directory& data, Slru slru, PostgresVersion version);
-
-// Empty if the file is missing.
-std::optional<Bytes> ReadIfPresent(Directory& folder, const std::string& path);
 
 // Throws a Problem unless pg_control can be read and verifies.
 Bytes ReadControlImage(const DataDirectory& data, Directory& folder);

@@ -46,6 +46,24 @@ void Compare(SecondCopy& copy, SegmentId segment, NativeSegment native, const Wi
 
 }  // namespace
 
+Bytes ReadSegment(const ClusterView& view, SegmentId segment, const SegmentFacts& facts) {
+  if (!S_ISREG(facts.file.mode)) return {};
+  if (!view.mounted || facts.damaged.any()) return view.survey->Read(segment, 0, kSegmentBytes);
+  return ReadIfPossible(*view.folder, PathOf(segment, view.data.version), 0, kSegmentBytes);
+}
+
+WideEntry OffsetOf(const ClusterView& view, Entry multixact) {
+  const Slru slru = OffsetsSlru(view.data.version);
+  const Bytes bytes = view.survey->Read(PageHolding(slru, multixact).segment,
+                                        ByteOfOffset(slru, multixact), BytesPerOffset(slru));
+  return GetEntry(slru, bytes, 0).main;
+}
+
+bool HasPageOf(const ClusterView& view, Slru slru, WideEntry entry) {
+  const PageId page = PageHolding(slru, entry);
+  return !view.survey->Read(page.segment, (page.page + 1) * kPageBytes - 1, 1).empty();
+}
+
 FolderFacts FactsOfFolder(Slru slru, const FileStatus& status,
                           const std::vector<DirectoryEntry>& entries, const SecondCopy* copy) {
   FolderFacts facts{{status.st_mode, status.st_uid}};

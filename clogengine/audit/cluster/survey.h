@@ -7,19 +7,15 @@
 #include <functional>
 #include <span>
 
+#include "clogengine/host/store.h"
 #include "clogengine/pg/data_directory.h"
 #include "clogengine/pg/page_content.h"
+#include "clogengine/pg/slru_entry.h"
 
 namespace clogfs {
 
 class SecondCopy;
 struct Witness;
-
-using PageSet = std::bitset<kPagesPerSegment>;
-
-inline PageSet FirstPages(uint64_t count) {
-  return (uint64_t{1} << std::min<uint64_t>(count, kPagesPerSegment)) - 1;
-}
 
 struct FileFacts {
   mode_t mode = 0;  // 0 if it is missing.
@@ -51,6 +47,7 @@ struct SegmentFacts {
   PageSet condemned;
 
   bool Exists() const { return file.mode != 0; }
+  PageSet Unsound() const { return (damaged & ~unsettled) | impossible | condemned; }
   // The whole pages. A link is not followed, and gets the benefit of the doubt.
   PageSet Present() const {
     return FirstPages(S_ISLNK(file.mode) ? kPagesPerSegment : size / kPageBytes);
@@ -67,7 +64,7 @@ class Survey {
   virtual std::string WhyUnverified() = 0;
   virtual FolderFacts List(Slru slru) = 0;
   virtual std::vector<SegmentFacts> Inspect(Slru slru, std::span<const SegmentNumber> numbers) = 0;
-  // A few native bytes. Fewer than asked for if they cannot be read.
+  // Native bytes. Fewer than asked for if they cannot be read.
   virtual Bytes Read(SegmentId segment, uint64_t offset, size_t size) = 0;
 
   SegmentFacts InspectOne(SegmentId segment) {
@@ -84,7 +81,14 @@ struct ClusterView {
   bool mounted = false;
   std::unique_ptr<Survey> survey;
   Bytes control_image;  // What `control` was parsed from.
+  StoreOpener open_store;
 };
+
+// Past a daemon's mounts where that heals nothing. Empty if it is missing or cannot be read.
+Bytes ReadSegment(const ClusterView& view, SegmentId segment, const SegmentFacts& facts);
+// Where a multixact's members begin. 0 if its entry is absent.
+WideEntry OffsetOf(const ClusterView& view, Entry multixact);
+bool HasPageOf(const ClusterView& view, Slru slru, WideEntry entry);
 
 // What the surveys share. `copy` is null unless lineage is certain.
 FolderFacts FactsOfFolder(Slru slru, const FileStatus& status,

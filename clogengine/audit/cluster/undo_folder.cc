@@ -12,6 +12,7 @@ namespace {
 
 constexpr auto kFolderEntries = SyncTarget::Kind::kDirectory;
 constexpr const char* kFinishedFile = "finished";
+constexpr const char* kUndoingFile = "undoing";
 constexpr const char* kNewFile = "clogfs-repair.tmp";
 
 std::string BatchName(size_t number) { return fmt::format("table-pages.{}", number); }
@@ -42,7 +43,12 @@ std::string UndoFolder::Path() const { return Locate(*global_, StatePart::kUndo)
 
 bool UndoFolder::Exists() const { return global_->Stat(Path()).has_value(); }
 
-bool UndoFolder::Finished() const { return global_->Stat(Inside(kFinishedFile)).has_value(); }
+RepairProgress UndoFolder::Progress() const {
+  if (global_->Stat(Inside(kUndoingFile))) return RepairProgress::kUndoing;
+  if (global_->Stat(Inside(kFinishedFile))) return RepairProgress::kFinished;
+  return PageBatches() > 0 || !Entries().empty() ? RepairProgress::kRepairing
+                                                 : RepairProgress::kNone;
+}
 
 std::vector<UndoEntry> UndoFolder::Entries() const {
   std::vector<UndoEntry> entries;
@@ -97,6 +103,10 @@ void UndoFolder::Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& 
 
 void UndoFolder::Finish(Disk& disk) const {
   ReplaceFile(disk, *global_->OpenDirectory(Path()), kFinishedFile, "", 0600);
+}
+
+void UndoFolder::BeginUndo(Disk& disk) const {
+  ReplaceFile(disk, *global_->OpenDirectory(Path()), kUndoingFile, "", 0600);
 }
 
 void UndoFolder::Drop(const UndoEntry& entry) const { global_->Unlink(Inside(entry.name)); }

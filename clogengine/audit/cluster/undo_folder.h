@@ -18,6 +18,9 @@ struct UndoEntry {
   bool existed = false;
 };
 
+// The two in the middle were interrupted, and may have left a transaction half there.
+enum class RepairProgress { kNone, kRepairing, kUndoing, kFinished };
+
 class UndoFolder {
  public:
   UndoFolder(std::shared_ptr<Directory> global, PostgresVersion version)
@@ -26,8 +29,7 @@ class UndoFolder {
   // Relative to global/.
   std::string Path() const;
   bool Exists() const;
-  // False if the repair was interrupted.
-  bool Finished() const;
+  RepairProgress Progress() const;
   std::vector<UndoEntry> Entries() const;
   // Empty if the segment was missing.
   std::optional<Bytes> Before(const UndoEntry& entry) const;
@@ -41,6 +43,7 @@ class UndoFolder {
   void Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& before, ByteView after) const;
   void AddPageBatch(Disk& disk, ByteView batch) const;
   void Finish(Disk& disk) const;
+  void BeginUndo(Disk& disk) const;
   // Durable with the next of those.
   void Drop(const UndoEntry& entry) const;
 

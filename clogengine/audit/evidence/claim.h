@@ -10,10 +10,17 @@ namespace clogfs {
 
 // A place in the evidence's list of sources.
 using SourceId = uint8_t;
+inline constexpr SourceId kOwnWal = 0;
+inline constexpr SourceId kHintBits = 1;
+inline constexpr SourceId kWalBeyondGap = 2;
+// The other archives follow those, and then the backups.
+constexpr SourceId SourceOfArchive(size_t place) {
+  return place == 0 ? kOwnWal : kWalBeyondGap + place;
+}
 
 struct EvidenceSource {
   enum class Kind { kWal, kBackup, kRows };
-  enum class Standing {
+  enum class Trust {
     kProves,
     kUnproven,  // Nothing ties it to this cluster's history. It is used only with consent.
     kUnused,
@@ -21,7 +28,7 @@ struct EvidenceSource {
 
   std::string name;
   Kind kind = Kind::kWal;
-  Standing standing = Standing::kProves;
+  Trust trust = Trust::kProves;
   std::string remark;  // Whole sentences.
 };
 
@@ -33,6 +40,7 @@ enum class Strength : uint8_t {
   kOpen,      // The entry is empty as far as the WAL goes. A file that has more may be right.
   kRecent,    // True, but it came after the redo point, so recovery has yet to put it in the files.
   kOptional,  // True, but a server may have left the entry empty.
+  kExpected,  // The same, though only an old release would, or after a change of settings.
   kBinding,   // True, and the files must agree.
 };
 

@@ -1,20 +1,13 @@
-// All that is known of the SLRUs' entries from outside their own files.
-//
-// A backup's files count only if its last checkpoint is in this cluster's chain of WAL, and only
-// for what had ended by then. It may have gone its own way since, as an old primary does.
+// All that is known of the SLRUs' entries from outside their own files: the WAL, the rows, backups
+// and clogfs's own copies. The judge's rules see it only through this interface.
 
 #pragma once
 
+#include "clogengine/audit/evidence/claim.h"
+#include "clogengine/audit/evidence/own_copies.h"
 #include "clogengine/audit/evidence/row_evidence.h"
-#include "clogengine/audit/evidence/wal_evidence.h"
 
 namespace clogfs {
-
-struct EvidenceWishes {
-  WalWishes wal;
-  bool read_rows = true;
-  bool use_unproven = false;
-};
 
 // A segment of a backup that is of this cluster's past, or may be.
 struct BackupSegment {
@@ -28,39 +21,25 @@ struct BackupSegment {
 
 class Evidence {
  public:
-  Evidence(const ClusterView& view, const Outside& outside, const EvidenceWishes& wishes,
-           const Meter& meter);
+  virtual ~Evidence() = default;
 
-  const ClusterView& view() const { return view_; }
-  const WalEvidence& wal() const { return wal_; }
-  RowEvidence& rows() { return rows_; }
-  const RowEvidence& rows() const { return rows_; }
-  std::vector<BackupSegment> BackupsOf(SegmentId segment) const;
+  // These read what they need to, for as long as the budget lasts.
+  virtual const RecentWal& Recent() = 0;
+  // Those of the pages on which the file must have had an entry by the last checkpoint. Each comes
+  // with whether it is there, though blank. An abort does not count, since zeros say as much.
+  virtual std::set<PageId> WhichWereUsed(const std::map<PageId, bool>& pages) = 0;
+  // As OwnCopies has them.
+  virtual std::optional<CopiedPage> CopyOf(PageId page, bool truncated) = 0;
+  virtual std::optional<CopiedPage> FullerCopyOf(PageId page, ByteView native) = 0;
+
+  // These go by what has been read so far, which the coverage tells.
+  virtual Claim ClaimFor(Slru slru, WideEntry entry) const = 0;
+  virtual uint8_t UseOf(Xid xid) const = 0;
+  virtual std::vector<BackupSegment> BackupsOf(SegmentId segment) = 0;
+  virtual bool IsPrepared(Xid xid) const = 0;
   // No XID from here on has committed in this cluster. Empty if that cannot be told.
-  std::optional<Xid> UnusedFrom() const;
-
-  const std::vector<EvidenceSource>& sources() const { return sources_; }
-  SourceId rows_source() const { return wal_.beyond_gap() + 1; }
-  bool uses_unproven() const { return use_unproven_; }
-  PassedOverList& passed_over() { return passed_over_; }
-  Scratch& scratch() { return scratch_; }
-  const Meter& meter() const { return meter_; }
-
- private:
-  void ListWalSources();
-  EvidenceSource Assess(size_t index) const;
-  std::function<bool(Xid)> EndedIn(size_t backup) const;
-
-  const ClusterView& view_;
-  const Outside& outside_;
-  const Meter meter_;
-  const bool use_unproven_;
-  Scratch scratch_;
-  PassedOverList passed_over_;
-  WalEvidence wal_;
-  RowEvidence rows_;
-  std::vector<EvidenceSource>
-      sources_;  // The archives, the WAL beyond a gap, the rows, the backups.
+  virtual std::optional<Xid> UnusedFrom() const = 0;
+  virtual const Coverage& coverage() const = 0;
 };
 
 }  // namespace clogfs

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "clogengine/audit/cluster/native_survey.h"
+#include "clogengine/base/encoding.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/wal/wal_layout.h"
 #include "iosched/linux_disk.h"
@@ -13,7 +14,7 @@
 namespace clogfs {
 namespace {
 
-constexpr size_t kMostOutsidePaths = 100;
+constexpr size_t kMostSourcePaths = 100;
 
 Problem UnusableSource(const std::string& path, const std::string& detail,
                        const std::string& hint) {
@@ -33,7 +34,8 @@ Backup OpenBackup(const ClusterView& view, const std::string& path,
   }
   return backup;
 } catch (const Problem& problem) {
-  throw UnusableSource(path, problem.detail(), "Name a whole data directory, unpacked.");
+  throw UnusableSource(path, fmt::format("clogfs {}: {}", problem.what(), problem.detail()),
+                       "Name a whole data directory, unpacked.");
 }
 
 void RequireSegments(const std::string& path, Directory& folder, WalArchive& archive) {
@@ -61,36 +63,74 @@ void RequireSegments(const std::string& path, Directory& folder, WalArchive& arc
       "Unpack a backup first. For a backup tool's archive, use --restore-command.");
 }
 
-void AddPath(const ClusterView& view, const std::string& path, Outside& outside) {
+void AddPath(const ClusterView& view, const std::string& path, NamedSources& sources) {
   if (std::filesystem::equivalent(path, view.data.path)) {
     throw UnusableSource(path, "It is the data directory itself.",
                          "Leave it out. The cluster's own WAL and rows are always read.");
   }
   std::shared_ptr<Directory> folder = OpenLinuxDirectory(path);
   if (!folder->Stat("PG_VERSION")) {
-    outside.archives.push_back({path, OpenWalFolder(*folder, ".")});
-    return RequireSegments(path, *folder, *outside.archives.back().archive);
+    sources.archives.push_back({path, OpenWalFolder(*folder, "."), NamedArchive::Kind::kFolder});
+    return RequireSegments(path, *folder, *sources.archives.back().archive);
   }
-  outside.backups.push_back(OpenBackup(view, path, folder));
-  if (!outside.backups.back().why_foreign.empty()) return;
+  sources.backups.push_back(OpenBackup(view, path, folder));
+  if (!sources.backups.back().why_foreign.empty()) return;
   const std::string wal = wal::Folder(view.data.version);
-  outside.archives.push_back({path + "/" + wal, OpenWalFolder(*folder, wal)});
+  if (folder->Stat(wal + "/.")) folder->List(wal + "/.");  // It must not be closed to us.
+  sources.archives.push_back({path + "/" + wal, OpenWalFolder(*folder, wal)});
 }
 
 }  // namespace
 
-Outside OpenOutside(const ClusterView& view, const OutsideWishes& wishes) {
-  if (wishes.paths.size() > kMostOutsidePaths) {
-    throw Problem(fmt::format("--from may be given {} times at most", kMostOutsidePaths), "", "",
+std::vector<std::string> ArchivedSegments(const ClusterView& view) {
+  std::set<std::string> names;
+  for (const auto& [name, inode, type] :
+       ListIfPossible(*view.folder, wal::Folder(view.data.version) + "/archive_status")) {
+    if (name.size() == 29 && name.ends_with(".done")) names.insert(name.substr(0, 24));
+  }
+  if (names.empty()) return {};
+  return {*names.rbegin(), *names.begin()};
+}
+
+std::string NamedSources::WhyUseless(const NamedArchive& one, const ClusterView& view) const {
+  const bool is_command = one.kind == NamedArchive::Kind::kCommand;
+  std::vector<std::string> names =
+      is_command ? ArchivedSegments(view) : one.archive->SegmentNames();
+  if (is_command) {
+    const WalLocation redo = view.control.redo;
+    names.push_back(wal::SegmentName(view.control.timeline, redo, view.control.wal_segment_bytes));
+    if (!command->first_delivered().empty())
+      names.insert(names.begin(), command->first_delivered());
+  }
+  std::string why = "It has none.";
+  for (const std::string& name : names) {
+    try {
+      const std::shared_ptr<File> file = one.archive->Open(name);
+      if (!file) continue;
+      const Bytes id = file->Read(wal::kSystemIdAt, sizeof(uint64_t));
+      if (id.size() == sizeof(uint64_t) && GetAt<uint64_t>(id, 0) == view.control.system_id)
+        return "";
+      why = fmt::format("Its {} is of another cluster, or is no plain WAL.", name);
+    } catch (const std::system_error& error) {
+      why = fmt::format("Its {} cannot be read: {}.", name, error.code().message());
+    }
+  }
+  if (is_command && command->first_delivered().empty()) why = command->first_refusal();
+  return why;
+}
+
+NamedSources OpenSources(const ClusterView& view, const SourceOptions& options) {
+  if (options.paths.size() > kMostSourcePaths) {
+    throw Problem(fmt::format("--from may be given {} times at most", kMostSourcePaths), "", "",
                   Problem::Kind::kUsage);
   }
   const std::string own = wal::Folder(view.data.version);
-  Outside outside{{{own, OpenWalFolder(*view.folder, own)}}};
+  NamedSources sources{{{own, OpenWalFolder(*view.folder, own)}}};
   std::set<std::string> seen;
-  for (const std::string& given : wishes.paths) {
+  for (const std::string& given : options.paths) {
     try {
       const std::string path = std::filesystem::canonical(given);
-      if (seen.insert(path).second) AddPath(view, path, outside);
+      if (seen.insert(path).second) AddPath(view, path, sources);
     } catch (const std::system_error& error) {
       const bool denied = error.code() == std::errc::permission_denied;
       throw UnusableSource(
@@ -99,11 +139,13 @@ Outside OpenOutside(const ClusterView& view, const OutsideWishes& wishes) {
                  : "Name a standby's data directory, an unpacked backup or a folder of WAL.");
     }
   }
-  if (wishes.restore_command.empty()) return outside;
-  RequireRestoreCommand(wishes.restore_command);
-  outside.command = std::make_shared<RestoreCommand>(wishes.restore_command, view.data.path);
-  outside.archives.push_back({"the restore command", outside.command, false});
-  return outside;
+  if (options.restore_command.empty()) return sources;
+  RequireRestoreCommand(options.restore_command);
+  sources.command = std::make_shared<RestoreCommand>(options.restore_command, view.data.path,
+                                                     options.restore_timeout);
+  sources.archives.push_back(
+      {"the restore command", sources.command, NamedArchive::Kind::kCommand});
+  return sources;
 }
 
 }  // namespace clogfs

@@ -2,9 +2,7 @@
 
 #include <utility>
 
-#include "clogengine/audit/cluster/bounds.h"
 #include "clogengine/audit/cluster/native_survey.h"
-#include "clogengine/audit/judge/findings.h"
 #include "clogengine/pg/page_order.h"
 #include "clogengine/rules/diagnosis.h"
 #include "clogengine/state/state_folder.h"
@@ -33,10 +31,11 @@ Worth WorthOf(PageId page, ByteView image) {
 }  // namespace
 
 // A catalog, and the segments that went to the trash while it was the state's.
-struct Sources::Generation {
+struct OwnCopies::Generation {
   std::string path;
   std::multimap<SegmentId, TrashEntry> trashed;  // Newest first.
   bool opened = false;
+  std::optional<bool> disowned;        // A restore has discarded its checkpoint.
   std::optional<ControlFile> control;  // Empty if the catalog cannot be read.
   SegmentIndex index;
   std::function<std::optional<Bytes>(PageId)> read;
@@ -62,18 +61,6 @@ struct Sources::Generation {
     };
   }
 
-  void Open(const StoreOpener& open_store, const ClusterView& view) {
-    if (std::exchange(opened, true)) return;
-    try {
-      const auto catalog = std::make_shared<Catalog>(open_store(path, StoreAccess::kRead));
-      index = catalog->Segments();
-      read = [catalog](PageId page) { return catalog->Page(page); };
-      Date(catalog->Control(), view);
-    } catch (const std::runtime_error&) {
-      index.clear();
-    }
-  }
-
   // Null unless the whole page is recorded.
   const SegmentSummary* Recording(PageId page) const {
     const auto found = index.find(page.segment);
@@ -81,13 +68,18 @@ struct Sources::Generation {
     return PageLength(found->second.size, page.page) == kPageBytes ? &found->second : nullptr;
   }
 
-  // As dd makes them: found full of commits, in a file that has such for XIDs not yet handed out.
+  // A page that the server filled with commits is no sign of that.
   bool IsMadeUp(PageId page) const {
     const SegmentSummary* summary = Recording(page);
-    if (summary == nullptr || page.segment.slru != Slru::kXact || !control) return false;
-    const PageId next = PageHolding(Slru::kXact, control->next_xid);
-    return WasFoundFullOfCommits(*summary, page.page) && next.segment == page.segment &&
-           next.page < summary->Pages() && WasFoundFullOfCommits(*summary, next.page);
+    if (summary == nullptr || page.segment.slru != Slru::kXact || !control ||
+        !WasFoundFullOfCommits(*summary, page.page)) {
+      return false;
+    }
+    Bytes content;
+    for (PageNumber number = 0; number < summary->Pages(); ++number) {
+      content.append(kPageBytes, WasFoundFullOfCommits(*summary, number) ? kFourCommitsByte : '\0');
+    }
+    return MadeUpPages(page.segment, content, control->next_xid)[page.page];
   }
 
   std::optional<Bytes> GoodPage(PageId page) const {
@@ -101,7 +93,8 @@ struct Sources::Generation {
   }
 };
 
-Freshness FreshnessOf(PageId page, const ControlFile& then, const ControlFile& now) {
+Freshness FreshnessOf(PageId page, const ControlFile& then, const ControlFile& now,
+                      WalLocation last_reset) {
   const uint64_t xids_since = now.FullNextXid() - then.FullNextXid();  // Huge if it went back.
   if (then.system_id != now.system_id || then.checkpoint > now.checkpoint || xids_since > ~Xid{0}) {
     return Freshness::kUnusable;
@@ -109,15 +102,21 @@ Freshness FreshnessOf(PageId page, const ControlFile& then, const ControlFile& n
   const Slru slru = page.segment.slru;
   const WideEntry next = NextEntry(then, slru);
   const uint64_t handed_out = Steps(slru, next, NextEntry(now, slru));
-  const EntryRange entries = EntriesOf(page.segment, page.page, page.page);
+  const EntryRange entries = EntriesOn(page);
   if (Steps(slru, next, entries.first) < handed_out) return Freshness::kUnusable;
+  // Multixacts have no epoch. But each member takes 8 bytes of WAL, and each multixact over 32.
+  const uint64_t wal_of_a_turn = uint64_t{IsMembers(slru) ? 8U : 32U} << 32;
+  if (!HoldsXids(slru) && slru != Slru::kWideMembers &&
+      (now.checkpoint - then.checkpoint >= wal_of_a_turn || last_reset > then.checkpoint)) {
+    return Freshness::kStale;
+  }
   const bool was_open = entries.first < next && next <= entries.last;
   return was_open && handed_out > 0 ? Freshness::kStale : Freshness::kUnproven;
 }
 
-Sources::Sources(const ClusterView& view, StoreOpener open_store)
-    : view_(view), open_store_(std::move(open_store)) {
-  const StoredCopy stored = OpenStoredCopy(view, open_store_);
+OwnCopies::OwnCopies(const ClusterView& view, const Bounds& bounds, WalWalker& wal)
+    : view_(view), bounds_(bounds), wal_(wal) {
+  const StoredCopy stored = OpenStoredCopy(view);
   certain_ = stored.copy && view.survey->WhyUnverified().empty();
   const std::unique_ptr<Directory> global = view.folder->OpenDirectory("global/.");
   generations_.push_back({"global/" + LocateOrNew(*global, StatePart::kCatalog)});
@@ -129,10 +128,36 @@ Sources::Sources(const ClusterView& view, StoreOpener open_store)
   }
 }
 
-Sources::~Sources() = default;
+OwnCopies::~OwnCopies() = default;
 
-std::optional<Offer> Sources::Find(PageId page, bool truncated) {
-  std::optional<Offer> best;
+void OwnCopies::Open(Generation& generation) try {
+  if (std::exchange(generation.opened, true)) return;
+  const auto catalog =
+      std::make_shared<Catalog>(view_.open_store(generation.path, StoreAccess::kRead));
+  generation.index = catalog->Segments();
+  generation.read = [catalog](PageId page) { return catalog->Page(page); };
+  generation.Date(catalog->Control(), view_);
+} catch (const std::runtime_error&) {
+  generation.index.clear();
+}
+
+// A commit that came after the source's last checkpoint may be of a future that a restore
+// discarded.
+bool OwnCopies::ShowsUse(PageId page, bool is_present) {
+  const Slru slru = page.segment.slru;
+  if (bounds_.is_backup || (slru == Slru::kCommitTs && bounds_.was_in_recovery)) return false;
+  const std::optional<CopiedPage> copy = Find(page, false);
+  if (!copy || !is_present) return copy.has_value();
+  const std::optional<ControlFile>& then = copy->saved_under;
+  if (!then || then->timeline != view_.control.timeline) return false;
+  return std::ranges::any_of(Differences(page, copy->image, {}), [&](const Difference& place) {
+    return slru != Slru::kXact ||
+           (place.one == Difference::Value::kCommitted && HadEnded(*then, slru, place.entry));
+  });
+}
+
+std::optional<CopiedPage> OwnCopies::Find(PageId page, bool truncated) {
+  std::optional<CopiedPage> best;
   if (certain_ && generations_.front().Recording(page) && !IsCondemned(page) &&
       !generations_.front().may_be_old(page.segment)) {
     best = FindCertain(page);
@@ -143,7 +168,7 @@ std::optional<Offer> Sources::Find(PageId page, bool truncated) {
   }
   for (Generation& generation : generations_) {
     if (best && WorthOf(page, best->image) == Worth::kSound) break;
-    std::optional<Offer> offer = FindIn(generation, page, truncated);
+    std::optional<CopiedPage> offer = FindIn(generation, page, truncated);
     if (offer && (!best || WorthOf(page, offer->image) > WorthOf(page, best->image))) {
       best = std::move(offer);
     }
@@ -151,10 +176,10 @@ std::optional<Offer> Sources::Find(PageId page, bool truncated) {
   return best;
 }
 
-std::optional<Offer> Sources::FindFuller(PageId page, ByteView native) {
+std::optional<CopiedPage> OwnCopies::FindFuller(PageId page, ByteView native) {
   const Slru slru = page.segment.slru;
   for (Generation& generation : generations_) {
-    std::optional<Offer> offer = FindIn(generation, page, false);
+    std::optional<CopiedPage> offer = FindIn(generation, page, false);
     if (!offer || !KnowsMore(slru, native, offer->image)) continue;
     // A transaction may have committed on one timeline, and have been cut off on the next.
     const bool same_timeline =
@@ -165,43 +190,55 @@ std::optional<Offer> Sources::FindFuller(PageId page, ByteView native) {
   return std::nullopt;
 }
 
-bool Sources::IsCondemned(PageId page) {
+bool OwnCopies::IsCondemned(PageId page) {
   const auto [known, is_new] = condemned_.try_emplace(page.segment);
   if (is_new) known->second = view_.survey->InspectOne(page.segment).condemned;
   return known->second[page.page];
 }
 
 // With the checksum known, any bytes that have it will do, and no others.
-std::optional<Offer> Sources::FindCertain(PageId page) {
+std::optional<CopiedPage> OwnCopies::FindCertain(PageId page) {
   const SegmentSummary& summary = *generations_.front().Recording(page);
   for (Generation& generation : generations_) {
-    generation.Open(open_store_, view_);
+    Open(generation);
     std::optional<Bytes> image = generation.GoodPage(page);
     if (image && summary.Matches(page.page, *image)) {
-      return Offer{generation.path, Freshness::kCertain, *image};
+      return CopiedPage{generation.path, Freshness::kCertain, *image};
     }
     for (auto [at, end] = generation.trashed.equal_range(page.segment); at != end; ++at) {
-      image = ReadTrashed(at->second.path, page.page);
-      if (image && summary.Matches(page.page, *image)) {
-        return Offer{at->second.path, Freshness::kCertain, *image};
+      image = ReadIfPossible(*view_.folder, at->second.path, page.page * kPageBytes, kPageBytes);
+      if (summary.Matches(page.page, *image)) {
+        return CopiedPage{at->second.path, Freshness::kCertain, *image};
       }
     }
   }
   return std::nullopt;
 }
 
-std::optional<Offer> Sources::FindIn(Generation& generation, PageId page, bool truncated) {
-  generation.Open(open_store_, view_);
+std::optional<CopiedPage> OwnCopies::FindIn(Generation& generation, PageId page, bool truncated) {
+  Open(generation);
   // The newest remains of a truncated segment can only be those of its latest turn.
   const Freshness undated = truncated ? Freshness::kUnproven : Freshness::kUnusable;
   const Freshness freshness =
-      generation.control ? FreshnessOf(page, *generation.control, view_.control) : undated;
-  if (freshness == Freshness::kUnusable) return std::nullopt;
-  std::optional<Offer> recorded;
+      generation.control ? FreshnessOf(page, *generation.control, view_.control,
+                                       bounds_.last_reset.value_or(ControlFile{}).checkpoint)
+                         : undated;
+  if (!generation.disowned)
+    generation.disowned = generation.control && wal_.Disowns(*generation.control);
+  if (freshness == Freshness::kUnusable || *generation.disowned) return std::nullopt;
+  const auto contradicts = [&, &index = generations_.front().index](ByteView image) {
+    const auto now = index.find(page.segment);
+    return now != index.end() && page.page < now->second.Pages() &&
+           !now->second.Matches(page.page, image);
+  };
+  const auto copied_from = [&](const std::string& path, const Bytes& image) {
+    return CopiedPage{path, freshness, image, false, generation.control, contradicts(image)};
+  };
+  std::optional<CopiedPage> recorded;
   const std::optional<Bytes> copied = generation.GoodPage(page);
   if (copied && IsPossible(page, *copied) &&
       !(&generation == generations_.data() && IsCondemned(page))) {
-    recorded = {generation.path, freshness, *copied, false, generation.control};
+    recorded = copied_from(generation.path, *copied);
     if (WorthOf(page, *copied) != Worth::kNone) return recorded;
   }
 
@@ -211,28 +248,12 @@ std::optional<Offer> Sources::FindIn(Generation& generation, PageId page, bool t
       first, end, [](const auto& at) { return at.second.kind == TrashEntry::Kind::kRemoved; });
   if (removed == end) return recorded;
   const std::string& path = removed->second.path;
-  const std::optional<Bytes> image = ReadTrashed(path, page.page);
+  const Bytes content = ReadIfPossible(*view_.folder, path, 0, kSegmentBytes);
+  const Bytes image(PageOf(content, page.page));
   const auto later = generation.index.find(page.segment);
-  const bool usable = image && IsPossible(page, *image) &&
-                      (later == generation.index.end() ||
-                       IsSameFile(ReadIfPresent(*view_.folder, path).value_or(""), later->second));
-  return usable ? Offer{path, freshness, *image, false, generation.control} : recorded;
-}
-
-std::optional<Bytes> Sources::ReadTrashed(const std::string& path, PageNumber page) const {
-  try {
-    Bytes image = view_.folder->Open(path, Access::kRead)->Read(page * kPageBytes, kPageBytes);
-    return image.size() == kPageBytes ? std::optional(std::move(image)) : std::nullopt;
-  } catch (const std::system_error&) {
-    return std::nullopt;
-  }
-}
-
-bool Sources::CopyContradicts(PageId page, ByteView image) const {
-  const SegmentIndex& index = generations_.front().index;
-  const auto found = index.find(page.segment);
-  return found != index.end() && page.page < found->second.Pages() &&
-         !found->second.Matches(page.page, image);
+  const bool usable = IsPossible(page, image) &&
+                      (later == generation.index.end() || IsSameFile(content, later->second));
+  return usable ? copied_from(path, image) : recorded;
 }
 
 }  // namespace clogfs

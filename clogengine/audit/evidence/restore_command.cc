@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
-#include <filesystem>
+#include <future>
+#include <utility>
 
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/wal/wal_layout.h"
@@ -35,27 +37,56 @@ std::string MakePlainFolder() {
   return path;
 }
 
-// Returns the status as waitpid has it.
-int RunShell(const std::string& line, const std::string& directory, int output) {
+// In a process group of its own, so that it can be killed with its children.
+pid_t StartShell(std::vector<const char*> words, int input, int output) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-  // posix_spawn can change the directory only from glibc 2.29.
-  constexpr const char* kInDirectory = R"(cd -P -- "$1" || exit 126; exec /bin/sh -c "$2" sh)";
-  const std::array<const char*, 7> words = {
-      "sh", "-c", kInDirectory, "sh", directory.c_str(), line.c_str(), nullptr};
+  posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
+    posix_spawn_file_actions_adddup2(&actions, output, stream);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  words.insert(words.begin(), {"sh", "-c"});
+  words.push_back(nullptr);
   pid_t child = 0;
-  const int error =
-      posix_spawn(&child, "/bin/sh", &actions, nullptr, const_cast<char**>(words.data()), environ);
+  const int error = posix_spawn(&child, "/bin/sh", &actions, &attributes,
+                                const_cast<char**>(words.data()), environ);
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) ThrowErrno(error, "run", "/bin/sh");
+  return child;
+}
+
+int AwaitChild(pid_t child) {
   int status = 0;
-  while (waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) ThrowErrno(errno, "wait for", "/bin/sh");
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
   return status;
+}
+
+// A shell that outlives us, however we end. It is told which command runs, and once its input
+// ends, it kills that and removes the folder.
+constexpr const char* kSweeperScript =
+    R"(trap '' HUP INT TERM; while read -r line; do group=$line; done
+       [ -z "$group" ] || kill -s KILL -- "-$group"; rm -rf -- "$1")";
+constexpr std::array kEndingSignals = {SIGHUP, SIGINT, SIGTERM};
+pid_t sweeper = 0;
+int sweepers_input = -1;
+
+void Sweep() {
+  close(std::exchange(sweepers_input, -1));
+  if (sweeper != 0) AwaitChild(std::exchange(sweeper, 0));
+}
+
+void SweepAndEnd(int signal) {
+  Sweep();
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+void TellSweeper(const std::string& group) {
+  send(sweepers_input, (group + "\n").data(), group.size() + 1, MSG_NOSIGNAL);
 }
 
 // On one line.
@@ -68,20 +99,7 @@ std::string LastWordsIn(File& output) {
   return words.substr(0, words.find_last_not_of(' ') + 1);
 }
 
-}  // namespace
-
-void RequireRestoreCommand(const std::string& command) {
-  const std::string plain = ExpandRestoreCommand(command, "", "");
-  if (ExpandRestoreCommand(command, "x", "") != plain &&
-      ExpandRestoreCommand(command, "", "x") != plain) {
-    return;
-  }
-  throw Problem("the restore command needs both %f and %p",
-                "%f stands for the name of a WAL file, and %p for the path to write it to.",
-                "Give it as in postgresql.conf, such as 'gunzip < /archive/%f.gz > %p'.",
-                Problem::Kind::kUsage);
-}
-
+// With %f, %p, %r and %% replaced, once each, as the server does it.
 std::string ExpandRestoreCommand(const std::string& command, const std::string& name,
                                  const std::string& path) {
   std::string line;
@@ -100,16 +118,41 @@ std::string ExpandRestoreCommand(const std::string& command, const std::string& 
   return line;
 }
 
-RestoreCommand::RestoreCommand(std::string command, std::string directory)
-    : command_(std::move(command)), directory_(std::move(directory)) {
-  // Whoever started us may have had it ignored, which would discard the command's status.
-  std::signal(SIGCHLD, SIG_DFL);
+}  // namespace
+
+void RequireRestoreCommand(const std::string& command) {
+  const std::string plain = ExpandRestoreCommand(command, "", "");
+  if (ExpandRestoreCommand(command, "x", "") != plain &&
+      ExpandRestoreCommand(command, "", "x") != plain) {
+    return;
+  }
+  throw Problem("the restore command needs both %f and %p",
+                "%f stands for the name of a WAL file, and %p for the path to write it to.",
+                "Give it as in postgresql.conf, such as 'gunzip < /archive/%f.gz > %p'.",
+                Problem::Kind::kUsage);
 }
 
-RestoreCommand::~RestoreCommand() {
-  std::error_code ignored;
-  if (!folder_.empty()) std::filesystem::remove_all(folder_, ignored);
+RestoreCommand::RestoreCommand(std::string command, std::string directory,
+                               std::chrono::seconds timeout)
+    : command_(std::move(command)),
+      directory_(std::move(directory)),
+      timeout_(timeout),
+      folder_(MakePlainFolder()) {
+  // Whoever started us may have had it ignored, which would discard the command's status.
+  std::signal(SIGCHLD, SIG_DFL);
+  std::array<int, 2> ends{};
+  Checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "create a socket");
+  const Descriptor its_end(ends[0]);
+  sweepers_input = ends[1];
+  sweeper = StartShell({kSweeperScript, "sh", folder_.c_str()}, its_end.get(),
+                       NewMemoryFile("sweeper").get());
+  for (const int signal : kEndingSignals) {
+    if (const auto before = std::signal(signal, SweepAndEnd); before != SIG_DFL)
+      std::signal(signal, before);
+  }
 }
+
+RestoreCommand::~RestoreCommand() { Sweep(); }
 
 std::shared_ptr<File> RestoreCommand::Open(const std::string& name) {
   for (const auto& [known, file] : recent_) {
@@ -120,28 +163,39 @@ std::shared_ptr<File> RestoreCommand::Open(const std::string& name) {
 }
 
 std::shared_ptr<File> RestoreCommand::Fetch(const std::string& name) {
-  if (folder_.empty()) folder_ = MakePlainFolder();
+  if (!breakdown_.empty()) return nullptr;
   const std::string path = folder_ + "/" + name;
   Descriptor output = NewMemoryFile("restore-command");
-  const int status = RunShell(ExpandRestoreCommand(command_, name, path), directory_, output.get());
+  // posix_spawn can change the directory only from glibc 2.29.
+  constexpr const char* kInDirectory = R"(cd -P -- "$1" || exit 126; exec /bin/sh -c "$2" sh)";
+  const pid_t child = StartShell(
+      {kInDirectory, "sh", directory_.c_str(), ExpandRestoreCommand(command_, name, path).c_str()},
+      NewMemoryFile("nothing").get(), output.get());
+  TellSweeper(std::to_string(child));
+  std::future<int> ending = std::async(std::launch::async, AwaitChild, child);
+  const bool hangs = ending.wait_for(timeout_) == std::future_status::timeout;
+  if (hangs) kill(-child, SIGKILL);
+  const int status = ending.get();
+  TellSweeper("");
+
   // It may have made a link.
   Descriptor restored(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   unlink(path.c_str());
-  if (status == 0 && restored) return LinuxFileFrom(std::move(restored), name);
-
+  if (status == 0 && restored) {
+    if (first_delivered_.empty() && wal::IsSegmentName(name)) first_delivered_ = name;
+    return LinuxFileFrom(std::move(restored), name);
+  }
   const std::string words = LastWordsIn(*LinuxFileFrom(std::move(output), "its output"));
-  const std::string ending =
-      (status == 0         ? std::string("wrote no file")
-       : WIFEXITED(status) ? fmt::format("exited with {}", WEXITSTATUS(status))
-                           : fmt::format("was ended by signal {}", WTERMSIG(status))) +
-      (words.empty() ? "." : ": " + words);
-  if (!WIFEXITED(status) || WEXITSTATUS(status) > kHighestOrdinaryStatus) {
-    throw Problem(fmt::format("the restore command failed for {}", name), "It " + ending,
-                  "It runs in the data directory, as its owner. Give the program's full path.");
-  }
-  if (first_failure_.empty() && wal::IsSegmentName(name)) {
-    first_failure_ = fmt::format("For {} it {}", name, ending);
-  }
+  const std::string account = fmt::format(
+      "For {} it {}{}", name,
+      hangs
+          ? fmt::format("did not end within {} s, the limit of --restore-timeout", timeout_.count())
+      : status == 0       ? "wrote no file"
+      : WIFEXITED(status) ? fmt::format("exited with {}", WEXITSTATUS(status))
+                          : fmt::format("was ended by signal {}", WTERMSIG(status)),
+      words.empty() ? "." : ": " + words);
+  if (!WIFEXITED(status) || WEXITSTATUS(status) > kHighestOrdinaryStatus) breakdown_ = account;
+  if (first_refusal_.empty() && wal::IsSegmentName(name)) first_refusal_ = account;
   return nullptr;
 }
 

@@ -1,44 +1,88 @@
 #include "clogengine/audit/evidence/row_evidence.h"
 
-#include "clogengine/pg/wal/recent_wal.h"
-
 namespace clogfs {
+namespace {
 
-Lookups::Lookups(const HeapRow& row, bool locks_last) {
-  if (row.InsertIsKnownToHaveFailed()) return;
-  const auto unhinted = [](std::optional<Mention> mention) {
-    return mention && mention->hint == Hint::kNone ? std::optional(mention->entry) : std::nullopt;
+constexpr uint32_t kXidsOnAPage = EntriesPerPage(Slru::kXact);
+
+bool IsInUse(Entry entry, const SlruBounds& of) {
+  return static_cast<Entry>(entry - of.oldest_in_use) <
+         static_cast<Entry>(of.next - of.oldest_in_use);
+}
+
+}  // namespace
+
+// The server does not look beyond a failed insert, and takes a lock from before its start to have
+// ended.
+std::optional<Entry> MultixactToRead(const HeapRow& row, const Bounds& bounds) {
+  if (row.InsertIsKnownToHaveFailed() || (row.flags & HeapRow::kXmaxInvalid) != 0) return {};
+  return bounds.LocksLast() || !row.OnlyLocked() ? row.Multixact() : std::nullopt;
+}
+
+RowEvidence::RowEvidence(const Bounds& bounds, bool keeps_uses, Scratch& scratch)
+    : bounds_(bounds),
+      keeps_uses_(keeps_uses),
+      used_xact_pages_(~Xid{0} / kXidsOnAPage + 1),
+      used_offset_pages_(~Entry{0} / EntriesPerPage(offsets_slru_) + 1),
+      xids_(scratch),
+      multixacts_(scratch) {}
+
+bool RowEvidence::ShowsUse(PageId page) const {
+  const size_t number = page.segment.number * kPagesPerSegment + page.page;
+  if (page.segment.slru == Slru::kXact) return used_xact_pages_.at(number);
+  return IsOffsets(page.segment.slru) && used_offset_pages_.at(number);
+}
+
+[[gnu::always_inline]] inline void RowEvidence::Take(const HeapRow& row, const Table& table,
+                                                     const RecentWal& recent, Spans& spans) {
+  // An unlogged table can have a hint for a commit that a crash then lost.
+  const bool is_witness = table.IsListed() && table.logged && recent.complete;
+  const auto use_of = [&](Hint hint) -> uint8_t {
+    return table.IsListed() ? 1 << static_cast<int>(hint) : kMayBeLookedUp;
   };
-  inserter = unhinted(row.Inserter());
-  if (row.xmax == 0 || (row.flags & HeapRow::kXmaxInvalid) != 0) return;
-  deleter = unhinted(row.Deleter());
-  multixact = locks_last ? row.Multixact() : unhinted(row.UpdatingMultixact());
-}
-
-bool LocksLast(const ClusterView& view) {
-  return view.server_runs || !PreparedOnDisk(*view.folder).empty();
-}
-
-void RowEvidence::Read(const ClusterView& view, TableScan& scan) {
-  const auto mark_of = [](Hint hint) { return static_cast<uint8_t>(1 << static_cast<int>(hint)); };
-  const bool locks_last = LocksLast(view);
-  const auto take = [&](const HeapRow& row) {
-    if (const auto inserter = row.Inserter()) MarkXid(inserter->entry, mark_of(inserter->hint));
-    if (row.xmax == 0) return;
-    // The server does not look beyond a failed insert.
-    const uint8_t wanted = row.InsertIsKnownToHaveFailed() ? ~kLookedUp : ~0;
-    if (const auto deleter = row.Deleter()) {
-      MarkXid(deleter->entry, mark_of(deleter->hint) & wanted);
-    } else if (const auto updating = row.UpdatingMultixact()) {
-      multixacts_.At(updating->entry) |= mark_of(updating->hint) & wanted;
-    } else if (locks_last && Lookups(row, true).multixact) {
-      multixacts_.At(row.xmax) |= kLookedUp;
+  const auto take = [&](Mention xid, uint8_t wanted) {
+    if (keeps_uses_) MarkXid(xid.entry, use_of(xid.hint) & wanted);
+    if (xid.hint == Hint::kCommitted && !used_xact_pages_[xid.entry / kXidsOnAPage] && is_witness &&
+        IsInUse(xid.entry, xact_) && !recent.outcomes.committed.Contains(xid.entry)) {
+      used_xact_pages_[xid.entry / kXidsOnAPage] = true;
     }
   };
-  for (const Relation& relation : scan.relations()) {
-    scan.ForEachPage(relation, [&](uint32_t, ByteView page) { HeapPage(page).ForEachRow(take); });
+  if (const std::optional<Mention> inserter = row.Inserter()) {
+    spans.xids.Add(Distance(xact_.next, row.xmin));
+    take(*inserter, ~0);
   }
-  complete_ = scan.complete();
+  if (row.xmax == 0) return;
+  const uint8_t wanted = row.InsertIsKnownToHaveFailed() ? ~kNeeded : ~0;
+  if (!row.Multixact()) {
+    spans.xids.Add(Distance(xact_.next, row.xmax));
+    if (const std::optional<Mention> deleter = row.Deleter()) take(*deleter, wanted);
+    return;
+  }
+  spans.multixacts.Add(Distance(offsets_.next, row.xmax));
+  const size_t page = row.xmax / EntriesPerPage(offsets_slru_);
+  if (!used_offset_pages_[page] && is_witness && IsInUse(row.xmax, offsets_) &&
+      !recent.multixacts.Contains(row.xmax)) {
+    used_offset_pages_[page] = true;
+  }
+  const std::optional<Mention> updating = row.UpdatingMultixact();
+  if (keeps_uses_ && (updating || MultixactToRead(row, bounds_))) {
+    multixacts_.At(row.xmax) |= use_of(updating ? updating->hint : Hint::kNone) & wanted;
+  }
+}
+
+bool RowEvidence::Read(Tables& tables, const RecentWal& recent,
+                       const std::function<bool()>& has_enough) {
+  while (spans_.size() < tables.all().size()) {
+    const Table& table = tables.all()[spans_.size()];
+    Spans spans;
+    const auto take = [&](uint32_t, ByteView page) {
+      return HeapPage(page).ForEachRow(
+          [&](const HeapRow& row) { Take(row, table, recent, spans); });
+    };
+    if (!tables.ForEachPage(table, take, has_enough)) return false;
+    spans_.push_back(spans);
+  }
+  return true;
 }
 
 }  // namespace clogfs

@@ -3,43 +3,69 @@
 #pragma once
 
 #include "clogengine/audit/evidence/scratch.h"
-#include "clogengine/pg/heap/table_files.h"
+#include "clogengine/audit/evidence/tables.h"
+#include "clogengine/pg/wal/recent_wal.h"
 
 namespace clogfs {
 
-// The outcomes that the server would have to look up for a row.
-struct Lookups {
-  // `locks_last` says that a lock from before may still be held, so that its multixact is read too.
-  Lookups(const HeapRow& row, bool locks_last);
-
-  std::optional<Xid> inserter;
-  std::optional<Xid> deleter;
-  std::optional<Entry> multixact;
+// For a transaction or a multixact, whether any row has it so. A hinted row can be seen without
+// its entry, and needs that only to be frozen.
+enum Use : uint8_t {
+  kLookedUp = 1,
+  kHintedCommitted = 2,
+  kHintedAborted = 4,
+  kMayBeLookedUp = 8,  // In a file that no catalog lists, whose hints prove nothing.
 };
+inline constexpr uint8_t kNeeded = kLookedUp | kMayBeLookedUp;
 
-// Only a running server or a prepared transaction holds row locks.
-bool LocksLast(const ClusterView& view);
+// The multixact whose members the server would read for the row.
+std::optional<Entry> MultixactToRead(const HeapRow& row, const Bounds& bounds);
 
 class RowEvidence {
  public:
-  // For each transaction or multixact, whether any row has it so.
-  enum Mark : uint8_t { kLookedUp = 1, kHintedCommitted = 2, kHintedAborted = 4 };
+  // The oldest and the newest that a table's rows name, as distances from the next.
+  struct Span {
+    void Add(int32_t distance) {
+      oldest = std::min(oldest, distance);
+      newest = std::max(newest, distance);
+    }
+    int32_t oldest = INT32_MAX;
+    int32_t newest = INT32_MIN;
+  };
+  struct Spans {
+    Span xids;
+    Span multixacts;
+  };
 
-  explicit RowEvidence(Scratch& scratch) : xids_(scratch), multixacts_(scratch) {}
+  // Without `keeps_uses`, it notes only the pages.
+  RowEvidence(const Bounds& bounds, bool keeps_uses, Scratch& scratch);
 
-  void Read(const ClusterView& view, TableScan& scan);
-  // False if the tables were not read, or not all of them. Any entry may then be needed.
-  bool complete() const { return complete_; }
+  // Goes on from where it stopped. Returns whether it has come to the end.
+  bool Read(Tables& tables, const RecentWal& recent, const std::function<bool()>& has_enough);
 
+  // Whether a row shows that the page had an entry by the checkpoint: it is hinted as committed, or
+  // names a multixact, and the WAL since does not explain that.
+  bool ShowsUse(PageId page) const;
   uint8_t OfXid(Xid xid) const { return xids_.Get(xid / 2) >> xid % 2 * 4 & 0xF; }
-  void MarkXid(Xid xid, uint8_t marks) { xids_.At(xid / 2) |= marks << xid % 2 * 4; }
+  void MarkXid(Xid xid, uint8_t uses) { xids_.At(xid / 2) |= uses << xid % 2 * 4; }
   bool MayName(EntryRange xids) const { return xids_.MayHave({xids.first / 2, xids.last / 2}); }
   const Column<uint8_t>& multixacts() const { return multixacts_; }
+  const Spans& SpansOf(size_t table) const { return spans_.at(table); }
 
  private:
+  void Take(const HeapRow& row, const Table& table, const RecentWal& recent, Spans& spans);
+
+  const Bounds& bounds_;
+  const bool keeps_uses_;
+  const SlruBounds& xact_ = bounds_.Of(Slru::kXact);
+  const Slru offsets_slru_ = OffsetsSlru(bounds_.start.version);
+  const SlruBounds& offsets_ = bounds_.Of(offsets_slru_);
+
+  std::vector<Spans> spans_;  // Of the tables that have been read.
+  std::vector<bool> used_xact_pages_;
+  std::vector<bool> used_offset_pages_;
   Column<uint8_t> xids_;  // Two in each byte.
   Column<uint8_t> multixacts_;
-  bool complete_ = false;
 };
 
 }  // namespace clogfs

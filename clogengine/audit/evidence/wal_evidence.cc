@@ -1,24 +1,15 @@
 #include "clogengine/audit/evidence/wal_evidence.h"
 
-#include "clogengine/audit/cluster/bounds.h"
-#include "clogengine/audit/wal_scan.h"
-#include "clogengine/base/encoding.h"
-#include "clogengine/pg/wal/recent_wal.h"
-
 namespace clogfs {
 namespace {
 
 // Further than any counter has ever gone, and near enough that sums of places cannot overflow.
 constexpr int64_t kFurthestPlace = int64_t{1} << 60;
 
+size_t CounterOf(Slru slru) { return IsOffsets(slru) ? 1 : IsMembers(slru) ? 2 : 0; }
+
 int64_t BoundedDistance(Slru slru, WideEntry from, WideEntry to) {
   return std::clamp(Distance(slru, from, to), -kFurthestPlace, kFurthestPlace);
-}
-
-// Members that wrap can take up nearly the whole circle, and the others only half of it.
-int64_t PlaceBefore(WideEntry next, Slru slru, WideEntry entry) {
-  return slru == Slru::kMembers ? -static_cast<int64_t>(Steps(slru, entry, next))
-                                : BoundedDistance(slru, next, entry);
 }
 
 void KeepStronger(Claim& held, Claim claim) {
@@ -27,86 +18,68 @@ void KeepStronger(Claim& held, Claim claim) {
 
 }  // namespace
 
-WalDepth WalDepth::OfAllInUse(const ControlFile& control) {
-  WalDepth depth;
-  depth.Include(control, Slru::kXact, control.oldest_xid);
-  depth.Include(control, Slru::kOffsets, control.oldest_multixact);
-  return depth;
-}
-
-void WalDepth::Include(const ControlFile& control, Slru slru, WideEntry entry) {
-  int64_t& entries = entries_[CounterOf(slru)];
-  entries = std::max(entries, -PlaceBefore(NextEntry(control, slru), slru, entry));
-}
-
-void WalDepth::Include(const WalDepth& other) {
-  for (size_t i = 0; i < entries_.size(); ++i) {
-    entries_[i] = std::max(entries_[i], other.entries_[i]);
-  }
-}
-
 int64_t WalEvidence::Counter::Place(WideEntry entry) {
   cursor = std::clamp(cursor + BoundedDistance(slru, next + cursor, entry), -kFurthestPlace,
                       kFurthestPlace);
   return cursor;
 }
 
-WalEvidence::WalEvidence(const ClusterView& view, const Outside& outside, const WalWishes& wishes,
-                         Scratch& scratch, PassedOverList& passed_over, const Meter& meter)
-    : view_(view),
-      outside_(outside),
-      wishes_(wishes),
-      shut_down_(IsShutDown(view)),
-      beyond_gap_(static_cast<SourceId>(outside.archives.size())),
-      keeps_all_commit_times_(view.data.version >= kPostgres11),
-      traces_(outside.backups.size()),
+WalEvidence::WalEvidence(const Bounds& bounds, const std::vector<Backup>& backups, Detail detail,
+                         Scratch& scratch)
+    : bounds_(bounds),
+      backups_(backups),
+      detail_(detail),
+      traces_(backups.size()),
       xids_(scratch),
       parents_(scratch),
       times_(scratch),
       offsets_(scratch),
       members_(scratch) {
-  const std::optional<BackupLabel> label =
-      IsUnrecoveredBackup(view) ? ReadBackupLabel(*view.folder) : std::nullopt;
-  redo_ = RedoPoint(view.control, label);
-  files_checkpoint_at_ = label ? label->checkpoint : view.control.checkpoint;
-  for (const Slru slru :
-       {Slru::kXact, OffsetsSlru(view.data.version), MembersSlru(view.data.version)}) {
-    counters_[WalDepth::CounterOf(slru)] = {slru, NextEntry(view.control, slru)};
+  for (const Slru slru : {Slru::kXact, OffsetsSlru(version_), MembersSlru(version_)}) {
+    counters_[CounterOf(slru)] = {slru, NextEntry(bounds.start.control, slru)};
   }
-  WalHistory history(view, outside.archives, passed_over, meter);
-  chain_ = history.Walk(*this);
-  if (wishes.beyond_gaps) history.WalkBeyondGap(*this);
-  for (size_t i = 0; i < traces_.size(); ++i) {
-    const ControlFile& theirs = outside.backups[i].control;
-    traces_[i].on_another_timeline = history.TimelineAt(theirs.checkpoint) != theirs.timeline;
-  }
-  Settle();
 }
 
-void WalEvidence::Take(const WalRecord& record, size_t archive) {
-  const PostgresVersion version = view_.data.version;
-  const bool linked = archive != kBeyondGap;
-  const SourceId source = linked ? static_cast<SourceId>(archive) : beyond_gap_;
-  const Strength strength = !linked                ? Strength::kUnproven
-                            : record.start < redo_ ? Strength::kBinding
-                                                   : Strength::kRecent;
-  if (const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version)) {
-    return TakeEnd(*end, source, strength);
+void WalEvidence::Take(const WalRecord& record, WalOrigin origin) {
+  const bool is_tied = origin.tie != WalOrigin::kBeyondGap;
+  if (is_tied && origin.tie != WalOrigin::kEarlier) {
+    recent_.Take(record, origin);
+    if (detail_ != Detail::kPages) {
+      ForEachFileChange(record, version_, [this](const FileChange& change) {
+        FileChanges& of = changes_[uint64_t{change.database} << 32 | change.file];
+        of.whole |= !change.block;
+        if (!change.block) return;
+        if (*change.block >= of.blocks.size()) of.blocks.resize(size_t{*change.block} + 1);
+        of.blocks[*change.block] = true;
+      });
+    }
+    // What precedes the checkpoint comes again, once it is known to lead there.
+    if (origin.tie != WalOrigin::kSureToReplay) return;
   }
-  if (const std::optional<NewMultixact> made = DecodeNewMultixact(record, version)) {
+  if (is_tied && record.xid != 0) TakeActive(record.xid, origin.archive);
+  if (!MayTellOfSlrus(record)) return;
+
+  const SourceId source = is_tied ? SourceOfArchive(origin.archive) : kWalBeyondGap;
+  const Strength strength = !is_tied                            ? Strength::kUnproven
+                            : record.start < bounds_.start.redo ? Strength::kBinding
+                                                                : Strength::kRecent;
+  if (const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version_)) {
+    return TakeEnd(record, *end, source, strength);
+  }
+  if (const std::optional<NewMultixact> made = DecodeNewMultixact(record, version_)) {
     return TakeMultixact(*made, source, strength);
   }
-  if (!linked) return;
-  if (const std::optional<ControlFile> checkpoint = DecodeCheckpoint(record, version)) {
+  if (!is_tied) return;
+  if (const std::optional<ControlFile> checkpoint = DecodeCheckpoint(record, version_)) {
     TakeCheckpoint(*checkpoint);
   } else if (const std::optional<Xid> first = DecodeNewXactPage(record)) {
     starts_.push_back({record.start, {counters_[0].Place(*first)}});
-  } else if (SwitchesCommitTimesOff(record, version)) {
+  } else if (SwitchesCommitTimesOff(record, version_)) {
     keeps_all_commit_times_ = false;
   }
   for (size_t i = 0; i < traces_.size(); ++i) {
-    const bool is_closer = traces_[i].running_at < record.start &&
-                           record.start < outside_.backups[i].control.checkpoint;
+    const bool is_closer =
+        traces_[i].running_at < record.start && record.start < backups_[i].control.checkpoint;
     if (auto running = is_closer ? DecodeRunningTransactions(record) : std::nullopt) {
       traces_[i].running = std::move(running);
       traces_[i].running_at = record.start;
@@ -116,55 +89,66 @@ void WalEvidence::Take(const WalRecord& record, size_t archive) {
 
 // Whether the entry is of the turn that the files hold.
 bool WalEvidence::Admits(Slru slru, WideEntry entry) {
-  Counter& counter = counters_[WalDepth::CounterOf(slru)];
+  Counter& counter = counters_[CounterOf(slru)];
   const int64_t place = counter.Place(entry);
   counter.highest = std::max(counter.highest, place + 1);
   if (slru == Slru::kWideMembers) return true;
   return counter.highest - place <= int64_t{1} << (slru == Slru::kMembers ? 32 : 31);
 }
 
-void WalEvidence::TakeActive(Xid xid, size_t archive) {
-  if (!Admits(Slru::kXact, xid)) return;
-  XidNote& note = xids_.At(xid);
-  if (note.marks == 0) note = {kActive, static_cast<SourceId>(archive)};
+void WalEvidence::NoteWritten(Slru slru, WideEntry entry) {
+  const PageId page = PageHolding(slru, entry);
+  if (std::exchange(counters_[CounterOf(slru)].last_written, page) != page) written_.insert(page);
 }
 
-void WalEvidence::TakeEnd(const TransactionEnd& end, SourceId source, Strength strength) {
+void WalEvidence::TakeActive(Xid xid, size_t archive) {
+  if (!Admits(Slru::kXact, xid) || detail_ == Detail::kPages) return;
+  XidNote& note = xids_.At(xid);
+  if ((note.marks & ~kPrepared) == 0)
+    note = {static_cast<uint8_t>(note.marks | kActive), SourceOfArchive(archive)};
+}
+
+void WalEvidence::TakeEnd(const WalRecord& record, const TransactionEnd& end, SourceId source,
+                          Strength strength) {
   const auto marks = static_cast<uint8_t>((end.committed ? kCommittedValue : kAbortedValue).main |
                                           (strength == Strength::kRecent ? kRecent : 0));
-  const auto take = [&](Xid xid) {
+  ForEachXid(record, end, [&](Xid xid) {
     if (xid < kFirstNormalXid || !Admits(Slru::kXact, xid)) return;
+    if (end.committed && strength == Strength::kBinding) NoteWritten(Slru::kXact, xid);
+    if (detail_ == Detail::kPages) return;
     XidNote& note = xids_.At(xid);
     if (strength == Strength::kUnproven && (note.marks != 0 || Covering(Slru::kXact, xid))) return;
     note = {marks, source};
-    if (wishes_.with_parents && xid != end.xid) parents_.At(xid) = end.xid;
-    if (!end.committed || !view_.control.tracks_commit_ts) return;
+    if (detail_ == Detail::kParents && xid != end.xid) parents_.At(xid) = end.xid;
+    if (!end.committed || !bounds_.control.tracks_commit_ts) return;
     // The server can miss a last subtransaction that is alone on its page.
     const bool may_be_left_out = xid != end.xid || end.replay_omits_time;
     times_.At(xid) = {end.commit_time, source,
                       may_be_left_out ? std::min(strength, Strength::kOptional) : strength};
-  };
-  take(end.xid);
-  for (const Xid xid : end.subtransactions) take(xid);
+  });
 }
 
 void WalEvidence::TakeMultixact(const NewMultixact& made, SourceId source, Strength strength) {
-  const Slru members = MembersSlru(view_.data.version);
-  const bool admitted = Admits(OffsetsSlru(view_.data.version), made.multixact);
+  const Slru members = MembersSlru(version_);
+  const WideEntry end = Wrapped(members, made.first_member + made.members);
+  const bool admitted = Admits(OffsetsSlru(version_), made.multixact);
   if (!Admits(members, made.first_member) || !admitted) return;
-  Admits(members, made.first_member + made.members - 1);
+  Admits(members, end - 1);
+  if (strength == Strength::kBinding) {
+    NoteWritten(OffsetsSlru(version_), made.multixact);
+    NoteWritten(members, end - 1);
+  }
+  if (detail_ == Detail::kPages) return;
   KeepStronger(offsets_.At(made.multixact), {{made.first_member}, source, strength});
   for (uint32_t i = 0; i < made.members; ++i) {
     KeepStronger(members_.At(Wrapped(members, made.first_member + i)),
                  {made.Member(i), source, strength});
   }
   // The server tells where a multixact ends by where the next begins. Both counters skip 0.
-  const Entry following = std::max<Entry>(made.multixact + 1, 1);
-  const WideEntry its_offset =
-      std::max<WideEntry>(Wrapped(members, made.first_member + made.members), 1);
-  if (following == view_.control.next_multixact && view_.data.version < kPostgres14) return;
+  const Entry following = MultixactAfter(made.multixact);
+  if (following == bounds_.control.next_multixact && version_ < kPostgres14) return;
   KeepStronger(offsets_.At(following),
-               {{its_offset}, source, std::min(strength, Strength::kRecent)});
+               {{std::max<WideEntry>(end, 1)}, source, std::min(strength, Strength::kRecent)});
 }
 
 // Its counters were read after its redo point was fixed.
@@ -173,78 +157,34 @@ void WalEvidence::TakeCheckpoint(const ControlFile& checkpoint) {
   for (size_t i = 0; i < counters_.size(); ++i) {
     start.places[i] = counters_[i].Place(NextEntry(checkpoint, counters_[i].slru));
   }
-  if (checkpoint.checkpoint == files_checkpoint_at_) files_checkpoint_ = checkpoint;
   for (size_t i = 0; i < traces_.size(); ++i) {
-    if (IsCheckpointOf(checkpoint, outside_.backups[i].control)) traces_[i].checkpoint = checkpoint;
+    if (IsCheckpointOf(checkpoint, backups_[i].control)) traces_[i].checkpoint = checkpoint;
   }
 }
 
-bool WalEvidence::WantsEarlier(WalLocation start, size_t archive, bool at_hand) {
-  std::erase_if(starts_, [&](const Start& one) {
+void WalEvidence::ChainBeginsAt(WalLocation start, size_t archive) {
+  std::erase_if(starts_, [&, source = SourceOfArchive(archive)](const Start& one) {
     if (one.location < start) return false;
     for (size_t i = 0; i < counters_.size(); ++i) {
       auto& covered = counters_[i].covered;
       if (!one.places[i] || (!covered.empty() && covered.back().first <= one.places[i])) continue;
-      if (!covered.empty() && covered.back().second == archive) covered.pop_back();
-      covered.emplace_back(*one.places[i], archive);
+      if (!covered.empty() && covered.back().second == source) covered.pop_back();
+      covered.emplace_back(*one.places[i], source);
     }
     return true;
   });
-  const WalDepth& depth = at_hand ? wishes_.at_hand : wishes_.fetched;
-  return start > redo_ || std::ranges::any_of(counters_, [&](const Counter& counter) {
-           return counter.covered.empty() || counter.covered.back().first > -depth.Of(counter.slru);
-         });
 }
 
-void WalEvidence::Settle() {
-  const ControlFile& control = view_.control;
-  // Without its record, there is no telling a shutdown's checkpoint from another.
-  if (!files_checkpoint_ && files_checkpoint_at_ == control.checkpoint) {
-    files_checkpoint_ = control;
-    files_checkpoint_->state = ClusterState::kInProduction;
-  }
-  if (files_checkpoint_ && files_checkpoint_->state == ClusterState::kShutDown) {
-    settled_before_ = files_checkpoint_->next_xid;
-  } else if (files_checkpoint_ && files_checkpoint_->oldest_active_xid != 0) {
-    settled_before_ = files_checkpoint_->oldest_active_xid;
-  }
-  TakePrepared();
-}
-
-void WalEvidence::TakePrepared() {
-  for (const auto& [top, name] : PreparedOnDisk(*view_.folder)) {
-    if (settled_before_ && Precedes(top, *settled_before_)) settled_before_ = top;
-    std::vector<Xid> xids = {top};
-    try {
-      xids = DecodeTwoPhaseFile(ReadIfPossible(*view_.folder, "pg_twophase/" + name, 0, 16 * kMiB),
-                                view_.data.version);
-    } catch (const Malformed&) {
-      // Its subtransactions then stay unknown, unless the chain covers them.
-    }
-    for (const Xid xid : xids) xids_.At(xid).marks |= kPrepared;
-  }
-}
-
+// Members that wrap can take up nearly the whole circle, and the others only half of it.
 std::optional<SourceId> WalEvidence::Covering(Slru slru, WideEntry entry) const {
-  const Counter& counter = counters_[WalDepth::CounterOf(slru)];
-  const int64_t place = PlaceBefore(counter.next, slru, entry);
+  const Counter& counter = counters_[CounterOf(slru)];
+  const int64_t place = slru == Slru::kMembers
+                            ? -static_cast<int64_t>(Steps(slru, entry, counter.next))
+                            : BoundedDistance(slru, counter.next, entry);
   for (const auto& [from, source] : counter.covered) {
     if (from <= place) return source;
   }
   return std::nullopt;
-}
-
-bool WalEvidence::IsSettled(Slru slru, WideEntry entry) const {
-  if (shut_down_) return true;
-  if (slru == Slru::kXact || slru == Slru::kCommitTs) {
-    return settled_before_ && Precedes(entry, *settled_before_);
-  }
-  // A multixact is recorded a moment after it is handed out.
-  constexpr Entry kMostUnderWay = 2048;
-  const WideEntry next = NextEntry(view_.control, slru);
-  return files_checkpoint_ &&
-         Steps(slru, entry, next) >
-             Steps(slru, NextEntry(*files_checkpoint_, slru), next) + kMostUnderWay;
 }
 
 Claim WalEvidence::OfXid(Xid xid) const {
@@ -252,15 +192,16 @@ Claim WalEvidence::OfXid(Xid xid) const {
   if ((note.marks & kStatus) != 0) {
     return {{uint64_t{note.marks} & kStatus},
             note.source,
-            note.source == beyond_gap_    ? Strength::kUnproven
+            note.source == kWalBeyondGap  ? Strength::kUnproven
             : (note.marks & kRecent) != 0 ? Strength::kRecent
                                           : Strength::kBinding};
   }
   const std::optional<SourceId> source =
       (note.marks & kActive) != 0 ? note.source : Covering(Slru::kXact, xid);
   if (source)
-    return {{}, *source, IsSettled(Slru::kXact, xid) ? Strength::kBinding : Strength::kOpen};
-  return (note.marks & kPrepared) != 0 ? Claim({}, 0, Strength::kOpen) : Claim();
+    return {
+        {}, *source, bounds_.IsSettled(Slru::kXact, xid) ? Strength::kBinding : Strength::kOpen};
+  return (note.marks & kPrepared) != 0 ? Claim({}, kOwnWal, Strength::kOpen) : Claim();
 }
 
 const WideColumn<Claim>& WalEvidence::ClaimsOf(Slru slru) const {
@@ -271,7 +212,7 @@ Claim WalEvidence::Of(Slru slru, WideEntry entry) const {
   if (slru == Slru::kXact) return OfXid(entry);
   Claim claim = ClaimsOf(slru).Get(entry);
   if (slru == Slru::kCommitTs && !keeps_all_commit_times_) {
-    claim.strength = std::min(claim.strength, Strength::kOptional);
+    claim.strength = std::min(claim.strength, Strength::kExpected);
   }
   if (claim.Proves()) return claim;
   if (slru == Slru::kCommitTs) {
@@ -285,16 +226,20 @@ Claim WalEvidence::Of(Slru slru, WideEntry entry) const {
 }
 
 bool WalEvidence::MayKnow(Slru slru, EntryRange entries) const {
-  return slru == Slru::kXact ? xids_.MayHave(entries) : ClaimsOf(slru).MayHave(entries);
+  return slru == Slru::kXact ? xids_.MayHave(entries) || Covering(slru, entries.last)
+                             : ClaimsOf(slru).MayHave(entries);
 }
 
-Xid WalEvidence::TopOf(Xid xid) const {
-  const Xid parent = parents_.Get(xid);
-  return parent != 0 ? parent : xid;
+bool WalEvidence::Changes(const FileChange& place) const {
+  const uint64_t database = uint64_t{place.database} << 32;
+  const auto found = changes_.find(database | place.file);
+  if (found == changes_.end()) return changes_.contains(database);
+  const auto& [whole, blocks] = found->second;
+  return whole || !place.block || (*place.block < blocks.size() && blocks[*place.block]);
 }
 
 WideEntry WalEvidence::Next(Slru slru) const {
-  const Counter& counter = counters_[WalDepth::CounterOf(slru)];
+  const Counter& counter = counters_[CounterOf(slru)];
   return Wrapped(slru, counter.next + counter.highest);
 }
 

@@ -5,80 +5,62 @@
 
 #pragma once
 
-#include <array>
-#include <set>
+#include <unordered_map>
 
+#include "clogengine/audit/cluster/bounds.h"
 #include "clogengine/audit/evidence/claim.h"
 #include "clogengine/audit/evidence/named_sources.h"
 #include "clogengine/audit/evidence/scratch.h"
-#include "clogengine/pg/wal/wal_records.h"
+#include "clogengine/pg/wal/recent_wal.h"
 
 namespace clogfs {
-
-// How far back the WAL is wanted: for each counter, how many entries before pg_control's next.
-class WalDepth {
- public:
-  // All that a row may refer to.
-  static WalDepth OfAllInUse(const ControlFile& control);
-
-  void Include(const ControlFile& control, Slru slru, WideEntry entry);
-  void Include(const WalDepth& other);
-  int64_t Of(Slru slru) const { return entries_[CounterOf(slru)]; }
-
-  // pg_xact and pg_commit_ts share one.
-  static size_t CounterOf(Slru slru) { return IsOffsets(slru) ? 1 : IsMembers(slru) ? 2 : 0; }
-
- private:
-  std::array<int64_t, 3> entries_{};
-};
-
-struct WalWishes {
-  WalDepth at_hand;  // In folders, which are quick to read.
-  WalDepth fetched;  // By a restore command.
-  bool beyond_gaps = false;
-  bool with_parents = false;
-};
 
 // What the chain has of a backup's last checkpoint.
 struct BackupTrace {
   std::optional<ControlFile> checkpoint;       // Empty if the chain does not have it.
   std::optional<RunningTransactions> running;  // The last such record before it.
   WalLocation running_at = 0;
-  bool on_another_timeline = false;
 };
 
-class WalEvidence final : private WalListener {
+class WalEvidence final : public WalListener {
  public:
-  // A claim's source is the place of its archive. One more stands for the WAL beyond a gap.
-  WalEvidence(const ClusterView& view, const Outside& outside, const WalWishes& wishes,
-              Scratch& scratch, PassedOverList& passed_over, const Meter& meter);
+  // Notes on single entries can take gigabytes, which a quick look does without.
+  enum class Detail { kPages, kEntries, kParents };
 
+  WalEvidence(const Bounds& bounds, const std::vector<Backup>& backups, Detail detail,
+              Scratch& scratch);
+
+  void Take(const WalRecord& record, WalOrigin origin) override;
+  void TakeActive(Xid xid, size_t archive) override;
+  void ChainBeginsAt(WalLocation start, size_t archive) override;
+  void TakePrepared(Xid xid) { xids_.At(xid).marks |= kPrepared; }
+
+  RecentWal& recent() { return recent_; }
+  const RecentWal& recent() const { return recent_; }
+  // Whether a commit or a multixact from before the redo point went there.
+  bool HasWritten(PageId page) const { return written_.contains(page); }
+  // The source of the chain, if the entry was handed out within it.
+  std::optional<SourceId> Covering(Slru slru, WideEntry entry) const;
+  // After every entry that pg_control or a record of the chain names.
+  WideEntry Next(Slru slru) const;
+  const BackupTrace& TraceOf(size_t backup) const { return traces_.at(backup); }
+
+  // The rest needs more detail than pages.
   Claim Of(Slru slru, WideEntry entry) const;
   // False if no record tells of these.
   bool MayKnow(Slru slru, EntryRange entries) const;
-
-  // Whether the files must have an entry that some other source proves.
-  bool IsSettled(Slru slru, WideEntry entry) const;
-  // False where replay may have left commit times out.
-  bool KeepsAllCommitTimes() const { return keeps_all_commit_times_; }
   bool IsPrepared(Xid xid) const { return (xids_.Get(xid).marks & kPrepared) != 0; }
-  // The transaction whose record ended this one. It needs `with_parents`.
-  Xid TopOf(Xid xid) const;
-  // After every entry that pg_control or a record names.
-  WideEntry Next(Slru slru) const;
-
-  const WalChain& chain() const { return chain_; }
-  const BackupTrace& TraceOf(size_t backup) const { return traces_.at(backup); }
-  SourceId beyond_gap() const { return beyond_gap_; }
+  // The transaction whose record ended this one.
+  Xid TopOf(Xid xid) const { return parents_.Get(xid) != 0 ? parents_.Get(xid) : xid; }
+  // Whether replay may write there. Without a block, anywhere in the file.
+  bool Changes(const FileChange& place) const;
 
  private:
   enum Mark : uint8_t { kStatus = 3, kRecent = 4, kActive = 8, kPrepared = 16 };
-
   struct XidNote {
     uint8_t marks = 0;
     SourceId source = 0;
   };
-
   // Numbers come round again. Going by the last one seen, this tells the turns apart.
   struct Counter {
     // How far it lies after pg_control's next entry.
@@ -90,47 +72,45 @@ class WalEvidence final : private WalListener {
     int64_t highest = 0;
     // Each entry from such a place on was handed out within the chain. The places go down.
     std::vector<std::pair<int64_t, SourceId>> covered;
+    std::optional<PageId> last_written;
   };
-
   // Counters that hold from a place in the WAL on.
   struct Start {
     WalLocation location = 0;
     std::array<std::optional<int64_t>, 3> places;
   };
+  struct FileChanges {
+    bool whole = false;
+    std::vector<bool> blocks;
+  };
 
-  void Take(const WalRecord& record, size_t archive) override;
-  void TakeActive(Xid xid, size_t archive) override;
-  bool WantsEarlier(WalLocation start, size_t archive, bool at_hand) override;
-
-  void TakeEnd(const TransactionEnd& end, SourceId source, Strength strength);
+  void TakeEnd(const WalRecord& record, const TransactionEnd& end, SourceId source,
+               Strength strength);
   void TakeMultixact(const NewMultixact& made, SourceId source, Strength strength);
   void TakeCheckpoint(const ControlFile& checkpoint);
-  void TakePrepared();
-  void Settle();
+  void NoteWritten(Slru slru, WideEntry entry);
   bool Admits(Slru slru, WideEntry entry);
-  std::optional<SourceId> Covering(Slru slru, WideEntry entry) const;
   Claim OfXid(Xid xid) const;
   const WideColumn<Claim>& ClaimsOf(Slru slru) const;
 
-  const ClusterView& view_;
-  const Outside& outside_;
-  const WalWishes wishes_;
-  const bool shut_down_;
-  const SourceId beyond_gap_;
-  WalLocation redo_ = 0;
-  WalLocation files_checkpoint_at_ = 0;
-  std::optional<ControlFile> files_checkpoint_;  // The last that all the files have reached.
-  std::optional<Xid> settled_before_;
-  bool keeps_all_commit_times_;
-  std::array<Counter, 3> counters_;
-  std::vector<Start> starts_;  // Those that the chain has yet to reach.
+  const Bounds& bounds_;
+  const std::vector<Backup>& backups_;
+  const Detail detail_;
+  const PostgresVersion version_ = bounds_.start.version;
+  bool keeps_all_commit_times_ = version_ >= kPostgres11;  // Replay before that left some out.
+
+  RecentWal recent_{version_, bounds_.start.control.next_xid};
+  std::set<PageId> written_;
+  std::unordered_map<uint64_t, FileChanges> changes_;  // By database and file.
+  std::array<Counter, 3> counters_;                    // pg_xact and pg_commit_ts share one.
+  std::vector<Start> starts_;                          // Those that the chain has yet to reach.
   std::vector<BackupTrace> traces_;
+
   Column<XidNote> xids_;
   Column<Xid> parents_;
   WideColumn<Claim> times_;
   WideColumn<Claim> offsets_;
   WideColumn<Claim> members_;
-  WalChain chain_;
 };
 
 }  // namespace clogfs

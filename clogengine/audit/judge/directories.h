@@ -1,16 +1,18 @@
-// The directories that a server needs. Most are often empty, so a copy through git or an object
-// store drops them.
+// Whether the directories and files that a server needs are there, and open to it. Most directories
+// are often empty, so a copy through git or an object store drops them.
 
 #pragma once
 
-#include "clogengine/audit/judge/findings.h"
+#include "clogengine/audit/judge/file_rules.h"
 
 namespace clogfs {
 
-// One finding for each that is not there, the SLRUs' included.
-std::vector<Finding> CheckDirectories(const DataDirectory& data, Directory& folder);
+// Those of the SLRUs included, and the access to pg_control.
+std::vector<Finding> JudgeDirectories(const ClusterView& view);
 
-// With its parent, if that is missing too. Durable when this returns.
-void MakeServerDirectory(Disk& disk, Directory& folder, const std::string& path);
+// Adds what is wrong with the SLRU's directory and files, apart from their pages. Empty if the
+// directory is there and cannot be listed.
+std::optional<SegmentsFacts> SurveySlru(const ClusterView& view, Slru slru, const Meter& meter,
+                                        std::vector<Finding>& findings, Coverage& coverage);
 
 }  // namespace clogfs

@@ -1,49 +1,26 @@
 #include "clogengine/audit/judge/entry_rules.h"
 
-#include "clogengine/audit/cluster/bounds.h"
-#include "clogengine/audit/wal_scan.h"
-
 namespace clogfs {
 namespace {
 
-constexpr char kFourCommitsByte = '\x55';
-
-bool IsOneByteRepeated(ByteView bytes) {
-  return !bytes.empty() && bytes.find_first_not_of(bytes[0]) == ByteView::npos;
-}
-
-// As dd makes them: with commits for XIDs that were never handed out. A server may have written on
-// the file since, but only after the commits with which a page begins.
-PageSet MadeUpPages(SegmentId segment, ByteView content, std::optional<Xid> unused_from) {
-  if (segment.slru != Slru::kXact || content.size() < kPageBytes) return {};
-  const PageNumber last = content.size() / kPageBytes - 1;
-  const bool commits_the_future = unused_from && content[last * kPageBytes] == kFourCommitsByte &&
-                                  IsOneByteRepeated(PageOf(content, last)) &&
-                                  !Precedes(EntriesOf(segment, last, last).last, *unused_from);
-  const bool commits_no_xid = segment.number == 0 && content[0] == kFourCommitsByte;
-  PageSet made_up;
-  for (PageNumber page = 0; page <= last && (commits_the_future || commits_no_xid); ++page) {
-    made_up[page] = PageOf(content, page).starts_with(Bytes(8, kFourCommitsByte));
-  }
-  return made_up;
-}
-
 class Rebuilder {
  public:
-  Rebuilder(const SegmentCase& of, const Evidence& evidence)
+  Rebuilder(const SegmentCase& of, const Bounds& bounds, Evidence& evidence, bool uses_unproven)
       : of_(of),
+        bounds_(bounds),
         evidence_(evidence),
+        uses_unproven_(uses_unproven),
         slru_(of.segment.slru),
         is_xact_(slru_ == Slru::kXact),
         per_page_(EntriesPerPage(slru_)),
         first_(EntriesOf(of.segment).first),
         pages_(of.in_use.any() ? Numbers(of.in_use).back() + 1 : 0),
         native_(of.content) {
-    const WideEntry next = NextEntry(evidence.view().control, slru_);
+    const WideEntry next = bounds.Of(slru_).next;
     const uint64_t entries = EntriesOf(of.segment).last - first_ + 1;
     end_ = std::min<uint64_t>(entries, uint64_t{pages_} * per_page_);
     handed_out_ = std::min<uint64_t>(end_, Steps(slru_, first_, next));
-    const uint32_t reserved = WalDepth::CounterOf(slru_) == 0 ? kFirstNormalXid : 1;
+    const uint32_t reserved = HoldsXids(slru_) ? kFirstNormalXid : 1;
     begin_ = first_ == 0 ? reserved : 0;
     live_from_ = std::max(begin_, of.live_from);
     // Commit times may not have been kept before that.
@@ -52,18 +29,20 @@ class Rebuilder {
     for (PageNumber page = 0; page < pages_; ++page) {
       // What is left of a page that was cut through still counts.
       const bool is_cut = PageLength(of.content.size(), page) < kPageBytes;
-      credited_[page] = (is_cut || !of.trouble.lost[page]) &&
-                        IsPossible({of.segment, page}, PageOf(native_, page));
+      credited_[page] =
+          (is_cut || !of.lost[page]) && IsPossible({of.segment, page}, PageOf(native_, page));
     }
   }
 
   Rebuilt Run() {
     claims_.resize(end_);
-    for (uint32_t i = begin_; i < end_; ++i) claims_[i] = evidence_.wal().Of(slru_, first_ + i);
-    HearBackups();
+    for (uint32_t i = begin_; i < end_; ++i) claims_[i] = evidence_.ClaimFor(slru_, first_ + i);
+    TakeBackups();
     Discredit(MadeUpPages(of_.segment, of_.content, evidence_.UnusedFrom()));
     CompareFile();
-    if (is_xact_) HearHints();
+    if (is_xact_) CompareHints();
+    if (is_xact_) DoubtOutcomes();
+    if (is_xact_ && !hints_are_tainted_) TakeHints();
     FindLacks();
     Decide();
     for (const auto& [sides, disagreement] : disagreements_) {
@@ -136,8 +115,9 @@ class Rebuilder {
     return sound;
   }
 
-  void HearBackups() {
+  void TakeBackups() {
     const std::vector<BackupSegment> all = evidence_.BackupsOf(of_.segment);
+    if (!all.empty()) first_backup_ = all.front().source;
     std::vector<PageSet> sound;
     sound.reserve(all.size());
     for (const BackupSegment& backup : all) sound.push_back(SoundPagesOf(backup, all));
@@ -145,19 +125,19 @@ class Rebuilder {
       for (size_t i = 0; i < all.size(); ++i) {
         if (all[i].proves != proves) continue;
         for (const PageNumber page : Numbers(sound[i])) {
-          ForEachOn(page, [&](uint32_t index) { HearBackup(all[i], index); });
+          ForEachOn(page, [&](uint32_t index) { TakeBackup(all[i], index); });
         }
       }
     }
   }
 
-  void HearBackup(const BackupSegment& backup, uint32_t index) {
+  void TakeBackup(const BackupSegment& backup, uint32_t index) {
     Claim& claim = claims_[index];
     const EntryValue value = FinalIn(backup.content, index);
     if (value.Empty() || claim.strength == Strength::kDisputed || !backup.covers(first_ + index)) {
       return;
     }
-    const bool is_rival = backup.proves ? claim.IsFinal() && claim.source > evidence_.rows_source()
+    const bool is_rival = backup.proves ? claim.IsFinal() && claim.source >= first_backup_
                                         : claim.strength == Strength::kUnproven;
     if (is_rival && claim.Value() != value) {
       Disagree(backup.source, claim.source, index);
@@ -168,7 +148,7 @@ class Rebuilder {
   }
 
   Strength StrengthOfTruth(uint32_t index) const {
-    if (!evidence_.wal().IsSettled(slru_, first_ + index)) return Strength::kRecent;
+    if (!bounds_.IsSettled(slru_, first_ + index)) return Strength::kRecent;
     return slru_ == Slru::kCommitTs ? Strength::kOptional : Strength::kBinding;
   }
 
@@ -204,12 +184,10 @@ class Rebuilder {
   }
 
   bool IsHintedCommitted(uint32_t index) const {
-    return (evidence_.rows().OfXid(first_ + index) & RowEvidence::kHintedCommitted) != 0;
+    return (evidence_.UseOf(first_ + index) & kHintedCommitted) != 0;
   }
 
-  void HearHints() {
-    if (!evidence_.rows().MayName(EntriesOf(of_.segment))) return;
-    const SourceId rows = evidence_.rows_source();
+  void CompareHints() {
     PageSet all_aborted;
     for (PageNumber page = 0; page < pages_; ++page) {
       const bool is_uniform = IsOneByteRepeated(PageOf(native_, page));
@@ -217,53 +195,80 @@ class Rebuilder {
         if (!IsHintedCommitted(i)) return;
         if (claims_[i].IsFinal()) {
           if (!Refutes(claims_[i], kCommittedValue)) return;
-          Disagree(rows, claims_[i].source, i);
+          Disagree(kHintBits, claims_[i].source, i);
           hints_are_tainted_ = true;
         } else if (credited_[page] && FinalIn(native_, i) == kAbortedValue) {
           // No accident writes one abort. The hint may be from a time when the file was made up.
-          is_uniform ? Disagree(kAsInTheFile, rows, i) : Disagree(rows, kAsInTheFile, i);
+          is_uniform ? Disagree(kAsInTheFile, kHintBits, i) : Disagree(kHintBits, kAsInTheFile, i);
           all_aborted[page] = is_uniform;
           hints_are_tainted_ |= !is_uniform;
         }
       });
     }
     Discredit(all_aborted);
-    for (uint32_t i = begin_; i < handed_out_ && !hints_are_tainted_; ++i) {
-      if (claims_[i].IsFinal() || !IsHintedCommitted(i)) continue;
-      claims_[i] = {kCommittedValue, rows, StrengthOfTruth(i)};
+  }
+
+  // The server writes an outcome only once the WAL has it. An abort needs no record, but for that
+  // of a prepared transaction.
+  void DoubtOutcomes() {
+    const std::optional<Xid> unused_from = evidence_.UnusedFrom();
+    for (uint32_t i = live_from_; unused_from && i < end_ && Precedes(first_ + i, *unused_from);
+         ++i) {
+      const PageNumber page = i / per_page_;
+      if (claims_[i].strength != Strength::kOpen || !of_.in_use[page]) continue;
+      const EntryValue value = credited_[page] ? FinalIn(native_, i) : EntryValue();
+      if (value == kCommittedValue || (!value.Empty() && evidence_.IsPrepared(first_ + i)) ||
+          (!hints_are_tainted_ && IsHintedCommitted(i))) {
+        doubted_.insert(i);
+        result_.doubted_outcomes.set(page);
+      }
+    }
+  }
+
+  void TakeHints() {
+    for (uint32_t i = begin_; i < handed_out_; ++i) {
+      if (claims_[i].IsFinal() || !IsHintedCommitted(i) || doubted_.contains(i)) continue;
+      claims_[i] = {kCommittedValue, kHintBits, StrengthOfTruth(i)};
     }
   }
 
   void FindLacks() {
-    for (const PageNumber page : Numbers(of_.in_use & ~of_.trouble.lost & ~result_.contradicted)) {
+    for (const PageNumber page : Numbers(of_.in_use & ~of_.lost & ~result_.contradicted)) {
       bool lacks = false;
+      bool is_needed = false;
       ForEachOn(page, [&](uint32_t i) {
         const Claim& claim = claims_[i];
-        const bool counts =
-            claim.strength == Strength::kBinding ||
-            (claim.strength == Strength::kUnproven && evidence_.uses_unproven() &&
-             slru_ != Slru::kCommitTs && evidence_.wal().IsSettled(slru_, first_ + i));
-        if (!counts || i < live_from_ || claim.Value().Empty()) return;
+        if (i < live_from_) return;
+        if (is_xact_ && of_.empty[page] && !claim.Proves()) {
+          is_needed |= (evidence_.UseOf(first_ + i) & kLookedUp) != 0 &&
+                       bounds_.IsSettled(slru_, first_ + i);
+        }
         // An abort may be logged before a checkpoint, and be set only after it.
-        if (is_xact_ && claim.Value() != kCommittedValue) return;
-        lacks |= FinalIn(native_, i).Empty();
+        if (claim.Value().Empty() || (is_xact_ && claim.Value() != kCommittedValue) ||
+            !FinalIn(native_, i).Empty())
+          return;
+        lacks |= claim.strength == Strength::kBinding ||
+                 (claim.strength == Strength::kUnproven && uses_unproven_ &&
+                  slru_ != Slru::kCommitTs && bounds_.IsSettled(slru_, first_ + i));
+        if (claim.strength == Strength::kExpected) result_.unsure.set(page);
       });
       result_.stale[page] = lacks;
+      result_.doubted_zeros[page] = is_needed && !lacks;
     }
   }
 
   void Decide() {
-    const Trouble& trouble = of_.trouble;
     const PageSet present = FirstPages(of_.content.size() / kPageBytes);
     PageSet& rewritten = result_.rewritten;
-    rewritten = trouble.lost | result_.stale | result_.contradicted;
-    bool is_old = present.any() && (trouble.lost & ~present).any();
+    rewritten = of_.lost | result_.stale | result_.contradicted | result_.doubted_outcomes |
+                result_.doubted_zeros;
+    bool is_old = present.any() && (of_.lost & ~present).any();
     for (const PageNumber page : Numbers(result_.stale)) is_old |= !IsBlank(PageOf(native_, page));
-    const PageSet may_be_old = is_old ? of_.in_use & present : trouble.suspected & of_.in_use;
+    const PageSet may_be_old = is_old ? of_.in_use & present : of_.suspected & of_.in_use;
     // A file cannot have a page without those before it.
     if (rewritten.any()) rewritten |= FirstPages(Numbers(rewritten).back()) & ~present;
-    const PageSet zeros_say_nothing =
-        ~credited_ | ~present | ((result_.stale | may_be_old) & ~trouble.vouched);
+    const PageSet zeros_say_nothing = ~credited_ | ~present | result_.doubted_zeros |
+                                      ((result_.stale | may_be_old) & ~of_.vouched);
     rewritten |= may_be_old;
 
     result_.content = of_.content;
@@ -274,11 +279,15 @@ class Rebuilder {
     for (const PageNumber page : Numbers(rewritten & ~credited_)) {
       result_.content.replace(page * kPageBytes, kPageBytes, kPageBytes, '\0');
     }
-    result_.bases.assign(end_, kNotInUse);
+    result_.bases.assign(end_, kUnusedBasis);
     for (uint32_t i = begin_; i < end_; ++i) {
       const PageNumber page = i / per_page_;
       const Basis basis = rewritten[page] ? Rewrite(i, zeros_say_nothing[page]) : Confirm(i);
       if (i < handed_out_) result_.bases[i] = basis;
+    }
+    for (const uint32_t i : doubted_) {
+      PutEntry(slru_, result_.content, i, {});
+      result_.bases[i] = kDoubtedBasis;
     }
   }
 
@@ -300,14 +309,16 @@ class Rebuilder {
     if (is_kept && claim.strength != Strength::kDisputed) return kAsInTheFile;
     if (claim.Proves()) return claim.source;
     if (claim.strength == Strength::kUnproven && index < handed_out_) {
-      if (evidence_.uses_unproven()) return take();
+      if (uses_unproven_) return take();
       if (zero_says_nothing) ++result_.withheld[claim.source];
     }
     return zero_says_nothing && !is_kept ? kUnknownBasis : kAsInTheFile;
   }
 
   const SegmentCase& of_;
-  const Evidence& evidence_;
+  const Bounds& bounds_;
+  Evidence& evidence_;
+  const bool uses_unproven_;
   const Slru slru_;
   const bool is_xact_;
   const uint32_t per_page_;
@@ -323,14 +334,17 @@ class Rebuilder {
   PageSet credited_;  // The pages whose own entries count.
   bool hints_are_tainted_ = false;
   std::vector<Claim> claims_;
+  std::set<uint32_t> doubted_;
+  SourceId first_backup_ = 0;  // Those of the WAL come before it.
   std::map<std::pair<Basis, Basis>, Disagreement> disagreements_;
   Rebuilt result_;
 };
 
 }  // namespace
 
-Rebuilt Rebuild(const SegmentCase& of, const Evidence& evidence) {
-  return Rebuilder(of, evidence).Run();
+Rebuilt Rebuild(const SegmentCase& of, const Bounds& bounds, Evidence& evidence,
+                bool uses_unproven) {
+  return Rebuilder(of, bounds, evidence, uses_unproven).Run();
 }
 
 }  // namespace clogfs

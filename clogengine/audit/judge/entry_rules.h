@@ -8,31 +8,34 @@
 //    is an old one, its empty entries say nothing.
 // 5. With consent, a source that nothing ties to this cluster's history.
 //
-// Anything else is unknown, and is left empty.
+// Anything else is unknown, and is left empty. So is an outcome of a transaction that the WAL
+// leaves open: a flipped bit and a lost end of the WAL look alike.
 
 #pragma once
 
-#include <map>
-
 #include "clogengine/audit/evidence/evidence.h"
-#include "clogengine/audit/trouble.h"
 
 namespace clogfs {
 
+// A segment, and what is known of it before its entries are looked at.
 struct SegmentCase {
   SegmentId segment;
-  Bytes content;
+  Bytes content;           // As clogfs's own copies would leave it.
   PageSet in_use;          // The pages to look at.
   uint32_t live_from = 0;  // The place in it of the oldest entry in use. It may be past the end.
-  Trouble trouble;
-  PageSet readable;  // The pages of the file itself, which a server may have read.
+  PageSet lost;            // What the file has of these is worthless.
+  PageSet suspected;       // These may be old.
+  PageSet vouched;         // clogfs's own copy has these as they are.
+  PageSet empty;           // Blank or skipped, and nothing shows that they were in use.
+  PageSet readable;        // The pages of the file itself, which a server may have read.
 };
 
 // A source, or one of these.
 using Basis = uint8_t;
-inline constexpr Basis kAsInTheFile = 253;
-inline constexpr Basis kUnknownBasis = 254;
-inline constexpr Basis kNotInUse = 255;
+inline constexpr Basis kAsInTheFile = 252;
+inline constexpr Basis kUnknownBasis = 253;
+inline constexpr Basis kDoubtedBasis = 254;  // Unknown too, and replay may bring rows that need it.
+inline constexpr Basis kUnusedBasis = 255;
 
 struct Disagreement {
   SegmentId segment;
@@ -47,11 +50,15 @@ struct Rebuilt {
   std::vector<Basis> bases;  // For each entry, up to the end of the last page in use.
   PageSet stale;             // These lack entries that they must have.
   PageSet contradicted;      // These have entries that are wrong.
-  PageSet rewritten;         // Those, the lost ones, and any other that may be old.
+  PageSet doubted_outcomes;
+  PageSet doubted_zeros;  // Empty ones on which rows look for outcomes.
+  PageSet unsure;         // These lack entries that a server may have left out.
+  PageSet rewritten;      // All but those last, the lost ones, and any other that may be old.
   std::vector<Disagreement> disagreements;
   std::map<SourceId, uint64_t> withheld;  // The unknown entries that unproven sources have.
 };
 
-Rebuilt Rebuild(const SegmentCase& of, const Evidence& evidence);
+Rebuilt Rebuild(const SegmentCase& of, const Bounds& bounds, Evidence& evidence,
+                bool uses_unproven);
 
 }  // namespace clogfs

@@ -1,7 +1,5 @@
 #include "clogengine/audit/judge/file_rules.h"
 
-#include <set>
-
 namespace clogfs {
 namespace {
 
@@ -9,12 +7,20 @@ namespace {
 // pg_xact can have, but only about the start of a gap elsewhere.
 constexpr size_t kMostSegmentsDoubted = 64;
 
-class Judgement {
+class FileRules {
  public:
-  Judgement(Slru slru, const Need& need, const SegmentsFacts& found, const Circumstances& when)
-      : slru_(slru), need_(need), found_(found), when_(when) {
-    for (size_t place = 0; place < need.segments.size(); ++place) {
-      if (!FactsOf(need.segments[place].number).Exists()) continue;
+  // Whether a witness shows that the page was in use. It may be there, though blank.
+  using UseTest = std::function<bool(PageId, bool is_present)>;
+
+  FileRules(Slru slru, const SegmentsFacts& found, const Bounds& bounds, Evidence& evidence,
+            UseTest was_used)
+      : slru_(slru),
+        found_(found),
+        bounds_(bounds),
+        evidence_(evidence),
+        was_used_(std::move(was_used)) {
+    for (size_t place = 0; place < of_.needed.size(); ++place) {
+      if (!FactsOf(of_.needed[place].number).Exists()) continue;
       first_file_ = std::min(first_file_, place);
       files_end_ = place + 1;
     }
@@ -24,8 +30,8 @@ class Judgement {
     std::set<SegmentNumber> needed;
     bool after_blank_end = false;
     size_t gap_segments = 0;
-    for (size_t place = 0; place < need_.segments.size(); ++place) {
-      const auto& [number, pages] = need_.segments[place];
+    for (size_t place = 0; place < of_.needed.size(); ++place) {
+      const auto& [number, pages] = of_.needed[place];
       const SegmentFacts& facts = FactsOf(number);
       needed.insert(number);
       if (facts.Exists()) after_blank_end = facts.ends_blank;
@@ -58,29 +64,55 @@ class Judgement {
     return facts == found_.end() ? kNothing : facts->second;
   }
 
-  bool IsLast(size_t place) const { return place + 1 == need_.segments.size(); }
+  bool IsLast(size_t place) const { return place + 1 == of_.needed.size(); }
 
   // A truncation never takes the newest segment, though that may be newer than pg_control knows,
   // and be only in the server's memory.
   bool NewerSegmentExists(size_t place) const {
     if (place + 1 < files_end_) return true;
-    const SegmentId last{slru_, need_.segments.back().number};
-    if (!when_.shut_down && when_.filled_since(last)) return true;
+    const SegmentId last{slru_, of_.needed.back().number};
+    if (!bounds_.shut_down && HoldsXids(slru_) &&
+        Precedes(EntriesOf(last).last + 1, evidence_.Recent().next_xid))
+      return true;
     const WideEntry newest = EntriesOf(last).first;
     return std::any_of(found_.begin(), found_.end(), [&](const auto& other) {
       return other.second.Exists() && Follows(slru_, EntriesOf({slru_, other.first}).first, newest);
     });
   }
 
+  // Whether the databases have left the segment behind.
+  Truncation Outlived(SegmentId segment) const {
+    if (PageHolding(slru_, of_.next).segment == segment) return Truncation::kNone;
+    // Members can take up more than half of the circle, so ages are compared.
+    const WideEntry last = EntriesOf(segment).last;
+    if (!bounds_.databases.empty() &&
+        Steps(slru_, last, of_.next) > Steps(slru_, of_.oldest_in_use, of_.next))
+      return Truncation::kLogged;
+    // VACUUM removes commit timestamps without flushing the WAL. So a crash can lose the advance of
+    // the last database, which allowed it.
+    const bool all_but_one =
+        bounds_.databases.size() > 1 && Precedes(last, bounds_.databases[1].horizon.xid);
+    return slru_ == Slru::kCommitTs && all_but_one ? Truncation::kUnknown : Truncation::kNone;
+  }
+
+  // pg_resetwal can be told of commit timestamps that were never kept.
+  bool MayBeClaimedByHand(PageId page) const {
+    const std::optional<ControlFile>& reset = bounds_.last_reset;
+    return slru_ == Slru::kCommitTs && reset &&
+           (reset->checkpoint == bounds_.control.checkpoint ||
+            Precedes(EntriesOn(page).last, reset->next_xid));
+  }
+
   std::optional<FindingKind> Excuse(size_t place, bool after_blank_end) {
-    const bool exists = FactsOf(need_.segments[place].number).Exists();
+    const bool exists = FactsOf(of_.needed[place].number).Exists();
     const bool leads = place < first_file_;
-    const bool server_needs_it = IsLast(place) && need_.last_page_is_open;
-    const SegmentId segment{slru_, need_.segments[place].number};
+    const bool server_needs_it = IsLast(place) && of_.last_page_is_open;
+    const SegmentId segment{slru_, of_.needed[place].number};
     if (!exists) {
-      const Truncation outlived = when_.outlived(segment);
+      const Truncation outlived = Outlived(segment);
       if (outlived == Truncation::kLogged) return FindingKind::kTruncated;
-      const Truncation logged = when_.shut_down ? Truncation::kNone : when_.truncation(segment);
+      const Truncation logged =
+          bounds_.shut_down ? Truncation::kNone : evidence_.Recent().TruncationOf(segment);
       // The files go in no order, so a truncation that is under way leaves gaps.
       if (logged == Truncation::kLogged) {
         return leads ? FindingKind::kTruncated : FindingKind::kUnconfirmed;
@@ -89,18 +121,18 @@ class Judgement {
       if (leads && unknown && NewerSegmentExists(place)) return FindingKind::kUnconfirmed;
     }
     // Replay may have switched commit timestamps off and on, which removes them all.
-    if (leads && slru_ == Slru::kCommitTs && when_.in_recovery) return FindingKind::kUnconfirmed;
-    const PageSet absent = need_.segments[place].pages & ~FactsOf(segment.number).Present();
+    if (leads && slru_ == Slru::kCommitTs && bounds_.was_in_recovery)
+      return FindingKind::kUnconfirmed;
+    const PageSet absent = of_.needed[place].pages & ~FactsOf(segment.number).Present();
     const WideEntry first_absent = EntriesOf(segment, Numbers(absent).front()).first;
     const bool begun_since =
-        when_.backup_start && !Precedes(slru_, first_absent, NextEntry(*when_.backup_start, slru_));
-    if (when_.control_is_ahead && (begun_since || (files_end_ > 0 && place + 1 >= files_end_))) {
+        bounds_.checkpoint && !Precedes(slru_, first_absent, NextEntry(*bounds_.checkpoint, slru_));
+    if (bounds_.control_is_ahead && (begun_since || (files_end_ > 0 && place + 1 >= files_end_))) {
       return FindingKind::kUnsettled;
     }
     if (server_needs_it) return std::nullopt;
-    const bool skipped =
-        after_blank_end || (leads && need_.oldest_is_a_guess) ||
-        (slru_ == Slru::kCommitTs && when_.claimed_by_hand({segment, Numbers(absent).back()}));
+    const bool skipped = after_blank_end || (leads && oldest_is_a_guess_) ||
+                         MayBeClaimedByHand({segment, Numbers(absent).back()});
     return skipped ? std::optional(FindingKind::kSkipped) : std::nullopt;
   }
 
@@ -108,11 +140,11 @@ class Judgement {
   // and no better from the databases, that proves no loss of a whole file: VACUUM may have removed
   // it.
   PageSet OnceWritten(size_t place, PageSet absent) const {
-    const SegmentNumber number = need_.segments[place].number;
-    if (need_.oldest_is_a_guess && !when_.databases_known && !FactsOf(number).Exists()) return {};
+    const SegmentNumber number = of_.needed[place].number;
+    if (oldest_is_a_guess_ && bounds_.databases.empty() && !FactsOf(number).Exists()) return {};
     PageSet written;
     for (const PageNumber page : Numbers(absent)) {
-      if (when_.was_used({{slru_, number}, page})) written = FirstPages(page + 1);
+      if (was_used_({{slru_, number}, page}, false)) written = FirstPages(page + 1);
     }
     return written;
   }
@@ -120,7 +152,7 @@ class Judgement {
   void AddToRun(FindingKind kind, SegmentNumber number, PageSet pages) {
     const PageId end{{slru_, number}, Numbers(pages).back()};
     if (!verdicts_.empty() && verdicts_.back().kind == kind &&
-        Wrapped(slru_, EntriesOf(verdicts_.back()).last + 1) == EntriesOf(end.segment).first &&
+        Wrapped(slru_, verdicts_.back().Entries().last + 1) == EntriesOf(end.segment).first &&
         pages[0]) {
       verdicts_.back().run_end = end;
     } else {
@@ -136,8 +168,7 @@ class Judgement {
     };
     const PageSet wrong = facts.damaged & ~facts.unsettled;
     const PageSet disputed = wrong & facts.Present() & facts.disputed;
-    add(FindingKind::kChecksum, disputed);
-    if (disputed.any()) verdicts_.back().disputed = true;
+    add(FindingKind::kDisputed, disputed);
     add(FindingKind::kChecksum, wrong & facts.Present() & ~disputed);
     add(facts.Exists() ? FindingKind::kShort : FindingKind::kMissing,
         (wrong & ~facts.Present()) | absent);
@@ -148,28 +179,31 @@ class Judgement {
     if (pages.any()) verdicts_.push_back({kind, {slru_, number}, pages});
   }
 
-  // Sub-committed is a passing state, which recovery completes.
+  // Sub-committed is a passing state, which recovery completes. The commit's record is flushed
+  // before such a page is written.
   void AddImpossible(SegmentNumber number, PageSet pages) {
     const SegmentFacts& facts = FactsOf(number);
     PageSet impossible = pages & facts.impossible;
     for (const PageNumber page : Numbers(pages & facts.sub_committed & ~impossible)) {
-      impossible[page] = when_.shut_down || !when_.may_be_committing({{slru_, number}, page});
+      impossible[page] = bounds_.shut_down || (evidence_.Recent().complete &&
+                                               !evidence_.Recent().outcomes.committed.AnyOnPageOf(
+                                                   EntriesOn({{slru_, number}, page}).first));
     }
     Add(FindingKind::kImpossible, number, impossible);
   }
 
   void AddBlanks(size_t place, PageSet blank) {
-    if (!need_.has_entries) return;
-    const auto& [number, pages] = need_.segments[place];
+    if (of_.oldest == of_.next) return;
+    const auto& [number, pages] = of_.needed[place];
     // Switching commit timestamps on makes the first page anew.
     if (slru_ == Slru::kCommitTs && place == 0) blank.reset(Numbers(pages).front());
     PageSet zeroed;
     for (const PageNumber page : Numbers(blank))
-      zeroed[page] = when_.was_used({{slru_, number}, page});
+      zeroed[page] = was_used_({{slru_, number}, page}, true);
     Add(FindingKind::kZeroed, number, zeroed);
     // Commit timestamps are zero for whatever aborted, and the last page may only just have begun.
     if (slru_ == Slru::kCommitTs) return;
-    if (IsLast(place) && !when_.shut_down) blank.reset(Numbers(pages).back());
+    if (IsLast(place) && !bounds_.shut_down) blank.reset(Numbers(pages).back());
     Add(FindingKind::kBlank, number, blank & ~zeroed & ~FactsOf(number).condemned);
   }
 
@@ -186,10 +220,13 @@ class Judgement {
   }
 
   const Slru slru_;
-  const Need& need_;
   const SegmentsFacts& found_;
-  const Circumstances& when_;
-  // Places in need_.segments, between which the files lie that exist.
+  const Bounds& bounds_;
+  Evidence& evidence_;
+  const UseTest was_used_;
+  const SlruBounds& of_ = bounds_.Of(slru_);
+  const bool oldest_is_a_guess_ = slru_ == Slru::kXact && bounds_.oldest_is_a_guess;
+  // Places in of_.needed, between which the files lie that exist.
   size_t first_file_ = SIZE_MAX;
   size_t files_end_ = 0;
   std::vector<Verdict> verdicts_;
@@ -197,9 +234,17 @@ class Judgement {
 
 }  // namespace
 
-std::vector<Verdict> Judge(Slru slru, const Need& need, const SegmentsFacts& found,
-                           const Circumstances& circumstances) {
-  return Judgement(slru, need, found, circumstances).Verdicts();
+// One search serves all pages, so a first run only gathers the questions.
+std::vector<Verdict> JudgeFiles(Slru slru, const SegmentsFacts& found, const Bounds& bounds,
+                                Evidence& evidence) {
+  std::map<PageId, bool> asked;
+  const auto note = [&](PageId page, bool is_present) { return (asked[page] = is_present, false); };
+  std::vector<Verdict> verdicts = FileRules(slru, found, bounds, evidence, note).Verdicts();
+  if (asked.empty()) return verdicts;
+  const std::set<PageId> used = evidence.WhichWereUsed(asked);
+  return FileRules(slru, found, bounds, evidence,
+                   [&](PageId page, bool) { return used.contains(page); })
+      .Verdicts();
 }
 
 }  // namespace clogfs

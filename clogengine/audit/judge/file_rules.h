@@ -15,38 +15,15 @@
 
 #pragma once
 
-#include <map>
-
-#include "clogengine/audit/cluster/bounds.h"
+#include "clogengine/audit/evidence/evidence.h"
 #include "clogengine/audit/judge/findings.h"
-#include "clogengine/audit/wal_scan.h"
 
 namespace clogfs {
 
 using SegmentsFacts = std::map<SegmentNumber, SegmentFacts>;
 
-struct Circumstances {
-  bool shut_down = false;    // So pg_control is up to date.
-  bool in_recovery = false;  // A backup, a standby, or what was either.
-  bool control_is_ahead = false;
-  std::optional<ControlFile> backup_start;  // Then the counters that the files must have reached.
-  bool databases_known = false;             // So `outlived` can be believed when it says no.
-
-  // Each of these is asked only if it matters, since it may read much.
-  std::function<Truncation(SegmentId)> truncation = [](SegmentId) { return Truncation::kNone; };
-  // Whether the databases have left the segment behind: kLogged if all have.
-  std::function<Truncation(SegmentId)> outlived = [](SegmentId) { return Truncation::kNone; };
-  // Whether the WAL shows XIDs beyond the segment.
-  std::function<bool(SegmentId)> filled_since = [](SegmentId) { return false; };
-  // Whether pg_resetwal may have been told that this page of commit timestamps exists.
-  std::function<bool(PageId)> claimed_by_hand = [](PageId) { return false; };
-  // Whether a commit may have been under way on this page of pg_xact.
-  std::function<bool(PageId)> may_be_committing = [](PageId) { return true; };
-  // Whether a witness shows that a blank or absent page was in use.
-  std::function<bool(PageId)> was_used = [](PageId) { return false; };
-};
-
-std::vector<Verdict> Judge(Slru slru, const Need& need, const SegmentsFacts& found,
-                           const Circumstances& circumstances);
+// The evidence is asked only if a verdict hangs on it.
+std::vector<Verdict> JudgeFiles(Slru slru, const SegmentsFacts& found, const Bounds& bounds,
+                                Evidence& evidence);
 
 }  // namespace clogfs

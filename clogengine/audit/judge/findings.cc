@@ -1,91 +1,168 @@
 #include "clogengine/audit/judge/findings.h"
 
 #include <fmt/format.h>
-#include <pwd.h>
 
 namespace clogfs {
 namespace {
 
-std::string ShellWord(const std::string& text) {
-  const auto plain = [](unsigned char c) { return std::isalnum(c) || std::strchr("/._-", c); };
-  if (std::all_of(text.begin(), text.end(), plain)) return text;
-  std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return word + "'";
+using enum FindingKind;
+using enum Severity;
+
+struct FindingRow {
+  FindingKind kind;
+  const char* name;
+  Severity severity;
+  const char* words;
+  const char* hint;
+};
+
+constexpr const char* kRebuild =
+    "Keep the server stopped, and do not make the file up with dd. \"{repair}\" shows what the "
+    "WAL, "
+    "the rows and older copies can rebuild. Give it any backup or standby with --from.";
+constexpr const char* kDecide =
+    "Keep the server stopped. \"{repair}\" lists the rows. Give it more evidence with --from or "
+    "--restore-command, or decide with --unknown.";
+
+constexpr std::array kFindings = std::to_array<FindingRow>({
+    {kMissing, "missing", kError, "{file} is missing", kRebuild},
+    {kShort, "short", kError, "{file} is too short, and lacks {what}", kRebuild},
+    {kChecksum, "checksum", kError, "{file} has the wrong checksum in {what}", kRebuild},
+    {kDisputed, "checksum", kError, "{file} differs from what was recorded, in {what}",
+     "Either could be right. If you put this file there on purpose, keep it with \"{repair} "
+     "--accept --apply\". If not, \"{repair} --apply\" puts the recorded bytes back."},
+    {kImpossible, "impossible", kError, "{file} has contents that no server writes, in {what}",
+     kRebuild},
+    {kZeroed, "zeroed", kError,
+     "{file} has only zeros where entries are known to have been, in {what}", kRebuild},
+    {kCondemned, "condemned", kError, "{file} was damaged when clogfs went on with it, in {what}",
+     "It may look sound now, since the server may have written on it. \"{repair}\" shows whether "
+     "an "
+     "older copy or the trash has it. If not, take the file from a backup, or run \"{repair} "
+     "--accept --apply\" to live with it."},
+    {kStale, "stale", kError, "{file} lacks entries that it must have, in {what}", kRebuild},
+    {kContradicted, "contradicted", kError, "{file} has entries that are wrong, in {what}",
+     kRebuild},
+    {kHinted, "hinted", kError, "{file} is contradicted by the hint bits of rows, in {what}",
+     "A server has read a wrong page, now or earlier. Stop it. \"{repair} --hints\" shows which "
+     "rows "
+     "can be put right."},
+    {kDoubtedOutcome, "doubtful", kError,
+     "cannot tell whether {file} is wrong or the end of the WAL is lost: the WAL leaves open a "
+     "transaction that has ended in {what}",
+     kDecide},
+    {kDoubtedZeros, "doubtful", kError,
+     "cannot tell whether {file} has lost outcomes: rows need it, and it has none in {what}",
+     kDecide},
+    {kDoubtedCopy, "doubtful", kError,
+     "cannot tell whether {file} is an old one: an older copy has entries that are missing from "
+     "{what}",
+     "The copy disagrees with it elsewhere, or is of another timeline, so clogfs takes neither "
+     "side. "
+     "Take the file from a backup."},
+    {kRemoved, "missing", kError, "clogfs has no copy of {file}, which VACUUM removed",
+     "{cure}If the error comes from reading a table, name a backup with --from. clogfs guesses no "
+     "status."},
+    {kBlank, "blank", kWarning, "{file} has only zeros in {what}",
+     "pg_resetwal leaves such pages, and so does a crash in a huge transaction. So does damage: "
+     "\"{repair}\" reads the WAL, the rows and older copies to find out."},
+    {kUnconfirmed, "unconfirmed", kWarning,
+     "{file} is gone, and VACUUM may have removed it since the last checkpoint",
+     "Check again after the server's next checkpoint, which settles it."},
+    {kSkipped, "skipped", kWarning, "{file} seems never to have been written",
+     "pg_resetwal and pg_upgrade leave such gaps, which do no harm. If neither was ever run here, "
+     "pages were lost. \"{repair}\" shows whether an older copy or the trash has them. If not, "
+     "take "
+     "them from a backup."},
+    {kUnsureTimes, "unsure", kWarning,
+     "cannot tell whether {file} is an old one: it lacks commit times that the WAL has, in {what}",
+     "A server can leave them out too. No row is at stake. \"{repair} --segment {cure}\" puts them "
+     "in."},
+    {kUnsureZeros, "unsure", kWarning,
+     "cannot tell whether {file} is an old one: rows look for outcomes that it lacks, in {what}",
+     "A crash leaves such rows too, until they are read. If the file may have been replaced, keep "
+     "the server stopped: "
+     "\"{repair} --segment {cure}\" lists the rows."},
+    {kUnsettled, "unsettled", kNote, "{file} awaits recovery, in {what}",
+     "That is normal in a backup and after a power cut. The WAL has those changes. After a crash, "
+     "start the server through clogfs, which checks these pages against the copy."},
+    {kTruncated, "truncated", kNote,
+     "{file} was removed by VACUUM, which pg_control does not show yet", "Nothing needs doing."},
+
+    {kMissingFolder, "missing", kError, "{file} is missing: the whole directory",
+     "The server needs it. \"{repair} --apply\" makes it."},
+    {kLostFolder, "missing", kError, "{file} is missing: the whole directory",
+     "An empty one will not do. Find where it went, or take it from a backup."},
+    {kBrokenLink, "missing", kError, "{file} is a symbolic link to a folder that is not there",
+     "Mount the filesystem that it leads to, or mend the link, and check again."},
+    {kWrongType, "unreadable", kError, "{file} is not a {what}", "Move it away, and check again."},
+    {kUnreadable, "unreadable", kError, "{file} cannot be read: {what}",
+     "Look at the kernel's log. If the disk is failing, move the cluster to another first."},
+    {kPermissions, "permissions", kError, "{file} {what}",
+     "It is a matter of permissions. Run: {cure}"},
+    {kAbsentFolder, "absent", kNote, "{file} is missing: the whole directory",
+     "The server makes it when it starts."},
+    {kStray, "stray", kNote, "{file} {what}",
+     "It does no harm, and clogfs passes it through unprotected."},
+    {kLinkedSegment, "stray", kNote, "{file} is a symbolic link",
+     "clogfs neither checks nor protects what it leads to. Put the file itself here."},
+
+    {kUnfinishedRepair, "unfinished", kError,
+     "a repair was cut off, so a transaction may be half there",
+     "Keep the server stopped. \"{repair} --apply\", with the same sources, finishes it, and "
+     "\"{repair} --undo --apply\" reverses it."},
+    {kUnfinishedUndo, "unfinished", kError,
+     "the undo of a repair was cut off, so a transaction may be half there",
+     "Keep the server stopped. \"{repair} --undo --apply\" finishes it."},
+    {kLostWal, "missing", kError, "{file} lacks the WAL from {what} on, so the server cannot start",
+     "Do not run pg_resetwal. Put that WAL back from the archive, a standby or a backup."},
+    {kMissingTable, "missing", kError, "{what}",
+     "Mount the filesystem that has it, or take it from a backup. Until then nothing tells which "
+     "entries its rows need."},
+    {kUnreadableTable, "unreadable", kError, "{what}",
+     "Mend its permissions, or take it from a backup. Until then nothing tells which entries its "
+     "rows need."},
+    {kFailedSource, "source", kError, "{what}", "Mend that, or leave the source out."},
+    {kUnread, "unread", kWarning, "{what}",
+     "It need not be damaged, but nothing was checked against it. A CHECKPOINT, or recovery, "
+     "settles what the WAL may explain."},
+    {kDamagedRows, "rows", kError, "{what}",
+     "\"clogfs impact\" lists those rows, and how to mend them."},
+    {kNotInUse, "missing", kError, "{what}",
+     "Check the number. If a row refers to it, the row is damaged: restore its table."},
+    {kStranded, "stranded", kError, "{file} is the prepared transaction of {what}",
+     "That transaction ended long ago, and its file was left behind or restored by mistake. The "
+     "server cannot start with it. Move it out of the data directory."},
+    {kTableBehind, "behind", kWarning, "{file} holds {what}",
+     "Run VACUUM (FREEZE) on it. If that cannot access the status of a transaction, \"{repair} "
+     "--segment FILE\" shows whether the trash has the file that it names."},
+    {kSlotBehind, "behind", kWarning, "{file} is a replication slot that holds back {what}",
+     "The rows that it was to keep are gone, and it hinders VACUUM. Drop it with "
+     "pg_drop_replication_slot, and make it again."},
+    {kOldNotification, "transient", kWarning, "{file} has a notification of {what}", kListenCause},
+    {kNoSubtrans, "transient", kWarning, "{file} is missing, though XID {what} is still running",
+     "pg_subtrans holds the parents of running subtransactions, and no outcome. Nothing is lost, "
+     "and "
+     "no backup is needed: restart the server, which makes it afresh."},
+});
+static_assert(std::ranges::is_sorted(kFindings, {}, &FindingRow::kind) &&
+              kFindings.size() == static_cast<size_t>(kNoSubtrans) + 1);
+
+const FindingRow& RowOf(FindingKind kind) { return kFindings.at(static_cast<size_t>(kind)); }
+
+std::string Filled(const char* hint, const DataDirectory& data, const std::string& cure = "") {
+  return fmt::format(fmt::runtime(hint), fmt::arg("repair", RepairInvocation(data)),
+                     fmt::arg("cure", cure));
 }
 
-std::string NextStepForDamage(const Verdict& verdict, const ClusterView& view) {
-  if (!verdict.copy_has_them) {
-    return fmt::format(
-        "Keep the server stopped, and do not make the file up with dd. \"{}\" shows what the WAL, "
-        "the rows "
-        "and older copies can rebuild. Give it any backup or standby with --from.",
-        RepairInvocation(view.data));
-  }
-  if (view.mounted) {
-    return "The copy is good. clogfs heals the file when a server or the scrubber next reads it.";
-  }
-  return fmt::format(
-      "The copy is good. Before starting the server, mount clogfs or run \"{} --apply\".",
-      RepairInvocation(view.data));
+std::string WordsFor(FindingKind kind, const std::string& file, const std::string& what) {
+  return fmt::format(fmt::runtime(RowOf(kind).words), fmt::arg("file", file),
+                     fmt::arg("what", what));
 }
 
-// What is the matter, and the next step.
-std::pair<std::string, std::string> Wording(const Verdict& verdict, const ClusterView& view) {
-  const std::string pages = PagesText(verdict.pages);
-  switch (verdict.kind) {
-    case FindingKind::kMissing:
-      return {"is missing", NextStepForDamage(verdict, view)};
-    case FindingKind::kShort:
-      return {"is too short, and lacks " + pages, NextStepForDamage(verdict, view)};
-    case FindingKind::kChecksum:
-      if (verdict.disputed) {
-        return {"differs from what was recorded, in " + pages, ChoiceForDisputed(view.data)};
-      }
-      return {"has the wrong checksum in " + pages, NextStepForDamage(verdict, view)};
-    case FindingKind::kImpossible:
-      return {"has contents that no server writes, in " + pages, NextStepForDamage(verdict, view)};
-    case FindingKind::kZeroed:
-      return {"has only zeros where entries are known to have been, in " + pages,
-              NextStepForDamage(verdict, view)};
-    case FindingKind::kStale:
-      return {"lacks entries that it must have, in " + pages, NextStepForDamage(verdict, view)};
-    case FindingKind::kContradicted:
-      return {"has entries that are wrong, in " + pages, NextStepForDamage(verdict, view)};
-    case FindingKind::kHinted:
-      return {"is contradicted by the hint bits of rows, in " + pages,
-              fmt::format("A server has read a wrong page, now or earlier. Stop it. \"{} --hints\" "
-                          "shows which rows can be put right.",
-                          RepairInvocation(view.data))};
-    case FindingKind::kCondemned:
-      return {"was damaged when clogfs went on with it, in " + pages,
-              fmt::format("It may look sound now, since the server may have written on it. \"{0}\" "
-                          "shows whether an older copy or the trash has it. If not, take the file "
-                          "from a backup, or run \"{0} --accept --apply\" to live with it.",
-                          RepairInvocation(view.data))};
-    case FindingKind::kBlank:
-      return {"has only zeros in " + pages,
-              fmt::format("That is normal after pg_resetwal, or a crash in a huge transaction. "
-                          "Otherwise \"{}\" shows whether an older copy or the trash has more.",
-                          RepairInvocation(view.data))};
-    case FindingKind::kUnconfirmed:
-      return {"is gone, and VACUUM may have removed it since the last checkpoint",
-              "Check again after the server's next checkpoint, which settles it."};
-    case FindingKind::kSkipped:
-      return {
-          "seems never to have been written",
-          fmt::format("pg_resetwal and pg_upgrade leave such gaps, which do no harm. If neither "
-                      "was ever run here, pages were lost. \"{}\" shows whether an older copy or "
-                      "the trash has them. If not, take them from a backup.",
-                      RepairInvocation(view.data))};
-    case FindingKind::kUnsettled:
-      return {
-          "awaits recovery, in " + pages,
-          "That is normal in a backup and after a power cut. The WAL has those changes. After a "
-          "crash, start the server through clogfs, which checks these pages against the copy."};
-    default:
-      return {"was removed by VACUUM, which pg_control does not show yet", "Nothing needs doing."};
-  }
+std::string EntriesText(const Verdict& verdict) {
+  const EntryRange range = verdict.Entries();
+  return fmt::format(" ({}s {} to {})", EntryNoun(verdict.segment.slru), range.first, range.last);
 }
 
 }  // namespace
@@ -94,32 +171,68 @@ std::string_view NameOf(Severity severity) {
   return std::array{"error", "warning", "note"}.at(static_cast<size_t>(severity));
 }
 
-std::string_view NameOf(FindingKind kind) {
-  return std::array{"missing",   "short",       "checksum", "unreadable",   "impossible",
-                    "zeroed",    "condemned",   "stale",    "contradicted", "hinted",
-                    "stranded",  "permissions", "blank",    "unconfirmed",  "behind",
-                    "transient", "unread",      "skipped",  "unsettled",    "truncated",
-                    "absent",    "stray"}
-      .at(static_cast<size_t>(kind));
+std::string_view NameOf(FindingKind kind) { return RowOf(kind).name; }
+
+Severity SeverityOf(FindingKind kind) { return RowOf(kind).severity; }
+
+std::string HintFor(FindingKind kind, const DataDirectory& data, const std::string& cure) {
+  return Filled(RowOf(kind).hint, data, cure);
 }
 
-Severity SeverityOf(FindingKind kind) {
-  if (kind <= FindingKind::kPermissions) return Severity::kError;
-  return kind <= FindingKind::kSkipped ? Severity::kWarning : Severity::kNote;
+EntryRange Verdict::Entries() const {
+  if (kind == kMissing || kind == kRemoved) return EntriesOf(segment);
+  const std::vector<PageNumber> numbers = Numbers(pages);
+  return {EntriesOf(segment, numbers.front()).first,
+          EntriesOn(run_end.value_or(PageId{segment, numbers.back()})).last};
 }
 
-EntryRange EntriesOf(const Verdict& verdict) {
-  if (verdict.kind == FindingKind::kMissing) return EntriesOf(verdict.segment);
-  const std::vector<PageNumber> pages = Numbers(verdict.pages);
-  const PageId end = verdict.run_end.value_or(PageId{verdict.segment, pages.back()});
-  return {EntriesOf(verdict.segment, pages.front()).first,
-          EntriesOf(end.segment, 0, end.page).last};
+PageSet Verdict::PagesOf(SegmentId other) const {
+  if (other == segment) return pages;
+  if (!run_end || other.slru != segment.slru) return {};
+  if (other == run_end->segment) return FirstPages(run_end->page + 1);
+  const auto [first, last] = Entries();
+  return Steps(other.slru, first, EntriesOf(other).first) < Steps(other.slru, first, last)
+             ? ~PageSet()
+             : PageSet();
 }
 
-bool Covers(const Verdict& verdict, Slru slru, WideEntry entry) {
-  const EntryRange range = EntriesOf(verdict);
-  return verdict.segment.slru == slru &&
-         Steps(slru, range.first, entry) <= Steps(slru, range.first, range.last);
+Finding Describe(FindingKind kind, const std::string& file, const DataDirectory& data,
+                 const std::string& what, const std::string& cure) {
+  return {kind, file, WordsFor(kind, fmt::format("{:?}", file), what), HintFor(kind, data, cure)};
+}
+
+Finding Describe(const Verdict& verdict, const ClusterView& view) {
+  const std::string file = PathOf(verdict.segment, view.data.version);
+  const std::string run =
+      verdict.run_end ? fmt::format(", like those up to {},", SegmentName(verdict.run_end->segment))
+                      : "";
+  const char* hint =
+      !verdict.copy_has_them || verdict.kind == kDisputed ? RowOf(verdict.kind).hint
+      : view.mounted
+          ? "The copy is good. clogfs heals the file when a server or the scrubber next reads it."
+          : "The copy is good. Before starting the server, mount clogfs or run \"{repair} "
+            "--apply\".";
+  const std::string cure = verdict.kind != kRemoved              ? file
+                           : verdict.segment.slru == Slru::kXact ? kListenCause + std::string(" ")
+                                                                 : "";
+  return {verdict.kind, file,
+          WordsFor(verdict.kind, fmt::format("{:?}{}", file, run), PagesText(verdict.pages)) +
+              EntriesText(verdict),
+          Filled(hint, view.data, cure), verdict};
+}
+
+void Arrange(std::vector<Finding>& findings) {
+  std::ranges::stable_sort(findings, {}, [](const Finding& one) { return SeverityOf(one.kind); });
+  const auto disputed = std::ranges::find(findings, kDisputed, &Finding::kind);
+  if (disputed == findings.end()) return;
+  const std::string first = fmt::format(
+      "Decide about \"{}\" first: a repair also puts its recorded bytes back.", disputed->file);
+  for (Finding& one : findings) {
+    if (one.verdict && one.verdict->copy_has_them && one.kind != kDisputed)
+      one.hint = "The copy has these pages. " + first;
+    if (one.kind == kMissingFolder)
+      one.hint = "Make it as the data directory's owner, with mode 0700. " + first;
+  }
 }
 
 std::string PagesText(PageSet pages) {
@@ -133,57 +246,15 @@ std::string PagesText(PageSet pages) {
   return text;
 }
 
-std::string EntriesText(Slru slru, EntryRange range) {
-  return fmt::format("{}s {} to {}", EntryNoun(slru), range.first, range.last);
+std::string PagesText(SegmentId segment, PageSet pages, PostgresVersion version) {
+  return fmt::format("{} of {:?}{}", PagesText(pages), PathOf(segment, version),
+                     EntriesText({kShort, segment, pages}));
 }
 
-std::string RepairInvocation(const DataDirectory& data) {
-  return "clogfs repair -D " + ShellWord(data.path);
-}
-
-std::string ChownCommand(const DataDirectory& data, const std::string& file) {
-  const passwd* user = getpwuid(data.owner);
-  const std::string owner = user != nullptr ? ShellWord(user->pw_name) + ":"
-                                            : fmt::format("{}:{}", data.owner, data.group);
-  return fmt::format("chown {} {}", owner, ShellWord(data.PathOf(file)));
-}
-
-std::string ChmodCommand(const DataDirectory& data, const std::string& file, bool is_folder) {
-  return fmt::format("chmod u+{},go-w {}", is_folder ? "rwx" : "rw", ShellWord(data.PathOf(file)));
-}
-
-std::string ChoiceForDisputed(const DataDirectory& data) {
-  return fmt::format(
-      "Either could be right. If you put this file there on purpose, keep it with \"{0} --accept "
-      "--apply\". If not, \"{0} --apply\" puts the recorded bytes back.",
-      RepairInvocation(data));
-}
-
-void WarnOfDisputes(std::vector<Finding>& findings) {
-  const auto is_disputed = [](const Finding& one) { return one.verdict && one.verdict->disputed; };
-  const auto disputed = std::ranges::find_if(findings, is_disputed);
-  if (disputed == findings.end()) return;
-  const std::string first = fmt::format(
-      "Decide about \"{}\" first: a repair also puts its recorded bytes back.", disputed->file);
-  for (Finding& finding : findings) {
-    if (finding.verdict && finding.verdict->copy_has_them && !is_disputed(finding)) {
-      finding.hint = "The copy has these pages. " + first;
-    } else if (finding.can_be_made && finding.kind == FindingKind::kMissing) {
-      finding.hint = "Make it as the data directory's owner, with mode 0700. " + first;
-    }
-  }
-}
-
-Finding Describe(const Verdict& verdict, const ClusterView& view) {
-  const std::string file = PathOf(verdict.segment, view.data.version);
-  const std::string run =
-      verdict.run_end ? fmt::format(", like those up to {},", SegmentName(verdict.run_end->segment))
-                      : "";
-  const auto [matter, hint] = Wording(verdict, view);
-  return {verdict.kind, file,
-          fmt::format("\"{}\"{} {} ({})", file, run, matter,
-                      EntriesText(verdict.segment.slru, EntriesOf(verdict))),
-          hint, verdict};
+std::string Counted(uint64_t count, std::string_view noun) {
+  if (count != 1 && noun.ends_with("ry"))
+    return fmt::format("{} {}ies", count, noun.substr(0, noun.size() - 1));
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 }  // namespace clogfs

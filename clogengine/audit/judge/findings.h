@@ -1,4 +1,4 @@
-// What check has to say about one file, or one run of files, and how it is worded.
+// Everything that a command can find. One table gives each its name, severity, words and hint.
 
 #pragma once
 
@@ -10,77 +10,102 @@ namespace clogfs {
 // Only an error makes check fail.
 enum class Severity { kError, kWarning, kNote };
 
-// Their names are a promise to users. docs/repair.md says what each means.
+// Several may share a name. The names are a promise to users, and docs/repair.md explains each.
 enum class FindingKind {
+  // Of pages.
   kMissing,
   kShort,
   kChecksum,
-  kUnreadable,
+  kDisputed,
   kImpossible,
   kZeroed,
   kCondemned,
   kStale,
   kContradicted,
   kHinted,
-  kStranded,
-  kPermissions,
+  kDoubtedOutcome,
+  kDoubtedZeros,
+  kDoubtedCopy,
+  kRemoved,
   kBlank,
   kUnconfirmed,
-  kBehind,
-  kTransient,
-  kUnread,
   kSkipped,
+  kUnsureTimes,
+  kUnsureZeros,
   kUnsettled,
   kTruncated,
-  kAbsent,
+  // Of directories and files.
+  kMissingFolder,
+  kLostFolder,
+  kBrokenLink,
+  kWrongType,
+  kUnreadable,
+  kPermissions,
+  kAbsentFolder,
   kStray,
+  kLinkedSegment,
+  // Of the rest.
+  kUnfinishedRepair,
+  kUnfinishedUndo,
+  kLostWal,
+  kMissingTable,
+  kUnreadableTable,
+  kFailedSource,
+  kUnread,
+  kDamagedRows,
+  kNotInUse,
+  kStranded,
+  kTableBehind,
+  kSlotBehind,
+  kOldNotification,
+  kNoSubtrans,
 };
 
 std::string_view NameOf(Severity severity);
 std::string_view NameOf(FindingKind kind);
 Severity SeverityOf(FindingKind kind);
+std::string HintFor(FindingKind kind, const DataDirectory& data, const std::string& cure = "");
 
 // The decision about some pages of a segment, or about a run of segments.
 struct Verdict {
+  EntryRange Entries() const;
+  PageSet PagesOf(SegmentId other) const;
+  bool operator==(const Verdict&) const = default;
+
   FindingKind kind;
   SegmentId segment;
   PageSet pages;
   bool copy_has_them = false;
   std::optional<PageId> run_end;
-  bool disputed = false;  // The native pages differ from the copy, and could be the right ones.
-
-  bool operator==(const Verdict&) const = default;
 };
 
 struct Finding {
+  bool IsError() const { return SeverityOf(kind) == Severity::kError; }
+
   FindingKind kind;
   std::string file;  // From the data directory.
   std::string message;
   std::string hint;
   std::optional<Verdict> verdict;  // Empty unless it is about a segment's pages.
-  bool can_be_made = false;        // It is a directory, and repair makes it.
-
-  bool operator==(const Finding&) const = default;
 };
 
-EntryRange EntriesOf(const Verdict& verdict);
-bool Covers(const Verdict& verdict, Slru slru, WideEntry entry);
+// `what` and `cure` fill the gaps in the kind's words and hint.
+Finding Describe(FindingKind kind, const std::string& file, const DataDirectory& data,
+                 const std::string& what = "", const std::string& cure = "");
+Finding Describe(const Verdict& verdict, const ClusterView& view);
+// The gravest first. A repair is of all files at once, so while any page is disputed, no other hint
+// may send the reader to "--apply" unwarned.
+void Arrange(std::vector<Finding>& findings);
+
 // Such as "pages 0 to 2, 5".
 std::string PagesText(PageSet pages);
-// Such as "XIDs 0 to 1048575".
-std::string EntriesText(Slru slru, EntryRange range);
+// Such as: page 1 of "pg_xact/0000" (XIDs 32768 to 65535).
+std::string PagesText(SegmentId segment, PageSet pages, PostgresVersion version);
+// Such as "1 error" or "2 errors".
+std::string Counted(uint64_t count, std::string_view noun);
 
-// Commands that can be pasted into a shell, whatever the path.
-std::string RepairInvocation(const DataDirectory& data);
-std::string ChownCommand(const DataDirectory& data, const std::string& file);
-std::string ChmodCommand(const DataDirectory& data, const std::string& file, bool is_folder);
-
-// What to do about pages of which either side could be right.
-std::string ChoiceForDisputed(const DataDirectory& data);
-// A repair is of all files at once. So while any page is disputed, no other hint may send the
-// reader to "--apply" unwarned.
-void WarnOfDisputes(std::vector<Finding>& findings);
-
-Finding Describe(const Verdict& verdict, const ClusterView& view);
+inline constexpr const char* kListenCause =
+    "If the error comes from LISTEN, no row is at fault: the queue of notifications (pg_notify) "
+    "still has an entry of that transaction. Restart the server, which empties the queue.";
 
 }  // namespace clogfs

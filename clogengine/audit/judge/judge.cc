@@ -1,383 +1,456 @@
 #include "clogengine/audit/judge/judge.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include "clogengine/audit/cluster/bounds.h"
-#include "clogengine/audit/horizons.h"
-#include "clogengine/audit/multixacts.h"
-#include "clogengine/audit/wal_scan.h"
+#include <thread>
+
+#include "clogengine/audit/cluster/undo_folder.h"
+#include "clogengine/audit/judge/directories.h"
+#include "clogengine/audit/judge/references.h"
+#include "clogengine/audit/judge/row_rules.h"
 
 namespace clogfs {
 namespace {
 
-constexpr EntryValue kEndedLock{2};  // The frozen XID, with the weakest mode.
-
-PageSet PagesCoveredBy(const CheckReport& report, SegmentId segment,
-                       std::initializer_list<FindingKind> kinds) {
-  PageSet covered;
-  for (const Finding& finding : report.findings) {
-    if (!finding.verdict || std::ranges::count(kinds, finding.kind) == 0) continue;
-    if (finding.verdict->segment == segment) {
-      covered |= finding.verdict->pages;
-    } else if (Covers(*finding.verdict, segment.slru, EntriesOf(segment).first)) {
-      covered.set();
-    }
-  }
-  return covered;
+PageSet AllPagesOf(SegmentId segment) {
+  return FirstPages(PageHolding(segment.slru, EntriesOf(segment).last).page + 1);
 }
 
-// VACUUM truncates by the databases, and pg_control follows only at a checkpoint.
-Entry OldestMultixactInUse(const ClusterView& view) {
-  std::optional<Entry> oldest;
-  for (const Horizon& database : DatabaseHorizons(*view.folder, view.data.version, view.control)) {
-    if (!oldest || Precedes(database.multixact, *oldest)) oldest = database.multixact;
+// What lies before the oldest entry is counted only if it is known.
+Tally TallyOf(const SegmentCase& of, const Rebuilt& rebuilt) {
+  std::array<uint64_t, 256> counts{};
+  for (uint32_t i = 0; i < rebuilt.bases.size() && rebuilt.rewritten.any(); ++i) {
+    counts[rebuilt.bases[i]] += rebuilt.rewritten[i / EntriesPerPage(of.segment.slru)] &&
+                                (i >= of.live_from || rebuilt.bases[i] < kAsInTheFile);
   }
-  const Entry by_control = view.control.oldest_multixact;
-  return oldest && Precedes(by_control, *oldest) ? *oldest : by_control;
+  Tally tally{
+      {}, rebuilt.withheld, counts[kAsInTheFile], counts[kUnknownBasis] + counts[kDoubtedBasis]};
+  for (Basis source = 0; source < kAsInTheFile; ++source) {
+    if (counts[source] > 0) tally.by_source[source] = counts[source];
+  }
+  return tally;
+}
+
+// The words may have counts that a server changes.
+auto ErrorsOf(const Verdicts& verdicts) {
+  std::vector<std::tuple<FindingKind, std::string, std::optional<Verdict>>> errors;
+  for (const Finding& one : verdicts.findings) {
+    if (one.IsError()) errors.emplace_back(one.kind, one.file, one.verdict);
+  }
+  return errors;
 }
 
 }  // namespace
 
-Troubles TroublesIn(const CheckReport& report) {
-  Troubles troubles;
-  for (const Finding& finding : report.findings) {
-    if (!finding.verdict || SeverityOf(finding.kind) != Severity::kError) continue;
-    Trouble& trouble = troubles[finding.verdict->segment];
-    (finding.kind == FindingKind::kCondemned ? trouble.suspected : trouble.lost) |=
-        finding.verdict->pages;
+Judge::Judge(ClusterView view, JudgeOptions options)
+    : view_(std::move(view)),
+      options_(std::move(options)),
+      bounds_(FindBounds(view_)),
+      evidence_(view_, bounds_, options_.evidence),
+      needs_(bounds_, evidence_, evidence_.rows(), evidence_.scratch(), options_.needs) {}
+
+std::vector<Finding> Judge::JudgeForAStart() {
+  for (const Slru slru : SlrusOf(view_.data.version)) JudgeFilesOf(slru);
+  std::erase_if(verdicts_.findings, [](const Finding& one) { return !one.verdict; });
+  JudgeUndoFolder();
+  Arrange(verdicts_.findings);
+  return verdicts_.findings;
+}
+
+const Verdicts& Judge::JudgeCluster() {
+  const PostgresVersion version = view_.data.version;
+  verdicts_.findings = JudgeDirectories(view_);
+  JudgeUndoFolder();
+  if (!IsQuick()) {
+    for (const Slru slru : {Slru::kXact, OffsetsSlru(version)})
+      evidence_.ReadWalFor(slru, bounds_.Of(slru).oldest);
+    evidence_.ReadRows();
   }
-  return troubles;
-}
-
-WalDepth DepthFor(const ControlFile& control, const Troubles& troubles, const CheckReport& report) {
-  WalDepth depth;
-  for (const auto& [segment, trouble] : troubles) {
-    if ((trouble.lost | trouble.suspected).none()) continue;
-    depth.Include(control, segment.slru, EntriesOf(segment).first);
+  JudgeOwnWal();
+  // The multixacts lead to XIDs, so they are judged first. They are shown last.
+  std::vector<Finding>& findings = verdicts_.findings;
+  const auto of_multixacts = std::ssize(findings);
+  JudgeSlru(OffsetsSlru(version));
+  JudgeSlru(MembersSlru(version));
+  const auto of_xids = std::ssize(findings);
+  JudgeSlru(Slru::kXact);
+  if (version >= kPostgres95) JudgeSlru(Slru::kCommitTs);
+  std::rotate(findings.begin() + of_multixacts, findings.begin() + of_xids, findings.end());
+  std::ranges::sort(verdicts_.segments, {}, &SegmentVerdict::segment);
+  std::ranges::move(JudgeReferences(view_, bounds_, evidence_),
+                    std::back_inserter(verdicts_.findings));
+  if (!IsQuick())
+    verdicts_.rows = JudgeRows(view_, bounds_, evidence_, needs_, verdicts_, options_.asked);
+  for (const AffectedRelation& one : verdicts_.rows.affected) {
+    if (one.damaged.rows == 0) continue;
+    verdicts_.findings.push_back(Describe(
+        FindingKind::kDamagedRows, one.table.file, view_.data,
+        fmt::format("{} has {} whose transaction or multixact is yet to come, is gone, or should "
+                    "have been frozen: {}",
+                    one.table.Text(), Counted(one.damaged.rows, "row"), one.damaged.Text())));
   }
-  for (const Finding& finding : report.findings) {
-    if (finding.kind != FindingKind::kBlank && finding.kind != FindingKind::kSkipped) continue;
-    depth.Include(control, finding.verdict->segment.slru, EntriesOf(*finding.verdict).first);
+  verdicts_.is_blocked = verdicts_.tally.needed > 0 && !options_.needs.assume;
+  verdicts_.lacks_multixacts = needs_.any_undecided_multixact();
+  Conclude();
+  for (const Unseen& one : verdicts_.coverage.unseen) {
+    const FindingKind kind = one.cause == Unseen::kMissingTable      ? FindingKind::kMissingTable
+                             : one.cause == Unseen::kUnreadableTable ? FindingKind::kUnreadableTable
+                             : one.cause == Unseen::kFailedSource    ? FindingKind::kFailedSource
+                                                                     : FindingKind::kUnread;
+    verdicts_.findings.push_back(Describe(kind, one.file, view_.data, one.message));
   }
-  return depth;
+  Arrange(verdicts_.findings);
+  return verdicts_;
 }
 
-void Tally::Add(const Tally& other) {
-  for (const auto& [source, entries] : other.by_source) by_source[source] += entries;
-  for (const auto& [source, entries] : other.withheld) withheld[source] += entries;
-  kept += other.kept;
-  unknown += other.unknown;
-  needed += other.needed;
-  leads += other.leads;
+void Judge::Conclude() {
+  verdicts_.sources = evidence_.Conclude();
+  verdicts_.coverage = evidence_.coverage();
+  verdicts_.coverage.why_unverified = view_.survey->WhyUnverified();
+  verdicts_.coverage.unverified_entries = needs_.unverified_entries();
 }
 
-uint64_t Tally::FromSources() const {
-  uint64_t sum = 0;
-  for (const auto& [source, entries] : by_source) sum += entries;
-  return sum;
+void Judge::Add(const Verdict& verdict) {
+  if (verdict.pages.any()) verdicts_.findings.push_back(Describe(verdict, view_));
 }
 
-// A row's multixact leads to its members, and those to the transaction that updated the row.
-CrossCheck::CrossCheck(const CheckReport& report, Evidence& evidence, CrossCheckWishes wishes)
-    : report_(report),
-      evidence_(evidence),
-      view_(evidence.view()),
-      wishes_(std::move(wishes)),
-      control_(WithTrueOldestXid(view_.control, *view_.folder, view_.data.version)),
-      members_slru_(MembersSlru(view_.data.version)),
-      oldest_multixact_(OldestMultixactInUse(view_)),
-      next_known_offset_(control_.next_multixact, control_.next_member),
-      fates_(evidence.scratch()),
-      multixacts_(evidence.scratch()),
-      members_(evidence.scratch()) {
-  ExamineAll(OffsetsSlru(view_.data.version));
-  evidence.rows().multixacts().ForEach([&](Entry multixact, uint8_t marks) {
-    ForEachMember(multixact, [&](WideEntry member) { members_.At(member).marks |= marks; });
-  });
-  ExamineAll(members_slru_);
-  FindUpdaters();
-  ExamineAll(Slru::kXact);
-  if (view_.data.version >= kPostgres95) ExamineAll(Slru::kCommitTs);
-  std::ranges::sort(segments_, {}, &CheckedSegment::segment);
+// A standby or a backup may fetch its WAL from elsewhere.
+void Judge::JudgeOwnWal() {
+  const std::string folder = wal::Folder(view_.data.version);
+  const bool has_it = IsQuick() ? bounds_.wal_has_checkpoint : evidence_.chain().has_redo;
+  if (has_it || view_.server_runs || bounds_.start.may_stop_early ||
+      view_.data.version < kPostgres95 ||
+      std::ranges::count(verdicts_.findings, folder, &Finding::file) > 0)
+    return;
+  verdicts_.findings.push_back(
+      Describe(FindingKind::kLostWal, folder, view_.data, wal::LocationText(bounds_.start.redo)));
 }
 
-// Newest first, so that an unknown offset can go by the next that is known.
-void CrossCheck::ExamineAll(Slru slru) {
-  const FileFacts folder = view_.survey->List(slru).file;
-  if (folder.error != 0 && (folder.error != ENOENT || folder.mode != 0)) return;
-  std::vector<NeededSegment> segments = NeedOf(control_, slru, oldest_member_).segments;
-  std::ranges::reverse(segments);
-  std::set<SegmentNumber> needed;
-  for (const NeededSegment& one : segments) needed.insert(one.number);
-  for (auto at = wishes_.troubles.rbegin(); at != wishes_.troubles.rend(); ++at) {
-    if (at->first.slru == slru && !needed.contains(at->first.number)) {
-      segments.push_back({at->first.number});
+void Judge::JudgeUndoFolder() {
+  const UndoFolder undo(view_.folder->OpenDirectory("global/."), view_.data.version);
+  try {
+    const RepairProgress progress = undo.Progress();
+    if (progress != RepairProgress::kRepairing && progress != RepairProgress::kUndoing) return;
+    verdicts_.findings.push_back(Describe(progress == RepairProgress::kUndoing
+                                              ? FindingKind::kUnfinishedUndo
+                                              : FindingKind::kUnfinishedRepair,
+                                          "global/" + undo.Path(), view_.data));
+  } catch (const std::system_error& error) {
+    evidence_.coverage().Add(
+        {Unseen::kUnusedFile, "global",
+         std::string("cannot tell whether a repair is unfinished: ") + error.what()});
+  }
+}
+
+Judge::JudgedFiles& Judge::JudgeFilesOf(Slru slru) {
+  if (files_.contains(slru)) return files_[slru];
+  JudgedFiles& files = files_[slru];
+  files.facts =
+      SurveySlru(view_, slru, options_.evidence.meter, verdicts_.findings, evidence_.coverage());
+  for (const Verdict& verdict :
+       files.facts ? JudgeFiles(slru, *files.facts, bounds_, evidence_) : std::vector<Verdict>()) {
+    Add(verdict);
+    if (verdict.kind == FindingKind::kBlank) {
+      files.suspicions[verdict.segment.number].blank |= verdict.pages;
+    } else if (SeverityOf(verdict.kind) != Severity::kError) {
+      files.excuses.push_back(verdict);
+    } else {
+      files.suspicions[verdict.segment.number].damaged |=
+          verdict.kind == FindingKind::kCondemned ? 0 : verdict.pages;
     }
   }
-  for (size_t i = 0; i < segments.size(); ++i) {
-    if (const auto of = CaseOf({slru, segments[i].number}, segments[i].pages)) Examine(*of);
-    if (evidence_.meter()) {
-      evidence_.meter()(SlruPath(slru, view_.data.version), (i + 1) * kSegmentBytes,
-                        segments.size() * kSegmentBytes);
-    }
+  return files;
+}
+
+PageSet Judge::Excused(SegmentId segment, FindingKind kind) {
+  PageSet pages;
+  for (const Verdict& one : files_.at(segment.slru).excuses) {
+    if (one.kind == kind) pages |= one.PagesOf(segment);
+  }
+  return pages;
+}
+
+void Judge::Want(GivenXid given) {
+  const auto [segment, page] = PageHolding(Slru::kXact, given.xid);
+  const Bytes byte = view_.survey->Read(segment, given.xid / 4 % kSegmentBytes, 1);
+  evidence_.Recent();
+  if (given.xid < kFirstNormalXid || !bounds_.HasPlace(given) ||
+      !Precedes(given.xid, evidence_.FutureFrom(Slru::kXact))) {
+    verdicts_.findings.push_back(
+        Describe(FindingKind::kNotInUse, PathOf(segment, view_.data.version), view_.data,
+                 fmt::format("XID {} has no place in the files now", bounds_.FullXid(given))));
+  } else if (GetEntry(Slru::kXact, byte, given.xid % 4).Empty()) {
+    Want(segment, FirstPages(page + 1));
   }
 }
 
-std::optional<SegmentCase> CrossCheck::CaseOf(SegmentId segment, PageSet needed) const {
-  const Slru slru = segment.slru;
-  const EntryRange entries = EntriesOf(segment);
-  SegmentCase of{segment};
-  if (const auto trouble = wishes_.troubles.find(segment); trouble != wishes_.troubles.end()) {
-    of.trouble = trouble->second;
-  }
-  const bool is_spoken_of = evidence_.wal().MayKnow(slru, entries) ||
-                            (slru == Slru::kXact && evidence_.rows().MayName(entries)) ||
-                            !evidence_.BackupsOf(segment).empty();
-  const bool is_passed_through =
-      IsOffsets(slru) ||
-      (IsMembers(slru) && (members_were_unchecked_ || members_.MayHave(entries)));
-  if (!is_spoken_of && !is_passed_through && (of.trouble.lost | of.trouble.suspected).none()) {
-    return std::nullopt;
-  }
+void Judge::Want(SegmentId segment, PageSet pages) {
+  JudgedFiles& files = files_.at(segment.slru);
+  const SlruBounds& of = bounds_.Of(segment.slru);
   const SegmentFacts facts = view_.survey->InspectOne(segment);
-  if (facts.Exists() && (!S_ISREG(facts.file.mode) || facts.file.error != 0)) return std::nullopt;
+  const std::string file = PathOf(segment, view_.data.version);
+  if (!facts.Exists() && facts.recorded.none() && of.NeededOf(segment).none() &&
+      !Precedes(segment.slru, EntriesOf(segment).first, of.next)) {
+    return verdicts_.findings.push_back(Describe(FindingKind::kNotInUse, file, view_.data,
+                                                 fmt::format("{:?} is not in use yet", file)));
+  }
+  Suspicion& suspicion = files.suspicions[segment.number];
+  suspicion.is_named = facts.Exists();
+  suspicion.is_removed |=
+      !facts.Exists() && suspicion.damaged.none() &&
+      (of.NeededOf(segment) & ~Excused(segment, FindingKind::kTruncated)).none();
+  const PageSet absent =
+      (suspicion.is_removed ? AllPagesOf(segment) : pages & of.NeededOf(segment)) &
+      ~facts.Present() & ~suspicion.damaged;
+  suspicion.damaged |= absent;
+  Add({suspicion.is_removed ? FindingKind::kRemoved
+       : facts.Exists()     ? FindingKind::kShort
+                            : FindingKind::kMissing,
+       segment, absent});
+}
+
+void Judge::JudgeSlru(Slru slru) {
+  // Only sound offsets tell which members must exist.
+  SlruBounds& of = bounds_.slrus.at(slru);
+  if (IsMembers(slru) && needs_.oldest_member() &&
+      (needs_.oldest_member() != of.oldest_in_use || of.oldest == of.next)) {
+    of = BoundsOf(bounds_.control, slru, *needs_.oldest_member());
+  }
+  JudgedFiles& files = JudgeFilesOf(slru);
+  if (!files.facts || (IsQuick() && !options_.for_repair)) return;
+  for (const GivenXid given : slru == Slru::kXact ? options_.wanted.xids : std::vector<GivenXid>())
+    Want(given);
+  for (const SegmentId segment : options_.wanted.segments) {
+    if (segment.slru == slru) Want(segment, AllPagesOf(segment));
+  }
+
+  std::vector<SegmentNumber> numbers;
+  for (const auto& [number, suspicion] : files.suspicions) {
+    if (!IsQuick()) evidence_.ReadWalFor(slru, EntriesOf({slru, number}).first);
+    if (of.NeededOf({slru, number}).none()) numbers.push_back(number);
+  }
+  for (const NeededSegment& one : of.needed) {
+    if (!IsQuick() || files.suspicions.contains(one.number) || !files.facts->contains(one.number))
+      numbers.push_back(one.number);
+  }
+  // The first commit time moves neither bound, so no page is needed for it.
+  if (slru == Slru::kCommitTs && numbers.empty() && of.oldest != 0)
+    numbers.push_back(PageHolding(slru, of.oldest).segment.number);
+  for (size_t done = 1; done <= numbers.size(); ++done) {
+    Record(JudgeSegment({slru, numbers[numbers.size() - done]}));
+    if (options_.evidence.meter)
+      options_.evidence.meter(SlruPath(slru, view_.data.version), done * kSegmentBytes,
+                              numbers.size() * kSegmentBytes);
+  }
+  needs_.Finish(slru);
+}
+
+JudgedSegment Judge::JudgeSegment(SegmentId segment) {
+  const Slru slru = segment.slru;
+  const SlruBounds& bounds = bounds_.Of(slru);
+  const EntryRange entries = EntriesOf(segment);
+  PageSet needed = bounds.NeededOf(segment);
+  const PageId oldest = PageHolding(slru, bounds.oldest);
+  if (slru == Slru::kCommitTs && bounds.oldest != 0 && oldest.segment == segment)
+    needed.set(oldest.page);
+  JudgedSegment judged{{segment}};
+  SegmentCase& of = judged.of;
+
+  SegmentFacts facts;
+  Suspicion suspicion;
+  PageSet unsettled;
+  if (const auto files = files_.find(slru); files == files_.end()) {
+    facts = view_.survey->InspectOne(segment);
+  } else if (const std::optional<SegmentsFacts>& found = files->second.facts) {
+    if (found->contains(segment.number)) facts = found->at(segment.number);
+    if (files->second.suspicions.contains(segment.number))
+      suspicion = files->second.suspicions[segment.number];
+    suspicion.skipped = Excused(segment, FindingKind::kSkipped);
+    unsettled = Excused(segment, FindingKind::kUnsettled);
+  }
+  const bool is_told_of = evidence_.wal().MayKnow(slru, entries) ||
+                          !evidence_.BackupsOf(segment).empty() ||
+                          (slru == Slru::kXact && needs_.MayNeed(segment));
+  const bool is_suspect =
+      (suspicion.damaged | suspicion.blank | suspicion.skipped | facts.condemned).any() ||
+      suspicion.is_named;
+  if (facts.Exists() && (!S_ISREG(facts.file.mode) || facts.file.error != 0)) return judged;
+  if (!is_told_of && !is_suspect && !needs_.MayNeed(segment)) return judged;
+
   of.content = ReadSegment(view_, segment, facts);
   of.readable = FirstPages(of.content.size() / kPageBytes);
-  if (wishes_.amend) of.content = wishes_.amend(segment, std::move(of.content));
-  const PageSet present = FirstPages(of.content.size() / kPageBytes);
-  of.trouble.vouched |= facts.recorded & ~facts.damaged & ~of.trouble.uncertain;
+  judged.restoration =
+      RestoreFromCopies(of, facts, suspicion, evidence_, options_.evidence.allow_stale);
+  judged.verdicts = {{FindingKind::kStale, segment, judged.restoration.fuller},
+                     {FindingKind::kDoubtedCopy, segment, judged.restoration.conflicting}};
+  if (IsQuick() || (!is_told_of && !needs_.MayNeed(segment) && (of.lost | of.suspected).none()))
+    return judged;
 
-  // Without the offsets, check could not tell which members must exist.
-  if (IsMembers(slru) && members_were_unchecked_) {
-    of.trouble.lost |= needed & (~present | facts.impossible);
-  }
-  const PageSet gap = is_spoken_of && !view_.server_runs && slru != Slru::kCommitTs
-                          ? PagesCoveredBy(report_, segment, {FindingKind::kSkipped})
-                          : PageSet();
-  of.in_use = (((needed | of.trouble.suspected) & present) | (needed & gap) | of.trouble.lost) &
-              ~(PagesCoveredBy(report_, segment, {FindingKind::kUnsettled}) & ~of.trouble.lost);
   // Recovery stops at a page that a file is too short for, though it reads none as zeros. After
   // the newest commit time, there are those of transactions that are yet to commit.
-  const PageId last = PageHolding(slru, NextEntry(control_, slru) - 1);
-  if (slru == Slru::kCommitTs && (of.trouble.lost & ~present).any()) {
-    of.trouble.lost |= FirstPages(last.segment == segment ? last.page + 1 : kPagesPerSegment) &
-                       FirstPages(PageHolding(slru, entries.last).page + 1) & ~present;
-    of.in_use |= of.trouble.lost;
+  const PageSet present = FirstPages(of.content.size() / kPageBytes);
+  const PageId last = PageHolding(slru, bounds.next - 1);
+  if (slru == Slru::kCommitTs && (of.lost & ~present).any()) {
+    of.lost |=
+        (last.segment == segment ? FirstPages(last.page + 1) : AllPagesOf(segment)) & ~present;
   }
-  const WideEntry oldest = slru == Slru::kXact       ? control_.oldest_xid
-                           : slru == Slru::kCommitTs ? control_.oldest_commit_ts_xid
-                           : IsOffsets(slru)         ? control_.oldest_multixact
-                                                     : oldest_member_.value_or(entries.first);
-  const WideEntry next = NextEntry(control_, slru);
+  const PageSet gap =
+      is_told_of && slru != Slru::kCommitTs ? needed & suspicion.skipped : PageSet();
+  of.in_use = ((((needed | of.suspected) & present) | gap) & ~unsettled) | of.lost;
   // Only a segment that lies wholly before the oldest entry is wanted back for such entries.
-  const bool wants_older = of.trouble.truncated && PageHolding(slru, oldest).segment != segment;
-  if (!wants_older && Steps(slru, entries.first, next) > Steps(slru, oldest, next)) {
-    of.live_from = std::min<uint64_t>(Steps(slru, entries.first, oldest), UINT32_MAX);
+  const bool wants_older = suspicion.is_removed && oldest.segment != segment;
+  if (!wants_older &&
+      Steps(slru, entries.first, bounds.next) > Steps(slru, bounds.oldest, bounds.next)) {
+    of.live_from = std::min<uint64_t>(Steps(slru, entries.first, bounds.oldest), UINT32_MAX);
   }
-  return of.in_use.any() ? std::optional(std::move(of)) : std::nullopt;
+  if (of.in_use.none()) return judged;
+  const Rebuilt& rebuilt = judged.rebuilt =
+      Rebuild(of, bounds_, evidence_, options_.evidence.allow_stale);
+  const PageSet unnamed = ~(judged.restoration.pages | judged.restoration.fuller);
+  for (const auto& [kind, pages] :
+       {std::pair{FindingKind::kStale, rebuilt.stale},
+        {FindingKind::kContradicted, rebuilt.contradicted},
+        {FindingKind::kDoubtedOutcome, rebuilt.doubted_outcomes},
+        {FindingKind::kDoubtedZeros, rebuilt.doubted_zeros},
+        {FindingKind::kUnsureTimes, rebuilt.unsure & ~rebuilt.rewritten}}) {
+    judged.verdicts.push_back({kind, segment, pages & unnamed});
+  }
+  return judged;
 }
 
-void CrossCheck::Examine(const SegmentCase& of) {
-  const Slru slru = of.segment.slru;
-  Rebuilt rebuilt = Rebuild(of, evidence_);
-  if (wishes_.observe) wishes_.observe(of.segment, rebuilt);
-  CheckedSegment examined{of.segment, rebuilt.stale, rebuilt.contradicted, rebuilt.rewritten};
-  std::ranges::copy(rebuilt.disagreements, std::back_inserter(disagreements_));
-
-  // What lies before the oldest entry is counted only if it is known.
-  std::array<uint64_t, 256> counts{};
-  for (uint32_t i = 0; i < rebuilt.bases.size() && rebuilt.rewritten.any(); ++i) {
-    const bool counted = rebuilt.rewritten[i / EntriesPerPage(slru)] &&
-                         (i >= of.live_from || rebuilt.bases[i] < kAsInTheFile);
-    counts[rebuilt.bases[i]] += counted;
+void Judge::Record(JudgedSegment judged) {
+  auto& [of, restoration, rebuilt, verdicts] = judged;
+  SegmentVerdict verdict{of.segment, restoration,       of.lost,
+                         {},         rebuilt.rewritten, TallyOf(of, rebuilt)};
+  needs_.Take(of, rebuilt, verdict);
+  // Zeros in place of what VACUUM removed would only hide the cause of an error.
+  const bool is_pointless = rebuilt.rewritten.any() &&
+                            files_.at(of.segment.slru).suspicions[of.segment.number].is_removed &&
+                            verdict.tally.by_source.empty() && verdict.tally.needed == 0;
+  if (rebuilt.rewritten.any() && !is_pointless) {
+    FitEnd(of.segment, rebuilt.content);
+    for (PageNumber page = 0; page < kPagesPerSegment; ++page)
+      verdict.rebuilt[page] = PageOf(rebuilt.content, page) != PageOf(of.content, page);
   }
-  examined.tally = {{}, rebuilt.withheld, counts[kAsInTheFile], counts[kUnknownBasis]};
-  for (Basis source = 0; source < kAsInTheFile; ++source) {
-    if (counts[source] > 0) examined.tally.by_source[source] = counts[source];
+  if (options_.for_repair && verdict.rebuilt.any()) {
+    const auto [block, size] = images_[of.segment] = {
+        evidence_.scratch().Allocate(rebuilt.content.size()), rebuilt.content.size()};
+    rebuilt.content.copy(evidence_.scratch().Use(block), size);
   }
-
-  if (slru == Slru::kXact) NoteXids(of, rebuilt, examined);
-  if (IsOffsets(slru)) NoteOffsets(of, rebuilt, examined);
-  if (IsMembers(slru)) NoteMembers(of, rebuilt, examined);
-  if (rebuilt.rewritten.any()) FitEnd(of, rebuilt);
-  for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
-    examined.changed[page] = PageOf(rebuilt.content, page) != PageOf(of.content, page);
-  }
-  if ((examined.rewritten | examined.hinted).none()) return;
-  if (wishes_.keeps_content && examined.changed.any()) {
-    examined.size = rebuilt.content.size();
-    examined.content = evidence_.scratch().Allocate(examined.size);
-    rebuilt.content.copy(evidence_.scratch().Use(examined.content), examined.size);
-  }
-  segments_.push_back(std::move(examined));
-}
-
-void CrossCheck::NoteXids(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegment& examined) {
-  const RowEvidence& rows = evidence_.rows();
-  const Entry first = EntriesOf(of.segment).first;
-  for (uint32_t i = 0; i < rebuilt.bases.size(); ++i) {
-    const Basis basis = rebuilt.bases[i];
-    const uint8_t marks = rows.OfXid(first + i);
-    if (basis == kNotInUse || (marks == 0 && (basis != kUnknownBasis || rows.complete()))) continue;
-    const PageNumber page = i / EntriesPerPage(Slru::kXact);
-    const bool hinted_committed = (marks & RowEvidence::kHintedCommitted) != 0;
-    const bool hinted_aborted = (marks & RowEvidence::kHintedAborted) != 0;
-    if (basis == kUnknownBasis) {
-      // A page that the server could read may be what made it call the transaction aborted.
-      const bool may_be_misled = hinted_aborted && of.readable[page];
-      const bool needed =
-          (marks & RowEvidence::kLookedUp) != 0 || may_be_misled || !rows.complete();
-      examined.tally.leads += hinted_aborted;
-      examined.tally.needed += needed;
-      if (needed) fates_.At(first + i) = kUndecided;
-      // The file is to agree with the rows that have already been read.
-      std::optional<EntryValue> status = needed ? wishes_.assume : std::nullopt;
-      if (hinted_aborted && status) status = kAbortedValue;
-      if (hinted_committed && !hinted_aborted) status = kCommittedValue;
-      if (status) PutEntry(Slru::kXact, rebuilt.content, i, *status);
-      continue;
-    }
-    const EntryValue status = GetEntry(Slru::kXact, rebuilt.content, i);
-    const bool committed = status == kCommittedValue;
-    uint8_t fate = committed ? kCommitted : kNotCommitted;
-    // The file may have yet to get a recent outcome.
-    const bool is_wrong =
-        (committed ? hinted_aborted : hinted_committed) &&
-        (committed || status == kAbortedValue || evidence_.wal().IsSettled(Slru::kXact, first + i));
-    if (is_wrong && (basis != kAsInTheFile || !status.Empty())) {
-      const bool is_proven = basis != kAsInTheFile || wishes_.trusts_files;
-      examined.hinted.set(page);
-      ++(is_proven ? examined.wrong_hints : examined.doubted_hints);
-      if (is_proven) fate |= kWronglyHinted;
-    }
-    if (wishes_.keeps_outcomes || (fate & kWronglyHinted) != 0) fates_.At(first + i) = fate;
-  }
-}
-
-uint8_t CrossCheck::MarksOfMultixact(Entry multixact) const {
-  return evidence_.rows().multixacts().Get(multixact);
-}
-
-void CrossCheck::NoteOffsets(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegment& examined) {
-  const Slru slru = of.segment.slru;
-  const Entry first = EntriesOf(of.segment).first;
-  for (auto i = static_cast<uint32_t>(rebuilt.bases.size()); i-- > 0;) {
-    if (rebuilt.bases[i] == kNotInUse) continue;
-    const Entry multixact = first + i;
-    const uint8_t marks =
-        MarksOfMultixact(multixact) | MarksOfMultixact(MultixactBefore(multixact));
-    const bool is_unknown = rebuilt.bases[i] == kUnknownBasis;
-    WideEntry offset = GetEntry(slru, rebuilt.content, i).main;
-    if (marks != 0) multixacts_.At(multixact) = {offset, 0, is_unknown};
-    if (offset != 0) next_known_offset_ = {multixact, offset};
-    const bool needed = (marks & RowEvidence::kLookedUp) != 0;
-    examined.tally.needed += is_unknown && (needed || !evidence_.rows().complete());
-    if (is_unknown && !needed) {
-      offset = Wrapped(members_slru_,
-                       next_known_offset_.second - (next_known_offset_.first - multixact));
-      PutEntry(slru, rebuilt.content, i, {offset});
-    }
-    if (multixact != oldest_multixact_) continue;
-    oldest_member_ = offset != 0 ? offset : next_known_offset_.second;
-    members_were_unchecked_ = rebuilt.rewritten[i / EntriesPerPage(slru)];
-  }
-}
-
-void CrossCheck::NoteMembers(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegment& examined) {
-  const WideEntry first = EntriesOf(of.segment).first;
-  std::map<PageNumber, uint32_t> spare;
-  for (uint32_t i = 0; i < rebuilt.bases.size(); ++i) {
-    const bool is_unknown = rebuilt.bases[i] == kUnknownBasis;
-    const uint8_t marks = members_.Get(first + i).marks;
-    const bool needed = (marks & RowEvidence::kLookedUp) != 0;
-    examined.tally.needed += is_unknown && (needed || !evidence_.rows().complete());
-    if (is_unknown && !needed) spare.emplace(i / EntriesPerPage(members_slru_), i);
-    if (marks == 0) continue;
-    const EntryValue member = GetEntry(members_slru_, rebuilt.content, i);
-    const auto updater = static_cast<Xid>(member.extra >= kFirstUpdatingMode ? member.main : 0);
-    members_.At(first + i) = {updater, marks, is_unknown};
-  }
-  for (const auto& [page, index] : spare) {
-    if (!IsBlank(PageOf(rebuilt.content, page))) continue;
-    PutEntry(members_slru_, rebuilt.content, index, kEndedLock);
-  }
+  for (const Verdict& one : verdicts) Add(one);
+  Add({FindingKind::kHinted, of.segment, verdict.hinted});
+  Add({FindingKind::kUnsureZeros, of.segment, verdict.silent});
+  std::ranges::copy(rebuilt.disagreements, std::back_inserter(verdicts_.disagreements));
+  verdicts_.tally.Add(verdict.tally);
+  if ((restoration.pages | of.lost | verdict.rewritten | verdict.hinted).any())
+    verdicts_.segments.push_back(std::move(verdict));
 }
 
 // For the newest file.
-void CrossCheck::FitEnd(const SegmentCase& of, Rebuilt& rebuilt) const {
-  const Slru slru = of.segment.slru;
-  const WideEntry next = NextEntry(control_, slru);
+void Judge::FitEnd(SegmentId segment, Bytes& content) const {
+  const Slru slru = segment.slru;
+  const WideEntry next = bounds_.Of(slru).next;
   const PageId last = PageHolding(slru, next - 1);
-  if (last.segment != of.segment) return;
+  if (last.segment != segment) return;
   const size_t size = (last.page + 1) * kPageBytes;
   // What dd made too much would go on showing that the file was made up.
-  if (slru == Slru::kXact && evidence_.UnusedFrom() && rebuilt.content.size() > size) {
-    const PageId end{of.segment, PagesIn(rebuilt.content.size()) - 1};
-    const ByteView page = PageOf(rebuilt.content, end.page);
-    const bool is_made_up =
-        page.find_first_not_of(page[0]) == ByteView::npos || !IsPossible(end, page);
-    if (is_made_up && !Precedes(EntriesOf(of.segment, 0, end.page).last, *evidence_.UnusedFrom())) {
-      rebuilt.content.resize(size);
-    }
+  if (slru == Slru::kXact && evidence_.UnusedFrom() && content.size() > size) {
+    const PageId end{segment, PagesIn(content.size()) - 1};
+    const ByteView page = PageOf(content, end.page);
+    if ((IsOneByteRepeated(page) || !IsPossible(end, page)) &&
+        !Precedes(EntriesOn(end).last, *evidence_.UnusedFrom()))
+      content.resize(size);
   }
   // From 14, a multixact also begins the page of the next.
-  if (IsOffsets(slru) && view_.data.version >= kPostgres14 && rebuilt.content.size() == size &&
-      PageHolding(slru, next) == PageId{of.segment, last.page + 1}) {
-    rebuilt.content.resize(size + kPageBytes);
-    PutEntry(slru, rebuilt.content, next - EntriesOf(of.segment).first, {control_.next_member});
+  if (IsOffsets(slru) && view_.data.version >= kPostgres14 && content.size() == size &&
+      PageHolding(slru, next) == PageId{segment, last.page + 1}) {
+    content.resize(size + kPageBytes);
+    PutEntry(slru, content, next - EntriesOf(segment).first, {bounds_.control.next_member});
   }
 }
 
-void CrossCheck::ForEachMember(Entry multixact, const std::function<void(WideEntry)>& take) const {
-  const Entry following = MultixactAfter(multixact);
-  const WideEntry begin = multixacts_.Get(multixact).offset;
-  const WideEntry end = following == control_.next_multixact ? control_.next_member
-                                                             : multixacts_.Get(following).offset;
-  const MemberRange range{members_slru_, begin, end};
-  for (uint64_t i = 0; i < range.Size(); ++i) take(range.At(i));
+Bytes Judge::ImageOf(SegmentId segment) {
+  const auto kept = images_.find(segment);
+  if (kept == images_.end()) return JudgeSegment(segment).of.content;
+  return {evidence_.scratch().Use(kept->second.first), kept->second.second};
 }
 
-void CrossCheck::FindUpdaters() {
-  const bool all_are_updates = IsShutDown(view_) && !LocksLast(view_);
-  evidence_.rows().multixacts().ForEach([&](Entry multixact, uint8_t marks) {
-    MultixactNote note = multixacts_.Get(multixact);
-    bool unknown =
-        note.offset_is_unknown || multixacts_.Get(MultixactAfter(multixact)).offset_is_unknown;
-    ForEachMember(multixact, [&](WideEntry member) {
-      const MemberNote of_member = members_.Get(member);
-      unknown |= of_member.unknown;
-      note.updater = std::max(note.updater, of_member.updater);
-    });
-    note.undecided = unknown && (marks & RowEvidence::kLookedUp) != 0;
-    undecided_multixacts_ += note.undecided;
-    const bool in_use = multixact - oldest_multixact_ < control_.next_multixact - oldest_multixact_;
-    hollow_multixacts_ += all_are_updates && in_use && !unknown && note.updater == 0 &&
-                          (marks & RowEvidence::kLookedUp) != 0;
-    if (note.updater != 0) evidence_.rows().MarkXid(note.updater, marks);
-    if (note.updater != 0 || note.undecided) multixacts_.At(multixact) = note;
-  });
-}
-
-Bytes CrossCheck::ContentOf(const CheckedSegment& segment) const {
-  return {evidence_.scratch().Use(segment.content), segment.size};
-}
-
-std::vector<Finding> CrossCheck::Findings() const {
-  std::vector<Finding> findings;
-  for (const CheckedSegment& one : segments_) {
-    for (const auto& [kind, pages] : {std::pair{FindingKind::kStale, one.stale},
-                                      {FindingKind::kContradicted, one.contradicted},
-                                      {FindingKind::kHinted, one.hinted}}) {
-      if (pages.any()) findings.push_back(Describe({kind, one.segment, pages}, view_));
-    }
+EntryVerdict Judge::JudgeEntry(Slru slru, WideEntry entry) {
+  const auto [segment, page] = PageHolding(slru, entry);
+  const uint32_t index = Wrapped(slru, entry) % EntriesPerSegment(slru);
+  evidence_.ReadWalFor(slru, entry);
+  const Claim claim = evidence_.ClaimFor(slru, entry);
+  if (!last_asked_ || last_asked_->first != evidence_.chain().start ||
+      last_asked_->second.of.segment != segment) {
+    // The other files, and the rows, are read only if they can make a difference.
+    const SegmentFacts facts = view_.survey->InspectOne(segment);
+    const PageSet needed = bounds_.Of(slru).NeededOf(segment);
+    const Bytes native = ReadSegment(view_, segment, facts);
+    const bool is_empty = GetEntry(slru, native, index).Empty() || facts.Unsound()[page];
+    if (slru == Slru::kXact && is_empty && needed[page] && !claim.IsFinal() &&
+        bounds_.IsSettled(slru, entry) && !evidence_.IsPrepared(entry))
+      evidence_.ReadRows();
+    if (facts.file.error != 0 || (facts.damaged | facts.Unsound() | facts.blank |
+                                  facts.sub_committed | (needed & ~facts.Present()))
+                                     .any())
+      JudgeFilesOf(slru);
+    JudgedSegment judged = JudgeSegment(segment);
+    // With nothing for or against it, the file stands.
+    if (judged.of.content.empty())
+      judged.of = {.content = native,
+                   .lost = judged.of.lost,
+                   .readable = FirstPages(native.size() / kPageBytes)};
+    last_asked_.emplace(evidence_.chain().start, std::move(judged));
+    Conclude();
   }
-  if (hollow_multixacts_ > 0 && findings.empty() && report_.Count(Severity::kError) == 0) {
-    findings.push_back({FindingKind::kStale, "pg_multixact",
-                        fmt::format("rows need {} multixact{} that \"pg_multixact\" lacks",
-                                    hollow_multixacts_, hollow_multixacts_ == 1 ? "" : "s"),
-                        "\"clogfs impact\" lists those rows, and how to mend them."});
+  const auto& [of, restoration, rebuilt, verdicts] = last_asked_->second;
+
+  std::vector<Finding> findings = verdicts_.findings;
+  for (const Verdict& one : verdicts) {
+    if (one.pages[page]) findings.push_back(Describe(one, view_));
   }
-  return findings;
+  Arrange(findings);
+  const auto finding =
+      std::ranges::find_if(findings, [&, segment = segment, page = page](const Finding& one) {
+        return one.verdict
+                   ? one.verdict->PagesOf(segment)[page]
+                   : one.IsError() && PathOf(segment, view_.data.version).starts_with(one.file);
+      });
+  EntryVerdict answer{.finding =
+                          finding != findings.end() ? std::optional(*finding) : std::nullopt};
+  const bool is_there = of.content.size() > page * kPageBytes &&
+                        (of.readable | restoration.pages)[page] && !of.lost[page];
+  if (is_there && !restoration.pages[page]) answer.in_file = GetEntry(slru, of.content, index);
+  const Basis basis = index < rebuilt.bases.size() ? rebuilt.bases[index] : kUnusedBasis;
+  if (claim.IsFinal() || basis < kAsInTheFile) {
+    answer.value = claim.IsFinal() ? claim.Value() : GetEntry(slru, rebuilt.content, index);
+    answer.proof = verdicts_.sources.at(claim.IsFinal() ? claim.source : basis).name;
+  } else if (is_there && basis != kUnknownBasis && basis != kDoubtedBasis) {
+    answer.value = GetEntry(slru, rebuilt.bases.empty() ? of.content : rebuilt.content, index);
+    if (!answer.in_file) answer.proof = restoration.sources.front();
+  }
+  return answer;
+}
+
+std::unique_ptr<Judge> JudgeUntilSure(const std::function<ClusterView()>& look,
+                                      const JudgeOptions& options) {
+  constexpr int kMostLooks = 4;
+  // Time for the server to finish removing what it had begun to.
+  constexpr std::chrono::milliseconds kPause(250);
+  auto judge = std::make_unique<Judge>(look(), options);
+  auto errors = ErrorsOf(judge->JudgeCluster());
+  for (int looks = 1; looks < kMostLooks && !errors.empty(); ++looks) {
+    const ClusterView& last = judge->view();
+    if (last.server_runs) std::this_thread::sleep_for(kPause);
+    ClusterView view = look();
+    if (!last.server_runs && !view.server_runs && last.mounted == view.mounted &&
+        last.control.checkpoint == view.control.checkpoint)
+      break;
+    judge.reset();
+    judge = std::make_unique<Judge>(std::move(view), options);
+    if (std::exchange(errors, ErrorsOf(judge->JudgeCluster())) == errors) break;
+  }
+  return judge;
 }
 
 }  // namespace clogfs

@@ -1,126 +1,104 @@
-// Holds every segment in use against the evidence, and finds what that means for the rows.
+// The one place where a page is judged. The start gate, check, impact, explain and repair all show
+// or act on what it decides, and differ only in how much evidence they can wait for.
 //
-// An entry that stays unknown is left empty, with two exceptions. Neither is ever read for a row:
-// - VACUUM truncates the members by any multixact's offset, and would take a zero for the start of
-//   all. So an unknown offset is made to lie just before the next that is known.
-// - A page of members that would be blank gets one lock that ended long ago, or it would look lost.
+// The survey gives the facts of each page: whether a server could have written it, and what the
+// healing rule makes of it beside the copy. Each segment then goes through three sets of rules, in
+// this order:
+//
+// 1. file_rules.h   which pages are absent or wrong, and whether that has an innocent cause
+// 2. copy_rules.h   which of those clogfs's own copies put back
+// 3. entry_rules.h  what each entry should be, by the WAL, the backups and the rows
+//
+// row_needs.h and row_rules.h then tell what that means for the rows. Nothing here changes a file.
 
 #pragma once
 
-#include "clogengine/audit/judge/entry_rules.h"
-#include "clogengine/audit/report/check.h"
+#include "clogengine/audit/evidence/cluster_evidence.h"
+#include "clogengine/audit/judge/file_rules.h"
+#include "clogengine/audit/judge/row_needs.h"
 
 namespace clogfs {
 
-// The pages of a report's errors are lost.
-Troubles TroublesIn(const CheckReport& report);
-
-// As far back as the WAL can tell of those pages, and of the blank or skipped ones.
-WalDepth DepthFor(const ControlFile& control, const Troubles& troubles, const CheckReport& report);
-
-struct CrossCheckWishes {
-  Troubles troubles;
-  // What a file is to be taken for, given what it has. May be null.
-  std::function<Bytes(SegmentId, Bytes)> amend;
-  // Called with each segment's result, before anything unknown is filled in. May be null.
-  std::function<void(SegmentId, const Rebuilt&)> observe;
-  std::optional<EntryValue> assume;  // The status of an unknown XID that a row needs.
-  bool keeps_content = false;
-  bool keeps_outcomes = false;  // Of every XID that a row names.
-  bool trusts_files = false;    // A status in a sound page is enough to call a hint wrong.
+struct JudgeOptions {
+  EvidenceOptions evidence;  // With a time, the rules for entries and rows are left out.
+  bool for_repair = false;   // Keeps the right images.
+  NeedOptions needs;
+  Question asked;   // Which rows depend on these?
+  Question wanted;  // These are wanted back, even if they look sound or VACUUM has removed them.
 };
 
-// The entries of some rewritten pages.
-struct Tally {
-  void Add(const Tally& other);
-  uint64_t FromSources() const;
-
-  std::map<SourceId, uint64_t> by_source;
-  std::map<SourceId, uint64_t> withheld;
-  uint64_t kept = 0;  // As the file has them.
-  uint64_t unknown = 0;
-  uint64_t needed = 0;  // Those of the unknown ones on which rows depend.
-  uint64_t leads = 0;   // Those of the unknown ones that rows are hinted to have aborted.
+struct JudgedSegment {
+  SegmentCase of;
+  Restoration restoration;
+  Rebuilt rebuilt;                // It has no entries if no evidence tells of any.
+  std::vector<Verdict> verdicts;  // Beyond those of the rules for files.
 };
 
-// Only for one about which there is something to say.
-struct CheckedSegment {
-  SegmentId segment;
-  PageSet stale;
-  PageSet contradicted;
-  PageSet rewritten;
-  PageSet changed;
-  Tally tally;
-  PageSet hinted;              // Rows have hints that contradict these pages, as they should be.
-  uint64_t wrong_hints = 0;    // Transactions of which that is proven.
-  uint64_t doubted_hints = 0;  // Those of which only the file says so.
-  Scratch::Block content;
-  size_t size = 0;
+struct EntryVerdict {
+  std::optional<EntryValue> in_file;  // Empty if its page is absent or lost.
+  std::optional<EntryValue> value;    // What it should be. Empty if that is unknown.
+  std::string proof;                  // The source of that, if there is one besides the file.
+  std::optional<Finding> finding;     // The gravest about its page.
 };
 
-class CrossCheck {
+class Judge {
  public:
-  // Of a transaction that rows name.
-  enum Fate : uint8_t { kCommitted = 1, kNotCommitted = 2, kWronglyHinted = 4, kUndecided = 8 };
+  // Throws a Problem for a source that is none.
+  Judge(ClusterView view, JudgeOptions options);
 
-  CrossCheck(const CheckReport& report, Evidence& evidence, CrossCheckWishes wishes);
+  // Use only one of these three. This one reaches pg_control and the SLRU directories only through
+  // the view's `control_image` and `survey`, so a daemon may call it while it serves nothing.
+  std::vector<Finding> JudgeForAStart();
+  const Verdicts& JudgeCluster();
+  EntryVerdict JudgeEntry(Slru slru, WideEntry entry);
 
-  const std::vector<CheckedSegment>& segments() const { return segments_; }
-  const std::vector<Disagreement>& disagreements() const { return disagreements_; }
-  Bytes ContentOf(const CheckedSegment& segment) const;
-  // The errors that the report lacks.
-  std::vector<Finding> Findings() const;
+  // By the evidence that has been read, and before anything unknown is filled in.
+  JudgedSegment JudgeSegment(SegmentId segment);
+  // The segment as it should be, for a repair.
+  Bytes ImageOf(SegmentId segment);
 
-  uint8_t FateOf(Xid xid) const { return fates_.Get(xid); }
-  const Column<uint8_t>& fates() const { return fates_; }
-  bool IsUndecided(Entry multixact) const { return multixacts_.Get(multixact).undecided; }
-  // Whoever updated the rows that name it. 0 if that is not known.
-  Xid UpdaterOf(Entry multixact) const { return multixacts_.Get(multixact).updater; }
-  uint64_t undecided_multixacts() const { return undecided_multixacts_; }
+  const Verdicts& verdicts() const { return verdicts_; }
+  const ClusterView& view() const { return view_; }
+  const Bounds& bounds() const { return bounds_; }
+  ClusterEvidence& evidence() { return evidence_; }
+  const RowNeeds& needs() const { return needs_; }
 
  private:
-  struct MultixactNote {
-    WideEntry offset = 0;
-    Xid updater = 0;
-    bool offset_is_unknown = false;
-    bool undecided = false;
-  };
-  struct MemberNote {
-    Xid updater = 0;
-    uint8_t marks = 0;  // Those of the multixact's rows.
-    bool unknown = false;
+  // What the rules for files have found in one SLRU.
+  struct JudgedFiles {
+    std::optional<SegmentsFacts> facts;
+    std::map<SegmentNumber, Suspicion> suspicions;
+    std::vector<Verdict> excuses;  // They may be of runs of segments.
   };
 
-  void ExamineAll(Slru slru);
-  std::optional<SegmentCase> CaseOf(SegmentId segment, PageSet needed) const;
-  void Examine(const SegmentCase& of);
-  void NoteXids(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegment& examined);
-  void NoteOffsets(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegment& examined);
-  void NoteMembers(const SegmentCase& of, Rebuilt& rebuilt, CheckedSegment& examined);
-  void FitEnd(const SegmentCase& of, Rebuilt& rebuilt) const;
-  void ForEachMember(Entry multixact, const std::function<void(WideEntry)>& take) const;
-  void FindUpdaters();
-  uint8_t MarksOfMultixact(Entry multixact) const;
+  bool IsQuick() const { return options_.evidence.time.has_value(); }
+  void Add(const Verdict& verdict);
+  void JudgeOwnWal();
+  void JudgeUndoFolder();
+  JudgedFiles& JudgeFilesOf(Slru slru);
+  PageSet Excused(SegmentId segment, FindingKind kind);
+  void Want(GivenXid given);
+  void Want(SegmentId segment, PageSet pages);
+  void JudgeSlru(Slru slru);
+  void Record(JudgedSegment judged);
+  void FitEnd(SegmentId segment, Bytes& content) const;
+  void Conclude();
 
-  const CheckReport& report_;
-  Evidence& evidence_;
-  const ClusterView& view_;
-  const CrossCheckWishes wishes_;
-  const ControlFile control_;
-  const Slru members_slru_;
-  Entry oldest_multixact_;
-  std::optional<WideEntry> oldest_member_;
-  bool members_were_unchecked_ = false;
-  // The oldest known offset of the segments done so far, with its multixact.
-  std::pair<Entry, WideEntry> next_known_offset_;
-  Column<uint8_t> fates_;
-  Column<MultixactNote> multixacts_;
-  WideColumn<MemberNote> members_;
-  uint64_t undecided_multixacts_ = 0;
-  uint64_t hollow_multixacts_ =
-      0;  // Rows say that they have an updater, and sound pages have none.
-  std::vector<CheckedSegment> segments_;
-  std::vector<Disagreement> disagreements_;
+  const ClusterView view_;
+  const JudgeOptions options_;
+  Bounds bounds_;
+  ClusterEvidence evidence_;
+  RowNeeds needs_;
+  std::map<Slru, JudgedFiles> files_;
+  // Only those that the evidence changes, since the copies may put back gigabytes.
+  std::map<SegmentId, std::pair<Scratch::Block, size_t>> images_;
+  std::optional<std::pair<WalLocation, JudgedSegment>> last_asked_;  // With the chain's start.
+  Verdicts verdicts_;
 };
+
+// A server changes the files meanwhile, so then it looks again until two looks find the same
+// errors.
+std::unique_ptr<Judge> JudgeUntilSure(const std::function<ClusterView()>& look,
+                                      const JudgeOptions& options);
 
 }  // namespace clogfs

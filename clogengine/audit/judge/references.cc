@@ -2,11 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "clogengine/audit/cluster/bounds.h"
-#include "clogengine/audit/horizons.h"
-#include "clogengine/audit/wal_scan.h"
 #include "clogengine/base/encoding.h"
-#include "clogengine/pg/wal/recent_wal.h"
 
 namespace clogfs {
 namespace {
@@ -16,23 +12,8 @@ constexpr size_t kMostTablesNamed = 16;
 // The queue can take gigabytes. Its oldest entries are the ones that matter.
 constexpr size_t kMostQueueFilesRead = 64;
 
-constexpr const char* kSubtransCause =
-    "pg_subtrans holds the parents of running subtransactions, and no outcome. Nothing is lost, "
-    "and no backup is needed: restart the server, which makes it afresh.";
-constexpr const char* kTwoPhaseCause =
-    "That transaction ended long ago, and its file was left behind or restored by mistake. The "
-    "server cannot start with it. Move it out of the data directory.";
-
 std::string SubtransFile(Xid xid) {
   return fmt::format("pg_subtrans/{:04X}", xid / kParentsPerSegment);
-}
-
-uint64_t SizeIfAny(Directory& data, const std::string& path) {
-  try {
-    return data.SizeOf(path).value_or(0);
-  } catch (const std::system_error&) {
-    return 0;
-  }
 }
 
 // The first file of the queue that names each XID. Its newest pages are only in memory.
@@ -60,46 +41,45 @@ std::map<Xid, std::string> NotifyingXids(Directory& data) {
 
 class ReferenceSearch {
  public:
-  explicit ReferenceSearch(const ClusterView& view) : view_(view), data_(*view.folder) {}
+  ReferenceSearch(const ClusterView& view, const Bounds& bounds, Evidence& evidence)
+      : view_(view), bounds_(bounds), evidence_(evidence) {}
 
   std::vector<Finding> Run() {
-    databases_ = DatabaseHorizons(data_, view_.data.version, view_.control);
-    if (IsUnrecoveredBackup(view_)) return {};
-    LookAtPrepared();
+    if (bounds_.is_backup) return {};
+    // A power cut can bring a file back, which recovery then removes again.
+    for (const auto& [xid, path] : bounds_.prepared) {
+      if (IsRemoved(xid) && !HasEnded(xid))
+        Add(FindingKind::kStranded, path, RemovedText(Slru::kXact, xid));
+    }
     LookAtHorizons();
     LookAtSlots();
-    if (view_.server_runs) {
-      LookAtQueue();
-      LookAtSubtrans();
-    }
+    if (view_.server_runs) LookAtQueue();
+    if (view_.server_runs) LookAtSubtrans();
     return std::move(findings_);
   }
 
  private:
-  void Add(FindingKind kind, const std::string& file, const std::string& matter, std::string hint) {
-    findings_.push_back({kind, file, fmt::format("{:?} {}", file, matter), std::move(hint)});
+  void Add(FindingKind kind, const std::string& file, const std::string& what) {
+    findings_.push_back(Describe(kind, file, view_.data, what));
   }
 
   bool HasPage(Slru slru, Entry entry) {
-    const PageId page = PageHolding(slru, entry);
-    const auto [known, is_new] = pages_.emplace(page, false);
-    if (is_new)
-      known->second =
-          !view_.survey->Read(page.segment, (page.page + 1) * kPageBytes - 1, 1).empty();
+    const auto [known, is_new] = pages_.try_emplace(PageHolding(slru, entry));
+    if (is_new) known->second = HasPageOf(view_, slru, entry);
     return known->second;
   }
 
   // A page that should be there and is not has a finding of its own.
   bool IsRemoved(Xid xid) {
     if (xid < kFirstNormalXid || HasPage(Slru::kXact, xid)) return false;
-    return Precedes(xid, view_.control.oldest_xid) ||
-           (!databases_.empty() && Precedes(xid, databases_.front().xid)) ||
-           Recent().TruncationOf(PageHolding(Slru::kXact, xid).segment) == Truncation::kLogged;
+    return Precedes(xid, bounds_.Of(Slru::kXact).oldest_in_use) ||
+           evidence_.Recent().TruncationOf(PageHolding(Slru::kXact, xid).segment) ==
+               Truncation::kLogged;
   }
 
-  const RecentWal& Recent() {
-    if (!recent_) recent_ = ReadRecentWal(view_);
-    return *recent_;
+  bool HasEnded(Xid xid) {
+    const WalOutcomes& since = evidence_.Recent().outcomes;
+    return since.committed.Contains(xid) || since.aborted.Contains(xid);
   }
 
   std::string RemovedText(Slru slru, Entry entry) const {
@@ -107,42 +87,33 @@ class ReferenceSearch {
                        PathOf(PageHolding(slru, entry).segment, view_.data.version));
   }
 
-  void LookAtPrepared() {
-    std::optional<WalOutcomes> outcomes;
-    for (const auto& [xid, name] : PreparedOnDisk(data_)) {
-      if (!IsRemoved(xid)) continue;
-      // A power cut can bring a file back, which recovery then removes again.
-      if (!outcomes) outcomes = OutcomesSinceCheckpoint(data_, view_.data.version, view_.control);
-      if (!outcomes->prepared.contains(xid)) continue;
-      Add(FindingKind::kStranded, "pg_twophase/" + name,
-          "is the prepared transaction of " + RemovedText(Slru::kXact, xid), kTwoPhaseCause);
-    }
-  }
-
   // The catalogs on disk may lag a truncation since the checkpoint, so only pg_control counts.
-  bool LookAt(const Horizon& horizon, const std::string& subject) {
+  bool LookAt(Horizon horizon, const std::string& folder, const std::string& subject) {
+    const Slru offsets = OffsetsSlru(view_.data.version);
     const bool xids = Precedes(horizon.xid, view_.control.oldest_xid) && IsRemoved(horizon.xid);
     const bool multixacts = horizon.multixact != 0 &&
                             Precedes(horizon.multixact, view_.control.oldest_multixact) &&
-                            !HasPage(OffsetsSlru(view_.data.version), horizon.multixact);
+                            !HasPage(offsets, horizon.multixact);
     if (!xids && !multixacts) return false;
-    const Slru slru = xids ? Slru::kXact : OffsetsSlru(view_.data.version);
-    const Entry entry = xids ? horizon.xid : horizon.multixact;
-    Add(FindingKind::kBehind, horizon.folder,
-        fmt::format("holds {}, whose rows may go back to {}", subject, RemovedText(slru, entry)),
-        fmt::format("Run VACUUM (FREEZE) on it. If that cannot access the status of a transaction, "
-                    "\"{} --segment FILE\" shows whether the trash has the file that it names.",
-                    RepairInvocation(view_.data)));
+    Add(FindingKind::kTableBehind, folder,
+        subject + ", whose rows may go back to " +
+            (xids ? RemovedText(Slru::kXact, horizon.xid)
+                  : RemovedText(offsets, horizon.multixact)));
     return true;
   }
 
   void LookAtHorizons() {
+    Catalogs catalogs(data_, view_.data.version, view_.control);
     size_t named = 0;
-    for (const Horizon& database : databases_) {
-      if (LookAt(database, fmt::format("the database {:?}", database.name))) continue;
-      for (const Horizon& table : TableHorizons(data_, view_.data.version, database)) {
-        if (named == kMostTablesNamed) break;
-        named += LookAt(table, fmt::format("the table {:?} of {:?}", table.name, database.name));
+    for (const Database& database : bounds_.databases) {
+      if (LookAt(database.horizon, database.folder,
+                 fmt::format("the database {:?}", database.name)))
+        continue;
+      for (const auto& [path, table] : catalogs.Relations(database)) {
+        if (named == kMostTablesNamed || !table.HasRows() || table.rank.first != Liveness::kLive)
+          continue;
+        named += LookAt(table.horizon, database.folder,
+                        fmt::format("the table {:?} of {:?}", table.name, database.name));
       }
     }
   }
@@ -158,10 +129,7 @@ class ReferenceSearch {
         continue;
       for (const Xid xid : {GetAt<Xid>(state, kXminAt), GetAt<Xid>(state, kXminAt + 4)}) {
         if (!Precedes(xid, view_.control.oldest_xid) || !IsRemoved(xid)) continue;
-        Add(FindingKind::kBehind, path,
-            "is a replication slot that holds back " + RemovedText(Slru::kXact, xid),
-            "The rows that it was to keep are gone, and it hinders VACUUM. Drop it with "
-            "pg_drop_replication_slot, and make it again.");
+        Add(FindingKind::kSlotBehind, path, RemovedText(Slru::kXact, xid));
         break;
       }
     }
@@ -170,11 +138,8 @@ class ReferenceSearch {
   // Whether a listener will still come to the entry is known only to the server.
   void LookAtQueue() {
     for (const auto& [xid, path] : NotifyingXids(data_)) {
-      if (!IsRemoved(xid)) continue;
-      return Add(FindingKind::kTransient, path,
-                 "has a notification of " + RemovedText(Slru::kXact, xid),
-                 "If LISTEN cannot access the status of a transaction, restart the server, which "
-                 "empties the queue. No row is at fault.");
+      if (IsRemoved(xid))
+        return Add(FindingKind::kOldNotification, path, RemovedText(Slru::kXact, xid));
     }
   }
 
@@ -188,51 +153,45 @@ class ReferenceSearch {
     }
     for (Xid xid = oldest; Precedes(xid, control.next_xid);
          xid += kParentsPerSegment - xid % kParentsPerSegment) {
-      if (SizeIfAny(data_, SubtransFile(xid)) > 0) continue;
-      const RecentWal& recent = Recent();
-      if (!recent.complete || recent.committed.Contains(oldest) ||
-          recent.aborted.Contains(oldest)) {
-        return;
-      }
-      return Add(FindingKind::kTransient, SubtransFile(xid),
-                 fmt::format("is missing, though XID {} is still running", oldest), kSubtransCause);
+      if (!ReadIfPossible(data_, SubtransFile(xid), 0, 1).empty()) continue;
+      if (evidence_.Recent().complete && !HasEnded(oldest))
+        Add(FindingKind::kNoSubtrans, SubtransFile(xid), std::to_string(oldest));
+      return;
     }
   }
 
   const ClusterView& view_;
-  Directory& data_;
-  std::vector<Horizon> databases_;
-  std::optional<RecentWal> recent_;
+  const Bounds& bounds_;
+  Evidence& evidence_;
+  Directory& data_ = *view_.folder;
   std::map<PageId, bool> pages_;
   std::vector<Finding> findings_;
 };
 
 }  // namespace
 
-std::vector<Finding> CheckReferences(const ClusterView& view) {
-  return ReferenceSearch(view).Run();
+std::vector<Finding> JudgeReferences(const ClusterView& view, const Bounds& bounds,
+                                     Evidence& evidence) {
+  return ReferenceSearch(view, bounds, evidence).Run();
 }
 
-std::vector<std::string> OtherCausesFor(const ClusterView& view, Xid xid, bool removed) {
+std::vector<std::string> OtherCausesFor(const ClusterView& view, const Bounds& bounds, Xid xid,
+                                        bool removed) {
   std::vector<std::string> causes;
-  const std::map<Xid, std::string> prepared = PreparedOnDisk(*view.folder);
-  if (removed && prepared.contains(xid)) {
-    causes.push_back(
-        fmt::format("\"pg_twophase/{}\" still names it. {}", prepared.at(xid), kTwoPhaseCause));
-  }
-  if (!view.server_runs) return causes;
-  if (removed) {
-    causes.emplace_back(kListenCause);
-    return causes;
+  if (removed && bounds.prepared.contains(xid)) {
+    causes.push_back(fmt::format("{:?} still names it. {}", bounds.prepared.at(xid),
+                                 HintFor(FindingKind::kStranded, view.data)));
   }
   // The pages of later XIDs may well be only in memory.
-  const uint64_t needed =
+  const uint64_t place =
       Precedes(xid, view.control.next_xid) ? xid % kParentsPerSegment * sizeof xid : 0;
-  if (SizeIfAny(*view.folder, SubtransFile(xid)) <= needed) {
-    causes.push_back(
-        fmt::format("\"{}\" does not have it, which matters only if the server's "
-                    "message names that file. {}",
-                    SubtransFile(xid), kSubtransCause));
+  if (view.server_runs && removed) {
+    causes.emplace_back(kListenCause);
+  } else if (view.server_runs &&
+             ReadIfPossible(*view.folder, SubtransFile(xid), place, 1).empty()) {
+    causes.push_back(fmt::format(
+        "{:?} does not have it, which matters only if the server's message names that file. {}",
+        SubtransFile(xid), HintFor(FindingKind::kNoSubtrans, view.data)));
   }
   return causes;
 }
@@ -241,7 +200,7 @@ std::string CauseOfTransientFile(const std::string& path) {
   const auto is_in = [&](const char* folder) {
     return ("/" + path + "/").find(fmt::format("/{}/", folder)) != std::string::npos;
   };
-  if (is_in("pg_subtrans")) return kSubtransCause;
+  if (is_in("pg_subtrans")) return HintFor(FindingKind::kNoSubtrans, {});
   if (is_in("pg_notify")) {
     return "pg_notify holds only notifications that have yet to be delivered. No backup is needed: "
            "restart the server, which empties it.";

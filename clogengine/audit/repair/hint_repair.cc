@@ -18,41 +18,33 @@ void Store16(Bytes& page, size_t at, uint16_t value) {
 
 }  // namespace
 
-HintRepair::HintRepair(Evidence& evidence, const CrossCheck& cross_check)
-    : evidence_(evidence),
-      cross_check_(cross_check),
-      scan_(evidence.view(), evidence.passed_over(), evidence.meter()),
-      notes_(evidence.scratch()) {
+HintRepair::HintRepair(Judge& judge)
+    : view_(judge.view()),
+      wal_(judge.evidence().wal()),
+      needs_(judge.needs()),
+      tables_(judge.evidence().tables()),
+      notes_(judge.evidence().scratch()) {
   bool any = false;
-  cross_check.fates().ForEach([&](Xid xid, uint8_t fate) {
-    if ((fate & CrossCheck::kWronglyHinted) == 0) return;
-    any = notes_.At(evidence.wal().TopOf(xid)).misjudged = true;
+  needs_.fates().ForEach([&](Xid xid, uint8_t fate) {
+    if ((fate & kWronglyHinted) != 0) any = notes_.At(wal_.TopOf(xid)).misjudged = true;
   });
-  if (!any) return;
-
-  std::set<std::string> paths;
-  for (const Relation& relation : scan_.relations()) {
-    if (!FollowChains(relation)) continue;
-    touched_.push_back(relation);
-    paths.insert(relation.path);
+  for (const Table& table : tables_.all()) {
+    if (any && FollowChains(table)) touched_.push_back(table);
   }
-  const std::map<std::string, RelationName> names = NameRelations(evidence.view(), paths);
   // Holding one transaction back changes which rows are live, and so can endanger another.
   for (uint64_t before = ~held_; before != held_;) {
     before = held_;
-    for (const Relation& relation : touched_) {
-      HoldDependents(relation);
-      HoldDoubledKeys(relation, names.at(relation.path));
+    for (const Table& table : touched_) {
+      HoldDependents(table);
+      HoldDoubledKeys(table);
     }
   }
-  for (const Relation& relation : touched_) {
-    relations_.push_back(Describe(relation, names.at(relation.path)));
-  }
+  for (const Table& table : touched_) relations_.push_back(Describe(table));
 }
 
-void HintRepair::ForEachRow(const Relation& relation, const RowTaker& take) {
-  scan_.ForEachPage(relation, [&](uint32_t block, ByteView page) {
-    HeapPage(page).ForEachRow([&](const HeapRow& row) {
+void HintRepair::ForEachRow(const Table& table, const RowTaker& take) {
+  tables_.ForEachPage(table, [&](uint32_t block, ByteView page) {
+    return HeapPage(page).ForEachRow([&](const HeapRow& row) {
       take({block, row.item}, row, PartiesOf(row));
     });
   });
@@ -69,17 +61,17 @@ HintRepair::Parties HintRepair::PartiesOf(const HeapRow& row) const {
   if (const std::optional<Mention> deleter = row.Deleter()) {
     parties.deleter = PartyOf(*deleter, false);
   } else if (const std::optional<Mention> multixact = row.UpdatingMultixact()) {
-    parties.deleter = PartyOf({cross_check_.UpdaterOf(multixact->entry), multixact->hint}, false);
+    parties.deleter = PartyOf({needs_.Of(multixact->entry).updater, multixact->hint}, false);
   }
   return parties;
 }
 
 std::optional<HintRepair::Party> HintRepair::PartyOf(Mention mention, bool if_unknown) const {
   if (mention.entry == 0) return std::nullopt;
-  Party party{mention.entry, evidence_.wal().TopOf(mention.entry), mention.hint};
-  const uint8_t fate = cross_check_.FateOf(party.xid);
-  const bool is_known = (fate & (CrossCheck::kCommitted | CrossCheck::kNotCommitted)) != 0;
-  party.committed = is_known ? (fate & CrossCheck::kCommitted) != 0 : if_unknown;
+  Party party{mention.entry, wal_.TopOf(mention.entry), mention.hint};
+  const uint8_t fate = needs_.fates().Get(party.xid);
+  const bool is_known = (fate & (kCommitted | kNotCommitted)) != 0;
+  party.committed = is_known ? (fate & kCommitted) != 0 : if_unknown;
   party.misjudged = is_known && notes_.Get(party.top).misjudged;
   return party;
 }
@@ -109,10 +101,10 @@ void HintRepair::Hold(const Party& party, HoldReason reason) {
 }
 
 // Returns whether any row of the table is to change.
-bool HintRepair::FollowChains(const Relation& relation) {
+bool HintRepair::FollowChains(const Table& table) {
   bool touched = false;
-  std::pair<uint32_t, Bytes> other{0, scan_.ReadPage(relation.path, 0)};
-  ForEachRow(relation, [&](RowPlace place, const HeapRow& row, const Parties& parties) {
+  std::pair<uint32_t, Bytes> other{0, tables_.files().ReadPage(table.file, 0)};
+  ForEachRow(table, [&](RowPlace place, const HeapRow& row, const Parties& parties) {
     const auto& [inserter, deleter] = parties;
     if (inserter && inserter->Changes()) {
       touched = true;
@@ -125,7 +117,8 @@ bool HintRepair::FollowChains(const Relation& relation) {
     touched |= deleter->Changes();
     const RowPlace next = row.Successor();
     if (next == place) return;
-    if (other.first != next.block) other = {next.block, scan_.ReadPage(relation.path, next.block)};
+    if (other.first != next.block)
+      other = {next.block, tables_.files().ReadPage(table.file, next.block)};
     const std::optional<HeapRow> newer = HeapPage(other.second).Row(next.item);
     if (!newer || newer->xmin != deleter->xid || (newer->flags & HeapRow::kMadeByUpdate) == 0) {
       if (deleter->Changes()) Hold(*deleter, HoldReason::kVersionGone);
@@ -139,8 +132,8 @@ bool HintRepair::FollowChains(const Relation& relation) {
 }
 
 // An update takes effect only if the one that made the row does.
-void HintRepair::HoldDependents(const Relation& relation) {
-  ForEachRow(relation, [&](RowPlace, const HeapRow&, const Parties& parties) {
+void HintRepair::HoldDependents(const Table& table) {
+  ForEachRow(table, [&](RowPlace, const HeapRow&, const Parties& parties) {
     const auto& [inserter, deleter] = parties;
     if (inserter && deleter && inserter->top != deleter->top && deleter->misjudged &&
         inserter->Changes() && IsHeld(*inserter)) {
@@ -149,15 +142,15 @@ void HintRepair::HoldDependents(const Relation& relation) {
   });
 }
 
-void HintRepair::HoldDoubledKeys(const Relation& relation, const RelationName& name) {
-  const UniqueKeys keys(evidence_.view(), name,
+void HintRepair::HoldDoubledKeys(const Table& table) {
+  const UniqueKeys keys(tables_.catalogs(), table,
                         [this](const HeapRow& row) { return IsLive(PartiesOf(row), true); });
   if (keys.size() == 0) return;
   const auto returns = [this](const Parties& parties) {
     return IsLive(parties, true) && !IsLive(parties, false);
   };
   uint64_t returning = 0;
-  ForEachRow(relation,
+  ForEachRow(table,
              [&](RowPlace, const HeapRow&, const Parties& its) { returning += returns(its); });
 
   struct Holders {
@@ -168,7 +161,7 @@ void HintRepair::HoldDoubledKeys(const Relation& relation, const RelationName& n
   for (uint64_t share = 0; share < shares; ++share) {
     std::unordered_map<uint64_t, Holders> holders;
     const auto for_each_key = [&](bool only_returning, const auto& take) {
-      ForEachRow(relation, [&](RowPlace, const HeapRow& row, const Parties& parties) {
+      ForEachRow(table, [&](RowPlace, const HeapRow& row, const Parties& parties) {
         if (!(only_returning ? returns(parties) : IsLive(parties, true))) return;
         for (size_t key = 0; key < keys.size(); ++key) {
           const std::optional<uint64_t> digest = keys.DigestOf(key, row);
@@ -198,12 +191,12 @@ void HintRepair::HoldDoubledKeys(const Relation& relation, const RelationName& n
   }
 }
 
-HintedRelation HintRepair::Describe(const Relation& relation, const RelationName& name) {
-  HintedRelation described{{relation.path, name}};
-  scan_.ForEachPage(relation, [&](uint32_t block, ByteView image) {
+HintedRelation HintRepair::Describe(const Table& table) {
+  HintedRelation described{table};
+  tables_.ForEachPage(table, [&](uint32_t block, ByteView image) {
     const HeapPage page(image);
     for (uint16_t item = 1; item <= page.items(); ++item) described.pruned += page.IsPruned(item);
-    page.ForEachRow([&](const HeapRow& row) {
+    return page.ForEachRow([&](const HeapRow& row) {
       const Parties parties = PartiesOf(row);
       described.is_edited |= FlagsAfterwards(row, parties) != row.flags;
       bool cleared = false;
@@ -214,15 +207,15 @@ HintedRelation HintRepair::Describe(const Relation& relation, const RelationName
         if (!IsHeld(*party)) continue;
         held = true;
         std::vector<HeldTransaction>& listed = described.held_for;
-        if (listed.size() == kRowsInSample ||
+        if (listed.size() == RowSample::kShown ||
             std::ranges::count(listed, party->top, &HeldTransaction::xid)) {
           continue;
         }
         const HoldReason reason = notes_.Get(party->top).reason;
         listed.push_back({party->top, reason != HoldReason::kNone ? reason : HoldReason::kForked});
       }
-      if (cleared) described.cleared.affected.Add({block, row.item}, kRowsInSample);
-      if (held) described.held.Add({block, row.item}, kRowsInSample);
+      if (cleared) described.cleared.Add({block, row.item});
+      if (held) described.held.Add({block, row.item});
     });
   });
   return described;
@@ -258,52 +251,50 @@ std::optional<Bytes> HintRepair::Edited(ByteView page) const {
   return edited;
 }
 
-bool HintRepair::Edits() const {
-  return std::ranges::any_of(relations_, &HintedRelation::is_edited);
-}
-
 void HintRepair::ForEachEdit(const EditTaker& take) {
-  for (const Relation& relation : touched_) {
-    EditMap(relation, take);
-    scan_.ForEachPage(relation, [&](uint32_t block, ByteView page) {
+  for (const Table& table : touched_) {
+    EditMap(table, take);
+    tables_.ForEachPage(table, [&](uint32_t block, ByteView page) {
       if (std::optional<Bytes> edited = Edited(page))
-        Emit(relation.path, block, page, std::move(*edited), take);
+        Emit(table.file, block, page, std::move(*edited), take);
+      return true;
     });
   }
 }
 
 // The map has a bit for each page that is visible to all, and from 9.6 another for "frozen".
-void HintRepair::EditMap(const Relation& relation, const EditTaker& take) {
-  const uint32_t bits = evidence_.view().data.version < kPostgres96 ? 1 : 2;
+void HintRepair::EditMap(const Table& table, const EditTaker& take) {
+  const uint32_t bits = view_.data.version < kPostgres96 ? 1 : 2;
   const uint32_t per_page = (kPageBytes - HeapPage::kHeaderBytes) * 8 / bits;
-  const std::string path = relation.path + "_vm";
+  const std::string path = table.file + "_vm";
   std::optional<uint32_t> number;
   Bytes before;
   Bytes after;
   const auto finish = [&] {
     if (after != before) Emit(path, *number, before, after, take);
   };
-  scan_.ForEachPage(relation, [&](uint32_t block, ByteView page) {
-    if (!Edited(page)) return;
+  tables_.ForEachPage(table, [&](uint32_t block, ByteView page) {
+    if (!Edited(page)) return true;
     if (number != block / per_page) {
       finish();
       number = block / per_page;
-      after = before = scan_.ReadPage(path, *number);
+      after = before = tables_.files().ReadPage(path, *number);
     }
-    if (after.empty()) return;  // The server takes such a page of the map for zeros.
+    if (after.empty()) return true;  // The server takes such a page of the map for zeros.
     const uint32_t bit = block % per_page * bits;
     char& byte = after[HeapPage::kHeaderBytes + bit / 8];
     byte = static_cast<char>(byte & ~(((1U << bits) - 1) << bit % 8));
+    return true;
   });
   finish();
 }
 
 void HintRepair::Emit(const std::string& path, uint32_t block, ByteView before, Bytes after,
                       const EditTaker& take) const {
-  if (evidence_.view().control.has_data_checksums) {
+  if (view_.control.has_data_checksums) {
     Store16(after, kPageChecksumAt, PageChecksum(after, block));
   }
-  const auto [file, offset] = scan_.PlaceOf(path, block);
+  const auto [file, offset] = tables_.files().PlaceOf(path, block);
   take({file, offset, Bytes(before), std::move(after)});
 }
 

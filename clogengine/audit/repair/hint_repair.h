@@ -10,7 +10,6 @@
 #pragma once
 
 #include "clogengine/audit/judge/judge.h"
-#include "clogengine/audit/judge/row_rules.h"
 #include "clogengine/audit/repair/page_edits.h"
 
 namespace clogfs {
@@ -23,7 +22,8 @@ struct HeldTransaction {
 };
 
 struct HintedRelation {
-  AffectedRelation cleared;
+  Table table;
+  RowSample cleared;
   RowSample held;
   std::vector<HeldTransaction> held_for;  // The first few.
   uint64_t pruned = 0;                    // Rows of any transaction that are gone for good.
@@ -32,11 +32,10 @@ struct HintedRelation {
 
 class HintRepair {
  public:
-  // The cross-check must keep outcomes, and the evidence parents. The server has shut down.
-  HintRepair(Evidence& evidence, const CrossCheck& cross_check);
+  // The judge has kept outcomes, and its evidence parents. The server has shut down.
+  explicit HintRepair(Judge& judge);
 
   const std::vector<HintedRelation>& relations() const { return relations_; }
-  bool Edits() const;
   // A visibility map comes before the pages that it tells of.
   void ForEachEdit(const EditTaker& take);
 
@@ -67,7 +66,7 @@ class HintRepair {
 
   using RowTaker = std::function<void(RowPlace, const HeapRow&, const Parties&)>;
 
-  void ForEachRow(const Relation& relation, const RowTaker& take);
+  void ForEachRow(const Table& table, const RowTaker& take);
   Parties PartiesOf(const HeapRow& row) const;
   std::optional<Party> PartyOf(Mention mention, bool if_unknown) const;
   bool IsHeld(const Party& party) const;
@@ -75,22 +74,23 @@ class HintRepair {
   bool IsLive(const Parties& parties, bool afterwards) const;
   void Hold(const Party& party, HoldReason reason);
 
-  bool FollowChains(const Relation& relation);
-  void HoldDependents(const Relation& relation);
-  void HoldDoubledKeys(const Relation& relation, const RelationName& name);
-  HintedRelation Describe(const Relation& relation, const RelationName& name);
+  bool FollowChains(const Table& table);
+  void HoldDependents(const Table& table);
+  void HoldDoubledKeys(const Table& table);
+  HintedRelation Describe(const Table& table);
   uint16_t FlagsAfterwards(const HeapRow& row, const Parties& parties) const;
   std::optional<Bytes> Edited(ByteView page) const;
-  void EditMap(const Relation& relation, const EditTaker& take);
+  void EditMap(const Table& table, const EditTaker& take);
   void Emit(const std::string& path, uint32_t block, ByteView before, Bytes after,
             const EditTaker& take) const;
 
-  const Evidence& evidence_;
-  const CrossCheck& cross_check_;
-  TableScan scan_;
+  const ClusterView& view_;
+  const WalEvidence& wal_;
+  const RowNeeds& needs_;
+  Tables& tables_;
   Column<TransactionNote> notes_;  // By top transaction.
   uint64_t held_ = 0;
-  std::vector<Relation> touched_;
+  std::vector<Table> touched_;
   std::vector<HintedRelation> relations_;
 };
 

@@ -67,13 +67,14 @@ void PageEditor::Flush() {
 
 void PageEditor::Redo() const {
   // A batch is begun only once the one before is durable.
-  const size_t batches = undo_.Finished() ? 0 : undo_.PageBatches();
+  const size_t batches = undo_.Progress() == RepairProgress::kRepairing ? undo_.PageBatches() : 0;
   if (batches > 0) Write(Batch(batches - 1), &PageEdit::after);
 }
 
 std::set<std::string> PageEditor::Interrupted() const {
   std::set<std::string> tables;
-  for (size_t number = undo_.Finished() ? 0 : undo_.PageBatches(); number-- > 0;) {
+  for (size_t number = undo_.Progress() == RepairProgress::kRepairing ? undo_.PageBatches() : 0;
+       number-- > 0;) {
     for (const PageEdit& edit : Batch(number)) {
       tables.insert(edit.path.substr(0, edit.path.find_first_of("._", edit.path.rfind('/'))));
     }

@@ -1,305 +1,247 @@
 #include "clogengine/audit/repair/planner.h"
 
 #include <fmt/format.h>
-
-#include <map>
-#include <set>
-
-#include "clogengine/audit/cluster/bounds.h"
-#include "clogengine/audit/judge/references.h"
-#include "clogengine/base/problem.h"
+#include <fmt/ranges.h>
 
 namespace clogfs {
 namespace {
 
-struct Want {
-  PageSet required;    // It is a failure to leave these.
-  PageSet blank;       // These are replaced only by something better.
-  PageSet impossible;  // So are these.
-  PageSet skipped;     // These may never have existed, but a source has them.
-  PageSet condemned;   // These may have what the server has written since.
-  bool named = false;  // The user suspects the file.
-  bool truncated = false;
-};
+constexpr const char* kMoreEvidence = "Give more evidence with --from or --restore-command";
+
+std::string ReasonsText(const std::vector<HeldTransaction>& held) {
+  constexpr std::array kReasons = {
+      "", "a version of one of its rows is gone",
+      "one of its rows has been changed again, or its old version is gone",
+      "another row may have taken a key of its", "it changed a row of another that is held back"};
+  std::map<HoldReason, std::vector<Xid>> xids;
+  for (const HeldTransaction& one : held) xids[one.reason].push_back(one.xid);
+  std::string text;
+  for (const auto& [reason, some] : xids) {
+    text += fmt::format("{}XID {}: {}", text.empty() ? "" : "; ", fmt::join(some, ", "),
+                        kReasons.at(static_cast<size_t>(reason)));
+  }
+  return text;
+}
 
 class Planner {
  public:
-  Planner(const ClusterView& view, Sources& sources, const RepairWishes& wishes)
-      : view_(view), sources_(sources), wishes_(wishes) {}
+  explicit Planner(const PlanInputs& inputs) : inputs_(inputs) {}
 
-  RepairPlan Run(const CheckReport& report) {
-    for (const Finding& finding : report.findings) Consider(finding);
-    for (const Leftover& leftover : plan_.leftovers) blocked_.insert(leftover.file);
-    for (const GivenXid xid : wishes_.xids) Consider(xid);
-    for (const SegmentId segment : wishes_.segments) Consider(segment, report);
-    for (const auto& [segment, want] : wants_) PlanSegment(segment, want);
+  RepairPlan Run() {
+    const bool may_write =
+        !verdicts_.coverage.Has(Unseen::kFailedSource) && !Has(FindingKind::kUnfinishedUndo);
+    for (const SegmentVerdict& one : verdicts_.segments) {
+      const bool needs_only_copies = (one.rebuilt | one.lost).none() && one.tally.needed == 0;
+      const bool may_rebuild = verdicts_.coverage.has_read_rows && !verdicts_.is_blocked;
+      if ((one.restoration.pages | one.rebuilt).any() && (needs_only_copies || may_rebuild))
+        plan_.steps.push_back(one);
+      LeaveUnknown(one);
+      LeaveHints(one);
+    }
+    if (inputs_.hints) PlanHints(*inputs_.hints);
+    for (const Finding& finding : verdicts_.findings) Consider(finding);
+    const std::vector<std::string>& blank = verdicts_.coverage.with_blank_pages;
+    if (!blank.empty() && std::ranges::any_of(plan_.steps, [](const SegmentVerdict& step) {
+          return step.tally.unknown > 0;
+        })) {
+      plan_.doubts.push_back({"base",
+                              fmt::format("rows that were wiped could need the unknown entries. "
+                                          "There are pages of zeros in {}, such as {}",
+                                          Counted(blank.size(), "table"), blank.front()),
+                              "A table can have such pages to spare. If one has lost rows, restore "
+                              "it before you repair."});
+    }
+
+    std::set<std::string> written = inputs_.interrupted_tables;
+    written.insert(plan_.directories.begin(), plan_.directories.end());
+    for (const SegmentVerdict& step : plan_.steps)
+      written.insert(SlruPath(step.segment.slru, version_));
+    for (const HintedRelation& one : plan_.tables) written.insert(one.table.file);
+    if (!written.empty()) written.insert("global");
+    const std::vector<Leftover> foreign = ForeignAmong(written, inputs_.links);
+    plan_.leftovers.insert(plan_.leftovers.begin(), foreign.begin(), foreign.end());
+    if (!foreign.empty() || !may_write) return {.leftovers = plan_.leftovers};
+    for (const Leftover& link : ForeignAmong(inputs_.linked_folders, inputs_.links)) {
+      plan_.doubts.push_back(
+          {link.file, link.message, "The repair writes nothing there, but a server would."});
+    }
     return std::move(plan_);
   }
 
  private:
+  bool Has(FindingKind kind) const {
+    return std::ranges::count(verdicts_.findings, kind, &Finding::kind) > 0;
+  }
+
+  static const SegmentVerdict* Find(const std::vector<SegmentVerdict>& among, SegmentId segment) {
+    const auto found = std::ranges::lower_bound(among, segment, {}, &SegmentVerdict::segment);
+    return found != among.end() && found->segment == segment ? &*found : nullptr;
+  }
+
   void Consider(const Finding& finding) {
-    if (finding.can_be_made) {
+    const Leftover as_found{finding.file, finding.message, finding.hint};
+    if (finding.kind == FindingKind::kMissingFolder || finding.kind == FindingKind::kAbsentFolder) {
       plan_.directories.push_back(finding.file);
-    } else if (finding.kind == FindingKind::kCondemned) {
-      wants_[finding.verdict->segment].condemned |= finding.verdict->pages;
-    } else if (finding.kind == FindingKind::kBlank) {
-      wants_[finding.verdict->segment].blank |= finding.verdict->pages;
-    } else if (finding.kind == FindingKind::kSkipped) {
-      ConsiderGap(*finding.verdict);
-    } else if (SeverityOf(finding.kind) != Severity::kError) {
-      return;
-    } else if (finding.verdict) {
-      Want& want = wants_[finding.verdict->segment];
-      want.required |= finding.verdict->pages;
-      if (finding.kind == FindingKind::kZeroed) want.blank |= finding.verdict->pages;
-      if (finding.kind == FindingKind::kImpossible) want.impossible |= finding.verdict->pages;
-    } else {
-      plan_.leftovers.push_back({finding.file, finding.message, finding.hint});
-    }
-  }
-
-  // Backwards, and only as far as the sources reach. A file that came back with a gap after it
-  // would make that gap look like damage.
-  void ConsiderGap(const Verdict& gap) {
-    const EntryRange range = EntriesOf(gap);
-    for (WideEntry entry = range.last; Covers(gap, gap.segment.slru, entry);) {
-      const PageId page = PageHolding(gap.segment.slru, entry);
-      if (!sources_.Find(page, false)) return;
-      wants_[page.segment].skipped.set(page.page);
-      entry = EntriesOf(page.segment, page.page).first - 1;
-    }
-  }
-
-  void Consider(GivenXid xid) {
-    const Explanation answer = Explain(view_, sources_.open_store(), xid);
-    if (!answer.in_reach || answer.status == XactStatus::kFuture) {
+    } else if ((finding.kind == FindingKind::kUnsureTimes ||
+                finding.kind == FindingKind::kUnsureZeros)) {
+      plan_.doubts.push_back(as_found);
+    } else if (finding.kind == FindingKind::kUnfinishedRepair) {
+      const bool has_doubted_hints =
+          std::ranges::any_of(verdicts_.segments, &SegmentVerdict::doubted_hints);
+      const bool finishes = !verdicts_.is_blocked && (inputs_.interrupted_tables.empty() ||
+                                                      (inputs_.hints && !has_doubted_hints));
+      plan_.earlier = finishes ? RepairPlan::Earlier::kFinished : RepairPlan::Earlier::kLeft;
+      if (!finishes) plan_.leftovers.push_back(as_found);
+    } else if (finding.kind == FindingKind::kOldNotification && Has(FindingKind::kRemoved)) {
       plan_.leftovers.push_back(
-          {PathOf(answer.page.segment, view_.data.version),
-           fmt::format("XID {} has no place in the files now", answer.full_xid.value_or(xid.xid)),
-           "It has not been handed out, or is of another epoch. A row that names it is damaged."});
-    } else if (!answer.bits) {
-      Want& want = wants_[answer.page.segment];
-      want.required.set(answer.page.page);
-      want.truncated = answer.status == XactStatus::kTooOld;
-    } else if (answer.bits == 0U) {
-      wants_[answer.page.segment].named = true;
+          as_found);  // Whoever asks for such a segment may need only a restart.
+    } else if (finding.IsError() && !(finding.verdict && IsAnswered(*finding.verdict))) {
+      plan_.leftovers.push_back(finding.verdict ? Unmended(finding) : as_found);
     }
   }
 
-  void Consider(SegmentId segment, const CheckReport& report) {
-    const std::string file = PathOf(segment, view_.data.version);
-    if (blocked_.contains(SlruPath(segment.slru, view_.data.version))) return;
-    const SegmentFacts facts = view_.survey->InspectOne(segment);
-    if (facts.Exists()) return ConsiderExisting(segment, facts.Present().count());
-    if (wants_.contains(segment)) return;
-    const EntryRange entries = EntriesOf(segment);
-    if (!Precedes(segment.slru, entries.first, NextEntry(view_.control, segment.slru))) {
-      plan_.leftovers.push_back(
-          {file, fmt::format("\"{}\" is not in use yet", file),
-           "Check the name. If a row refers to it, the row is damaged: restore its table."});
-      return;
+  // By a step, or by a leftover that says more.
+  bool IsAnswered(const Verdict& error) const {
+    const SegmentVerdict* of = Find(verdicts_.segments, error.segment);
+    if (of == nullptr) return false;
+    const bool is_assumed =
+        error.kind == FindingKind::kDoubtedOutcome || error.kind == FindingKind::kDoubtedZeros;
+    if (error.kind == FindingKind::kHinted || is_assumed ||
+        (verdicts_.is_blocked && of->tally.needed > 0))
+      return true;
+    const bool stays_blank = error.kind == FindingKind::kZeroed &&
+                             (error.pages & ~(of->restoration.pages | of->rebuilt)).any();
+    return Find(plan_.steps, error.segment) != nullptr && !stays_blank;
+  }
+
+  Leftover Unmended(const Finding& error) const {
+    const SegmentVerdict* of = Find(verdicts_.segments, error.verdict->segment);
+    if (of != nullptr && verdicts_.is_blocked && (of->rebuilt | of->restoration.pages).any()) {
+      return {error.file, error.message,
+              "It can be rebuilt, but waits for the others. Nothing is rebuilt until all can be."};
     }
-    const auto is_needed = [&](const Finding& finding) {
-      return finding.kind != FindingKind::kTruncated && finding.verdict &&
-             Covers(*finding.verdict, segment.slru, entries.first);
+    if (of != nullptr && of->restoration.withheld.any()) {
+      return {error.file, error.message,
+              "The only copy is out of date, so committed rows could vanish for good. Prefer a "
+              "backup. If "
+              "there is none, --allow-stale restores it anyway."};
+    }
+    return {error.file, error.message, error.hint};
+  }
+
+  void LeaveUnknown(const SegmentVerdict& one) {
+    const Slru slru = one.segment.slru;
+    if (one.tally.needed == 0 ||
+        (!verdicts_.is_blocked && (slru == Slru::kXact || !verdicts_.lacks_multixacts)))
+      return;
+    const std::string file = PathOf(one.segment, version_);
+    const char* stale =
+        one.restoration.withheld.any()
+            ? ", or accept clogfs's copy, which is out of date, with --allow-stale"
+        : one.restoration.freshness != Freshness::kCertain
+            ? ", or accept clogfs's old copy with --allow-stale, by which they aborted"
+        : verdicts_.tally.withheld.empty() ? ""
+                                           : ", or accept the unproven sources with --allow-stale";
+    const std::string more = fmt::format("{}{}. As a last resort, ", kMoreEvidence, stale);
+    plan_.leftovers.push_back(
+        {file,
+         fmt::format("{} {} of {:?}",
+                     verdicts_.coverage.HasAllRows()
+                         ? "rows depend on"
+                         : "not all tables can be read, so rows may depend on",
+                     Counted(one.tally.needed, fmt::format("unknown {}", EntryNoun(slru))), file),
+         slru == Slru::kXact
+             ? more + "--unknown committed or --unknown aborted decides for all of them."
+         : verdicts_.is_blocked
+             ? more + "--unknown aborted rebuilds the rest, and leaves those rows to pg_surgery."
+             : "No assumption can stand in for a multixact. Do not read those tables until "
+               "you have restored them, or mended the rows with pg_surgery."});
+  }
+
+  void LeaveHints(const SegmentVerdict& one) {
+    const std::string file = PathOf(one.segment, version_);
+    const auto leave = [&](uint64_t count, const char* what, const std::string& hint) {
+      if (count == 0) return;
+      plan_.leftovers.push_back({file,
+                                 fmt::format("rows have hint bits that {} for {} of {:?}", what,
+                                             Counted(count, "XID"), file),
+                                 hint});
     };
-    wants_[segment] = {.required = FirstPages(1),
-                       .truncated = std::ranges::none_of(report.findings, is_needed)};
-  }
-
-  void ConsiderExisting(SegmentId segment, PageNumber pages) {
-    Want& want = wants_[segment];
-    want.named = true;
-    const WideEntry first_absent = EntriesOf(segment, pages).first;
-    // A full file, or the last before a wraparound, has no further page.
-    if (PageHolding(segment.slru, first_absent) == PageId{segment, pages} &&
-        Precedes(segment.slru, first_absent, NextEntry(view_.control, segment.slru))) {
-      want.required.set(pages);
+    leave(inputs_.hints ? 0 : one.wrong_hints, "are wrong",
+          inputs_.has_crashed
+              ? "A server has read a wrong page, and then crashed. Apply the rest, start the "
+                "server with no clients and with autovacuum off, stop it, and then use --hints."
+              : "A server has read a wrong page, and goes on believing it for those rows. Add "
+                "--hints before you start the server.");
+    leave(one.doubted_hints, "differ from the file",
+          fmt::format("Nothing proves either side. {}. If you know the file to be right, use "
+                      "--hints --allow-stale.",
+                      kMoreEvidence));
+    if (one.by_hints == 0 || verdicts_.is_blocked) return;
+    std::vector<std::string> tables;
+    for (const AffectedRelation& table : verdicts_.rows.by_hints) {
+      if (tables.size() < RowSample::kShown) tables.push_back(table.table.Text());
     }
+    plan_.doubts.push_back(
+        {file,
+         fmt::format("only hint bits show that {} of {:?} committed, for rows of {}{}",
+                     Counted(one.by_hints, "XID"), file, fmt::join(tables, ", "),
+                     tables.size() < verdicts_.rows.by_hints.size() ? " and more" : ""),
+         fmt::format("They are right, unless a server has run on a file that was made up of 0x55. "
+                     "If one has: {}.",
+                     kMoreEvidence)});
   }
 
-  // A daemon hands it over in pieces. Empty if it cannot be read.
-  Bytes NativePage(PageId page) const {
-    Bytes image;
-    while (image.size() < kPageBytes) {
-      const Bytes piece = view_.survey->Read(page.segment, page.page * kPageBytes + image.size(),
-                                             kPageBytes - image.size());
-      if (piece.empty()) return {};
-      image += piece;
-    }
-    return image;
-  }
-
-  void PlanSegment(SegmentId segment, const Want& want) {
-    const std::string file = PathOf(segment, view_.data.version);
-    // Its permissions, or whatever else is in the way, have a finding of their own.
-    if (blocked_.contains(file) || blocked_.contains(SlruPath(segment.slru, view_.data.version)))
-      return;
-
-    const SegmentFacts facts = view_.survey->InspectOne(segment);
-    const PageSet present = facts.Present();
-    const PageSet lacking = want.required | want.skipped | (want.condemned & ~present);
-    // The whole file may be an old one, unless the copy has recorded all that is wrong with it.
-    const bool suspect =
-        S_ISREG(facts.file.mode) && (want.named || ((lacking | want.blank) & ~facts.damaged).any());
-    RepairStep step{segment, want.truncated};
-    PageSet withheld;
-    PageSet conflicting;
-    PageSet uncertain;
-    for (PageNumber page = 0; page < kPagesPerSegment; ++page) {
-      const bool seems_sound = present[page] && !want.required[page] && !want.blank[page];
-      if (seems_sound ? !suspect && !want.condemned[page] : !present[page] && lacking.none())
-        continue;
-      const PageId id{segment, page};
-      const std::optional<Offer> offer =
-          seems_sound ? sources_.FindFuller(id, NativePage(id)) : sources_.Find(id, want.truncated);
-      if (offer && offer->conflicts) {
-        conflicting.set(page);
-      } else if (offer && IsAnImprovement(id, want, offer->image)) {
-        if (offer->freshness != Freshness::kStale || wishes_.allow_stale) {
-          Take(step, page, *offer);
-          step.behind[page] = seems_sound;
-          uncertain[page] = offer->freshness != Freshness::kCertain;
-          continue;
-        }
-        withheld[page] = present[page] || (lacking >> page).any();
-      }
-      if (!present[page]) break;
-    }
-    const PageSet left = (want.required & ~step.pages) | withheld;
-    // Recovery reads a missing file as zeros, and stops at one that is too short.
-    if (!facts.Exists() && !view_.control.IsShutDown() && left.any()) step.pages.reset();
-    step.disputed = step.pages & facts.disputed;
-    // Only an adoption forgets that a page was condemned.
-    step.contradicts_copy |= (step.pages & facts.condemned).any();
-    if (step.pages.any()) plan_.steps.push_back(step);
-    if (left.any()) Leave(segment, left, withheld.any(), want.truncated);
-    const PageSet condemned = want.condemned & ~step.pages & ~left & ~conflicting;
-    if (condemned.any()) LeaveCondemned(segment, condemned);
-    if (conflicting.any()) LeaveConflict(segment, conflicting);
-
-    const PageSet all = FirstPages(PageHolding(segment.slru, EntriesOf(segment).last).page + 1);
-    const PageSet lost =
-        want.truncated ? all & ~present : want.required | (want.condemned & ~present);
-    plan_.troubles[segment] = {lost & ~step.pages,
-                               (want.named ? present : want.condemned | conflicting) & ~step.pages,
-                               step.pages, want.truncated, uncertain & step.pages};
-  }
-
-  static bool IsAnImprovement(PageId page, const Want& want, ByteView image) {
-    if (!want.blank[page.page] && !want.impossible[page.page]) return true;
-    return !IsBlank(image) && IsPossible(page, image) &&
-           !(want.impossible[page.page] && HasManySubCommitted(page, image));
-  }
-
-  void Take(RepairStep& step, PageNumber page, const Offer& offer) const {
-    step.pages.set(page);
-    step.freshness = std::min(step.freshness, offer.freshness);
-    step.contradicts_copy |= sources_.CopyContradicts({step.segment, page}, offer.image);
-    if (std::count(step.sources.begin(), step.sources.end(), offer.source) == 0) {
-      step.sources.push_back(offer.source);
-    }
-  }
-
-  std::string PlaceText(SegmentId segment, PageSet pages) const {
-    return fmt::format("{} of \"{}\" ({})", PagesText(pages), PathOf(segment, view_.data.version),
-                       EntriesText(segment.slru, EntriesOf({FindingKind::kShort, segment, pages})));
-  }
-
-  void LeaveConflict(SegmentId segment, PageSet pages) {
-    plan_.leftovers.push_back(
-        {PathOf(segment, view_.data.version),
-         fmt::format("an older copy has entries that are missing from {}",
-                     PlaceText(segment, pages)),
-         "The file may be an old one, though check cannot see that. The copy disagrees with it "
-         "elsewhere, or is of another timeline, so clogfs takes neither side. Take the file from a "
-         "backup.",
-         segment, pages});
-  }
-
-  void LeaveCondemned(SegmentId segment, PageSet pages) {
-    plan_.leftovers.push_back(
-        {PathOf(segment, view_.data.version),
-         fmt::format("clogfs has nothing better for {}, which it knew to be damaged",
-                     PlaceText(segment, pages)),
-         fmt::format("Take the file from a backup, unless you have. Then, or to live with it, run "
-                     "\"{} --accept --apply\".",
-                     RepairInvocation(view_.data)),
-         segment, pages});
-  }
-
-  void Leave(SegmentId segment, PageSet pages, bool withheld, bool truncated) {
-    const std::string file = PathOf(segment, view_.data.version);
-    const std::string what = PlaceText(segment, pages);
-    if (withheld) {
+  void PlanHints(const std::vector<HintedRelation>& relations) {
+    for (const HintedRelation& one : relations) {
+      if (one.is_edited) plan_.tables.push_back(one);
+      if (one.held.rows == 0) continue;
       plan_.leftovers.push_back(
-          {file, fmt::format("the only copy of {} is out of date", what),
-           "The server has since used entries that it has zeros for, so committed rows would "
-           "vanish for good. Prefer a backup. If there is none, --allow-stale restores it "
-           "anyway.",
-           segment, pages});
-    } else if (truncated && segment.slru == Slru::kXact) {
+          {one.table.file,
+           fmt::format("{} of {} must stay as the server saw {}, such as {} ({})",
+                       Counted(one.held.rows, "row"), one.table.Text(),
+                       one.held.rows == 1 ? "it" : "them", one.held.Text(),
+                       ReasonsText(one.held_for)),
+           "Clearing their hints could kill a row's only version, or double a key. Restore the "
+           "table "
+           "from a backup, or dump and reload it and make those changes again."});
+    }
+    for (const Unseen& one : verdicts_.coverage.unseen) {
+      if (one.cause != Unseen::kUncheckedTable || relations.empty()) continue;
       plan_.leftovers.push_back(
-          {file, fmt::format("clogfs has no copy of {}, which VACUUM removed", what),
-           fmt::format("{} If it comes from reading a table, name a backup with --from. clogfs "
-                       "guesses no status.",
-                       kListenCause),
-           segment, pages});
-    } else {
-      plan_.leftovers.push_back(
-          {file, fmt::format("clogfs has no copy of {}", what),
-           "Name a backup or a standby with --from. clogfs guesses no status.", segment, pages,
-           true});
+          {one.file, one.message,
+           "Its rows may have been misjudged too. Compare it with a backup."});
     }
   }
 
-  const ClusterView& view_;
-  Sources& sources_;
-  const RepairWishes& wishes_;
-  std::map<SegmentId, Want> wants_;
-  std::set<std::string> blocked_;
+  const PlanInputs& inputs_;
+  const Verdicts& verdicts_ = inputs_.verdicts;
+  const PostgresVersion version_ = inputs_.data.version;
   RepairPlan plan_;
 };
 
 }  // namespace
 
-SegmentId ParseSegmentPath(const std::string& path, PostgresVersion version) {
-  const size_t name_at = path.rfind('/') + 1;
-  std::string name = path.substr(name_at);
-  for (char& letter : name) letter = static_cast<char>(std::toupper(letter & 0xFF));
-  for (const Slru slru : SlrusOf(version)) {
-    const std::optional<SegmentId> segment = ParseSegmentName(slru, name);
-    const std::string folder = "/" + SlruPath(slru, version) + "/";
-    if (segment && ("/" + path.substr(0, name_at)).ends_with(folder)) return *segment;
-  }
-  if (const std::string cause = CauseOfTransientFile(path); !cause.empty()) {
-    throw Problem(fmt::format("{:?} needs a restart, and no repair", path), "", cause,
-                  Problem::Kind::kUsage);
-  }
-  throw Problem(fmt::format("{:?} is not a segment", path), "",
-                "Give it as the server's message does, such as pg_multixact/offsets/0003.",
-                Problem::Kind::kUsage);
+bool RepairPlan::IsCertain() const {
+  const auto is_certain = [](const SegmentVerdict& step) {
+    return step.restoration.freshness == Freshness::kCertain;
+  };
+  return !steps.empty() && leftovers.empty() && earlier == Earlier::kNone &&
+         std::ranges::all_of(steps, is_certain);
 }
 
-RepairPlan PlanRepair(const ClusterView& view, const CheckReport& report, Sources& sources,
-                      const RepairWishes& wishes) {
-  return Planner(view, sources, wishes).Run(report);
-}
+RepairPlan PlanRepair(const PlanInputs& inputs) { return Planner(inputs).Run(); }
 
-Bytes Repaired(Bytes content, const RepairStep& step, Sources& sources) {
-  for (const PageNumber page : Numbers(step.pages)) {
-    const PageId id{step.segment, page};
-    const size_t start = std::min<size_t>(page * kPageBytes, content.size());
-    const std::optional<Offer> offer =
-        step.behind[page] ? sources.FindFuller(id, ByteView(content).substr(start, kPageBytes))
-                          : sources.Find(id, step.truncated);
-    if (!offer || offer->conflicts || offer->freshness < step.freshness ||
-        start < page * kPageBytes) {
-      throw Problem("the files changed during the repair", "", "Run it again.");
-    }
-    content.replace(start, kPageBytes, offer->image);
+std::vector<Leftover> ForeignAmong(const std::set<std::string>& paths, const LinkTest& links) {
+  std::vector<Leftover> foreign;
+  for (const std::string& path : paths) {
+    const std::string sign = links ? links(path) : "";
+    if (sign.empty()) continue;
+    foreign.push_back({path, fmt::format("{:?} may be another cluster's: {}", path, sign),
+                       "If this is a copy, give it files of its own, and point its links at them. "
+                       "If they are its own already, add --own-links."});
   }
-  return content;
+  return foreign;
 }
 
 }  // namespace clogfs

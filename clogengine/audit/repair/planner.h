@@ -1,62 +1,57 @@
-// What repair would write, and from where. From clogfs's own copies it only ever puts back whole
-// pages that once existed, and never extends a file past a page that it lacks, since the hole would
-// read as zeros. A Rescue then adds what other evidence can rebuild.
+// Deciding what a repair writes, and what it must leave. It is a pure function of the verdicts, and
+// nothing changes the plan afterwards.
+//
+// - Every error is either mended by the plan or left over, so "Done" means that none remains.
+// - It never guesses. If rows may depend on an unknown entry, only what the copies alone mend is
+//   written, unless the user has said what to assume.
+// - If a named source has failed, or a write would reach another cluster, nothing is written.
 
 #pragma once
 
-#include "clogengine/audit/evidence/own_copies.h"
-#include "clogengine/audit/repair/page_edits.h"
-#include "clogengine/audit/report/check.h"
-#include "clogengine/audit/report/explain.h"
-#include "clogengine/audit/trouble.h"
+#include "clogengine/audit/repair/hint_repair.h"
+#include "clogengine/audit/repair/links.h"
 
 namespace clogfs {
 
-struct RepairWishes {
-  // These are wanted back, even if the server removed them.
-  std::vector<GivenXid> xids;
-  std::vector<SegmentId> segments;
-  bool allow_stale = false;
-};
-
-// Takes a path as the server's messages have it, or one that ends so. Throws a Problem.
-SegmentId ParseSegmentPath(const std::string& path, PostgresVersion version);
-
-struct RepairStep {
-  SegmentId segment;
-  bool truncated = false;
-  PageSet pages;
-  PageSet behind;  // Those of the pages that are there, but older than the source's.
-  std::vector<std::string> sources;
-  Freshness freshness = Freshness::kCertain;  // Of the worst page.
-  bool contradicts_copy = false;
-  PageSet disputed;                // Those of the pages that could be right as they are.
-  std::function<Bytes()> rebuilt;  // If set, it gives the whole file, those pages included.
-};
-
-// Something that the plan leaves as it is.
+// Something that the plan leaves as it is, or of which it cannot be sure.
 struct Leftover {
   std::string file;
   std::string message;
   std::string hint;
-  // The pages that no copy has, if that is the matter.
-  std::optional<SegmentId> segment;
-  PageSet pages;
-  bool says_no_more = false;
 };
 
 struct RepairPlan {
+  // What becomes of an earlier repair that was cut off.
+  enum class Earlier { kNone, kFinished, kLeft };
+
+  // The copy mends all that is wrong beyond doubt, so that no table need be read.
+  bool IsCertain() const;
+
   std::vector<std::string> directories;  // To be made first.
-  std::vector<RepairStep> steps;
+  std::vector<SegmentVerdict> steps;
+  std::vector<HintedRelation> tables;  // Those whose pages are edited.
+  Earlier earlier = Earlier::kNone;
   std::vector<Leftover> leftovers;
-  Troubles troubles;  // What the steps from the copies leave to be rebuilt or confirmed.
-  std::function<void(const EditTaker&)> edit_tables;  // Null unless hints are to be mended.
+  std::vector<Leftover> doubts;
 };
 
-RepairPlan PlanRepair(const ClusterView& view, const CheckReport& report, Sources& sources,
-                      const RepairWishes& wishes);
+struct PlanInputs {
+  const DataDirectory& data;
+  const Verdicts& verdicts;
+  bool has_crashed = false;
+  std::optional<std::vector<HintedRelation>> hints;  // Empty unless they are to be mended.
+  std::set<std::string> interrupted_tables;
+  std::set<std::string> linked_folders;  // All that may be links, whether written or not.
+  LinkTest links;
+};
 
-// The segment as it will be. A plan holds no pages, since it may cover gigabytes.
-Bytes Repaired(Bytes content, const RepairStep& step, Sources& sources);
+RepairPlan PlanRepair(const PlanInputs& inputs);
+
+// A mount could take what the step writes for damage, and heal it away.
+inline bool VoidsState(const SegmentVerdict& step) {
+  return step.restoration.contradicts_copy || step.rebuilt.any();
+}
+
+std::vector<Leftover> ForeignAmong(const std::set<std::string>& paths, const LinkTest& links);
 
 }  // namespace clogfs

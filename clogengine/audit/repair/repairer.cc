@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "clogengine/audit/cluster/native_survey.h"
-#include "clogengine/audit/judge/directories.h"
 #include "clogengine/state/state_folder.h"
 #include "clogengine/state/trash.h"
 #include "iosched/descriptor.h"
@@ -17,10 +16,11 @@ constexpr EngineSettings kSettings;
 
 }  // namespace
 
-Repairer::Repairer(const ClusterView& view, Disk& disk, Clock& clock)
+Repairer::Repairer(const ClusterView& view, Disk& disk, Clock& clock, LinkTest links)
     : view_(view),
       disk_(disk),
       clock_(clock),
+      links_(std::move(links)),
       global_(view.folder->OpenDirectory("global/.")),
       undo_(global_, view.data.version),
       tables_(view.folder, disk, undo_) {}
@@ -39,44 +39,55 @@ void Repairer::Put(SegmentId segment, const std::optional<Bytes>& content) {
   SyncOrThrow(disk_, {{folder.get(), kEntries}}, name);
 }
 
-void Repairer::CompleteTablePages() { tables_.Redo(); }
-
-void Repairer::Apply(const RepairPlan& plan, Sources& sources) {
-  for (const std::string& path : plan.directories) MakeServerDirectory(disk_, *view_.folder, path);
-  if (plan.steps.empty() && !plan.edit_tables) {
-    if (!InterruptedTables().empty()) undo_.Finish(disk_);
-    return;
+// With its parent. They follow the data directory in allowing the group to read, as initdb's do.
+void Repairer::MakeDirectory(const std::string& path) {
+  Directory& data = *view_.folder;
+  const mode_t mode = S_IRWXU | (data.Stat(".").value().st_mode & (S_IRGRP | S_IXGRP));
+  for (const std::string& name : {path.substr(0, path.find('/')), path}) {
+    if (data.Stat(name)) continue;
+    data.MakeDirectory(name, mode);
+    const auto above = data.OpenDirectory(name + "/..");
+    SyncOrThrow(disk_, {{above.get(), kEntries}}, name);
   }
-  BeginUndoFolder(plan);
-  const auto apply = [&](bool contradicting) {
-    for (const RepairStep& step : plan.steps) {
-      if (step.contradicts_copy != contradicting) continue;
-      if (contradicting) Accept();
-      const std::optional<Bytes> before = Native(step.segment);
-      const Bytes after =
-          step.rebuilt ? step.rebuilt() : Repaired(before.value_or(""), step, sources);
-      undo_.Add(disk_, step.segment, before, after);
+}
+
+void Repairer::CompleteTablePages() {
+  if (ForeignAmong(InterruptedTables(), links_).empty()) tables_.Redo();
+}
+
+void Repairer::Apply(const RepairPlan& plan, const std::function<Bytes(SegmentId)>& image_of,
+                     const std::function<void(const EditTaker&)>& edit_tables) {
+  for (const std::string& path : plan.directories) MakeDirectory(path);
+  const bool writes = !plan.steps.empty() || !plan.tables.empty();
+  if (writes) BeginUndoFolder(plan);
+  // Once the state is void, a second run could no longer tell which pages are damaged.
+  for (const bool voids : {false, true}) {
+    for (const SegmentVerdict& step : plan.steps) {
+      if (VoidsState(step) != voids) continue;
+      const Bytes after = image_of(step.segment);
+      if (voids) VoidState();
+      undo_.Add(disk_, step.segment, Native(step.segment), after);
       Put(step.segment, after);
     }
-  };
-  // Once the state is void, a second run could no longer tell which pages are damaged.
-  apply(false);
-  apply(true);
-  if (plan.edit_tables) plan.edit_tables(std::bind_front(&PageEditor::Add, &tables_));
+  }
+  if (!plan.tables.empty()) edit_tables(std::bind_front(&PageEditor::Add, &tables_));
   tables_.Flush();
-  undo_.Finish(disk_);
+  if (plan.earlier == RepairPlan::Earlier::kNone ? writes
+                                                 : plan.earlier == RepairPlan::Earlier::kFinished)
+    undo_.Finish(disk_);
 }
 
 // A run that completes an interrupted repair adds to its record, so that one undo reverses both.
 void Repairer::BeginUndoFolder(const RepairPlan& plan) {
   std::set<SegmentId> planned;
-  for (const RepairStep& step : plan.steps) planned.insert(step.segment);
+  for (const SegmentVerdict& step : plan.steps) planned.insert(step.segment);
   std::vector<UndoEntry> again = undo_.Entries();
   std::erase_if(again, [&](const UndoEntry& entry) { return !planned.contains(entry.segment); });
   const auto changed = [&](const UndoEntry& entry) {
     return undo_.Before(entry) != Native(entry.segment);
   };
-  if (undo_.Finished() || std::any_of(again.begin(), again.end(), changed)) {
+  if (undo_.Progress() == RepairProgress::kFinished ||
+      std::any_of(again.begin(), again.end(), changed)) {
     RetireUndoFolder();
   } else {
     for (const UndoEntry& entry : again) undo_.Drop(entry);
@@ -89,8 +100,10 @@ void Repairer::RetireUndoFolder() {
 }
 
 UndoPlan Repairer::PlanUndo() const {
-  UndoPlan plan;
+  UndoPlan plan{.ends_unfinished = IsUnfinished()};
+  std::set<std::string> written = {"global"};
   for (const UndoEntry& entry : undo_.Entries()) {
+    written.insert(SlruPath(entry.segment.slru, view_.data.version));
     const std::optional<Bytes> now = Native(entry.segment);
     if (now == undo_.Before(entry)) continue;
     if (now && Crc32c(*now) == entry.crc_after) {
@@ -111,16 +124,17 @@ UndoPlan Repairer::PlanUndo() const {
                               "Undoing would lose that change."});
   }
   plan.table_pages = std::move(tables.pages);
+  for (const auto& [file, pages] : plan.table_pages) written.insert(file);
+  std::ranges::copy(ForeignAmong(written, links_), std::back_inserter(plan.leftovers));
   if (!plan.leftovers.empty()) return {.leftovers = plan.leftovers};
   return plan;
 }
 
 void Repairer::Undo(const UndoPlan& plan) {
   if (!plan.Acts()) return;
-  // Nothing may take this for a repair that is yet to be completed.
-  if (!plan.table_pages.empty()) undo_.Finish(disk_);
+  if (!plan.table_pages.empty()) undo_.BeginUndo(disk_);
   tables_.Undo();
-  if (!plan.steps.empty()) Accept();
+  if (!plan.steps.empty()) VoidState();
   Trash trash(global_, disk_, clock_, view_.data.version, kSettings);
   for (const UndoEntry& entry : plan.steps) {
     trash.KeepDisplaced(entry.segment, Native(entry.segment).value());
@@ -133,7 +147,18 @@ bool Repairer::StateIsValid() const {
   return StateFolder::Inspect(*global_) == StateCondition::kValid;
 }
 
+bool Repairer::IsUnfinished() const {
+  return undo_.Progress() == RepairProgress::kRepairing ||
+         undo_.Progress() == RepairProgress::kUndoing;
+}
+
 void Repairer::Accept() {
+  VoidState();
+  if (IsUnfinished()) RetireUndoFolder();
+}
+
+// The next mount adopts the native files, and the catalog goes to the trash.
+void Repairer::VoidState() {
   const StateFolder state(global_, disk_, {}, kSettings);
   if (!state.Void()) ThrowErrno(EACCES, "void the state in", std::string("global/") + kStateFolder);
   state.SyncVoid();

@@ -15,40 +15,47 @@
 namespace clogfs {
 
 struct UndoPlan {
-  bool Acts() const { return !steps.empty() || !table_pages.empty(); }
+  bool Acts() const { return !steps.empty() || !table_pages.empty() || ends_unfinished; }
 
   std::vector<UndoEntry> steps;
   std::map<std::string, uint64_t> table_pages;  // By file.
-  // Files that have changed since. Undoing would lose that, so then nothing is undone.
+  bool ends_unfinished = false;
+  // What has changed since, or is another cluster's too. Then nothing is undone.
   std::vector<Leftover> leftovers;
 };
 
 class Repairer {
  public:
-  Repairer(const ClusterView& view, Disk& disk, Clock& clock);
+  Repairer(const ClusterView& view, Disk& disk, Clock& clock, LinkTest links = {});
 
   // A cut may have torn a table's page. This comes before any plan is made.
   void CompleteTablePages();
-  // Those whose hints an interrupted repair has begun on. Ask before Apply.
+  // Those whose hints an interrupted repair has begun on.
   std::set<std::string> InterruptedTables() const { return tables_.Interrupted(); }
-  void Apply(const RepairPlan& plan, Sources& sources);
+  const LinkTest& links() const { return links_; }
+  void Apply(const RepairPlan& plan, const std::function<Bytes(SegmentId)>& image_of,
+             const std::function<void(const EditTaker&)>& edit_tables);
 
   UndoPlan PlanUndo() const;
   void Undo(const UndoPlan& plan);
 
   bool StateIsValid() const;
-  // Has the next mount adopt the native files. The catalog then goes to the trash.
+  bool IsUnfinished() const;
+  // Takes the native files as right, even if a repair is unfinished.
   void Accept();
 
  private:
   std::optional<Bytes> Native(SegmentId segment) const;
   void Put(SegmentId segment, const std::optional<Bytes>& content);
+  void MakeDirectory(const std::string& path);
   void BeginUndoFolder(const RepairPlan& plan);
   void RetireUndoFolder();
+  void VoidState();
 
   const ClusterView& view_;
   Disk& disk_;
   Clock& clock_;
+  const LinkTest links_;
   const std::shared_ptr<Directory> global_;
   const UndoFolder undo_;
   PageEditor tables_;

@@ -5,9 +5,6 @@
 namespace clogfs {
 namespace {
 
-constexpr uint32_t kPgAttributeOid = 1249;
-constexpr uint32_t kPgIndexOid = 2610;
-constexpr uint32_t kFirstUserOid = 16384;
 constexpr int16_t kOidColumn = -2;
 constexpr size_t kMostColumns = 1600;
 
@@ -43,16 +40,16 @@ ByteView TakeVarlena(ByteView data, size_t& at, char alignment) {
 
 }  // namespace
 
-UniqueKeys::UniqueKeys(const ClusterView& view, const RelationName& table,
+UniqueKeys::UniqueKeys(Catalogs& catalogs, const Table& table,
                        const std::function<bool(const HeapRow&)>& is_live) {
   bool has_any_index = false;
   if (table.oid != 0) {
-    ReadColumns(view, table);
-    ForEachRowOfCatalog(view, table.home, kPgIndexOid, [&](const HeapRow& row) {
+    ReadColumns(catalogs, table);
+    catalogs.ForEachRow(table.home, kPgIndexOid, [&](const HeapRow& row) {
       has_any_index = true;
       try {
         if (GetAt<uint32_t>(row.columns, 4) == table.oid && is_live(row)) {
-          AddKey(row, view.data.version);
+          AddKey(row, catalogs.version());
         }
       } catch (const Malformed&) {
         keys_.push_back({.exact = false});
@@ -62,19 +59,19 @@ UniqueKeys::UniqueKeys(const ClusterView& view, const RelationName& table,
   if (!has_any_index) keys_.push_back({.exact = false});
 }
 
-void UniqueKeys::ReadColumns(const ClusterView& view, const RelationName& table) {
-  const PostgresVersion version = view.data.version;
+void UniqueKeys::ReadColumns(Catalogs& catalogs, const Table& table) {
+  const PostgresVersion version = catalogs.version();
   const size_t length_at = version < kPostgres16 ? 76 : 72;
   const size_t alignment_at = version < kPostgres14   ? 94
                               : version < kPostgres16 ? 93
                               : version < kPostgres18 ? 87
                                                       : 83;
-  std::map<size_t, std::pair<std::pair<int, int64_t>, ColumnShape>> likeliest;
-  ForEachCatalogRow(*view.folder, table.home, kPgAttributeOid, [&](const HeapRow& row) {
+  std::map<size_t, std::pair<VersionRank, ColumnShape>> likeliest;
+  catalogs.ForEachRow(table.home, kPgAttributeOid, [&](const HeapRow& row) {
     if (row.columns.size() <= alignment_at || GetAt<uint32_t>(row.columns, 0) != table.oid) return;
     const size_t number = GetAt<uint16_t>(row.columns, length_at + 2);
     const std::pair ranked(
-        RankOfVersion(row, view.control),
+        catalogs.RankOf(row),
         ColumnShape{GetAt<int16_t>(row.columns, length_at), row.columns[alignment_at],
                     EqualValuesHaveEqualBytes(GetAt<uint32_t>(row.columns, 68))});
     auto& held = likeliest.try_emplace(number, ranked).first->second;

@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "clogengine/pg/heap/catalogs.h"
+#include "clogengine/audit/evidence/tables.h"
 
 namespace clogfs {
 
@@ -13,7 +13,7 @@ class UniqueKeys {
  public:
   // A table that the catalogs do not describe gets one key, which all its rows seem to share.
   // `is_live` judges the rows of pg_index.
-  UniqueKeys(const ClusterView& view, const RelationName& table,
+  UniqueKeys(Catalogs& catalogs, const Table& table,
              const std::function<bool(const HeapRow&)>& is_live);
 
   size_t size() const { return keys_.size(); }
@@ -39,7 +39,7 @@ class UniqueKeys {
     bool nulls_are_equal = false;
   };
 
-  void ReadColumns(const ClusterView& view, const RelationName& table);
+  void ReadColumns(Catalogs& catalogs, const Table& table);
   void AddKey(const HeapRow& index, PostgresVersion version);
 
   std::vector<ColumnShape> columns_;

@@ -2,259 +2,107 @@
 
 #include <fmt/chrono.h>
 
-#include "clogengine/audit/cluster/bounds.h"
-#include "clogengine/audit/cluster/native_survey.h"
 #include "clogengine/audit/judge/references.h"
-#include "clogengine/audit/report/check.h"
-#include "clogengine/audit/wal_scan.h"
-#include "clogengine/base/encoding.h"
-#include "clogengine/base/numbers.h"
-#include "clogengine/base/problem.h"
-#include "clogengine/pg/wal/recent_wal.h"
 
 namespace clogfs {
 namespace {
 
-constexpr uint64_t kCommitTsEntryBytes = 10;
-constexpr time_t kPostgresEpoch = 946'684'800;  // The start of 2000.
-
-// A prepared transaction's file is named after it, and lists its subtransactions, which are later.
-bool IsPrepared(Directory& data, Xid xid) {
-  if (!data.Stat("pg_twophase")) return false;
-  for (const DirectoryEntry& entry : data.List("pg_twophase/.")) {
-    const std::optional<uint64_t> prepared = ParseNumber<uint64_t>(entry.name, 16);
-    if (!prepared || Precedes(xid, static_cast<Xid>(*prepared))) continue;
-    const Bytes content = ReadIfPresent(data, "pg_twophase/" + entry.name).value_or("");
-    for (size_t at = 0; at + sizeof xid <= content.size(); at += sizeof xid) {
-      if (GetAt<Xid>(content, at) == xid) return true;
-    }
-  }
-  return false;
-}
-
-class Explainer {
- public:
-  Explainer(const ClusterView& view, const StoreOpener& open_store, GivenXid given)
-      : view_(view),
-        open_store_(open_store),
-        control_(view.control),
-        is_backup_(IsUnrecoveredBackup(view)),
-        settled_(IsShutDown(view)),
-        answer_{.xid = given.xid,
-                .page = PageHolding(Slru::kXact, given.xid),
-                .byte = given.xid / 4 % kSegmentBytes,
-                .shift = given.xid % 4 * 2} {
-    const int64_t nearest = WidenXid(control_, given.xid);
-    // In the first epoch nothing lies before the start, so a large XID is yet to come.
-    answer_.full_xid = nearest < 0 ? given.xid : nearest;
-    if (given.epoch) answer_.full_xid = uint64_t{*given.epoch} << 32 | given.xid;
-    answer_.in_reach = nearest >= 0 && answer_.full_xid == static_cast<uint64_t>(nearest);
-  }
-
-  Explanation Run() {
-    const Xid xid = answer_.xid;
-    if (xid < kFirstNormalXid) {
-      answer_.full_xid.reset();
-      answer_.in_reach = false;
-      Say(xid == 0 ? XactStatus::kInvalid : XactStatus::kCommitted,
-          std::array{"XID 0 stands for no transaction.", "XID 1 is initdb's, and always counts.",
-                     "XID 2 marks a frozen row, which always counts."}[xid]);
-      return answer_;
-    }
-    const bool begun = answer_.full_xid < control_.FullNextXid();
-    if (!begun && (settled_ || !answer_.in_reach)) {
-      Say(XactStatus::kFuture,
-          fmt::format("At the last checkpoint, the next XID was {}.", control_.FullNextXid()));
-      return answer_;
-    }
-    if (answer_.in_reach) ReadBits();
-    if (!answer_.in_reach || Precedes(xid, control_.oldest_xid)) {
-      TooOld(fmt::format("It is older than the oldest XID kept, {}.", control_.oldest_xid));
-    } else if (!begun && answer_.bits.value_or(0) == 0 && IsBeyondTheWal()) {
-      return answer_;
-    } else if (!answer_.bits) {
-      WithoutPage(begun);
-    } else if (const std::optional<Finding> damage = begun ? HiddenDamage() : std::nullopt) {
-      answer_.damaged = true;
-      answer_.bits.reset();
-      SayUnknown(*damage);
-    } else if (answer_.bits == 0U) {
-      WithoutOutcome(begun);
-    } else {
-      answer_.status = static_cast<XactStatus>(*answer_.bits);
-      if (answer_.status == XactStatus::kCommitted) ReadCommitTime();
-      if (answer_.status == XactStatus::kSubCommitted) {
-        answer_.may_lag = !settled_;
-        answer_.notes.emplace_back("It is a subtransaction whose parent was just committing.");
-      }
-    }
-    if (answer_.in_reach && !answer_.damaged) {
-      const bool removed = answer_.status == XactStatus::kTooOld && !answer_.bits;
-      std::ranges::move(OtherCausesFor(view_, xid, removed), std::back_inserter(answer_.notes));
-    }
-    if (answer_.may_lag) {
-      answer_.notes.push_back(kMayLagNote +
-                              std::string(view_.server_runs
-                                              ? " the running server. Run CHECKPOINT and ask again."
-                                              : " the WAL, which the server has yet to replay."));
-    }
-    return answer_;
-  }
-
- private:
-  void Say(XactStatus status, std::string note) {
-    answer_.status = status;
-    answer_.notes.push_back(std::move(note));
-  }
-
-  void SayUnknown(const Finding& finding) {
-    Say(XactStatus::kUnknown, finding.message + ". " + finding.hint);
-  }
-
-  // Says so if it is.
-  bool IsBeyondTheWal() {
-    const RecentWal recent = ReadRecentWal(view_);
-    // An archive or a primary may have more for a stopped server to replay.
-    if (!recent.complete || (!view_.server_runs && AsksForArchiveRecovery(*view_.folder)) ||
-        Precedes(answer_.xid, recent.next_xid + (view_.server_runs ? kMostXidsUnlogged : 0))) {
-      return false;
-    }
-    answer_.bits.reset();
-    Say(XactStatus::kFuture,
-        fmt::format("By the WAL, the next XID is about {}. A row that names this one is damaged.",
-                    WidenXid(control_, recent.next_xid)));
-    return true;
-  }
-
-  // For a page that only a witness or the WAL can show to be wrong.
-  std::optional<Finding> HiddenDamage() {
-    const auto [segment, page] = answer_.page;
-    const SegmentFacts facts = view_.survey->InspectOne(segment);
-    if (!facts.blank[page] && !facts.sub_committed[page]) return std::nullopt;
-    for (const Finding& finding : Check(view_, open_store_, {Slru::kXact}).findings) {
-      if (SeverityOf(finding.kind) == Severity::kError && finding.verdict &&
-          finding.verdict->segment == segment && finding.verdict->pages[page]) {
-        return finding;
-      }
-    }
-    return std::nullopt;
-  }
-
-  // Empty if the page is absent or damaged.
-  Bytes ReadSound(PageId page, uint64_t offset, size_t size) {
-    if (view_.survey->List(page.segment.slru).file.error != 0) return {};
-    const SegmentFacts facts = view_.survey->InspectOne(page.segment);
-    if ((facts.damaged | facts.impossible | facts.condemned)[page.page]) return {};
-    Bytes bytes = view_.survey->Read(page.segment, offset, size);
-    return bytes.size() == size ? bytes : Bytes();
-  }
-
-  void ReadBits() {
-    const Bytes byte = ReadSound(answer_.page, answer_.byte, 1);
-    if (!byte.empty()) answer_.bits = static_cast<unsigned char>(byte[0]) >> answer_.shift & 3U;
-  }
-
-  void TooOld(std::string why) {
-    Say(XactStatus::kTooOld, std::move(why));
-    if (answer_.bits || !answer_.in_reach) return;
-    answer_.notes.push_back(fmt::format(
-        "If a row still refers to it, \"{} --xid {}\" shows what can be had of its segment.",
-        RepairInvocation(view_.data), answer_.xid));
-  }
-
-  void WithoutPage(bool begun) {
-    const std::string file = PathOf(answer_.page.segment, view_.data.version);
-    for (const Finding& finding : Check(view_, open_store_, {Slru::kXact}).findings) {
-      const bool covers =
-          finding.verdict ? Covers(*finding.verdict, Slru::kXact, answer_.xid)
-                          : finding.kind != FindingKind::kStray && file.starts_with(finding.file);
-      // The range of a finding within a file may span pages that another finding is about.
-      const bool of_other_pages = finding.verdict && finding.kind != FindingKind::kMissing &&
-                                  !finding.verdict->run_end &&
-                                  !finding.verdict->pages[answer_.page.page];
-      if (!covers || of_other_pages || finding.kind == FindingKind::kBlank) continue;
-      if (finding.kind == FindingKind::kTruncated) {
-        return TooOld("It is older than the oldest XID kept: VACUUM has removed its segment.");
-      }
-      answer_.damaged =
-          SeverityOf(finding.kind) == Severity::kError || finding.kind == FindingKind::kSkipped;
-      return SayUnknown(finding);
-    }
-    if (view_.survey->List(Slru::kXact).file.error != 0) {
-      answer_.damaged = true;
-      return Say(XactStatus::kUnknown, "Its directory cannot be read. \"clogfs check\" says why.");
-    }
-    answer_.may_lag = !begun;
-    Say(XactStatus::kUnknown, "No sound page on disk has it.");
-  }
-
-  void WithoutOutcome(bool begun) {
-    // What ended before a checkpoint began is on disk. A backup's files may be older than that.
-    const bool ended = control_.oldest_active_xid != 0 && !is_backup_ &&
-                       Precedes(answer_.xid, control_.oldest_active_xid);
-    const auto [segment, page] = answer_.page;
-    if (settled_ && IsPrepared(*view_.folder, answer_.xid)) {
-      Say(XactStatus::kInProgress, "It is prepared, and waits for COMMIT or ROLLBACK PREPARED.");
-    } else if ((settled_ || ended) && view_.survey->InspectOne(segment).blank[page]) {
-      SayUnknown(Describe({FindingKind::kBlank, segment, PageSet().set(page)}, view_));
-    } else if (settled_ || ended) {
-      Say(XactStatus::kAborted,
-          "It ended with no outcome, as in a crash, which counts as aborted.");
-    } else {
-      answer_.may_lag = true;
-      answer_.status = begun && view_.server_runs ? XactStatus::kInProgress : XactStatus::kUnknown;
-      if (!begun) answer_.notes.emplace_back("It had not begun at the last checkpoint.");
-    }
-  }
-
-  void ReadCommitTime() {
-    if (!control_.tracks_commit_ts) return;
-    const Xid oldest = control_.oldest_commit_ts_xid;
-    if (oldest != 0 && Precedes(answer_.xid, oldest)) return;
-    const PageId page = PageHolding(Slru::kCommitTs, answer_.xid);
-    const uint64_t entry = answer_.xid % EntriesPerPage(Slru::kCommitTs);
-    const Bytes bytes = ReadSound(page, page.page * kPageBytes + entry * kCommitTsEntryBytes, 8);
-    if (IsBlank(bytes)) {
-      answer_.may_lag = !settled_;
-      answer_.notes.emplace_back("No sound page on disk has its commit time.");
-      return;
-    }
-    answer_.commit_time = CommitTimeText(GetAt<uint64_t>(bytes, 0));
-  }
-
-  const ClusterView& view_;
-  const StoreOpener& open_store_;
-  const ControlFile& control_;
-  const bool is_backup_;
-  const bool settled_;  // The files have all that there is to know.
-  Explanation answer_;
-};
-
-}  // namespace
-
-GivenXid ParseXid(std::string_view text) {
-  const std::string_view given = text;
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
-  text = text.substr(0, text.find_last_not_of(kSpace) + 1);
-  if (const size_t colon = text.find_first_of(":/"); colon != std::string_view::npos) {
-    const auto epoch = ParseNumber<uint32_t>(text.substr(0, colon));
-    const auto xid = ParseNumber<Xid>(text.substr(colon + 1));
-    if (epoch && xid) return {*xid, epoch};
-  } else if (const std::optional<uint64_t> number = ParseNumber<uint64_t>(text)) {
-    const auto epoch = static_cast<uint32_t>(*number >> 32);
-    return {static_cast<Xid>(*number), epoch != 0 ? std::optional(epoch) : std::nullopt};
-  }
-  throw Problem(fmt::format("{:?} is not a transaction ID", given), "",
-                "Give a decimal number, as in a row's xmin or as txid_current() prints it.",
-                Problem::Kind::kUsage);
-}
-
 std::string CommitTimeText(uint64_t microseconds) {
+  constexpr time_t kPostgresEpoch = 946'684'800;  // The start of 2000.
   return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:06}Z",
                      fmt::gmtime(static_cast<time_t>(kPostgresEpoch + microseconds / 1'000'000)),
                      microseconds % 1'000'000);
 }
+
+void AddOnce(std::vector<std::string>& texts, const std::string& text) {
+  if (!text.empty() && std::ranges::count(texts, text) == 0) texts.push_back(text);
+}
+
+// Judges the entry, and adds to the answer who says so, and what is the matter with its page.
+template <typename Answer>
+EntryVerdict Consult(Judge& judge, Slru slru, WideEntry entry, Answer& answer) {
+  EntryVerdict verdict = judge.JudgeEntry(slru, entry);
+  if (verdict.value && verdict.value == verdict.in_file)
+    AddOnce(answer.sources, PathOf(PageHolding(slru, entry).segment, judge.view().data.version));
+  AddOnce(answer.sources, verdict.proof);
+  const std::optional<Finding>& finding = verdict.finding;
+  if (!finding || finding->kind == FindingKind::kTruncated ||
+      (!finding->IsError() && !verdict.proof.empty()))
+    return verdict;
+  answer.damaged |= finding->IsError() || finding->kind == FindingKind::kSkipped;
+  AddOnce(answer.notes, finding->message + ". " + finding->hint);
+  return verdict;
+}
+
+void AddCommitTime(Judge& judge, Explanation& answer) {
+  const Bounds& bounds = judge.bounds();
+  const Xid oldest = bounds.control.oldest_commit_ts_xid;
+  if (!bounds.control.tracks_commit_ts || (oldest != 0 && Precedes(answer.xid, oldest))) return;
+  const EntryValue time =
+      judge.JudgeEntry(Slru::kCommitTs, answer.xid).value.value_or(EntryValue());
+  if (!time.Empty()) answer.commit_time = CommitTimeText(time.main);
+  if (time.Empty()) answer.notes.emplace_back("No sound page on disk has its commit time.");
+  answer.may_lag |= time.Empty() && !bounds.shut_down;
+}
+
+// The status, and a note on it.
+std::pair<XactStatus, std::string> StatusOf(Judge& judge, const EntryVerdict& verdict,
+                                            Explanation& answer) {
+  const Bounds& bounds = judge.bounds();
+  const Xid xid = answer.xid;
+  const bool has_begun = Precedes(xid, bounds.control.next_xid);
+  const bool is_settled = has_begun && bounds.IsSettled(Slru::kXact, xid);
+  const EntryValue value = verdict.value.value_or(EntryValue());
+  if (Precedes(xid, bounds.control.oldest_xid) ||
+      (verdict.finding && verdict.finding->kind == FindingKind::kTruncated)) {
+    answer.sources = {kControlFilePath};
+    AddOnce(answer.sources, verdict.proof);
+    std::string note = fmt::format("It is older than the oldest XID kept, {}.",
+                                   bounds.Of(Slru::kXact).oldest_in_use);
+    if (!verdict.proof.empty())
+      note += fmt::format(" By {:?}, it {}.", verdict.proof,
+                          value == kCommittedValue ? "committed" : "aborted");
+    if (!answer.bits)
+      note += fmt::format(
+          " If a row still refers to it, \"{} --xid {}\" shows what can be had of "
+          "its segment.",
+          RepairInvocation(judge.view().data), xid);
+    return {XactStatus::kTooOld, note};
+  }
+  if (value == kSubCommittedValue) answer.may_lag = !bounds.shut_down;
+  if (!value.Empty()) {
+    return {static_cast<XactStatus>(value.main),
+            value == kSubCommittedValue ? "It is a subtransaction whose parent was just committing."
+                                        : ""};
+  }
+  if (!Precedes(xid, judge.evidence().FutureFrom(Slru::kXact))) {
+    answer.bits.reset();
+    answer.sources = {kControlFilePath};
+    return {
+        XactStatus::kFuture,
+        fmt::format("By the WAL, the next XID is about {}. A row that names this one is damaged.",
+                    bounds.FullXid({static_cast<Xid>(judge.evidence().wal().Next(Slru::kXact))}))};
+  }
+  if (judge.evidence().IsPrepared(xid)) {
+    answer.may_lag = !bounds.shut_down;
+    return {XactStatus::kInProgress, "It is prepared, and waits for COMMIT or ROLLBACK PREPARED."};
+  }
+  if (is_settled && !verdict.proof.empty())
+    return {XactStatus::kAborted,
+            "The WAL covers its whole life and has no commit, which counts as aborted."};
+  if (verdict.finding && (!verdict.value || is_settled)) return {XactStatus::kUnknown, ""};
+  if (is_settled && verdict.value)
+    return {XactStatus::kAborted,
+            "The file has no outcome for it, as after a crash, which counts as aborted. Nothing "
+            "else confirms that, and an old file would look the same."};
+  answer.may_lag = !is_settled;
+  if (has_begun && verdict.value && bounds.server_runs) return {XactStatus::kInProgress, ""};
+  return {XactStatus::kUnknown, !has_begun      ? "It had not begun at the last checkpoint."
+                                : verdict.value ? ""
+                                                : "No sound page on disk has it."};
+}
+
+}  // namespace
 
 std::string_view NameOf(XactStatus status) {
   return std::array{"in progress", "committed", "aborted", "sub-committed",
@@ -262,8 +110,92 @@ std::string_view NameOf(XactStatus status) {
       .at(static_cast<size_t>(status));
 }
 
-Explanation Explain(const ClusterView& view, const StoreOpener& open_store, GivenXid given) {
-  return Explainer(view, open_store, given).Run();
+Explanation Explain(Judge& judge, GivenXid given) {
+  const Bounds& bounds = judge.bounds();
+  const Xid xid = given.xid;
+  if (xid < kFirstNormalXid) {
+    return {.xid = xid,
+            .status = xid == 0 ? XactStatus::kInvalid : XactStatus::kCommitted,
+            .notes = {std::array{"XID 0 stands for no transaction.",
+                                 "XID 1 is initdb's, and always counts.",
+                                 "XID 2 marks a frozen row, which always counts."}[xid]}};
+  }
+  Explanation answer{xid, bounds.FullXid(given)};
+  const bool has_begun = answer.full_xid < bounds.control.FullNextXid();
+  if (!bounds.HasPlace(given) || (!has_begun && bounds.shut_down)) {
+    answer.status = has_begun ? XactStatus::kTooOld : XactStatus::kFuture;
+    answer.sources = {kControlFilePath};
+    answer.notes = {has_begun ? fmt::format("It is older than the oldest XID kept, {}.",
+                                            bounds.control.oldest_xid)
+                              : fmt::format("At the last checkpoint, the next XID was {}.",
+                                            bounds.control.FullNextXid())};
+    return answer;
+  }
+  const EntryVerdict verdict = Consult(judge, Slru::kXact, xid, answer);
+  if (verdict.in_file) answer.bits = verdict.in_file->main;
+  const auto [status, note] = StatusOf(judge, verdict, answer);
+  answer.status = status;
+  AddOnce(answer.notes, note);
+  if (status == XactStatus::kUnknown) answer.sources.clear();
+  if (status == XactStatus::kCommitted) AddCommitTime(judge, answer);
+  if (!answer.damaged && Precedes(xid, judge.evidence().wal().Next(Slru::kXact))) {
+    std::ranges::move(
+        OtherCausesFor(judge.view(), bounds, xid, status == XactStatus::kTooOld && !answer.bits),
+        std::back_inserter(answer.notes));
+  }
+  if (answer.may_lag) {
+    answer.notes.emplace_back(
+        bounds.server_runs ? "The files may lag the running server. Run CHECKPOINT and ask again."
+                           : "The files may lag the WAL, which the server has yet to replay.");
+  }
+  return answer;
+}
+
+MultixactExplanation ExplainMultixact(Judge& judge, Entry multixact) {
+  const ControlFile& control = judge.bounds().control;
+  const Slru offsets = OffsetsSlru(judge.view().data.version);
+  if (multixact == 0) return {"invalid", {kControlFilePath}, {"Multixact 0 stands for none."}};
+  if (Precedes(multixact, control.oldest_multixact)) {
+    return {
+        "too old",
+        {kControlFilePath},
+        {fmt::format("It is older than the oldest multixact kept, {}.", control.oldest_multixact)}};
+  }
+  MultixactExplanation answer;
+  const auto value_of = [&](Slru slru, WideEntry entry) {
+    return Consult(judge, slru, entry, answer).value.value_or(EntryValue());
+  };
+  const WideEntry begin = value_of(offsets, multixact).main;
+  if (!Precedes(multixact, judge.evidence().FutureFrom(offsets))) {
+    return {"future",
+            {kControlFilePath},
+            {fmt::format("The next multixact is {}. A row that names this one is damaged.",
+                         judge.evidence().wal().Next(offsets))}};
+  }
+  if (begin != 0) answer.offset = begin;
+  const Entry following = MultixactAfter(multixact);
+  const MemberRange range{MembersSlru(judge.view().data.version), begin,
+                          following == control.next_multixact ? control.next_member
+                                                              : value_of(offsets, following).main};
+  std::vector<EntryValue> members;
+  for (uint64_t i = 0; i < range.Size(); ++i) {
+    if (range.At(i) != 0) members.push_back(value_of(range.slru, range.At(i)));
+  }
+  if (members.empty() || std::ranges::any_of(members, &EntryValue::Empty)) {
+    // One that a crash cut off has no record, and no row names it.
+    answer.damaged |= judge.bounds().IsSettled(offsets, multixact) &&
+                      !judge.evidence().ClaimFor(offsets, multixact).Proves();
+    answer.notes.emplace_back("Neither a sound page nor the WAL at hand has all its members.");
+    return answer;
+  }
+  answer.status = "known";
+  constexpr std::array kModes = {"keysh",    "sh",  "fornokeyupd", "forupd",
+                                 "nokeyupd", "upd", "unknown"};
+  for (const EntryValue member : members) {
+    answer.members.push_back({kModes.at(std::min<size_t>(member.extra, kModes.size() - 1)),
+                              Explain(judge, {static_cast<Xid>(member.main)})});
+  }
+  return answer;
 }
 
 }  // namespace clogfs

@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "clogengine/audit/cluster/last_reset.h"
-#include "clogengine/audit/report/check.h"
+#include "clogengine/audit/judge/judge.h"
 #include "clogengine/rules/diagnosis.h"
 
 namespace clogfs {
@@ -123,15 +123,19 @@ class ServedSurvey final : public Survey {
 
 std::vector<Finding> FindingsOf(const Inspection& inspection, const Bytes& control_image,
                                 const DataDirectory& data, const StoreOpener& open_store) {
-  const ClusterView view{.data = data,
-                         .folder = inspection.files.data,
-                         .control = RequireUsableControlFile(data, control_image),
-                         .server_runs = inspection.moment == Moment::kServerRuns,
-                         .survey = std::make_unique<ServedSurvey>(inspection),
-                         .control_image = control_image};
-  std::vector<Finding> findings = CheckPages(view, open_store, kTimeForWitnesses).findings;
+  Judge judge({.data = data,
+               .folder = inspection.files.data,
+               .control = RequireUsableControlFile(data, control_image),
+               .server_runs = inspection.moment == Moment::kServerRuns,
+               .survey = std::make_unique<ServedSurvey>(inspection),
+               .control_image = control_image,
+               .open_store = open_store},
+              {.evidence = {.time = kTimeForWitnesses}});
+  std::vector<Finding> findings = judge.JudgeForAStart();
+  const std::optional<ControlFile>& reset = judge.bounds().last_reset;
   try {
-    if (inspection.moment == Moment::kServerStart && !findings.empty()) NoteLastReset(view);
+    if (inspection.moment == Moment::kServerStart && !findings.empty() && reset)
+      NoteReset(judge.view(), *reset);
   } catch (const std::system_error& error) {
     spdlog::warn("could not note what pg_resetwal skipped: {}", error.what());
   }
@@ -149,15 +153,16 @@ Inspector MakeInspector(const DataDirectory& data, const StoreOpener& open_store
       const std::vector<Finding> again =
           FindingsOf(inspection, ReadLiveControlImage(*inspection.files.control, data.version),
                      data, open_store);
-      std::erase_if(findings,
-                    [&](const Finding& one) { return std::ranges::count(again, one) == 0; });
+      std::erase_if(findings, [&](const Finding& one) {
+        return std::ranges::count(again, one.message, &Finding::message) == 0;
+      });
     }
     std::vector<Damage> damage;
     for (const Finding& finding : findings) {
-      const bool is_error = SeverityOf(finding.kind) == Severity::kError;
-      if (!is_error && finding.kind != FindingKind::kBlank) continue;
-      damage.push_back({finding.verdict->segment, finding.verdict->pages, is_error, finding.message,
-                        finding.hint});
+      if (!finding.IsError() && finding.kind != FindingKind::kBlank) continue;
+      const Verdict verdict = finding.verdict.value_or(Verdict{});
+      damage.push_back(
+          {verdict.segment, verdict.pages, finding.IsError(), finding.message, finding.hint});
     }
     return damage;
   };

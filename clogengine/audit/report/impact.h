@@ -1,28 +1,22 @@
-// Which rows depend on damaged pages, or on a given segment or XID. Nothing here changes a file.
+// The verdicts by table: which rows depend on damage or on what was asked, and the SQL for them.
 
 #pragma once
 
-#include "clogengine/audit/judge/row_rules.h"
-#include "clogengine/audit/report/check.h"
-#include "clogengine/audit/report/explain.h"
+#include "clogengine/audit/judge/verdicts.h"
 
 namespace clogfs {
-
-// With neither, the question is about whatever is damaged.
-struct ImpactQuestion {
-  std::vector<SegmentId> segments;
-  std::vector<GivenXid> xids;
-};
 
 struct Impact {
   std::vector<AffectedRelation> relations;
   std::set<SegmentId> damaged_segments;  // Those of the question, if it names any.
-  bool meets_damage = false;             // One of the rows needs a damaged page, or is damaged.
-  bool complete = true;
-  PassedOverList passed_over;
+  bool fails = false;                    // Rows meet damage, or that cannot be ruled out.
 };
 
-Impact AssessImpact(const ClusterView& view, const CheckReport& report,
-                    const ImpactQuestion& question, const Meter& meter);
+Impact ImpactOf(const Verdicts& verdicts, const Question& asked);
+
+// A statement for pg_surgery, whose `function` takes a table and its ctids. Empty without a name.
+std::string SurgeryCall(std::string_view function, const AffectedRelation& relation);
+// Statements that have VACUUM freeze the damaged rows. None if it cannot.
+std::vector<std::string> VacuumCalls(const AffectedRelation& relation, PostgresVersion version);
 
 }  // namespace clogfs

@@ -1,216 +1,184 @@
 #include "clogengine/pg/heap/catalogs.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "clogengine/base/encoding.h"
-#include "clogengine/base/numbers.h"
 
 namespace clogfs {
 namespace {
 
+constexpr uint32_t kPgAmOid = 2601;
 constexpr uint32_t kPgNamespaceOid = 2615;
 constexpr uint32_t kDefaultTablespace = 1663;
 constexpr uint32_t kSharedTablespace = 1664;
+// All four of those catalogs begin with a name.
 constexpr size_t kNameTypeBytes = 64;
 
-using VersionRank = std::pair<int, int64_t>;
-
-// From OID to the number of the file. VACUUM FULL gives a catalog a new one.
-std::map<uint32_t, uint32_t> MappedFiles(Directory& data, const std::string& folder) {
-  const Bytes map = ReadIfPossible(data, folder + "/pg_filenode.map", 0, kKiB);
-  std::map<uint32_t, uint32_t> files;
-  for (size_t at = 8; at + 8 <= map.size(); at += 8) {
-    files.emplace(GetAt<uint32_t>(map, at), GetAt<uint32_t>(map, at + 4));
-  }
-  return files;
+std::string NameIn(ByteView columns) {
+  return std::string(columns.substr(0, std::min(kNameTypeBytes, columns.find('\0'))));
 }
 
-void ForEachRowOfFiles(Directory& data, const std::string& path,
-                       const std::function<void(const HeapRow&)>& take) {
-  std::string file = path;
-  for (int next = 1; !ReadIfPossible(data, file, 0, 1).empty(); ++next) {
-    ForEachRow(data, file, take, [] { return true; });
-    file = fmt::format("{}.{}", path, next);
-  }
-}
-
-// From 12 the OID is a column, and comes first.
-std::optional<std::pair<uint32_t, ByteView>> SplitOid(const HeapRow& row, PostgresVersion version,
-                                                      size_t least_bytes) {
-  const size_t oid_bytes = version < kPostgres12 ? 0 : sizeof row.oid;
-  if (row.columns.size() < oid_bytes + least_bytes) return std::nullopt;
-  return std::pair(oid_bytes == 0 ? row.oid : GetAt<uint32_t>(row.columns, 0),
-                   row.columns.substr(oid_bytes));
-}
-
-struct ClassRow {
-  uint32_t oid = 0;
-  std::string name;
-  uint32_t schema = 0;
-  uint32_t file = 0;  // 0 if pg_filenode.map has it.
-  uint32_t tablespace = 0;
-  uint32_t toast = 0;
-  VersionRank rank;
-};
-
-void ForEachClassRow(const ClusterView& view, const std::string& home,
-                     const std::function<void(const ClassRow&)>& take) {
-  const size_t toast_at = view.data.version < kPostgres18 ? 104 : 108;
-  ForEachCatalogRow(*view.folder, home, kPgClassOid, [&](const HeapRow& row) {
-    const auto split = SplitOid(row, view.data.version, toast_at + 4);
-    if (!split) return;
-    const ByteView columns = split->second;
-    take({split->first, NameAt(columns, 0), GetAt<uint32_t>(columns, 64),
-          GetAt<uint32_t>(columns, 84), GetAt<uint32_t>(columns, 88),
-          GetAt<uint32_t>(columns, toast_at), RankOfVersion(row, view.control)});
-  });
-}
-
-template <typename Key>
-void KeepLikeliest(std::map<Key, ClassRow>& rows, const Key& key, const ClassRow& row) {
-  ClassRow& held = rows.try_emplace(key, row).first->second;
-  if (held.rank < row.rank) held = row;
-}
-
-// For pg_database and pg_namespace, whose names come first.
-class NamesByOid {
- public:
-  explicit NamesByOid(const ClusterView& view) : view_(view) {}
-
-  void operator()(const HeapRow& row) {
-    const auto split = SplitOid(row, view_.data.version, kNameTypeBytes);
-    if (!split) return;
-    const std::pair named(RankOfVersion(row, view_.control), NameAt(split->second, 0));
-    auto& held = names_.try_emplace(split->first, named).first->second;
-    held = std::max(held, named);
-  }
-
-  std::optional<std::string> Find(uint32_t oid) const {
-    const auto found = names_.find(oid);
-    return found == names_.end() ? std::nullopt : std::optional(found->second.second);
-  }
-
- private:
-  const ClusterView& view_;
-  std::map<uint32_t, std::pair<VersionRank, std::string>> names_;
-};
-
-std::string FolderOfPath(const std::string& path) { return path.substr(0, path.rfind('/')); }
-
-uint32_t LastNumberIn(const std::string& path) {
-  return LeadingNumber<uint32_t>(path.substr(path.rfind('/') + 1));
-}
-
-uint32_t TablespaceOf(const std::string& path) {
-  if (path.starts_with("pg_tblspc/"))
-    return LeadingNumber<uint32_t>(path.substr(path.find('/') + 1));
-  return path.starts_with("global") ? kSharedTablespace : kDefaultTablespace;
-}
-
-// For the relations that this database's pg_class has.
-void NameInDatabase(const ClusterView& view, const std::string& home,
-                    const std::vector<std::string>& paths,
-                    std::map<std::string, RelationName>& names) {
-  using FileId = std::pair<uint32_t, uint32_t>;  // The tablespace, and the number.
-  std::map<FileId, std::string> wanted;
-  for (const std::string& path : paths) wanted[{TablespaceOf(path), LastNumberIn(path)}] = path;
-  std::map<uint32_t, uint32_t> mapped = MappedFiles(*view.folder, home);
-  mapped.merge(MappedFiles(*view.folder, "global"));
-
-  std::map<std::string, ClassRow> rows;
-  ForEachClassRow(view, home, [&](const ClassRow& row) {
-    const auto by_map = mapped.find(row.oid);
-    const auto path =
-        wanted.find({row.tablespace != 0 ? row.tablespace : TablespaceOf(home),
-                     row.file == 0 && by_map != mapped.end() ? by_map->second : row.file});
-    if (path != wanted.end()) KeepLikeliest(rows, path->second, row);
-  });
-  std::set<uint32_t> oids;
-  for (const auto& [path, row] : rows) oids.insert(row.oid);
-  std::map<uint32_t, ClassRow> owners;
-  ForEachClassRow(view, home, [&](const ClassRow& row) {
-    if (oids.contains(row.toast)) KeepLikeliest(owners, row.toast, row);
-  });
-  NamesByOid schemas(view);
-  ForEachRowOfCatalog(view, home, kPgNamespaceOid, std::ref(schemas));
-
-  for (const auto& [path, row] : rows) {
-    RelationName& name = names[path];
-    name = {name.database, schemas.Find(row.schema), row.name, {}, row.oid, home};
-    if (const auto owner = owners.find(row.oid); owner != owners.end()) {
-      name.toast_of =
-          RelationName{{}, schemas.Find(owner->second.schema), owner->second.name}.Quoted();
-    }
-  }
-}
-
-std::string QuotedIdentifier(const std::string& name) {
-  std::string quoted = "\"";
-  for (const char letter : name) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + "\"";
+Horizon HorizonAt(ByteView columns, size_t at) {
+  return {GetAt<Xid>(columns, at), GetAt<Entry>(columns, at + 4)};
 }
 
 }  // namespace
 
-void ForEachCatalogRow(Directory& data, const std::string& folder, uint32_t oid,
-                       const std::function<void(const HeapRow&)>& take) {
-  const std::map<uint32_t, uint32_t> files = MappedFiles(data, folder);
-  if (files.contains(oid))
-    ForEachRowOfFiles(data, fmt::format("{}/{}", folder, files.at(oid)), take);
+std::optional<bool> OutcomeByHint(Mention mention) {
+  return mention.hint == Hint::kNone ? std::nullopt
+                                     : std::optional(mention.hint == Hint::kCommitted);
 }
 
-// VACUUM leaves the old file empty, and a checkpoint then removes it.
-void ForEachRowOfCatalog(const ClusterView& view, const std::string& home, uint32_t oid,
-                         const std::function<void(const HeapRow&)>& take) {
-  std::map<uint32_t, ClassRow> rows;
-  ForEachClassRow(view, home, [&](const ClassRow& row) {
-    if (row.oid != oid) return;
-    const std::string path = fmt::format("{}/{}", home, row.file);
-    if (!ReadIfPossible(*view.folder, path, 0, 1).empty()) KeepLikeliest(rows, oid, row);
+VersionRank Catalogs::RankOf(const HeapRow& row) const {
+  const std::optional<Mention> inserter = row.Inserter();
+  const auto stands = [this](Mention mention) {
+    const std::optional<bool> committed = outcome_of_(mention);
+    return !committed ? Liveness::kUnsure : *committed ? Liveness::kLive : Liveness::kDead;
+  };
+  const Liveness insert = inserter        ? stands(*inserter)
+                          : row.xmin != 0 ? Liveness::kLive
+                                          : Liveness::kDead;
+  Liveness removal = row.Deleter() ? stands(*row.Deleter()) : Liveness::kUnsure;
+  if (removal == Liveness::kUnsure && !row.MayBeDeleted()) removal = Liveness::kDead;
+  return {removal == Liveness::kLive   ? Liveness::kDead
+          : removal == Liveness::kDead ? insert
+                                       : std::min(insert, Liveness::kUnsure),
+          inserter ? Distance(control_.next_xid, row.xmin) : INT64_MIN};
+}
+
+std::string Catalogs::FolderOfTablespace(uint32_t tablespace) const {
+  if (tablespace == kDefaultTablespace) return "base";
+  return fmt::format("pg_tblspc/{}/PG_{}_{}", tablespace, version_.Name(),
+                     control_.catalog_version);
+}
+
+std::map<uint32_t, uint32_t>& Catalogs::CatalogFiles(const std::string& folder) {
+  const auto [files, is_new] = catalog_files_.try_emplace(folder);
+  const Bytes map = is_new ? ReadIfPossible(data_, folder + "/pg_filenode.map", 0, kKiB) : Bytes();
+  for (size_t at = 8; at + 8 <= map.size(); at += 8) {
+    files->second.emplace(GetAt<uint32_t>(map, at), GetAt<uint32_t>(map, at + 4));
+  }
+  return files->second;
+}
+
+std::string Catalogs::FileOf(const std::string& folder, uint32_t catalog) {
+  const uint32_t file = CatalogFiles(folder)[catalog];
+  return file == 0 ? folder + "/pg_filenode.map" : fmt::format("{}/{}", folder, file);
+}
+
+bool Catalogs::ForEachRow(const std::string& folder, uint32_t catalog,
+                          const std::function<void(const HeapRow&)>& take) try {
+  bool has_rows = false;
+  bool is_whole = true;
+  TableFiles(data_, control_)
+      .ForEachPage(FileOf(folder, catalog), [&](uint32_t, ByteView page, PageKind kind) {
+        has_rows |= kind == PageKind::kHeap;
+        is_whole &= HeapPage(page).ForEachRow(take) && kind <= PageKind::kHeap;
+        return true;
+      });
+  return has_rows && is_whole;
+} catch (const std::system_error&) {
+  return false;
+}
+
+// From 12 the OID is a column, and comes first. It is left out of the offsets here.
+bool Catalogs::ForEachUndead(const std::string& folder, uint32_t catalog, size_t least_bytes,
+                             const ColumnsTaker& take) {
+  const size_t oid_bytes = version_ < kPostgres12 ? 0 : sizeof(uint32_t);
+  return ForEachRow(folder, catalog, [&](const HeapRow& row) {
+    const VersionRank rank = RankOf(row);
+    if (row.columns.size() < oid_bytes + least_bytes || rank.first == Liveness::kDead) return;
+    take(oid_bytes == 0 ? row.oid : GetAt<uint32_t>(row.columns, 0), row.columns.substr(oid_bytes),
+         rank);
   });
-  if (!rows.empty())
-    ForEachRowOfFiles(*view.folder, fmt::format("{}/{}", home, rows[oid].file), take);
 }
 
-std::string NameAt(ByteView columns, size_t at) {
-  const ByteView name = columns.substr(at, kNameTypeBytes);
-  return std::string(name.substr(0, name.find('\0')));
+CatalogContent<uint32_t, Database> Catalogs::Databases() {
+  // DROP DATABASE sets this connection limit first.
+  constexpr int32_t kBeingDropped = -2;
+  const size_t horizon_at = version_ < kPostgres15 ? 212 : 80;
+  const size_t limit_at = version_ < kPostgres15 ? 204 : 76;
+  CatalogContent<uint32_t, Database> all;
+  std::vector<uint32_t> dropped;
+  const auto take = [&](uint32_t oid, ByteView columns, VersionRank rank) {
+    if (GetAt<int32_t>(columns, limit_at) == kBeingDropped) dropped.push_back(oid);
+    const std::string parent = FolderOfTablespace(GetAt<uint32_t>(columns, horizon_at + 8));
+    Database one{oid, NameIn(columns), fmt::format("{}/{}", parent, oid),
+                 HorizonAt(columns, horizon_at), rank};
+    Database& best = all.try_emplace(oid, one).first->second;
+    if (best.rank < rank) std::swap(best, one);
+    // VACUUM advances those of the live version in place, so the newest are its.
+    if (Precedes(best.horizon.xid, one.horizon.xid)) best.horizon.xid = one.horizon.xid;
+    if (Precedes(best.horizon.multixact, one.horizon.multixact))
+      best.horizon.multixact = one.horizon.multixact;
+  };
+  all.whole = ForEachUndead("global", kPgDatabaseOid, horizon_at + 12, take);
+  for (const uint32_t oid : dropped) all.erase(oid);
+  return all;
 }
 
-std::pair<int, int64_t> RankOfVersion(const HeapRow& row, const ControlFile& control) {
-  const bool is_dead = row.InsertIsKnownToHaveFailed() || row.CommittedDeleter();
-  return {is_dead              ? 0
-          : row.MayBeDeleted() ? 1
-                               : 2,
-          row.Inserter() ? Distance(control.next_xid, row.xmin) : INT64_MIN};
+CatalogContent<std::string, Relation> Catalogs::Relations(const Database& database) {
+  const size_t toast_at = version_ < kPostgres18 ? 104 : 108;
+  const size_t horizon_at = version_ < kPostgres95    ? 124
+                            : version_ == kPostgres11 ? 132
+                                                      : toast_at + 24;
+  std::map<uint32_t, uint32_t>& files = CatalogFiles(database.folder);
+  std::map<uint32_t, VersionRank> catalog_ranks;
+  CatalogContent<std::string, Relation> all;
+  const auto take = [&](uint32_t oid, ByteView columns, VersionRank rank) {
+    const auto at = [&](size_t offset) { return GetAt<uint32_t>(columns, offset); };
+    const char persistence = columns[toast_at + 6];
+    const std::string folder = at(88) == kSharedTablespace ? "global"
+                               : at(88) == 0
+                                   ? database.folder
+                                   : fmt::format("{}/{}", FolderOfTablespace(at(88)), database.oid);
+    const bool is_mapped = at(84) == 0 && oid < kFirstUserOid;
+    const uint32_t file = is_mapped ? CatalogFiles(folder)[oid] : at(84);
+    if (file == 0 || persistence == 't') return;
+    const Relation one{oid,
+                       NameIn(columns),
+                       at(64),
+                       at(80),
+                       oid == kPgClassOid ? 0 : at(92),  // VACUUM FULL leaves its own as it was.
+                       std::bit_cast<float>(at(96)) > 0,
+                       at(toast_at),
+                       persistence != 'u',
+                       columns[toast_at + 7],
+                       HorizonAt(columns, horizon_at),
+                       rank};
+    const std::string path = fmt::format("{}/{}", folder, file);
+    Relation& best = all.try_emplace(path, one).first->second;
+    if (best.rank < rank) best = one;
+    // VACUUM FULL leaves the old file empty, and a checkpoint then removes it.
+    if ((oid == kPgAmOid || oid == kPgIndexOid || oid == kPgNamespaceOid) &&
+        catalog_ranks[oid] < rank && !ReadIfPossible(data_, path, 0, 1).empty()) {
+      catalog_ranks[oid] = rank;
+      files[oid] = file;
+    }
+  };
+  all.whole = ForEachUndead(database.folder, kPgClassOid, horizon_at + 8, take);
+  return all;
 }
 
-std::string RelationName::Quoted() const {
-  if (!name) return "";
-  return (schema ? QuotedIdentifier(*schema) + "." : "") + QuotedIdentifier(*name);
+std::map<uint32_t, std::string> Catalogs::Schemas(const std::string& folder) {
+  std::map<uint32_t, std::string> names;
+  std::map<uint32_t, VersionRank> ranks;
+  ForEachUndead(folder, kPgNamespaceOid, kNameTypeBytes,
+                [&](uint32_t oid, ByteView columns, VersionRank rank) {
+                  if (rank == (ranks[oid] = std::max(ranks[oid], rank)))
+                    names[oid] = NameIn(columns);
+                });
+  return names;
 }
 
-std::map<std::string, RelationName> NameRelations(const ClusterView& view,
-                                                  const std::set<std::string>& paths) {
-  std::map<std::string, RelationName> names;
-  if (paths.empty()) return names;
-  // In other tablespaces than its own, a database has only tables.
-  std::map<uint32_t, std::string> homes;
-  for (const std::string& folder : DatabaseFolders(*view.folder, view.data.version)) {
-    if (!MappedFiles(*view.folder, folder).empty()) homes[LastNumberIn(folder)] = folder;
-  }
-  NamesByOid databases(view);
-  ForEachCatalogRow(*view.folder, "global", kPgDatabaseOid, std::ref(databases));
-
-  std::map<std::string, std::vector<std::string>> by_home;
-  for (const std::string& path : paths) {
-    const bool is_shared = TablespaceOf(path) == kSharedTablespace;
-    const uint32_t database = LastNumberIn(FolderOfPath(path));
-    names[path].database = is_shared ? std::nullopt : databases.Find(database);
-    const auto home = is_shared ? homes.begin() : homes.find(database);
-    if (home != homes.end()) by_home[home->second].push_back(path);
-  }
-  for (const auto& [home, its_paths] : by_home) NameInDatabase(view, home, its_paths, names);
+std::map<uint32_t, std::string> Catalogs::ForeignAccessMethods(const std::string& folder) {
+  constexpr uint32_t kHeapHandler = 3;
+  std::map<uint32_t, std::string> names;
+  ForEachUndead(folder, kPgAmOid, kNameTypeBytes + 4,
+                [&](uint32_t oid, ByteView columns, VersionRank) {
+                  if (GetAt<uint32_t>(columns, kNameTypeBytes) != kHeapHandler)
+                    names[oid] = NameIn(columns);
+                });
   return names;
 }
 

@@ -5,16 +5,6 @@
 
 namespace clogfs {
 
-std::optional<Xid> HeapRow::CommittedInserter() const {
-  const std::optional<Mention> inserter = Inserter();
-  return inserter && inserter->hint == Hint::kCommitted ? std::optional(xmin) : std::nullopt;
-}
-
-std::optional<Xid> HeapRow::CommittedDeleter() const {
-  const std::optional<Mention> deleter = Deleter();
-  return deleter && deleter->hint == Hint::kCommitted ? std::optional(xmax) : std::nullopt;
-}
-
 bool HeapRow::MayBeDeleted() const {
   return xmax != 0 && (flags & kXmaxInvalid) == 0 && !OnlyLocked();
 }

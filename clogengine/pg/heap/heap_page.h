@@ -52,13 +52,10 @@ struct HeapRow {
   ByteView header;
   ByteView columns;
 
-  // These go by hint bits alone, so they say nothing of a row that nobody has read.
-  bool InsertIsKnownToStand() const { return (flags & kXminCommitted) != 0; }
+  // By its hint bits alone.
   bool InsertIsKnownToHaveFailed() const {
     return (flags & (kXminCommitted | kXminInvalid)) == kXminInvalid;
   }
-  std::optional<Xid> CommittedInserter() const;
-  std::optional<Xid> CommittedDeleter() const;
 
   bool MayBeDeleted() const;
   std::optional<Entry> Multixact() const;
@@ -141,11 +138,18 @@ class HeapPage {
                    {page_.data() + start + header, length - header}};
   }
 
+  // False if a pointer that is in use leads to no row, as on a torn page.
   template <typename Take>
-  void ForEachRow(const Take& take) const {
+  bool ForEachRow(const Take& take) const {
+    bool is_whole = true;
     for (uint16_t item = 1; item <= items_; ++item) {
-      if (const std::optional<HeapRow> row = Row(item)) take(*row);
+      if (const std::optional<HeapRow> row = Row(item)) {
+        take(*row);
+      } else if ((Pointer(item) >> 15 & 3) == 1) {
+        is_whole = false;
+      }
     }
+    return is_whole;
   }
 
  private:

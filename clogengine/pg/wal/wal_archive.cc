@@ -21,14 +21,10 @@ class WalFolder final : public WalArchive {
   }
 
   std::vector<std::string> SegmentNames() override {
-    if (!folder_) return {};
     std::vector<std::string> names;
-    try {
-      for (const DirectoryEntry& entry : folder_->List(".")) {
-        if (wal::IsSegmentName(entry.name.substr(0, 24))) names.push_back(entry.name);
-      }
-    } catch (const std::system_error&) {
-      return {};
+    for (const auto& entry :
+         folder_ ? ListIfPossible(*folder_, ".") : std::vector<DirectoryEntry>()) {
+      if (wal::IsSegmentName(entry.name.substr(0, 24))) names.push_back(entry.name);
     }
     return names;
   }
@@ -41,6 +37,11 @@ class WalFolder final : public WalArchive {
 
 std::shared_ptr<WalArchive> OpenWalFolder(Directory& parent, const std::string& path) {
   return std::make_shared<WalFolder>(parent, path);
+}
+
+WalArchives OwnWal(Directory& data, PostgresVersion version) {
+  if (version < kPostgres95) return {};
+  return {OpenWalFolder(data, wal::Folder(version))};
 }
 
 }  // namespace clogfs

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "clogengine/pg/version.h"
 #include "iosched/disk.h"
 
 namespace clogfs {
@@ -24,5 +25,8 @@ using WalArchives = std::vector<std::shared_ptr<WalArchive>>;
 
 // pg_wal, or any folder of uncompressed segments. One that cannot be opened has no files.
 std::shared_ptr<WalArchive> OpenWalFolder(Directory& parent, const std::string& path);
+
+// The cluster's own. There is none for 9.4, whose WAL has another format.
+WalArchives OwnWal(Directory& data, PostgresVersion version);
 
 }  // namespace clogfs

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <fmt/core.h>
+
 #include <string>
 
 #include "clogengine/base/numbers.h"
@@ -15,12 +17,9 @@ inline constexpr size_t kPageFlagsAt = 2;
 inline constexpr size_t kPageAddressAt = 8;
 inline constexpr size_t kContinuedBytesAt = 16;
 inline constexpr size_t kSystemIdAt = 24;
-inline constexpr size_t kSegmentBytesAt = 32;
-inline constexpr size_t kPageBytesAt = 36;
 inline constexpr size_t kShortHeaderBytes = 24;
 inline constexpr size_t kLongHeaderBytes = 40;
 inline constexpr uint16_t kContinuesRecord = 1;
-inline constexpr uint16_t kLongHeader = 2;
 
 // The flag of a page that replaces the rest of a record. 19 gave it the bit of one that it dropped.
 constexpr uint16_t OverwritesRecordFlag(uint16_t magic) {
@@ -45,8 +44,18 @@ inline std::string Folder(PostgresVersion version) {
   return version < kPostgres10 ? "pg_xlog" : "pg_wal";
 }
 
+// As PostgreSQL prints it.
+inline std::string LocationText(WalLocation location) {
+  return fmt::format("{:X}/{:X}", location >> 32, static_cast<uint32_t>(location));
+}
+
 inline bool IsSegmentName(const std::string& name) {
   return name.size() == 24 && name.find_first_not_of("0123456789ABCDEF") == std::string::npos;
+}
+
+inline std::string SegmentName(uint32_t timeline, WalLocation location, uint64_t segment_bytes) {
+  return fmt::format("{:08X}{:08X}{:08X}", timeline, location >> 32,
+                     static_cast<uint32_t>(location) / std::max<uint64_t>(segment_bytes, 1));
 }
 
 inline WalLocation StartOf(const std::string& segment_name, uint64_t segment_bytes) {

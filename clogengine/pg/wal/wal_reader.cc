@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <cstdio>
-#include <set>
 #include <sstream>
 #include <utility>
 
@@ -15,7 +14,7 @@ namespace clogfs {
 namespace {
 
 constexpr uint64_t kWalReadBytes = 256 * kKiB;
-constexpr uint64_t kMostRecordBytesKept = 64 * kMiB;
+constexpr uint64_t kMostRecordBytesKept = kMiB;
 constexpr uint64_t kMostHistoryBytes = 4 * kMiB;
 constexpr WalLocation kNoEnd = ~WalLocation{0};
 
@@ -40,22 +39,12 @@ bool AreSaneSizes(uint64_t segment_bytes, uint64_t page_bytes) {
 
 }  // namespace
 
-uint32_t NewestTimeline(Directory& data, PostgresVersion version) {
+uint32_t NewestTimeline(WalArchive& archive) {
   uint32_t newest = 0;
-  for (const std::string& name : OpenWalFolder(data, wal::Folder(version))->SegmentNames()) {
+  for (const std::string& name : archive.SegmentNames()) {
     newest = std::max(newest, LeadingNumber<uint32_t>(name.substr(0, 8), 16));
   }
   return newest;
-}
-
-WalReader::WalReader(Directory& data, PostgresVersion version, uint64_t system_id,
-                     uint32_t timeline)
-    : system_id_(system_id) {
-  if (version < kPostgres95) return;
-  archives_ = {OpenWalFolder(data, wal::Folder(version))};
-  ReadHistory(timeline);
-  LearnSizes();
-  RequireSaneSizes();
 }
 
 WalReader::WalReader(WalArchives archives, const ControlFile& control, uint32_t timeline,
@@ -66,24 +55,7 @@ WalReader::WalReader(WalArchives archives, const ControlFile& control, uint32_t 
       segment_bytes_(control.wal_segment_bytes),
       page_bytes_(control.wal_page_bytes) {
   ReadHistory(timeline);
-  RequireSaneSizes();
-}
-
-void WalReader::LearnSizes() {
-  for (const std::string& name : archives_.front()->SegmentNames()) {
-    const Bytes header = HeadOfFile(*archives_.front(), name, wal::kLongHeaderBytes);
-    if (header.size() < wal::kLongHeaderBytes ||
-        GetAt<uint64_t>(header, wal::kSystemIdAt) != system_id_) {
-      continue;
-    }
-    segment_bytes_ = GetAt<uint32_t>(header, wal::kSegmentBytesAt);
-    page_bytes_ = GetAt<uint32_t>(header, wal::kPageBytesAt);
-    if (AreSaneSizes(segment_bytes_, page_bytes_)) return;
-  }
-}
-
-void WalReader::RequireSaneSizes() {
-  if (AreSaneSizes(segment_bytes_, page_bytes_)) return;
+  if (!archives_.empty() && AreSaneSizes(segment_bytes_, page_bytes_)) return;
   archives_.clear();
   segment_bytes_ = page_bytes_ = 0;
 }
@@ -115,13 +87,8 @@ uint32_t WalReader::TimelineAt(WalLocation location) const {
   return 0;
 }
 
-std::string WalReader::NameOf(uint32_t timeline, WalLocation start) const {
-  return fmt::format("{:08X}{:08X}{:08X}", timeline, start >> 32,
-                     static_cast<uint32_t>(start) / segment_bytes_);
-}
-
 std::string WalReader::SegmentName(WalLocation start) const {
-  return NameOf(TimelineAt(start + segment_bytes_ - 1), start);
+  return wal::SegmentName(TimelineAt(start + segment_bytes_ - 1), start, segment_bytes_);
 }
 
 // A new timeline's first file begins with a copy of what its parent had there.
@@ -132,7 +99,9 @@ bool WalReader::OpenSegment(WalLocation start) {
     if (timeline.begin >= start + segment_bytes_ || timeline.end <= start) continue;
     for (size_t archive = 0; archive < archives_.size(); ++archive) {
       for (const char* suffix : {"", ".partial"}) {
-        if (!TryFile({archive, NameOf(timeline.number, start) + suffix}, start)) continue;
+        if (!TryFile({archive, wal::SegmentName(timeline.number, start, segment_bytes_) + suffix},
+                     start))
+          continue;
         file_end_ = timeline.end;
         return true;
       }
@@ -146,6 +115,7 @@ bool WalReader::TryFile(const WalFileId& id, WalLocation start) {
     if (at->second == id) return false;
   }
   std::string matter;
+  bool io_error = false;
   try {
     std::shared_ptr<File> file = archives_[id.archive]->Open(id.name);
     if (!file) return false;
@@ -164,8 +134,9 @@ bool WalReader::TryFile(const WalFileId& id, WalLocation start) {
     }
   } catch (const std::system_error& error) {
     matter = "cannot be read: " + error.code().message();
+    io_error = true;
   }
-  if (complain_) complain_(id, matter);
+  if (complain_) complain_(id, matter, io_error);
   return false;
 }
 
@@ -194,7 +165,8 @@ ByteView WalReader::PageAt(WalLocation address) {
     const uint64_t offset = address - file_start_;
     try {
       buffer_ = file_->Read(offset, std::min(kWalReadBytes, segment_bytes_ - offset));
-    } catch (const std::system_error&) {
+    } catch (const std::system_error& error) {
+      if (complain_) complain_(file_id_, "cannot be read: " + error.code().message(), true);
       return {};
     }
   }
@@ -205,19 +177,38 @@ ByteView WalReader::PageAt(WalLocation address) {
 }
 
 size_t WalReader::HeaderBytes(WalLocation page) const {
-  return page % segment_bytes_ == 0 ? wal::kLongHeaderBytes : wal::kShortHeaderBytes;
+  return (page & (segment_bytes_ - 1)) == 0 ? wal::kLongHeaderBytes : wal::kShortHeaderBytes;
 }
 
-std::vector<WalLocation> WalReader::Segments() {
-  std::set<WalLocation> starts;
+std::optional<WalLocation> WalReader::OutermostSegment(bool newest) {
+  std::vector<WalLocation> starts;
   for (const std::shared_ptr<WalArchive>& archive : archives_) {
     for (const std::string& name : archive->SegmentNames()) {
-      const WalLocation start = wal::StartOf(name.substr(0, 24), segment_bytes_);
-      if (!starts.contains(start) && OpenSegment(start)) starts.insert(start);
+      starts.push_back(wal::StartOf(name.substr(0, 24), segment_bytes_));
     }
   }
-  Seek(position_);
-  return {starts.begin(), starts.end()};
+  std::ranges::sort(starts);
+  if (newest) std::ranges::reverse(starts);
+  const auto found = std::ranges::find_if(starts, std::bind_front(&WalReader::OpenSegment, this));
+  return found != starts.end() ? std::optional(*found) : std::nullopt;
+}
+
+Bytes WalReader::ReadBody(const WalRecord& record, uint64_t offset, size_t size) {
+  Bytes part;
+  uint64_t to_skip = wal::kRecordHeaderBytes + offset;
+  for (WalLocation at = record.start; part.size() < size;) {
+    const WalLocation address = at & ~(page_bytes_ - 1);
+    if (at == address) at += HeaderBytes(address);
+    const uint64_t on_page = address + page_bytes_ - at;
+    if (to_skip < on_page) {
+      const ByteView page = PageAt(address);
+      if (page.empty()) throw Malformed("its file went while it was read");
+      part += page.substr(at - address + to_skip, size - part.size());
+    }
+    to_skip -= std::min(to_skip, on_page);
+    at += on_page;
+  }
+  return part;
 }
 
 WalLocation WalReader::LastPageOf(WalLocation segment) {
@@ -310,6 +301,8 @@ bool WalReader::Accept(WalLocation start, WalLocation end, ByteView bytes, uint3
   record.resource_manager = GetAt<uint8_t>(bytes, wal::kResourceManagerAt);
   record.info = GetAt<uint8_t>(bytes, wal::kInfoAt);
   record.body = bytes.substr(wal::kRecordHeaderBytes);
+  record.bytes_beyond = GetAt<uint32_t>(bytes, 0) - bytes.size();
+  record.reader = this;
   if (record.resource_manager == 0 && (record.info & 0xF0) == wal::kSwitchInfo) {
     record.end += (segment_bytes_ - record.end % segment_bytes_) % segment_bytes_;
   }

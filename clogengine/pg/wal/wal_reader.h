@@ -17,6 +17,8 @@
 
 namespace clogfs {
 
+class WalReader;
+
 struct WalRecord {
   WalLocation start = 0;
   WalLocation end = 0;       // Aligned, as minRecoveryPoint has it.
@@ -24,7 +26,10 @@ struct WalRecord {
   Xid xid = 0;
   uint8_t resource_manager = 0;
   uint8_t info = 0;
-  ByteView body;  // What follows the header, up to 64 MiB. Valid until the reader's next call.
+  // What follows the header, up to 1 MiB. Valid until the reader's next record.
+  ByteView body;
+  uint32_t bytes_beyond = 0;    // Of a longer one.
+  WalReader* reader = nullptr;  // It can read those.
 };
 
 struct WalFileId {
@@ -37,11 +42,10 @@ struct WalFileId {
 class WalReader {
  public:
   // Told of a file that has a wanted name and cannot be used, and why.
-  using Complaint = std::function<void(const WalFileId&, const std::string& matter)>;
+  using Complaint = std::function<void(const WalFileId&, const std::string& matter, bool io_error)>;
 
-  // Reads `timeline`, and its ancestors up to where it left them, in a data directory.
-  WalReader(Directory& data, PostgresVersion version, uint64_t system_id, uint32_t timeline);
-  // The same, with each file from the first of the archives that has a usable one.
+  // Reads `timeline`, and its ancestors up to where it left them. Each file comes from the first of
+  // the archives that has a usable one.
   WalReader(WalArchives archives, const ControlFile& control, uint32_t timeline,
             Complaint complain = {});
 
@@ -51,8 +55,11 @@ class WalReader {
   // Empty at the end of the chain. A later call looks again, in case a server has written more.
   std::optional<WalRecord> Next();
 
-  // Where each of the files begins that hold a part of this history, in order.
-  std::vector<WalLocation> Segments();
+  // A part of the last record's body, however long that is. Throws Malformed if it has gone since.
+  Bytes ReadBody(const WalRecord& record, uint64_t offset, size_t size);
+
+  // Where the oldest or the newest file begins that holds a part of this history.
+  std::optional<WalLocation> OutermostSegment(bool newest);
   // The last page that has been written in the segment that begins there.
   WalLocation LastPageOf(WalLocation segment);
   // The file that is read for the segment that begins there. Empty if there is none.
@@ -78,9 +85,6 @@ class WalReader {
     WalLocation end = 0;
   };
 
-  void LearnSizes();
-  void RequireSaneSizes();
-  std::string NameOf(uint32_t timeline, WalLocation start) const;
   bool TryFile(const WalFileId& id, WalLocation start);
   void ReadHistory(uint32_t timeline);
   bool OpenSegment(WalLocation start);
@@ -112,7 +116,7 @@ class WalReader {
 };
 
 // The highest that has a segment. 0 if none has.
-uint32_t NewestTimeline(Directory& data, PostgresVersion version);
+uint32_t NewestTimeline(WalArchive& archive);
 
 // The timeline that crash recovery would follow. After a promotion it is not the checkpoint's.
 inline uint32_t TimelineOf(const ControlFile& control) {

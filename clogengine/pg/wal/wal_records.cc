@@ -17,6 +17,8 @@ enum RecordKind : unsigned {
   kCommitPrepared = 0x0130,
   kAbortPrepared = 0x0140,
   kAssignment = 0x0150,
+  kFileCreation = 0x0210,
+  kFileTruncation = 0x0220,
   kNewXactPage = 0x0300,
   kXactTruncation = 0x0310,
   kNewOffsetsPage = 0x0600,
@@ -43,22 +45,86 @@ unsigned KindOf(const WalRecord& record) {
   return unsigned{record.resource_manager} << 8 | (record.info & 0xF0U);
 }
 
-// For a record that refers to no table's pages. Tagged headers come first, and the length last.
-Decoder MainDataOf(const WalRecord& record, uint16_t* origin = nullptr) {
-  enum Tag : uint8_t { kTopLevelXid = 252, kOrigin = 253, kLongLength = 254, kShortLength = 255 };
-  Decoder body(record.body);
-  while (true) {
+// The parts of a record's body begin with headers, each with a tag. A block's is its number.
+enum Tag : uint8_t { kTopLevelXid = 252, kOrigin = 253, kLongLength = 254, kShortLength = 255 };
+
+// Reads a record's body from the front, and holds no more of it than is asked for at once.
+class BodyReader {
+ public:
+  explicit BodyReader(const WalRecord& record, uint64_t offset = 0)
+      : record_(record), offset_(offset) {}
+
+  uint64_t Left() const { return record_.body.size() + record_.bytes_beyond - offset_; }
+  uint64_t Skip(uint64_t size) {
+    if (size > Left()) throw Malformed("it ends too early");
+    return std::exchange(offset_, offset_ + size);
+  }
+  // Valid until the next call.
+  ByteView Take(size_t size) {
+    const uint64_t from = Skip(size);
+    if (offset_ <= record_.body.size()) return {record_.body.data() + from, size};
+    return part_ = record_.reader->ReadBody(record_, from, size);
+  }
+  template <typename Integer>
+  Integer Get() {
+    return GetAt<Integer>(Take(sizeof(Integer)), 0);
+  }
+  RecordList SkipList(size_t item_bytes) {
+    const auto count = Get<uint32_t>();
+    return {Skip(count * item_bytes), count};
+  }
+
+ private:
+  const WalRecord& record_;
+  uint64_t offset_;
+  Bytes part_;
+};
+
+// For a record that refers to no table's pages.
+BodyReader MainDataOf(const WalRecord& record, uint16_t* origin = nullptr) {
+  for (BodyReader body(record);;) {
     const auto tag = body.Get<uint8_t>();
-    if (tag == kShortLength) return Decoder(body.Take(body.Get<uint8_t>()));
-    if (tag == kLongLength) return Decoder(body.Take(body.Get<uint32_t>()));
-    if (tag != kOrigin && tag != kTopLevelXid) throw Malformed("a WAL record has an unknown part");
-    const ByteView part = body.Take(tag == kOrigin ? sizeof(uint16_t) : sizeof(Xid));
+    if (tag < kTopLevelXid) throw Malformed("a WAL record has an unknown part");
+    const ByteView part = body.Take(tag == kShortLength ? 1 : tag == kOrigin ? 2 : 4);
+    if (tag >= kLongLength) return body;
     if (tag == kOrigin && origin != nullptr) *origin = GetAt<uint16_t>(part, 0);
   }
 }
 
-ByteView TakeList(Decoder& data, size_t item_bytes) {
-  return data.Take(data.Get<uint32_t>() * item_bytes);
+template <typename Take>
+void ForEachItem(const WalRecord& record, RecordList list, size_t item_bytes, const Take& take) {
+  constexpr uint32_t kMostItemsAtOnce = 1 << 18;
+  for (BodyReader body(record, list.offset); list.count > 0;) {
+    const uint32_t count = std::min(list.count, kMostItemsAtOnce);
+    list.count -= count;
+    for (Decoder items(body.Take(count * item_bytes)); !items.Done();) take(items.Take(item_bytes));
+  }
+}
+
+// A tablespace, a database and the file's number.
+constexpr size_t kFileNameBytes = 12;
+FileChange ChangeOfFile(ByteView name) {
+  return {GetAt<uint32_t>(name, 4), GetAt<uint32_t>(name, 8)};
+}
+
+void ForEachBlock(const WalRecord& record, PostgresVersion version,
+                  const std::function<void(const FileChange&)>& take) {
+  enum : uint8_t { kForkMask = 0x0F, kHasImage = 0x10, kSameFile = 0x80, kImageHasHole = 0x01 };
+  const uint8_t compressed = version < kPostgres15 ? 0x02 : 0x1C;
+  BodyReader body(record);
+  FileChange change;
+  for (uint64_t data_bytes = 0; body.Left() > data_bytes && body.Get<uint8_t>() < kTopLevelXid;) {
+    const auto flags = body.Get<uint8_t>();
+    data_bytes += body.Get<uint16_t>();
+    if ((flags & kHasImage) != 0) {
+      const ByteView image = body.Take(5);
+      data_bytes += GetAt<uint16_t>(image, 0);
+      if ((image[4] & kImageHasHole) != 0 && (image[4] & compressed) != 0) body.Skip(2);
+    }
+    if ((flags & kSameFile) == 0) change = ChangeOfFile(body.Take(kFileNameBytes));
+    change.block = body.Get<uint32_t>();
+    if ((flags & kForkMask) == 0) take(change);
+  }
 }
 
 std::vector<Xid> XidsIn(ByteView list) {
@@ -75,15 +141,15 @@ std::optional<TransactionEnd> DecodeTransactionEnd(const WalRecord& record,
   const bool was_prepared = kind == kCommitPrepared || kind == kAbortPrepared;
   if (kind != kCommit && kind != kAbort && !was_prepared) return std::nullopt;
   TransactionEnd end{record.xid, kind == kCommit || kind == kCommitPrepared};
-  Decoder data = MainDataOf(record, &end.commit_time.extra);
+  BodyReader data = MainDataOf(record, &end.commit_time.extra);
   end.commit_time.main = data.Get<uint64_t>();
   const uint32_t flags = (record.info & kHasFlags) != 0 ? data.Get<uint32_t>() : 0;
   if ((flags & kHasDatabase) != 0) data.Take(8);
-  if ((flags & kHasSubtransactions) != 0) end.subtransactions = XidsIn(TakeList(data, sizeof(Xid)));
+  if ((flags & kHasSubtransactions) != 0) end.subtransactions = data.SkipList(sizeof(Xid));
+  if ((flags & kHasDroppedFiles) != 0) end.dropped_files = data.SkipList(kFileNameBytes);
   if (!was_prepared && (flags & kHasOrigin) == 0) return end;
-  if ((flags & kHasDroppedFiles) != 0) TakeList(data, 12);
-  if ((flags & kHasDroppedStatistics) != 0) TakeList(data, version < kPostgres18 ? 12 : 16);
-  if ((flags & kHasInvalidations) != 0) TakeList(data, 16);
+  if ((flags & kHasDroppedStatistics) != 0) data.SkipList(version < kPostgres18 ? 12 : 16);
+  if ((flags & kHasInvalidations) != 0) data.SkipList(16);
   if (was_prepared) end.xid = data.Get<Xid>();
   if ((flags & kHasOrigin) == 0) return end;
   for (bool in_name = (flags & kHasPreparedName) != 0; in_name;) in_name = data.Get<char>() != 0;
@@ -97,9 +163,16 @@ std::optional<TransactionEnd> DecodeTransactionEnd(const WalRecord& record,
   return end;
 }
 
+void ForEachXid(const WalRecord& record, const TransactionEnd& end,
+                const std::function<void(Xid)>& take) {
+  take(end.xid);
+  ForEachItem(record, end.subtransactions, sizeof(Xid),
+              [&](ByteView xid) { take(GetAt<Xid>(xid, 0)); });
+}
+
 std::optional<Xid> DecodePrepare(const WalRecord& record) {
   if ((KindOf(record) & ~kHasFlags) != kPrepare) return std::nullopt;
-  Decoder data = MainDataOf(record);
+  BodyReader data = MainDataOf(record);
   data.Take(8);  // A magic number and the length.
   return data.Get<Xid>();
 }
@@ -130,7 +203,7 @@ std::optional<ControlFile> DecodeCheckpoint(const WalRecord& record, PostgresVer
   const size_t xid_at = is_wide ? 32 : 24;
   const size_t multixact_at = xid_at + (is_old ? 8 : 12);
   const size_t time_at = xid_at + (is_old ? 32 : 40);
-  const ByteView data = MainDataOf(record).Take(time_at + 20);
+  const Bytes data(MainDataOf(record).Take(time_at + 20));
   return ControlFile{.state = KindOf(record) == kShutdownCheckpoint ? ClusterState::kShutDown
                                                                     : ClusterState::kInProduction,
                      .checkpoint = record.start,
@@ -152,7 +225,7 @@ std::optional<WalLocation> DecodeBackupEnd(const WalRecord& record) {
 
 std::optional<uint32_t> DecodeAssignment(const WalRecord& record) {
   if (KindOf(record) != kAssignment) return std::nullopt;
-  Decoder data = MainDataOf(record);
+  BodyReader data = MainDataOf(record);
   data.Get<Xid>();
   return data.Get<uint32_t>();
 }
@@ -163,7 +236,7 @@ bool BeginsMultixactPage(const WalRecord& record, Slru slru) {
 
 std::optional<NewMultixact> DecodeNewMultixact(const WalRecord& record, PostgresVersion version) {
   if (KindOf(record) != kMultixactCreation) return std::nullopt;
-  Decoder data = MainDataOf(record);
+  BodyReader data = MainDataOf(record);
   NewMultixact made{data.Get<Entry>()};
   const bool is_wide = version >= kPostgres19;
   if (is_wide) data.Take(4);  // Padding.
@@ -184,8 +257,8 @@ std::optional<Xid> DecodeNewXactPage(const WalRecord& record) {
 
 std::optional<RunningTransactions> DecodeRunningTransactions(const WalRecord& record) {
   if (KindOf(record) != kRunningTransactions) return std::nullopt;
-  Decoder data = MainDataOf(record);
-  const ByteView header = data.Take(24);
+  BodyReader data = MainDataOf(record);
+  const Bytes header(data.Take(24));
   const size_t count = size_t{GetAt<uint32_t>(header, 0)} + GetAt<uint32_t>(header, 4);
   return RunningTransactions{XidsIn(data.Take(count * sizeof(Xid))), header[8] != 0,
                              GetAt<Xid>(header, 12)};
@@ -219,9 +292,29 @@ std::optional<WideEntry> DecodeTruncation(const WalRecord& record, Slru slru) {
   if (KindOf(record) != kMultixactTruncation) return std::nullopt;
   // A database, and then where the removed offsets and the removed members begin and end. From
   // 19, only where they end.
-  Decoder data = MainDataOf(record);
+  BodyReader data = MainDataOf(record);
   data.Take(slru == Slru::kWideOffsets ? 4 : slru == Slru::kMembers ? 16 : 8);
   return slru == Slru::kWideMembers ? data.Get<uint64_t>() : data.Get<uint32_t>();
+}
+
+void ForEachFileChange(const WalRecord& record, PostgresVersion version,
+                       const std::function<void(const FileChange&)>& take) {
+  enum : uint8_t { kOfDatabases = 4, kOfTablespaces = 5 };
+  const unsigned kind = KindOf(record);
+  if (kind == kFileCreation || kind == kFileTruncation) {
+    BodyReader data = MainDataOf(record);
+    data.Skip(kind == kFileTruncation ? 4 : 0);
+    take(ChangeOfFile(data.Take(kFileNameBytes)));
+  } else if (record.resource_manager == kOfDatabases) {
+    take({MainDataOf(record).Get<uint32_t>()});
+  } else if (record.resource_manager == kOfTablespaces) {
+    take({0, MainDataOf(record).Get<uint32_t>()});
+  } else if (const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version)) {
+    ForEachItem(record, end->dropped_files, kFileNameBytes,
+                [&](ByteView name) { take(ChangeOfFile(name)); });
+  } else {
+    ForEachBlock(record, version, take);
+  }
 }
 
 }  // namespace clogfs

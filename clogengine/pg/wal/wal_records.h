@@ -8,11 +8,18 @@
 
 namespace clogfs {
 
+// Some items of one size within a record's body. They may fill a gigabyte.
+struct RecordList {
+  uint64_t offset = 0;
+  uint32_t count = 0;
+};
+
 struct TransactionEnd {
   Xid xid = 0;
   bool committed = false;
-  std::vector<Xid> subtransactions;  // They share its outcome.
-  EntryValue commit_time;            // As pg_commit_ts has it, with the replication origin.
+  RecordList subtransactions;  // They share its outcome.
+  RecordList dropped_files;
+  EntryValue commit_time;  // As pg_commit_ts has it, with the replication origin.
   // An origin came with no time of its own, which replay then leaves out of pg_commit_ts.
   bool replay_omits_time = false;
 };
@@ -20,6 +27,10 @@ struct TransactionEnd {
 // A commit or an abort, of a prepared transaction or any other.
 std::optional<TransactionEnd> DecodeTransactionEnd(const WalRecord& record,
                                                    PostgresVersion version);
+
+// Its own XID, and then those of its subtransactions.
+void ForEachXid(const WalRecord& record, const TransactionEnd& end,
+                const std::function<void(Xid)>& take);
 
 // The transaction that was prepared.
 std::optional<Xid> DecodePrepare(const WalRecord& record);
@@ -44,7 +55,7 @@ struct NewMultixact {
   Entry multixact = 0;
   WideEntry first_member = 0;
   uint32_t members = 0;
-  ByteView list;  // It points into the record.
+  Bytes list;
 
   EntryValue Member(uint32_t index) const;
 };
@@ -71,5 +82,14 @@ bool MayTellOfSlrus(const WalRecord& record);
 
 // An entry on the oldest page that a truncation of this SLRU keeps.
 std::optional<WideEntry> DecodeTruncation(const WalRecord& record, Slru slru);
+
+// What replay may write in place of what the files have. This is the one decoder for every record.
+struct FileChange {
+  uint32_t database = 0;  // 0 for what all share.
+  uint32_t file = 0;      // 0 for the whole database. With no database, it may be a tablespace.
+  std::optional<uint32_t> block;  // Empty if the file is made, cut or removed.
+};
+void ForEachFileChange(const WalRecord& record, PostgresVersion version,
+                       const std::function<void(const FileChange&)>& take);
 
 }  // namespace clogfs

@@ -2,26 +2,16 @@
 
 #include <chrono>
 
-#include "clogengine/audit/cluster/native_survey.h"
 #include "clogengine/base/encoding.h"
-#include "iosched/linux_disk.h"
 
-namespace clogfs::doctor {
-namespace {
+namespace clogfs {
 
-WalReader ReaderOfNewestTimeline(const DataDirectory& data) {
-  if (data.version < kPostgres95) throw Malformed("the WAL of PostgreSQL 9.4 has another format");
-  const std::unique_ptr<Directory> folder = OpenLinuxDirectory(data.path);
-  const ControlFile control = RequireUsableControlFile(data, ReadControlImage(data, *folder));
-  return {*folder, data.version, control.system_id, NewestTimeline(*folder, data.version)};
-}
-
-}  // namespace
-
-WalTail::WalTail(const DataDirectory& data) : reader_(ReaderOfNewestTimeline(data)) {
-  const std::vector<WalLocation> segments = reader_.Segments();
-  if (segments.empty()) throw Malformed("no WAL file is in use");
-  reader_.Seek(reader_.LastPageOf(segments.back()));
+WalTail::WalTail(const WalArchives& own, const ControlFile& control)
+    : reader_(own, control, own.empty() ? 0 : NewestTimeline(*own.front())) {
+  if (own.empty()) throw Malformed("the WAL of PostgreSQL 9.4 has another format");
+  const std::optional<WalLocation> newest = reader_.OutermostSegment(true);
+  if (!newest) throw Malformed("no WAL file is in use");
+  reader_.Seek(reader_.LastPageOf(*newest));
   Advance([](const WalRecord&) {});
 }
 
@@ -35,4 +25,4 @@ void WalTail::Advance(const std::function<void(const WalRecord&)>& take) {
   }
 }
 
-}  // namespace clogfs::doctor
+}  // namespace clogfs

@@ -5,15 +5,14 @@
 
 #include <functional>
 
-#include "clogengine/pg/data_directory.h"
 #include "clogengine/pg/wal/wal_reader.h"
 
-namespace clogfs::doctor {
+namespace clogfs {
 
 class WalTail {
  public:
   // Starts at the present end. Throws if there is no WAL that it can read.
-  explicit WalTail(const DataDirectory& data);
+  WalTail(const WalArchives& own, const ControlFile& control);
 
   // Passes on the records that have been written since the last call.
   void Advance(const std::function<void(const WalRecord&)>& take);
@@ -22,4 +21,4 @@ class WalTail {
   WalReader reader_;
 };
 
-}  // namespace clogfs::doctor
+}  // namespace clogfs

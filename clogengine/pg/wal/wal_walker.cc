@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/audit/wal_scan.h"
 #include "clogengine/base/encoding.h"
 #include "clogengine/base/problem.h"
-#include "clogengine/pg/wal/recent_wal.h"
-#include "clogengine/pg/wal/wal_records.h"
+#include "clogengine/pg/wal/wal_layout.h"
+#include "clogengine/pg/wal/wal_seam.h"
 
 namespace clogfs {
 namespace {
@@ -16,22 +15,22 @@ constexpr uint64_t kMostRunBytesHeld = 16 * kMiB;
 // A restore command cannot be asked what it has, so only so many absent segments are looked past.
 constexpr int kLongestWalGap = 16;
 
-WalArchives ArchivesOf(const std::vector<NamedArchive>& named) {
-  WalArchives archives;
-  for (const NamedArchive& one : named) archives.push_back(one.archive);
-  return archives;
-}
-
-uint32_t OwnTimeline(const ClusterView& view) {
-  const std::optional<BackupLabel> label = ReadBackupLabel(*view.folder);
-  return std::max(TimelineOf(view.control), label ? label->timeline : 0);
+void Pass(const WalRecord& record, WalOrigin origin, WalListener& listener) try {
+  listener.Take(record, origin);
+} catch (const Malformed& error) {
+  // Its CRC holds, so this is no damage. To go on would take a commit for a crash.
+  throw Problem("cannot understand the WAL record at " + wal::LocationText(record.start),
+                fmt::format("It is sound, but {}.", error.what()),
+                "The server may be a fork of PostgreSQL, with a WAL of its own.");
 }
 
 }  // namespace
 
 // Records that are held back until their run has proved to lead into the chain.
-struct WalHistory::Run {
-  void Hold(const WalRecord& record) {
+struct WalWalker::Run {
+  void Hold(const WalRecord& record, PostgresVersion version) {
+    is_idle &= record.xid == 0;
+    if (const auto next = is_idle ? NextXidIn(record, version) : std::nullopt) next_xid = next;
     if (first == 0) {
       first = record.start;
       link = record.previous;
@@ -40,15 +39,18 @@ struct WalHistory::Run {
     if (MayTellOfSlrus(record)) {
       records.push_back(record);
       bodies += record.body;
+      overflowed = record.bytes_beyond > 0;
     } else if (record.xid != 0 && (active.empty() || active.back() != record.xid)) {
       active.push_back(record.xid);
     }
-    overflowed = bodies.size() + records.size() * sizeof record + active.size() * sizeof(Xid) >
-                 kMostRunBytesHeld;
+    overflowed |= bodies.size() + records.size() * sizeof record + active.size() * sizeof(Xid) >
+                  kMostRunBytesHeld;
   }
 
   WalLocation first = 0;
   WalLocation link = 0;
+  bool is_idle = true;
+  std::optional<Xid> next_xid;
   bool overflowed = false;
   std::vector<WalRecord> records;  // Only the sizes of their bodies count.
   Bytes bodies;
@@ -66,115 +68,157 @@ bool IsCheckpointOf(const ControlFile& record, const ControlFile& control) {
                                                    : record.FullNextXid() <= control.FullNextXid());
 }
 
-WalHistory::WalHistory(const ClusterView& view, std::vector<NamedArchive> archives,
-                       PassedOverList& passed_over, Meter meter)
-    : view_(view),
-      archives_(std::move(archives)),
-      passed_over_(passed_over),
-      meter_(std::move(meter)),
-      reader_(view.data.version < kPostgres95 ? WalArchives() : ArchivesOf(archives_), view.control,
-              OwnTimeline(view), std::bind_front(&WalHistory::Complain, this)) {}
+WalWalker::WalWalker(const RecoveryStart& start, const WalArchives& archives, const Budget& budget,
+                     WalReader::Complaint complain)
+    : start_(start),
+      archives_(start.version < kPostgres95 ? WalArchives() : archives),
+      budget_(budget),
+      complain_(std::move(complain)),
+      reader_(archives_, start.control, start.timeline, complain_) {}
 
-WalChain WalHistory::Walk(WalListener& listener) {
-  if (view_.data.version < kPostgres95 || reader_.segment_bytes() == 0) return chain_;
-  ReadForward(listener);
-  const uint64_t segment_bytes = reader_.segment_bytes();
-  size_t archive = 0;
-  for (WalLocation segment = view_.control.checkpoint / segment_bytes * segment_bytes;;
-       segment -= segment_bytes) {
-    std::optional<size_t> linked = LinkSegment(segment, listener);
-    const bool whole = linked.has_value();
-    if (!whole) linked = LinkEndOfSegment(segment, listener);
-    archive = linked.value_or(archive);
-    const bool is_first = chain_.Anchored() && (link_ == 0 || segment == 0);
-    const bool at_hand = whole && !is_first && IsInAFolder(segment - segment_bytes);
-    const bool wanted = !chain_.Anchored() || listener.WantsEarlier(chain_.start, archive, at_hand);
-    if (is_first) break;
-    if (!whole) {
-      chain_.gap = reader_.SegmentName(segment);
-      gap_segment_ = segment;
-      chain_.more_beyond_gap = HasAnyBefore(segment);
-      break;
-    }
-    chain_.stopped_early = !wanted;
-    if (!wanted) break;
-  }
-  return chain_;
+WalReader WalWalker::OwnReader(uint32_t timeline) const {
+  return {archives_.empty() ? archives_ : WalArchives{archives_.front()}, start_.control, timeline};
 }
 
-bool WalHistory::IsAnchor(const WalRecord& record) const {
-  try {
-    const std::optional<ControlFile> checkpoint = DecodeCheckpoint(record, view_.data.version);
-    return checkpoint && IsCheckpointOf(*checkpoint, view_.control);
-  } catch (const Malformed&) {
-    return false;
-  }
-}
-
-void WalHistory::ReadForward(WalListener& listener) {
-  const ControlFile& control = view_.control;
-  WalReader own({archives_.front().archive}, control, OwnTimeline(view_));
-  own.Seek(control.checkpoint);
-  std::optional<WalRecord> record = own.Next();
-  if (!record || !IsAnchor(*record)) return;
-  chain_.start = record->start;
-  link_ = record->previous;
-  const bool may_stop_early = AsksForArchiveRecovery(*view_.folder) || IsUnrecoveredBackup(view_) ||
-                              control.state == ClusterState::kInArchiveRecovery ||
-                              control.state == ClusterState::kShutDownInRecovery;
-  chain_.has_own_end = !may_stop_early;
-  do {
-    Pass(*record, 0, listener);
-    if (chain_.end / kMiB != record->end / kMiB && chain_.end != 0) Count(kMiB);
-    chain_.end = record->end;
-    record = own.Next();
-  } while (record && (!may_stop_early || record->end <= control.min_recovery_point));
-}
-
-// Tries each file for the segment in turn. Returns the archive of the one that fits.
-std::optional<size_t> WalHistory::LinkSegment(WalLocation segment, WalListener& listener) {
-  while (const std::optional<WalFileId> file = reader_.FileFor(segment)) {
-    Count(reader_.segment_bytes());
-    if (Link(segment, file->archive, listener)) return file->archive;
-    const WalLocation at = std::min(reader_.position(), segment + reader_.segment_bytes());
-    // A promotion leaves the old timeline's last segment under such a name.
-    if (!file->name.ends_with(".partial"))
-      Complain(*file,
-               fmt::format("breaks off at {:X}/{:X}: it is torn or cut short, or is of another "
-                           "line of history",
-                           at >> 32, static_cast<uint32_t>(at)));
-    reader_.PassOver(segment);
-  }
+std::optional<ControlFile> WalWalker::CheckpointIn(const std::optional<WalRecord>& record) const
+    try {
+  return record ? DecodeCheckpoint(*record, start_.version) : std::nullopt;
+} catch (const Malformed&) {
   return std::nullopt;
+}
+
+bool WalWalker::IsAnchor(const WalRecord& record) const {
+  const std::optional<ControlFile> checkpoint = CheckpointIn(record);
+  return checkpoint && IsCheckpointOf(*checkpoint, start_.control);
+}
+
+// Reading the clock takes longer than reading a record, so it is read once for each MiB.
+std::optional<WalRecord> WalWalker::Next(WalReader& reader) {
+  const WalLocation from = reader.position();
+  std::optional<WalRecord> record = reader.Next();
+  if (record && from / kMiB != record->end / kMiB) {
+    budget_.Show("WAL", bytes_read_ += (record->end / kMiB - from / kMiB) * kMiB);
+    chain_.out_of_time |= budget_.IsSpent();
+  }
+  if (chain_.out_of_time) record.reset();
+  return record;
+}
+
+void WalWalker::Replay(WalListener& listener, bool only_what_is_sure) {
+  if (reader_.segment_bytes() == 0) return;
+  Follow(start_.timeline, start_.redo, listener, only_what_is_sure);
+  if (only_what_is_sure) return;
+  if (!chain_.Anchored()) Follow(start_.timeline, start_.control.checkpoint, listener, false);
+  if (chain_.Anchored()) listener.ChainBeginsAt(chain_.start, 0);
+  // A standby can follow a new timeline for a while before pg_control says so.
+  const uint32_t newest = NewestTimeline(*archives_.front());
+  if (newest > start_.timeline) Follow(newest, start_.redo, listener, false);
+  chain_.has_own_end = chain_.Anchored() && !start_.may_stop_early && !chain_.out_of_time;
+  chain_.has_all_recent &= !chain_.out_of_time;
+}
+
+void WalWalker::Follow(uint32_t timeline, WalLocation from, WalListener& listener,
+                       bool only_what_is_sure) {
+  const ControlFile& control = start_.control;
+  WalReader own = OwnReader(timeline);
+  own.Seek(from);
+  WalOrigin origin{timeline == start_.timeline ? WalOrigin::kBeforeCheckpoint
+                                               : WalOrigin::kMayReplay};
+  // A standby cannot log the end of a backup. Its minRecoveryPoint stands for that.
+  bool backup_ended = start_.backup_start == 0 || start_.backup_of_standby;
+  while (const std::optional<WalRecord> record = Next(own)) {
+    if (origin.tie == WalOrigin::kBeforeCheckpoint && record->start >= control.checkpoint) {
+      origin.tie = IsAnchor(*record) ? WalOrigin::kSureToReplay : WalOrigin::kMayReplay;
+      if (origin.tie == WalOrigin::kSureToReplay) {
+        chain_.start = record->start;
+        chain_.has_redo = from == start_.redo;
+        chain_.link = record->previous;
+      }
+    } else if (origin.tie == WalOrigin::kSureToReplay && start_.may_stop_early &&
+               record->end > control.min_recovery_point) {
+      origin.tie = WalOrigin::kMayReplay;
+    }
+    if (origin.tie == WalOrigin::kMayReplay && only_what_is_sure) return;
+    Pass(*record, origin, listener);
+    if (origin.tie == WalOrigin::kSureToReplay) chain_.end = record->end;
+    backup_ended = backup_ended || DecodeBackupEnd(*record) == start_.backup_start;
+  }
+  chain_.has_all_recent |= from == start_.redo && backup_ended &&
+                           own.position() > std::max(from, control.checkpoint) &&
+                           own.position() >= control.min_recovery_point;
+}
+
+void WalWalker::WalkBack(WalListener& listener, const std::function<bool()>& wants_more) {
+  while (reader_.segment_bytes() != 0 && chain_.gap.empty() &&
+         (!chain_.Anchored() || (chain_.link != 0 && wants_more()))) {
+    // One record can fill many segments, and each must be there.
+    const WalLocation first =
+        SegmentOf(chain_.Anchored() ? chain_.link : start_.control.checkpoint);
+    WalLocation segment = SegmentOf(LinkTarget());
+    while (segment > first && reader_.FileFor(segment)) segment -= reader_.segment_bytes();
+    const bool linked = segment == first && LinkSegment(segment, listener);
+    if (chain_.out_of_time) return;
+    if (!linked) BreakOffAt(segment, listener);
+  }
+}
+
+// Tries each file for the segment in turn.
+bool WalWalker::LinkSegment(WalLocation segment, WalListener& listener) {
+  for (; const std::optional<WalFileId> file = reader_.FileFor(segment);
+       reader_.PassOver(segment)) {
+    if (Link(segment, file->archive, listener)) return true;
+    if (chain_.out_of_time) break;
+    // A promotion leaves the old timeline's last segment under such a name.
+    if (file->name.ends_with(".partial") || !complain_) continue;
+    const WalLocation at = std::min(reader_.position(), segment + reader_.segment_bytes());
+    complain_(
+        *file,
+        fmt::format("breaks off at {}: it is torn or cut short, or is of another line of history",
+                    wal::LocationText(at)),
+        false);
+  }
+  return false;
 }
 
 // What follows a tear still leads into the chain.
-std::optional<size_t> WalHistory::LinkEndOfSegment(WalLocation segment, WalListener& listener) {
-  reader_.Reconsider(segment);
+void WalWalker::BreakOffAt(WalLocation segment, WalListener& listener) {
+  gap_segment_ = segment;
+  chain_.gap = reader_.SegmentName(segment);
+  for (const std::shared_ptr<WalArchive>& archive : archives_) {
+    for (const std::string& name : archive->SegmentNames())
+      chain_.more_beyond_gap |= name < chain_.gap;
+  }
   const WalLocation end = std::min(LinkTarget() + 1, segment + reader_.segment_bytes());
-  for (; const std::optional<WalFileId> file = reader_.FileFor(segment);
+  for (reader_.Reconsider(segment); const std::optional<WalFileId> file = reader_.FileFor(segment);
        reader_.PassOver(segment)) {
     for (WalLocation from = segment; from < end; from = PageAfter(from)) {
-      if (Link(from, file->archive, listener)) return file->archive;
+      if (Link(from, file->archive, listener)) return;
     }
   }
-  return std::nullopt;
+}
+
+WalLocation WalWalker::SegmentOf(WalLocation location) const {
+  return location - location % reader_.segment_bytes();
 }
 
 // Where to try again after a run from `from` has broken off.
-WalLocation WalHistory::PageAfter(WalLocation from) const {
+WalLocation WalWalker::PageAfter(WalLocation from) const {
   return (std::max(from, reader_.position()) / reader_.page_bytes() + 1) * reader_.page_bytes();
 }
 
-WalLocation WalHistory::LinkTarget() const {
-  return chain_.Anchored() ? chain_.start : view_.control.checkpoint;
+WalLocation WalWalker::LinkTarget() const {
+  return chain_.Anchored() ? chain_.start : start_.control.checkpoint;
 }
 
-bool WalHistory::Link(WalLocation from, size_t archive, WalListener& listener) {
+bool WalWalker::Link(WalLocation from, size_t archive, WalListener& listener) {
+  const WalOrigin origin{WalOrigin::kEarlier, archive};
   Run run;
-  if (!ReadRun(from, [&](const WalRecord& record) { run.Hold(record); })) return false;
+  if (!ReadRun(from, [&](const WalRecord& record) { run.Hold(record, start_.version); }) ||
+      run.first == 0 || !MayJoin(run, archive))
+    return false;
   if (run.overflowed) {
-    if (!ReadRun(from, [&](const WalRecord& record) { Pass(record, archive, listener); })) {
+    if (!ReadRun(from, [&](const WalRecord& record) { Pass(record, origin, listener); })) {
+      if (chain_.out_of_time) return false;
       throw Problem("the WAL changed while it was read", "", "Run the command again.");
     }
   } else {
@@ -182,63 +226,63 @@ bool WalHistory::Link(WalLocation from, size_t archive, WalListener& listener) {
     for (WalRecord& record : run.records) {
       record.body = bodies.substr(0, record.body.size());
       bodies.remove_prefix(record.body.size());
-      Pass(record, archive, listener);
+      Pass(record, origin, listener);
     }
     for (const Xid xid : run.active) listener.TakeActive(xid, archive);
   }
-  if (run.first == 0) return true;
   if (!chain_.Anchored()) chain_.end = reader_.position();
   chain_.start = run.first;
-  link_ = run.link;
+  chain_.link = run.link;
+  first_archive_ = archive;
+  listener.ChainBeginsAt(chain_.start, archive);
   return true;
+}
+
+// A record that spans the seam ties both sides with its CRC.
+bool WalWalker::MayJoin(const Run& run, size_t archive) const {
+  const WalLocation segment = SegmentOf(chain_.start);
+  const bool is_spanned = run.first < segment && chain_.start > segment + wal::kLongHeaderBytes;
+  if (!chain_.Anchored() || archive == first_archive_ || is_spanned) return true;
+  const auto seek = [&](WalReader& reader, size_t wanted) {
+    while (reader.FileFor(segment) && reader.FileFor(segment)->archive != wanted)
+      reader.PassOver(segment);
+    reader.Seek(chain_.start);
+    return reader.FileFor(segment) ? &reader : nullptr;
+  };
+  WalReader ours(archives_, start_.control, start_.timeline);
+  WalReader theirs = ours;
+  seek(ours, first_archive_);
+  return SeamHolds(ours, seek(theirs, archive), segment + reader_.segment_bytes(),
+                   run.is_idle ? run.next_xid : std::nullopt, start_.version);
 }
 
 // Whether the records from there on end where the chain begins. While there is no chain, they must
 // end with the checkpoint's, which is then passed on too.
-bool WalHistory::ReadRun(WalLocation from, const std::function<void(const WalRecord&)>& take) {
+bool WalWalker::ReadRun(WalLocation from, const std::function<void(const WalRecord&)>& take) {
   const WalLocation target = LinkTarget();
   reader_.Seek(from);
-  while (const std::optional<WalRecord> record = reader_.Next()) {
+  while (const std::optional<WalRecord> record = Next(reader_)) {
     if (record->start > target) break;
-    if (record->start == view_.control.checkpoint && !IsAnchor(*record)) break;
-    if (record->start == target && chain_.Anchored()) return record->previous == link_;
+    if (record->start == start_.control.checkpoint && !IsAnchor(*record)) break;
+    if (record->start == target && chain_.Anchored()) return record->previous == chain_.link;
     take(*record);
     if (record->start == target) return true;
   }
   return false;
 }
 
-void WalHistory::Pass(const WalRecord& record, size_t archive, WalListener& listener) {
-  if (record.xid != 0 && archive != WalListener::kBeyondGap) {
-    listener.TakeActive(record.xid, archive);
-  }
-  if (!MayTellOfSlrus(record)) return;
-  try {
-    listener.Take(record, archive);
-  } catch (const Malformed& error) {
-    // Its CRC holds, so this is no damage. To go on would take a commit for a crash.
-    throw Problem(fmt::format("cannot understand the WAL record at {:X}/{:X}", record.start >> 32,
-                              static_cast<uint32_t>(record.start)),
-                  fmt::format("It is sound, but {}.", error.what()),
-                  "The server may be a fork of PostgreSQL, with a WAL of its own.");
-  }
-}
-
-void WalHistory::WalkBeyondGap(WalListener& listener) {
-  if (chain_.gap.empty()) return;
-  const uint64_t segment_bytes = reader_.segment_bytes();
+void WalWalker::WalkBeyondGap(WalListener& listener) {
   int absent = 0;
   for (WalLocation segment = gap_segment_; segment > 0 && absent <= kLongestWalGap;
-       segment -= segment_bytes) {
+       segment -= reader_.segment_bytes()) {
     reader_.Reconsider(segment);
     absent = reader_.FileFor(segment) ? 0 : absent + 1;
-    if (absent > 0) continue;
-    Count(segment_bytes);
-    const WalLocation end = std::min(LinkTarget(), segment + segment_bytes);
+    const WalLocation end =
+        absent > 0 ? 0 : std::min(LinkTarget(), segment + reader_.segment_bytes());
     for (WalLocation from = segment; from < end; from = PageAfter(from)) {
       reader_.Seek(from);
-      for (auto record = reader_.Next(); record && record->start < end; record = reader_.Next()) {
-        Pass(*record, WalListener::kBeyondGap, listener);
+      for (auto record = Next(reader_); record && record->start < end; record = Next(reader_)) {
+        Pass(*record, {WalOrigin::kBeyondGap}, listener);
         // Before pg_resetwal, the counters may have been anywhere.
         if (record->previous == 0) absent = kLongestWalGap + 1;
       }
@@ -246,35 +290,26 @@ void WalHistory::WalkBeyondGap(WalListener& listener) {
   }
 }
 
-bool WalHistory::IsInAFolder(WalLocation segment) const {
-  const std::string name = reader_.SegmentName(segment);
-  return std::ranges::any_of(archives_, [&](const NamedArchive& one) {
-    try {
-      return one.is_folder && (one.archive->Open(name) || one.archive->Open(name + ".partial"));
-    } catch (const std::system_error&) {
-      return true;  // Reading it will say what is the matter.
-    }
-  });
+std::optional<ControlFile> WalWalker::CheckpointAt(WalLocation location) {
+  WalReader own = OwnReader(start_.timeline);
+  own.Seek(location);
+  return CheckpointIn(own.Next());
 }
 
-bool WalHistory::HasAnyBefore(WalLocation segment) const {
-  const std::string gap = reader_.SegmentName(segment);
-  return std::ranges::any_of(archives_, [&](const NamedArchive& one) {
-    return std::ranges::any_of(one.archive->SegmentNames(),
-                               [&](const std::string& name) { return name < gap; });
-  });
+bool WalWalker::Disowns(const ControlFile& earlier) {
+  WalReader own = OwnReader(start_.timeline);
+  own.Seek(earlier.checkpoint - earlier.checkpoint % std::max<uint64_t>(own.page_bytes(), 1));
+  std::optional<WalRecord> record = own.Next();
+  while (record && record->start < earlier.checkpoint) record = own.Next();
+  const std::optional<ControlFile> found = CheckpointIn(record);
+  return record && !(found && IsCheckpointOf(*found, earlier));
 }
 
-void WalHistory::Complain(const WalFileId& file, const std::string& matter) {
-  const NamedArchive& place = archives_.at(file.archive);
-  const std::string path = place.is_folder ? place.name + "/" + file.name : file.name;
-  passed_over_.Add({path, fmt::format("{:?}{} {}", path,
-                                      place.is_folder ? "" : " from the restore command", matter)});
-}
-
-void WalHistory::Count(uint64_t bytes) {
-  bytes_read_ += bytes;
-  if (meter_) meter_("WAL", bytes_read_, 0);
+std::optional<ControlFile> WalWalker::LastReset() {
+  WalReader own = OwnReader(start_.timeline);
+  own.Seek(own.OutermostSegment(false).value_or(0));
+  const std::optional<WalRecord> record = own.Next();
+  return record && record->previous == 0 ? CheckpointIn(record) : std::nullopt;
 }
 
 }  // namespace clogfs

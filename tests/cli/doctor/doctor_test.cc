@@ -14,10 +14,16 @@
 #include "cli/doctor/setup_signs.h"
 #include "cli/doctor/verdict.h"
 #include "clogengine/pg/wal/wal_tail.h"
+#include "iosched/linux_disk.h"
 #include "tests/cluster_fixture.h"
 
 namespace clogfs::test {
 namespace {
+
+WalTail TailOf(const Path& data, PostgresVersion version) {
+  return {OwnWal(*OpenLinuxDirectory(data), version),
+          ParseControlFile(ReadFile(data / kControlFilePath), version).value()};
+}
 
 using doctor::Level;
 using nlohmann::json;
@@ -195,7 +201,7 @@ class Examined : public Fixture {
 
   // What the doctor would make of `work`, if all of it took one second.
   doctor::Evidence EvidenceOf(lab::Connection& session, const std::function<void()>& work) {
-    doctor::WalTail tail(FindDataDirectory(this->data()));
+    WalTail tail = TailOf(this->data(), this->version());
     work();
     doctor::WalCounts counts;
     tail.Advance([&](const WalRecord& record) { counts.Add(record, this->version()); });
@@ -356,7 +362,7 @@ TEST_P(DoctorOfServer, SeesEveryXidInTheWalAcrossLongRecordsAndSwitches) {
   cluster().Start();
   lab::Connection session = cluster().Connect();
   session.Query("create table t (n int)");
-  doctor::WalTail tail(FindDataDirectory(data()));
+  WalTail tail = TailOf(data(), version());
   std::set<Xid> seen;
   const auto advance = [&] { tail.Advance([&](const auto& record) { seen.insert(record.xid); }); };
   const Xid first = session.Number("insert into t values (0) returning txid_current()");

@@ -5,7 +5,8 @@
 #include <gtest/gtest.h>
 
 #include "clogengine/audit/cluster/native_survey.h"
-#include "clogengine/audit/repair/repairer.h"
+#include "clogengine/audit/repair/rescue.h"
+#include "clogengine/audit/report/explain.h"
 #include "tests/sim/cluster.h"
 
 namespace clogfs::sim {
@@ -16,6 +17,9 @@ inline constexpr Xid kXidsPerPage = EntriesPerPage(Slru::kXact);
 inline constexpr Xid kXidsPerSegment = kPagesPerSegment * kXidsPerPage;
 
 inline const Texts kFiles = {"pg_xact/0000", "pg_xact/0001", "pg_xact/0002", "pg_xact/0003"};
+
+// Commits, as a server writes them. In the first segment, XIDs 0 to 2 have none.
+inline Bytes Commits(size_t bytes) { return "@" + Bytes(bytes - 1, 'U'); }
 
 template <typename Integer>
 void PutAt(Bytes& bytes, size_t offset, Integer value) {
@@ -28,6 +32,8 @@ inline Bytes ControlWithXids(const ControlFile& fields) {
   PutAt(control, 64, fields.next_xid);
   PutAt(control, 84, fields.oldest_xid);
   PutAt(control, 120, fields.oldest_active_xid);
+  PutAt(control, 224, fields.wal_page_bytes);
+  PutAt(control, 228, fields.wal_segment_bytes);
   PutAt(control, 288, Crc32c({control.data(), 288}));
   return control;
 }
@@ -61,25 +67,38 @@ class Administrator {
  public:
   explicit Administrator(DiskImage image) : cluster_(std::move(image)) {
     cluster_.clock().Advance(std::chrono::seconds(cluster_.image().serial()));
+    // The commands must also cope with damage that a mount has taken for good, as 0.1.0 did.
+    cluster_.UseInspector([](const Inspection&) { return std::vector<Damage>(); });
   }
 
   Cluster& cluster() { return cluster_; }
 
-  CheckReport Look() { return Check(View(), cluster_.disk().Stores(), SlrusOf(kSimVersion)); }
+  // These clusters have nothing but the SLRUs, so only what is said of those counts here. Since no
+  // table can be read, every unknown entry is needed.
+  std::vector<Finding> Look() {
+    return Judge(View(), {.evidence = {.time = std::chrono::minutes(1)}}).JudgeForAStart();
+  }
 
   Texts Kinds() {
     Texts kinds;
-    for (const Finding& finding : Look().findings) kinds.emplace_back(NameOf(finding.kind));
+    for (const Finding& finding : Look()) kinds.emplace_back(NameOf(finding.kind));
     return kinds;
   }
 
-  Explanation Ask(Xid xid) { return Explain(View(), cluster_.disk().Stores(), {xid}); }
+  Explanation Ask(Xid xid) {
+    Judge judge(View(), {});
+    return Explain(judge, {xid});
+  }
 
-  RepairPlan Repair(const RepairWishes& wishes = {}) {
+  RepairPlan Repair(const RescueOptions& options = {}) {
     const ClusterView view = View();
-    Sources sources(view, cluster_.disk().Stores());
-    RepairPlan plan = PlanRepair(view, Look(), sources, wishes);
-    Repairer(view, cluster_.disk(), cluster_.clock()).Apply(plan, sources);
+    Repairer repairer(view, cluster_.disk(), cluster_.clock());
+    Rescue rescue([this] { return View(); }, options, repairer);
+    RepairPlan plan = rescue.plan();
+    plan.directories.clear();
+    repairer.Apply(plan, std::bind_front(&Judge::ImageOf, &rescue.judge()), {});
+    std::erase_if(plan.leftovers,
+                  [](const Leftover& one) { return !one.file.starts_with("pg_xact"); });
     return plan;
   }
 

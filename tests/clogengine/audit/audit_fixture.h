@@ -151,7 +151,6 @@ class AuditAtRest : public Audit {
     if (IsSkipped() || HasFatalFailure()) return;
     ASSERT_TRUE(BecomesProtected(Mount(data())));
   }
-  bool NeedsServer() const override { return false; }
 };
 
 }  // namespace clogfs::test

@@ -88,7 +88,7 @@ TEST_P(Audit, WhatIsBroughtBackFromBeforeATruncationIsNamed) {
   EXPECT_TRUE(Mentions(warnings, "the table \"burnt\""));
   EXPECT_TRUE(Mentions(warnings, "the database \"template1\""));
   EXPECT_EQ(!!Mentions(warnings, "pg_replslot/old"), has_slot);
-  EXPECT_TRUE(Mentions(warnings, fmt::format("0 errors, {} warnings", has_slot ? 3 : 2)));
+  EXPECT_TRUE(Mentions(warnings, fmt::format("0 errors and {} warnings", has_slot ? 3 : 2)));
 
   lab::RunOrThrow({{"cp", "-a", kept / Path(prepared).filename(), data() / prepared}});
   EXPECT_EQ(Findings(1).at(0), "stranded " + prepared);

@@ -2,14 +2,15 @@
 
 #include "clogengine/audit/judge/file_rules.h"
 #include "tests/clogengine/audit/administrator.h"
+#include "tests/clogengine/audit/given_evidence.h"
 #include "tests/wal_file.h"
 
 namespace clogfs::sim {
 namespace {
 
-Texts Needed(const ControlFile& control, Slru slru, std::optional<Entry> oldest_member = {}) {
+Texts Needed(const ControlFile& control, Slru slru, Entry oldest_member = 0) {
   Texts texts;
-  for (const auto& [number, pages] : NeedOf(control, slru, oldest_member).segments) {
+  for (const auto& [number, pages] : BoundsOf(control, slru, oldest_member).needed) {
     texts.push_back(SegmentName({slru, number}) + " " + PagesText(pages));
   }
   return texts;
@@ -45,10 +46,8 @@ TEST(Needs, WrapRoundInAllFourSlrus) {
 }
 
 // Segments 0 to 3 are needed. In `files`, F is a full one, h ends half used, and - is missing.
-Texts Judged(std::string_view files, Circumstances when, Truncation wal = Truncation::kNone,
-             bool guessed = false) {
-  Need need = NeedOf({.next_xid = 3 * kXidsPerSegment + 5, .oldest_xid = 3}, Slru::kXact);
-  need.oldest_is_a_guess = guessed;
+Texts Judged(std::string_view files, const Bounds& bounds, Truncation wal = Truncation::kNone,
+             Xid next_by_wal = 0) {
   SegmentsFacts found;
   for (uint32_t number = 0; number < files.size(); ++number) {
     if (files[number] == '-') continue;
@@ -56,16 +55,21 @@ Texts Judged(std::string_view files, Circumstances when, Truncation wal = Trunca
     found[number] = {
         .file = {S_IFREG}, .size = full ? kSegmentBytes : kPageBytes, .ends_blank = !full};
   }
-  when.truncation = [wal](SegmentId) { return wal; };
+  GivenEvidence evidence;
+  evidence.recent.next_xid = next_by_wal;
+  evidence.recent.may_lack_truncations = wal == Truncation::kUnknown;
+  if (wal == Truncation::kLogged) evidence.recent.kept_from[Slru::kXact] = 4 * kXidsPerSegment;
   Texts texts;
-  for (const Verdict& verdict : Judge(Slru::kXact, need, found, when)) {
+  for (const Verdict& verdict : JudgeFiles(
+           Slru::kXact, found,
+           bounds.slrus.empty() ? BoundsUpTo(3 * kXidsPerSegment + 5, bounds) : bounds, evidence)) {
     texts.push_back(std::string(NameOf(verdict.kind)) + " " +
                     std::to_string(verdict.segment.number));
   }
   return texts;
 }
 
-TEST(Judgement, OnlyTheWalExcusesAMissingOldSegment) {
+TEST(FileRules, OnlyTheWalExcusesAMissingOldSegment) {
   EXPECT_EQ(Judged("-FFh", {.shut_down = true}, Truncation::kLogged), Texts{"missing 0"});
   EXPECT_EQ(Judged("-FFh", {}), Texts{"missing 0"});
   EXPECT_EQ(Judged("--Fh", {}, Truncation::kLogged), Texts{"truncated 0"});
@@ -75,98 +79,104 @@ TEST(Judgement, OnlyTheWalExcusesAMissingOldSegment) {
   EXPECT_EQ(Judged("FFF-", {}, Truncation::kUnknown), Texts{"missing 3"});
   EXPECT_EQ(Judged("----", {}, Truncation::kUnknown).size(), 4U);
   EXPECT_EQ(Judged("----", {}, Truncation::kLogged), Texts{"truncated 0"});
-  EXPECT_EQ(Judged("----", {.filled_since = [](SegmentId) { return true; }}, Truncation::kUnknown),
-            Texts{"unconfirmed 0"});
+  EXPECT_EQ(Judged("----", {}, Truncation::kUnknown, 5 * kXidsPerSegment), Texts{"unconfirmed 0"});
 }
 
-TEST(Judgement, ACounterThatWasMovedByHandLeavesAHarmlessGap) {
+TEST(FileRules, ACounterThatWasMovedByHandLeavesAHarmlessGap) {
   EXPECT_EQ(Judged("h--h", {.shut_down = true}), Texts{"skipped 0"});
   EXPECT_EQ(Judged("h---", {.shut_down = true}), (Texts{"skipped 0", "missing 3"}));
-  EXPECT_EQ(Judged("--Fh", {.shut_down = true}, Truncation::kNone, true), Texts{"skipped 0"});
+  EXPECT_EQ(Judged("--Fh", {.shut_down = true, .oldest_is_a_guess = true}), Texts{"skipped 0"});
 }
 
-TEST(Judgement, ABackupsFilesMayEndBeforeItsControlFileSays) {
+TEST(FileRules, ABackupsFilesMayEndBeforeItsControlFileSays) {
   EXPECT_EQ(Judged("FFh-", {.control_is_ahead = true}), Texts{"unsettled 2"});
   EXPECT_EQ(Judged("F-Fh", {.control_is_ahead = true}), Texts{"missing 1"});
   for (const Xid next : {kXidsPerSegment, kXidsPerSegment + 1}) {
     EXPECT_EQ(
-        Judged("F-Fh", {.control_is_ahead = true, .backup_start = ControlFile{.next_xid = next}}),
+        Judged("F-Fh", {.checkpoint = ControlFile{.next_xid = next}, .control_is_ahead = true}),
         Texts{next == kXidsPerSegment ? "unsettled 1" : "missing 1"});
   }
 }
 
-TEST(Judgement, ASegmentThatNoDatabaseNeedsWasTruncatedWhateverPgControlSays) {
-  const Circumstances when{.shut_down = true, .outlived = [](SegmentId segment) {
-                             return segment.number < 1 ? Truncation::kLogged : Truncation::kNone;
-                           }};
+TEST(FileRules, ASegmentThatNoDatabaseNeedsWasTruncatedWhateverPgControlSays) {
+  Bounds when = BoundsUpTo(3 * kXidsPerSegment + 5, {.shut_down = true, .databases = {Database{}}});
+  when.slrus[Slru::kXact].oldest_in_use = kXidsPerSegment;
   EXPECT_EQ(Judged("--Fh", when), (Texts{"truncated 0", "missing 1"}));
 }
 
-TEST(Judgement, ATruncationExcusesOnlyWhatItRemoved) {
-  const RecentWal wal{.may_lack_truncations = false, .kept_from = {{Slru::kXact, kXidsPerSegment}}};
+TEST(FileRules, ATruncationExcusesOnlyWhatItRemoved) {
+  RecentWal wal(kSimVersion, 0);
+  wal.may_lack_truncations = false;
+  wal.kept_from = {{Slru::kXact, kXidsPerSegment}};
   EXPECT_EQ(wal.TruncationOf({Slru::kXact, 0}), Truncation::kLogged);
   EXPECT_EQ(wal.TruncationOf({Slru::kXact, 1}), Truncation::kNone);
   EXPECT_EQ(wal.TruncationOf({Slru::kOffsets, 0}), Truncation::kNone);
 }
 
-TEST(Judgement, WitnessesAreAskedAboutOnlyTheStartOfAVastGap) {
+TEST(FileRules, WitnessesAreAskedAboutOnlyTheStartOfAVastGap) {
   size_t asked = 0;
-  const Need need = NeedOf({.next_member = 5000U * 32 * 1636}, Slru::kMembers, 1);
+  const Bounds bounds{
+      .shut_down = true,
+      .slrus = {{Slru::kMembers, BoundsOf({.next_member = 5000U * 32 * 1636}, Slru::kMembers, 1)}}};
   const SegmentsFacts found = {{0, {.file = {S_IFREG}, .size = kPageBytes, .ends_blank = true}}};
-  Judge(Slru::kMembers, need, found,
-        {.shut_down = true, .was_used = [&](PageId) { return ++asked == 0; }});
+  GivenEvidence evidence;
+  evidence.was_used = [&](PageId) { return ++asked == 0; };
+  JudgeFiles(Slru::kMembers, found, bounds, evidence);
   EXPECT_EQ(asked, 65 * kPagesPerSegment - 1);
 }
 
 // Pages 0 to 3 of one segment are needed.
-std::vector<Finding> FindingsOf(SegmentFacts facts, const Circumstances& when) {
+std::vector<Finding> FindingsOf(SegmentFacts facts, const Bounds& when = {},
+                                GivenEvidence evidence = {}) {
   facts.file = {S_IFREG};
   facts.size = 5 * kPageBytes;
-  const Need need = NeedOf({.next_xid = 3 * kXidsPerPage + 5, .oldest_xid = 3}, Slru::kXact);
   std::vector<Finding> findings;
-  for (const Verdict& verdict : Judge(Slru::kXact, need, {{0, facts}}, when)) {
+  for (const Verdict& verdict :
+       JudgeFiles(Slru::kXact, {{0, facts}}, BoundsUpTo(3 * kXidsPerPage + 5, when), evidence)) {
     findings.push_back(Describe(verdict, {.data = {"/data", kSimVersion}}));
   }
-  WarnOfDisputes(findings);
+  Arrange(findings);
   return findings;
 }
 
-Texts JudgedPages(const SegmentFacts& facts, const Circumstances& when = {}) {
+Texts JudgedPages(const SegmentFacts& facts, const Bounds& when = {},
+                  const GivenEvidence& evidence = {}) {
   Texts texts;
-  for (const Finding& finding : FindingsOf(facts, when)) {
+  for (const Finding& finding : FindingsOf(facts, when, evidence)) {
     texts.push_back(std::string(NameOf(finding.kind)) + " " + PagesText(finding.verdict->pages));
   }
   return texts;
 }
 
-TEST(Judgement, ABlankPageIsAnErrorOnlyWithAWitness) {
-  const Circumstances odd_ones{.was_used = [](PageId page) { return page.page % 2 == 1; }};
+TEST(FileRules, ABlankPageIsAnErrorOnlyWithAWitness) {
+  GivenEvidence odd_ones;
+  odd_ones.was_used = [](PageId page) { return page.page % 2 == 1; };
   EXPECT_EQ(JudgedPages({.blank = 0b11110}), Texts{"blank pages 1 to 2"});
-  EXPECT_EQ(JudgedPages({.blank = 0b11110}, odd_ones),
+  EXPECT_EQ(JudgedPages({.blank = 0b11110}, {}, odd_ones),
             (Texts{"zeroed pages 1, 3", "blank page 2"}));
 }
 
-TEST(Judgement, ANeededPageThatIsImpossibleIsAnErrorThoughItHasItsChecksum) {
+TEST(FileRules, ANeededPageThatIsImpossibleIsAnErrorThoughItHasItsChecksum) {
   EXPECT_EQ(JudgedPages({.recorded = 0b11111, .impossible = 0b10010}), Texts{"impossible page 1"});
 }
 
-TEST(Judgement, APageMayBeSubCommittedOnlyWhileACommitMayBeUnderWay) {
+TEST(FileRules, APageMayBeSubCommittedOnlyWhileACommitMayBeUnderWay) {
   EXPECT_EQ(JudgedPages({.sub_committed = 0b10}), Texts{});
   EXPECT_EQ(JudgedPages({.sub_committed = 0b10}, {.shut_down = true}), Texts{"impossible page 1"});
-  EXPECT_EQ(
-      JudgedPages({.sub_committed = 0b10}, {.may_be_committing = [](PageId) { return false; }}),
-      Texts{"impossible page 1"});
+  GivenEvidence no_commit;
+  no_commit.recent.complete = true;
+  EXPECT_EQ(JudgedPages({.sub_committed = 0b10}, {}, no_commit), Texts{"impossible page 1"});
 }
 
-TEST(Judgement, ACondemnedPageIsNamedOnce) {
+TEST(FileRules, ACondemnedPageIsNamedOnce) {
   EXPECT_EQ(JudgedPages({.blank = 0b100, .impossible = 0b1, .condemned = 0b111}),
             (Texts{"impossible page 0", "condemned pages 1 to 2"}));
 }
 
-TEST(Judgement, NoHintLeadsToTheLossOfADisputedPage) {
+TEST(FileRules, NoHintLeadsToTheLossOfADisputedPage) {
   const auto findings = FindingsOf({.recorded = 0b1111, .damaged = 0b11, .disputed = 0b1}, {});
   ASSERT_EQ(findings.size(), 2U);
-  EXPECT_TRUE(findings[0].verdict->disputed);
+  EXPECT_EQ(findings[0].kind, FindingKind::kDisputed);
   EXPECT_NE(findings[0].hint.find("keep it with \"clogfs repair -D /data --accept --apply\""),
             std::string::npos);
   EXPECT_EQ(findings[0].hint.find("is good"), std::string::npos);
@@ -178,13 +188,11 @@ TEST(Judgement, NoHintLeadsToTheLossOfADisputedPage) {
 Texts KindsAfterACrash(char recorded, char native, bool replayed) {
   Administrator administrator(EmptyCluster());
   Cluster& cluster = administrator.cluster();
-  cluster.PutFile(kControlFilePath, ControlWithXids({.state = ClusterState::kInProduction,
-                                                     .checkpoint = test::WalFile::kFirstRecord,
-                                                     .redo = test::WalFile::kFirstRecord,
-                                                     .timeline = 1,
-                                                     .next_xid = kXidsPerPage,
-                                                     .oldest_xid = 3}));
-  Bytes page(kPageBytes, 'U');
+  test::WalFile wal(0);
+  ControlFile control = wal.AddCheckpoint(kXidsPerPage);
+  control.oldest_xid = 3;
+  cluster.PutFile(kControlFilePath, ControlWithXids(control));
+  Bytes page = Commits(kPageBytes);
   page[100] = recorded;
   cluster.PutFile(kFiles[0], page);
   administrator.MountAndScrub();
@@ -192,8 +200,6 @@ Texts KindsAfterACrash(char recorded, char native, bool replayed) {
   cluster.xact().Create("0001", 0600);
   cluster.xact().Write(kToolPid, "0001", 0, Bytes(kPageBytes, '\0'));
   cluster.KillDaemon();
-  test::WalFile wal(0);
-  wal.AddCheckpoint();
   if (replayed) wal.AddCommit(400);
   cluster.disk().OpenDirectory(".")->MakeDirectory("pg_wal", 0700);
   cluster.PutFile(test::WalFile::kPath, wal.Content());
@@ -231,9 +237,10 @@ TEST(PowerCut, NoCrashStateOfABusyServerIsTakenForDamage) {
            cluster.Checkpoint();
          }
        })) {
-    const CheckReport report = Administrator(image).Look();
-    ASSERT_EQ(report.Count(Severity::kError), 0U) << report.findings[0].message;
-    unsettled += report.Count(Severity::kNote);
+    for (const Finding& finding : Administrator(image).Look()) {
+      ASSERT_FALSE(finding.IsError()) << finding.message;
+      unsettled += finding.kind == FindingKind::kUnsettled;
+    }
   }
   EXPECT_GT(unsettled, 0U);
 }

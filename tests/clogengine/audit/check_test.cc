@@ -180,6 +180,7 @@ TEST_P(AuditAtRest, MembersOf19AreCheckedAndHealedWhereTheirSegmentsPass32Bits) 
   remove_all(State());
   remove(data() / FirstFile(Members()));
   lab::MakeClusterFolder(data() / "pg_wal/summaries");
+  WriteFile(data() / "standby.signal", "");  // It has no WAL of that version.
   WriteFile(data() / "PG_VERSION", "19\n");
   WriteFile(Control(), ControlImage19(control));
   const auto plant = [&](Slru slru, WideEntry entry, WideEntry value) {
@@ -239,7 +240,7 @@ TEST_P(AuditAtRest, ManyScatteredSegmentsAreAllCheckedThroughTheDaemonWithProgre
   fcntl(screen.get(), F_SETFL, O_NONBLOCK);
   std::string shown(4096, '\0');
   EXPECT_TRUE(Eventually([&] { return read(screen.get(), shown.data(), shown.size()) > 0; }));
-  EXPECT_TRUE(Mentions(shown, fmt::format("of {} segments", at_first + kSegments)));
+  EXPECT_TRUE(Mentions(shown, fmt::format("MiB of {} (", kSegments / 4)));
 }
 
 }  // namespace

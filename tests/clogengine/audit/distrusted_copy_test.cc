@@ -11,7 +11,7 @@ class DistrustedCopy : public testing::Test {
   void Record(Xid next_xid) {
     control_.next_xid = next_xid;
     Put(kControlFilePath, ControlWithXids(control_));
-    good_.assign(std::min<uint64_t>(next_xid / 4, kSegmentBytes), 'U');
+    good_ = Commits(std::min<uint64_t>(next_xid / 4, kSegmentBytes));
     Put(kFiles[0], good_);
     if (next_xid > kXidsPerSegment) Put(kFiles[1], Bytes(kPageBytes, 'U'));
     MountAndScrub();
@@ -35,8 +35,8 @@ class DistrustedCopy : public testing::Test {
   Administrator administrator_{EmptyCluster()};
   Bytes good_;
   // The first page, as it was before XID 724.
-  const Bytes early_ = Bytes(181, 'U') + Bytes(kPageBytes - 181, '\0');
-  const RepairWishes by_name_{.segments = {{Slru::kXact, 0}}};
+  const Bytes early_ = Commits(181) + Bytes(kPageBytes - 181, '\0');
+  const RescueOptions by_name_{.wanted = {.segments = {{Slru::kXact, 0}}}};
 };
 
 TEST_F(DistrustedCopy, AnOldFileGetsBackTheStatusesThatItsPresentPageLacks) {
@@ -46,7 +46,7 @@ TEST_F(DistrustedCopy, AnOldFileGetsBackTheStatusesThatItsPresentPageLacks) {
     if (adopted) MountAndScrub();
     const RepairPlan plan = administrator_.Repair();
     EXPECT_TRUE(plan.leftovers.empty());
-    EXPECT_EQ(plan.steps.at(0).freshness, Freshness::kUnproven);
+    EXPECT_EQ(plan.steps.at(0).restoration.freshness, Freshness::kUnproven);
     EXPECT_TRUE(Native() == good_) << adopted;
   }
   MountAndScrub();
@@ -68,7 +68,7 @@ TEST_F(DistrustedCopy, AFileThatWasMadeUpOfCommitsIsNoSource) {
 
 TEST_F(DistrustedCopy, APageThatTheSourceContradictsIsLeftAndNamed) {
   Record(2 * kXidsPerPage);
-  const Bytes with_an_abort = "V" + early_.substr(1);
+  const Bytes with_an_abort = "@V" + early_.substr(2);
   Put(kFiles[0], with_an_abort);
   EXPECT_EQ(administrator_.Repair().leftovers.size(), 1U);
   EXPECT_TRUE(Native().starts_with(with_an_abort));
@@ -85,7 +85,7 @@ TEST_F(DistrustedCopy, ACommitOnAnotherTimelineIsNotCarriedOver) {
 
 TEST_F(DistrustedCopy, AnAdoptedEditIsReversedOnlyOnRequest) {
   Record(2 * kXidsPerPage);
-  const Bytes edited = "T" + good_.substr(1);
+  const Bytes edited = "@T" + good_.substr(2);
   Put(kFiles[0], edited);
   MountAndScrub();
   administrator_.cluster().Damage(kFiles[0], kPageBytes);
@@ -132,7 +132,7 @@ TEST_F(DistrustedCopy, WhatPrecedesAMadeUpOldestXidIsNoErrorButComesBack) {
 TEST_F(DistrustedCopy, AnImpossiblePageComesBackFromTheOldCopy) {
   Record(2 * kXidsPerPage);
   for (const char* garbage : {"x", "\xFF"}) {
-    Put(kFiles[0], good_.substr(kPageBytes) + Bytes(kPageBytes, *garbage));
+    Put(kFiles[0], good_.substr(0, kPageBytes) + Bytes(kPageBytes, *garbage));
     EXPECT_EQ(administrator_.Kinds(), Texts{"impossible"});
     EXPECT_TRUE(administrator_.Ask(kXidsPerPage).damaged);
     EXPECT_TRUE(administrator_.Repair().leftovers.empty());
@@ -143,7 +143,7 @@ TEST_F(DistrustedCopy, AnImpossiblePageComesBackFromTheOldCopy) {
 TEST_F(DistrustedCopy, ACondemnedPageIsReplacedOnlyByOneThatHasAllThatItHas) {
   Record(2 * kXidsPerPage);
   administrator_.Mark([](SegmentFacts& facts) { facts.condemned.set(0); });
-  const Bytes written_on = "V" + early_.substr(1) + good_.substr(kPageBytes);
+  const Bytes written_on = "@V" + early_.substr(2) + good_.substr(kPageBytes);
   Put(kFiles[0], written_on);
   EXPECT_EQ(administrator_.Kinds(), Texts{"condemned"});
   EXPECT_EQ(administrator_.Repair().leftovers.size(), 1U) << "the copy is no source of it";
@@ -154,7 +154,7 @@ TEST_F(DistrustedCopy, ACondemnedPageIsReplacedOnlyByOneThatHasAllThatItHas) {
   EXPECT_TRUE(Native() == written_on);
 
   Put(kFiles[0], early_ + good_.substr(kPageBytes));
-  EXPECT_TRUE(administrator_.Repair().steps.at(0).contradicts_copy);
+  EXPECT_TRUE(administrator_.Repair().steps.at(0).restoration.contradicts_copy);
   EXPECT_TRUE(Native() == good_);
 }
 
@@ -172,14 +172,17 @@ TEST_F(DistrustedCopy, ThePagesAloneAreJudgedThroughTheSurveyAndWithinTheTimeGiv
   Record(3 * kXidsPerPage);
   administrator_.cluster().Overwrite(kFiles[0], kPageBytes, Bytes(kPageBytes, '\0'));
   Put("pg_xact/stray", "");
-  ClusterView view = administrator_.View();
   // The same cluster with nothing where the mounts would be.
   Cluster covered(administrator_.cluster().image());
-  view.folder = covered.disk().OpenDirectory(".");
+  const std::shared_ptr<Directory> folder = covered.disk().OpenDirectory(".");
   for (const char* path : {kControlFilePath, "pg_xact", "pg_multixact", "pg_commit_ts"})
-    RemoveTree(*view.folder, path);
+    RemoveTree(*folder, path);
   const auto findings_within = [&](int seconds) {
-    return CheckPages(view, covered.disk().Stores(), std::chrono::seconds(seconds)).findings;
+    ClusterView view = administrator_.View();
+    view.folder = folder;
+    view.open_store = covered.disk().Stores();
+    return Judge(std::move(view), {.evidence = {.time = std::chrono::seconds(seconds)}})
+        .JudgeForAStart();
   };
   ASSERT_EQ(findings_within(60).size(), 1U);
   EXPECT_EQ(findings_within(60).at(0).kind, FindingKind::kZeroed);
@@ -189,10 +192,14 @@ TEST_F(DistrustedCopy, ThePagesAloneAreJudgedThroughTheSurveyAndWithinTheTimeGiv
 TEST_F(DistrustedCopy, ABlankPageDoesNotSayThatATransactionAborted) {
   Record(2 * kXidsPerPage);
   Put(kFiles[0], early_ + Bytes(kPageBytes, '\0'));
+  for (const Xid xid : {725U, kXidsPerPage + 1}) {
+    EXPECT_EQ(administrator_.Ask(xid).status, XactStatus::kCommitted) << "by the old copy";
+  }
+  RemoveTree(*administrator_.View().folder, "global/pgsql_tmp.clogfs");
   EXPECT_EQ(administrator_.Ask(725).status, XactStatus::kAborted);
   const Explanation answer = administrator_.Ask(kXidsPerPage + 1);
   EXPECT_EQ(answer.status, XactStatus::kUnknown);
-  EXPECT_TRUE(answer.notes.at(0).ends_with(administrator_.Look().findings.at(0).hint));
+  EXPECT_TRUE(answer.notes.at(0).ends_with(administrator_.Look().at(0).hint));
 }
 
 }  // namespace

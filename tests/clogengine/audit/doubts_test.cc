@@ -78,6 +78,56 @@ TEST_P(CannotTellOnce, AZeroedPageWithNoWitnessIsNamedWithTheRowsThatNeedIt) {
   EXPECT_EQ(Answer(kCountRows), "100");
 }
 
+TEST_P(CannotTellOnce, AnOldFileThatNothingRefutesIsAWarningThatLeadsToTheRows) {
+  StartWithAnEmptyTable();
+  Sql("checkpoint");
+  const Bytes old_file = ReadFile(XactSegment());
+  const std::string xid = Commit100Rows();
+  StopAndDropOldWal();
+  EXPECT_FALSE(Finds(Report({"check", "--deep"}, 0), "warning unsure"));
+  WriteFile(XactSegment(), old_file);
+  EXPECT_TRUE(Finds(Report({"check", "--deep"}, 0), "warning unsure", XactFile("0000")));
+  EXPECT_TRUE(Mentions(Told({"explain", xid}, 0), "Nothing else confirms"));
+  EXPECT_EQ(At(TableIn(Report({"repair", "--segment", XactFile("0000")}, 1), "t"), "/rows"), 100);
+}
+
+// Idle segments have the same layout, so by position alone the clone's WAL leads into ours.
+TEST_P(CannotTellOnce, TheWalOfACloneThatWentItsOwnWayProvesNothing) {
+  StartWithAnEmptyTable();
+  cluster().Stop();
+  lab::Cluster clone(cluster().postgres(), scratch_ / "clone");
+  clone.InitializeAsCopyOf(cluster());
+  clone.KeepWal();
+  const auto live = [&](lab::Cluster& one, const std::string& work, int idle_segments) {
+    one.Start();
+    one.Connect().Query(work);
+    for (int i = 0; i < idle_segments; ++i) {
+      one.Connect().Query(version() < kPostgres10 ? "select pg_switch_xlog()"
+                                                  : "select pg_switch_wal()");
+      one.Connect().Query("checkpoint");
+    }
+    one.Stop();
+  };
+  live(clone, "begin; insert into t values (0); rollback; select txid_current()", 6);
+  live(cluster(), kInsert100, 3);
+  // As its archive would be, if it had been stopped sooner.
+  const Path archive = scratch_ / "archive";
+  lab::MakeClusterFolder(archive);
+  for (const std::string& name : NamesIn(clone.WalFolder())) {
+    if (name.size() != 24 || exists(cluster().WalFolder() / name)) continue;
+    copy_file(clone.WalFolder() / name, archive / name);
+    lab::GiveToClusterUser(archive / name);
+  }
+
+  for (const Path& source : {clone.data(), archive}) {
+    EXPECT_TRUE(Finds(Report({"check", "--deep", "--from", source}, 0), "warning unread",
+                      "another line of history"))
+        << source;
+    EXPECT_EQ(At(Report({"repair", "--apply", "--from", source}, 0), "/steps"), json::array());
+  }
+  EXPECT_EQ(Answer(kCountRows), "100");
+}
+
 TEST_P(CannotTellOnce, AZeroedPageThatNoRowNeedsIsNoError) {
   StartWithAnEmptyTable();
   Commit100Rows();

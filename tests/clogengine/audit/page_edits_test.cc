@@ -16,11 +16,9 @@ Texts TablesOn(const DiskImage& image) {
 void EditTables(Administrator& administrator) {
   Cluster& cluster = administrator.cluster();
   const ClusterView view = administrator.View();
-  Sources sources(view, cluster.disk().Stores());
   Repairer repairer(view, cluster.disk(), cluster.clock());
   repairer.CompleteTablePages();
-  RepairPlan plan;
-  plan.edit_tables = [&](const EditTaker& take) {
+  const auto edit_tables = [&](const EditTaker& take) {
     for (const std::string& table : kTables) {
       for (uint64_t offset = 0; offset < 2 * kPageBytes; offset += kPageBytes) {
         const Bytes page = cluster.image().ReadFile(table)->substr(offset, kPageBytes);
@@ -28,8 +26,10 @@ void EditTables(Administrator& administrator) {
       }
     }
   };
-  if (TablesOn(cluster.image()) == Texts(2, Bytes(2 * kPageBytes, 'n'))) plan.edit_tables = {};
-  repairer.Apply(plan, sources);
+  RepairPlan plan{.earlier = repairer.IsUnfinished() ? RepairPlan::Earlier::kFinished
+                                                     : RepairPlan::Earlier::kNone};
+  if (TablesOn(cluster.image()) != Texts(2, Bytes(2 * kPageBytes, 'n'))) plan.tables.emplace_back();
+  repairer.Apply(plan, {}, edit_tables);
 }
 
 TEST(TablePages, AnInterruptedEditOrUndoCanBeFinishedAndCanBeUndone) {
@@ -39,21 +39,28 @@ TEST(TablePages, AnInterruptedEditOrUndoCanBeFinishedAndCanBeUndone) {
   for (const std::string& table : kTables) first.cluster().PutFile(table, old_tables[0]);
   first.cluster().image().SyncEverything();
 
+  const auto is_whole_or_refused = [&](const DiskImage& image) {
+    return TablesOn(image) == old_tables || TablesOn(image) == new_tables ||
+           Administrator(image).Kinds() == Texts{"unfinished"};
+  };
   bool saw_torn_page = false;
   for (const DiskImage& image : first.Interruptions([&] { EditTables(first); })) {
     const Bytes page = TablesOn(image)[0].substr(0, kPageBytes);
     saw_torn_page |= page.find_first_not_of(page[0]) != Bytes::npos;
+    ASSERT_TRUE(is_whole_or_refused(image));
     Administrator undoing(image);
     undoing.Undo();
     ASSERT_TRUE(TablesOn(undoing.cluster().image().OnlyDurable()) == old_tables);
     Administrator finishing(image);
     EditTables(finishing);
     ASSERT_TRUE(TablesOn(finishing.cluster().image().OnlyDurable()) == new_tables);
+    ASSERT_EQ(finishing.Kinds(), Texts{});
     finishing.Undo();
     ASSERT_TRUE(TablesOn(finishing.cluster().image()) == old_tables);
   }
   EXPECT_TRUE(saw_torn_page);
   for (const DiskImage& image : first.Interruptions([&] { first.Undo(); })) {
+    ASSERT_TRUE(is_whole_or_refused(image));
     Administrator next(image);
     next.Undo();
     ASSERT_TRUE(TablesOn(next.cluster().image()) == old_tables);

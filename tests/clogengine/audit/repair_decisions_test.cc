@@ -25,6 +25,19 @@ TEST(Freshness, APageIsUnusableOnceTheCounterHasEnteredItAgain) {
             Freshness::kUnusable);
 }
 
+TEST(Freshness, APageOfMultixactsIsStaleOnceAWholeTurnCannotBeRuledOut) {
+  const ControlFile then{.checkpoint = 100, .next_multixact = 5000};
+  const PageId page{{Slru::kOffsets, 0}, 0};
+  constexpr WalLocation kWalOfATurn = uint64_t{32} << 32;
+  EXPECT_EQ(FreshnessOf(page, then, {.checkpoint = kWalOfATurn, .next_multixact = 5001}),
+            Freshness::kUnproven);
+  EXPECT_EQ(FreshnessOf(page, then, {.checkpoint = 100 + kWalOfATurn, .next_multixact = 5001}),
+            Freshness::kStale);
+  EXPECT_EQ(FreshnessOf(page, then, {.checkpoint = 300, .next_multixact = 5001}, 200),
+            Freshness::kStale)
+      << "pg_resetwal ran";
+}
+
 using Contents = std::vector<std::optional<Bytes>>;
 
 Contents ContentsOf(const DiskImage& image) {
@@ -55,7 +68,7 @@ std::optional<Bytes> RepairedAfter(const Bytes& content,
 }
 
 TEST(TrashedSegment, UndoesARemovalACutOrZeros) {
-  const Bytes good(2 * kPageBytes, 'U');
+  const Bytes good = Commits(2 * kPageBytes);
   const Bytes zeros(kPageBytes, '\0');
   EXPECT_TRUE(good == RepairedAfter(good, [](auto& xact) { xact.Unlink(kToolPid, "0000"); }));
   EXPECT_TRUE(good ==
@@ -67,7 +80,7 @@ TEST(TrashedSegment, UndoesARemovalACutOrZeros) {
 TEST(TrashedSegment, IsNotMixedIntoTheNextFileOfItsName) {
   for (const char filling : {'\0', 'V'}) {
     const Bytes next_turn(kPageBytes, filling);
-    EXPECT_TRUE(next_turn == RepairedAfter(Bytes(3 * kPageBytes, 'U'), [&](auto& xact) {
+    EXPECT_TRUE(next_turn == RepairedAfter(Commits(3 * kPageBytes), [&](auto& xact) {
                   xact.Unlink(kToolPid, "0000");
                   xact.Create("0000", 0600);
                   xact.Write(kToolPid, "0000", 0, next_turn);
@@ -81,11 +94,11 @@ class DamagedCluster : public testing::Test {
     Cluster& cluster = first_.cluster();
     cluster.PutFile(kControlFilePath, ControlThatNeedsTwoPages());
     for (const std::string& file : kFiles)
-      cluster.PutFile(file, Bytes(2 * kPageBytes, "UVYZ"[file.back() - '0']));
+      cluster.PutFile(file, Bytes(2 * kPageBytes, "eVYZ"[file.back() - '0']));
     good_ = ContentsOf(cluster.image());
     first_.MountAndScrub();
     // Zeros that the copy has come to record, so that only the old catalog has the page.
-    cluster.PutFile(kFiles[0], Bytes(kPageBytes, '\0') + Bytes(kPageBytes, 'U'));
+    cluster.PutFile(kFiles[0], Bytes(kPageBytes, '\0') + Bytes(kPageBytes, 'e'));
     cluster.Remove("global/pgsql_tmp.clogfs/pgsql_tmp/valid");
     first_.MountAndScrub();
     cluster.Damage(kFiles[1], kPageBytes + 9);
@@ -151,7 +164,7 @@ TEST_F(DamagedCluster, APageThatNoSourceHasIsNotGuessedAndLeavesNoHole) {
   rows.at(first_page_of_0002) = Share(Bytes(kPageBytes, 'x'));
   first_.Repair();
   EXPECT_FALSE(cluster.image().ReadFile(kFiles[2]));
-  EXPECT_FALSE(first_.Look().findings.at(0).verdict.value_or(Verdict{}).copy_has_them);
+  EXPECT_FALSE(first_.Look().at(0).verdict.value_or(Verdict{}).copy_has_them);
 }
 
 }  // namespace

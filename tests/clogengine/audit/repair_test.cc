@@ -127,7 +127,7 @@ TEST_P(Audit, AnOldCatalogIsOfferedButOneKnownToLackStatusesNeedsConsent) {
     EXPECT_EQ(refused.exit_code, 1);
     EXPECT_TRUE(Mentions(refused.out, "is out of date"));
     EXPECT_FALSE(exists(Xact() / "0000"));
-    const json steps = Ask({"repair", "--apply", "--allow-stale"}, 0).at("steps");
+    const json steps = Ask({"repair", "--apply", "--allow-stale"}, 1).at("steps");  // For the WAL.
     EXPECT_TRUE(Mentions(steps.dump(), "replaced.catalog"));
   });
   EXPECT_TRUE(CouldFollow(Slru::kXact, recorded, ReadFile(Xact() / "0000")));

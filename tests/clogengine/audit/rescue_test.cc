@@ -193,7 +193,7 @@ TEST_P(RescuingOnce, AnUpdateUnderALockWaitsForItsMultixact) {
     EXPECT_TRUE(Mentions(Clogfs({"repair", "--unknown", "aborted"}).out, "heap_force_kill"));
 
     Ask({"repair", "--unknown", "aborted", "--apply"}, 1);
-    EXPECT_TRUE(Mentions(Ask({"check", "--deep"}, 1).dump(), "rows need 1 multixact"));
+    EXPECT_EQ(RelationIn(Ask({"check", "--deep"}, 1), "t").at("damaged_rows"), 1);
     EXPECT_EQ(RelationIn(Ask({"impact"}, 1), "t").at("rows"), 1);
     rename(scratch_ / "kept", data() / FirstFile(slru));
   }
@@ -354,7 +354,7 @@ TEST_P(RescuingOnce, ASourceThatCannotBeUsedIsRefusedWithItsCause) {
 
   lab::Cluster stranger(cluster().postgres(), scratch_ / "stranger");
   stranger.Initialize();
-  expect({"--from", stranger.data()}, 0, "not used. It is of another cluster.");
+  expect({"--from", stranger.data()}, 1, "not used. It is of another cluster.");
   remove_all(cluster().WalFolder() / "000000010000000000000001");
   expect({"--from", stranger.WalFolder(), "--allow-stale"}, 1, "is of another cluster");
   expect({"--restore-command", "no-such-program %f %p"}, 1, "exited with 127");

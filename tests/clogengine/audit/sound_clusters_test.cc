@@ -183,6 +183,7 @@ TEST_P(SoundClustersOnce, ABackupAndAStandbyRaiseNoAlarm) {
   standby.InitializeAsStandbyOf(cluster());
   ExpectNoAlarm("before the standby starts", standby.data());
   standby.Start();
+  ExpectNoAlarm("under the standby, which has no file of the unlogged table", standby.data());
   ChangeTheTables();
   const lab::Connection session = BeginMoreChanges();
   CommitHintedRows("last");

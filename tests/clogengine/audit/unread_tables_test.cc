@@ -104,6 +104,17 @@ TEST_P(UnreadTablesOnce, EachCommandSaysWhatItChecked) {
   }
 }
 
+TEST_P(UnreadTables, AClusterWhoseWalLacksItsCheckpointIsNeverCalledSound) {
+  for (const std::string& name : NamesIn(cluster().WalFolder())) {
+    if (name.size() == 24) remove(cluster().WalFolder() / name);
+  }
+  EXPECT_TRUE(Finds(Report({"check"}, 1), "error missing", "cannot start"));
+  EXPECT_TRUE(Finds(Report({"check", "--deep"}, 1), "error missing", "cannot start"));
+  Report({"repair"}, 1);
+  cluster().Launch();
+  EXPECT_FALSE(cluster().AwaitConnections());
+}
+
 TEST_P(UnreadTablesOnce, APlainCheckSaysThatItReadNoTable) {
   const std::string text = "\n" + Told({"check"}, 0);
   EXPECT_TRUE(Mentions(text, "\nChecked: "));
@@ -179,6 +190,25 @@ TEST_P(UnreadTablesOnce, AnEncryptedPageStopsARepair) {
 TEST_P(UnreadTablesOnce, APageWithNothingButItsHeaderLeftStopsARepair) {
   ExpectASpoiltPageToCount(
       [](const Bytes& page) { return page.substr(0, 24) + Noise(page.size() - 24, 1); });
+}
+
+TEST_P(UnreadTablesOnce, ATableThatHadRowsAndHasOnlyZerosStopsARepair) {
+  const std::string file = StartWithAnEmptyTable();
+  Sql("insert into t values (0)");
+  Sql("vacuum freeze t");
+  Sql("insert into t select generate_series(1, 99)");
+  StopAndDropOldWal();
+  const Bytes page = ReadFile(data() / file);
+  WriteFile(data() / file, Bytes(page.size(), '\0'));
+  ExpectAnError("unreadable", file);
+  ExpectRepairToWait(file, [&] { WriteFile(data() / file, page); });
+}
+
+TEST_P(UnreadTablesOnce, APageOfZerosThatMayNeverHaveBeenUsedIsADoubtOfTheRepair) {
+  const std::string file = StopWith100Rows();
+  WriteFile(data() / file, Bytes(kPageBytes, '\0'));
+  remove(XactSegment());
+  EXPECT_TRUE(Mentions(At(Report({"repair"}, 0), "/doubts").dump(), "pages of zeros in 1 table"));
 }
 
 TEST_P(UnreadTablesOnce, APageThatIsCutInHalfStopsARepair) {

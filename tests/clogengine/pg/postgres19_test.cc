@@ -5,11 +5,10 @@
 #include "clogengine/audit/cluster/bounds.h"
 #include "clogengine/audit/evidence/scratch.h"
 #include "clogengine/audit/judge/findings.h"
-#include "clogengine/audit/multixacts.h"
-#include "clogengine/audit/wal_scan.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/headroom.h"
 #include "clogengine/pg/page_order.h"
+#include "clogengine/pg/wal/recent_wal.h"
 #include "clogengine/pg/wal/wal_layout.h"
 #include "clogengine/pg/wal/wal_records.h"
 #include "clogengine/state/log_record.h"
@@ -112,15 +111,18 @@ TEST(Postgres19, AnOffsetHasEightBytes) {
 
 TEST(Postgres19, MembersDoNotWrapAt32Bits) {
   const ControlFile control{.next_multixact = 2, .next_member = kTurn + 10, .oldest_multixact = 1};
-  const std::vector<NeededSegment> needed = NeedOf(control, Slru::kWideMembers, 1).segments;
+  const std::vector<NeededSegment> needed = BoundsOf(control, Slru::kWideMembers, 1).needed;
   EXPECT_EQ(needed.size(), 0x14079U);
   EXPECT_EQ(needed.back().pages, FirstPages(6));
   EXPECT_LT(SpaceUsedBy(control, Slru::kWideMembers, 11).members.value(), 1e-9);
   EXPECT_EQ((MemberRange{Slru::kWideMembers, kTurn - 1, kTurn + 1}.At(1)), kTurn);
   EXPECT_EQ((MemberRange{Slru::kWideMembers, 5, kTurn + 7}.Size()), 0U);
-  EXPECT_FALSE(Covers({FindingKind::kMissing, {Slru::kWideMembers}}, Slru::kWideMembers, kTurn));
+  const Verdict run{
+      FindingKind::kSkipped, {Slru::kWideMembers}, 1, false, PageId{{Slru::kWideMembers, 2}}};
+  EXPECT_TRUE(run.PagesOf(PageHolding(Slru::kWideMembers, kTurn + 60'000).segment).none());
 
-  const RecentWal wal{.kept_from = {{Slru::kWideMembers, 3 * kTurn}}};
+  RecentWal wal(kPostgres19, 0);
+  wal.kept_from = {{Slru::kWideMembers, 3 * kTurn}};
   EXPECT_EQ(wal.TruncationOf({Slru::kWideMembers, 0}), Truncation::kLogged);
 
   Scratch scratch;
@@ -133,7 +135,7 @@ TEST(Postgres19, MembersDoNotWrapAt32Bits) {
 
 TEST(Postgres19, AnOldestMemberThatIsOutOfReachAsksOnlyForTheLastPage) {
   for (const WideEntry oldest : {WideEntry{1}, kFarMember + 1}) {
-    EXPECT_EQ(NeedOf({.next_member = kFarMember}, Slru::kWideMembers, oldest).segments.size(), 1U);
+    EXPECT_EQ(BoundsOf({.next_member = kFarMember}, Slru::kWideMembers, oldest).needed.size(), 1U);
   }
 }
 

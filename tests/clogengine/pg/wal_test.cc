@@ -26,8 +26,8 @@ Xid CommitARow(const lab::Cluster& cluster) {
 // The records from the redo point on. Their bodies are not kept.
 std::vector<WalRecord> RecordsOf(const lab::Cluster& cluster) {
   const ControlFile control = ControlOf(cluster);
-  WalReader reader(*OpenLinuxDirectory(cluster.data()), cluster.postgres().version,
-                   control.system_id, control.timeline);
+  WalReader reader(OwnWal(*OpenLinuxDirectory(cluster.data()), cluster.postgres().version), control,
+                   control.timeline);
   reader.Seek(control.redo);
   std::vector<WalRecord> records;
   while (const std::optional<WalRecord> record = reader.Next()) {

@@ -2,4 +2,4 @@
 # file: clogengine/rules/witness.cc
 # test: Promises.HoldWhateverIsRestored
 # says: promise 7
-s/if \(!witness\.wal\) return testimony;/if (witness.wal || !witness.wal) return testimony;/
+s/if \(!witness\.wal\) return check;/if (witness.wal || !witness.wal) return check;/

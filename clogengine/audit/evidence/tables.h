@@ -1,0 +1,102 @@
+// The tables that a cluster should have, and the reading of them. Whatever is absent or cannot be
+// read goes into the coverage here, so that no reader can pass it over.
+//
+// What should exist comes from the catalogs. But their own rows may hang on a lost XID, or be only
+// in the WAL, so a file that they do not list is left out only if it is provably an orphan.
+
+#pragma once
+
+#include <set>
+
+#include "clogengine/audit/cluster/bounds.h"
+#include "clogengine/audit/evidence/coverage.h"
+
+namespace clogfs {
+
+// Each part is empty if no catalog has it. A table that all databases share has no database.
+struct TableName {
+  // As SQL has it, such as "public"."orders". Empty without a name.
+  std::string Quoted() const;
+
+  std::optional<std::string> database;
+  std::optional<std::string> schema;
+  std::optional<std::string> name;
+  std::optional<std::string> toast_of;  // The table whose long values it holds, quoted.
+};
+
+struct Table {
+  bool IsListed() const { return oid != 0; }
+  // Such as: "public"."orders" in the database "shop".
+  std::string Text() const;
+
+  std::string file;  // Its first, from the data directory.
+  FileChange id;     // As the WAL names it.
+  uint64_t bytes = 0;
+  bool logged = true;
+  TableName name;
+  uint32_t oid = 0;
+  std::string home;  // The folder of the catalogs that have it.
+  // These two only if its row in pg_class is sure to be live.
+  Horizon horizon;
+  bool had_rows = false;  // At its last VACUUM or ANALYZE.
+};
+
+class Tables {
+ public:
+  // Whether replay may yet write or remove what is there, so that it is no damage as it is.
+  using ReplayTest = std::function<bool(const FileChange&)>;
+  // Returns whether it found the page whole.
+  using PageTaker = std::function<bool(uint32_t block, ByteView page)>;
+
+  Tables(const ClusterView& view, const Bounds& bounds, const OutcomeSource& outcome_of,
+         ReplayTest awaits_replay, const Budget& budget, Coverage& coverage);
+
+  // All whose rows the next server may see. The smallest come first, since the catalogs are among
+  // them and tell of many transactions.
+  const std::vector<Table>& all() const { return tables_; }
+  // Passes on the pages that look sound. False if it stopped, for lack of time or by `has_enough`.
+  bool ForEachPage(const Table& table, const PageTaker& take,
+                   const std::function<bool()>& has_enough = {});
+  bool AwaitsReplay(const Table& table, uint32_t block) const {
+    return awaits_replay_({table.id.database, table.id.file, block});
+  }
+  const TableFiles& files() const { return files_; }
+  Catalogs& catalogs() { return catalogs_; }
+
+ private:
+  struct Fork {
+    FileChange id;
+    std::map<uint32_t, uint64_t> sizes;  // By the number of the file.
+    bool logged = true;
+  };
+
+  void ListParent(const std::string& parent, const FileChange& id);
+  void ListFolder(const std::string& folder, uint32_t database);
+  bool AddListed(const Database& database, bool with_shared);
+  void Add(Table table, const Relation& relation, const std::string& access_method);
+  void Miss(Unseen::Cause cause, const FileChange& place, const std::string& file,
+            const std::string& message);
+  void Miss(const std::system_error& error, const FileChange& place, const std::string& file);
+
+  void MissCatalog(const std::string& file, uint32_t database, const std::string& what);
+
+  const Bounds& bounds_;
+  Directory& data_;
+  const ReplayTest awaits_replay_;
+  const Budget& budget_;
+  Coverage& coverage_;
+  const TableFiles files_;
+  Catalogs catalogs_;
+  // A standby has no unlogged tables, and recovery empties them.
+  const bool keeps_unlogged_ =
+      bounds_.shut_down ||
+      (bounds_.server_runs && bounds_.control.state == ClusterState::kInProduction);
+
+  std::map<std::string, Fork> unclaimed_;  // Main forks on disk that no catalog has claimed yet.
+  std::vector<Table> tables_;
+  std::set<std::string> read_;
+  uint64_t total_bytes_ = 0;
+  uint64_t bytes_done_ = 0;
+};
+
+}  // namespace clogfs

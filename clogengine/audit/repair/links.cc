@@ -1,0 +1,100 @@
+#include "clogengine/audit/repair/links.h"
+
+#include <fmt/format.h>
+#include <glob.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+namespace clogfs {
+namespace {
+
+using Path = std::filesystem::path;
+
+// Empty if it cannot be followed. The end of it need not exist.
+Path RealPath(const Path& path) {
+  std::error_code ignored;
+  return weakly_canonical(path, ignored);
+}
+
+bool IsWithin(const Path& path, const Path& folder) {
+  return (path.native() + "/").starts_with(folder.native() + "/");
+}
+
+bool IsCluster(const Path& folder) {
+  std::error_code ignored;
+  return exists(folder / kControlFilePath, ignored);
+}
+
+std::vector<Path> Matching(const std::string& pattern) {
+  glob_t found{};
+  glob(pattern.c_str(), GLOB_BRACE | GLOB_NOSORT, nullptr, &found);
+  std::vector<Path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  return paths;
+}
+
+// Where its last server ran. Empty if that cannot be told.
+Path OriginOf(const Path& cluster) {
+  std::string options;
+  std::getline(std::ifstream(cluster / "postmaster.opts"), options);
+  constexpr std::string_view kOption = R"("-D" ")";
+  const size_t at = options.find(kOption);
+  if (at == std::string::npos) return {};
+  const Path origin = options.substr(at + kOption.size(),
+                                     options.find('"', at + kOption.size()) - at - kOption.size());
+  return origin.is_absolute() ? RealPath(origin) : Path();
+}
+
+struct Neighbours {
+  Neighbours(const Path& own, const std::vector<std::string>& named) {
+    std::vector<Path> places = Matching(
+        "{/var/lib/postgresql/*/*,/var/lib/pgsql/data,/var/lib/pgsql/*/data,/proc/[0-9]*/cwd}");
+    places.insert(places.end(), named.begin(), named.end());
+    places.push_back(OriginOf(own));
+    std::error_code ignored;
+    for (const auto& sibling : std::filesystem::directory_iterator(own.parent_path(), ignored))
+      places.push_back(sibling);
+    // One whose last server ran here is a copy of this, and its links are borrowed.
+    for (const Path& place : places) {
+      if (!place.empty() && IsCluster(place) && RealPath(place) != own && OriginOf(place) != own)
+        clusters.insert(RealPath(place));
+    }
+    for (const Path& file : Matching("/proc/[0-9]*/fd/*")) {
+      if (!IsWithin(file, fmt::format("/proc/{}", getpid())))
+        folders_in_use.insert(read_symlink(file, ignored).parent_path());
+    }
+  }
+
+  std::set<Path> clusters;
+  std::set<Path> folders_in_use;
+};
+
+}  // namespace
+
+LinkTest MakeLinkTest(const DataDirectory& data, const std::vector<std::string>& others) {
+  return [own = Path(data.path), others,
+          near = std::optional<Neighbours>()](const std::string& path) mutable -> std::string {
+    const Path real = RealPath(own / path);
+    std::error_code ignored;
+    const bool is_file = is_regular_file(real, ignored);
+    if (is_file && hard_link_count(real, ignored) > 1) return "it has another hard link";
+    if (real.empty() || IsWithin(real, own)) return "";
+    if (!near) near.emplace(own, others);
+    const std::string leads = fmt::format("it leads to {:?}, which ", real.native());
+    for (Path above = real; above.has_relative_path(); above = above.parent_path()) {
+      if (IsCluster(above)) return leads + fmt::format("is in the cluster {:?}", above.native());
+    }
+    for (const Path& cluster : near->clusters) {
+      if (RealPath(cluster / path) == real)
+        return leads + fmt::format("the cluster {:?} uses too", cluster.native());
+    }
+    return near->folders_in_use.contains(is_file ? real.parent_path() : real)
+               ? leads + "another process is using"
+               : "";
+  };
+}
+
+}  // namespace clogfs

@@ -1,0 +1,58 @@
+#include "clogengine/audit/repair/rescue.h"
+
+#include "clogengine/base/problem.h"
+
+namespace clogfs {
+
+Rescue::Rescue(const std::function<ClusterView()>& look, const RescueOptions& options,
+               Repairer& repairer)
+    : repairer_(repairer) {
+  const std::set<std::string> interrupted = repairer.InterruptedTables();
+  JudgeOptions how{.evidence = {.time = std::chrono::seconds(0),
+                                .allow_stale = options.allow_stale,
+                                .meter = options.meter},
+                   .for_repair = true,
+                   .wanted = options.wanted};
+  // Checksums alone can show that the copy mends everything. A doubt calls for all the evidence.
+  judge_ = JudgeUntilSure(look, how);
+  Plan(interrupted);
+  const bool has_doubt = judge_->verdicts().coverage.Has(Unseen::kOutOfTime);
+  if (plan_.IsCertain() && !has_doubt && options.sources.Empty() && !options.hints) return;
+
+  const bool server_runs = judge_->view().server_runs;
+  const bool hints = options.hints || (!interrupted.empty() && judge_->bounds().shut_down);
+  if (hints && !judge_->bounds().shut_down) {
+    throw Problem("--hints needs a server that was stopped cleanly",
+                  server_runs ? "A server is running in this data directory."
+                              : "It has WAL to replay, which would overwrite table pages.",
+                  server_runs ? "Stop it first."
+                              : "Repair without --hints, start the server with no clients and with "
+                                "autovacuum off, stop it, and then use --hints.");
+  }
+  how.evidence = {{}, options.sources, options.allow_stale, hints, options.meter};
+  how.needs = {options.assume, hints, hints && options.allow_stale};
+  judge_ = JudgeUntilSure(look, how);
+  // With a table unseen, a transaction could not be put right whole.
+  const Verdicts& verdicts = judge_->verdicts();
+  if (hints && !verdicts.is_blocked && !verdicts.coverage.LacksAny(Unseen::kUnreadableTable))
+    hints_.emplace(*judge_);
+  Plan(interrupted);
+}
+
+void Rescue::Apply() {
+  repairer_.Apply(plan_, std::bind_front(&Judge::ImageOf, judge_.get()),
+                  [this](const EditTaker& take) { hints_->ForEachEdit(take); });
+}
+
+void Rescue::Plan(const std::set<std::string>& interrupted) {
+  const ClusterView& view = judge_->view();
+  std::set<std::string> linked = {wal::Folder(view.data.version)};
+  for (const DirectoryEntry& link : ListIfPossible(*view.folder, "pg_tblspc"))
+    linked.insert("pg_tblspc/" + link.name);
+  plan_ =
+      PlanRepair({view.data, judge_->verdicts(), !judge_->bounds().shut_down && !view.server_runs,
+                  hints_ ? std::optional(hints_->relations()) : std::nullopt, interrupted, linked,
+                  repairer_.links()});
+}
+
+}  // namespace clogfs
