@@ -12,8 +12,7 @@ namespace clogfs {
 void DaemonFlags::AddTo(CLI::App& app) {
   data_.AddTo(app);
   AddChoice(app, "--mode", mode_, {"auto", "checkpoint", "strict"},
-            "checkpoint defers the server's segment fsyncs, and strict defers nothing. auto is "
-            "checkpoint up to PostgreSQL 13 and strict from 14",
+            "checkpoint defers the server's segment fsyncs, and strict defers nothing. auto is checkpoint",
             "MODE");
   AddNumber(app, "--cache-mib", cache_mib_, 1, 1024,
             fmt::format("The page cache's size, in MiB (default: {})", cache_mib_));
@@ -41,10 +40,7 @@ void DaemonFlags::AddTo(CLI::App& app) {
 
 DaemonOptions DaemonFlags::Resolve() const {
   DaemonOptions options{data_.Find()};
-  options.settings.mode = AutoMode(options.data.version);
-  for (const Mode mode : {Mode::kCheckpoint, Mode::kStrict}) {
-    if (mode_ == ModeName(mode)) options.settings.mode = mode;
-  }
+  options.settings.mode = mode_ == ModeName(Mode::kStrict) ? Mode::kStrict : Mode::kCheckpoint;
   options.settings.allow_damage = allow_damage_;
   options.settings.cache_bytes = cache_mib_ * kMiB;
   // Unsynced images are mostly the cache's own, so a larger cache can hold more of them.

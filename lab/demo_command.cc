@@ -103,8 +103,8 @@ void ShowPowerCut(const Installation& postgres, const Path& folder, std::ostream
   PrepareCluster(prepared);
   Tally tally;
   {
-    // The seeds of the mode that this version gets by default, on ext4 with its WAL apart.
-    const uint64_t seed = AutoMode(postgres.version) == Mode::kCheckpoint ? 1 : 16;
+    // That of the default mode, on ext4 with its WAL apart.
+    const uint64_t seed = 1;
     Scenario scenario(prepared, folder / "scenario", Subject::kClogfs, seed, tally);
     scenario.Recover();
     out << "The power went " << AimName(scenario.Cut(Aim::kBeforeControlWrite)) << ".\n";

@@ -12,11 +12,6 @@
 
 namespace clogfs {
 
-// From 14 on the server defers its own SLRU fsyncs, so there is no stall left to remove.
-constexpr Mode AutoMode(PostgresVersion version) {
-  return version < kPostgres14 ? Mode::kCheckpoint : Mode::kStrict;
-}
-
 constexpr std::string_view ModeName(Mode mode) {
   return mode == Mode::kCheckpoint ? "checkpoint" : "strict";
 }

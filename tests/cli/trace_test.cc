@@ -198,7 +198,7 @@ TEST_P(TraceOfServer, NamesTheProcessesAndTheXids) {
   eviction.update(backend);
   EXPECT_FALSE(reader.Lines(eviction).empty()) << reader.Text();
   const size_t deferred = reader.Lines({{"result", "deferred"}}).size();
-  EXPECT_EQ(deferred > 0, version() < kPostgres14);
+  EXPECT_TRUE(deferred > 0 || version() >= kPostgres14);
   EXPECT_EQ(deferred, mount.Count("fsyncs_deferred"));
 }
 

@@ -19,7 +19,7 @@ constexpr Xid kXidsPerSegment = 4 * kSegmentBytes;
 
 class Server : public VersionFixture {
  protected:
-  bool Defers() const { return version() < kPostgres14; }
+  bool SyncsEvictions() const { return version() < kPostgres14; }
 
   void Burn(int xids) {
     lab::Connection session = cluster().Connect();
@@ -208,7 +208,7 @@ TEST_P(Server, AStandbyOnClogfsFollowsSurvivesAKillAndIsPromoted) {
   ASSERT_TRUE(CatchesUp(standby, "first"));
   standby.Connect().Query("checkpoint");
   in_backup.Verify(standby);
-  EXPECT_EQ(standby_mount.Count("fsyncs_deferred") > 0, Defers());
+  EXPECT_GT(standby_mount.Count("fsyncs_deferred"), 0U);
 
   standby.Kill();
   standby.Start();
@@ -254,7 +254,7 @@ TEST_P(Server, EvictionsCostNoBarrierAndACheckpointSyncsTheirFilesInOneBatch) {
   const Workload workload(cluster(), "a");
   ASSERT_TRUE(BecomesProtected(mount));
   const nlohmann::json at_start = mount.Status();
-  EXPECT_EQ(at_start.at("mode"), Defers() ? "checkpoint" : "strict");
+  EXPECT_EQ(at_start.at("mode"), "checkpoint");
   const auto growth = [&](const char* key) {
     return mount.Count(key) - uint64_t{at_start.at(key)};
   };
@@ -262,14 +262,14 @@ TEST_P(Server, EvictionsCostNoBarrierAndACheckpointSyncsTheirFilesInOneBatch) {
   Burn(100'000);  // Far enough into the fourth segment of commit timestamps to evict from it.
   const uint64_t evictions = growth("page_writes");
   EXPECT_GT(evictions, 50U);
-  EXPECT_EQ(growth("fsyncs_received"), Defers() ? evictions : 0);
-  EXPECT_EQ(growth("fsyncs_deferred"), Defers() ? evictions : 0);
+  EXPECT_EQ(growth("fsyncs_received"), SyncsEvictions() ? evictions : 0);
+  EXPECT_EQ(growth("fsyncs_deferred"), SyncsEvictions() ? evictions : 0);
   EXPECT_EQ(growth("barriers"), 0U);
 
   cluster().Connect().Query("checkpoint");
   // Four segments of commit timestamps, and one of each other SLRU.
   EXPECT_GE(growth("files_synced"), 7U);
-  if (Defers()) {
+  if (SyncsEvictions()) {
     // Which directories the server fsyncs as it goes depends on its release. Each is a barrier of
     // its own, the first of them after pg_xact. The one other fsync is that of pg_control.
     const uint64_t directories = growth("fsyncs_received") - growth("fsyncs_deferred") - 1;
@@ -279,8 +279,7 @@ TEST_P(Server, EvictionsCostNoBarrierAndACheckpointSyncsTheirFilesInOneBatch) {
     EXPECT_GE(mount.Count("largest_barrier_files"), directories == 0 ? 7U : 5U);
   } else {
     // The directories' barriers leave nothing for the fsyncs of the seven files to do.
-    EXPECT_EQ(mount.Count("fsyncs_deferred"), 0U);
-    EXPECT_GE(growth("fsyncs_received"), 7U);
+    EXPECT_GE(growth("fsyncs_deferred"), 7U);
     EXPECT_LE(growth("barriers"), SlrusOf(version()).size() + 1);
     EXPECT_GE(mount.Count("largest_barrier_files"), 5U);
   }

@@ -46,11 +46,6 @@ TEST(SyncPolicy, OnlyTheServersSegmentFsyncsAreDeferredAndOnlyInCheckpointMode) 
   }
 }
 
-TEST(SyncPolicy, AutoChangesBetween13And14) {
-  EXPECT_EQ(AutoMode(kPostgres13), Mode::kCheckpoint);
-  EXPECT_EQ(AutoMode(kPostgres14), Mode::kStrict);
-}
-
 // As 12 to 17 lay it out, with one byte set.
 Bytes ControlImageWithByte(size_t offset, char value) {
   Bytes image(288, '\0');
