@@ -12,7 +12,8 @@ namespace clogfs {
 void DaemonFlags::AddTo(CLI::App& app) {
   data_.AddTo(app);
   AddChoice(app, "--mode", mode_, {"auto", "checkpoint", "strict"},
-            "checkpoint defers the server's segment fsyncs, and strict defers nothing. auto is checkpoint",
+            "checkpoint defers the server's segment fsyncs, and strict defers nothing. auto is "
+            "checkpoint",
             "MODE");
   AddNumber(app, "--cache-mib", cache_mib_, 1, 1024,
             fmt::format("The page cache's size, in MiB (default: {})", cache_mib_));

@@ -2,7 +2,7 @@
 add_library(audit STATIC
   cluster/bounds.cc
   cluster/engine_survey.cc
-  cluster/last_reset.cc
+  cluster/notes.cc
   cluster/native_survey.cc
   cluster/survey.cc
   cluster/undo_folder.cc

@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "clogengine/audit/cluster/last_reset.h"
+#include "clogengine/audit/cluster/notes.h"
 #include "clogengine/pg/wal/recent_wal.h"
 
 namespace clogfs {

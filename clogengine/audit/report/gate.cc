@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "clogengine/audit/cluster/last_reset.h"
+#include "clogengine/audit/cluster/notes.h"
 #include "clogengine/audit/judge/judge.h"
 #include "clogengine/rules/diagnosis.h"
 

@@ -1,4 +1,4 @@
-#include "clogengine/audit/cluster/last_reset.h"
+#include "clogengine/audit/cluster/notes.h"
 
 #include <filesystem>
 
