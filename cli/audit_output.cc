@@ -100,7 +100,8 @@ Json RelationsJson(const std::vector<AffectedRelation>& relations, PostgresVersi
 }
 
 std::string RelationText(std::string_view label, const AffectedRelation& relation,
-                         PostgresVersion version) {
+                         const DataDirectory& data) {
+  const PostgresVersion version = data.version;
   const std::string table = relation.table.Text();
   std::string text;
   if (relation.vacuum_rows > 0)
@@ -112,7 +113,16 @@ std::string RelationText(std::string_view label, const AffectedRelation& relatio
   text += fmt::format(
       "  damaged: {} whose transaction {}: {}\n", Counted(relation.damaged.rows, "row"),
       relation.cure ? "should have been frozen" : "cannot be looked up", relation.damaged.Text());
+  if (!relation.other_cause.empty())
+    return text + fmt::format("  hint: Leave these rows alone. They may be sound, since {}.\n",
+                              relation.other_cause);
   if (!relation.table.name.name) return text;
+  if (relation.removed_xid) {
+    text += fmt::format(
+        "  hint: First try \"{} --xid {} --apply\", with any backup or archive, which may bring "
+        "their outcomes back. Then run \"clogfs impact\" again.\n",
+        RepairInvocation(data), *relation.removed_xid);
+  }
   if (relation.cure) {
     return text + fmt::format(
                       "  hint: The file is older than its table's last VACUUM, so it may lack "
@@ -125,7 +135,8 @@ std::string RelationText(std::string_view label, const AffectedRelation& relatio
              "  hint: Restore the table if you can. If not, copy the data directory, and in that "
              "database run CREATE EXTENSION pg_surgery{}. Then keep {} with the first call, or "
              "remove them with the second. Some may be old versions, which would come back beside "
-             "the new. So afterwards, dump the table, weed out doubled keys, and reload it:\n    "
+             "the new. So afterwards, dump the table, weed out doubled keys and deleted rows, and "
+             "reload it:\n    "
              "{}\n    {}\n",
              version < kPostgres14 ? ", which comes with PostgreSQL only from 14" : "",
              relation.damaged.rows > RowSample::kMostDamaged

@@ -60,7 +60,7 @@ std::string SourceText(const EvidenceSource& source);
 Json RelationsJson(const std::vector<AffectedRelation>& relations, PostgresVersion version);
 // A line for the table, and one for its damaged rows, if it has any.
 std::string RelationText(std::string_view label, const AffectedRelation& relation,
-                         PostgresVersion version);
+                         const DataDirectory& data);
 Json SkippedJson(const Coverage& coverage);
 
 template <typename Value>

@@ -66,7 +66,7 @@ std::string ReportText(const ClusterView& view, const Verdicts& report) {
   }
   std::string text = lines.Text();
   for (const AffectedRelation& one : report.rows.undecided)
-    text += RelationText("in doubt", {one.table, one.affected}, view.data.version);
+    text += RelationText("in doubt", {one.table, one.affected}, view.data);
   return fmt::format("{}Found {} and {} in \"{}\".\n", text,
                      Counted(report.Count(Severity::kError), "error"),
                      Counted(report.Count(Severity::kWarning), "warning"), view.data.path);

@@ -46,7 +46,7 @@ class ImpactCommand final : public Command {
     uint64_t rows = 0;
     uint64_t vacuum_rows = 0;
     for (const AffectedRelation& relation : impact.relations) {
-      text += RelationText("affected", relation, data.version);
+      text += RelationText("affected", relation, data);
       rows += relation.affected.rows;
       vacuum_rows += relation.vacuum_rows;
     }
@@ -85,9 +85,11 @@ class ImpactCommand final : public Command {
       text += "Not all tables could be read, so there may be more.\n";
     if (!judge.bounds().shut_down)
       text += "The tables' files lack the changes since the last checkpoint.\n";
-    return errors == 0 ? text
-                       : text + fmt::format("\"clogfs check --deep\" lists {}.\n",
-                                            Counted(errors, "error"));
+    const size_t warnings = judge.verdicts().Count(Severity::kWarning);
+    return errors + warnings == 0 ? text
+                                  : text + fmt::format("\"clogfs check --deep\" lists {}.\n",
+                                                       errors > 0 ? Counted(errors, "error")
+                                                                  : Counted(warnings, "warning"));
   }
 
   DataDirectoryOption data_;

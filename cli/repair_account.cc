@@ -26,6 +26,9 @@ void AddRestore(RepairAccount& account, const SegmentVerdict& step, const Judge&
   const Restoration& from = step.restoration;
   const bool certain = from.freshness == Freshness::kCertain;
   const bool stale = from.freshness == Freshness::kStale;
+  // The other evidence has settled all that rows need, and the copy may lack.
+  const bool is_completed =
+      (from.pages & ~step.rewritten).none() && step.tally.needed + step.on_trust == 0;
   const Finding* dispute = FindingOn(judge.verdicts(), file, FindingKind::kDisputed);
   account.AddStep(
       "restore", file,
@@ -40,9 +43,10 @@ void AddRestore(RepairAccount& account, const SegmentVerdict& step, const Judge&
                      : stale ? "stale"
                              : "unproven"}},
       dispute != nullptr ? dispute->message + ". " + dispute->hint
-      : certain          ? ""
-                : "A transaction that committed after the source was saved would count as aborted. "
-                  "Copy the data directory before starting the server.");
+      : certain || is_completed
+          ? ""
+          : "A transaction that committed after the source was saved would count as aborted. "
+            "Copy the data directory before starting the server.");
 }
 
 // As JSON and as text.
@@ -147,13 +151,13 @@ void AddDisagreements(RepairAccount& account, const Verdicts& verdicts, Postgres
   }
 }
 
-void AddTables(RepairAccount& account, const Verdicts& verdicts, PostgresVersion version) {
+void AddTables(RepairAccount& account, const Verdicts& verdicts, const DataDirectory& data) {
   const std::vector<AffectedRelation>& all = verdicts.rows.undecided;
-  account.json["relations"] = RelationsJson(all, version);
+  account.json["relations"] = RelationsJson(all, data.version);
   for (AffectedRelation told : std::span(all).first(std::min(all.size(), kMostTablesShown))) {
     if (verdicts.is_blocked) told.damaged = {};  // More evidence may yet save those rows.
     const bool is_assumed = told.damaged.rows < told.affected.rows && !verdicts.is_blocked;
-    account.tables += RelationText(is_assumed ? "assumed for" : "depends on them", told, version);
+    account.tables += RelationText(is_assumed ? "assumed for" : "depends on them", told, data);
   }
   if (all.size() > kMostTablesShown)
     account.tables += fmt::format("\"--format json\" lists {} more.\n",
@@ -184,7 +188,9 @@ void RepairAccount::AddLeftovers(const std::vector<Leftover>& all, const char* k
                                  const char* label) {
   for (const Leftover& left : all) {
     json[key].push_back({{"file", left.file}, {"message", left.message}, {"hint", left.hint}});
-    lines.Add(label, left.message, left.hint);
+    const std::string lead = std::string(label) + " ";
+    lines.Add(label, left.message.substr(left.message.starts_with(lead) ? lead.size() : 0),
+              left.hint);
   }
 }
 
@@ -228,7 +234,7 @@ void RepairAccount::AddRescue(Rescue& rescue, const std::set<std::string>& inter
   json["skipped"] = SkippedJson(verdicts.coverage);
   if (verdicts.coverage.has_read_rows) AddSources(*this, verdicts, allows_stale);
   AddDisagreements(*this, verdicts, judge.view().data.version);
-  AddTables(*this, verdicts, judge.view().data.version);
+  AddTables(*this, verdicts, judge.view().data);
   AddLeftovers(plan.leftovers);
   AddLeftovers(plan.doubts, "doubts", "cannot tell");
 }

@@ -2,8 +2,9 @@
 add_library(audit STATIC
   cluster/bounds.cc
   cluster/engine_survey.cc
-  cluster/notes.cc
+  cluster/links.cc
   cluster/native_survey.cc
+  cluster/notes.cc
   cluster/survey.cc
   cluster/undo_folder.cc
   evidence/cluster_evidence.cc
@@ -24,7 +25,6 @@ add_library(audit STATIC
   judge/row_needs.cc
   judge/row_rules.cc
   repair/hint_repair.cc
-  repair/links.cc
   repair/page_edits.cc
   repair/planner.cc
   repair/repairer.cc

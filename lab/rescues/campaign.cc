@@ -70,6 +70,7 @@ class Trial {
     const std::string_view obstacle_name = obstacle.Name();
     try {
       const SlruFiles damaged = ReadSlrus(data_.path, data_.version);
+      has_assumed_ = false;
       if (obstacle.kind() != Obstacle::Kind::kNone) RunInto(obstacle, sabotage, options, damaged);
       RunFreely(obstacle, sabotage, options, whole_wal);
       Undo(damaged);
@@ -145,6 +146,7 @@ class Trial {
           RepairProgress::kFinished;
       if (has_written && !refuses && !is_whole)
         throw Problem("a server may start on half a repair");
+      has_assumed_ = has_written && options.assume && result.verdicts.tally.needed > 0;
       ++counts_["repairs cut off"];
       return;
     }
@@ -192,7 +194,7 @@ class Trial {
   // Then the last lines must have said that they went unchecked.
   void RequireRowsIfDone(const RepairResult& result, const Sabotage& sabotage,
                          const RescueOptions& options) {
-    if (!result.ExitsWithZero() || options.allow_stale ||
+    if (!result.ExitsWithZero() || options.allow_stale || has_assumed_ ||
         (options.assume && result.verdicts.tally.needed > 0))
       return;
     const std::string wrong = truth_.WrongRows(folder_ / "server");
@@ -224,6 +226,7 @@ class Trial {
   Dice obstacle_dice_;
   Counts& counts_;
   const Truth truth_;
+  bool has_assumed_ = false;  // A run that was cut off has written what --unknown told it to.
 };
 
 }  // namespace

@@ -294,7 +294,7 @@ TEST(JsonValues, OfAFindingsKind) {
                              "stray",      "impossible",  "zeroed",   "condemned",  "stranded",
                              "behind",     "transient",   "absent",   "stale",      "contradicted",
                              "hinted",     "unread",      "rows",     "doubtful",   "source",
-                             "unfinished", "unsure"}));
+                             "unfinished", "unsure",      "outdated"}));
 }
 
 TEST(JsonValues, OfATransactionsStatus) {

@@ -80,6 +80,13 @@ void AddPath(const ClusterView& view, const std::string& path, NamedSources& sou
   sources.archives.push_back({path + "/" + wal, OpenWalFolder(*folder, wal)});
 }
 
+// One that the server has yet to fill may be an old one under a new name.
+bool IsAnotherSegment(File& file, const std::string& name, const ControlFile& control) {
+  const WalLocation start = wal::StartOf(name, control.wal_segment_bytes);
+  return start <= control.redo &&
+         GetAt<uint64_t>(file.Read(wal::kPageAddressAt, sizeof(uint64_t)), 0) != start;
+}
+
 }  // namespace
 
 std::vector<std::string> ArchivedSegments(const ClusterView& view) {
@@ -109,7 +116,9 @@ std::string NamedSources::WhyUseless(const NamedArchive& one, const ClusterView&
       if (!file) continue;
       const Bytes id = file->Read(wal::kSystemIdAt, sizeof(uint64_t));
       if (id.size() == sizeof(uint64_t) && GetAt<uint64_t>(id, 0) == view.control.system_id)
-        return "";
+        return is_command && IsAnotherSegment(*file, name, view.control)
+                   ? fmt::format("For {} it gave another segment.", name)
+                   : "";
       why = fmt::format("Its {} is of another cluster, or is no plain WAL.", name);
     } catch (const std::system_error& error) {
       why = fmt::format("Its {} cannot be read: {}.", name, error.code().message());

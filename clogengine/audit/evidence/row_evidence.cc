@@ -1,5 +1,7 @@
 #include "clogengine/audit/evidence/row_evidence.h"
 
+#include "clogengine/base/encoding.h"
+
 namespace clogfs {
 namespace {
 
@@ -11,6 +13,10 @@ bool IsInUse(Entry entry, const SlruBounds& of) {
 }
 
 }  // namespace
+
+WalLocation ChangedAt(ByteView page) {
+  return WalLocation{GetAt<uint32_t>(page, 0)} << 32 | GetAt<uint32_t>(page, 4);
+}
 
 // The server does not look beyond a failed insert, and takes a lock from before its start to have
 // ended.
@@ -76,6 +82,7 @@ bool RowEvidence::Read(Tables& tables, const RecentWal& recent,
     const Table& table = tables.all()[spans_.size()];
     Spans spans;
     const auto take = [&](uint32_t, ByteView page) {
+      spans.last_change = std::max(spans.last_change, ChangedAt(page));
       return HeapPage(page).ForEachRow(
           [&](const HeapRow& row) { Take(row, table, recent, spans); });
     };

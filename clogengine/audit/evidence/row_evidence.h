@@ -18,6 +18,9 @@ enum Use : uint8_t {
 };
 inline constexpr uint8_t kNeeded = kLookedUp | kMayBeLookedUp;
 
+// Where the WAL ends of the last change to a table's page.
+WalLocation ChangedAt(ByteView page);
+
 // The multixact whose members the server would read for the row.
 std::optional<Entry> MultixactToRead(const HeapRow& row, const Bounds& bounds);
 
@@ -35,6 +38,7 @@ class RowEvidence {
   struct Spans {
     Span xids;
     Span multixacts;
+    WalLocation last_change = 0;  // Of any of its pages.
   };
 
   // Without `keeps_uses`, it notes only the pages.

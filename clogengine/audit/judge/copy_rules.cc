@@ -37,8 +37,8 @@ Restoration RestoreFromCopies(SegmentCase& of, const SegmentFacts& facts,
     of.content.resize(std::max<size_t>(of.content.size(), (page + 1) * kPageBytes));
     of.content.replace(page * kPageBytes, kPageBytes, copy->image);
     // A transaction may have committed since the copy was saved, so its zeros prove nothing.
-    uncertain[page] =
-        copy->freshness != Freshness::kCertain && of.segment.slru == Slru::kXact && !allow_stale;
+    (allow_stale ? of.taken_on_trust : uncertain)[page] =
+        copy->freshness != Freshness::kCertain && of.segment.slru == Slru::kXact;
   }
   // A hole below a page that came back would read as zeros.
   const PageSet holes = FirstPages(of.content.size() / kPageBytes) & ~present;

@@ -239,9 +239,11 @@ class Rebuilder {
       ForEachOn(page, [&](uint32_t i) {
         const Claim& claim = claims_[i];
         if (i < live_from_) return;
-        if (is_xact_ && of_.empty[page] && !claim.Proves()) {
-          is_needed |= (evidence_.UseOf(first_ + i) & kLookedUp) != 0 &&
-                       bounds_.IsSettled(slru_, first_ + i);
+        if (is_xact_ && !claim.IsFinal() && GetEntry(slru_, native_, i).Empty() &&
+            (evidence_.UseOf(first_ + i) & kLookedUp) != 0 &&
+            bounds_.IsSettled(slru_, first_ + i)) {
+          is_needed |= of_.empty[page] && !claim.Proves();
+          result_.silent[page] = !of_.vouched[page];
         }
         // An abort may be logged before a checkpoint, and be set only after it.
         if (claim.Value().Empty() || (is_xact_ && claim.Value() != kCommittedValue) ||
@@ -270,6 +272,7 @@ class Rebuilder {
     const PageSet zeros_say_nothing = ~credited_ | ~present | result_.doubted_zeros |
                                       ((result_.stale | may_be_old) & ~of_.vouched);
     rewritten |= may_be_old;
+    result_.silent &= ~rewritten;
 
     result_.content = of_.content;
     if (rewritten.any()) {

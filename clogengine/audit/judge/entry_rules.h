@@ -26,6 +26,7 @@ struct SegmentCase {
   PageSet lost;            // What the file has of these is worthless.
   PageSet suspected;       // These may be old.
   PageSet vouched;         // clogfs's own copy has these as they are.
+  PageSet taken_on_trust;  // From a copy that may be out of date, at the user's word.
   PageSet empty;           // Blank or skipped, and nothing shows that they were in use.
   PageSet readable;        // The pages of the file itself, which a server may have read.
 };
@@ -52,8 +53,9 @@ struct Rebuilt {
   PageSet contradicted;      // These have entries that are wrong.
   PageSet doubted_outcomes;
   PageSet doubted_zeros;  // Empty ones on which rows look for outcomes.
+  PageSet silent;         // Rows look for outcomes that these lack, and nothing confirms that.
   PageSet unsure;         // These lack entries that a server may have left out.
-  PageSet rewritten;      // All but those last, the lost ones, and any other that may be old.
+  PageSet rewritten;      // All but those last two, the lost ones, and any other that may be old.
   std::vector<Disagreement> disagreements;
   std::map<SourceId, uint64_t> withheld;  // The unknown entries that unproven sources have.
 };

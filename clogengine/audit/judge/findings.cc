@@ -60,6 +60,12 @@ constexpr std::array kFindings = std::to_array<FindingRow>({
      "The copy disagrees with it elsewhere, or is of another timeline, so clogfs takes neither "
      "side. "
      "Take the file from a backup."},
+    {kFullerCopy, "doubtful", kError,
+     "cannot tell whether {file} is an old one: rows look for outcomes that it lacks, and clogfs's "
+     "copy has more, in {what}",
+     "Keep the server stopped. \"{repair} --segment {cure} --apply\" takes them from the copy. If "
+     "you restored the whole cluster to an earlier time, the copy is of what you gave up. Then the "
+     "file is right, and this ends once the server has read those rows."},
     {kRemoved, "missing", kError, "clogfs has no copy of {file}, which VACUUM removed",
      "{cure}If the error comes from reading a table, name a backup with --from. clogfs guesses no "
      "status."},
@@ -82,7 +88,7 @@ constexpr std::array kFindings = std::to_array<FindingRow>({
      "cannot tell whether {file} is an old one: rows look for outcomes that it lacks, in {what}",
      "A crash leaves such rows too, until they are read. If the file may have been replaced, keep "
      "the server stopped: "
-     "\"{repair} --segment {cure}\" lists the rows."},
+     "\"{repair} --segment {cure}\", with any backup or archive, shows which rows are at stake."},
     {kUnsettled, "unsettled", kNote, "{file} awaits recovery, in {what}",
      "That is normal in a backup and after a power cut. The WAL has those changes. After a crash, "
      "start the server through clogfs, which checks these pages against the copy."},
@@ -116,6 +122,10 @@ constexpr std::array kFindings = std::to_array<FindingRow>({
      "Keep the server stopped. \"{repair} --undo --apply\" finishes it."},
     {kLostWal, "missing", kError, "{file} lacks the WAL from {what} on, so the server cannot start",
      "Do not run pg_resetwal. Put that WAL back from the archive, a standby or a backup."},
+    {kOldWal, "outdated", kError, "{file} and pg_control are older than the tables: {what}",
+     "Do not start the server, which would give out used XIDs again. The parts are of different "
+     "moments, as from snapshots that were not taken together, or a link leads to another "
+     "cluster's tables. Put back parts that belong together, or restore a backup."},
     {kMissingTable, "missing", kError, "{what}",
      "Mount the filesystem that has it, or take it from a backup. Until then nothing tells which "
      "entries its rows need."},
@@ -124,8 +134,8 @@ constexpr std::array kFindings = std::to_array<FindingRow>({
      "rows need."},
     {kFailedSource, "source", kError, "{what}", "Mend that, or leave the source out."},
     {kUnread, "unread", kWarning, "{what}",
-     "It need not be damaged, but nothing was checked against it. A CHECKPOINT, or recovery, "
-     "settles what the WAL may explain."},
+     "Nothing was checked against it. For WAL, look for a better copy of that file. For a table, "
+     "check again after a CHECKPOINT, or after recovery."},
     {kDamagedRows, "rows", kError, "{what}",
      "\"clogfs impact\" lists those rows, and how to mend them."},
     {kNotInUse, "missing", kError, "{what}",

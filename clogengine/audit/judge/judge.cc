@@ -67,6 +67,7 @@ const Verdicts& Judge::JudgeCluster() {
     evidence_.ReadRows();
   }
   JudgeOwnWal();
+  JudgeAgeOfTables();
   // The multixacts lead to XIDs, so they are judged first. They are shown last.
   std::vector<Finding>& findings = verdicts_.findings;
   const auto of_multixacts = std::ssize(findings);
@@ -86,8 +87,9 @@ const Verdicts& Judge::JudgeCluster() {
     verdicts_.findings.push_back(Describe(
         FindingKind::kDamagedRows, one.table.file, view_.data,
         fmt::format("{} has {} whose transaction or multixact is yet to come, is gone, or should "
-                    "have been frozen: {}",
-                    one.table.Text(), Counted(one.damaged.rows, "row"), one.damaged.Text())));
+                    "have been frozen: {}{}{}",
+                    one.table.Text(), Counted(one.damaged.rows, "row"), one.damaged.Text(),
+                    one.other_cause.empty() ? "" : ". But ", one.other_cause)));
   }
   verdicts_.is_blocked = verdicts_.tally.needed > 0 && !options_.needs.assume;
   verdicts_.lacks_multixacts = needs_.any_undecided_multixact();
@@ -124,6 +126,21 @@ void Judge::JudgeOwnWal() {
     return;
   verdicts_.findings.push_back(
       Describe(FindingKind::kLostWal, folder, view_.data, wal::LocationText(bounds_.start.redo)));
+}
+
+// A server writes a table's page only once the WAL has its changes.
+void Judge::JudgeAgeOfTables() {
+  if (!evidence_.coverage().has_read_rows || !evidence_.UnusedFrom()) return;
+  const WalLocation end = bounds_.shut_down ? view_.control.checkpoint : evidence_.chain().end;
+  const std::vector<Table>& tables = evidence_.tables().all();
+  for (size_t i = tables.size(); i-- > 0;) {
+    const WalLocation changed_at = evidence_.rows().SpansOf(i).last_change;
+    if (!tables[i].IsListed() || !tables[i].logged || changed_at <= end) continue;
+    return verdicts_.findings.push_back(
+        Describe(FindingKind::kOldWal, wal::Folder(view_.data.version), view_.data,
+                 fmt::format("they end at {}, and {} was changed at {}", wal::LocationText(end),
+                             tables[i].Text(), wal::LocationText(changed_at))));
+  }
 }
 
 void Judge::JudgeUndoFolder() {
@@ -307,11 +324,19 @@ JudgedSegment Judge::JudgeSegment(SegmentId segment) {
   const Rebuilt& rebuilt = judged.rebuilt =
       Rebuild(of, bounds_, evidence_, options_.evidence.allow_stale);
   const PageSet unnamed = ~(judged.restoration.pages | judged.restoration.fuller);
+  // The copy may be of a future that a restore has discarded, so it only raises a doubt.
+  PageSet in_a_copy;
+  for (const PageNumber page : Numbers(rebuilt.silent & unnamed)) {
+    const auto copy = evidence_.FullerCopyOf({segment, page}, PageOf(of.content, page));
+    in_a_copy[page] = copy && !copy->conflicts;
+  }
   for (const auto& [kind, pages] :
        {std::pair{FindingKind::kStale, rebuilt.stale},
         {FindingKind::kContradicted, rebuilt.contradicted},
         {FindingKind::kDoubtedOutcome, rebuilt.doubted_outcomes},
         {FindingKind::kDoubtedZeros, rebuilt.doubted_zeros},
+        {FindingKind::kFullerCopy, in_a_copy},
+        {FindingKind::kUnsureZeros, rebuilt.silent & ~in_a_copy},
         {FindingKind::kUnsureTimes, rebuilt.unsure & ~rebuilt.rewritten}}) {
     judged.verdicts.push_back({kind, segment, pages & unnamed});
   }
@@ -339,7 +364,6 @@ void Judge::Record(JudgedSegment judged) {
   }
   for (const Verdict& one : verdicts) Add(one);
   Add({FindingKind::kHinted, of.segment, verdict.hinted});
-  Add({FindingKind::kUnsureZeros, of.segment, verdict.silent});
   std::ranges::copy(rebuilt.disagreements, std::back_inserter(verdicts_.disagreements));
   verdicts_.tally.Add(verdict.tally);
   if ((restoration.pages | of.lost | verdict.rewritten | verdict.hinted).any())

@@ -74,6 +74,7 @@ class Judge {
   bool IsQuick() const { return options_.evidence.time.has_value(); }
   void Add(const Verdict& verdict);
   void JudgeOwnWal();
+  void JudgeAgeOfTables();
   void JudgeUndoFolder();
   JudgedFiles& JudgeFilesOf(Slru slru);
   PageSet Excused(SegmentId segment, FindingKind kind);

@@ -66,9 +66,11 @@ void RowNeeds::TakeXids(const SegmentCase& of, Rebuilt& rebuilt, SegmentVerdict&
       fate |= kByHints;
     }
     NoteUse(uses, of, i, basis);
-    if (basis == kAsInTheFile && status.Empty() && (uses & kLookedUp) != 0 &&
-        !(of.vouched | rebuilt.rewritten)[page] && bounds_.IsSettled(Slru::kXact, first + i))
-      verdict.silent.set(page);
+    if (of.taken_on_trust[page] && basis == kAsInTheFile && status.Empty() &&
+        (uses & kNeeded) != 0) {
+      ++verdict.on_trust;
+      fate |= kUndecided;
+    }
     if (options_.keeps_outcomes || fate > kNotCommitted) fates_.At(first + i) = fate;
   }
 }

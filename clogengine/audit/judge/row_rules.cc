@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "clogengine/base/encoding.h"
+#include "clogengine/audit/cluster/links.h"
 
 namespace clogfs {
 namespace {
@@ -26,9 +26,12 @@ class RowRules {
     for (const GivenXid given : asked.xids) {
       if (!given.epoch || bounds.HasPlace(given)) asked_xids_.insert(given.xid);
     }
-    // Where a page is only in doubt, or hints are, the entries tell which rows are at stake.
+    // Where only some entries are in doubt, or hints are, those tell which rows are at stake.
     for (const Finding& one : so_far.findings) {
-      const bool is_by_entry = one.kind == FindingKind::kHinted || NameOf(one.kind) == "doubtful";
+      const bool is_by_entry = one.kind == FindingKind::kHinted ||
+                               one.kind == FindingKind::kDoubtedOutcome ||
+                               one.kind == FindingKind::kDoubtedZeros;
+      has_old_wal_ |= one.kind == FindingKind::kOldWal;
       if (one.IsError() && one.verdict && !is_by_entry)
         damaged_[one.verdict->segment] |= one.verdict->pages;
     }
@@ -38,7 +41,7 @@ class RowRules {
     }
     reads_all_ = !asked.Empty() || needs.any_hollow_multixact() || !damaged_.empty() ||
                  std::ranges::any_of(so_far.segments, [](const SegmentVerdict& one) {
-                   return one.tally.needed + one.wrong_hints + one.by_hints > 0;
+                   return one.tally.needed + one.wrong_hints + one.by_hints + one.on_trust > 0;
                  });
   }
 
@@ -80,6 +83,7 @@ class RowRules {
     bool is_final = false;   // Replay will not freeze its rows.
     bool is_recent = false;  // A server has changed it since the WAL was read.
     Horizon oldest = table.horizon;
+    std::optional<Xid> removed_xid;
   };
 
   bool MayBeDamaged(const Table& table, const RowEvidence::Spans& spans) const {
@@ -112,6 +116,9 @@ class RowRules {
       return;
     state.is_damaged = true;
     state.is_past_cure |= is_future || is_gone;
+    if (is_gone && slru == Slru::kXact &&
+        (!place.removed_xid || Precedes(entry, *place.removed_xid)))
+      place.removed_xid = entry;
     if (Precedes(entry, place.oldest.*part)) place.oldest.*part = entry;
   }
 
@@ -189,18 +196,27 @@ class RowRules {
       is_past_cure |= state.is_past_cure;
     };
     evidence_.tables().ForEachPage(table, [&](uint32_t block, ByteView page) {
-      const WalLocation changed_at =
-          WalLocation{GetAt<uint32_t>(page, 0)} << 32 | GetAt<uint32_t>(page, 4);
       place.is_final =
           (table.logged || bounds_.shut_down) && !evidence_.tables().AwaitsReplay(table, block);
       place.is_recent =
-          bounds_.server_runs && (!table.logged || changed_at > evidence_.chain().end);
+          bounds_.server_runs && (!table.logged || ChangedAt(page) > evidence_.chain().end);
       return HeapPage(page).ForEachRow([&](const HeapRow& row) {
         take({block, row.item}, StateOf(row, place));
       });
     });
-    if (!is_past_cure && found[0].damaged.rows > 0) found[0].cure = found[1].cure = place.oldest;
+    for (AffectedRelation& one : found) {
+      if (one.damaged.rows == 0) continue;
+      one.other_cause = OtherCause(table);
+      one.removed_xid = place.removed_xid;
+      if (!is_past_cure && &one != &found[2]) one.cure = place.oldest;
+    }
     return found;
+  }
+
+  std::string OtherCause(const Table& table) const {
+    if (const std::string sign = links_(table.file); !sign.empty())
+      return fmt::format("{:?} may be another cluster's: {}", table.file, sign);
+    return has_old_wal_ ? "the WAL and pg_control are older than the tables" : "";
   }
 
   const ClusterView& view_;
@@ -208,6 +224,8 @@ class RowRules {
   ClusterEvidence& evidence_;
   const RowNeeds& needs_;
   const Slru offsets_ = OffsetsSlru(view_.data.version);
+  const LinkTest links_ = MakeLinkTest(view_.data, {}, view_.server_runs);
+  bool has_old_wal_ = false;
   PageMarks damaged_;
   PageMarks asked_;
   std::set<WideEntry> asked_xids_;

@@ -35,7 +35,7 @@ struct SegmentVerdict {
   PageSet rewritten;
   Tally tally;
   PageSet hinted;              // Rows have hints that contradict these pages, as they should be.
-  PageSet silent;              // Rows look for outcomes that these lack, and nothing confirms that.
+  uint64_t on_trust = 0;       // Transactions of rows that count as aborted only by an old copy.
   uint64_t wrong_hints = 0;    // Transactions of which that is proven.
   uint64_t doubted_hints = 0;  // Those of which only the file says so.
   uint64_t by_hints = 0;       // Commits that nothing but hints brings back.
@@ -60,10 +60,13 @@ struct RowSample {
 struct AffectedRelation {
   Table table;
   RowSample affected;
-  RowSample damaged;            // Those of them that are wrong in themselves.
-  uint64_t vacuum_rows = 0;     // Others, which only VACUUM would look up.
-  bool meets_damage = false;    // Otherwise it was only asked about.
-  std::optional<Horizon> cure;  // With this horizon, VACUUM would mend all its damaged rows.
+  RowSample damaged;               // Those of them that are wrong in themselves.
+  uint64_t vacuum_rows = 0;        // Others, which only VACUUM would look up.
+  bool meets_damage = false;       // Otherwise it was only asked about.
+  std::optional<Horizon> cure;     // With this horizon, VACUUM would mend all its damaged rows.
+  std::optional<Xid> removed_xid;  // The oldest that they name of a segment that VACUUM removed.
+  // Why those rows may be sound, and the fault elsewhere. Then nothing is to be done to them.
+  std::string other_cause;
 };
 
 // The tables with the most rows come first.

@@ -8,8 +8,8 @@
 
 #pragma once
 
+#include "clogengine/audit/cluster/links.h"
 #include "clogengine/audit/repair/hint_repair.h"
-#include "clogengine/audit/repair/links.h"
 
 namespace clogfs {
 

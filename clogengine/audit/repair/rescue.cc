@@ -46,7 +46,7 @@ void Rescue::Apply() {
 
 void Rescue::Plan(const std::set<std::string>& interrupted) {
   const ClusterView& view = judge_->view();
-  std::set<std::string> linked = {wal::Folder(view.data.version)};
+  std::set<std::string> linked = {"base", wal::Folder(view.data.version)};
   for (const DirectoryEntry& link : ListIfPossible(*view.folder, "pg_tblspc"))
     linked.insert("pg_tblspc/" + link.name);
   plan_ =

@@ -25,9 +25,10 @@ Impact ImpactOf(const Verdicts& verdicts, const Question& asked) {
     if (one.IsError() && one.verdict && (asked.Empty() || segments.contains(one.verdict->segment)))
       impact.damaged_segments.insert(one.verdict->segment);
     // With these, any row may be wrong.
-    impact.fails |=
-        one.kind == FindingKind::kUnreadable || one.kind == FindingKind::kFailedSource ||
-        one.kind == FindingKind::kUnfinishedRepair || one.kind == FindingKind::kUnfinishedUndo;
+    impact.fails |= one.kind == FindingKind::kOldWal || one.kind == FindingKind::kUnreadable ||
+                    one.kind == FindingKind::kFailedSource ||
+                    one.kind == FindingKind::kUnfinishedRepair ||
+                    one.kind == FindingKind::kUnfinishedUndo;
   }
   const Coverage& coverage = verdicts.coverage;
   impact.fails |= std::ranges::any_of(impact.relations, &AffectedRelation::meets_damage) ||
@@ -37,7 +38,8 @@ Impact ImpactOf(const Verdicts& verdicts, const Question& asked) {
 }
 
 std::string SurgeryCall(std::string_view function, const AffectedRelation& relation) {
-  if (!relation.table.name.name || relation.damaged.rows == 0) return "";
+  if (!relation.table.name.name || relation.damaged.rows == 0 || !relation.other_cause.empty())
+    return "";
   return fmt::format("SELECT {}({}, ARRAY['{}']::tid[]);", function, Regclass(relation.table.name),
                      fmt::join(relation.damaged.Ctids(), "', '"));
 }
@@ -45,7 +47,7 @@ std::string SurgeryCall(std::string_view function, const AffectedRelation& relat
 // The rows may have been pruned of the indexes before the old file came back.
 std::vector<std::string> VacuumCalls(const AffectedRelation& relation, PostgresVersion version) {
   const TableName& name = relation.table.name;
-  if (!relation.cure || !name.name) return {};
+  if (!relation.cure || !name.name || !relation.other_cause.empty()) return {};
   return {
       fmt::format(
           "UPDATE pg_catalog.pg_class SET relfrozenxid = '{}', relminmxid = '{}' WHERE oid = {};",

@@ -33,6 +33,22 @@ class DamagedRows : public Covering {
     locker.Query("commit");
   }
 
+  // As from two snapshots. Returns the table's file.
+  std::string Commit100RowsBeyondTheWal(const std::string& then) {
+    std::string file = StartWithAnEmptyTable();
+    cluster().Stop();
+    lab::Cluster older(cluster().postgres(), scratch_ / "older");
+    older.InitializeAsCopyOf(cluster());
+    cluster().Start();
+    Commit100Rows();
+    Sql(then);
+    cluster().Stop();
+    remove_all(cluster().WalFolder());
+    rename(older.WalFolder(), cluster().WalFolder());
+    rename(older.data() / "global/pg_control", Control());
+    return file;
+  }
+
   Bytes Checkpointed(const std::string& file) {
     Sql("checkpoint");
     return ReadFile(data() / file);
@@ -77,22 +93,19 @@ class DamagedRowsOnce : public DamagedRows {};
 CLOGFS_ON_EACH_VERSION(DamagedRows);
 CLOGFS_ON_ONE_VERSION(DamagedRowsOnce);
 
-TEST_P(DamagedRowsOnce, RowsThatAreNewerThanTheWalAreAnError) {
-  const std::string file = StartWithAnEmptyTable();
-  cluster().Stop();
-  lab::Cluster older(cluster().postgres(), scratch_ / "older");
-  older.InitializeAsCopyOf(cluster());
-  cluster().Start();
-  Commit100Rows();
-  cluster().Stop();
-  remove_all(cluster().WalFolder());
-  rename(older.WalFolder(), cluster().WalFolder());
-  rename(older.data() / "global/pg_control", Control());
-
-  const json table = ExpectBothToFind(100, file);
+TEST_P(DamagedRowsOnce, RowsThatAreNewerThanTheWalAreAnErrorThatNoSqlMends) {
+  const json table = ExpectBothToFind(100, Commit100RowsBeyondTheWal("select"));
   Report({"repair"}, 1);
   EXPECT_EQ(Answer(kCountRows), "0");
   EXPECT_EQ(At(table, "/vacuum_calls"), json::array());
+  EXPECT_EQ(At(table, "/kill_call"), json());
+}
+
+TEST_P(DamagedRows, AFrozenTableThatIsNewerThanTheWalIsAnError) {
+  Commit100RowsBeyondTheWal("vacuum freeze t");
+  EXPECT_TRUE(Finds(Report({"check", "--deep"}, 1), "error outdated"));
+  Report({"impact"}, 1);
+  Report({"repair"}, 1);
 }
 
 TEST_P(DamagedRowsOnce, RowsThatTheNewClusterWroteAfterAnUpgradeWithLinksAreAnErrorInTheOld) {
@@ -167,7 +180,7 @@ TEST_P(DamagedRowsOnce, ARowThatNamesATruncatedMultixactIsAnError) {
 TEST_P(DamagedRowsOnce, RowsWhoseSegmentVacuumRemovedAreAnErrorThatVacuumCannotCure) {
   FastForward(kXidsPerSegment - 500);
   const std::string file = StartWithAnEmptyTable();
-  Commit100Rows();
+  const std::string xid = Commit100Rows();
   const Bytes old_file = Checkpointed(file);
   Burn(1000);
   Freeze();
@@ -176,6 +189,7 @@ TEST_P(DamagedRowsOnce, RowsWhoseSegmentVacuumRemovedAreAnErrorThatVacuumCannotC
   WriteFile(data() / file, old_file);
 
   EXPECT_EQ(At(ExpectBothToFind(100, file), "/vacuum_calls"), json::array());
+  EXPECT_TRUE(Mentions(Told({"impact"}, 1), "--xid " + xid));
   cluster().Start();
   EXPECT_TRUE(Mentions(ErrorOf(kCountRows), "status of transaction"));
 }

@@ -91,6 +91,34 @@ TEST_P(CannotTellOnce, AnOldFileThatNothingRefutesIsAWarningThatLeadsToTheRows) 
   EXPECT_EQ(At(TableIn(Report({"repair", "--segment", XactFile("0000")}, 1), "t"), "/rows"), 100);
 }
 
+TEST_P(CannotTellOnce, AnOldFileThatCameThroughTheMountsIsHeldAgainstTheCopy) {
+  Mount mount(data());
+  StartWithAnEmptyTable();
+  Sql("checkpoint");
+  const Bytes old_file = ReadFile(XactSegment());
+  const std::string xid = Commit100Rows();
+  StopAndDropOldWal();
+  WriteFile(XactSegment(), old_file);
+  mount.Unmount();
+  ExpectADoubtAbout100Rows();
+  Told({"explain", xid}, 1);
+  Report({"repair", "--segment", XactFile("0000"), "--apply"}, 0);
+  EXPECT_EQ(Answer(kCountRows), "100");
+}
+
+TEST_P(CannotTellOnce, AStaleCopyThatIsAllowedNamesTheRowsThatItLoses) {
+  Mount mount(data());
+  StartWithAnEmptyTable();
+  cluster().Stop();
+  mount.Unmount();
+  cluster().Start();
+  Commit100Rows();
+  StopAndDropOldWal();
+  remove(XactSegment());
+  EXPECT_EQ(At(TableIn(Report({"repair", "--allow-stale", "--apply"}, 0), "t"), "/rows"), 100);
+  EXPECT_EQ(Answer(kCountRows), "0");
+}
+
 // Idle segments have the same layout, so by position alone the clone's WAL leads into ours.
 TEST_P(CannotTellOnce, TheWalOfACloneThatWentItsOwnWayProvesNothing) {
   StartWithAnEmptyTable();

@@ -94,6 +94,11 @@ class FailedSources : public Covering {
 
 CLOGFS_ON_ONE_VERSION(FailedSources);
 
+TEST_P(FailedSources, ARestoreCommandThatAlwaysGivesOneSegmentFails) {
+  ExpectCheckAndRepairToFail(
+      {"--restore-command", fmt::format("cp '{}' %p # %f", (archive_ / oldest_segment_).native())});
+}
+
 TEST_P(FailedSources, AMistypedRestoreCommandIsNotAnArchiveWithNothingToSay) {
   SetBits(xid_, Bits::kAborted);
   ASSERT_TRUE(

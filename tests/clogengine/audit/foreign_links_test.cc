@@ -72,6 +72,20 @@ TEST_P(ForeignLinks, ACopyIsNotRepairedThroughTheTablespaceOfARunningOriginal) {
   ExpectARefusal(mend_hints_, copy, tablespace);
 }
 
+TEST_P(ForeignLinks, ACopyGetsNoSqlThatWouldRemoveTheOriginalsNewerRows) {
+  cluster().Start();
+  MakeTablespace();
+  StartWithAnEmptyTable("tablespace s");
+  cluster().Stop();
+  const Path copy = Copy();
+  cluster().Start();
+  Commit100Rows();
+  cluster().Stop();
+  const std::string text = Told({"impact"}, 1, copy);
+  EXPECT_TRUE(Mentions(text, "may be another cluster's"));
+  EXPECT_FALSE(Mentions(text, "heap_force"));
+}
+
 TEST_P(ForeignLinks, ARepairIsNotUndoneInACopyThroughTheOriginalsTablespace) {
   const Path tablespace = MisjudgeRowsInATablespace();
   Report(mend_hints_, 0);

@@ -15,6 +15,7 @@ namespace clogfs {
 using LinkTest = std::function<std::string(const std::string& path)>;
 
 // `others` are clusters that the user has named.
-LinkTest MakeLinkTest(const DataDirectory& data, const std::vector<std::string>& others);
+LinkTest MakeLinkTest(const DataDirectory& data, const std::vector<std::string>& others,
+                      bool server_runs = false);
 
 }  // namespace clogfs

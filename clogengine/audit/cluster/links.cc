@@ -1,4 +1,4 @@
-#include "clogengine/audit/repair/links.h"
+#include "clogengine/audit/cluster/links.h"
 
 #include <fmt/format.h>
 #include <glob.h>
@@ -74,8 +74,9 @@ struct Neighbours {
 
 }  // namespace
 
-LinkTest MakeLinkTest(const DataDirectory& data, const std::vector<std::string>& others) {
-  return [own = Path(data.path), others,
+LinkTest MakeLinkTest(const DataDirectory& data, const std::vector<std::string>& others,
+                      bool server_runs) {
+  return [own = Path(data.path), others, server_runs,
           near = std::optional<Neighbours>()](const std::string& path) mutable -> std::string {
     const Path real = RealPath(own / path);
     std::error_code ignored;
@@ -91,7 +92,7 @@ LinkTest MakeLinkTest(const DataDirectory& data, const std::vector<std::string>&
       if (RealPath(cluster / path) == real)
         return leads + fmt::format("the cluster {:?} uses too", cluster.native());
     }
-    return near->folders_in_use.contains(is_file ? real.parent_path() : real)
+    return !server_runs && near->folders_in_use.contains(is_file ? real.parent_path() : real)
                ? leads + "another process is using"
                : "";
   };
