@@ -154,9 +154,14 @@ void AddDisagreements(RepairAccount& account, const Verdicts& verdicts, Postgres
 void AddTables(RepairAccount& account, const Verdicts& verdicts, const DataDirectory& data) {
   const std::vector<AffectedRelation>& all = verdicts.rows.undecided;
   account.json["relations"] = RelationsJson(all, data.version);
+  const bool assumes = !verdicts.is_blocked &&
+                       (verdicts.tally.needed > 0 ||
+                        std::ranges::any_of(verdicts.segments, [](const SegmentVerdict& one) {
+                          return one.on_trust > 0;
+                        }));
   for (AffectedRelation told : std::span(all).first(std::min(all.size(), kMostTablesShown))) {
     if (verdicts.is_blocked) told.damaged = {};  // More evidence may yet save those rows.
-    const bool is_assumed = told.damaged.rows < told.affected.rows && !verdicts.is_blocked;
+    const bool is_assumed = assumes && told.damaged.rows < told.affected.rows;
     account.tables += RelationText(is_assumed ? "assumed for" : "depends on them", told, data);
   }
   if (all.size() > kMostTablesShown)

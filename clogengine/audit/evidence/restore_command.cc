@@ -31,7 +31,7 @@ std::string MakePlainFolder() {
   const std::string_view given = chosen != nullptr ? chosen : "";
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) || std::strchr("/._-", c); };
   const bool usable = given.starts_with('/') && std::ranges::all_of(given, is_plain) &&
-                      access(chosen, W_OK | X_OK) == 0;
+                      eaccess(chosen, W_OK | X_OK) == 0;
   std::string path = std::string(usable ? given : "/tmp") + "/clogfs-wal-XXXXXX";
   if (mkdtemp(path.data()) == nullptr) ThrowErrno(errno, "create", path);
   return path;

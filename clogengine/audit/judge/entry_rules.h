@@ -20,15 +20,16 @@ namespace clogfs {
 // A segment, and what is known of it before its entries are looked at.
 struct SegmentCase {
   SegmentId segment;
-  Bytes content;           // As clogfs's own copies would leave it.
-  PageSet in_use;          // The pages to look at.
-  uint32_t live_from = 0;  // The place in it of the oldest entry in use. It may be past the end.
-  PageSet lost;            // What the file has of these is worthless.
-  PageSet suspected;       // These may be old.
-  PageSet vouched;         // clogfs's own copy has these as they are.
-  PageSet taken_on_trust;  // From a copy that may be out of date, at the user's word.
-  PageSet empty;           // Blank or skipped, and nothing shows that they were in use.
-  PageSet readable;        // The pages of the file itself, which a server may have read.
+  Bytes content;             // As clogfs's own copies would leave it.
+  PageSet in_use;            // The pages to look at.
+  uint32_t live_from = 0;    // The place in it of the oldest entry in use. It may be past the end.
+  PageSet lost;              // What the file has of these is worthless.
+  PageSet suspected;         // These may be old.
+  PageSet vouched;           // clogfs's own copy has these as they are.
+  PageSet taken_on_trust;    // From a copy that may be out of date, at the user's word.
+  PageSet fuller_in_a_copy;  // A copy that may be of a discarded future has more entries.
+  PageSet empty;             // Blank or skipped, and nothing shows that they were in use.
+  PageSet readable;          // The pages of the file itself, which a server may have read.
 };
 
 // A source, or one of these.

@@ -325,7 +325,7 @@ JudgedSegment Judge::JudgeSegment(SegmentId segment) {
       Rebuild(of, bounds_, evidence_, options_.evidence.allow_stale);
   const PageSet unnamed = ~(judged.restoration.pages | judged.restoration.fuller);
   // The copy may be of a future that a restore has discarded, so it only raises a doubt.
-  PageSet in_a_copy;
+  PageSet& in_a_copy = of.fuller_in_a_copy;
   for (const PageNumber page : Numbers(rebuilt.silent & unnamed)) {
     const auto copy = evidence_.FullerCopyOf({segment, page}, PageOf(of.content, page));
     in_a_copy[page] = copy && !copy->conflicts;

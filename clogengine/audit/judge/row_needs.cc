@@ -66,9 +66,9 @@ void RowNeeds::TakeXids(const SegmentCase& of, Rebuilt& rebuilt, SegmentVerdict&
       fate |= kByHints;
     }
     NoteUse(uses, of, i, basis);
-    if (of.taken_on_trust[page] && basis == kAsInTheFile && status.Empty() &&
-        (uses & kNeeded) != 0) {
-      ++verdict.on_trust;
+    if ((of.taken_on_trust | of.fuller_in_a_copy)[page] && basis == kAsInTheFile &&
+        status.Empty() && (uses & kNeeded) != 0) {
+      verdict.on_trust += of.taken_on_trust[page];
       fate |= kUndecided;
     }
     if (options_.keeps_outcomes || fate > kNotCommitted) fates_.At(first + i) = fate;

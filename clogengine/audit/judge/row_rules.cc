@@ -28,9 +28,10 @@ class RowRules {
     }
     // Where only some entries are in doubt, or hints are, those tell which rows are at stake.
     for (const Finding& one : so_far.findings) {
-      const bool is_by_entry = one.kind == FindingKind::kHinted ||
-                               one.kind == FindingKind::kDoubtedOutcome ||
-                               one.kind == FindingKind::kDoubtedZeros;
+      const bool is_by_entry =
+          one.kind == FindingKind::kHinted || one.kind == FindingKind::kDoubtedOutcome ||
+          one.kind == FindingKind::kDoubtedZeros || one.kind == FindingKind::kFullerCopy;
+      reads_all_ |= one.kind == FindingKind::kFullerCopy;
       has_old_wal_ |= one.kind == FindingKind::kOldWal;
       if (one.IsError() && one.verdict && !is_by_entry)
         damaged_[one.verdict->segment] |= one.verdict->pages;
@@ -39,10 +40,10 @@ class RowRules {
       for (const PageNumber page : Numbers(one.restoration.pages | one.rebuilt))
         has_page_[{one.segment, page}] = true;
     }
-    reads_all_ = !asked.Empty() || needs.any_hollow_multixact() || !damaged_.empty() ||
-                 std::ranges::any_of(so_far.segments, [](const SegmentVerdict& one) {
-                   return one.tally.needed + one.wrong_hints + one.by_hints + one.on_trust > 0;
-                 });
+    reads_all_ |= !asked.Empty() || needs.any_hollow_multixact() || !damaged_.empty() ||
+                  std::ranges::any_of(so_far.segments, [](const SegmentVerdict& one) {
+                    return one.tally.needed + one.wrong_hints + one.by_hints + one.on_trust > 0;
+                  });
   }
 
   AffectedTables Run() {

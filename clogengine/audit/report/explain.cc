@@ -90,7 +90,9 @@ std::pair<XactStatus, std::string> StatusOf(Judge& judge, const EntryVerdict& ve
   if (is_settled && !verdict.proof.empty())
     return {XactStatus::kAborted,
             "The WAL covers its whole life and has no commit, which counts as aborted."};
-  if (verdict.finding && (!verdict.value || is_settled)) return {XactStatus::kUnknown, ""};
+  // Every crash leaves rows whose transaction has no outcome, so those are no sign of damage.
+  const bool is_suspect = verdict.finding && verdict.finding->kind != FindingKind::kUnsureZeros;
+  if (is_suspect && (!verdict.value || is_settled)) return {XactStatus::kUnknown, ""};
   if (is_settled && verdict.value)
     return {XactStatus::kAborted,
             "The file has no outcome for it, as after a crash, which counts as aborted. Nothing "

@@ -12,8 +12,6 @@ namespace {
 // Starts with a segment that an earlier mount recorded.
 class Remount : public ClusterFixture {
  protected:
-  bool NeedsServer() const override { return false; }
-
   void SetUp() override {
     ClusterFixture::SetUp();
     if (IsSkipped() || HasFailure()) return;
