@@ -10,6 +10,7 @@
 #include "fusefs/daemon/daemon_start.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/owner.h"
+#include "fusefs/report/status_verdict.h"
 
 namespace clogfs {
 namespace {
@@ -28,11 +29,15 @@ bool IsAttaching(const Json& status) {
   return CheckpointsAwaited(status) > 0 || status.at("unprotected_reason") == kWhileAttaching;
 }
 
-void WarnIfVisible(const DataDirectory& data, Console console) {
-  const MountTable table(data);
+void WarnOfWhatIsSeen(const DaemonOptions& options, Console console) {
+  const MountTable table(options.data);
   const std::vector<pid_t> holders = table.Holders();
   if (table.List().empty() && std::ranges::count(holders, 1) == 0) return;
-  WarnOfVisibleMounts(console.err);
+  SayWhatBackupsNeed(options, options.hides ? console.out : console.err);
+  Json status = FetchStatus(options.data);
+  AddExposed(status, ExposedProcesses(options.data));
+  const std::string exposure = ExposureWarning(status);
+  if (!exposure.empty()) console.err << "clogfs: warning: " << exposure << std::endl;
 }
 
 Json AwaitProtection(const DataDirectory& data, Console console) {
@@ -93,7 +98,7 @@ class AttachCommand final : public Command {
       for (const std::string& said : AttachToServer(options))
         console.out << "clogfs: " << said << "\n";
     }
-    WarnIfVisible(data, console);
+    WarnOfWhatIsSeen(options, console);
     console.out
         << "clogfs: attached to \"" << data.path << "\"\n"
         << "clogfs: hint: Protection begins after two checkpoints, which an idle server "

@@ -7,6 +7,7 @@
 #include "cli/evidence_options.h"
 #include "cli/program.h"
 #include "clogengine/audit/judge/judge.h"
+#include "clogengine/audit/judge/start_rules.h"
 #include "fusefs/client/cluster_view.h"
 
 namespace clogfs {
@@ -72,6 +73,13 @@ std::string ReportText(const ClusterView& view, const Verdicts& report) {
                      Counted(report.Count(Severity::kWarning), "warning"), view.data.path);
 }
 
+void KeepVerdict(const ClusterView& view, const HarmlessPages& harmless, Console console) try {
+  NoteHarmless(view, harmless);
+} catch (const std::system_error& error) {
+  console.err << "clogfs: warning: the next start must read the rows again: " << error.what()
+              << "\n";
+}
+
 class CheckCommand final : public Command {
  public:
   Description Describe() override {
@@ -103,6 +111,11 @@ class CheckCommand final : public Command {
       return JudgeUntilSure([&] { return ViewCluster(data); }, {evidence});
     }();
     const Verdicts& report = judge->verdicts();
+    // The start gate may not have the time to read every row.
+    const HarmlessPages harmless = PagesThatNoRowNeeds(report, judge->bounds());
+    const bool may_start = !harmless.pages.empty() &&
+                           ErrorsThatStopAStart(report.findings, judge->bounds(), harmless).empty();
+    if (may_start) KeepVerdict(judge->view(), harmless, console);
     Json json = ReportJson(judge->view(), report);
     json["deep"] = deep_;
     json["evidence"] = Json::array();
@@ -114,8 +127,9 @@ class CheckCommand final : public Command {
       text += fmt::format("{}: {}.{}{}\n", proves ? "held against" : "not used", SourceText(source),
                           source.remark.empty() ? "" : " ", source.remark);
     }
-    format_.Print(console, json, text + ReportText(judge->view(), report), report.coverage,
-                  data.version);
+    text += ReportText(judge->view(), report);
+    if (may_start) text += "No row needs the damaged pages, so clogfs lets a server start.\n";
+    format_.Print(console, json, text, report.coverage, data.version);
     return report.Count(Severity::kError) == 0 ? ExitCode::kDone : ExitCode::kFailed;
   }
 

@@ -37,6 +37,9 @@ void DaemonFlags::AddTo(CLI::App& app) {
       fmt::format("Seconds after which a frozen worker is replaced (default: {})", hang_seconds_));
   app.add_flag("--allow-damage", allow_damage_,
                "Let a server start on files that are known to be damaged");
+  app.add_flag("--visible", visible_,
+               "Let every program see the mounts, which needs no root. Backup tools that keep to "
+               "one filesystem then leave out pg_xact");
 }
 
 DaemonOptions DaemonFlags::Resolve() const {
@@ -53,6 +56,7 @@ DaemonOptions DaemonFlags::Resolve() const {
   if (reserve_mib_ != 0) options.settings.reserve_bytes = reserve_mib_ * kMiB;
   options.settings.trash_bytes = trash_mib_ * kMiB;
   options.settings.trash_age = std::chrono::days(trash_days_);
+  options.hides = options.hides_from_all = !visible_;
   options.hang_timeout = std::chrono::seconds(hang_seconds_);
   return options;
 }
@@ -83,7 +87,14 @@ DataDirectory DaemonFlags::TryToMount(bool optional, Console console,
   }
 }
 
-void WarnOfVisibleMounts(std::ostream& stream) {
+void SayWhatBackupsNeed(const DaemonOptions& options, std::ostream& stream) {
+  if (options.hides) {
+    stream << "clogfs: hint: pg_control is now on a device of its own. With \"restic "
+              "--one-file-system\", also name "
+           << ShellWord(options.data.PathOf(kControlFilePath)) << ", or restic leaves it out."
+           << std::endl;
+    return;
+  }
   stream << "clogfs: warning: the mounts are visible to other programs, backup tools included\n"
             "clogfs: hint: \"tar --one-file-system\" and \"rsync -x\" skip them, which ruins a "
             "backup. Leave those options out."

@@ -22,6 +22,7 @@ class DaemonFlags {
   DataDirectoryOption data_;
   std::string mode_ = "auto";
   bool allow_damage_ = false;
+  bool visible_ = false;
   uint64_t cache_mib_ = EngineSettings().cache_bytes / kMiB;
   uint64_t log_mib_ = EngineSettings().log_bytes / kMiB;
   uint64_t scrub_mib_per_second_ = EngineSettings().scrub_bytes_per_second / kMiB;
@@ -32,6 +33,7 @@ class DaemonFlags {
   uint64_t hang_seconds_ = DaemonOptions().hang_timeout.count();
 };
 
-void WarnOfVisibleMounts(std::ostream& stream);
+// For mounts that no namespace keeps from other programs.
+void SayWhatBackupsNeed(const DaemonOptions& options, std::ostream& stream);
 
 }  // namespace clogfs

@@ -33,7 +33,7 @@ class MountCommand final : public Command {
       MountAndServe(options, [&](const std::vector<std::string>& messages) {
         mounted = true;
         // With recovery's warnings: a script may take any word on standard error for a failure.
-        WarnOfVisibleMounts(console.out);
+        SayWhatBackupsNeed(options, console.out);
         for (const std::string& message : messages) {
           if (!foreground_) console.out << "clogfs: " << message << "\n";
         }

@@ -168,7 +168,7 @@ class RepairCommand final : public Command {
     if (!foreign.empty()) return account;
     account.voids_state = true;
     Judge judge(ViewCluster(view.data), {.evidence = {.time = std::chrono::seconds(0)}});
-    for (const Finding& finding : judge.JudgeForAStart()) {
+    for (const Finding& finding : judge.JudgeForAStart().findings) {
       const Verdict verdict = finding.verdict.value_or(Verdict{});
       if (!finding.verdict || verdict.copy_has_them || finding.kind == FindingKind::kDisputed ||
           finding.kind == FindingKind::kCondemned) {

@@ -31,10 +31,12 @@ class StatusCommand final : public Command {
     const DataDirectory data = data_.Find();
     RequireRootOrOwner(data);
     MoveNextToDaemon(data);
+    const std::vector<pid_t> exposed = ExposedProcesses(data);
     BecomeOwner(data);
     Json report;
     try {
       report = FetchStatus(data);
+      AddExposed(report, exposed);
     } catch (const std::exception&) {
       // With no metrics at all, no alert could tell of it.
       if (format_ == "prometheus") console.out << Formatted(data, nullptr);

@@ -109,6 +109,7 @@ std::string DamageRows(const Json& report) {
     text += Row("healed", fmt::format("{}: {}, at {}", Shown(healed.at("file")), what,
                                       LocalTime(healed.at("timestamp_seconds"))));
   }
+  text += SegmentRows("replaced", report.at("replaced_segments"));
   const std::string standing = SegmentRows("LOST", report.at("lost_segments")) +
                                SegmentRows("DAMAGED", report.at("damaged_segments"));
   if (!standing.empty()) text += standing + Row("", "\"clogfs check\" says what to do.");
@@ -171,6 +172,9 @@ std::string StatusText(const Json& report) {
   row("PostgreSQL", get("postgres_version"));
   row("mode", get("mode"));
   text += ServerRow(report);
+  row("mounts", report.at("mounts_hidden") == true ? "only the server sees the directories"
+                                                   : "visible to every program in their namespace");
+  if (const std::string exposure = ExposureWarning(report); !exposure.empty()) row("", exposure);
   text += DaemonRows(report);
   row("protection", report.at("protected") ? "on" : "OFF: " + get("unprotected_reason"));
   row("pages", fmt::format("{} recorded, {} unprotected, {} healed, {} lost", get("pages_recorded"),

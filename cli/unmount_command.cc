@@ -21,7 +21,7 @@ class UnmountCommand final : public Command {
     const Unmounted how = Unmount(data);
     if (how == Unmounted::kNothingMounted) {
       throw Problem("clogfs is not mounted on \"" + data.path + "\"", "",
-                    "Nothing needs doing here. \"findmnt -t fuse.clogfs\" lists the visible mounts "
+                    "Nothing needs doing here. \"findmnt -t fuse.clogfs\" lists the mounts "
                     "of other clusters.",
                     Problem::Kind::kNotMounted);
     }

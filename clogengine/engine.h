@@ -45,6 +45,8 @@ class Engine {
   // Each needs a thread that calls it in a loop, and waits on the doorbell for as long as it says.
   std::chrono::milliseconds Maintain() { return maintenance_.Step(); }
   std::chrono::milliseconds Pace() { return pacer_.Step(); }
+  // Null, or long work for a thread of its own.
+  std::function<void()> TakeSearch() { return recovery_.TakeSearch(); }
   Doorbell& maintenance_doorbell() { return lifecycle_.doorbell(); }
 
   // Stops deferring and runs a barrier. If this throws while a server runs, the gate must

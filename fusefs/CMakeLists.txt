@@ -7,11 +7,13 @@ add_library(fusefs STATIC
   daemon/daemon_start.cc
   daemon/first_mounts.cc
   daemon/keeper.cc
+  daemon/keeper_link.cc
   daemon/keeper_state.cc
   daemon/launched_command.cc
   daemon/mounted_engine.cc
   daemon/native_start.cc
   daemon/pid_one.cc
+  daemon/placement.cc
   daemon/program_swap.cc
   daemon/signals.cc
   daemon/spare.cc
@@ -30,7 +32,10 @@ add_library(fusefs STATIC
   fs/session.cc
   ipc/channel.cc
   ipc/control_socket.cc
+  mounts/cover.cc
+  mounts/depot.cc
   mounts/mount_namespace.cc
+  mounts/mount_rows.cc
   mounts/mount_sites.cc
   mounts/mount_table.cc
   mounts/mounting.cc

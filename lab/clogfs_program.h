@@ -51,4 +51,11 @@ class Mount {
   bool mounted_ = true;
 };
 
+// For whoever works on the mounts with no server, or from outside it.
+class VisibleMount : public Mount {
+ public:
+  explicit VisibleMount(Path data, const std::vector<std::string>& options = {})
+      : Mount(std::move(data), options, {ClogfsBinary(), "mount", "--visible"}) {}
+};
+
 }  // namespace clogfs::lab

@@ -42,6 +42,9 @@ add_suite(outage_tests
   SOURCES fusefs/client/unmount_test.cc fusefs/daemon/attach_test.cc fusefs/daemon/floor_test.cc
           fusefs/daemon/upgrade_test.cc
   LIBRARIES sandboxed_test_main workload)
+add_suite(hiding_tests
+  SOURCES fusefs/daemon/hiding_test.cc
+  LIBRARIES sandboxed_test_main)
 add_suite(cli_tests
   SOURCES cli/naming_test.cc cli/program_test.cc cli/race_test.cc cli/run_test.cc
           cli/namespaces_test.cc

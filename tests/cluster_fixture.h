@@ -18,6 +18,7 @@ namespace clogfs::test {
 using lab::Eventually;
 using lab::Mount;
 using lab::Outcome;
+using lab::VisibleMount;
 
 // The folders in CLOGFS_TEST_BINDIRS. Without it, one empty name, for whatever is installed.
 std::vector<std::string> TestBindirs();

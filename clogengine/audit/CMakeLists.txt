@@ -24,6 +24,7 @@ add_library(audit STATIC
   judge/references.cc
   judge/row_needs.cc
   judge/row_rules.cc
+  judge/start_rules.cc
   repair/hint_repair.cc
   repair/page_edits.cc
   repair/planner.cc

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <climits>
 #include <filesystem>
 #include <fstream>
@@ -93,18 +94,28 @@ bool LeadInto(const Places& mounts, const std::string& data_directory,
 
 std::string WorkingDirectoryOf(pid_t process) { return fmt::format("/proc/{}/cwd", process); }
 
+// What outlives any one look for the server.
+struct Sightings {
+  std::shared_ptr<Directory> folder;
+  Places mounts;
+  std::atomic<pid_t> finished = 0;
+};
+
 class LinuxServer final : public Server {
  public:
-  // `view` leads to the data directory, if possible as the server has it.
-  LinuxServer(pid_t pid, std::string view, Places mounts)
-      : pid_(pid), postmaster_(pid), view_(std::move(view)), mounts_(std::move(mounts)) {}
+  // Unless its working directory can be seen, it is taken to have the data directory as we do.
+  LinuxServer(pid_t pid, bool can_be_seen, std::shared_ptr<const Sightings> known)
+      : pid_(pid), postmaster_(pid), can_be_seen_(can_be_seen), known_(std::move(known)) {}
 
   pid_t Pid() const override { return pid_; }
-  bool Alive() override { return postmaster_.Alive(); }
-  bool Includes(pid_t process) override { return process == pid_ ? Alive() : IsChild(process); }
+  bool Alive() override { return known_->finished != pid_ && postmaster_.Alive(); }
+  bool Includes(pid_t process) override {
+    return process == pid_ ? Alive() : known_->finished != pid_ && IsChild(process);
+  }
   bool UsesMounts() override {
-    const bool is_its_own_view = view_ == WorkingDirectoryOf(pid_);
-    return LeadInto(mounts_, view_, is_its_own_view ? fmt::format("/proc/{}/root", pid_) : "/");
+    return can_be_seen_ ? LeadInto(known_->mounts, WorkingDirectoryOf(pid_),
+                                   fmt::format("/proc/{}/root", pid_))
+                        : LeadInto(known_->mounts, ProcPathOf(*known_->folder));
   }
 
  private:
@@ -124,8 +135,8 @@ class LinuxServer final : public Server {
 
   const pid_t pid_;
   const ProcessWatch postmaster_;
-  const std::string view_;
-  const Places mounts_;
+  const bool can_be_seen_;
+  const std::shared_ptr<const Sightings> known_;
   std::mutex mutex_;
   std::unordered_map<pid_t, ProcessWatch> children_;
 };
@@ -152,14 +163,21 @@ class LinuxServers final : public Servers {
         here_(Place::At(ProcPathOf(*folder_))),
         starters_(starters),
         file_at_start_(ReadPostmasterFile(*folder_)) {
+    known_->folder = folder_;
     for (const auto& [slru, device] : mounts.devices) {
-      mounts_[SlruPath(slru, data_.version)] = {major(device), minor(device)};
+      known_->mounts[SlruPath(slru, data_.version)] = {major(device), minor(device)};
     }
+    for (const auto& [slru, path] : mounts.natives)
+      natives_[SlruPath(slru, data_.version)] = Place::At(path);
   }
 
   std::shared_ptr<Server> Find() override {
     const std::optional<PostmasterFile> file = ReadPostmasterFile(*folder_);
     if (!file) return nullptr;
+    {
+      const std::lock_guard lock(mutex_);
+      if (last_run_seen_ != file->run) known_->finished = 0;
+    }
     std::shared_ptr<Server> server = FindInProc(*file);
     {
       const std::lock_guard lock(mutex_);
@@ -183,11 +201,18 @@ class LinuxServers final : public Servers {
   }
 
   bool MountsInPlace() override {
-    if (LeadInto(mounts_, ProcPathOf(*folder_))) return true;
+    const auto is_native = [this](const auto& one) {
+      return Place::At(ProcPathOf(*folder_) + "/" + one.first) == one.second;
+    };
+    if (LeadInto(known_->mounts, ProcPathOf(*folder_)) ||
+        (!natives_.empty() && std::ranges::all_of(natives_, is_native)))
+      return true;
     // After an attach, they may be in the server's namespace alone.
     const std::shared_ptr<Server> server = Find();
     return server && server->UsesMounts();
   }
+
+  void NoteFinished(pid_t postmaster) override { known_->finished = postmaster; }
 
  private:
   bool IsOwners(pid_t process) const {
@@ -234,9 +259,8 @@ class LinuxServers final : public Servers {
         (verdict != PostmasterVerdict::kYes && !KernelShowsServer(*folder_, data_.version, file))) {
       return nullptr;
     }
-    const bool hidden = facts.works_in == ProcessFacts::WorksIn::kHidden;
     auto server = std::make_shared<LinuxServer>(
-        process, hidden ? data_.path : WorkingDirectoryOf(process), mounts_);
+        process, facts.works_in != ProcessFacts::WorksIn::kHidden, known_);
     return server->Alive() ? server : nullptr;
   }
 
@@ -245,7 +269,8 @@ class LinuxServers final : public Servers {
   const Place here_;
   const std::vector<pid_t> starters_;
   const std::optional<PostmasterFile> file_at_start_;
-  Places mounts_;
+  const std::shared_ptr<Sightings> known_ = std::make_shared<Sightings>();
+  Places natives_;
   std::mutex mutex_;
   std::string last_run_seen_;
 };

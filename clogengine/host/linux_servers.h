@@ -14,6 +14,8 @@ std::vector<pid_t> OwnAncestry();
 struct OwnMounts {
   std::shared_ptr<Directory> data;  // Opened in the namespace that has them.
   std::map<Slru, dev_t> devices;
+  // Paths to the directories, if the mounts come over those only when a server starts.
+  std::map<Slru, std::string> natives;
 };
 
 // Finds the server through postmaster.pid and /proc, or failing that through server_signs.h.

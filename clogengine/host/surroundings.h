@@ -73,6 +73,8 @@ class Servers {
   virtual bool IsPgRewind(pid_t /*process*/) { return false; }
   // Whether a server that started now would find our mounts at the SLRU directories' paths.
   virtual bool MountsInPlace() { return true; }
+  // The server has written its last checkpoint, and from now on counts as gone.
+  virtual void NoteFinished(pid_t /*postmaster*/) {}
 };
 
 // What the kernel remembers of the mounted directories.

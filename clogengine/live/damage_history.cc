@@ -42,6 +42,16 @@ void DamageHistory::NoteHealing(SegmentId segment, size_t pages, bool was_missin
   if (healings_.size() > DamageReport::kMostListed) healings_.pop_front();
 }
 
+void DamageHistory::NoteReplaced(SegmentId segment, PageSet pages) {
+  spdlog::warn(
+      "\"{}\" was changed under the running server, which now gets it; the old pages are in the "
+      "trash",
+      PathOf(segment, version_));
+  const std::lock_guard lock(mutex_);
+  if (replaced_.size() < DamageReport::kMostListed || replaced_.contains(segment))
+    replaced_[segment] |= pages;
+}
+
 void DamageHistory::NoteMendedCopy(PageId page) {
   spdlog::warn("mended the copy of page {} of \"{}\"", page.page, PathOf(page.segment, version_));
   const std::lock_guard lock(mutex_);
@@ -84,6 +94,11 @@ void DamageHistory::NoteJudgement(std::map<SegmentId, PageSet> damaged) {
   judged_ = std::move(damaged);
 }
 
+void DamageHistory::NoteDoubt(std::string doubt) {
+  const std::lock_guard lock(mutex_);
+  doubt_ = std::move(doubt);
+}
+
 void DamageHistory::RefuseLostPages() {
   const std::lock_guard lock(mutex_);
   for (const auto& [segment, pages] : lost_) refused_[segment] |= pages;
@@ -116,6 +131,8 @@ bool DamageHistory::KnowsOfDamage(SegmentId segment) const {
 DamageReport DamageHistory::Report(std::map<SegmentId, PageSet> condemned) const {
   const std::lock_guard lock(mutex_);
   DamageReport report{.healings = {healings_.begin(), healings_.end()},
+                      .replaced = replaced_,
+                      .doubt = doubt_,
                       .copies_mended = copies_mended_};
   std::map<SegmentId, PageSet> lost = lost_;
   for (const auto& [segment, pages] : refused_) lost[segment] |= pages;

@@ -30,7 +30,10 @@ struct DamageReport {
   // Pages that are disputed, or known to be damaged with no good copy ever recorded.
   std::map<SegmentId, PageSet> damaged;  // The first few segments.
   uint64_t pages_damaged = 0;
-  uint64_t copies_mended = 0;  // Pages of the copy that were put right.
+  // Pages that another program changed under the running server, which got them.
+  std::map<SegmentId, PageSet> replaced;  // The first few segments.
+  std::string doubt;                      // What the start gate could not tell.
+  uint64_t copies_mended = 0;             // Pages of the copy that were put right.
 };
 
 class DamageHistory {
@@ -38,6 +41,7 @@ class DamageHistory {
   DamageHistory(PostgresVersion version, Clock& clock) : version_(version), clock_(clock) {}
 
   void NoteHealing(SegmentId segment, size_t pages, bool was_missing);
+  void NoteReplaced(SegmentId segment, PageSet pages);
   void NoteMendedCopy(PageId page);
   // What the last look at a segment found, in place of what the one before it did.
   void NoteDiagnosis(SegmentId segment, PageSet disputed, PageSet lost);
@@ -49,6 +53,8 @@ class DamageHistory {
 
   // What the start gate found, for as long as no copy has it on record.
   void NoteJudgement(std::map<SegmentId, PageSet> damaged);
+  // Empty for none.
+  void NoteDoubt(std::string doubt);
 
   // Pages that were lost when a damaged state was given up. They are still not to be served.
   void RefuseLostPages();
@@ -66,11 +72,13 @@ class DamageHistory {
 
   mutable std::mutex mutex_;
   std::deque<DamageReport::Healing> healings_;
+  std::map<SegmentId, PageSet> replaced_;
   std::map<SegmentId, PageSet> lost_;
   std::map<SegmentId, PageSet> disputed_;
   std::map<SegmentId, PageSet> judged_;
   std::map<SegmentId, PageSet> refused_;
   std::atomic<bool> refuses_any_ = false;  // Spares each read and write the lock.
+  std::string doubt_;
   uint64_t copies_mended_ = 0;
 };
 

@@ -94,13 +94,34 @@ void Gate::Write(pid_t caller, uint64_t offset, ByteView data) {
   if (!trusted || NeedsBarrier(before, after, world_.version)) {
     barriers_.Barrier();
   }
+  last_checkpoint_.reset();
   journal_.debts().WriteControl(
       after, [&] { control_.With([&](File& file) { file.Write(offset, data); }); });
   unsynced_image_ = std::move(after);
+  if (parsed) last_checkpoint_ = parsed->checkpoint;
   ++counters_.control_writes;
   const std::optional<ControlFile> earlier = ParseControlFile(before, world_.version);
   if (trusted)
     lifecycle_.NoteGateWrite(caller, earlier && earlier->checkpoint != parsed->checkpoint);
+}
+
+std::optional<ClusterState> Gate::State() {
+  const std::optional<ControlFile> control = ParseControlFile(control_.Image(), world_.version);
+  return control ? std::optional(control->state) : std::nullopt;
+}
+
+void Gate::NoticeBypass() {
+  // A write that is under way has come through the gate.
+  const std::unique_lock lock = control_.TryToLockWriters();
+  if (!lock || !lifecycle_.Now().MayDefer()) return;
+  const std::optional<ControlFile> control = ParseControlFile(control_.Image(), world_.version);
+  if (!control) return;
+  if (std::exchange(last_checkpoint_, control->checkpoint).value_or(control->checkpoint) ==
+      control->checkpoint)
+    return;
+  lifecycle_.On(EngineEvent::kServerLeftMounts);
+  lifecycle_.VoidUntilServer("a checkpoint has gone round the gate");
+  barriers_.Barrier();
 }
 
 void Gate::Truncate(uint64_t size) {

@@ -34,6 +34,12 @@ class Gate {
   void Truncate(uint64_t size);
   void SetAttributes(const Attributes& attributes);
   void Fsync();
+  // Empty unless the native file verifies.
+  std::optional<ClusterState> State();
+
+  // Call this now and then. If a checkpoint has reached the native file some other way, deferring
+  // stops until the server is seen to use the gate again, and all is made durable.
+  void NoticeBypass();
 
  private:
   bool VoidIfLineageIsLost();
@@ -52,6 +58,7 @@ class Gate {
 
   // Under the lock of the writers.
   std::optional<Bytes> unsynced_image_;
+  std::optional<WalLocation> last_checkpoint_;  // Empty if it is not known.
   bool must_rewrite_ = false;
 };
 

@@ -103,7 +103,7 @@ class Lifecycle {
   std::shared_ptr<Server> last_admitted_;
   std::shared_ptr<SecondCopy> copy_;
   std::shared_ptr<SecondCopy> voided_copy_;
-  std::string why_off_ = "the state is not yet loaded";
+  std::string why_off_ = "the state has not been read";
   uint64_t voids_ = 0;
 };
 

@@ -35,6 +35,7 @@ class NativeControl {
   // Orders writers, from their first look at the file until it has their image. Readers do not
   // wait.
   std::unique_lock<std::mutex> LockWriters() { return std::unique_lock(writer_mutex_); }
+  std::unique_lock<std::mutex> TryToLockWriters() { return {writer_mutex_, std::try_to_lock}; }
 
   // As of its last sync. This does not wait for a write.
   ControlFile Durable() const {
@@ -44,6 +45,16 @@ class NativeControl {
   void NoteDurable(const ControlFile& control) {
     const std::lock_guard lock(durable_mutex_);
     durable_ = control;
+  }
+
+  // As the running server found it, if that started through this worker after a clean stop.
+  std::optional<ControlFile> CleanStart() const {
+    const std::lock_guard lock(durable_mutex_);
+    return clean_start_;
+  }
+  void NoteCleanStart(const std::optional<ControlFile>& control) {
+    const std::lock_guard lock(durable_mutex_);
+    clean_start_ = control;
   }
 
   // Syncing needs no lock.
@@ -58,6 +69,7 @@ class NativeControl {
   const std::shared_ptr<File> file_;
   mutable std::mutex durable_mutex_;
   ControlFile durable_;
+  std::optional<ControlFile> clean_start_;
 };
 
 }  // namespace clogfs

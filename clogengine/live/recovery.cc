@@ -26,19 +26,26 @@ void Recovery::Run() {
   const bool at_mount = !world_.handover.mounted && !attaching;
   if (at_mount) journal_.debts().SyncEverythingNow();
   const std::string unusable = WhyStateIsUnusable();
-  if (unusable.empty() && lifecycle_.Now().MayCreateFiles()) lifecycle_.folder().Migrate();
+  if (unusable.empty() && (at_mount || lifecycle_.Now().MayCreateFiles()))
+    lifecycle_.folder().Migrate();
   auto [condition, copy] = unusable.empty() && !attaching ? OpenState() : OpenedState();
   const LineageFacts facts = lineage_.FactsAtRecovery(copy.get());
   const RecoveryPlan plan = PlanRecovery(condition, facts);
   const bool replays = plan.action == RecoveryPlan::Action::kReplay;
+  // What is left of the state can heal only once, so that waits for the next server too.
+  if (at_mount && condition == StateCondition::kUnreadable &&
+      OccasionOfRecovery() == Occasion::kIdle) {
+    awaits_salvage_ = true;
+    return lifecycle_.NoteServing();
+  }
   Suspicions suspicions;
   if (replays) {
     suspicions = Replay(copy);
     copy = lifecycle_.Copy();
   } else {
     const bool salvages = condition == StateCondition::kUnreadable && !lifecycle_.RunningServer() &&
-                          !lifecycle_.Now().Resting();
-    copy = salvages ? Salvage(suspicions) : nullptr;
+                          (at_mount || !lifecycle_.Now().Resting());
+    copy = salvages ? Salvage(suspicions, OccasionOfRecovery()) : nullptr;
   }
   TakeOverDebts(suspicions);
 
@@ -83,7 +90,10 @@ Recovery::OpenedState Recovery::OpenState() const try {
 
 Occasion Recovery::OccasionOfRecovery() const {
   if (lifecycle_.Now().GatedServerRuns()) return Occasion::kServerRuns;
-  return world_.handover.mounted ? Occasion::kIdle : Occasion::kMount;
+  if (world_.handover.mounted) return Occasion::kIdle;
+  // On a full disk the copy is about to go, and cannot wait for a server.
+  return lifecycle_.Now().Resting() && !segments_.room().IsCrowdedOut() ? Occasion::kIdle
+                                                                        : Occasion::kMount;
 }
 
 Suspicions Recovery::Replay(const std::shared_ptr<SecondCopy>& copy) {
@@ -93,7 +103,13 @@ Suspicions Recovery::Replay(const std::shared_ptr<SecondCopy>& copy) {
               .takes_over = takes_over};
   const bool live = round.occasion == Occasion::kServerRuns;
   if (live) round.changed_since = journal_.debts().NamesSettled();
-  const RoundResult result = segments_.MendAll(*copy, round);
+  RoundResult result;
+  try {
+    result = segments_.MendAll(*copy, round);
+  } catch (const std::system_error& error) {
+    if (round.occasion != Occasion::kMount || error.code() != std::errc::no_space_on_device) throw;
+    return HealInTheLogsRoom(*copy, round);
+  }
   if (result.failed) {
     // The listed pages are checked one by one. For the others there was only the log.
     if (journal_.debts().HadUnlisted())
@@ -115,6 +131,22 @@ Suspicions Recovery::Replay(const std::shared_ptr<SecondCopy>& copy) {
   }
   if (!result.check.confirmed) lineage_.Lose(*copy, result.check);
   return {.disputed = result.disputed, .wrong = live ? result.wrong : decltype(result.wrong)()};
+}
+
+// On a full disk, the copy gives up its log so that the files can be healed, and is void
+// afterwards.
+Suspicions Recovery::HealInTheLogsRoom(SecondCopy& copy, Round round) try {
+  copy.StartEpoch();
+  lifecycle_.folder().EmptyLog();
+  round.reads_everything = true;
+  const RoundResult result = segments_.MendAll(copy, round);
+  journal_.SyncAll();
+  lifecycle_.Void(Room::kTooLittle);
+  return {.wrong = Union(result.disputed, result.wrong)};
+} catch (const std::runtime_error& error) {
+  throw Problem("refusing to let a server start on damaged files",
+                fmt::format("The disk is too full to heal them: {}.", error.what()),
+                "Free a few megabytes, and try again.", Problem::Kind::kDamage);
 }
 
 // Goes on where the last worker left off, with nothing synced.
@@ -174,7 +206,7 @@ bool Recovery::WriteControlAgain(const SecondCopy* copy) {
 }
 
 // Heals from what is left of an unreadable state. Null if that is of no use.
-std::shared_ptr<SecondCopy> Recovery::Salvage(Suspicions& suspicions) {
+std::shared_ptr<SecondCopy> Recovery::Salvage(Suspicions& suspicions, Occasion occasion) {
   std::shared_ptr<SecondCopy> copy;
   try {
     copy = lifecycle_.folder().Salvage(lineage_.control().Image(), world_.version);
@@ -183,11 +215,11 @@ std::shared_ptr<SecondCopy> Recovery::Salvage(Suspicions& suspicions) {
   }
   if (!copy || world_.files.data->Stat("backup_label")) return nullptr;
   const RoundResult result =
-      segments_.MendAll(*copy, {.occasion = OccasionOfRecovery(), .reads_everything = true});
+      segments_.MendAll(*copy, {.occasion = occasion, .reads_everything = true});
   if (!result.check.confirmed) return nullptr;
   journal_.SyncAll();  // The healing must outlast the state that could repeat it.
   suspicions = {result.disputed, result.wrong};
-  if (world_.handover.mounted) suspicions.wrong = Union(result.disputed, result.wrong);
+  if (occasion == Occasion::kIdle) suspicions.wrong = Union(result.disputed, result.wrong);
   return copy;
 }
 
@@ -195,6 +227,8 @@ std::shared_ptr<SecondCopy> Recovery::Salvage(Suspicions& suspicions) {
 void Recovery::Judge(SecondCopy* copy, Suspicions suspicions, Moment moment) {
   const bool disputes = !suspicions.disputed.empty();
   damaged_ = start_gate_.Judge(copy, suspicions, moment);
+  // The files may yet be replaced, and the next server's start judges them again.
+  if (lifecycle_.Now().Resting()) return damaged_.clear();
   judged_ = true;
   if (!lifecycle_.Copy()) return;
   if (!disputes) return Condemn();
@@ -204,7 +238,10 @@ void Recovery::Judge(SecondCopy* copy, Suspicions suspicions, Moment moment) {
 
 void Recovery::Condemn() {
   judged_ = false;
-  const std::map<SegmentId, PageSet> damaged = std::exchange(damaged_, {});
+  Condemn(std::exchange(damaged_, {}));
+}
+
+void Recovery::Condemn(const std::map<SegmentId, PageSet>& damaged) {
   size_t count = 0;
   for (const auto& [segment, pages] : damaged) {
     if (++count > kMostCondemnedSegments) return;
@@ -220,14 +257,35 @@ void Recovery::Condemn() {
 void Recovery::AdmitServer(bool starting) {
   for (auto& [slru, native] : segments_.natives()) native.CloseReplacedFiles();
   segments_.history().EndRefusals();
+  const auto control = ParseControlFile(lineage_.control().Image(), world_.version);
+  lineage_.control().NoteCleanStart(starting && control && control->IsShutDown() ? control
+                                                                                 : std::nullopt);
   Suspicions suspicions;
   if (const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy()) {
     const RoundResult result = segments_.MendAll(*copy, {Occasion::kServerStart});
     if (!result.check.confirmed) lineage_.Lose(*copy, result.check);
     if (starting) suspicions.disputed = result.disputed;
   }
-  Judge(lifecycle_.Copy().get(), suspicions, starting ? Moment::kServerStart : Moment::kServerRuns);
+  const std::shared_ptr<SecondCopy> copy =
+      awaits_salvage_ && starting ? Salvage(suspicions, Occasion::kServerStart) : lifecycle_.Copy();
+  Judge(copy.get(), suspicions, starting ? Moment::kServerStart : Moment::kServerRuns);
+  if (std::exchange(awaits_salvage_, false))
+    lifecycle_.Void(PlanRecovery(StateCondition::kUnreadable, {}).reason);
+
   lifecycle_.On(EngineEvent::kServerAdmitted);
+}
+
+std::function<void()> Recovery::TakeSearch() {
+  if (!lifecycle_.Now().MayDefer() || !lifecycle_.Copy() || !start_gate_.TakeUnfinishedSearch())
+    return nullptr;
+  return [this] {
+    try {
+      const auto damaged = start_gate_.SearchToTheEnd(lifecycle_.Copy().get());
+      if (lifecycle_.Now().GatedServerRuns()) Condemn(damaged);
+    } catch (const std::runtime_error& error) {
+      spdlog::warn("the search for damage failed: {}", error.what());
+    }
+  };
 }
 
 void Recovery::GiveUpState(const std::string& reason) {

@@ -33,6 +33,10 @@ class Recovery {
   // For a server that has just read the gate. Throws a Problem if it is starting on damaged files.
   void AdmitServer(bool starting);
 
+  // What is left of a search that the start gate cut short, once a protected server runs. It may
+  // take long, and needs a thread of its own. Null if there is none.
+  std::function<void()> TakeSearch();
+
   // Voids a state that has come to harm, after making what use it can of it.
   void GiveUpState(const std::string& reason);
 
@@ -51,7 +55,8 @@ class Recovery {
   OpenedState OpenState() const;
   Occasion OccasionOfRecovery() const;
   Suspicions Replay(const std::shared_ptr<SecondCopy>& copy);
-  std::shared_ptr<SecondCopy> Salvage(Suspicions& suspicions);
+  std::shared_ptr<SecondCopy> Salvage(Suspicions& suspicions, Occasion occasion);
+  Suspicions HealInTheLogsRoom(SecondCopy& copy, Round round);
   void Protect(std::shared_ptr<SecondCopy> copy, bool adopted);
   void ContinueWith(std::shared_ptr<SecondCopy> copy);
   void TakeOverDebts(const Suspicions& suspicions);
@@ -59,6 +64,7 @@ class Recovery {
   bool WriteControlAgain(const SecondCopy* copy);
   void Judge(SecondCopy* copy, Suspicions suspicions, Moment moment);
   void Condemn();
+  void Condemn(const std::map<SegmentId, PageSet>& damaged);
   Adoption Adopt(bool ungated_server_runs);
   void StayOff(const std::string& reason);
   void TrashOldCatalog();
@@ -75,6 +81,7 @@ class Recovery {
   std::optional<std::string_view> last_obstacle_;
   // For the next copy, or the present one, to record as condemned.
   std::map<SegmentId, PageSet> damaged_;
+  bool awaits_salvage_ = false;
   bool judged_ = false;  // So `damaged_` is all that there is to know.
 };
 

@@ -3,11 +3,13 @@
 #include <spdlog/spdlog.h>
 
 #include "clogengine/state/state_folder.h"
+#include "iosched/descriptor.h"
 
 namespace clogfs {
 namespace {
 
 constexpr uint64_t kSmallestLogBytes = 4 * kMiB;
+constexpr uint64_t kBytesForAStart = 256 * kKiB;
 // A new state takes a dozen, and its catalog a few more while it compacts.
 constexpr uint64_t kHeadwayInodes = 16;
 constexpr uint64_t kInodesOfANewState = 2 * kHeadwayInodes;
@@ -55,6 +57,12 @@ Crowding Room::Keep(uint64_t log_bytes, bool to_be_made) {
                  now.bytes.reserve / kMiB, now.inodes.reserve);
   }
   return crowding;
+}
+
+void Room::Require(uint64_t bytes) const {
+  const DiskSpace space = global_->Space();
+  if (bytes > 0 && space.f_bavail * space.f_frsize < bytes + kBytesForAStart)
+    ThrowErrno(ENOSPC, "find the room to heal a segment");
 }
 
 bool Room::IsCrowdedOut() {

@@ -24,6 +24,10 @@ class Room {
   bool MayGrow() const { return may_grow_; }
   uint64_t ReserveBytes() const { return reserve_bytes_; }
 
+  // Throws ENOSPC if so many more bytes would take the last of the room, without which no server
+  // starts.
+  void Require(uint64_t bytes) const;
+
   // The rest is for one thread at a time.
 
   // Empties the trash as far as need be, and says how crowded the disk still is. `log_bytes` is the

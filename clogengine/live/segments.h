@@ -128,6 +128,7 @@ class Segments {
   std::string PathOf(SegmentId segment) const;
   std::shared_ptr<TrackedFile> OpenByName(SegmentId segment);
   PageSet RecordNativePages(Recorded& recorded, const Diagnosis& diagnosis, Occasion occasion);
+  void KeepCopyInTrash(const Recorded& recorded);
   void WritePages(SegmentId segment, const NativeSegment& native,
                   const std::map<PageNumber, SharedBytes>& images, PageSet in_flight);
   std::vector<SegmentId> Suspects(SecondCopy& copy, const Round& round);

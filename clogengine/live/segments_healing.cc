@@ -32,6 +32,7 @@ NativeSegment ReadAroundBadSectors(TrackedFile& file) {
 // Until a server starts, the WAL may yet be replaced by one that lacks the recent commits.
 SharedBytes ImageToWrite(const Recorded& recorded, PageNumber page, ByteView native,
                          const Diagnosis::Page& cure, const Treatment& treatment) {
+  if (cure.remedy == Remedy::kBlend) return cure.image;
   if (cure.remedy != Remedy::kHeal && cure.remedy != Remedy::kMerge) return nullptr;
   if (treatment.occasion != Occasion::kMount) return cure.image;
   const PageId id{recorded.segment, page};
@@ -155,10 +156,15 @@ bool Segments::Heal(Recorded& recorded) {
 Remainder Segments::Treat(Recorded& recorded, const NativeSegment& native,
                           const Treatment& treatment) {
   const PageSet in_flight = treatment.unsettled_are_in_flight ? treatment.unsettled : PageSet();
-  const Diagnosis diagnosis = Diagnose(recorded, native, treatment.witness, in_flight);
+  const Diagnosis diagnosis =
+      Diagnose(recorded, native, treatment.witness, in_flight,
+               treatment.occasion == Occasion::kServerRuns
+                   ? std::optional(ServerRun{lineage_.control().CleanStart()})
+                   : std::nullopt);
   Remainder left{diagnosis.With(Remedy::kDispute),
                  diagnosis.With(Remedy::kGiveUp) | diagnosis.With(Remedy::kHeal),
-                 diagnosis.With(Remedy::kKeep) | diagnosis.With(Remedy::kMerge)};
+                 diagnosis.With(Remedy::kKeep) | diagnosis.With(Remedy::kMerge) |
+                     diagnosis.With(Remedy::kBlend)};
   history_.NoteDiagnosis(recorded.segment, left.disputed, diagnosis.With(Remedy::kGiveUp));
 
   const bool by_the_disk = native.Untouched(recorded.summary) && !lifecycle_.Now().Resting();
@@ -183,15 +189,17 @@ Remainder Segments::Treat(Recorded& recorded, const NativeSegment& native,
 PageSet Segments::RecordNativePages(Recorded& recorded, const Diagnosis& diagnosis,
                                     Occasion occasion) {
   auto& [copy, segment, summary] = recorded;
-  PageSet pages = diagnosis.With(Remedy::kKeep);
+  const PageSet blended = diagnosis.With(Remedy::kBlend);
+  PageSet pages = diagnosis.With(Remedy::kKeep) | blended;
   if (occasion != Occasion::kIdle) pages |= diagnosis.With(Remedy::kMerge);
   if (pages.none() || lifecycle_.Copy().get() != &copy || lifecycle_.Now().Resting()) return {};
 
+  if (blended.any()) KeepCopyInTrash(recorded);
   // Whoever wrote the file may not have synced it.
   if (OpenByName(segment)) natives_.at(segment.slru).MarkDirty(SegmentName(segment));
   summary.provenance.stamp = kNoStamp;
   for (const PageNumber page : Numbers(pages)) {
-    const auto& [remedy, image] = diagnosis.pages.at(page);
+    const auto& [remedy, image, found_bits] = diagnosis.pages.at(page);
     if (!image) {
       summary.size = std::min<uint64_t>(summary.size, page * kPageBytes);
       journal_.LogAndPublish(copy, PagesRecord{segment, summary});
@@ -201,7 +209,12 @@ PageSet Segments::RecordNativePages(Recorded& recorded, const Diagnosis& diagnos
     summary.size = std::max<uint64_t>(summary.size, page * kPageBytes + image->size());
     summary.crcs.at(page) = Crc32c(*image);
     if (remedy == Remedy::kKeep) summary.provenance.NoteFound(segment, page * kPageBytes, *image);
+    summary.provenance.found_bits = std::max(summary.provenance.found_bits, found_bits);
     journal_.LogAndPublish(copy, PagesRecord{segment, summary, page, {image}});
+  }
+  if (blended.any()) {
+    history_.NoteReplaced(segment, blended);
+    world_.kernel_cache.StartDropping();
   }
   if (diagnosis.With(Remedy::kKeep).any()) {
     spdlog::warn("kept \"{}\" as someone has replaced it, since the copy was no good",
@@ -209,6 +222,19 @@ PageSet Segments::RecordNativePages(Recorded& recorded, const Diagnosis& diagnos
     world_.kernel_cache.StartDropping();
   }
   return pages;
+}
+
+// The file that takes its place may be the worse of the two.
+void Segments::KeepCopyInTrash(const Recorded& recorded) try {
+  Bytes content;
+  for (PageNumber page = 0; page < recorded.summary.Pages(); ++page) {
+    const SharedBytes image = recorded.copy.GoodPage({recorded.segment, page}, recorded.summary);
+    if (!image) break;
+    content += *image;
+  }
+  trash_.KeepRemoved(recorded.segment, content);
+} catch (const std::system_error& error) {
+  spdlog::warn("could not keep a segment in the trash: {}", error.what());
 }
 
 void Segments::WritePages(SegmentId segment, const NativeSegment& native,
@@ -225,6 +251,10 @@ void Segments::WritePages(SegmentId segment, const NativeSegment& native,
     healed += changes ? 1 : 0;
     displaces |= changes && !PageOf(found, page).empty();
   }
+  const uint64_t end =
+      images.empty() ? 0 : images.rbegin()->first * kPageBytes + images.rbegin()->second->size();
+  if (healed > 0 && !lifecycle_.Now().GatedServerRuns())
+    room_.Require((displaces ? found.size() : 0) + end - std::min<uint64_t>(end, found.size()));
   if (displaces) trash_.KeepDisplaced(segment, found);
 
   NativeDirectory& directory = natives_.at(segment.slru);

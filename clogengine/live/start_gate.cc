@@ -19,12 +19,47 @@ std::string Listed(const std::vector<Damage>& damage) {
   return fmt::format("{} \"clogfs check\" lists {} more.", text, damage.size() - kMostNamed);
 }
 
+struct Sorted {
+  explicit Sorted(std::vector<Damage> all) {
+    for (Damage& one : all) {
+      if (one.IsCertain() && one.pages.any()) damaged[one.segment] |= one.pages;
+      by_kind[one.kind].push_back(std::move(one));
+    }
+  }
+
+  void Tell(DamageHistory& history, const char* what_follows_a_doubt) {
+    using enum Damage::Kind;
+    const std::vector<Damage>& untold = by_kind[kUntold];
+    history.NoteDoubt(Listed(untold));
+    if (!untold.empty()) {
+      spdlog::warn("could not tell whether the files are damaged: {} {}", Listed(untold),
+                   what_follows_a_doubt);
+    } else if (const auto& warnings = by_kind[kWarning]; !warnings.empty()) {
+      spdlog::warn("{} {}", Listed(warnings), warnings.front().hint);
+    }
+    if (const auto& harmless = by_kind[kHarmless]; !harmless.empty())
+      spdlog::warn("going on with damage that no row depends on: {}", Listed(harmless));
+    if (const auto& harmful = by_kind[kHarmful]; !harmful.empty())
+      spdlog::error("going on with damaged files: {} {}", Listed(harmful), harmful.front().hint);
+  }
+
+  std::map<Damage::Kind, std::vector<Damage>> by_kind;
+  std::map<SegmentId, PageSet> damaged;
+};
+
 }  // namespace
 
 std::vector<Damage> StartGate::Inspect(SecondCopy* copy, const Suspicions& suspicions,
                                        Moment moment) {
   try {
-    return inspect_({files_, control_.Image(), copy, suspicions, moment});
+    Inspection inspection{files_, control_.Image(), copy, suspicions, moment};
+    // A start follows a mount, and an adoption that start. They wait for one search between them.
+    if (inspection.control_image == searched_in_vain_ || (is_unfinished_ && !MayRefuse(moment)))
+      inspection.time.emplace();
+    std::vector<Damage> damage = inspect_(inspection);
+    is_unfinished_ = std::ranges::count(damage, Damage::Kind::kUntold, &Damage::kind) > 0;
+    searched_in_vain_ = is_unfinished_ ? inspection.control_image : Bytes();
+    return damage;
   } catch (const std::runtime_error& error) {
     // Going on would serve the copy's side of a dispute, or record known damage as good.
     if (!suspicions.disputed.empty() || !suspicions.wrong.empty()) throw;
@@ -35,26 +70,25 @@ std::vector<Damage> StartGate::Inspect(SecondCopy* copy, const Suspicions& suspi
 
 std::map<SegmentId, PageSet> StartGate::Judge(SecondCopy* copy, const Suspicions& suspicions,
                                               Moment moment) {
-  std::vector<Damage> errors;
-  std::vector<Damage> warnings;
-  std::map<SegmentId, PageSet> damaged;
-  for (Damage& damage : Inspect(copy, suspicions, moment)) {
-    if (damage.is_certain && damage.pages.any()) damaged[damage.segment] |= damage.pages;
-    (damage.is_certain ? errors : warnings).push_back(std::move(damage));
-  }
-  history_.NoteJudgement(damaged);
-  if (!warnings.empty()) spdlog::warn("{} {}", Listed(warnings), warnings.front().hint);
-  if (errors.empty()) return damaged;
-
-  const bool starts = moment == Moment::kMount || moment == Moment::kServerStart;
-  if (starts && !settings_.allow_damage) {
-    throw Problem("refusing to let a server start on damaged files", Listed(errors),
-                  errors.front().hint +
+  Sorted found(Inspect(copy, suspicions, moment));
+  history_.NoteJudgement(found.damaged);
+  const std::vector<Damage>& harmful = found.by_kind[Damage::Kind::kHarmful];
+  if (!harmful.empty() && MayRefuse(moment) && !settings_.allow_damage) {
+    throw Problem("refusing to let a server start on damaged files", Listed(harmful),
+                  harmful.front().hint +
                       " With --allow-damage clogfs goes on, and the server may lose rows for good.",
                   Problem::Kind::kDamage);
   }
-  spdlog::error("going on with damaged files: {} {}", Listed(errors), errors.front().hint);
-  return damaged;
+  found.Tell(history_, "The search goes on once a server runs.");
+  return found.damaged;
+}
+
+std::map<SegmentId, PageSet> StartGate::SearchToTheEnd(SecondCopy* copy) {
+  const Suspicions none;
+  Sorted found(inspect_({files_, control_.Image(), copy, none, Moment::kServerRuns, std::nullopt}));
+  spdlog::info("the search for damage has ended");
+  found.Tell(history_, "\"clogfs check --deep\" names the rows.");
+  return found.damaged;
 }
 
 }  // namespace clogfs

@@ -1,8 +1,8 @@
 // Keeps a server from starting on files that are known to be damaged. It would copy their wrong
 // answers into its rows, and no repair could take those back.
 //
-// A false refusal is an outage. So only what check calls an error counts, a failure to look counts
-// for nothing, and a server that already runs is never stopped.
+// A false refusal is an outage. So only an error that puts a row at risk counts, a failure to look
+// counts for nothing, and a server that already runs is never stopped.
 
 #pragma once
 
@@ -13,8 +13,12 @@
 
 namespace clogfs {
 
-// When the files are judged. Only the first two can end in a refusal.
+// When the files are judged.
 enum class Moment { kMount, kServerStart, kServerRuns, kIdle };
+
+constexpr bool MayRefuse(Moment moment) {
+  return moment == Moment::kMount || moment == Moment::kServerStart;
+}
 
 // What the engine knows that the files alone do not show.
 struct Suspicions {
@@ -28,12 +32,18 @@ struct Inspection {
   SecondCopy* copy;  // Null unless lineage is certain. What it can heal is no damage.
   const Suspicions& suspicions;
   Moment moment;
+  // For the search that a doubt calls for. With no limit, all evidence is read.
+  std::optional<std::chrono::milliseconds> time = std::chrono::seconds(5);
 };
 
 struct Damage {
+  enum class Kind { kWarning, kUntold, kHarmless, kHarmful };
+
+  bool IsCertain() const { return kind >= Kind::kHarmless; }
+
   SegmentId segment;
-  PageSet pages;            // None if it is not about pages, as an unfinished repair is not.
-  bool is_certain = false;  // Otherwise it is only worth a warning.
+  PageSet pages;  // None if it is not about pages, as an unfinished repair is not.
+  Kind kind = Kind::kWarning;
   std::string message;
   std::string hint;
 };
@@ -54,6 +64,11 @@ class StartGate {
   // Returns the damaged pages, or throws a Problem that names them and the way out.
   std::map<SegmentId, PageSet> Judge(SecondCopy* copy, const Suspicions& suspicions, Moment moment);
 
+  // Whether the last search was cut short. Only one caller is told so.
+  bool TakeUnfinishedSearch() { return is_unfinished_.exchange(false); }
+  // Under a running server, in any thread, and for as long as it takes. Returns the damaged pages.
+  std::map<SegmentId, PageSet> SearchToTheEnd(SecondCopy* copy);
+
  private:
   std::vector<Damage> Inspect(SecondCopy* copy, const Suspicions& suspicions, Moment moment);
 
@@ -62,6 +77,9 @@ class StartGate {
   NativeControl& control_;
   DamageHistory& history_;
   const EngineSettings& settings_;
+
+  std::atomic<bool> is_unfinished_ = false;
+  Bytes searched_in_vain_;  // pg_control, as it was when a search last ran out of time.
 };
 
 }  // namespace clogfs

@@ -10,11 +10,13 @@ namespace {
 // One page on both sides. In each Difference, `one` is the copy and `other` the native page.
 class Comparison {
  public:
-  Comparison(const Recorded& recorded, PageNumber page, ByteView native, const Witness* witness)
+  Comparison(const Recorded& recorded, PageNumber page, ByteView native, const Witness* witness,
+             const std::optional<ServerRun>& run)
       : recorded_(recorded),
         provenance_(recorded.summary.provenance),
         id_{recorded.segment, page},
         witness_(witness),
+        run_(run),
         native_(native),
         image_(recorded.copy.GoodPage(id_, recorded.summary)),
         empty_(IsBlank(native)),
@@ -38,7 +40,9 @@ class Comparison {
         .lacks_settled_one = LacksSettledOne(),
         .never_written = NeverWritten(),
         .has_holes = differences_.size() > 1 && IsPartOf(native_, *image_) && LacksSettledOne(),
+        .may_be_brought = MayBeBrought(),
     });
+    if (remedy == Remedy::kBlend) return Blended();
     if (remedy == Remedy::kHeal) return {remedy, image_};
     if (remedy == Remedy::kMerge) return {remedy, Merged()};
     const bool keeps = remedy == Remedy::kKeep && native_.size() == kPageBytes;
@@ -93,17 +97,57 @@ class Comparison {
            });
   }
 
+  // Whether the copy has the place as clogfs saw the server fill it.
+  bool WasSeen(const Difference& place) const {
+    if (place.one == Difference::Value::kOpen) return false;
+    return !provenance_.IsFound(id_.page, place.bit) ||
+           (slru() == Slru::kXact && provenance_.late && provenance_.late->Contains(place.entry)) ||
+           (run_ && run_->clean_start &&
+            !Precedes(slru(), place.entry, NextEntry(*run_->clean_start, slru())));
+  }
+
+  // What was found may have been an old page, which lacked the entries before the first that the
+  // server was seen to fill. From that one on, nothing can have been filled unseen.
+  bool HasWhatNoServerWrote() const {
+    const std::vector<Difference> filled = Differences(id_, *image_, {});
+    const auto first_seen = std::ranges::find_if(filled, [this](const Difference& place) {
+      return !provenance_.IsFound(id_.page, place.bit);
+    });
+    const bool was_found = provenance_.IsFound(id_.page);
+    return Any([&](const Difference& place) {
+      return place.OnlyInOther() && !provenance_.IsFound(id_.page, place.bit) &&
+             (!was_found || (first_seen != filled.end() && place.bit > first_seen->bit));
+    });
+  }
+
   // A page only ever gains entries.
   bool NeverWritten() const {
-    bool lacks_a_commit = false;
-    bool has_more = false;
+    const bool lacks_a_commit = Any([this](const Difference& place) {
+      return !provenance_.IsFound(id_.page, place.bit) && place.OnlyInOne() &&
+             place.one == Difference::Value::kCommitted &&
+             (witness_ == nullptr || !ReplayMayBring(place.entry));
+    });
+    return lacks_a_commit && HasWhatNoServerWrote();
+  }
+
+  // One byte throughout is what dd makes.
+  bool MayBeBrought() const {
+    return run_ && Any([this](const Difference& place) { return !WasSeen(place); }) &&
+           !IsOneByteRepeated(native_) && !HasWhatNoServerWrote() &&
+           !Any([this](const Difference& place) { return place.Conflicts() && WasSeen(place); });
+  }
+
+  Diagnosis::Page Blended() const {
+    Bytes blended(native_);
+    uint32_t found_bits = 0;
     for (const Difference& place : differences_) {
-      if (provenance_.IsFound(id_.page, place.bit)) continue;
-      has_more |= place.OnlyInOther();
-      lacks_a_commit |= place.OnlyInOne() && place.one == Difference::Value::kCommitted &&
-                        (witness_ == nullptr || !ReplayMayBring(place.entry));
+      if (WasSeen(place)) {
+        TakePlace(place, *image_, blended);
+      } else {
+        found_bits = 8 * kPageBytes * id_.page + place.bit + place.bits;
+      }
     }
-    return lacks_a_commit && has_more;
+    return {Remedy::kBlend, Share(std::move(blended)), found_bits};
   }
 
   bool ReplayMayBring(WideEntry entry) const {
@@ -114,6 +158,7 @@ class Comparison {
   const Provenance& provenance_;
   const PageId id_;
   const Witness* const witness_;
+  const std::optional<ServerRun>& run_;
   const ByteView native_;
   const SharedBytes image_;
   const bool empty_;
@@ -153,7 +198,7 @@ PageSet Diagnosis::With(Remedy remedy) const {
 }
 
 Diagnosis Diagnose(const Recorded& recorded, const NativeSegment& native, const Witness* witness,
-                   PageSet in_flight) {
+                   PageSet in_flight, const std::optional<ServerRun>& run) {
   Diagnosis diagnosis;
   // The record that the server removed it may be the one that was lost.
   if (!native.content && recorded.copy.MayBeOld(recorded.segment)) return diagnosis;
@@ -161,7 +206,7 @@ Diagnosis Diagnose(const Recorded& recorded, const NativeSegment& native, const 
   const ByteView content = native.content ? *native.content : ByteView();
   const bool untouched = native.Untouched(recorded.summary);
   for (const PageNumber page : Numbers(native.damaged)) {
-    diagnosis.pages[page] = Comparison(recorded, page, PageOf(content, page), witness)
+    diagnosis.pages[page] = Comparison(recorded, page, PageOf(content, page), witness, run)
                                 .Decide(untouched, in_flight[page]);
   }
   if (diagnosis.With(Remedy::kKeep).any()) {

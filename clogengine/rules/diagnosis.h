@@ -40,6 +40,7 @@ struct Diagnosis {
   struct Page {
     Remedy remedy;
     SharedBytes image;  // What both sides should have. Null for no page, or if there is no telling.
+    uint32_t found_bits = 0;  // How far into the segment a blend has taken the native page's word.
   };
 
   PageSet With(Remedy remedy) const;
@@ -47,8 +48,13 @@ struct Diagnosis {
   std::map<PageNumber, Page> pages;
 };
 
+struct ServerRun {
+  // If it is known. Every entry from there on has been the server's own doing.
+  std::optional<ControlFile> clean_start;
+};
+
 // `witness` is null under a running server. `in_flight` is for a worker that takes over.
 Diagnosis Diagnose(const Recorded& recorded, const NativeSegment& native, const Witness* witness,
-                   PageSet in_flight = {});
+                   PageSet in_flight = {}, const std::optional<ServerRun>& run = std::nullopt);
 
 }  // namespace clogfs

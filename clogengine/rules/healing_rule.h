@@ -10,6 +10,7 @@ enum class Remedy {
   kHeal,     // Write the copy's page.
   kMerge,    // Each side has a part of the truth. Give both the sum.
   kKeep,     // Record the native page in place of the copy's.
+  kBlend,    // Take the native page, but for the entries that clogfs saw the server change.
   kDispute,  // Change neither, and refuse a start. An administrator decides.
   kGiveUp,   // The native page is wrong, and there is nothing to put in its place.
 };
@@ -36,6 +37,8 @@ struct PageCase {
   bool never_written = false;
   // It lacks settled ones, and only by whole sectors of zeros, as when the power fails in healing.
   bool has_holes = false;
+  // A server runs, which would get it natively, and it may be a better version of what was found.
+  bool may_be_brought = false;
 };
 
 // The first row that fits decides.
@@ -54,6 +57,7 @@ constexpr Remedy RemedyFor(const PageCase& page) {
   if (page.has_holes)                            return Remedy::kHeal;     // A torn write.
   if (page.never_written)                        return Remedy::kHeal;     // Some other bytes.
   if (page.fills_blank)                          return Remedy::kKeep;     // The right file at last.
+  if (page.may_be_brought)                       return Remedy::kBlend;
   if (page.knows_more || page.in_found_part)     return Remedy::kDispute;  // A better file, or a worse.
   return Remedy::kHeal;  // It lacks or contradicts only what clogfs saw the server write.
   // clang-format on

@@ -11,7 +11,6 @@
 namespace clogfs {
 namespace {
 
-constexpr mode_t kPrivateFile = 0600;
 // In a marker that could not be unlinked. No log reaches this far, so no release trusts the state.
 constexpr LogPosition kVoidNote = ~LogPosition{0};
 
@@ -45,7 +44,7 @@ LogPosition ReadSynced(Directory& global) {
 
 std::unique_ptr<File> Replace(Directory& global, StatePart part) {
   RemoveTree(global, PathOf(part));
-  return global.Create(PathOf(part), kPrivateFile);
+  return global.Create(PathOf(part), StateFileMode(global));
 }
 
 }  // namespace
@@ -105,6 +104,7 @@ std::string StateFolder::WhyUnusable(Directory& global) {
 
 void StateFolder::Migrate() const try {
   MoveOldParts(*global_, disk_);
+  MatchStateModes(*global_);
 } catch (const std::system_error& error) {
   spdlog::warn("the state stays where some backups include it: {}", error.what());
 }
@@ -171,7 +171,8 @@ std::shared_ptr<SecondCopy> StateFolder::Create(uint64_t log_bytes) const {
   SyncStateFolders(*global_, disk_);
 
   std::shared_ptr<SecondCopy> copy = Open(StoreAccess::kReadWrite);
-  const std::unique_ptr<File> marker = global_->Create(PathOf(StatePart::kMarker), kPrivateFile);
+  const std::unique_ptr<File> marker =
+      global_->Create(PathOf(StatePart::kMarker), StateFileMode(*global_));
   const std::unique_ptr<Directory> folder = global_->OpenDirectory(kPartsFolder);
   SyncOrThrow(disk_, {{marker.get()}, {folder.get(), SyncTarget::Kind::kDirectory}}, kStateFolder);
   return copy;
@@ -189,10 +190,13 @@ std::string StateFolder::Harm() const {
                                                                      : "";
 }
 
-void StateFolder::Discard() const {
-  // The next barrier may still have the log open, and with it all its room.
+void StateFolder::EmptyLog() const {
   if (global_->Stat(At(StatePart::kLog)))
     global_->Open(At(StatePart::kLog), Access::kReadWrite)->Truncate(0);
+}
+
+void StateFolder::Discard() const {
+  EmptyLog();  // The next barrier may still have it open, and with it all its room.
   RemoveTree(*global_, At(StatePart::kCatalog));
   RemoveTree(*global_, At(StatePart::kLog));
 }

@@ -49,6 +49,8 @@ class StateFolder {
   void Hold() const;
   // Frees the room that a void state takes.
   void Discard() const;
+  // Frees its room at once. The state then cannot be opened again.
+  void EmptyLog() const;
 
   // Empty unless someone has deleted or replaced a part of the state, or made it unusable.
   std::string Harm() const;

@@ -10,8 +10,8 @@ namespace clogfs {
 namespace {
 
 // In the order of StatePart.
-constexpr std::array kPartNames = {"format", "intent-log", "catalog", "valid",     "trash",
-                                   "undo",   "last-reset", "history", "daemon.log"};
+constexpr std::array kPartNames = {"format", "intent-log", "catalog",  "valid",   "trash",
+                                   "undo",   "last-reset", "harmless", "history", "daemon.log"};
 
 std::string OldPathOf(StatePart part) {
   return fmt::format("{}/{}", kStateFolder, kPartNames.at(static_cast<size_t>(part)));
@@ -70,9 +70,25 @@ bool HasAnyState(Directory& global) try {
   return true;  // Someone else's, or in a bad way.
 }
 
+mode_t StateFolderMode(Directory& global) {
+  return S_IRWXU | (global.Stat(".").value().st_mode & (S_IRGRP | S_IXGRP));
+}
+
+void MatchStateModes(Directory& global, const std::string& path) {
+  const mode_t mode = global.Stat(path).value_or(FileStatus{}).st_mode;
+  if (!S_ISDIR(mode) && !S_ISREG(mode)) return;
+  const mode_t wanted =
+      (mode & S_IRWXU) |
+      ((S_ISDIR(mode) ? StateFolderMode(global) : StateFileMode(global)) & S_IRWXG);
+  if ((mode & ALLPERMS) != wanted) global.SetAttributes(path, {.mode = wanted});
+  for (const DirectoryEntry& entry :
+       S_ISDIR(mode) ? global.List(path) : std::vector<DirectoryEntry>())
+    MatchStateModes(global, path + "/" + entry.name);
+}
+
 void MakeStateFolders(Directory& global) {
   for (const char* folder : {kStateFolder, kPartsFolder}) {
-    if (!global.Stat(folder)) global.MakeDirectory(folder, 0700);
+    if (!global.Stat(folder)) global.MakeDirectory(folder, StateFolderMode(global));
   }
 }
 

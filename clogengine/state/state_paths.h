@@ -30,6 +30,7 @@ enum class StatePart {
   kTrash,
   kUndo,
   kLastReset,
+  kHarmless,
   kHistory,
   kDaemonLog,
 };
@@ -52,5 +53,11 @@ void SyncStateFolders(Directory& global, Disk& disk);
 
 // Moves what 0.1.0 left to today's places. It may be interrupted anywhere.
 void MoveOldParts(Directory& global, Disk& disk);
+
+// As PostgreSQL's own files do, the state lets the group read if global/ does.
+mode_t StateFolderMode(Directory& global);
+inline mode_t StateFileMode(Directory& global) { return StateFolderMode(global) & 0640; }
+// For a state that was made under other modes.
+void MatchStateModes(Directory& global, const std::string& path = kStateFolder);
 
 }  // namespace clogfs

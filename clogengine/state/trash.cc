@@ -98,7 +98,7 @@ std::string Trash::NewEntry(std::string_view prefix, std::string_view reason,
                             std::string_view what) {
   const std::lock_guard lock(mutex_);
   const std::string trash = Locate(*global_, StatePart::kTrash);
-  if (!global_->Stat(trash)) global_->MakeDirectory(trash, 0700);
+  if (!global_->Stat(trash)) global_->MakeDirectory(trash, StateFolderMode(*global_));
   next_prune_ = {};
   std::string path;
   // A clock that was set back, as by a power cut, can repeat a name.
@@ -111,7 +111,7 @@ std::string Trash::NewEntry(std::string_view prefix, std::string_view reason,
 
 std::unique_ptr<File> Trash::Keep(std::string_view reason, SegmentId segment, ByteView content) {
   const std::string path = NewEntry("", reason, FlatName(segment, version_));
-  std::unique_ptr<File> file = global_->Create(path, 0600);
+  std::unique_ptr<File> file = global_->Create(path, StateFileMode(*global_));
   try {
     file->Write(0, content);
   } catch (const std::system_error&) {

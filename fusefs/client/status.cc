@@ -1,9 +1,14 @@
 #include "fusefs/client/status.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include "clogengine/host/linux_servers.h"
+#include "clogengine/host/process_watch.h"
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/ipc/control_socket.h"
+#include "fusefs/mounts/cover.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/report/status_report.h"
@@ -43,6 +48,30 @@ Json FetchStatus(const DataDirectory& data) {
       "It is starting or stopping, or it is in another container and cannot call back through "
       "the data directory.",
       "Try again, or run this in its container, or as root on the host.");
+}
+
+std::vector<pid_t> ExposedProcesses(const DataDirectory& data) try {
+  const std::shared_ptr<Server> server = MakeLinuxServers(data)->Find();
+  if (!server || server->Pid() == 0) return {};
+  const auto folder_of = [&](pid_t process) {
+    return MountIdAt(AT_FDCWD,
+                     fmt::format("/proc/{}/cwd/{}", process, SlruPath(Slru::kXact, data.version)));
+  };
+  const int mount = folder_of(server->Pid());
+  const int layer = MountIdAt(AT_FDCWD, fmt::format("/proc/{}/cwd", server->Pid()));
+  std::vector<pid_t> exposed = mount != 0 ? ProcessesIn("/proc", {layer}) : std::vector<pid_t>();
+  std::erase_if(exposed, [&](pid_t process) {
+    return process == getpid() || folder_of(process) != mount || server->Includes(process) ||
+           !ProcessWatch(process).Alive();
+  });
+  return exposed;
+} catch (const std::system_error&) {
+  return {};  // The rest of the status says what is the matter with the data directory.
+}
+
+void AddExposed(Json& report, const std::vector<pid_t>& exposed) {
+  if (report.at("mounts_hidden") == true && report.at("server_bypassing") == false)
+    report["exposed_pids"] = exposed;
 }
 
 void RequireMounted(const DataDirectory& data, const std::string& hint) {

@@ -25,7 +25,7 @@ constexpr std::chrono::seconds kExitTimeout(40);
 constexpr std::chrono::seconds kSocketTimeout(2);
 
 void DetachEverywhere(const DataDirectory& data) {
-  MountTable(data).ForEachNamespace(std::mem_fn(&MountTable::DetachAll));
+  MountTable(data).ForEachNamespace([](const MountTable& table) { table.DetachAll(); });
 }
 
 // Empty if no worker answers.

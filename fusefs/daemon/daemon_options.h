@@ -17,6 +17,10 @@ struct DaemonOptions {
   EngineSettings settings;
   bool foreground = false;
   bool ends_with_its_server = false;  // Started by `clogfs run` or `clogfs attach`.
+  // The directories are mounted only under a server, beneath a cover. Otherwise they are visible.
+  bool hides = false;
+  // No mount namespace keeps other programs away, so a mount that no cover hides will not do.
+  bool hides_from_all = false;
   std::chrono::seconds hang_timeout{10};
 
   // An upgrade does not carry these over.
@@ -43,6 +47,8 @@ void Fields(DaemonOptions& options, const auto& field) {
   field("trash_seconds", options.settings.trash_age);
   field("foreground", options.foreground);
   field("ends_with_its_server", options.ends_with_its_server);
+  field("hides", options.hides);
+  field("hides_from_all", options.hides_from_all);
   field("hang_seconds", options.hang_timeout);
 }
 

@@ -16,6 +16,8 @@
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/client/unmount.h"
 #include "fusefs/daemon/pid_one.h"
+#include "fusefs/ipc/control_socket.h"
+#include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/mounting.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
@@ -24,6 +26,7 @@ namespace clogfs {
 namespace {
 
 constexpr std::chrono::seconds kLongestEnding(20);
+constexpr std::chrono::seconds kLongestLook(1);
 constexpr std::chrono::seconds kQuietStart(10);
 
 // Otherwise one of our own descriptors would take a closed stream's number, and be silenced.
@@ -68,12 +71,20 @@ void PassStalePid(const DataDirectory& data) {
 KeeperState Claim(const DaemonOptions& options, bool with_no_server) {
   const DataDirectory& data = options.data;
   RequireRootOrOwner(data);
+  if (options.hides && geteuid() != 0) {
+    throw Problem(fmt::format("cannot hide the mounts over \"{}\" from other programs", data.path),
+                  "That takes root.", std::string("Run this as root. ") + kWhatVisibleMeans);
+  }
   RequireRecentKernel();
   FillClosedStandardStreams();
   Descriptor lock;
+  const auto start = std::chrono::steady_clock::now();
   AwaitDaemon(kLongestEnding, [&] {
-    return (lock = TryDaemonLock(data)) || MakeLinuxServers(data)->Find() ||
-           !DaemonMayBeEnding(data);
+    if ((lock = TryDaemonLock(data))) return true;
+    // Other commands hold the lock for a moment, to see whether a daemon does.
+    if (!DaemonIsAnnounced(data) && std::chrono::steady_clock::now() < start + kLongestLook)
+      return false;
+    return MakeLinuxServers(data)->Find() || !DaemonMayBeEnding(data);
   });
   if (!lock) {
     throw Problem(fmt::format("clogfs is already mounted on \"{}\"", data.path), "",
@@ -86,17 +97,6 @@ KeeperState Claim(const DaemonOptions& options, bool with_no_server) {
   return {std::move(lock), options};
 }
 
-// An inherited pipe would keep whoever reads it waiting for as long as the daemon lives.
-void CloseDescriptorsExcept(std::vector<int> kept) {
-  std::sort(kept.begin(), kept.end());
-  unsigned first = STDERR_FILENO + 1;
-  for (const int fd : kept) {
-    close_range(first, fd - 1, 0);
-    first = fd + 1;
-  }
-  close_range(first, ~0U, 0);
-}
-
 [[noreturn]] void BecomeKeeper(KeeperState kept, pid_t running_server, bool leave_a_reaper,
                                Channel& starter) {
   try {
@@ -105,6 +105,7 @@ void CloseDescriptorsExcept(std::vector<int> kept) {
     if (Checked(fork(), "start the daemon") != 0) leave_a_reaper ? ReapOrphans() : _exit(0);
     std::vector<int> in_use = {starter.fd()};
     ToJson(kept, &in_use);
+    // An inherited pipe would keep whoever reads it waiting for as long as the daemon lives.
     CloseDescriptorsExcept(in_use);
     RunKeeper(std::move(kept), running_server,
               [&](const auto& said) { starter.Send(ToJson(WorkerMessage{.said = said})); });
@@ -170,6 +171,8 @@ void MountAndServe(const DaemonOptions& options, const ReadyCallback& ready) {
 Descriptor MountForCommand(const DaemonOptions& options, const ReadyCallback& ready) {
   KeeperState kept = Claim(options, true);
   if (geteuid() == 0) EnterOwnMountNamespace();
+  // Whatever else runs in a container joins the namespace of its first process.
+  kept.options.hides_from_all &= getpid() == 1;
   std::array<int, 2> ends{};
   Checked(pipe(ends.data()), "create a pipe");
   Descriptor inherited(ends[1]);

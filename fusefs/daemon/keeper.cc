@@ -11,12 +11,12 @@
 #include <fstream>
 
 #include "fusefs/daemon/first_mounts.h"
+#include "fusefs/daemon/placement.h"
 #include "fusefs/daemon/program_swap.h"
 #include "fusefs/daemon/signals.h"
 #include "fusefs/daemon/spare.h"
 #include "fusefs/daemon/worker.h"
 #include "fusefs/daemon/worker_process.h"
-#include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
 
@@ -50,7 +50,8 @@ class Keeper {
     ready_ = std::move(ready);
     try {
       if (running_server != 0) {
-        pending_ = PrepareToAttach(kept_, running_server);
+        PrepareToAttach(kept_, running_server);
+        is_attaching_ = true;
       } else {
         MountWithNoServer(kept_);
       }
@@ -59,7 +60,7 @@ class Keeper {
       Run();
     } catch (const std::exception&) {
       kept_.connections.clear();
-      if (ready_) DetachEverywhere();
+      if (ready_) placement_.DetachEverywhere();
       throw;
     }
   }
@@ -68,6 +69,7 @@ class Keeper {
     worker_.emplace(kept_, role.worker, Channel(std::move(role.channel)));
     spare_ = role.spare;
     EndSpare();
+    Logged([this] { placement_.Resume(); });
     ++kept_.shared->upgrades;
     client_.emplace(std::move(role.client));
     TendSpare();
@@ -97,11 +99,16 @@ class Keeper {
       StartWorker();
       if (!worker_) return true;
     }
-    std::array<pollfd, 4> events = {{{signals_.fd(), POLLIN, 0},
+    const auto [server, mounts] = placement_.fds();
+    std::array<pollfd, 6> events = {{{signals_.fd(), POLLIN, 0},
                                      {worker_->channel().fd(), POLLIN, 0},
                                      {kept_.launched ? kept_.launched->fd() : -1, POLLIN, 0},
-                                     {spare_watch_.descriptor().get(), POLLIN, 0}}};
-    poll(events.data(), events.size(), static_cast<int>(worker_->look_interval().count()));
+                                     {spare_watch_.descriptor().get(), POLLIN, 0},
+                                     {server, POLLIN, 0},
+                                     {mounts, POLLPRI, 0}}};
+    poll(events.data(), events.size(),
+         static_cast<int>(std::min(worker_->look_interval(), placement_.Patience()).count()));
+    Logged([&] { placement_.Step(events.back().revents != 0); });
     if (events[0].revents != 0) signals_.Take();
     if (events[0].revents != 0 || CommandHasJustLeft()) {
       kept_.shared->told_to_stop = true;
@@ -117,9 +124,8 @@ class Keeper {
 
   void StartWorker() try {
     worker_.emplace(WorkerProcess::Start(kept_, [this](Channel keeper) {
-      const bool mounts_are_pending = !std::exchange(pending_, {}).empty();
-      RunWorker(kept_, keeper,
-                {.reason = reason_for_next_, .mounts_are_pending = mounts_are_pending});
+      placement_.Forget();
+      RunWorker(kept_, keeper, {.reason = reason_for_next_, .mounts_are_pending = is_attaching_});
     }));
     if (kept_.shared->told_to_stop) kill(worker_->pid(), SIGTERM);
   } catch (const std::system_error&) {
@@ -145,13 +151,15 @@ class Keeper {
       }
       worker_.reset();
       client_.reset();
-      pending_.clear();
+      placement_.Forget();
+      is_attaching_ = false;
       ready_ = nullptr;
       was_a_spare_ = true;
       AwaitKeepersEnd(keeper, keeper_watch);
       if (kept_.shared->ended) _exit(0);
       ++kept_.shared->keeper_restarts;
       reason_for_next_ = "took over after the keeper had died";
+      Logged([this] { placement_.Resume(); });
     }
   }
 
@@ -182,14 +190,51 @@ class Keeper {
       case WorkerMessage::Kind::kServing:
         return ready_ ? Announce(message->said) : void();
       case WorkerMessage::Kind::kMayDetach:
-        return Answer(worker_->channel(), [this] {
-          DetachEverywhere();
-          worker_->channel().Send(Json::object());
-        });
+        return AnswerWorker([this] { placement_.DetachEverywhere(); });
+      case WorkerMessage::Kind::kPlace:
+        return AnswerWorker([this] { PlaceForAStart(); });
+      case WorkerMessage::Kind::kWithdraw:
+        return AnswerWorker([this] { placement_.Withdraw(); });
+      case WorkerMessage::Kind::kRenewFolders:
+        return AnswerWorker([this] { RenewFolders(false); });
       case WorkerMessage::Kind::kUpgrade: {
         const Channel client(std::move(enclosed.file));
         return Answer(client, [&] { Upgrade(client); });
       }
+    }
+  }
+
+  // The work may end the worker.
+  void AnswerWorker(const std::function<void()>& work) {
+    const Channel worker(worker_->channel().Duplicate());
+    Answer(worker, [&] {
+      work();
+      worker.Send(Json::object());
+    });
+  }
+
+  void RenewFolders(bool for_a_start) {
+    if (!placement_.RenewFolders(for_a_start)) return;
+    std::exchange(worker_, std::nullopt)->KillAndReap();
+    reason_for_next_ = "took over, since an SLRU directory was replaced";
+  }
+
+  void PlaceForAStart() try {
+    if (kept_.shared->told_to_stop) throw Problem("clogfs is being unmounted");
+    placement_.WithdrawIfEnded();
+    RenewFolders(true);
+    placement_.Place();
+  } catch (const std::exception&) {
+    placement_.Withdraw();
+    throw;
+  }
+
+  // Whatever fails here, the mounts go on being served.
+  void Logged(const std::function<void()>& step) const {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      Log(Problem::From(error));
     }
   }
 
@@ -204,10 +249,11 @@ class Keeper {
   void Announce(const std::vector<std::string>& said) {
     TendSpare();
     if (was_a_spare_) return;
-    if (!pending_.empty()) {
+    if (std::exchange(is_attaching_, false)) {
       try {
-        PlaceMounts(kept_, std::exchange(pending_, {}));
-      } catch (const std::system_error& error) {
+        IntroduceRoots(kept_);
+        placement_.Place();
+      } catch (const std::runtime_error& error) {
         // The server may be using the others already. The worker takes them back with care.
         failure_to_attach_ = Problem::From(error);
       }
@@ -241,16 +287,12 @@ class Keeper {
     reason_for_next_ = "took over from a worker that " + last.Fate();
   }
 
-  void DetachEverywhere() const {
-    MountTable(kept_.mount_source, data_.owner, kept_.mount_namespace)
-        .ForEachNamespace(std::mem_fn(&MountTable::DetachAll));
-  }
-
   // Returns only by throwing.
   void Upgrade(const Channel& client) {
     const Descriptor program = ReceiveProgram(client);
     const bool shunned_state = kept_.shared->handover.shuns_state.exchange(false);
     WorkerProcess next = WorkerProcess::Start(kept_, [&](Channel keeper) {
+      placement_.Forget();
       Answer(keeper, [&] { BecomeProgram(program, kept_, {.channel = keeper.Duplicate()}); });
     });
     if (!next.Hear(kLongestUpgrade)) {
@@ -279,17 +321,20 @@ class Keeper {
 
   void Log(const Problem& problem) const {
     const AsOwner as_owner(data_);
-    const DaemonLog log(data_, false);
+    const DaemonLog log(
+        data_, false, false,
+        kept_.global ? LinuxDirectoryFrom(kept_.global.Duplicate(), "global") : nullptr);
     spdlog::critical("{}. {} {}", problem.what(), problem.detail(), problem.hint());
   }
 
   KeeperState& kept_;
   const DataDirectory& data_;
   const DaemonSignals signals_;
+  Placement placement_{kept_};
 
   // Until the first worker serves.
   ReadyCallback ready_;
-  std::vector<PendingMount> pending_;
+  bool is_attaching_ = false;
   std::optional<Problem> failure_to_attach_;
   std::optional<Channel> client_;  // Of the upgrade that has just made this the keeper.
 

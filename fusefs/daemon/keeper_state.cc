@@ -12,10 +12,15 @@ void KeeperState::Open() {
       mmap(nullptr, sizeof(SharedMemory), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
   if (mapped == MAP_FAILED) ThrowErrno(errno, "map shared memory");
   shared = static_cast<SharedMemory*>(mapped);
+  LookForServers();
+}
 
+void KeeperState::LookForServers() {
   OwnMounts mounts{LinuxDirectoryFrom(data_as_mounted.Duplicate(), options.data.path)};
   for (const Connection& connection : connections) {
-    if (connection.slru) mounts.devices[*connection.slru] = connection.device_number;
+    if (!connection.slru) continue;
+    mounts.devices[*connection.slru] = connection.device_number;
+    if (options.hides) mounts.natives[*connection.slru] = connection.native.ProcPath();
   }
   servers = MakeLinuxServers(options.data, options.starters, mounts);
 }

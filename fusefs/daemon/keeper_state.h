@@ -55,12 +55,14 @@ static_assert(sizeof(SharedMemory) == 164'008,
 struct KeeperState {
   // Maps `memory`, and starts looking for servers. Call it once the fields are set.
   void Open();
+  void LookForServers();
   NativeFiles Files() const;
 
   Descriptor daemon_lock;  // First, so that it is the last to go.
   DaemonOptions options;
   std::string mount_source;
   Descriptor mount_namespace;  // None for our own.
+  Descriptor depot;            // None if the mounts stand where they were made.
   Descriptor data;
   Descriptor data_as_mounted;  // Its paths lead into the mounts.
   Descriptor global;
@@ -78,6 +80,7 @@ void Fields(KeeperState& kept, const auto& field) {
   field("options", kept.options);
   field("mount_source", kept.mount_source);
   field("mount_namespace", kept.mount_namespace);
+  field("depot", kept.depot);
   field("data", kept.data);
   field("data_as_mounted", kept.data_as_mounted);
   field("global", kept.global);

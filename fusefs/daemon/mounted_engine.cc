@@ -25,7 +25,8 @@ EngineWorld LinuxWorld(const DataDirectory& data, const NativeFiles& files, cons
           MakeInspector(data, open_store)};
 }
 
-MountedEngine::MountedEngine(const DaemonOptions& options, const KeeperState& kept)
+MountedEngine::MountedEngine(const DaemonOptions& options, const KeeperState& kept,
+                             GateListener& listener)
     : files_(kept.Files()),
       activity_(options.data.version),
       disk_(options.make_disk()),
@@ -36,18 +37,18 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const KeeperState& ke
               options.settings),
       warden_(engine_, *watch_, kernel_cache_, kept.shared->handover),
       fsyncs_(engine_),
-      gate_(engine_.gate(), files_.global, activity_) {
+      gate_(engine_.gate(), listener, files_.global, activity_) {
   engine_.ObserveBarriers([this](auto start, uint64_t synced, std::error_code result) {
     activity_.End({.kind = Event::Kind::kBarrier, .size = synced, .start = start}, result.value());
   });
 }
 
-MountedEngine& MountedEngine::Start(const KeeperState& kept) {
+MountedEngine& MountedEngine::Start(const KeeperState& kept, GateListener& listener) {
   const bool takes_over = kept.shared->handover.mounted;
   // Requests wait meanwhile, so a takeover that is stuck counts as one of them would.
   std::optional<Answering> watched;
   if (takes_over) watched.emplace();
-  auto* mounted = new MountedEngine(kept.options, kept);
+  auto* mounted = new MountedEngine(kept.options, kept, listener);
   for (const Connection& connection : kept.connections) mounted->Connect(connection);
   for (size_t i = 0; i < mounted->sessions_.size(); ++i) {
     mounted->sessions_[i]->Start(kept.connections[i].slru ? "directory" : "gate");

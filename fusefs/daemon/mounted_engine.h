@@ -29,7 +29,7 @@ EngineWorld LinuxWorld(const DataDirectory& data, const NativeFiles& files, cons
 class MountedEngine {
  public:
   // Recovers, and then starts serving.
-  static MountedEngine& Start(const KeeperState& kept);
+  static MountedEngine& Start(const KeeperState& kept, GateListener& listener);
   // Takes no more requests, and gives those in hand a moment.
   void StopServing();
   // After detaching: serves the files that are still open, until they have been quiet so long.
@@ -43,7 +43,7 @@ class MountedEngine {
   uint64_t Requests() const;
 
  private:
-  MountedEngine(const DaemonOptions& options, const KeeperState& kept);
+  MountedEngine(const DaemonOptions& options, const KeeperState& kept, GateListener& listener);
 
   void Connect(const Connection& connection);
   // Whether a request waits for its answer.

@@ -27,6 +27,7 @@ void RecoverUnmounted(const DaemonOptions& options) {
   const Descriptor lock = TryDaemonLock(options.data);
   if (!lock) return;  // That daemon judges the files when a server starts.
   const NativeFiles files = OpenMountSites(options.data, true).files;
+  umask(ACCESSPERMS & ~StateFolderMode(*files.global));
   const auto servers =
       MakeLinuxServers(options.data, options.starters, {files.data, {{Slru::kXact, 0}}});
   const auto handover = std::make_unique<Handover>();
@@ -51,7 +52,6 @@ void RequireSafeToStartNatively(const DaemonOptions& options) {
     try {
       std::signal(SIGXFSZ, SIG_IGN);
       BecomeOwner(options.data);
-      umask(077);
       spdlog::set_default_logger(spdlog::stderr_logger_mt("clogfs"));
       spdlog::set_pattern("clogfs: %v");
       RecoverUnmounted(options);

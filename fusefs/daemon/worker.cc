@@ -8,8 +8,10 @@
 #include <unistd.h>
 
 #include <set>
+#include <thread>
 #include <utility>
 
+#include "fusefs/daemon/keeper_link.h"
 #include "fusefs/daemon/mounted_engine.h"
 #include "fusefs/daemon/signals.h"
 #include "fusefs/daemon/worker_lock.h"
@@ -30,8 +32,6 @@ using std::chrono::seconds;
 
 constexpr int kTickMs = 1000;
 constexpr seconds kClientTimeout(1);
-// The spare replaces a stopped keeper sooner than this.
-constexpr seconds kKeeperTimeout(10);
 // After detaching, files that are still open are served until they have been quiet for this long.
 constexpr seconds kQuietTime(2);
 constexpr seconds kQuietTimeWithServer(10);
@@ -59,23 +59,26 @@ class Worker {
       : options_(kept.options),
         data_(options_.data),
         shared_(*kept.shared),
-        keeper_(keeper),
+        keeper_(kept, keeper),
         keeper_pid_(keeper_pid),
         table_(std::move(table)),
-        log_(data_, options_.foreground, Lifecycle::InheritsRest(shared_.handover, *kept.servers)),
-        mounted_(MountedEngine::Start(kept)),
+        gate_device_(kept.connections.back().device_number),
+        is_first_(!shared_.handover.mounted),
+        log_(data_, options_.foreground,
+             !is_first_ && Lifecycle::InheritsRest(shared_.handover, *kept.servers),
+             kept.Files().global),
+        mounted_(MountedEngine::Start(kept, keeper_)),
         listener_(kept.global, kept.abstract_socket),
         history_(mounted_.files().global) {}
 
   [[noreturn]] void Run(const WorkerStart& start) {
-    if (!start.mounts_are_pending) history_.Keep(PagesHealed(), AtRest());
-    keeper_.Send(ToJson(WorkerMessage{.said = log_.RecentMessages()}));
+    if (!start.mounts_are_pending) history_.Keep(PagesHealed(), !is_first_ && AtRest());
+    keeper_.Announce({.said = log_.RecentMessages()}, start.mounts_are_pending);
     if (!start.reason.empty()) {
       spdlog::log(start.is_an_upgrade ? spdlog::level::info : spdlog::level::warn, start.reason);
     }
     spdlog::info("clogfs {} is serving \"{}\" in {} mode", CLOGFS_VERSION, data_.path,
                  ModeName(options_.settings.mode));
-    if (start.mounts_are_pending) keeper_.Receive(Channel::kForever);
     Logged([this] { WatchMounts(); });
     while (true) {
       std::array<pollfd, 4> events = {{{signals_.fd(), POLLIN, 0},
@@ -85,7 +88,12 @@ class Worker {
       poll(events.data(), events.size(), kTickMs);
       const pollfd& mounts = events[1];
       if (events[0].revents != 0) Logged([this] { ObeySignal(); });
+      Logged([this] { keeper_.FollowFolders(); });
       Logged([this] { ServeClient(); });
+      Logged([this] { mounted_.engine().gate().NoticeBypass(); });
+      Logged([this] {
+        if (auto search = mounted_.engine().TakeSearch()) std::thread(std::move(search)).detach();
+      });
       if (mounts.revents != 0 || lost_a_mount_ || mounted_.EndedConnections() > 0) {
         Logged([this] { WatchMounts(); });
       }
@@ -151,7 +159,8 @@ class Worker {
                             .worker_restarts = shared_.worker_restarts,
                             .keeper_restarts = shared_.keeper_restarts,
                             .upgrades = shared_.upgrades,
-                            .history = history_.history()};
+                            .history = history_.history(),
+                            .hides = options_.hides};
     return MountedReport(data_, facts, mounted_.engine(), mounted_.files(), mounted_.activity());
   }
 
@@ -160,14 +169,30 @@ class Worker {
       throw Problem("cannot upgrade a daemon whose keeper has died", "",
                     "If that lasts, use \"clogfs unmount\" and then \"clogfs attach\".");
     }
-    keeper_.Send(ToJson(WorkerMessage{WorkerMessage::Kind::kUpgrade}), client.fd());
+    keeper_.PassOnUpgrade(client);
   }
 
   // The connection outlives a mount while another namespace has a copy, so only the table tells.
   bool AllMountsAreThere() const {
+    if (mounted_.EndedConnections() > 0) return false;
+    if (options_.hides) return HasGate();
     std::set<dev_t> connections;
-    for (const VisibleMount& mount : table_.List()) connections.insert(mount.device);
-    return connections.size() == mounted_.Connections() && mounted_.EndedConnections() == 0;
+    for (const MountRow& mount : table_.List()) connections.insert(mount.device);
+    return connections.size() == mounted_.Connections();
+  }
+
+  // With no server, the keeper may just be lifting a cover, whose gate goes first.
+  bool HasGate() const {
+    const auto server_runs = [this] {
+      const EngineState state = mounted_.engine().State();
+      return state.GatedServerRuns() || state.Attaching();
+    };
+    const bool server_ran = server_runs();
+    const MountRows rows = table_.Rows();
+    const bool must_be_on_top = server_ran && server_runs();
+    return std::ranges::any_of(rows.all(), [&](const MountRow& mount) {
+      return mount.device == gate_device_ && (!must_be_on_top || rows.CoverOf(mount) == nullptr);
+    });
   }
 
   void WatchMounts() {
@@ -184,9 +209,7 @@ class Worker {
 
   // False if there is no keeper to do it.
   bool HaveKeeperDetach() {
-    keeper_.Receive({});  // It may have answered the last time, too late.
-    keeper_.Send(ToJson(WorkerMessage{WorkerMessage::Kind::kMayDetach}));
-    return keeper_.Receive(kKeeperTimeout) || table_.List().empty();
+    return keeper_.Ask(WorkerMessage::Kind::kMayDetach) || table_.List().empty();
   }
 
   // Mounts that no client can reach go with their namespace's last process.
@@ -257,10 +280,12 @@ class Worker {
   const DaemonOptions& options_;
   const DataDirectory& data_;
   SharedMemory& shared_;
-  const Channel& keeper_;
+  KeeperLink keeper_;
   const pid_t keeper_pid_;
   const DaemonSignals signals_;
   const MountTable table_;
+  const dev_t gate_device_;
+  const bool is_first_;
   DaemonLog log_;
   MountedEngine& mounted_;
   ControlListener listener_;  // After the engine, whose need of inotify is greater.
@@ -277,6 +302,7 @@ void RunWorker(KeeperState& kept, const Channel& keeper, const WorkerStart& star
     SecureDescriptors();
     MountTable table(kept.mount_source, kept.options.data.owner, kept.mount_namespace);
     BecomeOwner(kept.options.data);
+    umask(ACCESSPERMS & ~StateFolderMode(*kept.Files().global));  // For the catalog's files.
     // Pages are allocated by one thread and freed by another. An arena for each would hoard them.
     mallopt(M_ARENA_MAX, 1);
     // Once there are threads, the open that makes Linux grow the table takes several milliseconds.

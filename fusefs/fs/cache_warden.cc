@@ -70,6 +70,8 @@ void CacheWarden::Step() {
 
   const OutsideChanges changes = watch_.TakeOutsideChanges();
   const bool any = changes.incomplete || !changes.names.empty();
+  if (any)
+    engine_.maintenance_doorbell().Ring();  // A running server is to get a better file at once.
   changed_from_outside_ = !gated_server_runs && (changed_from_outside_ || any);
   for (auto& [slru, native] : engine_.natives()) {
     if (changes.incomplete || changes.names.contains(slru)) native.CloseReplacedFiles();

@@ -33,18 +33,22 @@ void GateFs::SetAttributes(fuse_req_t request, fuse_ino_t node, FileStatus* want
 
 void GateFs::Read(fuse_req_t request, fuse_ino_t /*node*/, size_t size, off_t offset,
                   fuse_file_info* /*info*/) {
+  listener_.BeforeRead(CallerOf(request));
   const Bytes data = gate_.Read(CallerOf(request), offset, size);
   fuse_reply_buf(request, data.data(), data.size());
 }
 
 void GateFs::Write(fuse_req_t request, fuse_ino_t /*node*/, const char* data, size_t size,
                    off_t offset, fuse_file_info* info) {
+  const std::optional<ClusterState> before = gate_.State();
   activity_.Time({.kind = Event::Kind::kControlWrite, .caller = CallerOf(request), .size = size},
                  [&] {
                    gate_.Write(CallerOf(request), offset, {data, size});
                  });
   // The kernel sends no FSYNC after a direct write.
   if ((info->flags & O_DSYNC) != 0) gate_.Fsync();
+  if (const std::optional<ClusterState> after = gate_.State(); before && after)
+    listener_.AfterWrite(gate_, CallerOf(request), *before, *after);
   fuse_reply_write(request, size);
 }
 

@@ -11,10 +11,19 @@
 
 namespace clogfs {
 
+// The request waits for these.
+class GateListener {
+ public:
+  virtual ~GateListener() = default;
+  virtual void BeforeRead(pid_t reader) = 0;
+  // Only if both images verify.
+  virtual void AfterWrite(Gate& gate, pid_t writer, ClusterState before, ClusterState after) = 0;
+};
+
 class GateFs {
  public:
-  GateFs(Gate& gate, std::shared_ptr<Directory> global, Activity& activity)
-      : gate_(gate), global_(std::move(global)), activity_(activity) {}
+  GateFs(Gate& gate, GateListener& listener, std::shared_ptr<Directory> global, Activity& activity)
+      : gate_(gate), listener_(listener), global_(std::move(global)), activity_(activity) {}
 
   static fuse_lowlevel_ops Operations();
 
@@ -29,6 +38,7 @@ class GateFs {
   void StatFilesystem(fuse_req_t request, fuse_ino_t node);
 
   Gate& gate_;
+  GateListener& listener_;
   const std::shared_ptr<Directory> global_;
   Activity& activity_;
 };

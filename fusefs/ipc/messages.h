@@ -51,6 +51,10 @@ struct WorkerMessage {
     kServing,    // Answered only while there are mounts to put in place.
     kMayDetach,  // Answered once the mounts have gone.
     kUpgrade,    // Comes with the client's connection.
+    // For hidden mounts. Each is answered once it is done, unless the worker is replaced for it.
+    kPlace,
+    kWithdraw,
+    kRenewFolders,
   };
   Kind kind = Kind::kServing;
   std::vector<std::string> said;  // What recovery had to say.

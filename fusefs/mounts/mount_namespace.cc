@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sched.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -27,6 +28,16 @@ void InMountNamespace(const Descriptor& mount_namespace,
     Checked(setns(mount_namespace.get(), CLONE_NEWNS), "enter a mount namespace");
     Checked(fchdir(proc.get()), "change to", "/proc");
     work(".");
+  }).get();
+}
+
+void InNewMountNamespace(const Descriptor& folder, const std::function<void()>& work) {
+  std::async(std::launch::async, [&] {
+    Checked(unshare(CLONE_FS), "make a mount namespace");
+    Checked(fchdir(folder.get()), "change to a folder");
+    Checked(unshare(CLONE_NEWNS), "make a mount namespace");
+    Checked(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
+    work();
   }).get();
 }
 

@@ -18,4 +18,8 @@ Descriptor OpenMountNamespaceOf(pid_t process);
 void InMountNamespace(const Descriptor& mount_namespace,
                       const std::function<void(const std::string& proc)>& work);
 
+// Runs `work` in a new copy of the caller's namespace, in the copy of `folder`. No mount passes
+// between the two. The copy goes afterwards, unless `work` has opened it.
+void InNewMountNamespace(const Descriptor& folder, const std::function<void()>& work);
+
 }  // namespace clogfs

@@ -2,7 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/openat2.h>
 #include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <filesystem>
@@ -16,7 +20,10 @@
 namespace clogfs {
 namespace {
 
-Descriptor OpenOwned(const DataDirectory& data, const std::string& relative, int flags) {
+constexpr int kFolder = O_RDONLY | O_DIRECTORY;
+
+Descriptor OpenOwned(const DataDirectory& data, const std::string& relative, int flags,
+                     int folder = AT_FDCWD) {
   const std::string path = data.PathOf(relative);
   const auto refuse = [&](const std::string& detail, const std::string& hint) {
     return Problem(fmt::format("cannot use \"{}\"", path), detail, hint,
@@ -26,7 +33,8 @@ Descriptor OpenOwned(const DataDirectory& data, const std::string& relative, int
       "It must belong to the data directory's owner (UID {}), who must be able to read "
       "and write it, and to enter each folder above it. Mend that with chown and chmod.",
       data.owner);
-  Descriptor fd(open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK));
+  Descriptor fd(openat(folder, (folder == AT_FDCWD ? path : relative).c_str(),
+                       flags | O_CLOEXEC | O_NONBLOCK));
   if (!fd) {
     const int error = errno;
     if (error == EMFILE || error == ENFILE || error == ENOMEM) ThrowErrno(error, "open", path);
@@ -62,28 +70,54 @@ void MakeIfMissing(Directory& data, const std::filesystem::path& folder) {
 
 }  // namespace
 
+std::vector<MountSite> OpenSlruSites(const DataDirectory& data, const Descriptor& folder,
+                                     bool restore_folders) {
+  const AsOwner as_owner(data);
+  const std::shared_ptr<Directory> top = LinuxDirectoryFrom(folder.Duplicate(), data.path);
+  const std::unique_ptr<Directory> global = top->OpenDirectory("global/.");
+  const bool has_copy = StateFolder::WhyUnusable(*global).empty() &&
+                        StateFolder::Inspect(*global) == StateCondition::kValid;
+  std::vector<MountSite> sites;
+  for (const Slru slru : SlrusOf(data.version)) {
+    const std::string relative = SlruPath(slru, data.version);
+    if (has_copy && restore_folders) MakeIfMissing(*top, relative);
+    sites.push_back({slru, relative, OpenOwned(data, relative, kFolder, folder.get())});
+  }
+  return sites;
+}
+
 MountSites OpenMountSites(const DataDirectory& data, bool restore_folders) {
   const AsOwner as_owner(data);
-  constexpr int kFolder = O_RDONLY | O_DIRECTORY;
+  const Descriptor top = OpenOwned(data, ".", kFolder);
   MountSites opened;
-  opened.files.data = LinuxDirectoryFrom(OpenOwned(data, ".", kFolder), data.path);
+  opened.files.data = LinuxDirectoryFrom(top.Duplicate(), data.path);
   opened.files.global = LinuxDirectoryFrom(OpenOwned(data, "global", kFolder), "global");
 
   Descriptor control = OpenOwned(data, kControlFilePath, O_RDWR);
   opened.files.control = LinuxFileFrom(control.Duplicate(), kControlFilePath);
   RequireUsableControlFile(data, opened.files.control->Read(0, kControlFileBytes + 1));
-  const bool has_copy = StateFolder::WhyUnusable(*opened.files.global).empty() &&
-                        StateFolder::Inspect(*opened.files.global) == StateCondition::kValid;
-
-  for (const Slru slru : SlrusOf(data.version)) {
-    const std::string relative = SlruPath(slru, data.version);
-    if (has_copy && restore_folders) MakeIfMissing(*opened.files.data, relative);
-    Descriptor folder = OpenOwned(data, relative, kFolder);
-    opened.files.slrus[slru] = LinuxDirectoryFrom(folder.Duplicate(), relative);
-    opened.sites.push_back({slru, relative, std::move(folder)});
-  }
+  opened.sites = OpenSlruSites(data, top, restore_folders);
+  for (const MountSite& site : opened.sites)
+    opened.files.slrus[*site.slru] = LinuxDirectoryFrom(site.place.Duplicate(), site.path);
   opened.sites.push_back({std::nullopt, kControlFilePath, std::move(control)});
   return opened;
+}
+
+void RequireHideable(const DataDirectory& data, const Descriptor& folder) {
+  std::vector<std::string> paths = {kControlFilePath};
+  for (const Slru slru : SlrusOf(data.version)) paths.push_back(SlruPath(slru, data.version));
+  for (const std::string& path : paths) {
+    const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH};
+    const Descriptor place(
+        static_cast<int>(syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how)));
+    if (place || errno != EXDEV) continue;
+    throw Problem(
+        fmt::format("cannot hide a mount over \"{}\"", data.PathOf(path)),
+        "A symbolic link leads it out of the data directory.",
+        std::string(
+            "Use \"clogfs run\" as root, or put a folder or a mount in the link's place. ") +
+            kWhatVisibleMeans);
+  }
 }
 
 void RequireNoServer(const DataDirectory& data) {
@@ -96,8 +130,16 @@ void RequireNoServer(const DataDirectory& data) {
 }
 
 Descriptor TryDaemonLock(const DataDirectory& data) {
-  const AsOwner as_owner(data);
-  Descriptor global = OpenOwned(data, "global", O_RDONLY | O_DIRECTORY);
+  Descriptor global = [&] {
+    const AsOwner as_owner(data);
+    return OpenOwned(data, "global", kFolder);
+  }();
+  // The lock is held while covers are lifted, so root takes it through a mount that is nowhere.
+  if (const Descriptor clone{
+          open_tree(global.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH)}) {
+    const AsOwner as_owner(data);
+    global = OpenOwned(data, ".", kFolder, clone.get());
+  }
   if (flock(global.get(), LOCK_EX | LOCK_NB) == 0) return global;
   if (errno != EWOULDBLOCK) ThrowErrno(errno, "lock", data.PathOf("global"));
   return {};

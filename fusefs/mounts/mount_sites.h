@@ -28,6 +28,17 @@ struct MountSites {
 // it from.
 MountSites OpenMountSites(const DataDirectory& data, bool restore_folders = false);
 
+// Only the directories, by their paths from `folder`.
+std::vector<MountSite> OpenSlruSites(const DataDirectory& data, const Descriptor& folder,
+                                     bool restore_folders);
+
+// Throws a Problem if a link leads one of the sites out of `folder`, where no cover hides it.
+void RequireHideable(const DataDirectory& data, const Descriptor& folder);
+// For a Problem's hint.
+inline constexpr const char* kWhatVisibleMeans =
+    "With --visible clogfs mounts anyway, and backup tools that keep to one filesystem then leave "
+    "out pg_xact.";
+
 // Throws a Problem if one runs: its open descriptors would bypass the mounts.
 void RequireNoServer(const DataDirectory& data);
 

@@ -2,78 +2,58 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <libmount/libmount.h>
 #include <spawn.h>
 #include <sys/mount.h>
-#include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <filesystem>
+#include <csignal>
 #include <fstream>
-#include <set>
+#include <thread>
 
 #include "clogengine/base/problem.h"
+#include "fusefs/mounts/cover.h"
 #include "fusefs/mounts/mount_namespace.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs {
 namespace {
 
-std::string ReadTable(const Descriptor& mountinfo) {
-  std::string text;
-  std::array<char, 16 * kKiB> part{};
-  while (const ssize_t size = Checked(
-             pread(mountinfo.get(), part.data(), part.size(), static_cast<off_t>(text.size())),
-             "read the table of mounts")) {
-    text.append(part.data(), size);
-  }
-  return text;
-}
+using std::chrono::milliseconds;
 
-std::vector<VisibleMount> ClogfsMounts(std::string mountinfo,
-                                       const std::function<bool(libmnt_fs*)>& wanted) {
-  constexpr const char* kType = "fuse.clogfs";
-  if (mountinfo.find(kType) == std::string::npos) return {};
-  const std::unique_ptr<libmnt_table, void (*)(libmnt_table*)> table(mnt_new_table(),
-                                                                     mnt_unref_table);
-  const std::unique_ptr<FILE, int (*)(FILE*)> stream(
-      fmemopen(mountinfo.data(), mountinfo.size(), "r"), fclose);
-  if (!table || !stream || mnt_table_parse_stream(table.get(), stream.get(), "mountinfo") != 0) {
-    ThrowErrno(errno, "read the table of mounts");
-  }
-  const std::unique_ptr<libmnt_iter, void (*)(libmnt_iter*)> row(mnt_new_iter(MNT_ITER_FORWARD),
-                                                                 mnt_free_iter);
-  std::vector<VisibleMount> mounts;
-  for (libmnt_fs* fs = nullptr; mnt_table_next_fs(table.get(), row.get(), &fs) == 0;) {
-    if (mnt_fs_match_fstype(fs, kType) != 0 && wanted(fs)) {
-      mounts.push_back({mnt_fs_get_target(fs), mnt_fs_get_devno(fs)});
-    }
-  }
-  return mounts;
-}
+// A command that only looks at the data directory is out of the cover again by then.
+constexpr milliseconds kLongestPassingUse(100);
+constexpr milliseconds kLongestPauseOverACover(10'000);
 
-// Any user can give a mount of their own our type and source, but fusermount3 sets this option.
-bool MadeBy(uid_t user, libmnt_fs* mount) {
-  return mnt_fs_match_options(mount, fmt::format("user_id={}", user).c_str()) != 0;
-}
-
-void DetachAsRoot(const std::string& proc, const VisibleMount& mount, int flags) {
-  // The owner could swap the path for another meanwhile, so check what it leads to and use that.
-  const Descriptor root(
-      Checked(open(mount.path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC), "unmount", mount.path));
-  if (DeviceOf(root) != mount.device) {
-    throw Problem(fmt::format("cannot unmount \"{}\"", mount.path),
+// None if it is beneath a cover, and nothing leads there.
+Descriptor Reach(const std::string& proc, const MountRows& rows, const MountRow& mount,
+                 MountTable::Layers layers) {
+  const MountRow* cover = rows.CoverOf(mount);
+  if (cover == nullptr) {
+    // The owner could swap the path for another meanwhile, so check what it leads to and use that.
+    Descriptor root(Checked(open(mount.path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC), "unmount",
+                            mount.path.native()));
+    if (DeviceOf(root) == mount.device) return root;
+    throw Problem(fmt::format("cannot unmount \"{}\"", mount.path.native()),
                   "Another filesystem is mounted on top of it.", "Unmount that one first.");
   }
-  const std::string path = fmt::format("{}/self/fd/{}", proc, root.get());
-  // The root of a user namespace may detach, but not force.
-  if (flags != 0 && umount2(path.c_str(), MNT_DETACH | flags) == 0) return;
-  Checked(umount2(path.c_str(), MNT_DETACH), "unmount", mount.path);
+  const auto from = [&](int layer) {
+    Descriptor root = OpenPlace(layer, mount.path.lexically_relative(cover->path));
+    return root && MountIdOf(root) == mount.id ? std::move(root) : Descriptor();
+  };
+  for (const int layer : layers) {
+    if (Descriptor root = from(layer)) return root;
+  }
+  for (const pid_t process : ProcessesIn(proc, {cover->parent})) {
+    const std::string link = fmt::format("{}/{}/cwd", proc, process);
+    if (Descriptor root = from(Descriptor(open(link.c_str(), O_PATH | O_CLOEXEC)).get()))
+      return root;
+  }
+  return {};
 }
 
-void DetachAsUser(const VisibleMount& mount) {
+void DetachAsUser(const MountRow& mount) {
   const std::array<const char*, 6> command = {"fusermount3",      "-u",   "-z", "--",
                                               mount.path.c_str(), nullptr};
   pid_t child = 0;
@@ -82,7 +62,7 @@ void DetachAsUser(const VisibleMount& mount) {
   if (error != 0) ThrowErrno(error, "run", command[0]);
   int status = 0;
   if (waitpid(child, &status, 0) < 0 || status != 0) {
-    throw Problem(fmt::format("cannot unmount \"{}\"", mount.path), "fusermount3 refused.",
+    throw Problem(fmt::format("cannot unmount \"{}\"", mount.path.native()), "fusermount3 refused.",
                   "If root mounted it, run this as root.");
   }
 }
@@ -92,12 +72,43 @@ void SyncFilesystemAt(const std::filesystem::path& folder) {
   if (is_directory(folder, still_covered)) OpenLinuxDirectory(folder)->SyncFilesystem();
 }
 
+// A directory that is a filesystem of its own comes within reach only once it is unmounted.
+void SyncIfAFilesystem(const std::filesystem::path& path) {
+  const Descriptor beneath(open(path.c_str(), O_PATH | O_CLOEXEC));
+  if (beneath && DeviceOf(beneath) != OpenLinuxDirectory(path.parent_path())->Stat(".")->st_dev)
+    SyncFilesystemAt(path);
+}
+
+// In a process that has nothing of ours but these descriptors, and that nobody waits for.
+void RunAsOrphan(const std::vector<int>& descriptors, const std::function<void()>& work) {
+  const pid_t child = Checked(fork(), "start a process");
+  if (child != 0) return static_cast<void>(waitpid(child, nullptr, 0));
+  setsid();
+  const int null = open("/dev/null", O_RDWR);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null, stream);
+  CloseDescriptorsExcept(descriptors);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  try {
+    if (chdir("/") == 0 && fork() == 0) work();
+  } catch (const std::exception&) {
+    _exit(1);
+  }
+  _exit(0);
+}
+
 }  // namespace
 
-dev_t DeviceOf(const Descriptor& file) {
-  struct statx status {};
-  Checked(statx(file.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status), "stat a mount");
-  return makedev(status.stx_dev_major, status.stx_dev_minor);
+void CloseDescriptorsExcept(std::vector<int> kept) {
+  std::erase(kept, -1);
+  std::sort(kept.begin(), kept.end());
+  unsigned first = STDERR_FILENO + 1;
+  for (const int fd : kept) {
+    close_range(first, fd - 1, 0);
+    first = fd + 1;
+  }
+  close_range(first, ~0U, 0);
 }
 
 std::string MountSourceOf(const DataDirectory& data) {
@@ -114,17 +125,25 @@ MountTable::MountTable(std::string source, uid_t owner, const Descriptor& mount_
   });
 }
 
-std::vector<VisibleMount> MountTable::OursIn(const std::string& mountinfo) const {
-  return ClogfsMounts(mountinfo, [this](libmnt_fs* mount) {
-    return source_ == mnt_fs_get_source(mount) && (MadeBy(0, mount) || MadeBy(owner_, mount));
+// Any user can give a mount of their own our type and source, but fusermount3 names its maker.
+std::vector<MountRow> MountTable::Ours(const MountRows& rows) const {
+  std::vector<MountRow> ours;
+  std::ranges::copy_if(rows.all(), std::back_inserter(ours), [this](const MountRow& mount) {
+    return mount.clogfs_source == source_ && (mount.maker == 0U || mount.maker == owner_);
   });
+  return ours;
 }
 
-std::vector<VisibleMount> MountTable::List() const { return OursIn(ReadTable(mountinfo_)); }
+std::vector<MountRow> MountTable::Uncovered(const MountRows& rows) const {
+  std::vector<MountRow> mounts = Ours(rows);
+  std::erase_if(mounts, [&](const MountRow& mount) { return rows.CoverOf(mount) != nullptr; });
+  return mounts;
+}
 
 bool MountTable::IsClogfs(dev_t device) const {
-  const auto is_on_it = [&](libmnt_fs* mount) { return mnt_fs_get_devno(mount) == device; };
-  return !ClogfsMounts(ReadTable(mountinfo_), is_on_it).empty();
+  return std::ranges::any_of(Rows().all(), [&](const MountRow& mount) {
+    return mount.IsClogfs() && mount.device == device;
+  });
 }
 
 std::vector<pid_t> MountTable::Holders() const {
@@ -141,7 +160,8 @@ std::vector<pid_t> MountTable::Holders() const {
     if (!std::getline(mountinfo, text) || !seen.insert(text).second) continue;
     if (!hidden) seen.insert(std::move(identity));
     for (std::string line; std::getline(mountinfo, line);) text += "\n" + line;
-    if (!OursIn(text + "\n").empty()) holders.push_back(std::stoi(entry.name));
+    if (text.find(source_) != std::string::npos && !Uncovered(MountRows(text + "\n")).empty())
+      holders.push_back(std::stoi(entry.name));
   }
   return holders;
 }
@@ -158,43 +178,98 @@ void MountTable::ForEachNamespace(const std::function<void(const MountTable&)>& 
   }
 }
 
-void MountTable::Detach(const std::string& proc, int flags,
-                        const std::function<void(const VisibleMount&)>& after_each) const {
-  // One unmount may propagate to other rows, so the table is read afresh each time.
-  for (std::vector<VisibleMount> mounts = List(); !mounts.empty(); mounts = List()) {
-    try {
-      geteuid() == 0 ? DetachAsRoot(proc, mounts.front(), flags) : DetachAsUser(mounts.front());
-    } catch (const std::runtime_error&) {
-      // The daemon starts on the rest as soon as one has gone, and may have been quicker.
-      if (List().size() >= mounts.size()) throw;
-    }
-    after_each(mounts.front());
+void MountTable::Survey(Job& job) const {
+  const MountRows rows = Rows();
+  for (const MountRow& mount : Ours(rows)) {
+    job.devices.insert(mount.device);
+    if (const MountRow* cover = rows.CoverOf(mount)) job.covers.insert(cover->id);
   }
 }
 
-void MountTable::DetachAll() const {
-  InMountNamespace(namespace_, [this](const std::string& proc) {
-    Detach(proc, 0, [](const VisibleMount& /*mount*/) {});
+// False if none is within reach.
+bool MountTable::DetachOne(const std::string& proc, const MountRows& rows, const Job& job) const {
+  std::vector<MountRow> mounts = Ours(rows);
+  // A cover that lost its gate first would let a checkpoint go round it.
+  std::ranges::stable_partition(
+      mounts, [](const MountRow& mount) { return mount.path.filename() != "pg_control"; });
+  for (const MountRow& mount : mounts) {
+    if (mount.device == job.spared || !job.devices.contains(mount.device)) continue;
+    if (geteuid() != 0) {
+      DetachAsUser(mount);
+    } else {
+      const Descriptor root = Reach(proc, rows, mount, job.layers);
+      if (!root) continue;
+      // The root of a user namespace may detach, but not force.
+      if (!job.aborts || umount2(fmt::format("{}/self/fd/{}", proc, root.get()).c_str(),
+                                 MNT_DETACH | MNT_FORCE) != 0)
+        DetachLazily(proc, root, mount.path);
+    }
+    if (job.aborts) SyncIfAFilesystem(mount.path);
+    return true;
+  }
+  return false;
+}
+
+// Returns whether all the covers have gone.
+bool MountTable::Detach(const Job& job) const {
+  bool is_done = false;
+  InMountNamespace(namespace_, [&](const std::string& proc) {
+    // One unmount may propagate to other rows, so the table is read afresh each time.
+    for (bool goes_on = true; goes_on;) {
+      const MountRows rows = Rows();
+      try {
+        if (DetachOne(proc, rows, job)) continue;
+      } catch (const std::runtime_error&) {
+        // The daemon starts on the rest as soon as one has gone, and may have been quicker.
+        if (Ours(Rows()).size() >= Ours(rows).size()) throw;
+        continue;
+      }
+      is_done = true;
+      goes_on = std::ranges::any_of(job.covers, [&](int id) {
+        const MountRow* cover = rows.Find(id);
+        if (cover == nullptr || !rows.IsCover(*cover)) return false;
+        is_done = false;
+        return LiftCover(proc, rows, *cover, job.devices);
+      });
+    }
+  });
+  return is_done;
+}
+
+bool MountTable::DetachAllBut(dev_t gate, Layers layers) const {
+  Job job{.layers = layers, .spared = gate};
+  Survey(job);
+  return Detach(job);
+}
+
+void MountTable::DetachForGood(Job job) const {
+  Survey(job);
+  milliseconds pause(2);
+  const auto try_until = [&](milliseconds longest_pause) {
+    for (; !Detach(job); pause = std::min(2 * pause, kLongestPauseOverACover)) {
+      if (pause > longest_pause) return false;
+      std::this_thread::sleep_for(pause);
+    }
+    return true;
+  };
+  if (try_until(kLongestPassingUse / 2)) return;
+  RunAsOrphan({namespace_.get(), mountinfo_.get()}, [&] {
+    // A later daemon's mounts may get the numbers of those that have gone.
+    std::erase_if(job.devices, [this](dev_t device) { return !IsClogfs(device); });
+    job.layers = {};
+    try_until(kLongestPauseOverACover);
   });
 }
 
 void MountTable::SyncAndAbortAll() const {
-  InMountNamespace(namespace_, [this](const std::string& proc) {
+  InMountNamespace(namespace_, [this](const std::string& /*proc*/) {
     // The pages whose fsyncs were deferred must be durable before a server can reach pg_control.
-    std::set<std::filesystem::path> parents;
-    for (const VisibleMount& mount : List()) {
-      parents.insert(std::filesystem::path(mount.path).parent_path());
-    }
-    for (const std::filesystem::path& parent : parents) SyncFilesystemAt(parent);
-    // A directory that is a filesystem of its own comes within reach only afterwards.
-    Detach(proc, MNT_FORCE, [](const VisibleMount& mount) {
-      const Descriptor beneath(open(mount.path.c_str(), O_PATH | O_CLOEXEC));
-      const std::string parent = std::filesystem::path(mount.path).parent_path();
-      if (beneath && DeviceOf(beneath) != OpenLinuxDirectory(parent)->Stat(".")->st_dev) {
-        SyncFilesystemAt(mount.path);
-      }
-    });
+    std::set<std::filesystem::path> folders;
+    const MountRows rows = Rows();
+    for (const MountRow& mount : Ours(rows)) folders.insert(mount.path.parent_path());
+    for (const std::filesystem::path& folder : folders) SyncFilesystemAt(folder);
   });
+  DetachForGood({.aborts = true});
 }
 
 }  // namespace clogfs

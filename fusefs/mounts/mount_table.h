@@ -2,18 +2,15 @@
 #pragma once
 
 #include <functional>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "clogengine/pg/data_directory.h"
-#include "iosched/descriptor.h"
+#include "fusefs/mounts/mount_rows.h"
 
 namespace clogfs {
-
-struct VisibleMount {
-  std::string path;
-  dev_t device;  // Tells one FUSE connection from another.
-};
 
 // The mounts' source. It names the data directory by device and inode, so it needs no quoting and
 // holds whatever the path was, in every namespace.
@@ -21,34 +18,57 @@ std::string MountSourceOf(const DataDirectory& data);
 
 class MountTable {
  public:
+  // The data directory, opened beneath a cover. Only that, or a process that works there, leads to
+  // the mounts beneath a cover that is in use.
+  using Layers = std::span<const int>;
+
   // In our own namespace.
   explicit MountTable(const DataDirectory& data)
       : MountTable(MountSourceOf(data), data.owner, {}) {}
-  // Once it is made, List works without root in any namespace.
+  // Once it is made, the calls that change nothing work without root in any namespace.
   MountTable(std::string source, uid_t owner, const Descriptor& mount_namespace);
 
-  // Oldest first. Sends no request, so it works on dead mounts too.
-  std::vector<VisibleMount> List() const;
+  const Descriptor& mount_namespace() const { return namespace_; }
   // Has POLLPRI when any mount of the namespace has changed.
   int fd() const { return mountinfo_.get(); }
+  MountRows Rows() const { return MountRows::Read(mountinfo_); }
+
+  // Those that no cover hides, oldest first. Sends no request, so it works on dead mounts too.
+  std::vector<MountRow> List() const { return Uncovered(Rows()); }
   // Whether the device is that of any cluster's mount.
   bool IsClogfs(dev_t device) const;
-  // A process of each namespace that has some of the mounts, as far as /proc shows.
+  // A process of each namespace that has some of the mounts uncovered, as far as /proc shows.
   std::vector<pid_t> Holders() const;
   // Calls `visit` for this namespace, and as root, for each other one that has some of the mounts.
   // Failures in the others are left for Holders to show.
   void ForEachNamespace(const std::function<void(const MountTable&)>& visit) const;
 
   // Files that are open stay usable for as long as the connection is served. The gate goes last.
-  void DetachAll() const;
+  // A cover that is in use is left to a process of its own, which ends once it has lifted it.
+  void DetachAll(Layers layers = {}) const { DetachForGood({.layers = layers}); }
   // For a dead daemon's mounts: makes what lies beneath them durable, and detaches them. As root,
   // this also fails the requests that still wait on them.
   void SyncAndAbortAll() const;
+  // Leaves only the gate. False if a cover is in use, and stays.
+  bool DetachAllBut(dev_t gate, Layers layers) const;
 
  private:
-  std::vector<VisibleMount> OursIn(const std::string& mountinfo) const;
-  void Detach(const std::string& proc, int flags,
-              const std::function<void(const VisibleMount&)>& after_each) const;
+  struct Job {
+    Layers layers;
+    std::optional<dev_t> spared;
+    bool aborts = false;
+    // Found at first, since a later daemon's mounts have the same source, and since nothing tells
+    // a cover from other mounts once ours have gone from beneath it.
+    std::set<dev_t> devices;
+    std::set<int> covers;
+  };
+
+  std::vector<MountRow> Ours(const MountRows& rows) const;
+  std::vector<MountRow> Uncovered(const MountRows& rows) const;
+  void Survey(Job& job) const;
+  bool Detach(const Job& job) const;
+  bool DetachOne(const std::string& proc, const MountRows& rows, const Job& job) const;
+  void DetachForGood(Job job) const;
 
   std::string source_;
   uid_t owner_;
@@ -56,7 +76,7 @@ class MountTable {
   Descriptor mountinfo_;
 };
 
-// Sends no request, so it works on dead mounts too.
-dev_t DeviceOf(const Descriptor& file);
+// Closes all but these and the standard streams.
+void CloseDescriptorsExcept(std::vector<int> kept);
 
 }  // namespace clogfs

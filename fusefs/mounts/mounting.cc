@@ -10,7 +10,6 @@
 #include <cstring>
 
 #include "clogengine/base/problem.h"
-#include "fusefs/mounts/mount_namespace.h"
 #include "fusefs/mounts/mount_table.h"
 
 namespace clogfs {
@@ -102,28 +101,12 @@ NewMount MakeDetachedMount(const DataDirectory& data, const MountSite& site) {
   return mount;
 }
 
-Descriptor FindSiteIn(const Descriptor& mount_namespace, const Descriptor& data_there,
-                      const MountSite& site) {
-  Descriptor there;
-  InMountNamespace(mount_namespace, [&](const std::string& /*proc*/) {
-    there = Descriptor(openat(data_there.get(), site.path.c_str(), O_PATH | O_CLOEXEC));
-  });
-  const FileStatus here = StatusOfSite(site.place);
-  if (there && DeviceOf(there) == DeviceOf(site.place) &&
-      StatusOfSite(there).st_ino == here.st_ino) {
-    return there;
-  }
-  throw CannotMount(site.path, "In the server's mount namespace, that path leads elsewhere.",
+void RequireSameSite(const Descriptor& there, const Descriptor& site, const std::string& path) {
+  if (there && DeviceOf(there) == DeviceOf(site) &&
+      StatusOfSite(there).st_ino == StatusOfSite(site).st_ino)
+    return;
+  throw CannotMount(path, "In the server's mount namespace, that path leads elsewhere.",
                     "Run this in the server's namespace, with nsenter.");
-}
-
-void PlaceMount(const Descriptor& mount_namespace, const Descriptor& detached,
-                const Descriptor& site_there) {
-  InMountNamespace(mount_namespace, [&](const std::string& /*proc*/) {
-    Checked(move_mount(detached.get(), "", site_there.get(), "",
-                       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
-            "put a mount under the server");
-  });
 }
 
 }  // namespace clogfs

@@ -25,10 +25,7 @@ NewMount MountOver(const DataDirectory& data, const MountSite& site);
 
 // As root, in two steps, so that a running server never finds a mount that nobody serves.
 NewMount MakeDetachedMount(const DataDirectory& data, const MountSite& site);
-// The same file as the site, by its path from the data directory as that namespace has it.
-Descriptor FindSiteIn(const Descriptor& mount_namespace, const Descriptor& data_there,
-                      const MountSite& site);
-void PlaceMount(const Descriptor& mount_namespace, const Descriptor& detached,
-                const Descriptor& site_there);
+// Throws a Problem unless `there`, which is where the server's path leads, is the site.
+void RequireSameSite(const Descriptor& there, const Descriptor& site, const std::string& path);
 
 }  // namespace clogfs

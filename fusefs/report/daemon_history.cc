@@ -105,7 +105,7 @@ bool SaveRecord(Directory& global, const HistoryRecord& record, bool may_create)
     if (!may_create || error.code() == std::errc::too_many_files_open) throw;
     // One that stayed as it is would tell of a death at the next clean stop.
     if (global.Stat(path)) global.Unlink(path);
-    file = global.Create(path, 0600);
+    file = global.Create(path, StateFileMode(global));
   }
   file->Write(0, Encode(record));
   return true;

@@ -87,8 +87,11 @@ std::string DaemonLogPath(const DataDirectory& data) try {
   return data.PathOf("global/") + PathOf(StatePart::kDaemonLog);
 }
 
-DaemonLog::DaemonLog(const DataDirectory& data, bool foreground, bool at_rest)
-    : global_path_(data.PathOf("global")), sinks_(std::make_unique<Sinks>()) {
+DaemonLog::DaemonLog(const DataDirectory& data, bool foreground, bool at_rest,
+                     std::shared_ptr<Directory> global)
+    : global_path_(data.PathOf("global")),
+      sinks_(std::make_unique<Sinks>()),
+      global_(std::move(global)) {
   auto logger = std::make_shared<spdlog::logger>(
       "", spdlog::sinks_init_list{sinks_->recent, std::make_shared<ReadersSink>(data, foreground),
                                   sinks_->file});
@@ -115,7 +118,7 @@ void DaemonLog::TendFile(bool may_create_folder, bool may_create_file) try {
   const bool rotate = may_create_file && file && std::cmp_greater(file->st_size, kLogFileBytes);
   if (file && path == open_file_ && !rotate) return;
   // This fails at once, where spdlog would sleep and try again, follow a link or wait at a FIFO.
-  file ? global_->Open(path, Access::kReadWrite) : global_->Create(path, 0600);
+  file ? global_->Open(path, Access::kReadWrite) : global_->Create(path, StateFileMode(*global_));
   auto sink = std::make_shared<spdlog::sinks::rotating_file_sink_mt>(
       ProcPathOf(*global_) + "/" + path, kFloodBytes, kOldLogFiles, rotate);
   sink->set_pattern(kPattern);

@@ -18,8 +18,10 @@ std::string DaemonLogPath(const DataDirectory& data);
 // refuses.
 class DaemonLog {
  public:
-  // At rest, a file that has been deleted is left for Repair to make.
-  DaemonLog(const DataDirectory& data, bool foreground, bool at_rest = false);
+  // At rest, a file that has been deleted is left for Repair to make. Without `global`, that is
+  // opened by its path.
+  DaemonLog(const DataDirectory& data, bool foreground, bool at_rest = false,
+            std::shared_ptr<Directory> global = nullptr);
   ~DaemonLog();
 
   // The last messages so far, for the command that mounts to show.
@@ -35,7 +37,7 @@ class DaemonLog {
 
   const std::string global_path_;
   const std::unique_ptr<Sinks> sinks_;
-  std::unique_ptr<Directory> global_;
+  std::shared_ptr<Directory> global_;
   std::string open_file_;
   std::string last_failure_;
 };

@@ -19,6 +19,7 @@ struct DaemonFacts {
   uint64_t keeper_restarts = 0;
   uint64_t upgrades = 0;
   History history;
+  bool hides = false;
 };
 
 Json MountedReport(const DataDirectory& data, const DaemonFacts& daemon, Engine& engine,

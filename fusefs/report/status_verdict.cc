@@ -1,6 +1,6 @@
 #include "fusefs/report/status_verdict.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include "fusefs/report/one_line.h"
 
@@ -51,12 +51,18 @@ std::string WithDaemon(const Json& report) {
   }
   if (const uint64_t damaged = CountOf(report, "pages_damaged"); damaged > 0) {
     return fmt::format(
-        "DAMAGED: {} page(s) cannot be healed, so the next start will be refused. Run \"clogfs "
+        "DAMAGED: {} page(s) cannot be healed, so the next start may be refused. Run \"clogfs "
         "check\".",
         damaged);
   }
   if (report.at("server_bypassing")) {
     return "NOT PROTECTED: clogfs is mounted, but the server does not go through its mounts.";
+  }
+  if (report.at("doubt").is_string()) {
+    return fmt::format(
+        "IN DOUBT: clogfs could not tell whether the files are damaged: {} Run \"clogfs check "
+        "--deep\".",
+        OneLine(report.at("doubt").get<std::string>()));
   }
   if (const uint64_t awaited = CountOf(report, "checkpoints_awaited"); awaited > 0) {
     return fmt::format("Attaching: protection begins after {} more checkpoint(s).", awaited);
@@ -64,8 +70,9 @@ std::string WithDaemon(const Json& report) {
   const std::string why = ReasonIn(report);
   if (report.at("resting") == true) {
     return report.at("protected")
-               ? "Resting: the server has stopped, and clogfs waits for the next."
-               : fmt::format("Resting: the server has stopped. Protection is off: {}.", why);
+               ? "Resting: no server runs, and clogfs waits for the next."
+               : fmt::format("Resting: no server runs. Protection is off until one starts: {}.",
+                             why);
   }
   if (!report.at("protected")) return fmt::format("NOT PROTECTED: protection is off: {}.", why);
 
@@ -86,6 +93,8 @@ std::string WithDaemon(const Json& report) {
   if (const uint64_t healed = CountOf(report, "pages_healed"); healed > 0) {
     verdict += fmt::format(" {} page(s) were healed.", healed);
   }
+  if (!report.at("replaced_segments").empty())
+    verdict += " Another program has changed a file under the server.";
   if (report.at("keeper_pid").is_null()) verdict += " The keeper has died.";
   if (report.at("last_stop") == "died") verdict += " The daemon before this one died.";
   return verdict;
@@ -99,6 +108,15 @@ bool DaemonIsDead(const Json& report) {
 
 std::string StatusVerdict(const Json& report) {
   return report.at("mounted") ? WithDaemon(report) : WithoutDaemon(report);
+}
+
+std::string ExposureWarning(const Json& status) {
+  const Json& exposed = status.at("exposed_pids");
+  if (exposed.empty()) return {};
+  return fmt::format(
+      "PID {} entered the data directory before the server's mounts were hidden, so a backup "
+      "by relative paths from there may leave out pg_xact. Run \"cd .\" there.",
+      fmt::join(exposed.get<std::vector<pid_t>>(), ", "));
 }
 
 std::string WayToProtect(const Json& status) {

@@ -15,4 +15,7 @@ bool DaemonIsDead(const Json& report);
 // For a server that bypasses clogfs: the rest of a sentence that begins "To protect it, ".
 std::string WayToProtect(const Json& status);
 
+// Empty unless some process besides the server sees hidden mounts.
+std::string ExposureWarning(const Json& status);
+
 }  // namespace clogfs

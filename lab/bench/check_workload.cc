@@ -59,7 +59,7 @@ Results CheckSpeed(const BenchSetup& setup) {
   const Descriptor native(Checked(open(cat.directory.c_str(), O_PATH | O_CLOEXEC), "open pg_xact"));
   cat.directory = fmt::format("/proc/{}/fd/{}", getpid(), native.get());
 
-  Mount mount(cluster.data());
+  VisibleMount mount(cluster.data());
   Eventually([&] { return mount.Count("scrub_passes") > 0; }, kLongestScrub);
   for (const std::string setting : {"mounted", "unmounted"}) {
     if (setting == "unmounted") mount.Unmount();

@@ -24,6 +24,13 @@ std::vector<std::string> Limited(const std::string& command) {
   return {"prlimit", fmt::format("--nofile={}", kOpenFileLimit), ClogfsBinary(), command};
 }
 
+// With no server, only visible mounts adopt and scrub.
+std::vector<std::string> LimitedMount() {
+  std::vector<std::string> command = Limited("mount");
+  command.emplace_back("--visible");
+  return command;
+}
+
 // Counts a process's descriptors every few milliseconds.
 class DescriptorWatch {
  public:
@@ -59,13 +66,13 @@ class SizedCluster {
   double Mib() const { return static_cast<double>(pages_) * kPageBytes / kMiB; }
 
   void TimeFirstMount() {
-    Time("first mount, ms", Limited("mount"));
+    Time("first mount, ms", LimitedMount());
     RunOn(Limited("unmount"));
     remove_all(State());
   }
 
   void TimeLaterMount() {
-    Time("later mount, ms", Limited("mount"));
+    Time("later mount, ms", LimitedMount());
     Time("status, ms", Limited("status"));
     RunOn(Limited("unmount"));
   }
@@ -73,7 +80,7 @@ class SizedCluster {
   // Mounts, and stays mounted. The scrubber's first pass fills the catalog if that is empty.
   void TimePass(const std::string& activity, uint64_t adoptions) {
     mount_.emplace(cluster_.data(), std::vector<std::string>{"--scrub-mib-per-second", "4096"},
-                   Limited("mount"));
+                   LimitedMount());
     // Asking takes the worker through every segment, so the pauses grow with the wait.
     const auto passed = [this, start = std::chrono::steady_clock::now()] {
       std::this_thread::sleep_for((std::chrono::steady_clock::now() - start) / 20);

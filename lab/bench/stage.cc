@@ -29,8 +29,10 @@ dev_t DeviceOf(const Path& path) {
 
 }  // namespace
 
+// Some workloads call the mounts themselves. A cover changes nothing on the way of a request.
 Contender Clogfs(const std::string& mode) {
-  return {"clogfs", Contender::Kind::kClogfs, {ClogfsBinary(), "mount", "--mode", mode}};
+  return {
+      "clogfs", Contender::Kind::kClogfs, {ClogfsBinary(), "mount", "--visible", "--mode", mode}};
 }
 
 Stage::Stage(Contender contender, const Cluster& prepared, const Path& folder, Storage storage)

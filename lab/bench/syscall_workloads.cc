@@ -105,7 +105,8 @@ Results PacedWriteback(const BenchSetup& setup) {
                   "it does not");
   std::vector<Contender> contenders;
   for (const char* name : {"paced", "unpaced", "paced 256", "unpaced 256"}) {
-    std::vector<std::string> command = {OwnProgram(), "altered-mount", "--mode", "checkpoint"};
+    std::vector<std::string> command = {OwnProgram(), "altered-mount", "--visible", "--mode",
+                                        "checkpoint"};
     if (name[0] == 'u') command.emplace_back("--no-pacer");
     if (std::string_view(name).ends_with("256")) {
       command.insert(command.end(), {"--cache-mib", "256", "--log-mib", "256"});

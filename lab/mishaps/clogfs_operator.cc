@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "clogengine/base/problem.h"
-#include "clogengine/pg/segment.h"
+#include "clogengine/pg/data_directory.h"
 #include "lab/mishaps/files.h"
 
 namespace clogfs::lab::mishaps {
@@ -65,8 +65,9 @@ std::string ClogfsOperator::DaemonLog() const {
 
 void ClogfsOperator::AwaitDepartingDaemon() {
   if (daemon_ == Daemon::kNone || cluster_.Running()) return;
-  const size_t all = SlrusOf(cluster_.postgres().version).size() + 1;
-  if (daemon_ != Daemon::kOfServer && MountPoints(daemon_ == Daemon::kInSidecar).size() == all)
+  const std::string gate = cluster_.data() / kControlFilePath;
+  if (daemon_ != Daemon::kOfServer &&
+      std::ranges::count(MountPoints(daemon_ == Daemon::kInSidecar), gate) > 0)
     return;
   if (!DaemonEnds()) throw Problem("the daemon outlives its server or its mounts");
   Unmount();

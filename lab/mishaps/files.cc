@@ -72,7 +72,8 @@ Segments Files::SegmentsOfSnapshot(size_t snapshot) const {
 bool Files::Snapshot(const Action& action) const {
   const Path folder = SnapshotFolder(action.snapshot);
   remove_all(folder);
-  if (!RunOnFiles({"cp", "-a", cluster_.data(), folder}, action.beneath)) return false;
+  if (!RunOnFiles({"cp", "-a", "--one-file-system", cluster_.data(), folder}, action.beneath))
+    return false;
   if (!action.with_state) {
     for (const char* name : {"pgsql_tmp", "pgsql_tmp.clogfs"}) remove_all(folder / "global" / name);
   }

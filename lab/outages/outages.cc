@@ -150,7 +150,8 @@ class Outages {
 
   // The kernel has never heard of the name, so it must ask the worker.
   void CallTheMount() {
-    const Path name = server_.data() / SlruPath(Slru::kXact, options_.postgres.version) /
+    const Path name = Path(fmt::format("/proc/{}/cwd", server_.Pid())) /
+                      SlruPath(Slru::kXact, options_.postgres.version) /
                       fmt::format("absent-{}", dice_.Any());
     if (access(name.c_str(), F_OK) == 0) throw Problem("the mount has made up a file");
     if (errno != ENOENT) ThrowErrno(errno, "look for", name.native());

@@ -139,7 +139,7 @@ class Trial {
     obstacle.Remove();
     if (result.was_cut_off) {
       Judge judge(ViewOfFolder(data_.path), {.evidence = {.time = std::chrono::seconds(0)}});
-      const bool refuses = std::ranges::count(judge.JudgeForAStart(),
+      const bool refuses = std::ranges::count(judge.JudgeForAStart().findings,
                                               FindingKind::kUnfinishedRepair, &Finding::kind) > 0;
       const bool is_whole =
           UndoFolder(judge.view().folder->OpenDirectory("global"), data_.version).Progress() ==

@@ -31,8 +31,8 @@ spec:
           securityContext:
             capabilities:
               drop: [ALL]
-              # The official image needs the first five. clogfs adds KILL and SYS_ADMIN.
-              add: [CHOWN, DAC_READ_SEARCH, FOWNER, SETGID, SETUID, KILL, SYS_ADMIN]
+              # The official image needs the first five. clogfs adds the rest.
+              add: [CHOWN, DAC_READ_SEARCH, FOWNER, SETGID, SETUID, KILL, SYS_ADMIN, SYS_CHROOT]
             seccompProfile: {type: RuntimeDefault}
             appArmorProfile: {type: Unconfined}  # The runtime's own profile forbids every mount.
   volumeClaimTemplates:

@@ -148,9 +148,10 @@ TEST_P(Containers, AServerThatStartsAfterASidecarHasMountedKeepsItsRows) {
   const auto status = [&] {
     return nlohmann::json::parse(Clogfs({"status", "--format", "json"}).out, nullptr, false);
   };
-  const lab::Process sidecar({InSidecar(Shares::kSocketFolder) +
-                              Words{lab::ClogfsBinary(), "mount", "--foreground", "-D", data()}},
-                             scratch_ / "sidecar.log");
+  const lab::Process sidecar(
+      {InSidecar(Shares::kSocketFolder) +
+       Words{lab::ClogfsBinary(), "mount", "--visible", "--foreground", "-D", data()}},
+      scratch_ / "sidecar.log");
   ASSERT_TRUE(Eventually([&] {
     const nlohmann::json now = status();
     return now.is_object() && now.at("protected") == true && now.at("pages_unprotected") == 0;
@@ -211,7 +212,7 @@ TEST_P(Containers, TheStalePidMayBeThatOfAStrangerInAnotherContainer) {
       scratch_ / "stranger.log");
   ASSERT_TRUE(Eventually([&] { return !ReadFile(scratch_ / "stranger.log").empty(); }));
   CrashAs(1);
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_TRUE(BecomesProtected(mount));
   cluster().Start();
   EXPECT_EQ(mount.Status().at("server_pid"), cluster().Pid());

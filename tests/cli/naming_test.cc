@@ -29,7 +29,7 @@ class Naming : public ClusterFixture {
     const Path segment = real / SlruPath(Slru::kXact, version()) / "0000";
     const Bytes page = ReadFile(segment);
 
-    run({"mount"});
+    run({"mount", "--visible"});
     EXPECT_EQ(MountPoints().size(), 5U);
     WriteFile(scratch_ / "trace", "");
     lab::Process trace(Spelled(how, {"trace"}), scratch_ / "trace");
@@ -54,7 +54,9 @@ class Naming : public ClusterFixture {
 
     const std::string show = R"(cd "$0" && stat -f -c %T global/pg_control)";
     EXPECT_TRUE(Mentions(run({"run", "--", "sh", "-c", show, real}), "fuse"));
-    lab::RunOrThrow(Spelled(plainly, {"mount"}));
+    Words standing = {"mount"};
+    if (is_symlink(segment.parent_path())) standing.emplace_back("--visible");
+    lab::RunOrThrow(Spelled(plainly, standing));
     run({"unmount"});
     EXPECT_TRUE(MountPoints().empty());
   }
@@ -115,8 +117,8 @@ TEST_F(Naming, WithAnSlruDirectoryOnAnotherFilesystem) {
 TEST_F(Naming, ACopyThatSharesTheSymlinkedDirectoryIsRefused) {
   LinkXactTo(scratch_ / "elsewhere");
   lab::RunOrThrow({{"cp", "-a", data(), scratch_ / "copy"}});
-  const Mount mount(data());
-  ExpectError(RunClogfs({"mount", "-D", scratch_ / "copy"}), 1, "must not share it");
+  const VisibleMount mount(data());
+  ExpectError(RunClogfs({"mount", "--visible", "-D", scratch_ / "copy"}), 1, "must not share it");
   EXPECT_EQ(MountPoints().size(), 5U);
   EXPECT_TRUE(BecomesProtected(mount));
 }
@@ -127,24 +129,25 @@ TEST_F(Naming, WithWindowsLineEndsInPgVersion) {
 }
 
 TEST_F(Naming, TheModeInAnyLetterCase) {
-  EXPECT_EQ(Mount(data(), {"--mode", "CHECKPOINT"}).Status().at("mode"), "checkpoint");
-  EXPECT_EQ(Mount(data(), {"--mode", "Strict"}).Status().at("mode"), "strict");
+  EXPECT_EQ(VisibleMount(data(), {"--mode", "CHECKPOINT"}).Status().at("mode"), "checkpoint");
+  EXPECT_EQ(VisibleMount(data(), {"--mode", "Strict"}).Status().at("mode"), "strict");
 }
 
-TEST_F(Naming, WithGroupAccessAMemberCanBackUpAHealedSegmentButNotReadTheState) {
+TEST_F(Naming, WithGroupAccessAMemberCanBackUpAHealedSegmentAndTheState) {
   lab::RunOrThrow({{"chmod", "-R", "g+rX", data().parent_path()}});
   ExpectFullCycle({{"-D", data()}}, data());
   const Bytes segment = ReadFile(Xact() / "0000");
   remove(Xact() / "0000");
-  const Mount mount(data());
+  const VisibleMount mount(data());
+  ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
 
   const lab::User member{lab::ClusterUser().uid + 1, lab::ClusterUser().gid};
-  const std::string backup =
-      lab::RunOrThrow({{"tar", "--exclude=pgsql_tmp*", "-cf", "-", "-C", data(), "."}, member});
+  const std::string backup = lab::RunOrThrow({{"tar", "-cf", "-", "-C", data(), "."}, member});
   EXPECT_NE(backup.find(segment), std::string::npos);
   EXPECT_NE(backup.find(ReadFile(Control())), std::string::npos);
   EXPECT_NE(lab::Run({{"touch", Xact() / "0000"}, member}).exit_code, 0);
-  EXPECT_NE(lab::Run({{"ls", State()}, member}).exit_code, 0);
+  EXPECT_NE(lab::Run({{"touch", State() / "file"}, member}).exit_code, 0);
+  EXPECT_EQ(lab::RunOrThrow({{"find", State(), "-perm", "/027"}}), "");
 }
 
 }  // namespace

@@ -110,7 +110,7 @@ TEST_F(Refusal, OfAnotherPageSize) {
 }
 
 TEST_F(Refusal, ByTheKernelComesWithANextStep) {
-  Mount(data()).Unmount();
+  VisibleMount(data()).Unmount();
   for (const Path& path : {State(), Parts(), Parts() / "valid"})
     permissions(path, std::filesystem::perms{0500});
   ExpectError(Clogfs({"repair", "--accept", "--apply"}), 1, "hint: Check the owner and the mode");
@@ -150,7 +150,7 @@ TEST_F(Refusal, OfFilesThatBelongToRoot) {
 }
 
 TEST_F(Refusal, OfASecondMount) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ASSERT_TRUE(BecomesProtected(mount));
   const Listing before = ListTree(Xact());
   const uint64_t worker = mount.Count("worker_pid");
@@ -223,7 +223,7 @@ TEST_F(Status, AndUnmountExitWithThreeWhenNothingIsMounted) {
 }
 
 TEST_F(Status, FailsWhenItsOutputIsLost) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ExpectError(lab::Run({{"sh", "-c", R"(exec "$0" status -D "$1" >/dev/full)", lab::ClogfsBinary(),
                          data()}}),
               1, "standard output");

@@ -72,7 +72,7 @@ TEST_F(Racing, OfTwoMountsExactlyOneWins) {
     if (one.exit_code != 0) std::swap(one, other);
     EXPECT_EQ(one.exit_code, 0) << one.err;
     ExpectError(other, 1, "already mounted");
-    ASSERT_EQ(MountPoints().size(), 5U);
+    ASSERT_EQ(MountPoints().size(), 1U);
     ASSERT_EQ(Clogfs({"unmount"}).exit_code, 0);
   }
 }
@@ -92,7 +92,7 @@ TEST_F(Racing, AMountAndAnUnmountEndAsIfOneHadGoneFirst) {
       ASSERT_TRUE(unmount.exit_code == 0 || (!was_mounted && unmount.exit_code == 3))
           << unmount.err;
       const bool mounted = was_mounted ? mount.exit_code == 0 : unmount.exit_code == 3;
-      ASSERT_EQ(MountPoints().size(), mounted ? 5U : 0U);
+      ASSERT_EQ(MountPoints().size(), mounted ? 1U : 0U);
       ASSERT_EQ(StatusAt(data()).at("mounted"), mounted);
     }
   }
@@ -114,7 +114,7 @@ TEST_F(Racing, OfARunAndAMountExactlyOneWins) {
     } else {
       EXPECT_EQ(mount.exit_code, 0) << mount.err;
       EXPECT_TRUE(Mentions(cluster().LogSinceLaunch(), "already mounted"));
-      EXPECT_EQ(MountPoints().size(), 5U);
+      EXPECT_EQ(MountPoints().size(), 1U);
     }
     Clogfs({"unmount"});
   }
@@ -140,7 +140,7 @@ TEST_F(Racing, AStartingServerIsServedWhollyOrNotAtAll) {
     const nlohmann::json status = StatusAt(data());
     if (mount.exit_code == 0) {
       ASSERT_EQ(status.at("server_bypassing"), false);
-      EXPECT_EQ(status.at("protected"), true);
+      EXPECT_TRUE(Eventually([&] { return StatusAt(data()).at("protected") == true; }));
       EXPECT_GT(status.at("control_writes"), 0);
       EXPECT_GT(status.at("fsyncs_deferred"), 0);
     } else {
@@ -152,7 +152,7 @@ TEST_F(Racing, AStartingServerIsServedWhollyOrNotAtAll) {
     Clogfs({"unmount"});
   }
   // No row has been read yet, so none has hint bits, and a page that was rolled back would show.
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   EXPECT_EQ(cluster().Connect().Number("select count(*) from rounds"), rounds);
   cluster().Stop();
@@ -161,14 +161,14 @@ TEST_F(Racing, AStartingServerIsServedWhollyOrNotAtAll) {
 // A server under load, on mounts of its own.
 class BusyCluster {
  public:
-  BusyCluster(const lab::Cluster& original, const Path& home, bool visible)
+  BusyCluster(const lab::Cluster& original, const Path& home, bool standing)
       : cluster(original.postgres(), home) {
     cluster.InitializeAsCopyOf(original);
-    Words start = {lab::ClogfsBinary(), visible ? "mount" : "run", "--mode", "checkpoint", "-D",
+    Words start = {lab::ClogfsBinary(), standing ? "mount" : "run", "--mode", "checkpoint", "-D",
                    cluster.data()};
-    if (visible) lab::RunOrThrow({start});
+    if (standing) lab::RunOrThrow({start});
     start.push_back("--");
-    cluster.Launch(visible ? Words() : start);
+    cluster.Launch(standing ? Words() : start);
     EXPECT_TRUE(cluster.AwaitConnections()) << cluster.LogTail();
     workload.emplace(cluster, "a");
     load_ = std::async(std::launch::async, [this] {

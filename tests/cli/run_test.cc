@@ -19,6 +19,7 @@ class Running : public VersionFixture {
   lab::Launch Under(const Words& command) {
     lab::Launch launch = cluster().Tool(command.front(), {command.begin() + 1, command.end()});
     launch.command.insert(launch.command.begin(), {program_, "run", "-D", data(), "--"});
+    if (user_) launch.command.insert(launch.command.begin() + 2, "--visible");
     launch.user = user_;
     return launch;
   }
@@ -179,7 +180,9 @@ class WithoutRoot : public Running {
   }
 
   Outcome AsOwner(const std::string& command) {
-    return lab::Run({{program_, command, "-D", data()}, user_});
+    lab::Launch launch{{program_, command, "-D", data()}, user_};
+    if (command == "mount") launch.command.emplace_back("--visible");
+    return lab::Run(launch);
   }
 
   std::optional<ScratchSystem> system_;

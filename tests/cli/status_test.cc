@@ -52,7 +52,7 @@ class Metrics : public ClusterFixture {
 };
 
 TEST_F(Metrics, CountWhatWasDoneAndHowLongItTook) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   for (int page = 0; page < 3; ++page) {
     WriteAt(Xact() / "0001", page * kPageBytes, Noise(kPageBytes, page));
   }
@@ -82,9 +82,9 @@ TEST_F(Metrics, CountWhatWasDoneAndHowLongItTook) {
 }
 
 TEST_F(Metrics, AndTheOtherFormatsTellOfHealingAndScrubbing) {
-  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data())));
   remove(Xact() / "0000");
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
   const json status = mount.Status();
   const std::string file = SlruPath(Slru::kXact, version()) + "/0000";
@@ -100,7 +100,7 @@ TEST_F(Metrics, AndTheOtherFormatsTellOfHealingAndScrubbing) {
 }
 
 TEST_F(Metrics, AndTheOtherFormatsTellOfLostPages) {
-  Json report = Json::parse(Mount(data()).Status().dump());
+  Json report = Json::parse(VisibleMount(data()).Status().dump());
   const DamageReport damage{.lost = {{{Slru::kXact, 1}, PageSet(0b1010)}}};
   report["lost_segments"] = SegmentsJson(damage.lost, kPostgres13);
   EXPECT_TRUE(
@@ -114,13 +114,13 @@ TEST_F(Metrics, SayNoMoreThanIsKnownWithoutADaemon) {
   EXPECT_FALSE(Mentions(unmounted, "_total"));
   EXPECT_FALSE(Mentions(unmounted, "clogfs_protected"));
 
-  Mount mount(data());
+  VisibleMount mount(data());
   mount.KillDaemon();
   EXPECT_TRUE(Mentions(Scrape(data(), 3), Sample("dead_mounts", "1")));
 }
 
 TEST_F(Metrics, TellOfADaemonThatCannotBeAsked) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   // From another container, and with a folder in the way of the daemon's call back.
   create_directory(data() / "global/pgsql_tmp");
   const std::string text =
@@ -137,7 +137,7 @@ TEST_F(Metrics, OfClustersWithAwkwardPathsStayApart) {
     lab::RunOrThrow({{"cp", "-a", data(), scratch_ / name}});
     const std::string cluster = "{data_directory=\"" + (scratch_ / label).native() + "\"";
     EXPECT_TRUE(Mentions(Scrape(scratch_ / name, 3), "clogfs_mounted" + cluster + "} 0"));
-    const Mount mount(scratch_ / name);
+    const VisibleMount mount(scratch_ / name);
     std::istringstream text(Scrape(scratch_ / name, 0));
     for (std::string line; std::getline(text, line);) {
       if (line.starts_with('#')) continue;
@@ -149,10 +149,10 @@ TEST_F(Metrics, OfClustersWithAwkwardPathsStayApart) {
 
 TEST_F(Metrics, AreThoseThatTheAlertsAndTheManualName) {
   // Some are there only after a death and a healing.
-  ASSERT_TRUE(BecomesProtected(Mount(data())));
-  Mount(data()).KillDaemon();
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data())));
+  VisibleMount(data()).KillDaemon();
   remove(Xact() / "0000");
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
   const std::string text = Scrape(data(), 0);
   const std::string manual = ReadFile(CLOGFS_SOURCE_DIR "/docs/monitoring.md");
@@ -226,12 +226,12 @@ TEST_P(Space, MembersThatAreRunningOutAreReportedMountedOrNot) {
     EXPECT_EQ(checks.at("multixact_space").at("level"), "ok");
   };
   expect_shares();
-  const Mount mount(data());
+  const VisibleMount mount(data());
   expect_shares();
 }
 
 TEST_P(Space, OfXidsIsWhatTheServerSays) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   lab::Connection session = cluster().Connect();
   BurnXids(session, 3000);
@@ -252,7 +252,7 @@ class FirstLine : public ClusterFixture {
 
 TEST_F(FirstLine, FollowsAClusterThroughItsLife) {
   EXPECT_EQ(Verdict(), "Not mounted, and no server runs.");
-  Mount mount(data());
+  VisibleMount mount(data());
   ASSERT_TRUE(BecomesProtected(mount));
   EXPECT_EQ(Verdict(), "Protected: every page has a copy. No server runs.");
   cluster().Start();
@@ -260,9 +260,9 @@ TEST_F(FirstLine, FollowsAClusterThroughItsLife) {
   EXPECT_EQ(Verdict(), "Protected: every page has a copy.");
   cluster().Stop();
   ASSERT_TRUE(Eventually([&] { return mount.Status().at("resting") == true; }));
-  EXPECT_EQ(Verdict(), "Resting: the server has stopped, and clogfs waits for the next.");
+  EXPECT_EQ(Verdict(), "Resting: no server runs, and clogfs waits for the next.");
   WriteFile(Xact() / "0001", "x");
-  EXPECT_TRUE(Mentions(Verdict(), "Protection is off: the files were changed"));
+  EXPECT_TRUE(Mentions(Verdict(), "Protection is off until one starts: the files were changed"));
   remove(Xact() / "0001");
   mount.Unmount();
   cluster().Start();
@@ -270,7 +270,7 @@ TEST_F(FirstLine, FollowsAClusterThroughItsLife) {
   remove_all(State());
   EXPECT_TRUE(Mentions(Verdict(), "NOT PROTECTED: the server runs without clogfs, which has no"));
   cluster().Stop();
-  Mount again(data());
+  VisibleMount again(data());
   again.KillDaemon();
   EXPECT_TRUE(Verdict().starts_with("DEAD: the daemon has died"));
 }
@@ -292,7 +292,7 @@ TEST_F(FirstLine, CountsTheCheckpointsThatAnAttachWaitsFor) {
 }
 
 TEST_F(FirstLine, NamesTheGravestThing) {
-  Json report = Json::parse(Mount(data()).Status().dump());
+  Json report = Json::parse(VisibleMount(data()).Status().dump());
   const std::vector<std::pair<Json, std::string>> ever_worse = {
       {{{"pages_unprotected", 7}}, "Protected, but for 7 page(s)"},
       {{{"barriers_failed", 2}}, "CHECK THE DISK: 2 barrier(s)"},
@@ -326,7 +326,7 @@ TEST_F(Bypass, IsAServerWithoutTheMountsOnceClogfsHasBeenSetUp) {
   cluster().Start();
   ExpectBypassing(false);
   cluster().Stop();
-  Mount mount(data());
+  VisibleMount mount(data());
   cluster().Start();
   ExpectBypassing(false);
   mount.Unmount();

@@ -57,7 +57,7 @@ class Trace : public ClusterFixture {
 };
 
 TEST_F(Trace, ShowsWritesFsyncsAndBarriersAndEndsWithTheUnmount) {
-  Mount mount(data());
+  VisibleMount mount(data());
   Reader reader(data(), scratch_ / "json");
   Reader text(data(), scratch_ / "text", "text");
   WriteAt(Xact() / "0002", 3 * kPageBytes, Noise(2 * kPageBytes, 1));
@@ -89,7 +89,7 @@ TEST_F(Trace, ShowsWritesFsyncsAndBarriersAndEndsWithTheUnmount) {
 }
 
 TEST_F(Trace, ShowsWhyAWriteFailed) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const Reader reader(data(), scratch_ / "text", "text");
   ASSERT_EQ(ErrnoOf(pwrite(OpenFile(Control(), O_WRONLY).get(), "x", 1, 1 << 20)), EFBIG);
   EXPECT_TRUE(reader.Prints("failed: File too large")) << reader.Text();
@@ -97,7 +97,7 @@ TEST_F(Trace, ShowsWhyAWriteFailed) {
 
 TEST_F(Trace, AStoppedReaderHoldsNothingUpAndIsToldWhatItLost) {
   constexpr size_t kWrites = 12000;  // Far more than the queue and the socket hold.
-  Mount mount(data());
+  VisibleMount mount(data());
   Reader reader(data(), scratch_ / "json");
   reader.process().Signal(SIGSTOP);
   {
@@ -118,7 +118,7 @@ TEST_F(Trace, AStoppedReaderHoldsNothingUpAndIsToldWhatItLost) {
 }
 
 TEST_F(Trace, ReadersThatLeaveMakeRoomForOthers) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   std::list<Reader> readers;
   for (int i = 0; i < 8; ++i) readers.emplace_back(data(), scratch_ / std::to_string(i));
   Reader refused(data(), scratch_ / "refused");
@@ -132,7 +132,7 @@ TEST_F(Trace, ReadersThatLeaveMakeRoomForOthers) {
 
 TEST_F(Trace, FailsWithoutADaemon) {
   EXPECT_EQ(Clogfs({"trace"}).exit_code, 3);
-  Mount mount(data());
+  VisibleMount mount(data());
   Reader reader(data(), scratch_ / "json");
   mount.KillDaemon();
   EXPECT_EQ(reader.ExitCode(), 1);
@@ -143,7 +143,7 @@ TEST_F(Trace, FailsWithoutADaemon) {
 TEST_F(Trace, CarriesOnWithTheNextWorker) {
   if (doctor::CheckKernel().level != doctor::Level::kOk)
     return CannotRun("replacing a worker takes Linux 6.9");
-  Mount mount(data());
+  VisibleMount mount(data());
   Reader reader(data(), scratch_ / "json");
   lab::KillAndAwait({static_cast<pid_t>(mount.Count("worker_pid"))});
   EXPECT_EQ(mount.Count("worker_restarts"), 1U);
@@ -177,7 +177,7 @@ CLOGFS_ON_EACH_VERSION(TraceOfServer);
 
 TEST_P(TraceOfServer, NamesTheProcessesAndTheXids) {
   cluster().Configure({{"cluster_name", "15/main"}});
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const Reader reader(data(), scratch_ / "json");
   cluster().Start();
   lab::Connection session = cluster().Connect();

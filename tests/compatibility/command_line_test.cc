@@ -63,6 +63,7 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
                    "--trash-days 1..3650",
                    "--hang-seconds 1..3600",
                    "--allow-damage",
+                   "--visible",
                    own};
   };
   std::map<std::string, Options> pinned = {
@@ -137,7 +138,7 @@ TEST_F(ExitCodes, StayAsPromised) {
   ExpectCode(ExitCode::kUsage, {{"unknown"}, {"status", "--unknown"}, {"explain"}, {"run"}});
   ExpectCode(ExitCode::kNotMounted, {{"status"}, {"trace"}, {"unmount"}});
   ExpectCode(ExitCode::kDone, {{"check"}, {"explain", xid}, {"repair"}, {"doctor"}});
-  Mount mount(data());
+  VisibleMount mount(data());
   ExpectCode(ExitCode::kDone, {{"status"}, {"check"}});
   ExpectCode(ExitCode::kFailed, {{"mount"}, {"repair", "--apply"}});
   mount.KillDaemon();

@@ -46,7 +46,7 @@ class CrashedState : public testing::TestWithParam<const char*> {
 TEST_P(CrashedState, HealsADeletedSegmentAndOneThatLostItsLastWrites) {
   for (const bool deleted : {false, true}) {
     deleted ? static_cast<void>(remove(segment_)) : WriteFile(segment_, AtTheCheckpoint());
-    Mount mount(data_);
+    VisibleMount mount(data_);
     StartAndStopAServer();
     EXPECT_EQ(mount.Count("adoptions"), 0U) << mount.said();
     mount.Unmount();
@@ -62,7 +62,7 @@ TEST_P(CrashedState, GivesWayToASnapshotWhoseWalEndsSooner) {
   WriteAt(wal, end, Bytes(kMiB - end, '\0'));
   WriteFile(segment_, AtTheCheckpoint());
 
-  Mount mount(data_);
+  VisibleMount mount(data_);
   StartAndStopAServer();
   EXPECT_EQ(mount.Count("adoptions"), 1U);
   mount.Unmount();

@@ -93,7 +93,7 @@ TEST_F(FormatOne, EveryPageComesBackWhenAllSegmentsAreDeleted) {
   // The second mount finds in the catalog what the first found in the log.
   for (int round = 0; round < 2; ++round) {
     for (const auto& [file, content] : segments) ASSERT_TRUE(remove(data_ / file));
-    Mount mount(data_);
+    VisibleMount mount(data_);
     EXPECT_EQ(mount.Count("adoptions"), 0U) << mount.said();
     EXPECT_EQ(mount.Count("pages_healed"), 42U);
     mount.Unmount();
@@ -107,7 +107,7 @@ TEST_F(FormatOne, EveryPageIsVerifiedAndHealed) {
   for (const auto& [file, content] : segments) {
     for (size_t at = 50; at < content.size(); at += 8192) FlipBit(data_ / file, at);
   }
-  Mount mount(data_);
+  VisibleMount mount(data_);
   ExpectSegments(segments);
   EXPECT_EQ(mount.Count("pages_healed"), 42U);
   mount.Unmount();
@@ -156,7 +156,7 @@ TEST_F(FormatOne, OnceMountedItIsLeftOutOfEveryKindOfBackup) {
     return files;
   };
   EXPECT_FALSE(backed_up().empty());
-  Mount mount(data_, {"--trash-days", "3650"});
+  VisibleMount mount(data_, {"--trash-days", "3650"});
   EXPECT_EQ(mount.Count("adoptions"), 0U);
   EXPECT_TRUE(exists(Path(mount.Status().at("log_file").get<std::string>())));
   mount.Unmount();
@@ -164,13 +164,13 @@ TEST_F(FormatOne, OnceMountedItIsLeftOutOfEveryKindOfBackup) {
   EXPECT_EQ(ListTrash(*OpenLinuxDirectory(data_ / "global"), {1500}).size(), 4U);
 
   EXPECT_EQ(Clogfs({"repair", "--undo", "--apply"}).exit_code, 0);
-  EXPECT_EQ(Mount(data_, {"--allow-damage"}).Count("adoptions"), 1U);
+  EXPECT_EQ(VisibleMount(data_, {"--allow-damage"}).Count("adoptions"), 1U);
   EXPECT_EQ(backed_up(), std::vector<Path>());
 }
 
 TEST_F(FormatOne, ALogThatEndsBeforeItsNotedPositionIsNotReplayed) {
   FlipBit(state_ / "intent-log", 4207613 - 4 * kMiB);  // In the last record.
-  EXPECT_EQ(Mount(data_).Count("adoptions"), 1U);
+  EXPECT_EQ(VisibleMount(data_).Count("adoptions"), 1U);
 }
 
 TEST_F(FormatOne, OnceCalledALaterFormatIsNeitherUsedNorChanged) {

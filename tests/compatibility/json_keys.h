@@ -25,6 +25,10 @@ inline constexpr const char* kStatusKeys = R"(
   clogfs_version                   string null
   mode                             "checkpoint" "strict" null
   sync_method                      string null
+  mounts_hidden                    boolean null
+  exposed_pids                     null
+  exposed_pids[]                   integer
+  doubt                            string null
   keeper_pid                       integer null
   spare_pid                        integer null
   keeper_restarts                  integer null
@@ -75,6 +79,12 @@ inline constexpr const char* kStatusKeys = R"(
   damaged_segments[].entry         "XID" "multixact" "member"
   damaged_segments[].first         integer
   damaged_segments[].last          integer
+  replaced_segments                null
+  replaced_segments[].file         string
+  replaced_segments[].page_numbers[]   integer
+  replaced_segments[].entry        "XID" "multixact" "member"
+  replaced_segments[].first        integer
+  replaced_segments[].last         integer
   latencies                        null
   latencies{}                      "read" "write" "deferred_fsync" "fsync" "barrier"
   latencies{}                      "control_write" "control_fsync"

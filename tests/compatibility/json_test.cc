@@ -73,22 +73,25 @@ TEST_F(JsonOf, Status) {
             (Names{"data_directory", "dead_mounts", "log_file", "member_space_used", "mounted",
                    "multixact_space_used", "postgres_version", "server_bypassing", "server_running",
                    "verdict", "xid_space_used"}));
-  ASSERT_TRUE(BecomesProtected(Mount(data(), {"--mode", "strict"})));
-  Mount(data()).KillDaemon();
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data(), {"--mode", "strict"})));
+  VisibleMount(data()).KillDaemon();
   remove(Xact() / "0000");
   {
-    const Mount mount(data(), {"--mode", "checkpoint"});
+    const VisibleMount mount(data(), {"--mode", "checkpoint"});
     cluster().Start();
     ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
     json status = Ask(schema, {"status"});
-    EXPECT_EQ(KnownKeys(status).size(), status.size() - 1) << "all but unprotected_reason";
+    EXPECT_EQ(KnownKeys(status).size(), status.size() - 2)
+        << "all but unprotected_reason and doubt";
     EXPECT_EQ(status.at("sync_method"), MakeUringDisk() ? "io_uring" : "threads");
     EXPECT_EQ(MakePoolDisk()->Method(), "threads");
 
     DamageReport damage;
     for (const Slru slru : SlrusOf(version())) damage.lost[{slru, 0}] = 1;
     status["lost_segments"] = json::parse(SegmentsJson(damage.lost, version()).dump());
-    status["damaged_segments"] = status["lost_segments"];
+    status["damaged_segments"] = status["replaced_segments"] = status["lost_segments"];
+    status["exposed_pids"].push_back(getpid());
+    status["doubt"] = "the search ran out of time";
     status["last_stop"] = HistoryJson(History{History::Stop::kReboot}).at("last_stop");
     schema.Check(status);
     cluster().Stop();
@@ -97,7 +100,7 @@ TEST_F(JsonOf, Status) {
     WriteFile(Xact() / "0001", "x");
     Ask(schema, {"status"});
   }
-  Mount mount(data(), {"--mode", "strict"});
+  VisibleMount mount(data(), {"--mode", "strict"});
   Ask(schema, {"status"});
   mount.KillDaemon();
   EXPECT_EQ(
@@ -109,7 +112,7 @@ TEST_F(JsonOf, Status) {
 }
 
 TEST_F(JsonOf, Trace) {
-  Mount mount(data(), {"--mode", "checkpoint"});
+  VisibleMount mount(data(), {"--mode", "checkpoint"});
   const Path output = scratch_ / "trace";
   lab::Process trace({{lab::ClogfsBinary(), "trace", "-D", data(), "--format", "json"}}, output);
   const auto prints = [&](const char* part) {
@@ -147,7 +150,7 @@ TEST_F(JsonOf, Trace) {
 TEST_F(JsonOf, CheckAndExplain) {
   JsonSchema check(std::string(kCheckKeys) + kRelationKeys);
   JsonSchema explain(kExplainKeys);
-  Mount mount(data());
+  VisibleMount mount(data());
   cluster().Start();
   lab::Connection unfinished = cluster().Connect();
   unfinished.Query("begin; select txid_current()");
@@ -186,7 +189,7 @@ TEST_F(JsonOf, Repair) {
     rename(scratch_ / "0000", Xact() / "0000");
   };
   {
-    const Mount mount(data());
+    const VisibleMount mount(data());
     ASSERT_TRUE(BecomesProtected(mount));
     Ask(schema, {"repair"});
   }
@@ -265,7 +268,7 @@ TEST_F(JsonOf, Doctor) {
     Ask(schema, {"doctor"}, slow);
     for (const char* rate : {"4200", "10000000"}) Ask(schema, {"doctor", "--xid-rate", rate}, slow);
   }
-  Mount mount(data(), {"--mode", "checkpoint"});
+  VisibleMount mount(data(), {"--mode", "checkpoint"});
   cluster().Configure({{"fsync", "off"}});
   cluster().Start();
   Ask(schema, {"doctor", "--seconds", "1"});

@@ -109,14 +109,14 @@ class MetricNames : public ClusterFixture {
 TEST_F(MetricNames, StayAsPromised) {
   ExpectSeries(PrometheusText(data(), nullptr, {}), {kAlways});
   ExpectSeries(Scrape(), {kAlways, kOnceAsked, kOfReadableFiles});
-  Mount mount(data());
+  VisibleMount mount(data());
   ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
   ExpectSeries(Scrape(), {kAlways, kOnceAsked, kOfReadableFiles, kOfADaemon, kOfAHistory});
   mount.KillDaemon();
   ExpectSeries(Scrape(), {kAlways, kOnceAsked, kOfAHistory});
   mount.Unmount();
   remove(Xact() / "0000");
-  Mount(data()).Unmount();
+  VisibleMount(data()).Unmount();
   ExpectSeries(Scrape(),
                {kAlways, kOnceAsked, kOfReadableFiles, kOfAHistory, kOfADeathAndAHealing});
 }

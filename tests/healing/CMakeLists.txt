@@ -3,5 +3,5 @@ add_suite(healing_tests
   LIBRARIES sandboxed_test_main workload)
 
 add_suite(twin_tests
-  SOURCES in_memory.cc restore_test.cc start_gate_test.cc
+  SOURCES in_memory.cc restore_test.cc restraint_test.cc start_gate_test.cc
   LIBRARIES sandboxed_test_main lab)

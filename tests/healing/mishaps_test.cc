@@ -25,7 +25,7 @@ class Mishap : public VersionFixture {
 };
 
 TEST_P(Mishap, RemovingSegmentsThroughTheMountIsRefusedAndLoggedWithTheCulprit) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   const Workload workload(cluster(), "a");
   ASSERT_TRUE(BecomesProtected(mount));
@@ -81,7 +81,7 @@ TEST_P(Mishap, AServerThatReadsPastTheEndOfASegmentFailsAsItDoesNatively) {
   const std::string natively = complaint();
   ASSERT_TRUE(natively.starts_with("not read") && Mentions(natively, "24576")) << natively;
 
-  Mount mount(data(), {"--allow-damage"});
+  VisibleMount mount(data(), {"--allow-damage"});
   ASSERT_TRUE(BecomesProtected(mount));
   EXPECT_EQ(complaint(), natively);
   EXPECT_EQ(mount.Count("adoptions"), 1U);
@@ -90,7 +90,7 @@ TEST_P(Mishap, AServerThatReadsPastTheEndOfASegmentFailsAsItDoesNatively) {
 }
 
 TEST_P(Mishap, APageThatOneProcessAddsIsSeenAtOnceByAnother) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   lab::Connection writer = cluster().Connect();
   const Descriptor segment = OpenFile(Folder(Slru::kCommitTs) / "0000", O_RDONLY);
@@ -166,7 +166,7 @@ TEST_P(Mishap, AFullDiskGivesTheServerItsOwnErrorAndProtectionResumesOnceThereIs
   cluster().MoveWal(scratch_ / "wal");
   lab::Cluster server(cluster().postgres(), scratch_ / "small", disk.path() / "data");
   server.InitializeAsCopyOf(cluster());
-  Mount mount(server.data(), {"--log-mib", "4"});
+  VisibleMount mount(server.data(), {"--log-mib", "4"});
   server.Start();
   const Workload before(server, "a");
   lab::Connection session = server.Connect();
@@ -197,7 +197,7 @@ TEST_P(Mishap, AFullDiskGivesTheServerItsOwnErrorAndProtectionResumesOnceThereIs
   mount.Unmount();
 
   remove(xact / "0000");
-  const Mount again(server.data());
+  const VisibleMount again(server.data());
   server.Start();
   before.Verify(server);
   after.Verify(server);

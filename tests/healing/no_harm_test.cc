@@ -27,17 +27,17 @@ class NoHarm : public VersionFixture {
     recorded_ = Segments(server);
   }
 
-  // Mounts, lets the scrubber go over everything, and starts the server.
+  // Mounts, starts the server, and lets the scrubber go over everything.
   void ExpectNothingRolledBack(lab::Cluster& server) {
     const Listing found = Segments(server);
     EXPECT_NE(found, recorded_) << "there is nothing that could be rolled back";
     EXPECT_TRUE(exists(server.data() / Parts().lexically_relative(data()) / "valid"));
     mount_.emplace(server.data());
-    EXPECT_TRUE(Eventually([&] { return mount_->Count("scrub_passes") > 0; }));
     EXPECT_EQ(Differences(found, Segments(server)), "");
-    EXPECT_EQ(mount_->Count("pages_healed"), 0U);
-    EXPECT_TRUE(Mentions(mount_->said(), "adopted"));
     server.Start();
+    EXPECT_TRUE(Eventually([&] { return mount_->Count("scrub_passes") > 0; }));
+    EXPECT_EQ(mount_->Count("pages_healed"), 0U);
+    EXPECT_EQ(mount_->Count("adoptions"), 1U);
   }
 
   // As a restore does that knows nothing of clogfs, and removes only PostgreSQL's files.

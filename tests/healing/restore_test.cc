@@ -111,7 +111,7 @@ TEST_P(RestoredSnapshot, KeepsAPreparedTransactionThatWasLaterRolledBack) {
 }
 
 TEST_P(RestoredSnapshot, IsLeftAloneWhileHalfDoneBeneathStandingMounts) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   for (lab::Cluster* twin : Twins()) {
     SCOPED_TRACE(twin->data());
     twin->Start();
@@ -268,7 +268,7 @@ TEST_P(UnseenServer, RefusesAMountFromAnotherNamespace) {
 }
 
 TEST_P(UnseenServer, IsNotHealedByADaemonThatWasThereFirst) {
-  ASSERT_EQ(SidecarClogfs({"mount"}).exit_code, 0);
+  ASSERT_EQ(SidecarClogfs({"mount", "--visible"}).exit_code, 0);
   ASSERT_TRUE(Eventually([&] { return SidecarStatus().at("scrub_passes") > 0; }));
   // The changed pg_control would be a reason to adopt, and so to have a copy again.
   ExpectEveryRowToLast([&] { EXPECT_TRUE(DeclinesToAdopt()); });

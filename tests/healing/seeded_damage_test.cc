@@ -49,7 +49,7 @@ class SeededDamage : public ClusterFixture {
       lab::GiveToClusterUser(Xact() / name);
     }
     for (PageNumber page = 0; page < 3; ++page) {
-      const Mount mount(data(), {"--log-mib", "4"});
+      const VisibleMount mount(data(), {"--log-mib", "4"});
       ASSERT_TRUE(BecomesProtected(mount));
       for (auto& [name, content] : truth_) {
         last_page_ = Noise(kPageBytes, ++noise);
@@ -151,7 +151,7 @@ class SeededDamage : public ClusterFixture {
   // nothing excuses a wrong page.
   std::string Judge(const std::string& victim, bool native, bool state) {
     const std::map<std::string, Bytes> found = Contents();
-    std::optional<Mount> mounted;
+    std::optional<VisibleMount> mounted;
     try {
       mounted.emplace(data(), std::vector<std::string>{"--log-mib", "4"});
     } catch (const Problem& refusal) {

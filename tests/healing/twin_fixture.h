@@ -70,7 +70,7 @@ class TwinFixture : public VersionFixture {
 
   // Mounts, waits until the scrubber has been over every page, and unmounts.
   Outcome MountAndScrub(const std::vector<std::string>& options = {}) {
-    std::vector<std::string> arguments = {"mount", "--log-mib", "4"};
+    std::vector<std::string> arguments = {"mount", "--visible", "--log-mib", "4"};
     arguments.insert(arguments.end(), options.begin(), options.end());
     const Outcome mounted = Clogfs(arguments);
     if (mounted.exit_code != 0) return mounted;

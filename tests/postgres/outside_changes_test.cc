@@ -12,7 +12,7 @@ TEST_P(OutsideChanges, EachCopyThroughTheMountsIsTrueAfterABypassingServerHasSto
                            scratch_ / "older.log");
   ASSERT_TRUE(Eventually([&] { return !ReadFile(scratch_ / "older.log").empty(); }));
   const std::string pid = std::to_string(older.pid());
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ASSERT_TRUE(BecomesProtected(mount));
 
   for (int stop = 1; stop <= 3; ++stop) {

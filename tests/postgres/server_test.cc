@@ -287,7 +287,7 @@ TEST_P(Server, EvictionsCostNoBarrierAndACheckpointSyncsTheirFilesInOneBatch) {
 }
 
 TEST_P(Server, AnotherProcessIsNeverDeferredEvenAsTheServersUser) {
-  const Mount mount(data(), {"--mode", "checkpoint"});
+  const VisibleMount mount(data(), {"--mode", "checkpoint"});
   cluster().Start();
   const nlohmann::json before = mount.Status();
   ASSERT_EQ(before.at("deferring"), true);

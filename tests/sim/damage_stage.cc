@@ -22,7 +22,7 @@ Inspector StrictInspector(Cluster& cluster) {
       const bool recorded =
           FindRecorded(inspection.copy, segment) && !inspection.copy->MayBeOld(segment);
       if (recorded || cluster.image().ReadFile(kFiles[file].Path())) continue;
-      damage.push_back({segment, 1, true, "a file is missing"});
+      damage.push_back({segment, 1, Damage::Kind::kHarmful, "a file is missing"});
     }
     return damage;
   };
@@ -91,6 +91,7 @@ void DamageStage::Protect() {
     }
     cluster_.PutFile(kFiles[file].Path(), truth_[file]);
   }
+  adopted_ = truth_;
   cluster_.wal() = {.readable = true};
   cluster_.PutFile(kControlFilePath, ControlImage({.state = ClusterState::kShutDown,
                                                    .next_xid = kNextXid,

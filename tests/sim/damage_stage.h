@@ -44,6 +44,7 @@ class DamageStage {
   bool crashed() const { return crashed_; }
   bool Adopted() { return StateMarker(cluster_.image()) != marker_; }
   std::vector<PageAt> AllPages() const;
+  ByteView AsAdopted(PageAt at) const { return PageOf(adopted_[at.file], at.page); }
   ByteView Right(PageAt at) const { return PageOf(truth_[at.file], at.page); }
   // As the damage left it, or as it was written since.
   ByteView Found(PageAt at) const { return PageOf(found_[at.file], at.page); }
@@ -64,6 +65,7 @@ class DamageStage {
   InodeNumber marker_ = kNoInode;
   std::vector<DiskImage> past_;
   bool crashed_ = false;
+  FileContents adopted_;
   FileContents truth_;
   FileContents found_;
   std::set<PageAt> unsynced_;

@@ -187,6 +187,10 @@ class DamageTrial {
         return true;
       }
     }
+    if (IsTakenAsBrought(at, served)) {
+      excuse_ = excuse_.value_or(Verdict::kUndecidable);
+      return true;
+    }
     const auto is_excused = [&](const Difference& place) {
       return place.OnlyInOne() ? MayLack(at.file, place)
                                : served == Found(at) && MayHaveGained(at.file, place);
@@ -197,6 +201,18 @@ class DamageTrial {
     }
     excuse_ = excuse_.value_or(Verdict::kUndecidable);
     return true;
+  }
+
+  // A running server gets a page that may be better than the adopted one, and status says so. It
+  // must still have every entry that the server has written since.
+  bool IsTakenAsBrought(PageAt at, ByteView served) {
+    if (situation_ != Situation::kUnderServer ||
+        !cluster_.engine().Status().damage.replaced[IdOf(at).segment][at.page])
+      return false;
+    Bytes expected(Found(at));
+    for (const Difference& place : Differences(IdOf(at), stage_.AsAdopted(at), Right(at)))
+      TakePlace(place, Right(at), expected);
+    return served == expected;
   }
 
   // Only once the copy is gone, and only an outcome that replay brings back.

@@ -277,6 +277,7 @@ TEST_F(Container, WithoutAPrivilegeTheServerStartsAndTheLogNamesIt) {
 TEST_F(Container, AnotherUserThanRootMountsThroughFusermount) {
   user_ = {"--reuid=postgres", "--regid=postgres", "--clear-groups"};
   capabilities_ = "-all,+DAC_READ_SEARCH,+SYS_ADMIN";
+  environment_ = {"CLOGFS_OPTIONS=--visible"};
   ASSERT_TRUE(Starts());
   ASSERT_TRUE(IsProtected());
   lab::Connection session = server().Connect();

@@ -56,7 +56,7 @@ TEST_P(DataTools, RewindWorksAtOnceAfterAStop) {
 
 TEST_P(DataTools, RewindWorksAtOnceAfterACrashWhichItMustFirstRecoverFrom) {
   // That recovery makes the daemon adopt, and with a large log it is still at it afterwards.
-  if (Visible()) Clogfs({"mount", "--log-mib=400"});
+  if (Standing()) Clogfs({"mount", "--log-mib=400"});
   DivergeAndRewind([&] { StopServer(data(), SIGQUIT); });
 }
 
@@ -65,8 +65,8 @@ TEST_P(DataTools, RewindWorksWhereNoServerHasRunSinceTheMount) {
     StopServer(data());
     Clogfs({"unmount"});
     remove_all(State());  // So that the daemon is busy filling a new catalog.
-    const Words mount = Visible() ? Words{"clogfs", "mount", "-D", data()}
-                                  : Words{"clogfs", "run", "-D", data(), "--", "true"};
+    const Words mount = Standing() ? Words{"clogfs", "mount", "-D", data()}
+                                   : Words{"clogfs", "run", "-D", data(), "--", "true"};
     ASSERT_TRUE(Succeeds({mount}));
   });
 }
@@ -96,7 +96,7 @@ TEST_P(DataTools, ResetwalTakesEffect) {
   workload.Verify(cluster());
 }
 
-TEST_P(DataTools, TarWithOneFileSystemLeavesOutVisibleMountsWithoutAWord) {
+TEST_P(DataTools, TarWithOneFileSystemMakesAWholeBackup) {
   Start(cluster());
   const Workload workload(cluster(), "a");
   Sql("checkpoint");  // The server is idle, so the copy is like one after a crash.
@@ -113,10 +113,7 @@ TEST_P(DataTools, TarWithOneFileSystemLeavesOutVisibleMountsWithoutAWord) {
     EXPECT_EQ(workload.HoldsOnceStarted(copy), complete) << copy.LogTail();
     return complete;
   };
-  EXPECT_EQ(copy_holds("one", "--one-file-system"), !Visible());
-  if (Visible()) {
-    EXPECT_TRUE(copy_holds("plain", "--sparse"));
-  }
+  EXPECT_TRUE(copy_holds("one", "--one-file-system"));
 }
 
 CLOGFS_EACH_WAY(DataTools);
@@ -135,12 +132,12 @@ class OldResetwal : public EachWayFixture {
   std::string Bindir() const override { return BindirOf(kPostgres95); }
 };
 
-TEST_P(OldResetwal, ItReplacesPgControlAndSoStopsHarmlesslyAtAVisibleMount) {
+TEST_P(OldResetwal, ItReplacesPgControlAndSoStopsHarmlesslyAtTheGate) {
   Start(cluster());
   const Workload workload(cluster(), "a");
   StopServer(data());
   const lab::Launch reset = cluster().Tool("pg_resetxlog", {"-o", "500000", data()});
-  if (Visible()) {
+  if (Standing()) {
     EXPECT_TRUE(FailsSaying(reset, "File exists"));
     Start(cluster());
     StopServer(data());
@@ -200,19 +197,16 @@ TEST_P(Upgrade, CopyingWorksWhateverIsMountedOnTheOldCluster) {
   ExpectTheRowsIn(cluster());
 }
 
-TEST_P(Upgrade, LinkingNeedsVisibleMountsGoneAndHarmsNothingIfTheyAreNot) {
-  if (Visible()) {
+TEST_P(Upgrade, LinkingNeedsTheOldClustersGateGoneAndHarmsNothingIfItIsNot) {
+  if (Standing()) {
     EXPECT_TRUE(FailsSaying(PgUpgrade("--link"), "could not rename file"));
     Start(cluster());
     StopServer(data());
     Clogfs({"unmount"});
     MakeNewCluster();
-    {
-      const Mount over_the_new_cluster(new_->data());
-      EXPECT_TRUE(FailsSaying(PgUpgrade("--link"), "could not delete directory"));
-    }
-    MakeNewCluster();
   }
+  std::optional<Mount> over_the_new_cluster;
+  if (Standing()) over_the_new_cluster.emplace(new_->data());
   ASSERT_TRUE(Succeeds(PgUpgrade("--link")));
   ExpectTheRowsIn(*new_);
 }

@@ -22,20 +22,20 @@ TEST_F(MountHelper, FstabMountsOnceHoweverOftenItIsAskedAndUmountEndsEverything)
   WriteFile("/etc/fstab",
             fmt::format("clogfs {}/my\\040data/{} clogfs defaults,nofail,mode=checkpoint,"
                         "x-systemd.before=postgresql.service 0 0\n",
-                        scratch_.path().native(), Xact().filename().native()));
+                        scratch_.path().native(), "global/pg_control"));
   ASSERT_TRUE(Succeeds({{"mount", "-a"}}));
   const nlohmann::json first = StatusOf(data());
   EXPECT_EQ(first.at("mode"), "checkpoint");
-  EXPECT_TRUE(Succeeds({{"mountpoint", Xact()}}));  // Which systemd insists on.
+  EXPECT_TRUE(Succeeds({{"mountpoint", Control()}}));  // Which systemd insists on.
 
   EXPECT_TRUE(Succeeds({{"mount", "-a"}}));
   EXPECT_EQ(StatusOf(data()).at("worker_pid"), first.at("worker_pid"));
-  ASSERT_EQ(MountPoints().size(), 5);
+  ASSERT_EQ(MountPoints().size(), 1);
 
   // A daemon that is slow to end must not be taken for one that serves.
   const pid_t keeper = first.at("keeper_pid");
   kill(keeper, SIGSTOP);
-  EXPECT_TRUE(Succeeds({{"umount", Xact()}}));
+  EXPECT_TRUE(Succeeds({{"umount", Control()}}));
   lab::Process remount({{"mount", "-a"}}, scratch_ / "log");
   const auto waits_to_mount = [](pid_t script) {
     return std::ranges::any_of(lab::ChildrenOf(script), [](pid_t command) {
@@ -49,17 +49,17 @@ TEST_F(MountHelper, FstabMountsOnceHoweverOftenItIsAskedAndUmountEndsEverything)
       [&] { return std::ranges::any_of(lab::ChildrenOf(remount.pid()), waits_to_mount); }));
   kill(keeper, SIGCONT);
   EXPECT_EQ(remount.Wait(), 0) << ReadFile(scratch_ / "log");
-  EXPECT_EQ(MountPoints().size(), 5);
+  EXPECT_EQ(MountPoints().size(), 1);
 
-  EXPECT_TRUE(Succeeds({{"umount", Xact()}}));
+  EXPECT_TRUE(Succeeds({{"umount", Control()}}));
   EXPECT_TRUE(Eventually([&] { return MountPoints().empty(); }));
 }
 
 TEST_F(MountHelper, TheTargetMayBeTheDataDirectoryAndDeadMountsAreReplaced) {
-  for (const Path& target : {data(), data() / "", Xact()}) {
+  for (const Path& target : {data(), data() / "", Xact(), Control()}) {
     Mount(data()).Abandon();
-    EXPECT_TRUE(Succeeds(
-        {{"mount", "-t", "clogfs", "-so", "log-mib=4,trash-days=2,other", data(), target}}));
+    EXPECT_TRUE(Succeeds({{"mount", "-t", "clogfs", "-so", "log-mib=4,trash-days=2,visible,other",
+                           data(), target}}));
     EXPECT_EQ(StatusOf(data()).at("mounted"), true);
     EXPECT_EQ(MountPoints().size(), 5);
     EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
@@ -94,7 +94,7 @@ class PatroniWrapper : public InstalledFixture {
   lab::Launch Wrapped(const std::string& name, const Words& arguments) {
     lab::Launch launch = cluster().Tool(name, arguments);
     launch.command[0] = bin_ / name;
-    launch.environment.emplace_back("CLOGFS_OPTIONS=--mode checkpoint --log-mib 4");
+    launch.environment.emplace_back("CLOGFS_OPTIONS=--visible --mode checkpoint --log-mib 4");
     return launch;
   }
 
@@ -156,7 +156,7 @@ TEST_F(PatroniWrapper, AfterAQuickMountTheServerKeepsThePid) {
 }
 
 TEST_F(PatroniWrapper, ADeadDaemonsMountsAreClearedWhenPgControlIsRead) {
-  lab::RunOrThrow({{"clogfs", "mount", "-D", data()}, lab::ClusterUser()});
+  lab::RunOrThrow({{"clogfs", "mount", "--visible", "-D", data()}, lab::ClusterUser()});
   const nlohmann::json status = StatusOf(data());
   lab::KillTogether(lab::DaemonProcesses(status));
   ASSERT_TRUE(FailsSaying(cluster().Tool("pg_controldata", {data()}), "not connected"));
@@ -166,7 +166,7 @@ TEST_F(PatroniWrapper, ADeadDaemonsMountsAreClearedWhenPgControlIsRead) {
 }
 
 TEST_F(PatroniWrapper, ARewindBeginsOnlyOnceTheMountsHaveGone) {
-  lab::RunOrThrow({{"clogfs", "mount", "-D", data()}, lab::ClusterUser()});
+  lab::RunOrThrow({{"clogfs", "mount", "--visible", "-D", data()}, lab::ClusterUser()});
   EXPECT_TRUE(FailsSaying(Wrapped("pg_rewind", {"-D", data()}), "no source specified"));
   EXPECT_EQ(MountPoints().size(), 0);
 }

@@ -71,7 +71,8 @@ class Node {
   }
 
   // Kills this node's Patroni first, if one runs.
-  void Start(const Words& environment = {}) {
+  void Start(Words environment = {}) {
+    environment.emplace_back("CLOGFS_OPTIONS=--visible");
     patroni_.emplace(lab::Launch{{"patroni", Configuration()}, lab::ClusterUser(), environment},
                      server_.LogFile());
   }

@@ -56,7 +56,7 @@ TEST_P(PgBackRest, ADeltaRestoreTakesTheClusterBackToItsBackup) {
 
   const lab::Launch restore =
       Command({"restore", "--delta", "--type=immediate", "--target-action=promote"});
-  if (Visible()) {
+  if (Standing()) {
     const Listing tables = ListTree(data() / "base");
     EXPECT_TRUE(FailsSaying(restore, "Device or resource busy"));
     EXPECT_EQ(Differences(tables, ListTree(data() / "base")), "");

@@ -123,7 +123,7 @@ void EachWayFixture::Start(const lab::Cluster& cluster) {
   served_.insert(data);
   cluster.Configure({{"unix_socket_directories", cluster.LogFile().parent_path()}});
   lab::Launch start = cluster.Tool("pg_ctl", {"start", "-w", "-D", data, "-l", cluster.LogFile()});
-  if (!Visible()) {
+  if (!Standing()) {
     start.command.insert(start.command.begin(), {"clogfs", "run", "-D", data, "--"});
     start.user.reset();
   } else if (StatusOf(data).at("mounted") == false) {

@@ -50,7 +50,7 @@ enum class Way { kRun, kMount };
 // Runs once with its servers under `clogfs run`, and once on visible mounts that outlast them.
 class EachWayFixture : public InstalledFixture, public testing::WithParamInterface<Way> {
  protected:
-  bool Visible() const { return GetParam() == Way::kMount; }
+  bool Standing() const { return GetParam() == Way::kMount; }
   // Mounts first, unless the mounts are there.
   void Start(const lab::Cluster& cluster);
 };

@@ -10,11 +10,22 @@
 namespace clogfs {
 namespace {
 
-std::optional<Bytes> ReadResetNote(const ClusterView& view) try {
+std::optional<Bytes> ReadNote(const ClusterView& view, StatePart part) try {
   const std::unique_ptr<Directory> global = view.folder->OpenDirectory("global/.");
-  return ReadIfPresent(*global, Locate(*global, StatePart::kLastReset));
+  return ReadIfPresent(*global, Locate(*global, part));
 } catch (const std::system_error&) {
   return std::nullopt;
+}
+
+void WriteNote(const ClusterView& view, StatePart part, ByteView note) {
+  const std::unique_ptr<Directory> global = view.folder->OpenDirectory("global/.");
+  if (!HasAnyState(*global) || !StateFolder::WhyUnusable(*global).empty() ||
+      ReadNote(view, part) == note)
+    return;
+  MakeStateFolders(*global);
+  const std::filesystem::path path = Locate(*global, part);
+  ReplaceFile(*MakePoolDisk(), *global->OpenDirectory(path.parent_path()), path.filename(), note,
+              StateFileMode(*global));
 }
 
 Bytes ResetNoteOf(uint64_t system_id, const ControlFile& reset) {
@@ -32,7 +43,7 @@ Bytes ResetNoteOf(uint64_t system_id, const ControlFile& reset) {
 }  // namespace
 
 std::optional<ControlFile> NotedReset(const ClusterView& view) {
-  const std::optional<Bytes> note = ReadResetNote(view);
+  const std::optional<Bytes> note = ReadNote(view, StatePart::kLastReset);
   const size_t short_size = ResetNoteOf(0, {}).size();
   if (!note || note->size() < short_size) return std::nullopt;
   const ControlFile reset{.checkpoint = GetAt<WalLocation>(*note, 8),
@@ -47,14 +58,55 @@ std::optional<ControlFile> NotedReset(const ClusterView& view) {
 }
 
 void NoteReset(const ClusterView& view, const ControlFile& reset) {
-  const std::unique_ptr<Directory> global = view.folder->OpenDirectory("global/.");
-  if (!HasAnyState(*global) || !StateFolder::WhyUnusable(*global).empty()) return;
-  const Bytes note = ResetNoteOf(view.control.system_id, reset);
-  if (ReadResetNote(view) == note) return;
-  MakeStateFolders(*global);
-  const std::filesystem::path path = Locate(*global, StatePart::kLastReset);
-  ReplaceFile(*MakePoolDisk(), *global->OpenDirectory(path.parent_path()), path.filename(), note,
-              0600);
+  WriteNote(view, StatePart::kLastReset, ResetNoteOf(view.control.system_id, reset));
+}
+
+// A page is given out anew only once the counter has come round to it.
+PageSet HarmlessPages::Of(SegmentId segment, const ControlFile& now) const {
+  const WideEntry then = NextEntry(as_of, segment.slru);
+  const bool holds = as_of.system_id == now.system_id && as_of.checkpoint <= now.checkpoint &&
+                     now.FullNextXid() - as_of.FullNextXid() < uint64_t{1} << 31 &&
+                     Steps(segment.slru, then, NextEntry(now, segment.slru)) <
+                         Steps(segment.slru, then, EntriesOf(segment).first);
+  return holds && pages.contains(segment) ? pages.at(segment) : PageSet();
+}
+
+HarmlessPages NotedHarmless(const ClusterView& view) try {
+  const Bytes note = ReadNote(view, StatePart::kHarmless).value_or("");
+  Decoder data(note);
+  if (data.Get<uint32_t>() != Crc32c(ByteView(note).substr(sizeof(uint32_t)))) return {};
+  HarmlessPages harmless{{.system_id = data.Get<uint64_t>(),
+                          .checkpoint = data.Get<WalLocation>(),
+                          .next_xid_epoch = data.Get<uint32_t>(),
+                          .next_xid = data.Get<Xid>(),
+                          .next_multixact = data.Get<Entry>(),
+                          .next_member = data.Get<uint64_t>()}};
+  while (!data.Done()) {
+    const SegmentId segment{data.Get<Slru>(), data.Get<SegmentNumber>()};
+    harmless.pages[segment] = data.Get<uint32_t>();
+  }
+  return harmless;
+} catch (const Malformed&) {
+  return {};
+}
+
+void NoteHarmless(const ClusterView& view, const HarmlessPages& harmless) {
+  const ControlFile& then = harmless.as_of;
+  Bytes body;
+  Put(body, then.system_id);
+  Put(body, then.checkpoint);
+  Put(body, then.next_xid_epoch);
+  Put(body, then.next_xid);
+  Put(body, then.next_multixact);
+  Put(body, then.next_member);
+  for (const auto& [segment, pages] : harmless.pages) {
+    Put(body, segment.slru);
+    Put(body, segment.number);
+    Put<uint32_t>(body, pages.to_ulong());
+  }
+  Bytes note;
+  Put(note, Crc32c(body));
+  WriteNote(view, StatePart::kHarmless, note + body);
 }
 
 }  // namespace clogfs

@@ -1,5 +1,6 @@
-// Where pg_resetwal last put the counters. That excuses the gap before them for as long as the gap
-// lasts, which is far longer than the WAL tells of it. So the start gate keeps a note in the state.
+// What the start gate has found out, and keeps in the state for later starts. A note counts only
+// for the cluster that it was made in, and not after a restore to an earlier time. Writing one does
+// nothing without a state folder, and throws on failure.
 
 #pragma once
 
@@ -9,9 +10,22 @@
 
 namespace clogfs {
 
-// Empty unless there is a note of this cluster's past.
+// Where pg_resetwal last put the counters. That excuses the gap before them for as long as the gap
+// lasts, which is far longer than the WAL tells of it.
 std::optional<ControlFile> NotedReset(const ClusterView& view);
-// Does nothing without a state folder. Throws on failure.
 void NoteReset(const ClusterView& view, const ControlFile& reset);
+
+// Damaged pages that no row needed at a clean stop. No later row can come to need them, so a large
+// cluster is searched only once.
+struct HarmlessPages {
+  // None if these are of another cluster, of its future, or of an earlier turn of the counters.
+  PageSet Of(SegmentId segment, const ControlFile& now) const;
+
+  ControlFile as_of;
+  std::map<SegmentId, PageSet> pages;
+};
+
+HarmlessPages NotedHarmless(const ClusterView& view);
+void NoteHarmless(const ClusterView& view, const HarmlessPages& harmless);
 
 }  // namespace clogfs

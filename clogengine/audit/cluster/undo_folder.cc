@@ -84,13 +84,14 @@ Bytes UndoFolder::PageBatch(size_t number) const {
 }
 
 void UndoFolder::AddPageBatch(Disk& disk, ByteView batch) const {
-  ReplaceFile(disk, *global_->OpenDirectory(Path()), BatchName(PageBatches()), batch, 0600);
+  ReplaceFile(disk, *global_->OpenDirectory(Path()), BatchName(PageBatches()), batch,
+              StateFileMode(*global_));
 }
 
 void UndoFolder::Make(Disk& disk) const {
   // clogfs may never have been here.
   MakeStateFolders(*global_);
-  if (!Exists()) global_->MakeDirectory(Path(), 0700);
+  if (!Exists()) global_->MakeDirectory(Path(), StateFolderMode(*global_));
   SyncStateFolders(*global_, disk);
 }
 
@@ -98,15 +99,15 @@ void UndoFolder::Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& 
                      ByteView after) const {
   ReplaceFile(disk, *global_->OpenDirectory(Path()),
               EntryName({"", segment, Crc32c(after), before.has_value()}, version_),
-              before.value_or(""), 0600);
+              before.value_or(""), StateFileMode(*global_));
 }
 
 void UndoFolder::Finish(Disk& disk) const {
-  ReplaceFile(disk, *global_->OpenDirectory(Path()), kFinishedFile, "", 0600);
+  ReplaceFile(disk, *global_->OpenDirectory(Path()), kFinishedFile, "", StateFileMode(*global_));
 }
 
 void UndoFolder::BeginUndo(Disk& disk) const {
-  ReplaceFile(disk, *global_->OpenDirectory(Path()), kUndoingFile, "", 0600);
+  ReplaceFile(disk, *global_->OpenDirectory(Path()), kUndoingFile, "", StateFileMode(*global_));
 }
 
 void UndoFolder::Drop(const UndoEntry& entry) const { global_->Unlink(Inside(entry.name)); }

@@ -39,13 +39,13 @@ ClusterEvidence::ClusterEvidence(const ClusterView& view, const Bounds& bounds,
       sources_(OpenSources(view, options.sources)),
       budget_{.meter = options.meter},
       wal_(bounds, sources_.backups,
-           options.time           ? WalEvidence::Detail::kPages
+           options.IsQuick()      ? WalEvidence::Detail::kPages
            : options.with_parents ? WalEvidence::Detail::kParents
                                   : WalEvidence::Detail::kEntries,
            scratch_),
       walker_(bounds.start, ArchivesOf(sources_), budget_,
               std::bind_front(&ClusterEvidence::Complain, this)),
-      rows_(bounds, !options.time, scratch_) {}
+      rows_(bounds, !options.IsQuick(), scratch_) {}
 
 // The time counts from the first doubt.
 void ClusterEvidence::StartClock() {
@@ -76,7 +76,8 @@ void ClusterEvidence::Walk(const std::function<void()>& walk) try {
 const RecentWal& ClusterEvidence::Recent() {
   RecentWal& recent = wal_.recent();
   if (std::exchange(has_replayed_, true)) return recent;
-  for (const auto& [top, path] : options_.time ? std::map<Xid, std::string>() : bounds_.prepared) {
+  for (const auto& [top, path] :
+       options_.IsQuick() ? std::map<Xid, std::string>() : bounds_.prepared) {
     wal_.TakePrepared(top);
     try {
       const Bytes content = ReadIfPresent(*view_.folder, path).value_or("");
@@ -97,8 +98,11 @@ const RecentWal& ClusterEvidence::Recent() {
 void ClusterEvidence::ReadWalFor(Slru slru, WideEntry entry) {
   Recent();
   const bool had_gap = !chain().gap.empty();
-  walker_.WalkBack(
-      wal_, [&] { return chain().start > bounds_.start.redo || !wal_.Covering(slru, entry); });
+  // Against the clock, the rows come first.
+  if (!options_.time) {
+    walker_.WalkBack(
+        wal_, [&] { return chain().start > bounds_.start.redo || !wal_.Covering(slru, entry); });
+  }
   if (options_.allow_stale && !had_gap) walker_.WalkBeyondGap(wal_);
   coverage_.wal = chain();
 }
@@ -130,7 +134,7 @@ std::optional<bool> ClusterEvidence::OutcomeOf(Mention mention) {
 Tables& ClusterEvidence::tables() {
   if (tables_) return *tables_;
   if (!options_.time) ReadWalFor(Slru::kXact, bounds_.Of(Slru::kXact).oldest);
-  const bool knows_changes = Recent().complete && !options_.time;
+  const bool knows_changes = Recent().complete && !options_.IsQuick();
   const auto awaits_replay = [this, knows_changes](const FileChange& place) {
     return !bounds_.shut_down && (!knows_changes || wal_.Changes(place));
   };

@@ -11,12 +11,15 @@
 namespace clogfs {
 
 struct EvidenceOptions {
+  bool IsQuick() const { return time && !wants_rows; }
+
   // With this, only what a doubt about a page calls for is read, for that long in all.
   std::optional<std::chrono::milliseconds> time;
   SourceOptions sources;
   bool allow_stale = false;  // Sources that nothing ties to this cluster's history count too.
   bool with_parents = false;
   Meter meter;
+  bool wants_rows = false;  // The time goes to the rows too, whether or not a page is in doubt.
 };
 
 class ClusterEvidence final : public Evidence {

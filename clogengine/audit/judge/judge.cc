@@ -49,26 +49,30 @@ Judge::Judge(ClusterView view, JudgeOptions options)
       evidence_(view_, bounds_, options_.evidence),
       needs_(bounds_, evidence_, evidence_.rows(), evidence_.scratch(), options_.needs) {}
 
-std::vector<Finding> Judge::JudgeForAStart() {
-  for (const Slru slru : SlrusOf(view_.data.version)) JudgeFilesOf(slru);
+const Verdicts& Judge::JudgeForAStart() {
+  if (!IsQuick()) ReadAll();
+  if (IsQuick() || evidence_.coverage().Has(Unseen::kOutOfTime)) {
+    for (const Slru slru : SlrusOf(view_.data.version)) JudgeFilesOf(slru);
+  } else {
+    JudgeSlrus();
+    verdicts_.rows = JudgeRows(view_, bounds_, evidence_, needs_, verdicts_, {});
+  }
   std::erase_if(verdicts_.findings, [](const Finding& one) { return !one.verdict; });
   JudgeUndoFolder();
+  verdicts_.coverage = evidence_.coverage();
   Arrange(verdicts_.findings);
-  return verdicts_.findings;
+  return verdicts_;
 }
 
-const Verdicts& Judge::JudgeCluster() {
+void Judge::ReadAll() {
+  for (const Slru slru : {Slru::kXact, OffsetsSlru(view_.data.version)})
+    evidence_.ReadWalFor(slru, bounds_.Of(slru).oldest);
+  evidence_.ReadRows();
+}
+
+// The multixacts lead to XIDs, so they are judged first. They are shown last.
+void Judge::JudgeSlrus() {
   const PostgresVersion version = view_.data.version;
-  verdicts_.findings = JudgeDirectories(view_);
-  JudgeUndoFolder();
-  if (!IsQuick()) {
-    for (const Slru slru : {Slru::kXact, OffsetsSlru(version)})
-      evidence_.ReadWalFor(slru, bounds_.Of(slru).oldest);
-    evidence_.ReadRows();
-  }
-  JudgeOwnWal();
-  JudgeAgeOfTables();
-  // The multixacts lead to XIDs, so they are judged first. They are shown last.
   std::vector<Finding>& findings = verdicts_.findings;
   const auto of_multixacts = std::ssize(findings);
   JudgeSlru(OffsetsSlru(version));
@@ -78,6 +82,15 @@ const Verdicts& Judge::JudgeCluster() {
   if (version >= kPostgres95) JudgeSlru(Slru::kCommitTs);
   std::rotate(findings.begin() + of_multixacts, findings.begin() + of_xids, findings.end());
   std::ranges::sort(verdicts_.segments, {}, &SegmentVerdict::segment);
+}
+
+const Verdicts& Judge::JudgeCluster() {
+  verdicts_.findings = JudgeDirectories(view_);
+  JudgeUndoFolder();
+  if (!IsQuick()) ReadAll();
+  JudgeOwnWal();
+  JudgeAgeOfTables();
+  JudgeSlrus();
   std::ranges::move(JudgeReferences(view_, bounds_, evidence_),
                     std::back_inserter(verdicts_.findings));
   if (!IsQuick())
@@ -246,8 +259,10 @@ void Judge::JudgeSlru(Slru slru) {
     if (!IsQuick()) evidence_.ReadWalFor(slru, EntriesOf({slru, number}).first);
     if (of.NeededOf({slru, number}).none()) numbers.push_back(number);
   }
+  // Against the clock, only the multixacts are gone through, since they lead rows to other entries.
+  const bool takes_all = !IsQuick() && !(options_.evidence.time && HoldsXids(slru));
   for (const NeededSegment& one : of.needed) {
-    if (!IsQuick() || files.suspicions.contains(one.number) || !files.facts->contains(one.number))
+    if (takes_all || files.suspicions.contains(one.number) || !files.facts->contains(one.number))
       numbers.push_back(one.number);
   }
   // The first commit time moves neither bound, so no page is needed for it.

@@ -20,7 +20,7 @@
 namespace clogfs {
 
 struct JudgeOptions {
-  EvidenceOptions evidence;  // With a time, the rules for entries and rows are left out.
+  EvidenceOptions evidence;  // If it is quick, the rules for entries and rows are left out.
   bool for_repair = false;   // Keeps the right images.
   NeedOptions needs;
   Question asked;   // Which rows depend on these?
@@ -48,7 +48,7 @@ class Judge {
 
   // Use only one of these three. This one reaches pg_control and the SLRU directories only through
   // the view's `control_image` and `survey`, so a daemon may call it while it serves nothing.
-  std::vector<Finding> JudgeForAStart();
+  const Verdicts& JudgeForAStart();
   const Verdicts& JudgeCluster();
   EntryVerdict JudgeEntry(Slru slru, WideEntry entry);
 
@@ -71,8 +71,10 @@ class Judge {
     std::vector<Verdict> excuses;  // They may be of runs of segments.
   };
 
-  bool IsQuick() const { return options_.evidence.time.has_value(); }
+  bool IsQuick() const { return options_.evidence.IsQuick(); }
   void Add(const Verdict& verdict);
+  void ReadAll();
+  void JudgeSlrus();
   void JudgeOwnWal();
   void JudgeAgeOfTables();
   void JudgeUndoFolder();

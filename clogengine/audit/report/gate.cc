@@ -2,14 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
-#include "clogengine/audit/cluster/notes.h"
 #include "clogengine/audit/judge/judge.h"
+#include "clogengine/audit/judge/start_rules.h"
 #include "clogengine/rules/diagnosis.h"
 
 namespace clogfs {
 namespace {
-
-constexpr std::chrono::seconds kTimeForWitnesses(5);
 
 PageSet Listed(const std::map<SegmentId, PageSet>& pages, SegmentId segment) {
   const auto found = pages.find(segment);
@@ -38,6 +36,18 @@ class ServedSurvey final : public Survey {
   }
 
   Bytes Read(SegmentId segment, uint64_t offset, size_t size) override {
+    Bytes content;
+    for (size_t wanted = 0; content.size() == wanted && wanted < size;) {
+      const uint64_t at = offset + wanted;
+      const size_t part = std::min<size_t>(size - wanted, kPageBytes - at % kPageBytes);
+      content += ReadWithinPage(segment, at, part);
+      wanted += part;
+    }
+    return content;
+  }
+
+ private:
+  Bytes ReadWithinPage(SegmentId segment, uint64_t offset, size_t size) const {
     const PageId page{segment, static_cast<PageNumber>(offset / kPageBytes)};
     const std::optional<Recorded> recorded = FindRecorded(of_.copy, segment);
     if (recorded && page.page < recorded->summary.Pages() && !of_.copy->MayBeOld(segment) &&
@@ -52,7 +62,6 @@ class ServedSurvey final : public Survey {
     }
   }
 
- private:
   std::unique_ptr<File> Open(SegmentId segment) const {
     return of_.files.slrus.at(segment.slru)->Open(SegmentName(segment), Access::kRead);
   }
@@ -60,10 +69,12 @@ class ServedSurvey final : public Survey {
     return of_.files.slrus.at(segment.slru)->Stat(SegmentName(segment));
   }
 
+  // One that the server wrote so is no doubt.
   static PageSet BlankIn(const SegmentSummary& summary) {
     PageSet blank;
     for (PageNumber page = 0; page < summary.size / kPageBytes; ++page) {
-      blank[page] = summary.IsBlank(page);
+      blank[page] = summary.IsBlank(page) &&
+                    (summary.provenance.found_blank | summary.provenance.condemned)[page];
     }
     return blank;
   }
@@ -121,50 +132,103 @@ class ServedSurvey final : public Survey {
   std::map<Slru, std::vector<SegmentNumber>> listed_;
 };
 
-std::vector<Finding> FindingsOf(const Inspection& inspection, const Bytes& control_image,
-                                const DataDirectory& data, const StoreOpener& open_store) {
-  Judge judge({.data = data,
-               .folder = inspection.files.data,
-               .control = RequireUsableControlFile(data, control_image),
-               .server_runs = inspection.moment == Moment::kServerRuns,
-               .survey = std::make_unique<ServedSurvey>(inspection),
-               .control_image = control_image,
-               .open_store = open_store},
-              {.evidence = {.time = kTimeForWitnesses}});
-  std::vector<Finding> findings = judge.JudgeForAStart();
-  const std::optional<ControlFile>& reset = judge.bounds().last_reset;
-  try {
-    if (inspection.moment == Moment::kServerStart && !findings.empty() && reset)
-      NoteReset(judge.view(), *reset);
-  } catch (const std::system_error& error) {
-    spdlog::warn("could not note what pg_resetwal skipped: {}", error.what());
+// One look at the files, in the time that the inspection has left.
+class GateSearch {
+ public:
+  GateSearch(const Inspection& inspection, const DataDirectory& data, const StoreOpener& open_store)
+      : of_(inspection), data_(data), open_store_(open_store) {}
+
+  std::vector<Damage> Run() {
+    const std::unique_ptr<Judge> judge = Look(of_.control_image, false);
+    std::vector<Finding> findings = judge->verdicts().findings;
+    // A server changes the files meanwhile, so an error counts only if it is still there.
+    if (of_.moment == Moment::kServerRuns && !findings.empty()) {
+      const std::unique_ptr<Judge> again =
+          Look(ReadLiveControlImage(*of_.files.control, data_.version), false);
+      std::erase_if(findings, [&](const Finding& one) {
+        return std::ranges::count(again->verdicts().findings, one.message, &Finding::message) == 0;
+      });
+    }
+    const std::optional<ControlFile>& reset = judge->bounds().last_reset;
+    if (of_.moment == Moment::kServerStart && !findings.empty() && reset)
+      Keep([&] { NoteReset(judge->view(), *reset); });
+
+    std::vector<Damage> damage;
+    const std::vector<Finding> harmful = Harmful(findings, *judge);
+    for (const Finding& one : findings) {
+      if (!one.IsError() && one.kind != FindingKind::kBlank) continue;
+      const Verdict verdict = one.verdict.value_or(Verdict{});
+      const bool stops = std::ranges::count(harmful, one.message, &Finding::message) > 0;
+      const Damage::Kind kind = !one.IsError()                   ? Damage::Kind::kWarning
+                                : NameOf(one.kind) == "doubtful" ? Damage::Kind::kUntold
+                                : stops                          ? Damage::Kind::kHarmful
+                                                                 : Damage::Kind::kHarmless;
+      damage.push_back(
+          {verdict.segment, verdict.pages, kind, one.message, one.hint + (stops ? hint_ : "")});
+    }
+    for (const Unseen& one : judge->verdicts().coverage.unseen) {
+      if (one.cause == Unseen::kOutOfTime)
+        damage.push_back({.kind = Damage::Kind::kUntold, .message = one.message});
+    }
+    return damage;
   }
-  return findings;
-}
+
+ private:
+  std::unique_ptr<Judge> Look(const Bytes& control_image, bool wants_rows) const {
+    EvidenceOptions evidence{.wants_rows = wants_rows};
+    if (of_.time)
+      evidence.time = *of_.time - std::chrono::ceil<std::chrono::milliseconds>(
+                                      std::chrono::steady_clock::now() - start_);
+    // Reading the files is no search, and the time counts from the first doubt.
+    if (of_.time && !wants_rows) evidence.time = of_.time;
+    auto judge = std::make_unique<Judge>(
+        ClusterView{.data = data_,
+                    .folder = of_.files.data,
+                    .control = RequireUsableControlFile(data_, control_image),
+                    .server_runs = of_.moment == Moment::kServerRuns,
+                    .survey = std::make_unique<ServedSurvey>(of_),
+                    .control_image = control_image,
+                    .open_store = open_store_},
+        JudgeOptions{evidence});
+    judge->JudgeForAStart();
+    return judge;
+  }
+
+  std::vector<Finding> Harmful(const std::vector<Finding>& findings, const Judge& judge) {
+    if (std::ranges::none_of(findings, &Finding::IsError)) return {};
+    const Bounds& bounds = judge.bounds();
+    std::vector<Finding> harmful =
+        ErrorsThatStopAStart(findings, bounds, NotedHarmless(judge.view()));
+    if (harmful.empty() || !bounds.shut_down || !MayRefuse(of_.moment)) return harmful;
+    const std::unique_ptr<Judge> with_rows = Look(of_.control_image, true);
+    if (with_rows->verdicts().coverage.Has(Unseen::kOutOfTime))
+      hint_ =
+          " There was no time to see whether any row needs it. If \"clogfs check --deep\" finds "
+          "that none does, the server may start.";
+    const HarmlessPages harmless = PagesThatNoRowNeeds(with_rows->verdicts(), with_rows->bounds());
+    if (harmless.pages.empty()) return harmful;
+    Keep([&] { NoteHarmless(judge.view(), harmless); });
+    return ErrorsThatStopAStart(findings, bounds, harmless);
+  }
+
+  static void Keep(const std::function<void()>& note) try {
+    note();
+  } catch (const std::system_error& error) {
+    spdlog::warn("could not keep a note for the next start: {}", error.what());
+  }
+
+  const Inspection& of_;
+  const DataDirectory& data_;
+  const StoreOpener& open_store_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::string hint_;
+};
 
 }  // namespace
 
 Inspector MakeInspector(const DataDirectory& data, const StoreOpener& open_store) {
   return [data, open_store](const Inspection& inspection) {
-    std::vector<Finding> findings =
-        FindingsOf(inspection, inspection.control_image, data, open_store);
-    // A server changes the files meanwhile, so an error counts only if it is still there.
-    if (inspection.moment == Moment::kServerRuns && !findings.empty()) {
-      const std::vector<Finding> again =
-          FindingsOf(inspection, ReadLiveControlImage(*inspection.files.control, data.version),
-                     data, open_store);
-      std::erase_if(findings, [&](const Finding& one) {
-        return std::ranges::count(again, one.message, &Finding::message) == 0;
-      });
-    }
-    std::vector<Damage> damage;
-    for (const Finding& finding : findings) {
-      if (!finding.IsError() && finding.kind != FindingKind::kBlank) continue;
-      const Verdict verdict = finding.verdict.value_or(Verdict{});
-      damage.push_back(
-          {verdict.segment, verdict.pages, finding.IsError(), finding.message, finding.hint});
-    }
-    return damage;
+    return GateSearch(inspection, data, open_store).Run();
   };
 }
 

@@ -2,12 +2,16 @@
 
 #include <utility>
 
+#include "clogengine/base/encoding.h"
+
 namespace clogfs {
 
-std::optional<Xid> NextXidIn(const WalRecord& record, PostgresVersion version) {
+std::optional<Xid> NextXidIn(const WalRecord& record, PostgresVersion version) try {
   if (const auto checkpoint = DecodeCheckpoint(record, version)) return checkpoint->next_xid;
   const auto running = DecodeRunningTransactions(record);
   return running ? std::optional(running->next) : std::nullopt;
+} catch (const Malformed&) {
+  return std::nullopt;  // It may be no part of the chain. If it is, the walker says so.
 }
 
 bool SeamHolds(WalReader& ours, WalReader* theirs, WalLocation end, std::optional<Xid> idle_next,

@@ -248,7 +248,7 @@ TEST_F(Doctor, NamesWhatStandsInTheWay) {
   EXPECT_TRUE(Said(Examine(), "fuse").starts_with("problem"));
   ASSERT_EQ(umount("/dev/fuse"), 0);
 
-  Mount mounted(data());
+  VisibleMount mounted(data());
   mounted.KillDaemon();
   EXPECT_TRUE(Mentions(Said(Examine(), "daemon"), "problem: The daemon has died"));
   ASSERT_EQ(Clogfs({"unmount"}).exit_code, 0);
@@ -414,7 +414,7 @@ TEST_P(DoctorOfServer, EstimatesTheFsyncsThatClogfsDefers) {
     EXPECT_EQ(Examine().at("stalls_per_second"), 0);
     return;
   }
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   lab::Connection session = cluster().Connect();
   BurnXids(session, 4000);  // Fills the server's cache.

@@ -76,7 +76,7 @@ class Administrator {
   // These clusters have nothing but the SLRUs, so only what is said of those counts here. Since no
   // table can be read, every unknown entry is needed.
   std::vector<Finding> Look() {
-    return Judge(View(), {.evidence = {.time = std::chrono::minutes(1)}}).JudgeForAStart();
+    return Judge(View(), {.evidence = {.time = std::chrono::minutes(1)}}).JudgeForAStart().findings;
   }
 
   Texts Kinds() {

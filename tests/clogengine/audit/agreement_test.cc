@@ -35,7 +35,7 @@ Pages RefusedPages(const Path& data) {
   Pages pages;
   for (const Damage& one : MakeInspector(
            view.data, view.open_store)({files, view.control_image, nullptr, {}, Moment::kMount})) {
-    if (one.is_certain) pages[one.segment] |= one.pages;
+    if (one.IsCertain()) pages[one.segment] |= one.pages;
   }
   return pages;
 }

@@ -121,7 +121,7 @@ class Audit : public VersionFixture {
 
   // Leaves the cluster stopped and unmounted, with every page recorded.
   Workload Protect() {
-    const Mount mount(data());
+    const VisibleMount mount(data());
     cluster().Start();
     Workload workload(cluster(), "a");
     EXPECT_TRUE(BecomesProtected(mount));
@@ -149,7 +149,7 @@ class AuditAtRest : public Audit {
   void SetUp() override {
     VersionFixture::SetUp();  // NOLINT(bugprone-parent-virtual-call): no server is wanted.
     if (IsSkipped() || HasFatalFailure()) return;
-    ASSERT_TRUE(BecomesProtected(Mount(data())));
+    ASSERT_TRUE(BecomesProtected(VisibleMount(data())));
   }
 };
 

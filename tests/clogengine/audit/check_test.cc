@@ -17,7 +17,7 @@ namespace {
 TEST_P(Audit, DamageBeneathTheMountsIsSeenAndNotHealedByLooking) {
   const Descriptor native = OpenFile(Xact(), O_RDONLY | O_DIRECTORY);
   const Path file = Path(native.ProcPath()) / "0000";
-  Mount mount(data());
+  VisibleMount mount(data());
   cluster().Start();
   ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
   cluster().Connect().Query("checkpoint");
@@ -71,7 +71,7 @@ TEST_P(Audit, ABackupIsCleanUntilItLacksASegmentThatRepairWillNotGuess) {
 TEST_P(Audit, SwitchingCommitTimestampsOffAndOnIsNoDamage) {
   Protect();
   for (const bool mounted : {true, false}) {
-    std::optional<Mount> mount;
+    std::optional<VisibleMount> mount;
     if (mounted) mount.emplace(data());
     for (const char* setting : {"off", "on"}) {
       SCOPED_TRACE(setting);
@@ -91,7 +91,7 @@ TEST_P(Audit, SwitchingCommitTimestampsOffAndOnIsNoDamage) {
 
 TEST_P(Audit, ABusyServerItsStandbyAndItsCrashRaiseNoAlarm) {
   FastForward(kXidsPerSegment - 3000);
-  std::optional<Mount> mount(data());
+  std::optional<VisibleMount> mount(data());
   cluster().Start();
   const Workload workload(cluster(), "a");
   workload.CommitPrepared(cluster());
@@ -197,7 +197,7 @@ TEST_P(AuditAtRest, MembersOf19AreCheckedAndHealedWhereTheirSegmentsPass32Bits) 
   EXPECT_EQ(answer.at("offset"), first);
   EXPECT_EQ(answer.at("members").size(), 2U);
   {
-    const Mount mount(data());
+    const VisibleMount mount(data());
     ASSERT_TRUE(BecomesProtected(mount));
     EXPECT_EQ(Findings(0), Names{});
   }
@@ -207,7 +207,7 @@ TEST_P(AuditAtRest, MembersOf19AreCheckedAndHealedWhereTheirSegmentsPass32Bits) 
   remove(data() / name);
   EXPECT_EQ(Findings(1), Names{"missing " + name});
   EXPECT_EQ(Ask({"check"}, 1).at("findings").at(0).at("first"), EntriesOf(kNewer).first);
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_TRUE(ReadFile(data() / name) == good);
 }
 
@@ -217,7 +217,7 @@ TEST_P(AuditAtRest, StrayFilesAreMentionedAndDoNotFailTheCheck) {
   copy_file(Xact() / "0000", Xact() / "0000.bak");
   const Names strays = {"stray " + XactFile(".DS_Store"), "stray " + XactFile("0000.bak")};
   EXPECT_EQ(Findings(0), strays);
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_EQ(Findings(0), strays);
   EXPECT_EQ(ReadFile(Xact() / ".DS_Store"), "x");
 }
@@ -226,7 +226,7 @@ TEST_P(AuditAtRest, ManyScatteredSegmentsAreAllCheckedThroughTheDaemonWithProgre
   constexpr uint32_t kSegments = 1600;  // More runs than one reply holds.
   const uint64_t at_first = Ask({"check"}, 0).at("segments");
   for (SegmentNumber i = 1; i <= kSegments; ++i) Plant({Members(), 2 * i}, "");
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_EQ(Ask({"check"}, 0).at("segments"), at_first + kSegments);
   EXPECT_EQ(Clogfs({"check"}).err, "");
 

@@ -182,7 +182,8 @@ TEST_F(DistrustedCopy, ThePagesAloneAreJudgedThroughTheSurveyAndWithinTheTimeGiv
     view.folder = folder;
     view.open_store = covered.disk().Stores();
     return Judge(std::move(view), {.evidence = {.time = std::chrono::seconds(seconds)}})
-        .JudgeForAStart();
+        .JudgeForAStart()
+        .findings;
   };
   ASSERT_EQ(findings_within(60).size(), 1U);
   EXPECT_EQ(findings_within(60).at(0).kind, FindingKind::kZeroed);

@@ -92,7 +92,7 @@ TEST_P(CannotTellOnce, AnOldFileThatNothingRefutesIsAWarningThatLeadsToTheRows) 
 }
 
 TEST_P(CannotTellOnce, AnOldFileThatCameThroughTheMountsIsHeldAgainstTheCopy) {
-  Mount mount(data());
+  VisibleMount mount(data());
   StartWithAnEmptyTable();
   Sql("checkpoint");
   const Bytes old_file = ReadFile(XactSegment());
@@ -107,7 +107,7 @@ TEST_P(CannotTellOnce, AnOldFileThatCameThroughTheMountsIsHeldAgainstTheCopy) {
 }
 
 TEST_P(CannotTellOnce, AStaleCopyThatIsAllowedNamesTheRowsThatItLoses) {
-  Mount mount(data());
+  VisibleMount mount(data());
   StartWithAnEmptyTable();
   cluster().Stop();
   mount.Unmount();
@@ -245,7 +245,7 @@ TEST_P(CannotTell, AnXidIsNotPreparedJustBecauseAPreparedTransactionLocksThatOid
 TEST_P(CannotTellOnce, CheckFindsTheSameAfterAPowerCutWhetherMountedOrNot) {
   if (version() < kPostgres10) return;
   FastForward(kXidsPerSegment - 500);
-  std::optional<Mount> mount(data());
+  std::optional<VisibleMount> mount(data());
   StartWithAnEmptyTable();
   ASSERT_TRUE(BecomesProtected(*mount));
   Sql("checkpoint");

@@ -11,14 +11,14 @@ TEST_P(Audit, AfterAWraparoundXidsAreExplainedAndTheOldSegmentIsNeverRestored) {
   cluster().Connect().Query("update pg_database set datallowconn = true");
   Freeze();
   cluster().Stop();
-  EXPECT_TRUE(BecomesProtected(Mount(data())));
+  EXPECT_TRUE(BecomesProtected(VisibleMount(data())));
   // VACUUM moves the oldest XID by less than half a turn at a time.
   for (const Xid next : {0x50000000U, 0xA0000000U, 0xF0000000U, 0xFFFFFF00U}) {
     const SegmentId segment{Slru::kXact, next / kXidsPerSegment};
     if (next % kXidsPerPage != 0) Plant(segment, Bytes(kSegmentBytes, '\0'));
     ResetWal({"-x", std::to_string(next), "-c", fmt::format("{0},{0}", next)});
     Findings(0);
-    const Mount mount(data());
+    const VisibleMount mount(data());
     cluster().Start();
     cluster().Connect().Query("select txid_current()");
     Freeze();
@@ -49,15 +49,15 @@ TEST_P(Audit, AfterAWraparoundXidsAreExplainedAndTheOldSegmentIsNeverRestored) {
   EXPECT_EQ(steps.at(0).at("sources"), json::array({cluster().WalFolder().filename()}));
   EXPECT_TRUE(ReadFile(Xact() / "0000") == second_turn);
 
-  EXPECT_TRUE(BecomesProtected(Mount(data())));
+  EXPECT_TRUE(BecomesProtected(VisibleMount(data())));
   remove(Xact() / "0000");
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_TRUE(ReadFile(Xact() / "0000") == second_turn);
 }
 
 TEST_P(Audit, ExplainAgreesWithTheServer) {
   ResetWal({"-e", "3"});
-  std::optional<Mount> mount(data());
+  std::optional<VisibleMount> mount(data());
   cluster().Start();
   std::map<std::string, std::string> statuses;
   lab::Connection crashing = cluster().Connect();

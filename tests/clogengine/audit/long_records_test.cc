@@ -29,7 +29,7 @@ class LongRecords : public Covering {
 
   void ExpectHealingAtMount() {
     remove(XactSegment());
-    const Mount mount(data());
+    const VisibleMount mount(data());
     EXPECT_GT(mount.Count("pages_healed"), 0U) << mount.said();
     EXPECT_EQ(Answer(kCountRows), "101");
   }
@@ -52,7 +52,7 @@ CLOGFS_ON_ONE_VERSION(LongRecordsOnce);
 
 TEST_P(LongRecordsOnce, ALongCommitIsReadByHealingExplainAndRepair) {
   {
-    const Mount mount(data());
+    const VisibleMount mount(data());
     ASSERT_TRUE(BecomesProtected(mount));
     BeginAHugeTransaction().Query("commit");
     cluster().Kill();
@@ -65,7 +65,7 @@ TEST_P(LongRecordsOnce, ALongCommitIsReadByHealingExplainAndRepair) {
 TEST_P(LongRecords, ALongPreparedTransactionIsReadAcrossSegmentsBeforeAndAfterItsCommit) {
   UseSmallSegments();
   {
-    const Mount mount(data());
+    const VisibleMount mount(data());
     ASSERT_TRUE(BecomesProtected(mount));
     BeginAHugeTransaction().Query("prepare transaction 'p'");
     Sql("checkpoint");

@@ -196,7 +196,7 @@ TEST_P(NoFalseAlarm, AfterARestoreDiscardsACommitThatTheStateHasRecorded) {
   cluster().KeepWal();
   const Path snapshot = scratch_ / "snapshot";
   {
-    const Mount mount(data());
+    const VisibleMount mount(data());
     cluster().Start();
     lab::Connection huge = OpenAHugeTransaction();
     lab::RunOrThrow({{"rsync", "-a", "--exclude=pgsql_tmp*", "--exclude=postmaster.pid",
@@ -229,7 +229,7 @@ TEST_P(NoFalseAlarm, AfterPgResetwalThrowsAwayCommitsThatRowsTellOf) {
   ExpectNoErrorThroughARestart(cluster());
 
   for (int start = 0; start < 2; ++start) {
-    const Mount mount(data());
+    const VisibleMount mount(data());
     cluster().Start();
     ForgetOldWal();
     cluster().Stop();
@@ -261,7 +261,7 @@ TEST_P(NoFalseAlarm, WhenAStandbysControlFileIsAheadOfItsRestartpoint) {
   Ask({"check"}, 1, standby.data());
   WriteFile(file, first_page);  // As a power cut can leave it.
   ExpectNoError("after the cut", standby);
-  const Mount mount(standby.data());
+  const VisibleMount mount(standby.data());
   standby.Start();
   AwaitReplay(cluster(), standby);
   standby.Stop();
@@ -273,7 +273,7 @@ TEST_P(NoFalseAlarm, AfterAStandbyHasRemovedItsCommitTimestampsAndIsPromoted) {
   Burn(3000);
   lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
-  const Mount mount(standby.data());
+  const VisibleMount mount(standby.data());
   standby.Start();
   ASSERT_TRUE(BecomesProtected(mount));
   cluster().Stop();

@@ -39,7 +39,7 @@ TEST_P(Audit, ADeletedCutOrFlippedSegmentIsNamedAndComesBackByMountOrRepair) {
     EXPECT_EQ(Ask({"repair", "--apply"}, 0).at("voids_state"), false);
     EXPECT_TRUE(ReadFile(file) == good);
     damage.inflict();
-    const Mount mount(data());
+    const VisibleMount mount(data());
     EXPECT_TRUE(ReadFile(file) == good);
   }
   EXPECT_EQ(Findings(0), Names{});
@@ -49,7 +49,7 @@ TEST_P(Audit, ADeletedCutOrFlippedSegmentIsNamedAndComesBackByMountOrRepair) {
 
 TEST_P(Audit, ATruncatedSegmentIsNoDamageAndComesBackFromTheTrashOnRequest) {
   FastForward(kXidsPerSegment - 1000);
-  std::optional<Mount> mount(data());
+  std::optional<VisibleMount> mount(data());
   cluster().Start();
   const std::string xid = cluster().Connect().Value("select txid_current()");
   Burn(2000);
@@ -113,7 +113,7 @@ TEST_P(Audit, AnOldCatalogIsOfferedButOneKnownToLackStatusesNeedsConsent) {
   Burn(10);
   cluster().Stop();
   remove(Xact() / "0000");
-  Mount(data(), {"--allow-damage"}).Unmount();
+  VisibleMount(data(), {"--allow-damage"}).Unmount();
   const auto without_wal = [&](const auto& action) {
     rename(cluster().WalFolder(), scratch_ / "wal");
     lab::MakeClusterFolder(cluster().WalFolder());
@@ -141,7 +141,7 @@ TEST_P(Audit, AnOldCatalogIsOfferedButOneKnownToLackStatusesNeedsConsent) {
 }
 
 TEST_P(Audit, AnOldCopyDoesNotAbortATransactionThatWasOpenWhenItWasSaved) {
-  Mount mount(data());
+  VisibleMount mount(data());
   cluster().Start();
   {
     lab::Connection session = cluster().Connect();
@@ -186,7 +186,7 @@ TEST_P(AuditAtRest, AnAcceptedEditAndAnUndoneRepairBothSurviveAMount) {
     EXPECT_EQ(Ask({"repair", option}, 0).at("applied"), false);
     EXPECT_EQ(Fingerprint(), before);
     EXPECT_EQ(Ask({"repair", option, "--apply"}, 0).at("steps").size(), 1U);
-    const Mount mount(data());
+    const VisibleMount mount(data());
     EXPECT_TRUE(BecomesProtected(mount));
     EXPECT_TRUE(ReadFile(file) == edited) << option;
   }

@@ -31,7 +31,7 @@ TEST_P(Rescuing, AllFourSlrusComeBackFromTheClustersOwnWalAndCanBeUndone) {
   Ask({"repair", "--undo", "--apply"}, 0);
   EXPECT_EQ(Differences(lost, Slrus()), "");
   Ask({"repair", "--apply"}, 0);
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   workload.Verify(cluster());
   workload.CommitPrepared(cluster());

@@ -50,7 +50,7 @@ class UnfinishedRepair : public Covering {
 
   void ExpectAStartWith(int rows) {
     EXPECT_FALSE(Finds(Report({"check"}, 0), "error unfinished"));
-    const Mount mount(data());
+    const VisibleMount mount(data());
     EXPECT_EQ(Answer(kCountRows), std::to_string(rows));
   }
 
@@ -108,7 +108,7 @@ TEST_P(UnfinishedRepair, AnUndoThatIsCutOffIsAnErrorAndRefusesAStartUntilItIsRun
 }
 
 TEST_P(UnfinishedRepair, ItRefusesAStartOfAProtectedClusterToo) {
-  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data())));
   ASSERT_NO_FATAL_FAILURE(CutOff("--hints", kInTheFirstBatch));
   ExpectAnErrorAndNoStart();
 }

@@ -29,6 +29,8 @@ TEST(HealingRule, EachRowDecidesItsCase) {
   EXPECT_EQ(RemedyFor({.in_found_part = true, .has_holes = true}), Remedy::kHeal);
   EXPECT_EQ(RemedyFor({.condemned = true, .has_holes = true}), Remedy::kKeep);
   EXPECT_EQ(RemedyFor({.fills_blank = true, .knows_more = true}), Remedy::kKeep);
+  EXPECT_EQ(RemedyFor({.knows_more = true, .may_be_brought = true}), Remedy::kBlend);
+  EXPECT_EQ(RemedyFor({.untouched = true, .may_be_brought = true}), Remedy::kHeal);
   EXPECT_EQ(RemedyFor({.knows_more = true}), Remedy::kDispute);
   EXPECT_EQ(RemedyFor({.in_found_part = true}), Remedy::kDispute);
   EXPECT_EQ(RemedyFor({}), Remedy::kHeal);

@@ -28,7 +28,7 @@ class Everywhere : public ClusterFixture {
 
 TEST_F(Everywhere, ABystandersCopiesGoWhetherTheDaemonLivesOrNot) {
   for (const bool dies : {false, true}) {
-    Mount mount(data());
+    VisibleMount mount(data());
     const pid_t bystander = StartBystander().pid();
     if (dies) mount.KillDaemon();
     mount.Unmount();
@@ -41,7 +41,7 @@ TEST_F(Everywhere, ABystandersCopiesGoWhetherTheDaemonLivesOrNot) {
 TEST_F(Everywhere, TheRemainsOfADeletedClusterCanBeUnmounted) {
   for (const bool dies : {false, true}) {
     if (dies) cluster().Initialize();
-    Mount mount(data());
+    VisibleMount mount(data());
     if (dies) mount.KillDaemon();
     ASSERT_NE(lab::Run({{"rm", "-r", data()}}).exit_code, 0);
     mount.Unmount();

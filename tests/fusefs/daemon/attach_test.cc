@@ -70,11 +70,10 @@ class Attaching : public Fixture {
   std::string Said() const { return ReadFile(this->scratch_ / "attach"); }
 
   // Returns once the mounts are there.
-  void BeginAttach() {
+  void BeginAttach(const char* option = "--mode=checkpoint") {
     remove(this->scratch_ / "attach");
-    attach_.emplace(
-        lab::Launch{{lab::ClogfsBinary(), "attach", "--mode", "checkpoint", "-D", this->data()}},
-        this->scratch_ / "attach");
+    attach_.emplace(lab::Launch{{lab::ClogfsBinary(), "attach", option, "-D", this->data()}},
+                    this->scratch_ / "attach");
     Eventually([&] { return Mentions(Said(), "waiting for") || !attach_->Running(); });
     EXPECT_TRUE(Mentions(Said(), "checkpoint"));
   }
@@ -112,7 +111,7 @@ TEST_P(AttachOnEachVersion, ARunningServerIsProtectedUntilItStops) {
   ASSERT_TRUE(DaemonEnds());
   EXPECT_TRUE(MountPoints().empty());
   remove(Xact() / "0000");
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_TRUE(before.HoldsOnceStarted(cluster()));
   during.Verify(cluster());
   after.Verify(cluster());
@@ -173,7 +172,7 @@ using Attach = Attaching<ClusterFixture>;
 // From 14 on the checkpointer syncs what backends wrote, and so what they wrote before we came.
 TEST_F(Attach, AnFsyncMeanwhileCoversWhatWasWrittenBeforeTheMounts) {
   cluster().Start();
-  BeginAttach();
+  BeginAttach("--visible");
   const uint64_t synced = Status().at("files_synced");
   EXPECT_EQ(fsync(OpenFile(Xact() / "0000", O_RDWR).get()), 0);
   EXPECT_EQ(Status().at("files_synced"), synced + 1);
@@ -182,7 +181,7 @@ TEST_F(Attach, AnFsyncMeanwhileCoversWhatWasWrittenBeforeTheMounts) {
 TEST_F(Attach, AReadMeanwhileSeesAWriteThroughADescriptorFromBefore) {
   cluster().Start();
   const Descriptor before = OpenFile(Xact() / "0000", O_RDWR);
-  BeginAttach();
+  BeginAttach("--visible");
   const Descriptor after = OpenFile(Xact() / "0000", O_RDONLY);
   for (const char written : {'\x01', '\0'}) {
     char read = 'x';
@@ -227,7 +226,7 @@ TEST_F(Attach, AServerInAContainerGetsTheMountsAndNobodyElseDoes) {
       Eventually([&] { return lab::Run(cluster().Tool("pg_isready", {})).exit_code == 0; }));
   const ProcessWatch server(lab::ChildrenOf(container.pid()).at(0));
 
-  BeginAttach();
+  BeginAttach("--visible");
   EXPECT_EQ(FinishAttach(), 0) << Said();
   EXPECT_FALSE(Mentions(Said(), "warning"));
   EXPECT_TRUE(MountPoints().empty());
@@ -237,7 +236,7 @@ TEST_F(Attach, AServerInAContainerGetsTheMountsAndNobodyElseDoes) {
   EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
   session.Query("checkpoint");
 
-  BeginAttach();
+  BeginAttach("--visible");
   server.Signal(SIGINT);
   EXPECT_EQ(container.Wait(), 0);
   EXPECT_TRUE(DaemonEnds());

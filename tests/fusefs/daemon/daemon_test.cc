@@ -48,11 +48,11 @@ class Daemon : public ClusterFixture {
 };
 
 TEST_F(Daemon, MountWarnsOfBackupToolsThatSkipMounts) {
-  EXPECT_TRUE(Mentions(Mount(data()).said(), "--one-file-system"));
+  EXPECT_TRUE(Mentions(VisibleMount(data()).said(), "--one-file-system"));
 }
 
 TEST_F(Daemon, TheWorkerRunsAsTheOwnerWithNoWayBack) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const std::string status = ReadFile(fmt::format("/proc/{}/status", PidOf(mount, "worker")));
   EXPECT_TRUE(Mentions(status, fmt::format("Uid:\t{0}\t{0}\t{0}\t{0}\n", lab::ClusterUser().uid)));
   EXPECT_TRUE(Mentions(status, fmt::format("Gid:\t{0}\t{0}\t{0}\t{0}\n", lab::ClusterUser().gid)));
@@ -62,7 +62,7 @@ TEST_F(Daemon, TheWorkerRunsAsTheOwnerWithNoWayBack) {
 
 TEST_F(Daemon, UnmountReturnsOnceAllProcessesHaveLetGo) {
   for (int round = 0; round < 3; ++round) {
-    Mount mount(data());
+    VisibleMount mount(data());
     const ProcessWatch keeper(PidOf(mount, "keeper"));
     const ProcessWatch worker(PidOf(mount, "worker"));
     const ProcessWatch spare(PidOf(mount, "spare"));
@@ -100,7 +100,7 @@ TEST_F(Daemon, ItMountsWhenStartedWithItsStandardStreamsClosed) {
 
 TEST_F(Daemon, UnmountingAnyOneMountByHandTakesThemAll) {
   for (const Path& point : {Xact(), Folder(Slru::kMembers), Control()}) {
-    const Mount mount(data());
+    const VisibleMount mount(data());
     const ProcessWatch keeper(PidOf(mount, "keeper"));
     // The open file keeps the connection alive, so only the mount table tells.
     Descriptor open_file = OpenFile(point, O_RDONLY);
@@ -113,7 +113,7 @@ TEST_F(Daemon, UnmountingAnyOneMountByHandTakesThemAll) {
 }
 
 TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatUnmountClears) {
-  Mount mount(data());
+  VisibleMount mount(data());
   mount.KillDaemon();
   ExpectDeadMounts();
   const Outcome unmount = Clogfs({"unmount"});
@@ -130,18 +130,18 @@ TEST_F(Daemon, ItRefusesAKernelThatIsTooOld) {
 }
 
 TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatMountReplaces) {
-  Mount mount(data());
+  VisibleMount mount(data());
   WriteFile(Xact() / "0001", "never synced");
   mount.KillDaemon();
   ExpectDeadMounts();
-  const Mount again(data());
+  const VisibleMount again(data());
   EXPECT_EQ(MountPoints().size(), 5U);
   EXPECT_EQ(again.Count("adoptions"), 0U);
   EXPECT_EQ(ReadFile(Xact() / "0001"), "never synced");
 }
 
 TEST_F(Daemon, WithoutKeeperAndSpareTheWorkerServesOnAndSaysSo) {
-  Mount mount(data());
+  VisibleMount mount(data());
   lab::KillTogether({PidOf(mount, "keeper"), PidOf(mount, "spare")});
   WriteFile(Xact() / "0001", "served");
   EXPECT_TRUE(mount.Status().at("keeper_pid").is_null());
@@ -154,12 +154,12 @@ TEST_F(Daemon, WithoutKeeperAndSpareTheWorkerServesOnAndSaysSo) {
 
 TEST_F(Daemon, ItUsesIoUringWhereItMay) {
   if (!MakeUringDisk()) GTEST_SKIP() << "this system forbids io_uring";
-  EXPECT_EQ(Mount(data()).Status().at("sync_method"), "io_uring");
+  EXPECT_EQ(VisibleMount(data()).Status().at("sync_method"), "io_uring");
 }
 
 TEST_F(Daemon, ThePoolTakesOverWhereIoUringIsForbidden) {
   for (const uint32_t call : {SYS_io_uring_setup, SYS_io_uring_enter}) {
-    std::optional<Mount> mount;
+    std::optional<VisibleMount> mount;
     lab::WithForbidden(call, EPERM, [&] { mount.emplace(data()); });
     EXPECT_EQ(mount->Status().at("sync_method"), MakePoolDisk()->Method());
     const uint64_t before = mount->Count("files_synced");
@@ -175,7 +175,7 @@ class DaemonWithServer : public Daemon {
 };
 
 TEST_F(DaemonWithServer, SigtermUnmountsAndTheServerCarriesOn) {
-  const Mount mount(data(), {"--mode", "checkpoint"});
+  const VisibleMount mount(data(), {"--mode", "checkpoint"});
   cluster().Start();
   const Workload workload(cluster(), "a");
   const ProcessWatch keeper(PidOf(mount, "keeper"));
@@ -189,7 +189,7 @@ TEST_F(DaemonWithServer, SigtermUnmountsAndTheServerCarriesOn) {
 }
 
 TEST_F(DaemonWithServer, UnmountReachesAServersOwnCopyOfTheMounts) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   lab::Launch launch = cluster().Tool("postgres", {"-D", data(), "-k", data().parent_path()});
   launch.command.insert(launch.command.begin(),
                         {"unshare", "--mount", "--setgid", std::to_string(launch.user->gid),
@@ -210,7 +210,7 @@ TEST_F(DaemonWithServer, UnmountReachesAServersOwnCopyOfTheMounts) {
 }
 
 TEST_F(DaemonWithServer, AfterARefusedUnmountItDefersAndProtectsAgain) {
-  const Mount mounted(data(), {"--mode", "checkpoint"});
+  const VisibleMount mounted(data(), {"--mode", "checkpoint"});
   cluster().Start();
   lab::KillTogether({PidOf(mounted, "keeper"), PidOf(mounted, "spare")});
   ASSERT_EQ(kill(static_cast<pid_t>(mounted.Count("worker_pid")), SIGTERM), 0);
@@ -219,7 +219,7 @@ TEST_F(DaemonWithServer, AfterARefusedUnmountItDefersAndProtectsAgain) {
 }
 
 TEST_F(DaemonWithServer, ItDoesNotWaitForItselfOverAProcessThatWorksInAMount) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ASSERT_TRUE(BecomesProtected(mount));
   lab::Process script({{"sh", "-c", "echo $$ > ../postmaster.pid && ls && mv 0000 0000.bak"},
                        lab::ClusterUser(),
@@ -231,7 +231,7 @@ TEST_F(DaemonWithServer, ItDoesNotWaitForItselfOverAProcessThatWorksInAMount) {
 }
 
 TEST_F(DaemonWithServer, NoCheckpointIsRecordedOnceTheDaemonHasDied) {
-  Mount mount(data(), {"--mode", "checkpoint"});
+  VisibleMount mount(data(), {"--mode", "checkpoint"});
   cluster().Start();
   const Workload workload(cluster(), "a");
   const Bytes control = ReadFile(Control());
@@ -239,7 +239,7 @@ TEST_F(DaemonWithServer, NoCheckpointIsRecordedOnceTheDaemonHasDied) {
   EXPECT_THROW(cluster().Connect().Query("checkpoint"), lab::SqlError);
   cluster().Kill();
 
-  const Mount again(data());
+  const VisibleMount again(data());
   EXPECT_TRUE(ReadFile(Control()) == control);
   cluster().Start();
   workload.Verify(cluster());
@@ -247,7 +247,7 @@ TEST_F(DaemonWithServer, NoCheckpointIsRecordedOnceTheDaemonHasDied) {
 }
 
 TEST_F(DaemonWithServer, ClearingDeadMountsUnderAServerVoidsTheState) {
-  Mount mount(data());
+  VisibleMount mount(data());
   cluster().Start();
   mount.KillDaemon();
   EXPECT_TRUE(Mentions(Clogfs({"mount"}).err, "A server is running"));
@@ -259,7 +259,7 @@ TEST_F(DaemonWithServer, ClearingDeadMountsUnderAServerVoidsTheState) {
 }
 
 TEST_F(DaemonWithServer, ARestingDaemonCreatesNoFilesUntilTheNextServerStarts) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   const Workload workload(cluster(), "a");
   cluster().Stop();

@@ -39,7 +39,7 @@ class Floor : public ClusterFixture {
   // Removing the state is always the cure.
   void ExpectPassThroughThatLeavesAlone(const Path& state, const std::string& reason) {
     const Listing before = ListTree(state);
-    const Mount mount(data());
+    const VisibleMount mount(data());
     EXPECT_TRUE(Mentions(mount.said(), reason));
     EXPECT_TRUE(GoesOffSaying(mount, reason));
     ExpectService(Xact());
@@ -50,20 +50,20 @@ class Floor : public ClusterFixture {
 };
 
 TEST_F(Floor, AStateOfANewerFormat) {
-  Mount(data()).Unmount();
+  VisibleMount(data()).Unmount();
   WriteFile(Parts() / "format", "3\n");
   ExpectPassThroughThatLeavesAlone(State(), "It has format 3");
 }
 
 TEST_F(Floor, AStateThatIsKeptElsewhere) {
-  Mount(data()).Unmount();
+  VisibleMount(data()).Unmount();
   rename(State(), scratch_ / "elsewhere");
   create_directory_symlink(scratch_ / "elsewhere", State());
   ExpectPassThroughThatLeavesAlone(scratch_ / "elsewhere", "own filesystem");
 }
 
 TEST_F(Floor, AStateThatIsRoots) {
-  Mount(data()).Unmount();
+  VisibleMount(data()).Unmount();
   lab::RunOrThrow({{"chown", "-R", "root", State()}});
   ExpectPassThroughThatLeavesAlone(State(), "does not belong");
 }
@@ -71,7 +71,7 @@ TEST_F(Floor, AStateThatIsRoots) {
 TEST_F(Floor, DamageStillRefusesWithNoUsableState) {
   lab::MakeClusterFolder(State());
   permissions(State(), perms::none);
-  EXPECT_TRUE(GoesOffSaying(Mount(data()), "cannot be written"));
+  EXPECT_TRUE(GoesOffSaying(VisibleMount(data()), "cannot be written"));
   remove(Xact() / "0000");
   const Outcome outcome = Clogfs({"mount"});
   EXPECT_EQ(outcome.exit_code, 1);
@@ -80,23 +80,24 @@ TEST_F(Floor, DamageStillRefusesWithNoUsableState) {
 
 TEST_F(Floor, AFolderWhereTheSocketBelongs) {
   lab::MakeClusterFolder(data() / "global/pgsql_tmp");
-  Mount mount(data());
+  VisibleMount mount(data());
   EXPECT_TRUE(BecomesProtected(mount));
   mount.Unmount();
   EXPECT_TRUE(is_directory(data() / "global/pgsql_tmp"));
 }
 
 TEST_F(Floor, ALimitOnTheSizeOfFiles) {
-  const Mount mount(data(), {}, {"prlimit", "--fsize=20000000", lab::ClogfsBinary(), "mount"});
+  const Mount mount(data(), {"--visible"},
+                    {"prlimit", "--fsize=20000000", lab::ClogfsBinary(), "mount"});
   EXPECT_TRUE(GoesOffSaying(mount, "File too large"));
   ExpectService(Xact());
 }
 
 TEST_F(Floor, WithoutInotifyChangesBeneathTheMountsStillShow) {
-  Mount(data()).Unmount();
+  VisibleMount(data()).Unmount();
   const Descriptor beneath = OpenFile(Xact() / "0000", O_RDWR);
   for (const uint32_t call : {SYS_inotify_init1, SYS_inotify_add_watch}) {
-    std::optional<Mount> mount;
+    std::optional<VisibleMount> mount;
     lab::WithForbidden(call, EMFILE, [&] { mount.emplace(data()); });
     EXPECT_TRUE(GoesOffSaying(*mount, "inotify"));
     ExpectService(Xact());
@@ -151,7 +152,7 @@ TEST_F(SmallDisk, TheCopyStopsAtTheReserveAndGivesItsRoomBackWhenTheServerNeedsI
   Make("size=160m");
   AddSegments(240);
   const uint64_t free = FreeBytes();
-  const Mount mount(small_, {"--scrub-mib-per-second", "1024"});
+  const VisibleMount mount(small_, {"--scrub-mib-per-second", "1024"});
   uint64_t least_free = free;
   ASSERT_TRUE(Eventually([&] {
     least_free = std::min(least_free, FreeBytes());
@@ -178,7 +179,7 @@ TEST_F(SmallDisk, TheCopyStopsAtTheReserveAndGivesItsRoomBackWhenTheServerNeedsI
 TEST_F(SmallDisk, ARestingDaemonGivesItsRoomBackToo) {
   Make("size=160m");
   const uint64_t free = FreeBytes();
-  const Mount mount(small_);
+  const VisibleMount mount(small_);
   const char* server = "echo $$ > postmaster.pid && exec cat global/pg_control";
   lab::RunOrThrow({{"sh", "-c", server}, lab::ClusterUser(), {}, small_});
   ASSERT_EQ(mount.Status().at("resting"), true);
@@ -191,7 +192,7 @@ TEST_F(SmallDisk, ARestingDaemonGivesItsRoomBackToo) {
 TEST_F(SmallDisk, TheTrashGoesBeforeTheCopyStops) {
   Make("size=160m");
   AddSegments(40);
-  const Mount mount(small_, {"--reserve-mib", "64", "--log-mib", "4"});
+  const VisibleMount mount(small_, {"--reserve-mib", "64", "--log-mib", "4"});
   for (uint32_t number = 1; number <= 40; ++number) {
     WriteAt(small_ / "pg_commit_ts" / SegmentName({Slru::kCommitTs, number}), kSegmentBytes - 1,
             "x");
@@ -208,7 +209,7 @@ TEST_F(SmallDisk, TheTrashGoesBeforeTheCopyStops) {
 TEST_F(SmallDisk, TheLastInodesAreTheServers) {
   Make("size=160m,nr_inodes=400");
   for (int i = 0; Space().f_favail > 10; ++i) WriteFile(disk_ / std::to_string(i), "");
-  const Mount mount(small_);
+  const VisibleMount mount(small_);
   EXPECT_TRUE(GoesOffSaying(mount, "inodes"));
   EXPECT_GE(Space().f_favail, 6U);
   ExpectService(small_ / Xact().filename());
@@ -219,7 +220,7 @@ TEST_F(SmallDisk, WithNoInodeAndNoBlockFreeItStillMountsAndAnswers) {
   LeaveFree(0);
   for (int i = 0; Space().f_favail > 0; ++i) WriteFile(disk_ / std::to_string(i), "");
   const Bytes segment = ReadFile(small_ / Xact().filename() / "0000");
-  const Mount mount(small_);
+  const VisibleMount mount(small_);
   EXPECT_TRUE(GoesOffSaying(mount, "the server comes first"));
   WriteAt(small_ / Xact().filename() / "0000", 0, segment);
 }
@@ -230,7 +231,7 @@ TEST_F(FloorWithServer, AStateThatIsTakenAwayUnderLoadIsVoidedAndTheServerCarrie
   const std::vector<std::vector<std::string>> harms = {{"chmod", "-R", "a-w", State()},
                                                        {"chown", "-R", "root", State()}};
   for (const std::vector<std::string>& harm : harms) {
-    Mount mount(data(), {"--mode", "checkpoint"});
+    VisibleMount mount(data(), {"--mode", "checkpoint"});
     cluster().Start();
     lab::RunOrThrow({harm});
     EXPECT_TRUE(GoesOffSaying(mount, "pgsql_tmp.clogfs"));
@@ -240,7 +241,7 @@ TEST_F(FloorWithServer, AStateThatIsTakenAwayUnderLoadIsVoidedAndTheServerCarrie
     mount.KillDaemon();
     lab::RunOrThrow({{"chmod", "-R", "u+w", State()}});
     lab::RunOrThrow({{"chown", "-R", std::to_string(lab::ClusterUser().uid), State()}});
-    const Mount again(data());
+    const VisibleMount again(data());
     EXPECT_TRUE(Mentions(again.said(), "the state was void"));
     EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
     cluster().Stop();
@@ -297,7 +298,7 @@ TEST_F(WithoutFuse, DamageAndARunningServerStillRefuse) {
 }
 
 TEST_F(WithoutFuse, WhatTheCopyCanHealIsHealedFirst) {
-  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data())));
   const Bytes segment = ReadFile(Xact() / "0000");
   remove(Xact() / "0000");
   ExpectItRunsSaying("cannot open");

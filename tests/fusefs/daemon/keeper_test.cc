@@ -62,7 +62,7 @@ class Keeper : public ClusterFixture {
 };
 
 TEST_F(Keeper, OpenFilesOutliveAWorker) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   create_directory(Xact() / "folder");
   WriteFile(Xact() / "0001", "segment");
   WriteFile(Xact() / "before", "other");
@@ -84,7 +84,7 @@ TEST_F(Keeper, OpenFilesOutliveAWorker) {
 }
 
 TEST_F(Keeper, AFileThatLostItsNameUnderTheLastWorkerCanStillBeWrittenAndSynced) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const Descriptor file = OpenFile(Xact() / "0001", O_RDWR | O_CREAT);
   ASSERT_TRUE(remove(Xact() / "0001"));
   Replace(mount);
@@ -93,7 +93,7 @@ TEST_F(Keeper, AFileThatLostItsNameUnderTheLastWorkerCanStillBeWrittenAndSynced)
 }
 
 TEST_F(Keeper, AListingThatSpansTwoWorkersSkipsNothing) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const Path folder = Xact() / "many";
   create_directory(folder);
   std::set<std::string> unseen = {".", ".."};
@@ -110,7 +110,7 @@ TEST_F(Keeper, AListingThatSpansTwoWorkersSkipsNothing) {
 }
 
 TEST_F(Keeper, RequestsSucceedWheneverAWorkerDies) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const Path folder = Xact() / "folder";
   ReplaceDuring(mount, 60, 61, [&] {
     Checked(mkdir(folder.c_str(), 0700), "mkdir");
@@ -124,7 +124,7 @@ TEST_F(Keeper, RequestsSucceedWheneverAWorkerDies) {
 }
 
 TEST_F(Keeper, AWorkerMayDieAtAnyMomentOfItsTakeover) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const nlohmann::json first = mount.Status();
   std::atomic<bool> done = false;
   auto writer = std::async(std::launch::async, [&] {
@@ -201,7 +201,7 @@ bool IsAboutToReply(pid_t thread) {
 
 TEST_F(Keeper, ARequestThatWasDoneAndNotAnsweredSucceedsWhenItIsRepeated) {
   const Descriptor beneath = OpenFile(Xact(), O_RDONLY | O_DIRECTORY);
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const Path folder = Xact() / "folder";
   const Path native = Path(beneath.ProcPath()) / "folder";
   const Path a = folder / "a";
@@ -273,7 +273,7 @@ class KeeperInADrop : public Keeper {
     for (const pid_t thread : stopped_) waitpid(thread, nullptr, __WALL);
   }
 
-  std::optional<Mount> mount_;
+  std::optional<VisibleMount> mount_;
   Descriptor known_;
   std::vector<pid_t> keepers_;
   pid_t worker_ = 0;
@@ -299,7 +299,7 @@ TEST_F(KeeperInADrop, IfEveryProcessDiesUnmountFreesTheReader) {
 }
 
 TEST_F(Keeper, AWorkerThatKeepsCrashingIsGivenUp) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
   for (int crash = 1; crash < 10; ++crash) {
     Replace(mount, SIGUSR1);
@@ -322,7 +322,7 @@ void ReplaceKeeper(const Mount& mount, int signal = SIGKILL) {
 }
 
 TEST_F(Keeper, ADeadOrStoppedKeeperIsReplacedByOneThatCanDoAllItDid) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const Descriptor file = OpenFile(Xact() / "0001", O_RDWR | O_CREAT);
   ReplaceKeeper(mount);
   ReplaceKeeper(mount, SIGSTOP);
@@ -339,7 +339,7 @@ TEST_F(Keeper, ADeadOrStoppedKeeperIsReplacedByOneThatCanDoAllItDid) {
 }
 
 TEST_F(Keeper, AnyTwoOfTheThreeButTheKeeperAndItsSpareMayDieAtOnce) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   for (const char* other : {"keeper_pid", "spare_pid"}) {
     const nlohmann::json before = mount.Status();
     lab::KillTogether({before.at(other), before.at("worker_pid")});
@@ -352,7 +352,7 @@ TEST_F(Keeper, AnyTwoOfTheThreeButTheKeeperAndItsSpareMayDieAtOnce) {
 }
 
 TEST_F(Keeper, StatusAndUnmountAnswerWhileTheKeeperIsStopped) {
-  Mount mount(data());
+  VisibleMount mount(data());
   ASSERT_EQ(kill(mount.Status().at("keeper_pid"), SIGSTOP), 0);
   EXPECT_EQ(Clogfs({"status"}).exit_code, 0);
   const Outcome unmount = Clogfs({"unmount"});
@@ -361,7 +361,7 @@ TEST_F(Keeper, StatusAndUnmountAnswerWhileTheKeeperIsStopped) {
 }
 
 TEST_F(Keeper, NoCommandWaitsWithoutAWordForADaemonThatIsStoppedAltogether) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const std::vector<pid_t> daemon = lab::DaemonProcesses(mount.Status());
   for (const pid_t process : daemon) kill(process, SIGSTOP);
   std::map<std::string, lab::Process> commands;
@@ -380,7 +380,7 @@ TEST_F(Keeper, NoCommandWaitsWithoutAWordForADaemonThatIsStoppedAltogether) {
 
 // More than there are slots, so they outlive the worker only by having been parked.
 TEST_F(Keeper, FsyncsThatWaitForABarrierOutliveAWorker) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
   constexpr size_t kCallers = 20;
   const uint64_t all = mount.Count("fsyncs_received") + kCallers;
@@ -412,7 +412,7 @@ TEST_F(Keeper, FsyncsThatWaitForABarrierOutliveAWorker) {
 }
 
 TEST_F(Keeper, ANewWorkerUnmountsTheRestIfOneMountWentWithTheOld) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const ProcessWatch keeper(static_cast<pid_t>(mount.Count("keeper_pid")));
   const auto worker = static_cast<pid_t>(mount.Count("worker_pid"));
   ASSERT_EQ(kill(worker, SIGSTOP), 0);
@@ -439,7 +439,7 @@ TEST_F(Keeper, ItAsksToBeSparedByTheOomKiller) {
 using KeeperWithServer = ClusterFixture;
 
 TEST_F(KeeperWithServer, ANewWorkerGoesOnDeferringAndResting) {
-  const Mount mount(data(), {"--mode", "checkpoint"});
+  const VisibleMount mount(data(), {"--mode", "checkpoint"});
   cluster().Start();
   WriteFile(data() / "backup_label", "");  // As an exclusive backup leaves it.
   Replace(mount);
@@ -455,7 +455,7 @@ TEST_F(KeeperWithServer, ANewWorkerGoesOnDeferringAndResting) {
 }
 
 TEST_F(KeeperWithServer, TheFirstWorkerAfterAServersExitCreatesNoFile) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   cluster().Stop();
   remove(Parts() / "daemon.log");
@@ -464,7 +464,7 @@ TEST_F(KeeperWithServer, TheFirstWorkerAfterAServersExitCreatesNoFile) {
 }
 
 TEST_F(KeeperWithServer, AWorkerTakesOverWithoutItsLogAndWithProtectionOff) {
-  Mount mount(data(), {"--mode", "checkpoint"});
+  VisibleMount mount(data(), {"--mode", "checkpoint"});
   cluster().Start();
   const Workload before(cluster(), "a");
   kill(static_cast<pid_t>(mount.Count("worker_pid")), SIGSTOP);
@@ -489,7 +489,7 @@ using KeeperOnEachVersion = VersionFixture;
 CLOGFS_ON_EACH_VERSION(KeeperOnEachVersion);
 
 TEST_P(KeeperOnEachVersion, AHundredKilledOrFrozenWorkersCostPgbenchNothing) {
-  Mount mount(data(), {"--hang-seconds", "1"});
+  VisibleMount mount(data(), {"--hang-seconds", "1"});
   cluster().Start();
   const Workload workload(cluster(), "a");
   lab::Connection session = cluster().Connect();

@@ -15,7 +15,7 @@ class Remount : public ClusterFixture {
   void SetUp() override {
     ClusterFixture::SetUp();
     if (IsSkipped() || HasFailure()) return;
-    const Mount mount(data());
+    const VisibleMount mount(data());
     EXPECT_TRUE(Mentions(mount.said(), "there was no state"));
     WriteFile(Segment(), recorded_);
     WriteFile(Xact() / "0002", recorded_);
@@ -25,7 +25,7 @@ class Remount : public ClusterFixture {
   Path Segment() const { return Xact() / "0001"; }
 
   void ExpectHealing(uint64_t pages, const std::vector<Bytes>& displaced) {
-    Mount mount(data());
+    VisibleMount mount(data());
     EXPECT_TRUE(ReadFile(Segment()) == recorded_);
     EXPECT_EQ(mount.Count("pages_healed"), pages);
     EXPECT_EQ(mount.Count("adoptions"), 0U);
@@ -39,7 +39,7 @@ class Remount : public ClusterFixture {
     FlipBit(Segment(), 9000);
     ASSERT_TRUE(remove(Xact() / "0002"));
     const Listing found = ListTree(Xact());
-    Mount mount(data());
+    VisibleMount mount(data());
     EXPECT_TRUE(Mentions(mount.said(), reason));
     EXPECT_TRUE(BecomesProtected(mount));
     EXPECT_EQ(Differences(found, ListTree(Xact())), "");
@@ -69,11 +69,11 @@ TEST_F(Remount, InAHugeDirectoryAMissingSegmentComesBackAtOnceAndAShortOneWhenIt
     WriteFile(segment(number), "recorded");
     lab::GiveToClusterUser(segment(number));
   }
-  ASSERT_TRUE(BecomesProtected(Mount(data(), {"--scrub-mib-per-second", "1024"})));
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data(), {"--scrub-mib-per-second", "1024"})));
   ASSERT_TRUE(remove(segment(4095)));
   resize_file(segment(4096), 3);
 
-  const Mount mount(data(), {"--scrub-mib-per-second", "1"});
+  const VisibleMount mount(data(), {"--scrub-mib-per-second", "1"});
   EXPECT_TRUE(Mentions(mount.said(), "restored the missing segment \"pg_commit_ts/0FFF\""));
   EXPECT_FALSE(Mentions(mount.said(), "healed"));
   EXPECT_EQ(ReadFile(segment(4096)), "recorded");
@@ -85,21 +85,22 @@ TEST_F(Remount, AFlippedBitIsHealedAndTheDamagedBytesAreKept) {
 }
 
 TEST_F(Remount, TheCatalogHealsAsTheLogDoes) {
-  Mount(data()).Unmount();  // Recovery moves the log's records to the catalog.
+  VisibleMount(data()).Unmount();  // Recovery moves the log's records to the catalog.
   FlipBit(Segment(), 9000);
   ExpectHealing(1, {ReadFile(Segment())});
 }
 
 TEST_F(Remount, TheScrubberHealsWhatNobodyReads) {
   FlipBit(Segment(), 0);
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_TRUE(Eventually([&] { return mount.Count("pages_healed") == 1; }));
 }
 
 TEST_F(Remount, DamageBeneathALiveMountIsNeverServed) {
-  Mount(data()).Unmount();  // Pages that are still in the log would be served from the cache.
+  VisibleMount(data())
+      .Unmount();  // Pages that are still in the log would be served from the cache.
   const Descriptor native = OpenFile(Segment(), O_RDWR);
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") == 1; }));
   FlipBit(native.ProcPath(), 9000);
   EXPECT_TRUE(ReadFile(Segment()) == recorded_);
@@ -108,7 +109,7 @@ TEST_F(Remount, DamageBeneathALiveMountIsNeverServed) {
 TEST_F(Remount, BytesWithNoRecordStayAsFound) {
   WriteAt(Segment(), recorded_.size(), "beyond the record");
   FlipBit(Segment(), 0);
-  Mount mount(data());
+  VisibleMount mount(data());
   EXPECT_TRUE(ReadFile(Segment()) == recorded_ + "beyond the record");
 }
 
@@ -132,7 +133,7 @@ TEST_F(Remount, WithAnUnreadableCatalogTheLogStillHeals) {
   WriteFile(Parts() / "pgsql_tmp.catalog/CURRENT", "nonsense");
   FlipBit(Segment(), 9000);
   ASSERT_TRUE(remove(Xact() / "0000"));
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_TRUE(Mentions(mount.said(), "the state could not be read"));
   EXPECT_TRUE(ReadFile(Segment()) == recorded_);
   EXPECT_EQ(mount.Count("pages_healed"), 2U);
@@ -140,31 +141,31 @@ TEST_F(Remount, WithAnUnreadableCatalogTheLogStillHeals) {
 
 TEST_F(Remount, AMissingLogCostsNothingWhileTheFilesAreSound) {
   remove(Parts() / "intent-log");
-  EXPECT_TRUE(Mentions(Mount(data()).said(), "the state could not be read"));
+  EXPECT_TRUE(Mentions(VisibleMount(data()).said(), "the state could not be read"));
 }
 
 // The catalog's page may be an old one, so it proves the damage and cannot mend it.
 TEST_F(Remount, WithNoLogAndNoListOfTablesTheCatalogStillTellsOfDamage) {
-  Mount(data()).Unmount();
+  VisibleMount(data()).Unmount();
   remove(Parts() / "intent-log");
   remove(Parts() / "pgsql_tmp.catalog/CURRENT");
   FlipBit(Xact() / "0000", 20);
   const Listing found = ListTree(Xact());
   for (int attempt = 0; attempt < 2; ++attempt) {
-    const Outcome refused = Clogfs({"mount"});
+    const Outcome refused = Clogfs({"mount", "--visible"});
     EXPECT_EQ(refused.exit_code, 1);
     EXPECT_TRUE(Mentions(refused.err, Xact().filename() / "0000"));
   }
   EXPECT_EQ(Clogfs({"check"}).exit_code, 1);
   EXPECT_EQ(Differences(found, ListTree(Xact())), "");
-  EXPECT_EQ(Mount(data(), {"--allow-damage"}).Count("pages_damaged"), 1U);
+  EXPECT_EQ(VisibleMount(data(), {"--allow-damage"}).Count("pages_damaged"), 1U);
 }
 
 TEST_F(Remount, ADirectoryThatIsGoneComesBackWithItsSegments) {
   const Listing before = ListTree(Xact());
   remove_all(Xact());
   remove_all(data() / "pg_multixact");
-  Mount(data()).Unmount();
+  VisibleMount(data()).Unmount();
   EXPECT_EQ(Differences(before, ListTree(Xact())), "");
   EXPECT_EQ(Clogfs({"check"}).exit_code, 0);
 }
@@ -178,7 +179,7 @@ using LiveServer = ClusterFixture;
 
 // The daemon's own table of mounts shows nothing of this.
 TEST_F(LiveServer, OneThatLostAMountInItsOwnNamespaceIsNotHealedBackwards) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ASSERT_TRUE(BecomesProtected(mount));
   const lab::User owner = lab::ClusterUser();
   const char* script = "echo $$ > postmaster.pid && cat global/pg_control && exec sleep 600";
@@ -201,7 +202,7 @@ TEST_F(LiveServer, OneThatLostAMountInItsOwnNamespaceIsNotHealedBackwards) {
 }
 
 TEST_F(LiveServer, OthersMayNotRemoveRenameOrTruncateARecordedSegment) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   ASSERT_TRUE(BecomesProtected(mount));
   const Path segment = Xact() / "0000";
@@ -222,7 +223,7 @@ TEST_F(LiveServer, OthersMayNotRemoveRenameOrTruncateARecordedSegment) {
 }
 
 TEST_F(LiveServer, OthersMayNotWriteZerosOverRecordedEntries) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   ASSERT_TRUE(BecomesProtected(mount));
   const Path segment = Xact() / "0000";
@@ -244,7 +245,7 @@ TEST_F(LiveServer, OthersMayNotWriteZerosOverRecordedEntries) {
 }
 
 TEST_F(LiveServer, WhatOthersOverwriteGoesToTheTrash) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   const Bytes before = ReadFile(Xact() / "0000");
   WriteAt(Xact() / "0000", 8000, "overwritten");
@@ -253,7 +254,7 @@ TEST_F(LiveServer, WhatOthersOverwriteGoesToTheTrash) {
 }
 
 TEST_F(LiveServer, ItCarriesOnWhenTheStateIsDeletedAndProtectionResumes) {
-  Mount mount(data());
+  VisibleMount mount(data());
   cluster().Start();
   const Workload before(cluster(), "a");
   rename(State(), scratch_ / "deleted");  // In one step, so that it cannot race the daemon.
@@ -265,7 +266,7 @@ TEST_F(LiveServer, ItCarriesOnWhenTheStateIsDeletedAndProtectionResumes) {
   mount.Unmount();
 
   remove(Xact() / "0000");
-  const Mount again(data());
+  const VisibleMount again(data());
   cluster().Start();
   before.Verify(cluster());
   after.Verify(cluster());

@@ -28,7 +28,7 @@ class Upgrade : public ClusterFixture {
 };
 
 TEST_F(Upgrade, EveryProcessBecomesTheNewProgramAndClientsSeeOnlyAPause) {
-  const Mount mount(data(), {"--mode", "checkpoint", "--reserve-mib", "7"});
+  const VisibleMount mount(data(), {"--mode", "checkpoint", "--reserve-mib", "7"});
   cluster().Start();
   const nlohmann::json before = mount.Status();
   const Path program = NewProgram();
@@ -67,7 +67,7 @@ TEST_F(Upgrade, TheDaemonOfARunStillEndsWithItsServerWhateverItsPathHolds) {
   }));
 
   rename(data(), odd);
-  const Mount mount(odd);
+  const VisibleMount mount(odd);
   EXPECT_EQ(lab::Run({{lab::ClogfsBinary(), "upgrade", "-D", odd}}).exit_code, 0);
   EXPECT_TRUE(BecomesProtected(mount));
   EXPECT_TRUE(Mentions(ReadFile(odd / "global/pgsql_tmp.clogfs/pgsql_tmp/daemon.log"),
@@ -93,7 +93,7 @@ class FailedUpgrade : public Upgrade {
 
 // It finds a library only with a setting that the daemon does not have.
 TEST_F(FailedUpgrade, OfAProgramThatCannotStart) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   Bytes program = ReadFile(NewProgram());
   const size_t name = program.find("libisal.so");
   ASSERT_NE(name, Bytes::npos);
@@ -112,7 +112,7 @@ TEST_F(FailedUpgrade, OfAProgramThatCannotStart) {
 }
 
 TEST_F(FailedUpgrade, OfAProgramThatDiesAfterItHasPushedTheOldWorkerOut) {
-  const Mount mount(data(), {"--hang-seconds", "3600"});
+  const VisibleMount mount(data(), {"--hang-seconds", "3600"});
   const nlohmann::json before = mount.Status();
   const Path program = NewProgram();
   // The new worker's engine cannot open this, and so never gets as far as serving.
@@ -134,7 +134,7 @@ TEST_F(FailedUpgrade, OfAProgramThatDiesAfterItHasPushedTheOldWorkerOut) {
 }
 
 TEST_F(FailedUpgrade, OfRootsDaemonByTheOwner) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const Outcome outcome = lab::Run({{NewProgram(), "upgrade", "-D", data()}, lab::ClusterUser()});
   ExpectTheOldOneGoesOn(mount, outcome, "Run this as root");
 }

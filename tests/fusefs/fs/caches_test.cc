@@ -135,7 +135,7 @@ class Caches : public ClusterFixture {
   }
 
   Descriptor beneath_;
-  std::optional<Mount> mount_;
+  std::optional<VisibleMount> mount_;
   std::optional<lab::Process> server_;
 };
 

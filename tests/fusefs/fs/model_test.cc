@@ -165,7 +165,7 @@ class Model : public ClusterFixture {
     remove_all(Folder(kUnused));
     lab::MakeClusterFolder(Folder(kUnused));
 
-    std::optional<Mount> mount(data());
+    std::optional<VisibleMount> mount(data());
     {
       Performer reference(plain.path());
       Performer subject(Folder(kUnused));

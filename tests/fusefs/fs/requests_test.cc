@@ -41,7 +41,7 @@ class Requests : public ClusterFixture {
 };
 
 TEST_F(Requests, AnEvictionCostsTwo) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   Evict(0);  // The kernel learns which requests it need not send.
   const uint64_t before = mount.Count("fuse_requests");
   for (uint64_t i = 0; i < kRounds; ++i) Evict(i % kPagesPerSegment);
@@ -49,7 +49,7 @@ TEST_F(Requests, AnEvictionCostsTwo) {
 }
 
 TEST_F(Requests, ACachedReadCostsNoneEvenStraightAfterAWrite) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   Evict(0);
   Evict(1);
   const uint64_t before = mount.Count("fuse_requests");
@@ -58,7 +58,7 @@ TEST_F(Requests, ACachedReadCostsNoneEvenStraightAfterAWrite) {
 }
 
 TEST_F(Requests, ASignalToTheCallerCostsNone) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   Evict(0);
   const uint64_t before = mount.Count("fuse_requests");
   lab::Process caller([&] {
@@ -72,7 +72,7 @@ TEST_F(Requests, ASignalToTheCallerCostsNone) {
 }
 
 TEST_F(Requests, ASynchronousWriteRunsABarrier) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   for (const char* flags : {"oflag=dsync", "oflag=sync", "oflag=dsync,direct"}) {
     const uint64_t before = mount.Count("files_synced");
     AsOwner({"dd", "if=/dev/zero", "of=0000", "bs=8192", "count=1", "conv=notrunc", flags});
@@ -83,7 +83,7 @@ TEST_F(Requests, ASynchronousWriteRunsABarrier) {
 TEST_F(Requests, AListingLongerThanOneReplyIsComplete) {
   for (int i = 1; i < 1500; ++i) WriteFile(Xact() / fmt::format("a-longer-name-{}", i), "");
   const std::vector<std::string> native = NamesIn(Xact());
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_EQ(NamesIn(Xact()), native);
 }
 
@@ -91,14 +91,14 @@ TEST_F(Requests, AReadOnlyFileCanBeCopiedIn) {
   const Path source = scratch_ / "backup";
   WriteFile(source, Noise(kSegmentBytes, 1));
   permissions(source, std::filesystem::perms{0444});
-  const Mount mount(data());
+  const VisibleMount mount(data());
   AsOwner({"cp", source, "0001"});
   EXPECT_TRUE(ReadFile(Xact() / "0001") == ReadFile(source));
   EXPECT_EQ(status(Xact() / "0001").permissions(), std::filesystem::perms{0444});
 }
 
 TEST_F(Requests, AFileThatLostItsNameIsNotConfusedWithItsSuccessor) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const Path path = Xact() / "0001";
   WriteFile(path, "first");
   const Descriptor first = OpenFile(path, O_RDWR);
@@ -111,7 +111,7 @@ TEST_F(Requests, AFileThatLostItsNameIsNotConfusedWithItsSuccessor) {
 }
 
 TEST_F(Requests, HardLinksAndSpecialFilesAreRefused) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_EQ(ErrnoOf(link((Xact() / "0000").c_str(), (Xact() / "0001").c_str())), EPERM);
   EXPECT_EQ(ErrnoOf(mkfifo((Xact() / "0001").c_str(), 0600)), EPERM);
 }
@@ -121,7 +121,7 @@ TEST_F(Requests, FileModesKeepOtherUsersOut) {
   for (const Path& folder : {data().parent_path(), data(), Xact()}) {
     permissions(folder, std::filesystem::perms{0755});
   }
-  const Mount mount(data());
+  const VisibleMount mount(data());
   const lab::Launch stranger{{"cat", Xact() / "0000"}, lab::User{54321, 54321}};
   EXPECT_TRUE(Mentions(lab::Run(stranger).err, "Permission denied"));
   permissions(Xact() / "0000", std::filesystem::perms{0644});

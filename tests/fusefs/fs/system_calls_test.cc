@@ -125,7 +125,7 @@ class SystemCalls : public ClusterFixture {
     return synced;
   }
 
-  std::optional<Mount> mount_;
+  std::optional<VisibleMount> mount_;
   std::optional<lab::Process> strace_;
 };
 

@@ -57,7 +57,7 @@ TEST_F(Reaching, RootOnTheHostPutsNothingInTheDataDirectory) {
 }
 
 TEST_F(Reaching, OtherContainersAreCalledBackEvenAllAtOnce) {
-  Mount mount(data());
+  VisibleMount mount(data());
   std::vector<std::future<Outcome>> clients;
   clients.reserve(8);
   while (clients.size() < 8) {
@@ -73,7 +73,7 @@ TEST_F(Reaching, OtherContainersAreCalledBackEvenAllAtOnce) {
 TEST_F(Reaching, ASocketThatAKilledProcessLeftIsRemoved) {
   LeaveSocketFile();
   EXPECT_NE(SpecialFiles(), "");
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_TRUE(Eventually([&] { return SpecialFiles().empty(); }));
   LeaveSocketFile();
   EXPECT_EQ(From(container_, {"status"}).exit_code, 0);

@@ -34,7 +34,7 @@ class MovedFolder : public ClusterFixture {
     first.Unmount();
     EXPECT_FALSE(exists(Parts() / "valid"));
 
-    const Mount second(data());
+    const VisibleMount second(data());
     EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
     EXPECT_EQ(second.Count("pages_healed"), 0U);
   }
@@ -43,14 +43,14 @@ class MovedFolder : public ClusterFixture {
 };
 
 TEST_F(MovedFolder, AServerWhosePathLeadsPastAMountIsNotRolledBack) {
-  Mount mount(data(), {"--mode", "checkpoint"});
+  VisibleMount mount(data(), {"--mode", "checkpoint"});
   ASSERT_TRUE(BecomesProtected(mount));
   ReplaceWithACopy(Multixact());
   ExpectThatAServerIsNotRolledBack(mount);
 }
 
 TEST_F(MovedFolder, ANewWorkerDoesNotTakeItsReplacementForAMount) {
-  Mount mount(data(), {"--mode", "checkpoint"});
+  VisibleMount mount(data(), {"--mode", "checkpoint"});
   ASSERT_TRUE(BecomesProtected(mount));
   ReplaceWithACopy(Multixact());
   mount.KillWorker();
@@ -59,7 +59,7 @@ TEST_F(MovedFolder, ANewWorkerDoesNotTakeItsReplacementForAMount) {
 }
 
 TEST_F(MovedFolder, IsAdoptedOnlyOnceItIsBack) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ReplaceWithACopy(Multixact());
   ASSERT_TRUE(remove(Parts() / "valid"));
   EXPECT_TRUE(Eventually(
@@ -71,7 +71,7 @@ TEST_F(MovedFolder, IsAdoptedOnlyOnceItIsBack) {
 }
 
 TEST_F(MovedFolder, TheCatalogFollowsItsDataDirectoryAndLeavesItsSuccessorAlone) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ASSERT_TRUE(BecomesProtected(mount));
   rename(data(), Aside(data()));
   lab::MakeClusterFolder(data());
@@ -89,8 +89,9 @@ TEST_F(MovedFolder, ThatTwoClustersLinkToIsMountedOnlyOnce) {
   rename(Xact(), scratch_ / "xact");
   create_directory_symlink(scratch_ / "xact", Xact());
   lab::RunOrThrow({{"cp", "-a", data(), scratch_ / "twin"}});
-  const Mount mount(data());
-  const Outcome twin = lab::Run({{lab::ClogfsBinary(), "mount", "-D", scratch_ / "twin"}});
+  const VisibleMount mount(data());
+  const Outcome twin =
+      lab::Run({{lab::ClogfsBinary(), "mount", "--visible", "-D", scratch_ / "twin"}});
   EXPECT_TRUE(Mentions(twin.err, "already serves"));
   EXPECT_EQ(MountPoints().size(), 5U);
 }

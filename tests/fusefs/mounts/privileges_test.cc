@@ -60,16 +60,19 @@ class OtherUser : public ClusterFixture {
   }
 
   const lab::User other_{54321, lab::ClusterUser().gid};
-  std::optional<Mount> mount_;
+  std::optional<VisibleMount> mount_;
 };
 
-TEST_F(OtherUser, ReadsWhatTheGroupMayAndNoneOfTheState) {
+TEST_F(OtherUser, ReadsWhatTheGroupMayAndChangesNothing) {
   EXPECT_TRUE(May({"cat", Xact() / "0000", Control()}));
   EXPECT_FALSE(May({"touch", Xact() / "0001"}));
   EXPECT_FALSE(May({"truncate", "-s0", Control()}));
-  EXPECT_FALSE(May({"ls", State()}));
+  EXPECT_TRUE(May({"ls", "-R", State()}));
   for (const auto& entry : std::filesystem::recursive_directory_iterator(State())) {
-    EXPECT_EQ(entry.status().permissions() & ~perms::owner_all, perms::none) << entry.path();
+    EXPECT_EQ(
+        entry.status().permissions() & ~(perms::owner_all | perms::group_read | perms::group_exec),
+        perms::none)
+        << entry.path();
   }
 }
 
@@ -184,7 +187,7 @@ TEST_F(StartedAsRoot, ItWritesNothingThroughTheOwnersLinks) {
        {"daemon.log", "valid", "intent-log", "pgsql_tmp.catalog", "pgsql_tmp.trash",
         "pgsql_tmp.undo", "../pgsql_tmp", "../trash", "../catalog"}) {
     {
-      const Mount mount(data());
+      const VisibleMount mount(data());
       ASSERT_TRUE(BecomesProtected(mount));
     }
     const Bytes sound = ReadFile(Xact() / "0000");
@@ -203,7 +206,7 @@ TEST_F(StartedAsRoot, ItWritesNothingThroughTheOwnersLinks) {
 }
 
 TEST_F(StartedAsRoot, ItsMountsHonourNoSetuidBitOrDeviceAndMakeNoFileOfRoots) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   for (const std::string& point : MountPoints()) {
     struct statvfs flags {};
     ASSERT_EQ(statvfs(point.c_str(), &flags), 0);

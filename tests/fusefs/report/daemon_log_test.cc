@@ -86,12 +86,12 @@ TEST_F(Logging, AWarningReachesSyslogAsOneLineThatNamesTheCluster) {
   const OwnSyslog syslog(scratch_ / "dev");
   const Path awkward = scratch_ / "a\n<0>%s é\xe9";
   lab::RunOrThrow({{"cp", "-a", data(), awkward}});
-  ASSERT_TRUE(BecomesProtected(Mount(awkward)));
+  ASSERT_TRUE(BecomesProtected(VisibleMount(awkward)));
   EXPECT_EQ(syslog.Take(), "") << "a mount and an unmount are no cause for a warning";
 
   const std::string segment = SlruPath(Slru::kXact, version()) + "/0000";
   remove(awkward / segment);
-  const Mount mount(awkward);
+  const VisibleMount mount(awkward);
   const std::string heard = syslog.Take();
   std::smatch parts;
   ASSERT_TRUE(std::regex_match(heard, parts,
@@ -104,13 +104,13 @@ TEST_F(Logging, AWarningReachesSyslogAsOneLineThatNamesTheCluster) {
 
 TEST_F(Logging, AStalledSyslogHoldsUpNoRequestAndIsToldWhatItMissed) {
   const OwnSyslog syslog(scratch_ / "dev");
-  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data())));
   const Bytes sound = ReadFile(Xact() / "0000");
   remove(Xact() / "0000");
   SystemLog another("/another");
   while (another.Send(LOG_ERR, "filler")) {
   }
-  const Mount mount(data());
+  const VisibleMount mount(data());
   EXPECT_EQ(ReadFile(Xact() / "0000"), sound);
   EXPECT_FALSE(Mentions(syslog.Take(), "restored"));
   EXPECT_TRUE(Mentions(ReadFile(Parts() / "daemon.log"), "restored"));

@@ -151,10 +151,10 @@ class OnRecord : public ClusterFixture {
 };
 
 TEST_F(OnRecord, ADeathOutlastsItsMountsAndTheNextDaemon) {
-  Mount(data()).Unmount();
+  VisibleMount(data()).Unmount();
   ExpectHistory("clean", 0);
   EXPECT_FALSE(MetricSaysDead());
-  Mount first(data());
+  VisibleMount first(data());
   first.KillDaemon();
   ExpectHistory("died", 1);
   first.Unmount();
@@ -163,11 +163,11 @@ TEST_F(OnRecord, ADeathOutlastsItsMountsAndTheNextDaemon) {
   EXPECT_TRUE(Clogfs({"status"}).out.starts_with("DEAD: the daemon has died, and no server runs"));
   EXPECT_TRUE(Mentions(Clogfs({"doctor"}).out, "The last daemon died"));
 
-  Mount second(data());
+  VisibleMount second(data());
   EXPECT_TRUE(Mentions(second.said(), "the daemon before this one died"));
   EXPECT_FALSE(MetricSaysDead());
   second.KillDaemon();
-  Mount third(data());
+  VisibleMount third(data());
   ExpectHistory("died", 2);
   EXPECT_TRUE(Mentions(third.StatusText(), "2 death(s) of a daemon in all, the last found at 2"));
   third.Unmount();
@@ -203,7 +203,7 @@ TEST_F(OnRecord, AContainerThatEndsWithItsServerIsNoDeath) {
 }
 
 TEST_F(OnRecord, ARebootIsNoDeath) {
-  Mount before(data());
+  VisibleMount before(data());
   before.KillDaemon();
   for (const std::string& point : MountPoints()) umount2(point.c_str(), MNT_DETACH);
   constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
@@ -213,15 +213,15 @@ TEST_F(OnRecord, ARebootIsNoDeath) {
   EXPECT_EQ(Status().at("verdict"),
             "Not mounted since a reboot or a power cut, and no server runs.");
   EXPECT_FALSE(MetricSaysDead());
-  const Mount after(data());
+  const VisibleMount after(data());
   ExpectHistory("reboot", 0);
   EXPECT_EQ(umount2(kBootId, MNT_DETACH), 0);
 }
 
 TEST_F(OnRecord, HealedPagesOutlastAWorkerAndADaemon) {
-  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data())));
   remove(Xact() / "0000");
-  Mount mount(data());
+  VisibleMount mount(data());
   mount.KillWorker();
   mount.AwaitNewWorker();
   EXPECT_EQ(mount.Count("pages_healed"), 0U);
@@ -230,13 +230,13 @@ TEST_F(OnRecord, HealedPagesOutlastAWorkerAndADaemon) {
   mount.Unmount();
   EXPECT_TRUE(Mentions(Clogfs({"status"}).out, "1 page(s) healed in all, the last at 2"));
   remove(Xact() / "0000");
-  EXPECT_EQ(Mount(data()).Count("lifetime_pages_healed"), 2U);
+  EXPECT_EQ(VisibleMount(data()).Count("lifetime_pages_healed"), 2U);
 }
 
 TEST_F(OnRecord, AnUpgradeOrANewKeeperIsNoDeath) {
-  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data())));
   remove(Xact() / "0000");
-  const Mount mount(data());
+  const VisibleMount mount(data());
   ASSERT_EQ(Clogfs({"upgrade"}).exit_code, 0);
   lab::KillAndAwait({mount.Status().at("keeper_pid")});
   ASSERT_TRUE(Eventually([&] { return mount.Count("keeper_restarts") == 1; }));
@@ -246,7 +246,7 @@ TEST_F(OnRecord, AnUpgradeOrANewKeeperIsNoDeath) {
 }
 
 TEST_F(OnRecord, PagesThatAreHealedForAStartWithoutFuseCountToo) {
-  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data())));
   remove(Xact() / "0000");
   // In the sandbox's namespace only: a device on a nodev mount cannot be opened, even by root.
   ASSERT_EQ(mount("/dev/fuse", "/dev/fuse", nullptr, MS_BIND, nullptr), 0);
@@ -258,7 +258,7 @@ TEST_F(OnRecord, PagesThatAreHealedForAStartWithoutFuseCountToo) {
 }
 
 TEST_F(OnRecord, ADeletedHistoryComesBackOnlyOnceTheDaemonHasRested) {
-  const Mount mount(data());
+  const VisibleMount mount(data());
   cluster().Start();
   cluster().Stop();
   ASSERT_TRUE(Eventually([&] { return mount.Status().at("resting") == true; }));
@@ -270,11 +270,11 @@ TEST_F(OnRecord, ADeletedHistoryComesBackOnlyOnceTheDaemonHasRested) {
 }
 
 TEST_F(OnRecord, AHistoryThatCannotBeWrittenStopsNothing) {
-  ASSERT_TRUE(BecomesProtected(Mount(data())));
+  ASSERT_TRUE(BecomesProtected(VisibleMount(data())));
   remove(Parts() / "history");
   create_directory(Parts() / "history");
   remove(Xact() / "0000");
-  Mount mount(data());
+  VisibleMount mount(data());
   EXPECT_TRUE(BecomesProtected(mount));
   EXPECT_EQ(mount.Count("lifetime_pages_healed"), 1U);
   mount.Unmount();

@@ -1,0 +1,220 @@
+// clogfs acts only for a server, and refuses one only to prevent a loss. Each has a native control.
+
+#include <sys/mount.h>
+
+#include <thread>
+
+#include "tests/healing/twin_fixture.h"
+
+namespace clogfs::test {
+namespace {
+
+class Restraint : public TwinFixture {
+ protected:
+  // In the first page of the relics, whose rows are never read otherwise.
+  void ZeroAnOldPage(const lab::Cluster& twin) {
+    WriteAt(Segment(twin), kPageBytes, Bytes(kPageBytes, '\0'));
+  }
+
+  static int64_t CountRelics(const lab::Cluster& twin) {
+    return twin.Connect().Number("select count(*) from relics");
+  }
+
+  void Stop(lab::Cluster& twin) {
+    twin.Stop();
+    if (!IsControl(twin)) Clogfs({"unmount"});
+  }
+
+  void AwaitTheCopy() {
+    ASSERT_TRUE(Eventually(
+        [&] { return Status().at("protected") == true && Status().at("scrub_passes") > 0; }));
+  }
+
+  // The page goes wrong before clogfs comes, and is put right under the server, which has committed
+  // on it since.
+  void ExpectTheRightFileToCount(
+      const std::function<Bytes(const Bytes& old, const Bytes& right)>& spoil) {
+    for (lab::Cluster* twin : Twins()) {
+      const Bytes old = ReadFile(Segment(*twin));
+      twin->Start();
+      twin->Connect().Query(kInsert100Rows);
+      twin->Connect().Query(fmt::format("begin; {0}; rollback", kInsert100Rows));
+      twin->Stop();
+      const Bytes right = ReadFile(Segment(*twin));
+      WriteFile(Segment(*twin), spoil(old, right));
+      ASSERT_TRUE(Starts(*twin));
+      if (!IsControl(*twin)) AwaitTheCopy();
+      twin->Connect().Query("insert into ledger values (-2)");
+      // Aborted, so that the page changes even if it is all commits.
+      twin->Connect().Query("begin; insert into ledger values (-3); rollback");
+      Evict(*twin);
+      WriteAt(Segment(*twin), 0, right);
+      if (!IsControl(*twin)) {
+        EXPECT_TRUE(Eventually([&] { return !Status().at("replaced_segments").empty(); },
+                               std::chrono::seconds(5)));
+      }
+      EXPECT_EQ(CountRows(*twin), 100) << twin->data();
+      EXPECT_EQ(twin->Connect().Number("select count(*) from ledger where id = -2"),
+                IsControl(*twin) ? 0 : 1);
+    }
+  }
+
+  // `last` comes back only after a mount. The snapshot lacks the second hundred rows.
+  void ExpectARestoreToBeLeftAlone(const std::string& last) {
+    for (lab::Cluster* twin : Twins()) {
+      const Path snapshot = twin->data().parent_path() / "snapshot";
+      for (int run = 0; run < 2; ++run) {
+        ASSERT_TRUE(Starts(*twin));
+        twin->Connect().Query(kInsert100Rows);
+        if (!IsControl(*twin)) AwaitTheCopy();
+        Stop(*twin);
+        if (run == 0)
+          lab::RunOrThrow({{"rsync", "-a", "--exclude=pgsql_tmp*", twin->data() / "", snapshot}});
+      }
+      const auto restore = [&](const std::string& excluded) {
+        lab::RunOrThrow(
+            {{"rsync", "-aI", "--inplace", "--exclude=" + excluded, snapshot / "", twin->data()}});
+      };
+      restore("/" + last);
+      const Listing half_done = ListTree(twin->data() / SlruPath(Slru::kXact, version()));
+      if (!IsControl(*twin)) {
+        ASSERT_EQ(Clogfs({"mount"}).exit_code, 0);
+        std::this_thread::sleep_for(
+            std::chrono::milliseconds(600));  // Two steps of its background work.
+        EXPECT_EQ(Differences(half_done, ListTree(Xact())), "");
+        ASSERT_EQ(Clogfs({"unmount"}).exit_code, 0);
+      }
+      restore("nothing");
+      ASSERT_TRUE(Starts(*twin));
+      EXPECT_TRUE(ReadFile(Segment(*twin)) == ReadFile(snapshot / SegmentName()));
+      EXPECT_EQ(CountRows(*twin), 100) << twin->data();
+    }
+  }
+};
+
+TEST_P(Restraint, ARunningServerGetsTheRightFileInPlaceOfAnOldOne) {
+  ExpectTheRightFileToCount([](const Bytes& old, const Bytes&) { return old; });
+}
+
+TEST_P(Restraint, ARunningServerGetsTheRightFileInPlaceOfOneOfCommits) {
+  ExpectTheRightFileToCount([](const Bytes&, Bytes right) {
+    return right.replace(right.size() - kPageBytes, kPageBytes, kPageBytes, '\x55');
+  });
+}
+
+TEST_P(Restraint, AMountLeavesARestoreThatLacksPgControl) {
+  ExpectARestoreToBeLeftAlone("global/pg_control");
+}
+
+TEST_P(Restraint, AMountLeavesARestoreThatLacksPgXact) {
+  ExpectARestoreToBeLeftAlone(SlruPath(Slru::kXact, version()));
+}
+
+TEST_P(Restraint, DamageThatNoRowNeedsRefusesNoStartEvenAfterALaterCrash) {
+  for (lab::Cluster* twin : Twins()) {
+    twin->Start();
+    const int64_t relics = CountRelics(*twin);
+    twin->Stop();
+    ZeroAnOldPage(*twin);
+    for (int run = 0; run < 2; ++run) {
+      ASSERT_TRUE(Starts(*twin));
+      EXPECT_EQ(CountRelics(*twin), relics);
+      if (!IsControl(*twin)) {
+        EXPECT_TRUE(Eventually([&] { return Status().at("pages_damaged") == 1; }));
+      }
+      Crash(*twin);
+    }
+  }
+}
+
+TEST_P(Restraint, ButOneRowWithoutItsHintsDoes) {
+  int64_t relics = 0;
+  for (lab::Cluster* twin : Twins()) {
+    twin->Start();
+    // All but the first.
+    for (int item = 2; item <= 50; ++item)
+      relics += twin->Connect().Number(
+          fmt::format("select count(*) from relics where ctid = '(0,{})'", item));
+    twin->Stop();
+    ZeroAnOldPage(*twin);
+  }
+  ASSERT_EQ(relics, 2 * 49);
+  native().Start();
+  EXPECT_EQ(native().Connect().Number("select count(*) from relics where ctid = '(0,1)'"), 0);
+  EXPECT_FALSE(Starts(cluster()));
+  EXPECT_TRUE(Mentions(cluster().LogTail(), "refusing"));
+}
+
+TEST_P(Restraint, WhatPgResetwalSkippedAfterACrashRefusesNoStart) {
+  for (lab::Cluster* twin : Twins()) {
+    ASSERT_TRUE(Starts(*twin));
+    lab::Connection session = twin->Connect();
+    BurnXids(session, 2 * lab::mishaps::kXidsBeforePageEnd);
+    session.Query(kInsert100Rows);
+    // This sets their hints, and pushes them out to the disk. Their page of pg_xact never gets
+    // there.
+    ASSERT_EQ(CountRows(*twin), 100);
+    session.Query("insert into burnt select generate_series(1, 100000)");
+    Crash(*twin);
+    lab::RunOrThrow(twin->Tool("pg_resetwal", {"-f", "-x", std::to_string(3 << 20), twin->data()}));
+    for (int run = 0; run < 2; ++run) {
+      ASSERT_TRUE(Starts(*twin));
+      twin->Connect().Query("insert into ledger values (0)");
+      Stop(*twin);
+    }
+  }
+}
+
+TEST_P(Restraint, LostCommitTimesRefuseNoStart) {
+  for (lab::Cluster* twin : Twins()) {
+    twin->Configure({{"track_commit_timestamp", "on"}});
+    twin->Start();
+    lab::Connection session = twin->Connect();
+    BurnXids(session, 30'000);
+    twin->Stop();
+    const Path folder = twin->data() / "pg_commit_ts";
+    ASSERT_GT(NamesIn(folder).size(), 1U);
+    remove(folder / NamesIn(folder).front());
+    ASSERT_TRUE(Starts(*twin));
+  }
+  EXPECT_TRUE(Eventually([&] { return Status().at("pages_damaged") > 0; }));
+}
+
+TEST_P(Restraint, OnANearlyFullDiskHealingTakesOnlyTheStatesRoom) {
+  const Path source = scratch_ / "source";
+  rename(data(), source);
+  lab::MakeClusterFolder(data());
+  Checked(mount("small", data().c_str(), "tmpfs", 0, "size=400m"), "mount a tmpfs");
+  lab::RunOrThrow({{"cp", "-a", source / ".", data()}});
+  EXPECT_EQ(MountAndScrub().exit_code, 0);
+  remove(Segment(cluster()));
+  constexpr uint64_t kLeft = 200 * kKiB;
+  lab::RunOrThrow(
+      {{"fallocate", "-l", std::to_string(space(data()).available - kLeft), data() / "filler"}});
+  EXPECT_TRUE(Starts(cluster(), {"--optional"}));
+  EXPECT_GE(space(data()).available, kLeft);
+  EXPECT_GT(CountRelics(cluster()), 0);
+  Stop(cluster());
+  EXPECT_EQ(umount2(data().c_str(), MNT_DETACH), 0);
+}
+
+TEST_P(Restraint, WhatIsLeftOfADamagedStateHealsOnlyOnceAServerStarts) {
+  ASSERT_TRUE(Starts(cluster()));
+  AwaitTheCopy();
+  cluster().Connect().Query(kInsert100Rows);
+  Stop(cluster());
+  remove(Parts() / "pgsql_tmp.catalog/CURRENT");
+  WriteAt(Segment(cluster()), file_size(Segment(cluster())) - kPageBytes, Bytes(kPageBytes, '\0'));
+  const Listing damaged = ListTree(Xact());
+  const Mount mount(data());
+  EXPECT_EQ(Differences(damaged, ListTree(Xact())), "");
+  cluster().Start();
+  EXPECT_EQ(CountRows(cluster()), 100);
+  EXPECT_TRUE(BecomesProtected(mount));
+  cluster().Stop();
+}
+
+CLOGFS_ON_EACH_VERSION(Restraint);
+
+}  // namespace
+}  // namespace clogfs::test
