@@ -6,21 +6,24 @@ add_library(clogengine STATIC
   host/rocksdb_store.cc
   host/server_signs.cc
   live/barriers.cc
-  live/damage_history.cc
+  live/damage_ledger.cc
   live/gate.cc
+  live/healer.cc
   live/journal.cc
   live/lifecycle.cc
   live/lineage.cc
   live/maintenance.cc
   live/native_directory.cc
   live/pacer.cc
+  live/protection.cc
   live/recovery.cc
   live/room.cc
   live/scrubber.cc
+  live/segment_files.cc
   live/segments.cc
-  live/segments_healing.cc
   live/slru_directory.cc
   live/start_gate.cc
+  live/takeover.cc
   live/takeover_debts.cc
   pg/control_file.cc
   pg/data_directory.cc

@@ -1,5 +1,7 @@
 #include "clogengine/engine.h"
 
+#include "clogengine/live/takeover.h"
+
 namespace clogfs {
 
 Engine::Engine(EngineWorld world, const EngineSettings& settings)
@@ -8,17 +10,37 @@ Engine::Engine(EngineWorld world, const EngineSettings& settings)
       lifecycle_(world_, settings_),
       journal_(world_, settings_, lifecycle_),
       lineage_(world_, lifecycle_, journal_),
-      segments_(world_, settings_, lifecycle_, journal_, lineage_, counters_),
-      barriers_(world_, lifecycle_, journal_, segments_),
-      recovery_(world_, settings_, lifecycle_, journal_, lineage_, segments_, barriers_, counters_),
-      maintenance_(world_, settings_, lifecycle_, journal_, segments_, barriers_, recovery_),
+      files_(natives_, journal_.debts()),
+      damage_(world_, lifecycle_, journal_.debts()),
+      trash_(world_.files.global, world_.disk, world_.clock, world_.version, settings_),
+      room_(world_.files.global, world_.clock, settings_, trash_),
+      healer_(world_, lifecycle_, journal_, lineage_, files_, damage_, trash_, room_, counters_),
+      segments_(world_, lifecycle_, journal_, lineage_, files_, damage_, trash_, room_, healer_,
+                left_out_),
+      barriers_(world_, lifecycle_, journal_, natives_, healer_),
+      start_gate_(world_.inspect, world_.files, lineage_.control(), damage_, settings_),
+      protection_(world_, lifecycle_, journal_, lineage_, natives_, damage_, trash_, room_, healer_,
+                  barriers_, start_gate_, counters_),
+      recovery_(world_, lifecycle_, journal_, lineage_, damage_, room_, healer_, start_gate_,
+                protection_),
+      scrubber_(world_.clock, settings_, lifecycle_, files_, healer_, left_out_, barriers_),
+      maintenance_(world_, lifecycle_, journal_, trash_, room_, barriers_, protection_, recovery_,
+                   scrubber_),
       pacer_(world_.clock, settings_, lifecycle_, journal_),
-      gate_(world_, lifecycle_, journal_, lineage_, segments_, barriers_, maintenance_, counters_) {
+      gate_(world_, lifecycle_, journal_, lineage_, natives_, barriers_, maintenance_, counters_) {
   for (const auto& [slru, directory] : world_.files.slrus) {
-    directories_.try_emplace(slru, slru, settings_.mode, lifecycle_, journal_, segments_,
+    NativeDirectory& native =
+        natives_.try_emplace(slru, directory, SlruPath(slru, world_.version), journal_.group())
+            .first->second;
+    directories_.try_emplace(slru, slru, native, settings_.mode, lifecycle_, journal_, segments_,
                              counters_);
   }
-  recovery_.Run();
+  if (world_.handover.mounted || lifecycle_.Attaching()) {
+    Takeover(world_, lifecycle_, journal_, lineage_, natives_, damage_, healer_, protection_).Run();
+  } else {
+    recovery_.Mount();
+  }
+  lifecycle_.NoteServing();
 }
 
 void Engine::PrepareUnmount() {
@@ -41,13 +63,6 @@ bool Engine::ServerUsesMounts() const {
   return server && server->UsesMounts();
 }
 
-bool Engine::IsKnownDamaged(SegmentId segment) const {
-  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
-  const std::optional<SegmentSummary> summary = copy ? copy->Summary(segment) : std::nullopt;
-  return (summary && summary->provenance.condemned.any()) ||
-         segments_.history().KnowsOfDamage(segment);
-}
-
 EngineStatus Engine::Status() {
   const std::shared_ptr<Server> server = lifecycle_.RunningServer();
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
@@ -58,16 +73,14 @@ EngineStatus Engine::Status() {
                       .deferring = settings_.mode == Mode::kCheckpoint && state.MayDefer(),
                       .resting = state.Resting(),
                       .checkpoints_awaited = state.CheckpointsAwaited(),
-                      .reserve_bytes = segments_.room().ReserveBytes(),
-                      .copy_may_grow = segments_.room().MayGrow(),
+                      .reserve_bytes = room_.ReserveBytes(),
+                      .copy_may_grow = room_.MayGrow(),
                       .why_unprotected = lifecycle_.WhyOff(),
                       .barriers = journal_.group().Counts(),
-                      .damage = segments_.history().Report(copy ? copy->Condemned()
-                                                                : std::map<SegmentId, PageSet>()),
-                      .scrub = maintenance_.Scrubbed()};
-  for (const SegmentId segment : ListSegments(segments_.natives())) {
-    const std::optional<FileStatus> file =
-        segments_.natives().at(segment.slru).Stat(SegmentName(segment));
+                      .damage = damage_.Report(),
+                      .scrub = scrubber_.Progress()};
+  for (const SegmentId segment : files_.List()) {
+    const std::optional<FileStatus> file = files_.Stat(segment);
     if (!file || !S_ISREG(file->st_mode)) continue;
     const std::optional<SegmentSummary> summary = copy ? copy->Summary(segment) : std::nullopt;
     const PageNumber recorded = summary ? summary->Pages() : 0;

@@ -58,7 +58,7 @@ class Engine {
   void LeaveRoom() { maintenance_.LeaveRoom(); }
 
   // For looking at the native files beside the copy, with no healing. Look inside Hold.
-  NativeDirectories& natives() { return segments_.natives(); }
+  NativeDirectories& natives() { return natives_; }
   // Null unless protection is on and lineage is certain. Never voids the state.
   std::shared_ptr<SecondCopy> TrustedCopy() { return lineage_.TrustedCopy(); }
   // Null under a gated server. Changes nothing.
@@ -66,7 +66,7 @@ class Engine {
     return lifecycle_.Now().GatedServerRuns() ? nullptr : lineage_.CompareWithWalLately(copy);
   }
   void Hold(SegmentId segment, const std::function<void()>& look) {
-    const SegmentLocks::Guard lock = segments_.Lock(segment);
+    const SegmentLocks::Guard lock = files_.Lock(segment);
     look();
   }
 
@@ -77,10 +77,10 @@ class Engine {
   // Whether segments are being left out of the copy, or still wait to be recorded again.
   bool CatalogIsBehind() {
     const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
-    return !segments_.left_out().Empty() || (copy && copy->Fill() >= kLeaveOutAtFill);
+    return !left_out_.Empty() || (copy && copy->Fill() >= kLeaveOutAtFill);
   }
   // The kernel may not cache such a segment, so that a better file put in its place shows at once.
-  bool IsKnownDamaged(SegmentId segment) const;
+  bool IsKnownDamaged(SegmentId segment) const { return damage_.IsDamaged(segment); }
   EngineStatus Status();
   const Counters& counters() const { return counters_; }
 
@@ -91,9 +91,19 @@ class Engine {
   Lifecycle lifecycle_;
   Journal journal_;
   Lineage lineage_;
+  NativeDirectories natives_;
+  SegmentFiles files_;
+  DamageLedger damage_;
+  Trash trash_;
+  Room room_;
+  LeftOut left_out_;
+  Healer healer_;
   Segments segments_;
   Barriers barriers_;
+  StartGate start_gate_;
+  Protection protection_;
   Recovery recovery_;
+  Scrubber scrubber_;
   Maintenance maintenance_;
   Pacer pacer_;
   Gate gate_;

@@ -25,7 +25,7 @@ void Barriers::Look() {
   if (changes.incomplete && copy) {
     for (const SegmentId segment : copy->Segments()) renamed_.listed[segment] = looks_;
   }
-  for (auto& [slru, native] : segments_.natives()) native.CloseReplacedFiles();
+  for (auto& [slru, native] : natives_) native.CloseReplacedFiles();
   journal_.debts().NoteLostNames(HasLostNames());
 }
 
@@ -37,7 +37,7 @@ bool Barriers::Mend(Suspects& suspects, size_t most) {
   for (const auto& [segment, look] : batch) {
     lock.unlock();
     try {
-      std::invoke(suspects.remedy, segments_, segment);
+      std::invoke(suspects.remedy, healer_, segment);
     } catch (const std::system_error& error) {
       spdlog::error("a segment that changed beneath the mounts is not mended: {}", error.what());
     }
@@ -65,10 +65,10 @@ bool Barriers::RestoreNames() {
 
 void Barriers::RequireNoLostWrites() {
   journal_.debts().RequireNoneLost();
-  for (auto& [slru, native] : segments_.natives()) {
+  for (auto& [slru, native] : natives_) {
     for (const std::string& name : native.LostNames()) {
       const std::optional<SegmentId> segment = ParseSegmentName(slru, name);
-      if (segment && segments_.Reclaim(*segment)) continue;
+      if (segment && healer_.Reclaim(*segment)) continue;
       // Meanwhile it may have been restored, and then have left the copy.
       if (segment && native.LostNames().contains(name)) {
         ThrowErrno(EIO, "sync the deleted or replaced segment", native.PathOf(name));
@@ -82,13 +82,13 @@ void Barriers::RequireNoLostWrites() {
 bool Barriers::HasLostWrites() { return journal_.debts().AnyLost() || HasLostNames(); }
 
 bool Barriers::HasLostNames() {
-  return std::any_of(segments_.natives().begin(), segments_.natives().end(),
+  return std::any_of(natives_.begin(), natives_.end(),
                      [](auto& native) { return !native.second.LostNames().empty(); });
 }
 
 void Barriers::ForgetLostWrites() {
   journal_.debts().ForgetLost();
-  for (auto& [slru, native] : segments_.natives()) {
+  for (auto& [slru, native] : natives_) {
     for (const std::string& name : native.LostNames()) native.ForgetLostName(name);
   }
 }
@@ -98,11 +98,11 @@ void Barriers::Sync(SyncScope scope) {
   const std::shared_ptr<void> running(nullptr, [this](void*) { --barriers_running_; });
   const Clock::Date start = clock_.FileTime();
   std::map<Slru, uint64_t> marks;
-  for (auto& [slru, native] : segments_.natives()) marks[slru] = native.Mark();
+  for (auto& [slru, native] : natives_) marks[slru] = native.Mark();
   RestoreNames();
   journal_.Sync(scope);
   if (RestoreNames()) journal_.Sync(scope);
-  for (auto& [slru, native] : segments_.natives()) native.Settle(marks[slru]);
+  for (auto& [slru, native] : natives_) native.Settle(marks[slru]);
   journal_.debts().SettleNames(start);
 }
 

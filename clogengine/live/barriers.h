@@ -13,18 +13,20 @@
 #include <map>
 #include <mutex>
 
-#include "clogengine/live/segments.h"
+#include "clogengine/live/healer.h"
 
 namespace clogfs {
 
 class Barriers {
  public:
-  Barriers(const EngineWorld& world, Lifecycle& lifecycle, Journal& journal, Segments& segments)
+  Barriers(const EngineWorld& world, Lifecycle& lifecycle, Journal& journal,
+           NativeDirectories& natives, Healer& healer)
       : watch_(world.watch),
         clock_(world.clock),
         lifecycle_(lifecycle),
         journal_(journal),
-        segments_(segments) {}
+        natives_(natives),
+        healer_(healer) {}
 
   // Makes every earlier change durable under its name, or throws. Hold no segment's lock.
   void Barrier() { Sync(SyncScope::kEverything); }
@@ -42,7 +44,7 @@ class Barriers {
 
  private:
   struct Suspects {
-    bool (Segments::*remedy)(SegmentId);
+    bool (Healer::*remedy)(SegmentId);
     std::map<SegmentId, uint64_t> listed;  // With the number of the look that last reported each.
   };
 
@@ -57,13 +59,14 @@ class Barriers {
   Clock& clock_;
   Lifecycle& lifecycle_;
   Journal& journal_;
-  Segments& segments_;
+  NativeDirectories& natives_;
+  Healer& healer_;
   std::atomic<int> barriers_running_ = 0;
 
   std::mutex mutex_;
   uint64_t looks_ = 0;
-  Suspects renamed_{&Segments::Reclaim};
-  Suspects written_{&Segments::Mend};
+  Suspects renamed_{&Healer::Reclaim};
+  Suspects written_{&Healer::Mend};
 };
 
 }  // namespace clogfs

@@ -22,7 +22,7 @@ bool Gate::VoidIfLineageIsLost() {
 
 // While no server ran, a tool may have changed the native files beneath the mounts.
 void Gate::DropCaches() {
-  for (auto& [slru, native] : segments_.natives()) native.CloseReplacedFiles();
+  for (auto& [slru, native] : natives_) native.CloseReplacedFiles();
   world_.kernel_cache.StartDropping();
   world_.kernel_cache.WaitUntilDropped();
   lifecycle_.doorbell().Ring();
@@ -30,7 +30,7 @@ void Gate::DropCaches() {
 
 void Gate::Admit(pid_t server, bool starting) {
   // First, since the next worker will not do this again. No earlier write is owed to this server.
-  for (auto& [slru, native] : segments_.natives()) {
+  for (auto& [slru, native] : natives_) {
     native.CloseReplacedFiles();
     native.Settle(native.Mark());
   }

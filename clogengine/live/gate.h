@@ -17,13 +17,13 @@ namespace clogfs {
 class Gate {
  public:
   Gate(const EngineWorld& world, Lifecycle& lifecycle, Journal& journal, Lineage& lineage,
-       Segments& segments, Barriers& barriers, Maintenance& maintenance, Counters& counters)
+       NativeDirectories& natives, Barriers& barriers, Maintenance& maintenance, Counters& counters)
       : world_(world),
         lifecycle_(lifecycle),
         journal_(journal),
         lineage_(lineage),
         control_(lineage.control()),
-        segments_(segments),
+        natives_(natives),
         barriers_(barriers),
         maintenance_(maintenance),
         counters_(counters) {}
@@ -51,7 +51,7 @@ class Gate {
   Journal& journal_;
   Lineage& lineage_;
   NativeControl& control_;
-  Segments& segments_;
+  NativeDirectories& natives_;
   Barriers& barriers_;
   Maintenance& maintenance_;
   Counters& counters_;

@@ -51,6 +51,10 @@ WalComparison Lineage::CompareWithWal(SecondCopy& copy) {
   if (!control || lifecycle_.Now().provisional) return {{}, {.confirmed = false}};
   WalComparison comparison{Witness::Of(*control, world_.read_wal)};
   comparison.check = CheckCopy(comparison.witness, copy);
+  // Without its checkpoint, pg_control is of another time than the WAL, as in a restore half done.
+  const std::optional<WalOutcomes>& wal = comparison.witness.wal;
+  if (world_.version >= kPostgres95 && !(wal ? wal->readable : world_.read_wal(*control).readable))
+    comparison.check.confirmed = false;
   return comparison;
 }
 
@@ -65,7 +69,7 @@ std::shared_ptr<const WalComparison> Lineage::CompareWithWalLately(SecondCopy& c
 }
 
 void Lineage::Lose(SecondCopy& copy, const CopyCheck& check) {
-  if (lifecycle_.Copy().get() != &copy) return;
+  if (lifecycle_.Copy().get() != &copy || lifecycle_.Now().Resting()) return;
   for (const PagesRecord& record : check.corrections) journal_.LogAndPublish(copy, record);
   lifecycle_.VoidUntilServer(kRestoredFiles);
   world_.kernel_cache.StartDropping();

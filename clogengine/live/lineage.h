@@ -41,7 +41,8 @@ class Lineage {
   WalComparison CompareWithWal(SecondCopy& copy);
   std::shared_ptr<const WalComparison> CompareWithWalLately(SecondCopy& copy);
 
-  // Voids the state, for a copy that the WAL does not confirm.
+  // Voids the state, for a copy that the WAL does not confirm. At rest it does nothing, since the
+  // WAL may be yet to come, and the next server's start asks again.
   void Lose(SecondCopy& copy, const CopyCheck& check);
 
  private:

@@ -53,7 +53,7 @@ bool Maintenance::Work() {
   if (state.Resting()) {
     Rest();
     // A server cannot start on a full disk.
-    if (StateFolder::WhyUnusable(global_).empty() && segments_.room().IsCrowdedOut()) KeepReserve();
+    if (StateFolder::WhyUnusable(global_).empty() && room_.IsCrowdedOut()) KeepReserve();
     return false;
   }
   paused_ = false;
@@ -67,25 +67,25 @@ bool Maintenance::Work() {
   std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   if (!copy) return false;
   // The server can fill what is left in a moment.
-  hurries |= segments_.room().IsClose();
+  hurries |= room_.IsClose();
   std::string harm = lifecycle_.folder().Harm();
   if (harm.empty()) harm = FlushIfDue(*copy);
   if (harm.empty()) return !state.unmounting && (scrubber_.Step(*copy) || hurries);
   copy.reset();
-  recovery_.GiveUpState(harm);
+  protection_.GiveUpState(harm);
   if (!state.unmounting) AdoptIfDue();
   return false;
 }
 
 // A trash that cannot be pruned must not hold up the flush, for which writes wait.
 void Maintenance::KeepReserve() try {
-  segments_.trash().Prune();
+  trash_.Prune();
   std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
-  const bool could_grow = segments_.room().MayGrow();
-  const Crowding crowding = segments_.room().Keep(copy ? copy->log()->capacity() : 0);
-  if (!could_grow && segments_.room().MayGrow()) scrubber_.Restart();
+  const bool could_grow = room_.MayGrow();
+  const Crowding crowding = room_.Keep(copy ? copy->log()->capacity() : 0);
+  if (!could_grow && room_.MayGrow()) scrubber_.Restart();
   const bool gives_up = std::exchange(copy, nullptr) && crowding == Crowding::kGiveUp;
-  if (gives_up) recovery_.GiveUpState(Room::kTooLittle);
+  if (gives_up) protection_.GiveUpState(Room::kTooLittle);
   if (crowding != Crowding::kNone) DiscardVoidState();
 } catch (const std::system_error& error) {
   if (std::exchange(last_room_failure_, error.what()) != error.what()) {
@@ -101,7 +101,7 @@ void Maintenance::DiscardVoidState() {
 
 void Maintenance::LeaveRoom() {
   Attempt([this] {
-    if (segments_.room().IsClose() && StateFolder::WhyUnusable(global_).empty()) DiscardVoidState();
+    if (room_.IsClose() && StateFolder::WhyUnusable(global_).empty()) DiscardVoidState();
     return false;
   });
 }
@@ -117,10 +117,10 @@ void Maintenance::Rest() {
 
 void Maintenance::AdoptIfDue() {
   if (lifecycle_.Copy() || clock_.Now() < next_adoption_) return;
-  const Recovery::Adoption adoption = recovery_.Adopt();
-  if (adoption == Recovery::Adoption::kMustWait) return;
+  const Protection::Adoption adoption = protection_.Adopt(lifecycle_.UngatedServerRuns());
+  if (adoption == Protection::Adoption::kMustWait) return;
   // An attempt that fails may first have written a whole log.
-  const bool failed = adoption == Recovery::Adoption::kFailed;
+  const bool failed = adoption == Protection::Adoption::kFailed;
   failed_adoptions_ = failed ? std::min(failed_adoptions_ + 1, kMostDoublings + 1) : 0;
   next_adoption_ = clock_.Now() + kAdoptionInterval * (1 << std::max(failed_adoptions_ - 1, 0));
   if (failed) return;

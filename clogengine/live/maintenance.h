@@ -13,22 +13,24 @@ namespace clogfs {
 
 class Maintenance {
  public:
-  Maintenance(const EngineWorld& world, const EngineSettings& settings, Lifecycle& lifecycle,
-              Journal& journal, Segments& segments, Barriers& barriers, Recovery& recovery)
+  Maintenance(const EngineWorld& world, Lifecycle& lifecycle, Journal& journal, Trash& trash,
+              Room& room, Barriers& barriers, Protection& protection, Recovery& recovery,
+              Scrubber& scrubber)
       : clock_(world.clock),
         global_(*world.files.global),
         lifecycle_(lifecycle),
         journal_(journal),
-        segments_(segments),
+        trash_(trash),
+        room_(room),
         barriers_(barriers),
+        protection_(protection),
         recovery_(recovery),
-        scrubber_(world.clock, settings, lifecycle, segments, barriers) {}
+        scrubber_(scrubber) {}
 
   // Does what is due, and returns how long the next call may wait. Failures are logged.
   std::chrono::milliseconds Step();
   // Waits for the step under way. While unmounting, a step only keeps the log moving.
   void AwaitStep() { const std::lock_guard lock(step_mutex_); }
-  ScrubProgress Scrubbed() const { return scrubber_.Progress(); }
 
   // Recovery::AdmitServer, between two steps.
   void AdmitServer(bool starting);
@@ -51,10 +53,12 @@ class Maintenance {
   Directory& global_;
   Lifecycle& lifecycle_;
   Journal& journal_;
-  Segments& segments_;
+  Trash& trash_;
+  Room& room_;
   Barriers& barriers_;
+  Protection& protection_;
   Recovery& recovery_;
-  Scrubber scrubber_;
+  Scrubber& scrubber_;
 
   std::mutex step_mutex_;
   bool paused_ = false;  // What a rest begins with has been done.

@@ -22,7 +22,7 @@ void Scrubber::Restart() {
 }
 
 void Scrubber::BeginPass(const SecondCopy& copy) {
-  const std::vector<SegmentId> listed = ListSegments(segments_.natives());
+  const std::vector<SegmentId> listed = files_.List();
   remaining_.clear();
   std::ranges::set_union(listed, copy.Segments(), std::back_inserter(remaining_));
   // pg_xact goes first: it is the smallest, and matters most.
@@ -41,7 +41,7 @@ bool Scrubber::MustGiveWay(const SecondCopy& copy, Clock::Instant now) const {
 
 uint64_t Scrubber::Scrub(SegmentId segment) {
   try {
-    return segments_.Scrub(segment);
+    return healer_.Scrub(segment);
   } catch (const std::system_error& error) {
     spdlog::error("scrubbing failed: {}", error.what());
     return kSegmentBytes;
@@ -52,7 +52,7 @@ uint64_t Scrubber::Scrub(SegmentId segment) {
 bool Scrubber::RecordWhatWasLeftOut(const SecondCopy& copy) {
   const Clock::Instant end = clock_.Now() + kLongestBurst;
   while (copy.Fill() < kFlushAtFill && clock_.Now() < end) {
-    const std::optional<SegmentId> segment = segments_.left_out().Take();
+    const std::optional<SegmentId> segment = left_out_.Take();
     if (!segment) {
       if (const uint64_t count = std::exchange(caught_up_with_, 0); count > 0) {
         spdlog::info("recorded {} segments that were written faster than the copy could follow",

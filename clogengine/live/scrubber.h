@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "clogengine/live/barriers.h"
+#include "clogengine/live/left_out.h"
 
 namespace clogfs {
 
@@ -21,11 +22,13 @@ struct ScrubProgress {
 class Scrubber {
  public:
   Scrubber(Clock& clock, const EngineSettings& settings, const Lifecycle& lifecycle,
-           Segments& segments, const Barriers& barriers)
+           SegmentFiles& files, Healer& healer, LeftOut& left_out, const Barriers& barriers)
       : clock_(clock),
         settings_(settings),
         lifecycle_(lifecycle),
-        segments_(segments),
+        files_(files),
+        healer_(healer),
+        left_out_(left_out),
         barriers_(barriers) {}
 
   // Scrubs as much as the rate allows by now. Returns true in the middle of a pass.
@@ -46,7 +49,9 @@ class Scrubber {
   Clock& clock_;
   const EngineSettings& settings_;
   const Lifecycle& lifecycle_;
-  Segments& segments_;
+  SegmentFiles& files_;
+  Healer& healer_;
+  LeftOut& left_out_;
   const Barriers& barriers_;
 
   std::vector<SegmentId> remaining_;  // Taken from the back.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "clogengine/pg/segment.h"
@@ -15,23 +16,22 @@ class SegmentLocks {
  public:
   class Guard {
    public:
-    Guard(SegmentLocks& locks, SegmentId segment) : locks_(locks), segment_(segment) {
-      std::unique_lock lock(locks_.mutex_);
-      locks_.released_.wait(lock, [this] {
-        return std::find(locks_.held_.begin(), locks_.held_.end(), segment_) == locks_.held_.end();
-      });
-      locks_.held_.push_back(segment_);
+    Guard(SegmentLocks& locks, SegmentId segment) : locks_(&locks), segment_(segment) {
+      std::unique_lock lock(locks.mutex_);
+      locks.released_.wait(lock, [&] { return std::ranges::count(locks.held_, segment) == 0; });
+      locks.held_.push_back(segment);
     }
-    Guard(const Guard&) = delete;
-    Guard& operator=(const Guard&) = delete;
+    Guard(Guard&& other) noexcept
+        : locks_(std::exchange(other.locks_, nullptr)), segment_(other.segment_) {}
     ~Guard() {
-      const std::lock_guard lock(locks_.mutex_);
-      std::erase(locks_.held_, segment_);
-      locks_.released_.notify_all();
+      if (locks_ == nullptr) return;
+      const std::lock_guard lock(locks_->mutex_);
+      std::erase(locks_->held_, segment_);
+      locks_->released_.notify_all();
     }
 
    private:
-    SegmentLocks& locks_;
+    SegmentLocks* locks_;
     const SegmentId segment_;
   };
 

@@ -2,112 +2,36 @@
 
 #include <spdlog/spdlog.h>
 
-#include <list>
 #include <utility>
 
 #include "clogengine/pg/page_content.h"
 #include "iosched/descriptor.h"
 
 namespace clogfs {
-namespace {
-
-constexpr int kMostRestores = 5;
-
-PageSet PagesBefore(uint64_t offset) {
-  return (uint64_t{1} << PagesIn(std::min(offset, kSegmentBytes))) - 1;
-}
-
-PageSet PagesTouched(uint64_t offset, size_t size) {
-  return PagesBefore(offset + size) & ~PagesBefore(offset - offset % kPageBytes);
-}
-
-}  // namespace
-
-Segments::Segments(const EngineWorld& world, const EngineSettings& settings, Lifecycle& lifecycle,
-                   Journal& journal, Lineage& lineage, Counters& counters)
-    : world_(world),
-      lifecycle_(lifecycle),
-      journal_(journal),
-      lineage_(lineage),
-      counters_(counters),
-      trash_(world.files.global, world.disk, world.clock, world.version, settings),
-      room_(world.files.global, world.clock, settings, trash_),
-      history_(world.version, world.clock) {
-  for (const auto& [slru, directory] : world.files.slrus) {
-    natives_.try_emplace(slru, directory, SlruPath(slru, world.version), journal.group());
-  }
-}
-
-std::shared_ptr<TrackedFile> Segments::Open(SegmentId segment, Access access) {
-  return natives_.at(segment.slru).Open(SegmentName(segment), access);
-}
 
 Bytes Segments::Read(SegmentId segment, uint64_t offset, size_t size) {
-  const SegmentLocks::Guard lock(locks_, segment);
-  if (history_.Refuses(segment, PagesTouched(offset, size))) {
-    ThrowErrno(EIO, "find a good copy of a page of", SegmentName(segment));
-  }
-  journal_.debts().RequireNoneLostOf(segment, PagesTouched(offset, size));
-  return ReadLocked(lifecycle_.Copy().get(), segment, offset, size);
-}
-
-// Recorded bytes are verified. Those past the record's end are served as they are found.
-Bytes Segments::ReadLocked(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size) {
-  Bytes content;
-  std::optional<Recorded> recorded = FindRecorded(copy, segment);
-  while (recorded && content.size() < size && offset + content.size() < recorded->summary.size) {
-    const uint64_t at = offset + content.size();
-    const SharedBytes page = VerifiedPage(*recorded, at / kPageBytes);
-    if (!page) return Open(segment, Access::kRead)->Read(offset, size);
-    content.append(*page, at % kPageBytes, size - content.size());
-  }
-  if (content.size() == size) return content;
-  NativeDirectory& directory = natives_.at(segment.slru);
-  const auto file = recorded ? directory.OpenIfPresent(SegmentName(segment), Access::kRead)
-                             : Open(segment, Access::kRead);
-  if (file) content += file->Read(offset + content.size(), size - content.size());
-  return content;
+  const SegmentLocks::Guard lock = files_.Lock(segment);
+  damage_.RequireServable(segment, PagesTouched(offset, size));
+  return healer_.Read(lifecycle_.Copy().get(), segment, offset, size);
 }
 
 std::optional<FileStatus> Segments::LookUp(SegmentId segment) {
-  const SegmentLocks::Guard lock(locks_, segment);
-  return RestoreAndStat(lifecycle_.Copy().get(), segment);
-}
-
-std::optional<FileStatus> Segments::RestoreAndStat(SecondCopy* copy, SegmentId segment) {
-  NativeDirectory& directory = natives_.at(segment.slru);
-  const std::string name = SegmentName(segment);
-  std::optional<FileStatus> status = directory.Stat(name);
-  std::optional<Recorded> recorded = FindRecorded(copy, segment);
-  if (!recorded || (status && status->st_size >= recorded->summary.size)) return status;
-
-  // Whoever removed the file may do so again while it is being restored.
-  status.reset();
-  for (int attempt = 0; !status; ++attempt) {
-    // PostgreSQL would take ENOENT for a page of zeros.
-    if (attempt == kMostRestores) ThrowErrno(EIO, "restore", directory.PathOf(name));
-    directory.CloseReplacedFiles();
-    const bool copy_stands = Heal(*recorded);
-    status = directory.Stat(name);
-    if (!copy_stands) return status;
-  }
-  status->st_size = std::max<off_t>(status->st_size, recorded->summary.size);
-  return status;
+  const SegmentLocks::Guard lock = files_.Lock(segment);
+  return healer_.RestoreAndStat(lifecycle_.Copy().get(), segment);
 }
 
 // RestoreAndStat's answer, by a cheaper way while nothing needs restoring.
 uint64_t Segments::SizeOf(SecondCopy& copy, SegmentId segment) {
-  const std::optional<uint64_t> size = natives_.at(segment.slru).SizeOf(SegmentName(segment));
+  const std::optional<uint64_t> size = files_.DirectoryOf(segment).SizeOf(SegmentName(segment));
   if (size && *size >= copy.Summary(segment).value_or(SegmentSummary{}).size) return *size;
-  return RestoreAndStat(&copy, segment).value_or(FileStatus{}).st_size;
+  return healer_.RestoreAndStat(&copy, segment).value_or(FileStatus{}).st_size;
 }
 
 // Someone beneath the mount may remove the file at any moment, even after a look at its size.
 std::shared_ptr<TrackedFile> Segments::OpenRestored(SecondCopy& copy, SegmentId segment) {
-  NativeDirectory& directory = natives_.at(segment.slru);
-  if (auto file = directory.OpenIfPresent(SegmentName(segment), Access::kReadWrite)) return file;
-  RestoreAndStat(&copy, segment);
-  return Open(segment, Access::kReadWrite);
+  if (auto file = files_.OpenIfPresent(segment, Access::kReadWrite)) return file;
+  healer_.RestoreAndStat(&copy, segment);
+  return files_.Open(segment, Access::kReadWrite);
 }
 
 // A change is recorded on top of the copy. With no server, the native file may be part of a restore
@@ -116,8 +40,8 @@ std::shared_ptr<SecondCopy> Segments::CopyForChangeOf(SegmentId segment) {
   std::shared_ptr<SecondCopy> copy = lifecycle_.BeginChange();
   if (!copy || lifecycle_.Now().GatedServerRuns()) return copy;
   std::optional<Recorded> recorded = FindRecorded(copy.get(), segment);
-  const auto is_sound = [&] { return Examine(*recorded).Sound(); };
-  if (!recorded || is_sound() || (Heal(*recorded) && is_sound())) return copy;
+  const auto is_sound = [&] { return files_.Examine(*recorded).Sound(); };
+  if (!recorded || is_sound() || (healer_.Heal(*recorded) && is_sound())) return copy;
   lifecycle_.VoidUntilServer("a file was changed both beneath the mounts and through them");
   return nullptr;
 }
@@ -141,9 +65,9 @@ void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const Sha
   const bool from_server = lifecycle_.IsServer(caller);  // Which shows that we are not at rest.
   // After a crash, it is the commits in pg_xact's copy that tell whether the files were restored.
   const bool may_leave_out =
-      from_server && segment.slru != Slru::kXact && !history_.KnowsOfDamage(segment);
+      from_server && segment.slru != Slru::kXact && !damage_.HasUnrecordedDamage(segment);
   if (!may_leave_out) journal_.WaitForLog();
-  const SegmentLocks::Guard lock(locks_, segment);
+  const SegmentLocks::Guard lock = files_.Lock(segment);
   const std::shared_ptr<SecondCopy> copy =
       from_server ? lifecycle_.Copy() : CopyForChangeOf(segment);
   // Other writes pass, since refusing one of the server's by mistake would stop it. That is also
@@ -154,11 +78,11 @@ void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const Sha
   }
   // Whoever writes a whole page that was refused had it from elsewhere.
   const PageSet restored = data->size() % kPageBytes == 0 && offset % kPageBytes == 0
-                               ? history_.EndRefusal(segment, PagesTouched(offset, data->size()))
+                               ? damage_.EndRefusal(segment, PagesTouched(offset, data->size()))
                                : PageSet();
   if (!copy || (may_leave_out && LeaveOutIfBehind(*copy, segment)) ||
       (!room_.MayGrow() && !copy->Summary(segment))) {
-    WriteNative(segment, *Open(segment, Access::kReadWrite), offset, data);
+    files_.Write(segment, *files_.Open(segment, Access::kReadWrite), offset, data);
     return journal_.debts().NoteUnlogged();
   }
 
@@ -167,7 +91,7 @@ void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const Sha
   if (offset < size && !from_server) KeepBeforeForeignWrite(caller, segment);
   if (std::max(size, offset + data->size()) > kSegmentBytes) {
     Forget(*copy, segment);  // Whatever this file now is, it is no segment.
-    return WriteNative(segment, *file, offset, data);
+    return files_.Write(segment, *file, offset, data);
   }
 
   PagesRecord change = Describe(*copy, segment, size, offset, data);
@@ -179,7 +103,7 @@ void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const Sha
   const SecondCopy::WriteUnderWay under_way(*copy);
   const std::optional<LogPosition> logged = journal_.Log(*copy, record);
   try {
-    WriteNative(segment, *file, offset, data);
+    files_.Write(segment, *file, offset, data);
   } catch (const std::system_error&) {
     if (logged && !Retract(*copy, std::get<PagesRecord>(record))) copy->Publish(record, *logged);
     throw;
@@ -194,58 +118,13 @@ bool Segments::LeaveOutIfBehind(SecondCopy& copy, SegmentId segment) {
   if (!is_behind) return left_out_.Contains(segment) && !copy.Summary(segment);
   if (const std::optional<Recorded> recorded = FindRecorded(&copy, segment)) {
     // Damage would be recorded as the truth.
-    if (recorded->summary.provenance.condemned.any() || !Examine(*recorded).Sound()) return false;
-    AcceptFile(segment);  // No barrier could do that later.
+    if (recorded->summary.provenance.condemned.any() || !files_.Examine(*recorded).Sound())
+      return false;
+    files_.Accept(segment);  // No barrier could do that later.
     journal_.LogAndPublish(copy, ForgetRecord{segment});
   }
   if (copy.Summary(segment)) return false;  // It is condemned as a whole.
   left_out_.Add(segment);
-  return true;
-}
-
-void Segments::WriteNative(SegmentId segment, TrackedFile& file, uint64_t offset,
-                           const SharedBytes& data) {
-  const auto write = [&] { file.Write(offset, data); };
-  const PageSet touched = PagesTouched(offset, data->size());
-  const auto write_unlisted = [&] {
-    journal_.debts().ChangeUnlisted([&] {
-      for (const PageNumber page : Numbers(touched)) journal_.debts().Forget({segment, page});
-      write();
-    });
-  };
-  if (touched.count() != 1 || offset + data->size() > kSegmentBytes) return write_unlisted();
-  const PageId page{segment, static_cast<PageNumber>(offset / kPageBytes)};
-  if (data->size() == kPageBytes) return journal_.debts().Write(page, *data, write);
-  // Even a server's page can come in two parts.
-  const size_t start = offset % kPageBytes;
-  Bytes image = file.Read(offset - start, kPageBytes);
-  image.resize(std::max(image.size(), start + data->size()));
-  // A short page would no longer match its CRC once a write further on has filled it with zeros.
-  if (image.size() < kPageBytes) return write_unlisted();
-  journal_.debts().Write(page, image.replace(start, data->size(), *data), write);
-}
-
-bool Segments::WriteAgain(PageId page) {
-  const SegmentLocks::Guard lock(locks_, page.segment);
-  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
-  std::optional<Recorded> recorded = FindRecorded(copy.get(), page.segment);
-  if (recorded && page.page >= recorded->summary.Pages()) recorded.reset();
-  std::shared_ptr<TrackedFile> file;
-  SharedBytes found;
-  const auto reads_right = [&] {
-    NativeDirectory& directory = natives_.at(page.segment.slru);
-    file = directory.OpenIfPresent(SegmentName(page.segment), Access::kReadWrite);
-    found = Share(file ? file->Read(page.page * kPageBytes, kPageBytes) : Bytes());
-    return (recorded && recorded->summary.Matches(page.page, *found)) ||
-           journal_.debts().Accepts(page, *found);
-  };
-  // What healing wrote is in no record that the new worker has replayed.
-  if (!reads_right() && !(recorded && Heal(*recorded) && reads_right())) return false;
-  if (!found->empty()) {
-    WriteNative(page.segment, *file, page.page * kPageBytes, found);
-  } else {
-    journal_.debts().Forget(page);  // Its first write had not begun, and will be repeated.
-  }
   return true;
 }
 
@@ -260,7 +139,7 @@ PagesRecord Segments::Describe(SecondCopy& copy, SegmentId segment, uint64_t nat
   if (native_size > recorded_size) {
     record.summary.provenance.NoteFound(
         segment, recorded_size,
-        ReadLocked(&copy, segment, recorded_size, native_size - recorded_size));
+        healer_.Read(&copy, segment, recorded_size, native_size - recorded_size));
   }
 
   const bool has_unrecorded_bytes = std::max(native_size, offset) > recorded_size;
@@ -273,7 +152,7 @@ PagesRecord Segments::Describe(SecondCopy& copy, SegmentId segment, uint64_t nat
     SharedBytes image = data;  // What PostgreSQL writes: exactly one page.
     if (offset != start || data->size() != length) {
       const bool covered = offset <= start && end >= start + length;
-      Bytes bytes = covered ? Bytes() : ReadLocked(&copy, segment, start, length);
+      Bytes bytes = covered ? Bytes() : healer_.Read(&copy, segment, start, length);
       bytes.resize(length);
       const uint64_t from = std::max(offset, start);
       const uint64_t to = std::min(end, start + length);
@@ -299,7 +178,7 @@ void Segments::NoteLateOutcomes(SecondCopy& copy, uint64_t offset, ByteView data
   const SharedBytes before =
       page.page < summary.Pages()
           ? copy.GoodPage(page, summary)
-          : Share(Open(page.segment, Access::kRead)->Read(offset, kPageBytes));
+          : Share(files_.Open(page.segment, Access::kRead)->Read(offset, kPageBytes));
   if (before) NoteLateXids(checkpoint.control, page, *before, data, provenance);
 }
 
@@ -317,7 +196,7 @@ bool Segments::Retract(SecondCopy& copy, const PagesRecord& failed) {
       std::min<PageNumber>(failed.first_page + failed.images.size(), before->summary.Pages());
   try {
     for (PageNumber page = failed.first_page; page < end_page; ++page) {
-      record.images.push_back(VerifiedPage(*before, page));
+      record.images.push_back(healer_.VerifiedPage(*before, page));
       if (!record.images.back()) return true;
     }
   } catch (const std::system_error&) {
@@ -333,7 +212,7 @@ void Segments::RefuseUnderServer(SecondCopy& copy, pid_t caller, SegmentId segme
   const std::optional<SegmentSummary> summary = copy.Summary(segment);
   if (!summary || summary->provenance.condemned.any()) return;
   if (lifecycle_.IsServer(caller) || !lifecycle_.RunningServer()) return;
-  const std::string path = natives_.at(segment.slru).PathOf(SegmentName(segment));
+  const std::string path = files_.PathOf(segment);
   spdlog::warn("refused to let {} {} \"{}\" under a running server; stop the server first",
                world_.servers.Describe(caller), change, path);
   ThrowErrno(EPERM, "change", path);
@@ -343,8 +222,9 @@ void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
                        std::optional<Survivor> survivor, const std::function<void()>& change) {
   std::sort(segments.begin(), segments.end());
   segments.erase(std::unique(segments.begin(), segments.end()), segments.end());
-  std::list<SegmentLocks::Guard> locks;
-  for (const SegmentId segment : segments) locks.emplace_back(locks_, segment);
+  std::vector<SegmentLocks::Guard> locks;
+  locks.reserve(segments.size());
+  for (const SegmentId segment : segments) locks.emplace_back(files_.Lock(segment));
   std::shared_ptr<SecondCopy> copy = lifecycle_.BeginChange();
   for (const SegmentId segment : segments) {
     if (copy) copy = CopyForChangeOf(segment);
@@ -352,7 +232,7 @@ void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
   if (!copy) {
     // No worker after this one would know what is owed to the pages that survive.
     if (survivor && survivor->bytes > 0) journal_.SyncAll();
-    for (const SegmentId segment : segments) history_.Forget(segment);
+    for (const SegmentId segment : segments) damage_.Forget(segment);
     change();
     return journal_.debts().NoteUnlogged();
   }
@@ -366,12 +246,12 @@ void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
     if (survivor && survivor->segment == segment && survivor->bytes > 0) {
       RequireSound(*recorded, survivor->bytes);
     } else {
-      Heal(*recorded);  // So that the trash gets the right bytes.
+      healer_.Heal(*recorded);  // So that the trash gets the right bytes.
     }
     // Once its record is gone, no barrier could tell that a restored file is right.
-    if (natives_.at(segment.slru).LostNames().contains(SegmentName(segment)) &&
-        MendLocked(segment)) {
-      AcceptFile(segment);
+    if (files_.DirectoryOf(segment).LostNames().contains(SegmentName(segment)) &&
+        healer_.MendLocked(segment)) {
+      files_.Accept(segment);
     }
   }
   for (const SegmentId segment : segments) {
@@ -380,7 +260,7 @@ void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
   }
   change();
   try {
-    for (const SegmentId segment : segments) RecordWhole(*copy, segment);
+    for (const SegmentId segment : segments) healer_.RecordWhole(*copy, segment);
   } catch (const std::system_error& error) {
     spdlog::warn("left a segment for the scrubber: {}", error.what());
   }
@@ -390,10 +270,10 @@ void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
 void Segments::RequireSound(Recorded& recorded, uint64_t bytes) {
   // While its sync is under way, a file reads as it was written, which could hide damage.
   journal_.SyncAll();
-  if (!Heal(recorded)) return;
+  if (!healer_.Heal(recorded)) return;
   // The healing must be durable before the record that could repeat it is dropped.
   journal_.SyncAll();
-  const PageSet damaged = Examine(recorded).damaged;
+  const PageSet damaged = files_.Examine(recorded).damaged;
   for (PageNumber page = 0; page < PagesIn(std::min(bytes, kSegmentBytes)); ++page) {
     if (damaged[page]) ThrowErrno(EIO, "heal", SegmentName(recorded.segment));
   }
@@ -401,16 +281,16 @@ void Segments::RequireSound(Recorded& recorded, uint64_t bytes) {
 
 void Segments::Forget(SecondCopy& copy, SegmentId segment) {
   if (copy.Summary(segment)) journal_.LogAndPublish(copy, ForgetRecord{segment});
-  history_.Forget(segment);
+  damage_.Forget(segment);
 }
 
 // The trash is a courtesy here, and must not keep the server from freeing space.
 void Segments::KeepInTrash(SegmentId segment) {
   if (!room_.MayGrow()) return;
   try {
-    const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
+    const std::optional<FileStatus> status = files_.Stat(segment);
     if (!status || !S_ISREG(status->st_mode)) return;
-    trash_.KeepRemoved(segment, Open(segment, Access::kRead)->Read(0, kSegmentBytes));
+    trash_.KeepRemoved(segment, files_.Open(segment, Access::kRead)->Read(0, kSegmentBytes));
   } catch (const std::system_error& error) {
     spdlog::warn("could not keep a segment in the trash: {}", error.what());
   }
@@ -425,30 +305,9 @@ void Segments::KeepBeforeForeignWrite(pid_t caller, SegmentId segment) {
   }
   if (lifecycle_.Now().GatedServerRuns()) {
     spdlog::warn("{} is overwriting \"{}\" under a running server; the old bytes go to the trash",
-                 world_.servers.Describe(caller),
-                 natives_.at(segment.slru).PathOf(SegmentName(segment)));
+                 world_.servers.Describe(caller), files_.PathOf(segment));
   }
   KeepInTrash(segment);
-}
-
-void Segments::RecordWhole(SecondCopy& copy, SegmentId segment) {
-  const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
-  if (!status || !S_ISREG(status->st_mode) || status->st_size > off_t{kSegmentBytes}) return;
-  const Bytes content = ReadLocked(&copy, segment, 0, kSegmentBytes);
-  const SegmentSummary before = copy.Summary(segment).value_or(SegmentSummary{});
-  PagesRecord record{segment, {static_cast<uint32_t>(content.size()), {}, before.provenance}};
-  Provenance& provenance = record.summary.provenance;
-  const size_t known = std::min<size_t>(before.size - before.size % kPageBytes, content.size());
-  provenance.NoteFound(segment, known, ByteView(content).substr(known));
-  history_.EndRefusal(segment, before.provenance.condemned & ~provenance.condemned);
-  provenance.stamp = before.size == 0
-                         ? VouchFor(segment, provenance, content, *status, world_.clock.Today())
-                         : kNoStamp;
-  for (PageNumber page = 0; page < record.summary.Pages(); ++page) {
-    record.images.push_back(Share(Bytes(PageOf(content, page))));
-    record.summary.crcs.at(page) = Crc32c(*record.images.back());
-  }
-  journal_.LogAndPublish(copy, record);
 }
 
 }  // namespace clogfs

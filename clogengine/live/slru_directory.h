@@ -13,10 +13,10 @@ namespace clogfs {
 
 class SlruDirectory {
  public:
-  SlruDirectory(Slru slru, Mode mode, Lifecycle& lifecycle, Journal& journal, Segments& segments,
-                Counters& counters)
+  SlruDirectory(Slru slru, NativeDirectory& native, Mode mode, Lifecycle& lifecycle,
+                Journal& journal, Segments& segments, Counters& counters)
       : slru_(slru),
-        native_(segments.natives().at(slru)),
+        native_(native),
         segments_(segments),
         lifecycle_(lifecycle),
         journal_(journal),

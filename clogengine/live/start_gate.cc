@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include "clogengine/base/problem.h"
+#include "clogengine/live/damage_ledger.h"
 
 namespace clogfs {
 namespace {
@@ -27,10 +28,10 @@ struct Sorted {
     }
   }
 
-  void Tell(DamageHistory& history, const char* what_follows_a_doubt) {
+  void Tell(DamageLedger& ledger, const char* what_follows_a_doubt) {
     using enum Damage::Kind;
     const std::vector<Damage>& untold = by_kind[kUntold];
-    history.NoteDoubt(Listed(untold));
+    ledger.NoteDoubt(Listed(untold));
     if (!untold.empty()) {
       spdlog::warn("could not tell whether the files are damaged: {} {}", Listed(untold),
                    what_follows_a_doubt);
@@ -44,7 +45,7 @@ struct Sorted {
   }
 
   std::map<Damage::Kind, std::vector<Damage>> by_kind;
-  std::map<SegmentId, PageSet> damaged;
+  PagesBySegment damaged;
 };
 
 }  // namespace
@@ -68,26 +69,26 @@ std::vector<Damage> StartGate::Inspect(SecondCopy* copy, const Suspicions& suspi
   }
 }
 
-std::map<SegmentId, PageSet> StartGate::Judge(SecondCopy* copy, const Suspicions& suspicions,
-                                              Moment moment) {
+void StartGate::Judge(SecondCopy* copy, const Suspicions& suspicions, Moment moment,
+                      bool files_are_final) {
   Sorted found(Inspect(copy, suspicions, moment));
-  history_.NoteJudgement(found.damaged);
   const std::vector<Damage>& harmful = found.by_kind[Damage::Kind::kHarmful];
-  if (!harmful.empty() && MayRefuse(moment) && !settings_.allow_damage) {
+  const bool refuses = !harmful.empty() && MayRefuse(moment) && !settings_.allow_damage;
+  damage_.NoteJudgement(found.damaged, files_are_final && !refuses);
+  if (refuses) {
     throw Problem("refusing to let a server start on damaged files", Listed(harmful),
                   harmful.front().hint +
                       " With --allow-damage clogfs goes on, and the server may lose rows for good.",
                   Problem::Kind::kDamage);
   }
-  found.Tell(history_, "The search goes on once a server runs.");
-  return found.damaged;
+  found.Tell(damage_, "The search goes on once a server runs.");
 }
 
-std::map<SegmentId, PageSet> StartGate::SearchToTheEnd(SecondCopy* copy) {
+PagesBySegment StartGate::SearchToTheEnd(SecondCopy* copy) {
   const Suspicions none;
   Sorted found(inspect_({files_, control_.Image(), copy, none, Moment::kServerRuns, std::nullopt}));
   spdlog::info("the search for damage has ended");
-  found.Tell(history_, "\"clogfs check --deep\" names the rows.");
+  found.Tell(damage_, "\"clogfs check --deep\" names the rows.");
   return found.damaged;
 }
 

@@ -7,11 +7,12 @@
 #pragma once
 
 #include "clogengine/base/settings.h"
-#include "clogengine/live/damage_history.h"
 #include "clogengine/live/native_control.h"
 #include "clogengine/pg/data_directory.h"
 
 namespace clogfs {
+
+class DamageLedger;
 
 // When the files are judged.
 enum class Moment { kMount, kServerStart, kServerRuns, kIdle };
@@ -22,8 +23,8 @@ constexpr bool MayRefuse(Moment moment) {
 
 // What the engine knows that the files alone do not show.
 struct Suspicions {
-  std::map<SegmentId, PageSet> disputed;
-  std::map<SegmentId, PageSet> wrong;
+  PagesBySegment disputed;
+  PagesBySegment wrong;
 };
 
 struct Inspection {
@@ -54,20 +55,20 @@ using Inspector = std::function<std::vector<Damage>(const Inspection&)>;
 class StartGate {
  public:
   StartGate(Inspector inspect, const NativeFiles& files, NativeControl& control,
-            DamageHistory& history, const EngineSettings& settings)
+            DamageLedger& damage, const EngineSettings& settings)
       : inspect_(std::move(inspect)),
         files_(files),
         control_(control),
-        history_(history),
+        damage_(damage),
         settings_(settings) {}
 
-  // Returns the damaged pages, or throws a Problem that names them and the way out.
-  std::map<SegmentId, PageSet> Judge(SecondCopy* copy, const Suspicions& suspicions, Moment moment);
+  // Tells the ledger what is damaged. A refusal is a Problem that names that and the way out.
+  void Judge(SecondCopy* copy, const Suspicions& suspicions, Moment moment, bool files_are_final);
 
   // Whether the last search was cut short. Only one caller is told so.
   bool TakeUnfinishedSearch() { return is_unfinished_.exchange(false); }
   // Under a running server, in any thread, and for as long as it takes. Returns the damaged pages.
-  std::map<SegmentId, PageSet> SearchToTheEnd(SecondCopy* copy);
+  PagesBySegment SearchToTheEnd(SecondCopy* copy);
 
  private:
   std::vector<Damage> Inspect(SecondCopy* copy, const Suspicions& suspicions, Moment moment);
@@ -75,7 +76,7 @@ class StartGate {
   const Inspector inspect_;
   const NativeFiles& files_;
   NativeControl& control_;
-  DamageHistory& history_;
+  DamageLedger& damage_;
   const EngineSettings& settings_;
 
   std::atomic<bool> is_unfinished_ = false;

@@ -10,6 +10,11 @@
 
 namespace clogfs {
 
+inline PagesBySegment Union(PagesBySegment all, const PagesBySegment& more) {
+  for (const auto& [segment, pages] : more) all[segment] |= pages;
+  return all;
+}
+
 // When a difference is found. The first and the last come while a restore may be half done.
 enum class Occasion {
   kMount,        // Heals, but writes no commit that only the WAL vouches for.
@@ -46,8 +51,8 @@ struct Round {
 
 struct RoundResult {
   CopyCheck check;  // If it is against the copy, nothing was changed.
-  std::map<SegmentId, PageSet> disputed;
-  std::map<SegmentId, PageSet> wrong;
+  PagesBySegment disputed;
+  PagesBySegment wrong;
   bool failed = false;  // Some segment could not be looked at or written.
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bitset>
 #include <compare>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -56,6 +57,8 @@ struct SegmentId {
 
   auto operator<=>(const SegmentId&) const = default;
 };
+
+using PagesBySegment = std::map<SegmentId, PageSet>;
 
 struct PageId {
   SegmentId segment;

@@ -142,9 +142,9 @@ ControlRecord SecondCopy::Control() const {
   return control_;
 }
 
-std::map<SegmentId, PageSet> SecondCopy::Condemned() const {
+PagesBySegment SecondCopy::Condemned() const {
   const std::lock_guard lock(mutex_);
-  std::map<SegmentId, PageSet> condemned;
+  PagesBySegment condemned;
   for (const auto& [segment, summary] : index_) {
     if (summary.provenance.condemned.any()) condemned[segment] = summary.provenance.condemned;
   }

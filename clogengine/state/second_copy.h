@@ -57,7 +57,7 @@ class SecondCopy {
   std::optional<SegmentSummary> Summary(SegmentId segment) const;
   std::vector<SegmentId> Segments() const;
   ControlRecord Control() const;
-  std::map<SegmentId, PageSet> Condemned() const;
+  PagesBySegment Condemned() const;
 
   SharedBytes CachedPage(PageId page);
   void CachePage(PageId page, SharedBytes image);

@@ -56,7 +56,7 @@ Json HealedSegmentsJson(const DamageReport& damage, PostgresVersion version) {
   return list;
 }
 
-Json SegmentsJson(const std::map<SegmentId, PageSet>& segments, PostgresVersion version) {
+Json SegmentsJson(const PagesBySegment& segments, PostgresVersion version) {
   Json list = Json::array();
   for (const auto& [segment, set] : segments) {
     const std::vector<PageNumber> pages = Numbers(set);

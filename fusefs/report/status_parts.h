@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "clogengine/live/damage_history.h"
+#include "clogengine/live/damage_ledger.h"
 #include "fusefs/ipc/channel.h"
 #include "fusefs/report/activity.h"
 #include "fusefs/report/daemon_history.h"
@@ -13,6 +13,6 @@ Json LatenciesJson(const Activity& activity);
 // Several keys of the report, which are all null without a history.
 Json HistoryJson(const std::optional<History>& history);
 Json HealedSegmentsJson(const DamageReport& damage, PostgresVersion version);
-Json SegmentsJson(const std::map<SegmentId, PageSet>& segments, PostgresVersion version);
+Json SegmentsJson(const PagesBySegment& segments, PostgresVersion version);
 
 }  // namespace clogfs

@@ -286,7 +286,7 @@ class DamageTrial {
 
   bool barriers_fail_ = false;
   std::set<PageAt> refused_;
-  std::map<SegmentId, PageSet> named_;
+  PagesBySegment named_;
   std::optional<Verdict> excuse_;
 };
 

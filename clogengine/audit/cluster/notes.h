@@ -22,7 +22,7 @@ struct HarmlessPages {
   PageSet Of(SegmentId segment, const ControlFile& now) const;
 
   ControlFile as_of;
-  std::map<SegmentId, PageSet> pages;
+  PagesBySegment pages;
 };
 
 HarmlessPages NotedHarmless(const ClusterView& view);

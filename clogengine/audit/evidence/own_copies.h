@@ -58,7 +58,7 @@ class OwnCopies {
   const Bounds& bounds_;
   WalWalker& wal_;
   bool certain_ = false;
-  std::map<SegmentId, PageSet> condemned_;
+  PagesBySegment condemned_;
   std::vector<Generation> generations_;  // Newest first. The first is the state's own.
 };
 

@@ -8,7 +8,7 @@
 namespace clogfs {
 namespace {
 
-class PageMarks : public std::map<SegmentId, PageSet> {
+class PageMarks : public PagesBySegment {
  public:
   bool Has(Slru slru, WideEntry entry) const {
     const PageId page = PageHolding(slru, entry);

@@ -3,8 +3,6 @@
 namespace clogfs {
 namespace {
 
-using PagesBySegment = std::map<SegmentId, PageSet>;
-
 bool IsAboutAbsence(const Finding& one) {
   return one.verdict && (one.kind == FindingKind::kMissing || one.kind == FindingKind::kShort ||
                          one.kind == FindingKind::kSkipped);

@@ -9,7 +9,7 @@
 namespace clogfs {
 namespace {
 
-PageSet Listed(const std::map<SegmentId, PageSet>& pages, SegmentId segment) {
+PageSet Listed(const PagesBySegment& pages, SegmentId segment) {
   const auto found = pages.find(segment);
   return found != pages.end() ? found->second : PageSet();
 }

@@ -17,7 +17,7 @@ namespace clogfs::test {
 namespace {
 
 using lab::rescues::ViewOfFolder;
-using Pages = std::map<SegmentId, PageSet>;
+using Pages = PagesBySegment;
 
 Pages WrongPages(const Verdicts& verdicts) {
   Pages pages;

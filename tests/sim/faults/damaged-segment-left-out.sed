@@ -2,4 +2,4 @@
 # file: clogengine/live/segments.cc
 # test: SlowCatalog.DoesNotMakeADamagedSegmentsBytesTheTruth
 # says: Read
-s/ \|\| !Examine\(\*recorded\)\.Sound\(\)//
+s/ \|\| !files_\.Examine\(\*recorded\)\.Sound\(\)//

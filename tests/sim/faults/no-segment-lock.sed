@@ -1,5 +1,5 @@
 # Healing and reading can run in the middle of a write.
-# file: clogengine/live/segments.cc
+# file: clogengine/live/segment_locks.h
 # test: Promises.HoldInLongHistoriesWithConcurrentCallers
 # says: promise [1-6]
-/SegmentLocks::Guard lock\(/d
+/locks\.released_\.wait\(/d

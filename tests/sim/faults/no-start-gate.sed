@@ -2,4 +2,4 @@
 # file: clogengine/live/start_gate.cc
 # test: Promises.HoldWhateverIsDamaged
 # says: promise 5
-s/starts && !settings_\.allow_damage/false \&\& &/
+s/!harmful\.empty\(\) && MayRefuse/false \&\& &/

@@ -1,5 +1,5 @@
 # With protection off, a new worker syncs a page without writing it again.
-# file: clogengine/live/segments.cc
+# file: clogengine/live/healer.cc
 # test: Unprotected.ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne
 # says: could not sync
-s/WriteNative\(page\.segment, .*/file->MarkDirty();/
+s/files_\.Write\(page\.segment, .*/file->MarkDirty();/

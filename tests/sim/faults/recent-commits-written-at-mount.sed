@@ -1,5 +1,5 @@
 # A mount writes commits for which only the WAL vouches.
-# file: clogengine/live/segments_healing.cc
+# file: clogengine/live/healer.cc
 # test: Promises.HoldWhateverIsRestored
 # says: promise 7
 s/if \(treatment\.occasion != Occasion::kMount\)/if (true)/

@@ -1,18 +1,18 @@
-#include "clogengine/live/damage_history.h"
+#include "clogengine/live/damage_ledger.h"
 
 #include <spdlog/spdlog.h>
+
+#include "iosched/descriptor.h"
 
 namespace clogfs {
 namespace {
 
-using Pages = std::map<SegmentId, PageSet>;
-
-PageSet PagesOf(const Pages& all, SegmentId segment) {
+PageSet PagesOf(const PagesBySegment& all, SegmentId segment) {
   const auto found = all.find(segment);
   return found != all.end() ? found->second : PageSet();
 }
 
-PageSet Exchange(Pages& all, SegmentId segment, PageSet pages) {
+PageSet Exchange(PagesBySegment& all, SegmentId segment, PageSet pages) {
   const PageSet before = PagesOf(all, segment);
   all.erase(segment);
   if (pages.any()) all[segment] = pages;
@@ -20,7 +20,7 @@ PageSet Exchange(Pages& all, SegmentId segment, PageSet pages) {
 }
 
 // Returns how many pages there are in all.
-uint64_t ListFirst(const Pages& all, Pages& listed) {
+uint64_t ListFirst(const PagesBySegment& all, PagesBySegment& listed) {
   uint64_t count = 0;
   for (const auto& segment : all) {
     count += segment.second.count();
@@ -31,7 +31,7 @@ uint64_t ListFirst(const Pages& all, Pages& listed) {
 
 }  // namespace
 
-void DamageHistory::NoteHealing(SegmentId segment, size_t pages, bool was_missing) {
+void DamageLedger::NoteHealing(SegmentId segment, size_t pages, bool was_missing) {
   if (was_missing) {
     spdlog::warn("restored the missing segment \"{}\"", PathOf(segment, version_));
   } else {
@@ -42,7 +42,7 @@ void DamageHistory::NoteHealing(SegmentId segment, size_t pages, bool was_missin
   if (healings_.size() > DamageReport::kMostListed) healings_.pop_front();
 }
 
-void DamageHistory::NoteReplaced(SegmentId segment, PageSet pages) {
+void DamageLedger::NoteReplaced(SegmentId segment, PageSet pages) {
   spdlog::warn(
       "\"{}\" was changed under the running server, which now gets it; the old pages are in the "
       "trash",
@@ -52,13 +52,13 @@ void DamageHistory::NoteReplaced(SegmentId segment, PageSet pages) {
     replaced_[segment] |= pages;
 }
 
-void DamageHistory::NoteMendedCopy(PageId page) {
+void DamageLedger::NoteMendedCopy(PageId page) {
   spdlog::warn("mended the copy of page {} of \"{}\"", page.page, PathOf(page.segment, version_));
   const std::lock_guard lock(mutex_);
   ++copies_mended_;
 }
 
-void DamageHistory::NoteDiagnosis(SegmentId segment, PageSet disputed, PageSet lost) {
+void DamageLedger::NoteDiagnosis(SegmentId segment, PageSet disputed, PageSet lost) {
   const std::lock_guard lock(mutex_);
   for (const PageNumber page : Numbers(lost & ~Exchange(lost_, segment, lost))) {
     spdlog::error(
@@ -73,74 +73,110 @@ void DamageHistory::NoteDiagnosis(SegmentId segment, PageSet disputed, PageSet l
   }
 }
 
-bool DamageHistory::IsLost(PageId page) const {
+bool DamageLedger::IsLost(PageId page) const {
   const std::lock_guard lock(mutex_);
   return PagesOf(lost_, page.segment)[page.page];
 }
 
-void DamageHistory::Forget(SegmentId segment) {
+void DamageLedger::Forget(SegmentId segment) {
   const std::lock_guard lock(mutex_);
   for (auto* pages : {&lost_, &disputed_, &judged_, &refused_}) pages->erase(segment);
 }
 
-void DamageHistory::ForgetDiagnoses() {
+void DamageLedger::ForgetDiagnoses() {
   const std::lock_guard lock(mutex_);
   lost_.clear();
   disputed_.clear();
 }
 
-void DamageHistory::NoteJudgement(std::map<SegmentId, PageSet> damaged) {
+void DamageLedger::Suspect(PagesBySegment pages) {
   const std::lock_guard lock(mutex_);
-  judged_ = std::move(damaged);
+  suspected_ = std::move(pages);
 }
 
-void DamageHistory::NoteDoubt(std::string doubt) {
+PagesBySegment DamageLedger::Suspected() const {
+  const std::lock_guard lock(mutex_);
+  return suspected_;
+}
+
+void DamageLedger::NoteJudgement(PagesBySegment damaged, bool final) {
+  const std::lock_guard lock(mutex_);
+  suspected_.clear();
+  judged_ = std::move(damaged);
+  judgement_is_final_ = final;
+}
+
+bool DamageLedger::IsJudged() const {
+  const std::lock_guard lock(mutex_);
+  return judgement_is_final_;
+}
+
+bool DamageLedger::HasUnrecordedDamage() const {
+  const std::lock_guard lock(mutex_);
+  return !judged_.empty();
+}
+
+PagesBySegment DamageLedger::TakeUnrecorded() {
+  const std::lock_guard lock(mutex_);
+  suspected_.clear();
+  judgement_is_final_ = false;
+  return judged_;
+}
+
+void DamageLedger::NoteRecorded() { NoteJudgement({}, false); }
+
+void DamageLedger::NoteDoubt(std::string doubt) {
   const std::lock_guard lock(mutex_);
   doubt_ = std::move(doubt);
 }
 
-void DamageHistory::RefuseLostPages() {
+void DamageLedger::RefuseLostPages() {
   const std::lock_guard lock(mutex_);
   for (const auto& [segment, pages] : lost_) refused_[segment] |= pages;
   refuses_any_ = !refused_.empty();
 }
 
-bool DamageHistory::Refuses(SegmentId segment, PageSet pages) const {
-  if (!refuses_any_) return false;
+void DamageLedger::RequireServable(SegmentId segment, PageSet pages) const {
+  debts_.RequireNoneLostOf(segment, pages);
+  if (!refuses_any_) return;
   const std::lock_guard lock(mutex_);
-  return (PagesOf(refused_, segment) & pages).any();
+  if ((PagesOf(refused_, segment) & pages).any())
+    ThrowErrno(EIO, "find a good copy of a page of", PathOf(segment, version_));
 }
 
-PageSet DamageHistory::EndRefusal(SegmentId segment, PageSet pages) {
+PageSet DamageLedger::EndRefusal(SegmentId segment, PageSet pages) {
   if (!refuses_any_) return {};
   const std::lock_guard lock(mutex_);
   return pages & Exchange(refused_, segment, PagesOf(refused_, segment) & ~pages);
 }
 
-void DamageHistory::EndRefusals() {
+void DamageLedger::EndRefusals() {
   const std::lock_guard lock(mutex_);
   refused_.clear();
   refuses_any_ = false;
 }
 
-bool DamageHistory::KnowsOfDamage(SegmentId segment) const {
+bool DamageLedger::HasUnrecordedDamage(SegmentId segment) const {
   const std::lock_guard lock(mutex_);
   return lost_.contains(segment) || judged_.contains(segment) || refused_.contains(segment);
 }
 
-DamageReport DamageHistory::Report(std::map<SegmentId, PageSet> condemned) const {
+bool DamageLedger::IsDamaged(SegmentId segment) const {
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  const std::optional<SegmentSummary> summary = copy ? copy->Summary(segment) : std::nullopt;
+  return (summary && summary->provenance.condemned.any()) || HasUnrecordedDamage(segment);
+}
+
+DamageReport DamageLedger::Report() const {
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  const PagesBySegment condemned = copy ? copy->Condemned() : PagesBySegment();
   const std::lock_guard lock(mutex_);
   DamageReport report{.healings = {healings_.begin(), healings_.end()},
                       .replaced = replaced_,
                       .doubt = doubt_,
                       .copies_mended = copies_mended_};
-  std::map<SegmentId, PageSet> lost = lost_;
-  for (const auto& [segment, pages] : refused_) lost[segment] |= pages;
-  for (const auto* more : {&disputed_, &judged_}) {
-    for (const auto& [segment, pages] : *more) condemned[segment] |= pages;
-  }
-  report.pages_lost = ListFirst(lost, report.lost);
-  report.pages_damaged = ListFirst(condemned, report.damaged);
+  report.pages_lost = ListFirst(Union(lost_, refused_), report.lost);
+  report.pages_damaged = ListFirst(Union(Union(condemned, disputed_), judged_), report.damaged);
   return report;
 }
 

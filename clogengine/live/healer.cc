@@ -1,8 +1,7 @@
-// Verifying recorded pages, and carrying out what the healing rule says.
+#include "clogengine/live/healer.h"
 
 #include <spdlog/spdlog.h>
 
-#include "clogengine/live/segments.h"
 #include "clogengine/pg/page_content.h"
 #include "iosched/descriptor.h"
 
@@ -12,22 +11,9 @@ namespace {
 // As many as pg_xact can have. In a larger directory, reading every inode would hold up the mount,
 // so a file there that is not missing waits for a read or the scrubber.
 constexpr size_t kMostSegmentsMeasured = 4096;
-
-// A bad sector spoils only its own page, and writing that page makes the drive replace the sector.
-NativeSegment ReadAroundBadSectors(TrackedFile& file) {
-  const uint64_t size = std::min<uint64_t>(file.Stat().st_size, kSegmentBytes);
-  NativeSegment native{Bytes()};
-  for (PageNumber page = 0; page < PagesIn(size); ++page) {
-    try {
-      *native.content += file.Read(page * kPageBytes, kPageBytes);
-    } catch (const std::system_error& error) {
-      if (error.code() != std::errc::io_error) throw;
-      native.content->append(PageLength(size, page), '\0');
-      native.damaged.set(page);
-    }
-  }
-  return native;
-}
+// Each takes a record in the log, which must not fill up.
+constexpr size_t kMostCondemnedSegments = 4096;
+constexpr int kMostRestores = 5;
 
 // Until a server starts, the WAL may yet be replaced by one that lacks the recent commits.
 SharedBytes ImageToWrite(const Recorded& recorded, PageNumber page, ByteView native,
@@ -71,38 +57,85 @@ std::map<PageNumber, SharedBytes> ImagesToWrite(const Recorded& recorded,
 
 }  // namespace
 
-std::string Segments::PathOf(SegmentId segment) const {
-  return natives_.at(segment.slru).PathOf(SegmentName(segment));
-}
-
-// We may still have a file open that someone has replaced. Null if it is missing.
-std::shared_ptr<TrackedFile> Segments::OpenByName(SegmentId segment) {
-  NativeDirectory& directory = natives_.at(segment.slru);
-  const std::string name = SegmentName(segment);
-  std::shared_ptr<TrackedFile> file = directory.OpenIfPresent(name, Access::kRead);
-  if (!file || file->Stat().st_ino == directory.Stat(name).value_or(FileStatus{}).st_ino)
-    return file;
-  directory.CloseReplacedFiles();
-  return directory.OpenIfPresent(name, Access::kRead);
-}
-
-NativeSegment Segments::Examine(const Recorded& recorded) {
-  NativeSegment native;
-  if (const std::shared_ptr<TrackedFile> file = OpenByName(recorded.segment)) {
-    const FileStatus before = file->Stat();
-    try {
-      native.content = file->Read(0, kSegmentBytes);
-    } catch (const std::system_error&) {
-      native = ReadAroundBadSectors(*file);
-    }
-    if (StampOf(file->Stat()) == StampOf(before)) native.status = before;
+Bytes Healer::Read(SecondCopy* copy, SegmentId segment, uint64_t offset, size_t size) {
+  Bytes content;
+  std::optional<Recorded> recorded = FindRecorded(copy, segment);
+  while (recorded && content.size() < size && offset + content.size() < recorded->summary.size) {
+    const uint64_t at = offset + content.size();
+    const SharedBytes page = VerifiedPage(*recorded, at / kPageBytes);
+    if (!page) return files_.Open(segment, Access::kRead)->Read(offset, size);
+    content.append(*page, at % kPageBytes, size - content.size());
   }
-  const ByteView found = native.content ? *native.content : ByteView();
-  native.damaged |= DamagedPages(recorded.summary, found);
-  return native;
+  if (content.size() == size) return content;
+  const auto file =
+      recorded ? files_.OpenIfPresent(segment, Access::kRead) : files_.Open(segment, Access::kRead);
+  if (file) content += file->Read(offset + content.size(), size - content.size());
+  return content;
 }
 
-SharedBytes Segments::VerifiedPage(Recorded& recorded, PageNumber page) {
+std::optional<FileStatus> Healer::RestoreAndStat(SecondCopy* copy, SegmentId segment) {
+  std::optional<FileStatus> status = files_.Stat(segment);
+  std::optional<Recorded> recorded = FindRecorded(copy, segment);
+  if (!recorded || (status && status->st_size >= recorded->summary.size)) return status;
+
+  // Whoever removed the file may do so again while it is being restored.
+  status.reset();
+  for (int attempt = 0; !status; ++attempt) {
+    // PostgreSQL would take ENOENT for a page of zeros.
+    if (attempt == kMostRestores) ThrowErrno(EIO, "restore", files_.PathOf(segment));
+    files_.DirectoryOf(segment).CloseReplacedFiles();
+    const bool copy_stands = Heal(*recorded);
+    status = files_.Stat(segment);
+    if (!copy_stands) return status;
+  }
+  status->st_size = std::max<off_t>(status->st_size, recorded->summary.size);
+  return status;
+}
+
+bool Healer::WriteAgain(PageId page) {
+  const SegmentLocks::Guard lock = files_.Lock(page.segment);
+  const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
+  std::optional<Recorded> recorded = FindRecorded(copy.get(), page.segment);
+  if (recorded && page.page >= recorded->summary.Pages()) recorded.reset();
+  std::shared_ptr<TrackedFile> file;
+  SharedBytes found;
+  const auto reads_right = [&] {
+    file = files_.OpenIfPresent(page.segment, Access::kReadWrite);
+    found = Share(file ? file->Read(page.page * kPageBytes, kPageBytes) : Bytes());
+    return (recorded && recorded->summary.Matches(page.page, *found)) ||
+           journal_.debts().Accepts(page, *found);
+  };
+  // What healing wrote is in no record that the new worker has replayed.
+  if (!reads_right() && !(recorded && Heal(*recorded) && reads_right())) return false;
+  if (!found->empty()) {
+    files_.Write(page.segment, *file, page.page * kPageBytes, found);
+  } else {
+    journal_.debts().Forget(page);  // Its first write had not begun, and will be repeated.
+  }
+  return true;
+}
+
+void Healer::RecordWhole(SecondCopy& copy, SegmentId segment) {
+  const std::optional<FileStatus> status = files_.Stat(segment);
+  if (!status || !S_ISREG(status->st_mode) || status->st_size > off_t{kSegmentBytes}) return;
+  const Bytes content = Read(&copy, segment, 0, kSegmentBytes);
+  const SegmentSummary before = copy.Summary(segment).value_or(SegmentSummary{});
+  PagesRecord record{segment, {static_cast<uint32_t>(content.size()), {}, before.provenance}};
+  Provenance& provenance = record.summary.provenance;
+  const size_t known = std::min<size_t>(before.size - before.size % kPageBytes, content.size());
+  provenance.NoteFound(segment, known, ByteView(content).substr(known));
+  damage_.EndRefusal(segment, before.provenance.condemned & ~provenance.condemned);
+  provenance.stamp = before.size == 0
+                         ? VouchFor(segment, provenance, content, *status, world_.clock.Today())
+                         : kNoStamp;
+  for (PageNumber page = 0; page < record.summary.Pages(); ++page) {
+    record.images.push_back(Share(Bytes(PageOf(content, page))));
+    record.summary.crcs.at(page) = Crc32c(*record.images.back());
+  }
+  journal_.LogAndPublish(copy, record);
+}
+
+SharedBytes Healer::VerifiedPage(Recorded& recorded, PageNumber page) {
   const PageId id{recorded.segment, page};
   // With no server, the native file may rightly have changed since the page was cached.
   const bool server_runs = lifecycle_.Now().GatedServerRuns();
@@ -111,8 +144,7 @@ SharedBytes Segments::VerifiedPage(Recorded& recorded, PageNumber page) {
   SharedBytes image;
   try {
     const auto file =
-        server_runs ? natives_.at(id.segment.slru).Open(SegmentName(id.segment), Access::kRead)
-                    : OpenByName(id.segment);
+        server_runs ? files_.Open(id.segment, Access::kRead) : files_.OpenByName(id.segment);
     if (file) image = Share(file->Read(page * kPageBytes, PageLength(recorded.summary.size, page)));
   } catch (const std::system_error& error) {
     spdlog::warn("{}; trying the copy", error.what());
@@ -120,19 +152,19 @@ SharedBytes Segments::VerifiedPage(Recorded& recorded, PageNumber page) {
   if (!image || !recorded.summary.Matches(page, *image)) {
     if (!Heal(recorded) || page >= recorded.summary.Pages()) return nullptr;
     image = recorded.copy.GoodPage(id, recorded.summary);
-    if (history_.IsLost(id)) image = nullptr;
+    if (damage_.IsLost(id)) image = nullptr;
   }
-  if (!image) ThrowErrno(EIO, "find a good copy of a page of", PathOf(id.segment));
+  if (!image) ThrowErrno(EIO, "find a good copy of a page of", files_.PathOf(id.segment));
   recorded.copy.CachePage(id, image);
   return image;
 }
 
-bool Segments::Heal(Recorded& recorded) {
+bool Healer::Heal(Recorded& recorded) {
   if (!lineage_.KeepOrVoid(recorded.copy)) return false;
   const bool server_runs = lifecycle_.Now().GatedServerRuns();
   bool heard = server_runs;
   try {
-    const NativeSegment native = Examine(recorded);
+    const NativeSegment native = files_.Examine(recorded);
     std::shared_ptr<const WalComparison> comparison;
     if (!server_runs && !native.Sound()) {
       comparison = lineage_.CompareWithWalLately(recorded.copy);
@@ -148,13 +180,13 @@ bool Segments::Heal(Recorded& recorded) {
     return server_runs || (native.content && left.disputed.none() && left.passable.none());
   } catch (const std::system_error& error) {
     if (!heard) throw;
-    spdlog::error("cannot heal \"{}\": {}", PathOf(recorded.segment), error.what());
+    spdlog::error("cannot heal \"{}\": {}", files_.PathOf(recorded.segment), error.what());
     return true;
   }
 }
 
-Remainder Segments::Treat(Recorded& recorded, const NativeSegment& native,
-                          const Treatment& treatment) {
+Remainder Healer::Treat(Recorded& recorded, const NativeSegment& native,
+                        const Treatment& treatment) {
   const PageSet in_flight = treatment.unsettled_are_in_flight ? treatment.unsettled : PageSet();
   const Diagnosis diagnosis =
       Diagnose(recorded, native, treatment.witness, in_flight,
@@ -165,7 +197,7 @@ Remainder Segments::Treat(Recorded& recorded, const NativeSegment& native,
                  diagnosis.With(Remedy::kGiveUp) | diagnosis.With(Remedy::kHeal),
                  diagnosis.With(Remedy::kKeep) | diagnosis.With(Remedy::kMerge) |
                      diagnosis.With(Remedy::kBlend)};
-  history_.NoteDiagnosis(recorded.segment, left.disputed, diagnosis.With(Remedy::kGiveUp));
+  damage_.NoteDiagnosis(recorded.segment, left.disputed, diagnosis.With(Remedy::kGiveUp));
 
   const bool by_the_disk = native.Untouched(recorded.summary) && !lifecycle_.Now().Resting();
   const bool may_heal =
@@ -186,8 +218,8 @@ Remainder Segments::Treat(Recorded& recorded, const NativeSegment& native,
 }
 
 // Makes the copy agree where the native page is kept or merged. Returns those pages.
-PageSet Segments::RecordNativePages(Recorded& recorded, const Diagnosis& diagnosis,
-                                    Occasion occasion) {
+PageSet Healer::RecordNativePages(Recorded& recorded, const Diagnosis& diagnosis,
+                                  Occasion occasion) {
   auto& [copy, segment, summary] = recorded;
   const PageSet blended = diagnosis.With(Remedy::kBlend);
   PageSet pages = diagnosis.With(Remedy::kKeep) | blended;
@@ -196,7 +228,7 @@ PageSet Segments::RecordNativePages(Recorded& recorded, const Diagnosis& diagnos
 
   if (blended.any()) KeepCopyInTrash(recorded);
   // Whoever wrote the file may not have synced it.
-  if (OpenByName(segment)) natives_.at(segment.slru).MarkDirty(SegmentName(segment));
+  if (files_.OpenByName(segment)) files_.MarkDirty(segment);
   summary.provenance.stamp = kNoStamp;
   for (const PageNumber page : Numbers(pages)) {
     const auto& [remedy, image, found_bits] = diagnosis.pages.at(page);
@@ -213,19 +245,19 @@ PageSet Segments::RecordNativePages(Recorded& recorded, const Diagnosis& diagnos
     journal_.LogAndPublish(copy, PagesRecord{segment, summary, page, {image}});
   }
   if (blended.any()) {
-    history_.NoteReplaced(segment, blended);
+    damage_.NoteReplaced(segment, blended);
     world_.kernel_cache.StartDropping();
   }
   if (diagnosis.With(Remedy::kKeep).any()) {
     spdlog::warn("kept \"{}\" as someone has replaced it, since the copy was no good",
-                 PathOf(segment));
+                 files_.PathOf(segment));
     world_.kernel_cache.StartDropping();
   }
   return pages;
 }
 
 // The file that takes its place may be the worse of the two.
-void Segments::KeepCopyInTrash(const Recorded& recorded) try {
+void Healer::KeepCopyInTrash(const Recorded& recorded) try {
   Bytes content;
   for (PageNumber page = 0; page < recorded.summary.Pages(); ++page) {
     const SharedBytes image = recorded.copy.GoodPage({recorded.segment, page}, recorded.summary);
@@ -237,8 +269,8 @@ void Segments::KeepCopyInTrash(const Recorded& recorded) try {
   spdlog::warn("could not keep a segment in the trash: {}", error.what());
 }
 
-void Segments::WritePages(SegmentId segment, const NativeSegment& native,
-                          const std::map<PageNumber, SharedBytes>& images, PageSet in_flight) {
+void Healer::WritePages(SegmentId segment, const NativeSegment& native,
+                        const std::map<PageNumber, SharedBytes>& images, PageSet in_flight) {
   const ByteView found = native.content ? *native.content : ByteView();
   size_t healed = 0;
   bool displaces = false;
@@ -257,32 +289,32 @@ void Segments::WritePages(SegmentId segment, const NativeSegment& native,
     room_.Require((displaces ? found.size() : 0) + end - std::min<uint64_t>(end, found.size()));
   if (displaces) trash_.KeepDisplaced(segment, found);
 
-  NativeDirectory& directory = natives_.at(segment.slru);
+  NativeDirectory& directory = files_.DirectoryOf(segment);
   // A new file follows its directory in allowing the group to read, as PostgreSQL's do.
   const std::shared_ptr<TrackedFile> file =
       native.content
           ? directory.Open(SegmentName(segment), Access::kReadWrite)
           : directory.Create(SegmentName(segment), directory.Stat(".").value().st_mode & 0640);
-  for (const auto& [page, image] : images) WriteNative(segment, *file, page * kPageBytes, image);
+  for (const auto& [page, image] : images) files_.Write(segment, *file, page * kPageBytes, image);
 
   counters_.pages_healed += healed;
-  if (!native.content || healed > 0) history_.NoteHealing(segment, healed, !native.content);
+  if (!native.content || healed > 0) damage_.NoteHealing(segment, healed, !native.content);
 }
 
-uint64_t Segments::Scrub(SegmentId segment) {
+uint64_t Healer::Scrub(SegmentId segment) {
   // These wait for the device, so they come before the lock.
-  natives_.at(segment.slru).Reload(SegmentName(segment));
+  files_.DirectoryOf(segment).Reload(SegmentName(segment));
   PageSet doubted;
   if (const auto copy = lifecycle_.Copy()) doubted = copy->DoubtedPages(segment);
 
-  const SegmentLocks::Guard lock(locks_, segment);
+  const SegmentLocks::Guard lock = files_.Lock(segment);
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   if (!copy) return 0;
   const std::optional<FileStatus> status = RestoreAndStat(copy.get(), segment);
   if (!status) return 0;
   if (std::optional<Recorded> recorded = FindRecorded(copy.get(), segment)) {
-    const NativeSegment native = Examine(*recorded);
-    if (native.Sound()) history_.NoteDiagnosis(segment, {}, {});
+    const NativeSegment native = files_.Examine(*recorded);
+    if (native.Sound()) damage_.NoteDiagnosis(segment, {}, {});
     if (!native.Sound() && !Heal(*recorded)) return 0;
     MendCopy(*recorded, native.content.value_or(""), doubted);
     RecordWhatIsNew(*recorded, native);
@@ -293,7 +325,7 @@ uint64_t Segments::Scrub(SegmentId segment) {
 }
 
 // The file may have grown, or have a stamp that the copy lacks. Its late XIDs may be outdated.
-void Segments::RecordWhatIsNew(const Recorded& recorded, const NativeSegment& native) {
+void Healer::RecordWhatIsNew(const Recorded& recorded, const NativeSegment& native) {
   auto [copy, segment, summary] = recorded;
   if (!native.content) return;
   if (native.content->size() > summary.size) return RecordWhole(copy, segment);
@@ -310,7 +342,7 @@ void Segments::RecordWhatIsNew(const Recorded& recorded, const NativeSegment& na
 }
 
 // Page by page, so that one which is lost on both sides does not hold up the others.
-void Segments::MendCopy(const Recorded& recorded, ByteView native, PageSet doubted) {
+void Healer::MendCopy(const Recorded& recorded, ByteView native, PageSet doubted) {
   const auto& [copy, segment, summary] = recorded;
   for (PageNumber page = 0; page < summary.Pages(); ++page) {
     if (!doubted[page] || copy.KeepsIntact({segment, page}, summary)) continue;
@@ -319,16 +351,16 @@ void Segments::MendCopy(const Recorded& recorded, ByteView native, PageSet doubt
         summary.Matches(page, found) ? Share(Bytes(found)) : copy.CachedPage({segment, page});
     if (!image) continue;
     journal_.LogAndPublish(copy, PagesRecord{segment, summary, page, {image}});
-    history_.NoteMendedCopy({segment, page});
+    damage_.NoteMendedCopy({segment, page});
   }
 }
 
-bool Segments::Mend(SegmentId segment) {
-  const SegmentLocks::Guard lock(locks_, segment);
+bool Healer::Mend(SegmentId segment) {
+  const SegmentLocks::Guard lock = files_.Lock(segment);
   return MendLocked(segment);
 }
 
-bool Segments::MendLocked(SegmentId segment) {
+bool Healer::MendLocked(SegmentId segment) {
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   // A condemned file that was missing may have been brought back.
   if (copy && copy->Summary(segment) && !FindRecorded(copy.get(), segment)) {
@@ -336,12 +368,12 @@ bool Segments::MendLocked(SegmentId segment) {
   }
   std::optional<Recorded> recorded = FindRecorded(copy.get(), segment);
   if (!recorded) return false;
-  NativeSegment native = Examine(*recorded);
+  NativeSegment native = files_.Examine(*recorded);
   if (!native.Sound()) {
     if (!Heal(*recorded)) return false;
-    native = Examine(*recorded);
+    native = files_.Examine(*recorded);
   }
-  if (native.Sound()) history_.NoteDiagnosis(segment, {}, {});
+  if (native.Sound()) damage_.NoteDiagnosis(segment, {}, {});
   if (native.Sound() || Diagnose(*recorded, native, nullptr).With(Remedy::kDispute).any()) {
     RecordWhatIsNew(*recorded, native);
     return true;
@@ -349,30 +381,24 @@ bool Segments::MendLocked(SegmentId segment) {
   return false;
 }
 
-bool Segments::Reclaim(SegmentId segment) {
-  const SegmentLocks::Guard lock(locks_, segment);
+bool Healer::Reclaim(SegmentId segment) {
+  const SegmentLocks::Guard lock = files_.Lock(segment);
   if (!MendLocked(segment)) return false;
-  AcceptFile(segment);
+  files_.Accept(segment);
   return true;
 }
 
-// For a file that has the right bytes. If it is a replacement, it is not known to be durable.
-void Segments::AcceptFile(SegmentId segment) {
-  natives_.at(segment.slru).MarkDirty(SegmentName(segment));
-  natives_.at(segment.slru).ForgetLostName(SegmentName(segment));
-}
-
 // The recorded segments whose files may differ. Decay on the disk waits for a read or the scrubber.
-std::vector<SegmentId> Segments::Suspects(SecondCopy& copy, const Round& round) {
+std::vector<SegmentId> Healer::Suspects(SecondCopy& copy, const Round& round) {
   std::vector<SegmentId> segments = copy.Segments();
   if (round.reads_everything) return segments;
-  const std::vector<SegmentId> listed = ListSegments(natives_);
+  const std::vector<SegmentId> listed = files_.List();
   std::map<Slru, size_t> count;
   for (const SegmentId segment : segments) ++count[segment.slru];
   std::erase_if(segments, [&](SegmentId segment) {
     if (!std::ranges::binary_search(listed, segment)) return false;
     if (count[segment.slru] > kMostSegmentsMeasured) return true;
-    const std::optional<FileStatus> status = natives_.at(segment.slru).Stat(SegmentName(segment));
+    const std::optional<FileStatus> status = files_.Stat(segment);
     const std::optional<SegmentSummary> summary = copy.Summary(segment);
     return status && summary &&
            (StampOf(*status) == summary->provenance.stamp ||
@@ -381,9 +407,9 @@ std::vector<SegmentId> Segments::Suspects(SecondCopy& copy, const Round& round) 
   return segments;
 }
 
-RoundResult Segments::MendAll(SecondCopy& copy, const Round& round) {
+RoundResult Healer::MendAll(SecondCopy& copy, const Round& round) {
   const bool was_in_use = !round.settled && !copy.salvaged();
-  std::map<SegmentId, PageSet> work;
+  PagesBySegment work;
   for (const SegmentId segment : Suspects(copy, round)) work[segment];
   for (const auto& [page, end] : copy.unsettled_pages()) {
     if (round.settled && end > *round.settled) work[page.segment].set(page.page);
@@ -399,20 +425,20 @@ RoundResult Segments::MendAll(SecondCopy& copy, const Round& round) {
   };
   for (const auto& [segment, unsettled] : work) {
     if (journal_.SyncDue()) journal_.SyncAll();
-    const SegmentLocks::Guard lock(locks_, segment);
+    const SegmentLocks::Guard lock = files_.Lock(segment);
     // Once the state is void, the native files run ahead of the copy.
     if (was_in_use && lifecycle_.Copy().get() != &copy) return {};
     std::optional<Recorded> recorded = FindRecorded(&copy, segment);
     if (!recorded) continue;
     try {
-      const NativeSegment native = Examine(*recorded);
-      if (!native.Sound() && !copy_stands()) return result;
+      const NativeSegment native = files_.Examine(*recorded);
+      if (!native.Sound() && !copy_stands()) continue;
       const Remainder left = Treat(*recorded, native,
                                    {round.occasion, comparison ? &comparison->witness : nullptr,
                                     unsettled, round.takes_over});
       // Someone may have put another file in its place, and nothing else is left to tell of that.
       if (round.takes_over && round.occasion == Occasion::kServerRuns && native.content) {
-        natives_.at(segment.slru).MarkDirty(SegmentName(segment));
+        files_.MarkDirty(segment);
       }
       if (left.disputed.any()) result.disputed[segment] = left.disputed;
       if (left.wrong.any()) result.wrong[segment] = left.wrong;
@@ -427,8 +453,21 @@ RoundResult Segments::MendAll(SecondCopy& copy, const Round& round) {
   return result;
 }
 
-void Segments::Condemn(SegmentId segment, PageSet pages) {
-  const SegmentLocks::Guard lock(locks_, segment);
+void Healer::RecordDamage() {
+  size_t count = 0;
+  for (const auto& [segment, pages] : damage_.TakeUnrecorded()) {
+    if (++count > kMostCondemnedSegments) return;
+    try {
+      Condemn(segment, pages);
+    } catch (const std::system_error& error) {
+      return spdlog::warn("the damage is not on record: {}", error.what());
+    }
+  }
+  damage_.NoteRecorded();
+}
+
+void Healer::Condemn(SegmentId segment, PageSet pages) {
+  const SegmentLocks::Guard lock = files_.Lock(segment);
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   if (!copy) return;
   if (!copy->Summary(segment)) RecordWhole(*copy, segment);
