@@ -46,6 +46,7 @@ add_library(lab STATIC
   mishaps/load.cc
   mishaps/origins.cc
   mishaps/plan.cc
+  mishaps/refusal.cc
   mishaps/sequence.cc
   mishaps/truth.cc
   outages/dirty_data.cc

@@ -150,6 +150,25 @@ void Cluster::Start() {
   if (!AwaitConnections()) throw Problem("PostgreSQL did not start", LogTail());
 }
 
+void Cluster::CatchUpWith(const Cluster& primary) const {
+  const bool old_names = postgres_.version < kPostgres10;
+  Connection session = primary.Connect();
+  const std::string caught_up =
+      fmt::format("select count(*) from pg_stat_replication where {} >= '{}'",
+                  old_names ? "replay_location" : "replay_lsn",
+                  session.Value(old_names ? "select pg_current_xlog_location()"
+                                          : "select pg_current_wal_lsn()"));
+  if (!Eventually([&] { return !Running() || session.Number(caught_up) > 0; }) || !Running())
+    throw Problem("the standby does not catch up", LogTail());
+}
+
+void Cluster::Promote() {
+  RunOrThrow(Tool("pg_ctl", {"promote", "-W", "-D", data_}));
+  if (!AwaitConnections() ||
+      !Eventually([&] { return Connect().Value("select pg_is_in_recovery()") == "f"; }))
+    throw Problem("the standby is not promoted", LogTail());
+}
+
 void Cluster::Stop() {
   postmaster_->Signal(SIGINT);
   if (postmaster_->Wait() != 0) throw Problem("PostgreSQL did not stop cleanly", LogTail());

@@ -41,6 +41,10 @@ class Cluster {
   // A `wrapper` is started as ourselves, and must become the owner and execute the server.
   void Launch(const std::vector<std::string>& wrapper = {});
   bool AwaitConnections();
+  // Returns once this standby has replayed all that `primary` has written.
+  void CatchUpWith(const Cluster& primary) const;
+  // Returns once this standby takes writes.
+  void Promote();
   // A fast shutdown.
   void Stop();
   // An immediate shutdown, which writes nothing more. The next start replays the WAL.

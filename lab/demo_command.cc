@@ -65,8 +65,11 @@ void ShowHealing(Cluster& cluster, uint64_t transactions, std::ostream& out) {
                      segment);
   remove(cluster.data() / segment);
   Mount mount(cluster.data());
-  out << mount.said() << std::flush;
   CountRows(cluster, transactions, out);
+  const auto status = mount.Status();
+  for (const auto& healed : status.at("healed_segments"))
+    out << fmt::format("clogfs restored {} as the server started.\n",
+                       healed.at("file").get<std::string>());
   out << fmt::format("Every row survived. Pages restored: {}.\n", mount.Count("pages_healed"));
   mount.Unmount();
 }

@@ -168,10 +168,8 @@ bool Healer::Heal(Recorded& recorded) {
     std::shared_ptr<const WalComparison> comparison;
     if (!server_runs && !native.Sound()) {
       comparison = lineage_.CompareWithWalLately(recorded.copy);
-      if (!comparison->check.confirmed) {
-        lineage_.Lose(recorded.copy, comparison->check);
-        return false;
-      }
+      if (!comparison->check.confirmed) lineage_.Lose(recorded.copy, comparison->check);
+      if (!comparison->check.AllowsHealing()) return false;
     }
     heard = true;
     const Remainder left = Treat(recorded, native,
@@ -421,7 +419,7 @@ RoundResult Healer::MendAll(SecondCopy& copy, const Round& round) {
     if (round.occasion == Occasion::kServerRuns) return true;
     if (!comparison) comparison = lineage_.CompareWithWal(copy);
     result.check = comparison->check;
-    return result.check.confirmed;
+    return result.check.AllowsHealing();
   };
   for (const auto& [segment, unsettled] : work) {
     if (journal_.SyncDue()) journal_.SyncAll();

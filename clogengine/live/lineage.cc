@@ -51,10 +51,9 @@ WalComparison Lineage::CompareWithWal(SecondCopy& copy) {
   if (!control || lifecycle_.Now().provisional) return {{}, {.confirmed = false}};
   WalComparison comparison{Witness::Of(*control, world_.read_wal)};
   comparison.check = CheckCopy(comparison.witness, copy);
-  // Without its checkpoint, pg_control is of another time than the WAL, as in a restore half done.
+  const auto lacks_it = [](const WalOutcomes& wal) { return wal.has_files && !wal.readable; };
   const std::optional<WalOutcomes>& wal = comparison.witness.wal;
-  if (world_.version >= kPostgres95 && !(wal ? wal->readable : world_.read_wal(*control).readable))
-    comparison.check.confirmed = false;
+  comparison.check.lacks_checkpoint = wal ? lacks_it(*wal) : lacks_it(world_.read_wal(*control));
   return comparison;
 }
 

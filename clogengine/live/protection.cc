@@ -54,7 +54,7 @@ std::shared_ptr<SecondCopy> Protection::Salvage(Suspicions& suspicions, Occasion
   if (!copy || world_.files.data->Stat("backup_label")) return nullptr;
   const RoundResult result =
       healer_.MendAll(*copy, {.occasion = occasion, .reads_everything = true});
-  if (!result.check.confirmed) return nullptr;
+  if (!result.check.AllowsHealing()) return nullptr;
   journal_.SyncAll();  // The healing must outlast the state that could repeat it.
   suspicions = {result.disputed, result.wrong};
   if (occasion == Occasion::kIdle) suspicions.wrong = Union(result.disputed, result.wrong);

@@ -12,10 +12,11 @@ void Recovery::Mount() {
   journal_.debts().SyncEverythingNow();
   journal_.debts().UnlistInherited();
   FoundState found = protection_.FindState();
-  // On a full disk the copy is about to go, and cannot wait for a server.
-  const Occasion occasion =
-      lifecycle_.Now().Resting() && !room_.IsCrowdedOut() ? Occasion::kIdle : Occasion::kMount;
   const bool is_unreadable = found.condition == StateCondition::kUnreadable;
+  // On a full disk the copy is about to go, and cannot wait for a server.
+  const bool cannot_wait = (found.copy || is_unreadable) && room_.IsCrowdedOut();
+  const Occasion occasion =
+      lifecycle_.Now().Resting() && !cannot_wait ? Occasion::kIdle : Occasion::kMount;
   // What is left of the state can heal only once, so that waits for the next server too.
   awaits_salvage_ = is_unreadable && occasion == Occasion::kIdle;
   if (awaits_salvage_) return;

@@ -209,6 +209,11 @@ Diagnosis Diagnose(const Recorded& recorded, const NativeSegment& native, const 
     diagnosis.pages[page] = Comparison(recorded, page, PageOf(content, page), witness, run)
                                 .Decide(untouched, in_flight[page]);
   }
+  // One page in dispute shows that the file is no better version of what was found.
+  if (diagnosis.With(Remedy::kDispute).any()) {
+    for (const PageNumber page : Numbers(diagnosis.With(Remedy::kBlend)))
+      diagnosis.pages[page] = {Remedy::kDispute};
+  }
   if (diagnosis.With(Remedy::kKeep).any()) {
     LetWorthlessTailGo(recorded, PagesIn(content.size()), diagnosis);
   }

@@ -39,6 +39,10 @@ struct CopyCheck {
   bool confirmed = true;
   // If it does not: records that take the discarded future out of the copy, for repair's sake.
   std::vector<PagesRecord> corrections;
+  // The WAL is of another time than pg_control, as in a restore that is half done.
+  bool lacks_checkpoint = false;
+
+  bool AllowsHealing() const { return confirmed && !lacks_checkpoint; }
 };
 
 // Holds the whole copy against the WAL. Changes nothing.

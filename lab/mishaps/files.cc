@@ -35,6 +35,19 @@ Words Rsync(bool with_state) {
   return command;
 }
 
+Words BackupCommand(Archiver archiver, const Path& data, const Path& folder) {
+  if (archiver == Archiver::kCp) return {"cp", "-a", "--one-file-system", data / ".", folder};
+  if (archiver == Archiver::kRsync)
+    return {"rsync", "-a", "--sparse", "--one-file-system", data / "", folder};
+  return {"bash",
+          "-o",
+          "pipefail",
+          "-c",
+          R"(tar -C "$0" --format=posix --sparse --one-file-system -c . | tar -C "$1" -x)",
+          data,
+          folder};
+}
+
 Part PartOf(const std::string& entry) {
   if (entry == "pg_xact" || entry == "pg_clog") return kXactPart;
   if (entry == "pg_multixact" || entry == "pg_commit_ts") return kOtherSlrusPart;
@@ -72,7 +85,8 @@ Segments Files::SegmentsOfSnapshot(size_t snapshot) const {
 bool Files::Snapshot(const Action& action) const {
   const Path folder = SnapshotFolder(action.snapshot);
   remove_all(folder);
-  if (!RunOnFiles({"cp", "-a", "--one-file-system", cluster_.data(), folder}, action.beneath))
+  MakeClusterFolder(folder);
+  if (!RunOnFiles(BackupCommand(action.archiver, cluster_.data(), folder), action.beneath))
     return false;
   if (!action.with_state) {
     for (const char* name : {"pgsql_tmp", "pgsql_tmp.clogfs"}) remove_all(folder / "global" / name);

@@ -11,9 +11,6 @@ namespace {
 
 constexpr size_t kMostOpen = 2;
 constexpr size_t kMostPrepared = 3;
-// A server that has lost a multixact's offset never answers. To give up on the native twin too
-// soon costs a comparison, and raises no alarm.
-constexpr std::chrono::seconds kNativePatience(5);
 
 template <typename Call>
 auto OnNative(const Call& call) {
@@ -42,17 +39,17 @@ bool Succeeds(Connection& connection, const std::string& sql) {
   }
 }
 
+}  // namespace
+
 Rows LedgerOf(Connection& connection) {
   Rows rows;
   for (const Row& row : connection.Query("select id from ledger")) rows.insert(std::stoi(row[0]));
   return rows;
 }
 
-}  // namespace
-
 Load::Session Load::Connect() const {
-  Session session{OnNative([&] { return native_.Connect(); }),
-                  OnSubject([&] { return subject_.Connect(); })};
+  Session session{OnNative([&] { return native_->Connect(); }),
+                  OnSubject([&] { return subject_->Connect(); })};
   session.native.set_patience(kNativePatience);
   return session;
 }
@@ -66,6 +63,12 @@ void Load::ForgetSessions() {
   main_.reset();
   open_.clear();
   idle_.clear();
+}
+
+void Load::MoveTo(const Cluster& native, const Cluster& subject) {
+  ForgetSessions();
+  native_ = &native;
+  subject_ = &subject;
 }
 
 std::vector<Row> Load::Execute(Session& session, const std::string& sql, const Change& commits) {
@@ -182,6 +185,22 @@ bool Load::Evict(bool far) {
 }
 
 void Load::Checkpoint() { Execute(Main(), "checkpoint"); }
+
+void Load::Freeze() { Execute(Main(), "vacuum freeze"); }
+
+void Load::AwaitAutovacuum() {
+  const std::string is_done = fmt::format(
+      "select age(datfrozenxid) < {} and not exists (select from pg_stat_activity where query like "
+      "'autovacuum:%') from pg_database",
+      kForcedFreezeAge);
+  const auto finishes = [&](Connection& session, std::chrono::seconds patience) {
+    return Eventually([&] { return session.Value(is_done) == "t"; }, patience);
+  };
+  if (!OnNative([&] { return finishes(Main().native, kNativePatience); }))
+    throw NativeFailure("The native twin's autovacuum does not finish.");
+  if (!OnSubject([&] { return finishes(Main().subject, std::chrono::seconds(60)); }))
+    throw Problem("autovacuum does not finish on clogfs's twin alone", subject_->LogTail());
+}
 
 std::pair<Rows, Rows> Load::ReadRows() {
   return {OnNative([&] { return LedgerOf(Main().native); }),

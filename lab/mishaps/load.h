@@ -1,5 +1,5 @@
-// The same statements for both twins, and the truth that follows from them. Nothing here but
-// ReadRows looks at a row that was written, so no hint bit covers for a wrong status.
+// The same statements for both twins, and the truth that follows from them. Only reading and
+// freezing look at a row that was written, so no hint bit covers for a wrong status.
 
 #pragma once
 
@@ -18,11 +18,17 @@ class NativeFailure : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A server that has lost a multixact's offset never answers. To give up on the native twin too
+// soon costs a comparison, and raises no alarm.
+inline constexpr std::chrono::seconds kNativePatience(5);
+
+Rows LedgerOf(Connection& connection);
+
 // Each call throws NativeFailure, or a Problem if clogfs's twin alone fails.
 class Load {
  public:
   Load(const Origins& origins, const Cluster& native, const Cluster& subject, Truth& truth)
-      : origins_(origins), native_(native), subject_(subject), truth_(truth) {}
+      : origins_(origins), native_(&native), subject_(&subject), truth_(truth) {}
 
   // Ends some of the open and prepared transactions, and begins others. Leaves all WAL flushed.
   void Work(Dice& dice);
@@ -30,10 +36,16 @@ class Load {
   // write out and forget all others. Returns whether it moved on.
   bool Evict(bool far);
   void Checkpoint();
+  // Freezes every table, which lets the server truncate its SLRUs.
+  void Freeze();
+  // Waits until a forced autovacuum has done the same.
+  void AwaitAutovacuum();
   // The native twin's rows, and then the other's.
   std::pair<Rows, Rows> ReadRows();
   // Call it once the servers have stopped.
   void ForgetSessions();
+  // Later statements go to these servers. Open transactions are rolled back.
+  void MoveTo(const Cluster& native, const Cluster& subject);
 
  private:
   struct Session {
@@ -53,8 +65,8 @@ class Load {
   void CommitOneRow();
 
   const Origins& origins_;
-  const Cluster& native_;
-  const Cluster& subject_;
+  const Cluster* native_;
+  const Cluster* subject_;
   Truth& truth_;
   std::optional<Session> main_;
   std::list<Session> open_;

@@ -57,6 +57,8 @@ void Initialize(Cluster& cluster) {
   cluster.Initialize(options);
   // Nothing may happen by the clock, or the twins would differ.
   cluster.Configure({{"autovacuum", "off"},
+                     {"autovacuum_vacuum_cost_delay", "0"},
+                     {"wal_receiver_status_interval", "1s"},
                      {"bgwriter_lru_maxpages", "0"},
                      {"checkpoint_timeout", "1h"},
                      {"max_wal_size", "1GB"},
@@ -130,6 +132,14 @@ Rows Origins::FirstRows() {
   Rows rows;
   for (int row = 1; row <= kSeats + kUnreadRows; ++row) rows.insert(row);
   return rows;
+}
+
+int Origins::Relics(PostgresVersion version) { return RelicBatches(version) * kRelicsPerBatch; }
+
+void ForceAutovacuum(const Cluster& cluster, bool forced) {
+  cluster.Configure(
+      {{"autovacuum_freeze_max_age", std::to_string(forced ? kForcedFreezeAge : 200'000'000)},
+       {"vacuum_freeze_min_age", forced ? "0" : "50000000"}});
 }
 
 std::string Origins::EvictingQuery(int turn) const {

@@ -25,6 +25,7 @@ struct Origins {
 
   // What the ledger holds.
   static Rows FirstRows();
+  static int Relics(PostgresVersion version);
   // A query that reads relics which no other `turn` does.
   std::string EvictingQuery(int turn) const;
 
@@ -32,5 +33,9 @@ struct Origins {
   Path near_page_end;
   Path near_segment_end;
 };
+
+// From the next start on. The tables are old enough for it to freeze them at once, unasked.
+void ForceAutovacuum(const Cluster& cluster, bool forced);
+inline constexpr int kForcedFreezeAge = 100'000;  // The least that PostgreSQL allows.
 
 }  // namespace clogfs::lab::mishaps

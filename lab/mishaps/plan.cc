@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <optional>
@@ -68,6 +69,13 @@ class Planner {
                               {Verb::kStartPastMounts, 1}});
     under_clogfs_ = verb == Verb::kRun || verb == Verb::kStartOnMounts;
     Add(verb);
+    // A second promotion could meet the first one's timeline, which a restore had left behind.
+    if (!plan_.minimal_wal && !promoted_ && dice_.Percent(12)) {
+      plan_.actions.back().opening = Opening::kStandby;
+      promoted_ = true;
+    } else if (dice_.Percent(8)) {
+      plan_.actions.back().opening = Opening::kAutovacuum;
+    }
   }
 
   void WhileRunning(uint64_t count) {
@@ -77,8 +85,9 @@ class Planner {
                                 {Verb::kSnapshot, snapshots_ < 3 ? 8 : 0},
                                 {Verb::kCheckpoint, 3},
                                 {Verb::kRead, 1},
+                                {Verb::kFreeze, evicted_ && plan_.at_segment_end ? 6 : 1},
                                 {Verb::kHarm, 1},
-                                {Verb::kBringRightFile, harmed_ ? 1 : 0},
+                                {Verb::kBringRightFile, harmed_ ? 8 : 0},
                                 {Verb::kUnmount, under_clogfs_ ? 1 : 0},
                                 {Verb::kKillWorker, under_clogfs_ ? 1 : 0},
                                 {Verb::kKillKeeper, under_clogfs_ ? 1 : 0},
@@ -106,7 +115,7 @@ class Planner {
                   {Verb::kHarm, harmed_ ? 1 : 6},
                   {Verb::kBringRightFile, harmed_ ? 8 : 0},
                   {Verb::kStalePidFile, 1},
-                  {Verb::kMount, 2},
+                  {Verb::kMount, unfinished_ ? 20 : 2},
                   {Verb::kUnmount, 1},
                   {Verb::kMountAndUnmount, harmed_ ? 6 : 1},
                   {Verb::kKillDaemon, 1},
@@ -116,7 +125,8 @@ class Planner {
                   {Verb::kSidecarMount, 1},
                   {Verb::kSidecarCheckAndRepair, 1}}));
       // One mishap leads to the next.
-      if (plan_.actions.back().verb == Verb::kHarm) count += dice_.Between(0, 2);
+      const Verb last = plan_.actions.back().verb;
+      if (last == Verb::kHarm || last == Verb::kRestorePart) count += dice_.Between(0, 2);
     }
     restored_ = false;
   }
@@ -127,6 +137,7 @@ class Planner {
                   .beneath = dice_.Percent(60),
                   .with_state = dice_.Percent(verb == Verb::kSnapshot ? 50 : 30),
                   .linger = dice_.Percent(70),
+                  .archiver = static_cast<Archiver>(dice_.Between(0, 2)),
                   .copier = static_cast<Copier>(dice_.Between(0, 3)),
                   .harm = static_cast<Harm>(dice_.Between(0, snapshots_ > 0 ? 4 : 3))};
     if (snapshots_ > 0) {
@@ -164,9 +175,10 @@ class Planner {
       default:
         break;
     }
-    if (verb != Verb::kRestorePart && verb != Verb::kUnmount && verb != Verb::kKillDaemon) {
-      untouched_since_part_ = false;
-    }
+    constexpr std::array kLeaveFilesAlone = {
+        Verb::kRestorePart,  Verb::kMount,      Verb::kUnmount,    Verb::kMountAndUnmount,
+        Verb::kSidecarMount, Verb::kKillDaemon, Verb::kKillKeeper, Verb::kUpgrade};
+    if (std::ranges::count(kLeaveFilesAlone, verb) == 0) untouched_since_part_ = false;
     plan_.actions.push_back(action);
   }
 
@@ -177,6 +189,7 @@ class Planner {
   int far_evictions_ = 0;
   bool evicted_ = false;
   bool under_clogfs_ = false;
+  bool promoted_ = false;
   bool harmed_ = false;
   bool restored_ = false;  // Since the last stop.
   std::optional<Action> unfinished_;
@@ -195,6 +208,7 @@ std::string PartNames(unsigned parts) {
 }  // namespace
 
 std::string Action::Name() const {
+  constexpr std::array kArchivers = {"cp", "tar", "rsync"};
   constexpr std::array kCopiers = {"cp", "rm and cp", "rsync", "rsync --inplace"};
   constexpr std::array kHarms = {"fill a file with zeros", "fill a file with 0x55", "delete a file",
                                  "cut a file", "bring an old file"};
@@ -216,6 +230,8 @@ std::string Action::Name() const {
       return "checkpoint";
     case Verb::kRead:
       return "read and compare the rows";
+    case Verb::kFreeze:
+      return "freeze";
     case Verb::kStop:
       return "stop cleanly";
     case Verb::kStopImmediately:
@@ -225,7 +241,8 @@ std::string Action::Name() const {
     case Verb::kKillDaemonAndServer:
       return "kill the daemon and the server";
     case Verb::kSnapshot:
-      return "take a snapshot";
+      return fmt::format("back up by {} --one-file-system",
+                         kArchivers.at(static_cast<size_t>(archiver)));
     case Verb::kRestore:
       return "restore" + by;
     case Verb::kRestorePart:
@@ -267,6 +284,7 @@ std::string Action::Name() const {
 }
 
 std::string Action::Description() const {
+  constexpr std::array kOpenings = {"", ", with a forced autovacuum", ", as a standby"};
   const char* route = beneath ? "beneath any mounts" : "through any mounts";
   const char* state = with_state ? "with the state" : "without the state";
   switch (verb) {
@@ -281,7 +299,7 @@ std::string Action::Description() const {
     case Verb::kBringRightFile:
       return fmt::format("{} ({})", Name(), route);
     default:
-      return Name();
+      return Name() + kOpenings.at(static_cast<size_t>(opening));
   }
 }
 

@@ -19,6 +19,7 @@ enum class Verb {
   kEvict,
   kCheckpoint,
   kRead,
+  kFreeze,
   // Stops.
   kStop,
   kStopImmediately,
@@ -47,6 +48,10 @@ enum class Verb {
   kSidecarCheckAndRepair,
 };
 
+// What a server does first.
+enum class Opening { kNothing, kAutovacuum, kStandby };
+// Each keeps to one filesystem.
+enum class Archiver { kCp, kTar, kRsync };
 enum class Copier { kCp, kEmptyAndCp, kRsync, kRsyncInPlace };
 enum class Harm { kZeros, kAllCommitted, kDelete, kCut, kOldFile };
 
@@ -69,6 +74,8 @@ struct Action {
   bool linger = false;      // Whether a daemon gets time to notice a change beneath its mounts.
   size_t snapshot = 0;      // Numbered from 0, as they are taken.
   unsigned parts = kAllParts;
+  Opening opening = Opening::kNothing;
+  Archiver archiver = Archiver::kCp;
   Copier copier = Copier::kCp;
   Harm harm = Harm::kZeros;
 

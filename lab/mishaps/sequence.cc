@@ -11,6 +11,8 @@
 #include "lab/mishaps/clogfs_operator.h"
 #include "lab/mishaps/files.h"
 #include "lab/mishaps/load.h"
+#include "lab/mishaps/primary.h"
+#include "lab/mishaps/refusal.h"
 
 namespace clogfs::lab::mishaps {
 namespace {
@@ -30,6 +32,13 @@ Names Differing(const Segments& one, const Segments& other) {
     }
   }
   return names;
+}
+
+PageSet DifferingPages(const Content& one, const Content& other) {
+  PageSet pages;
+  for (PageNumber page = 0; page < kPagesPerSegment; ++page)
+    pages[page] = PageOf(one.value_or(""), page) != PageOf(other.value_or(""), page);
+  return pages;
 }
 
 bool NamesAny(const std::string& message, const Names& files) {
@@ -71,6 +80,7 @@ class Sequence {
         Do(*action);
       } catch (const NativeFailure& failure) {
         Tell(failure.what());
+        load_.MoveTo(native_, subject_);
         // The twins may be out of step, and only a whole restore brings them together again.
         StopBoth(Verb::kKillServer);
         action = std::find_if(action, plan_.actions.end(), [&](const Action& later) {
@@ -141,7 +151,7 @@ class Sequence {
       case Verb::kStartOnMounts:
       case Verb::kStartWithoutClogfs:
       case Verb::kStartPastMounts:
-        StartBoth(action.verb);
+        Open(action, dice);
         break;
       case Verb::kWork:
         load_.Work(dice);
@@ -154,6 +164,9 @@ class Sequence {
         break;
       case Verb::kRead:
         CompareRows();
+        break;
+      case Verb::kFreeze:
+        CountTruncation([&] { load_.Freeze(); });
         break;
       case Verb::kStop:
       case Verb::kStopImmediately:
@@ -213,8 +226,72 @@ class Sequence {
     return true;
   }
 
+  void Open(const Action& start, Dice& dice) {
+    for (const Cluster* twin : {&native_, &subject_})
+      ForceAutovacuum(*twin, start.opening == Opening::kAutovacuum);
+    // A primary that was copied from damaged files would pass the damage on in its WAL.
+    if (start.opening == Opening::kStandby && known_.damaged.empty())
+      return FollowAndPromote(start.verb, dice);
+    if (start.opening != Opening::kAutovacuum) return StartBoth(start.verb);
+    CountTruncation([&] {
+      StartBoth(start.verb);
+      load_.AwaitAutovacuum();
+    });
+    Count("autovacuum froze the tables");
+  }
+
+  void CountTruncation(const std::function<void()>& freeze) {
+    const size_t before = native_files_.NativeSegments().size();
+    freeze();
+    if (native_files_.NativeSegments().size() < before) Count("a segment was truncated");
+  }
+
+  void FollowAndPromote(Verb how, Dice& dice) {
+    Primary of_native(native_);
+    Primary of_subject(subject_);
+    const auto on_each = [&](const std::function<void(Cluster & twin, Cluster & primary)>& step) {
+      try {
+        step(native_, of_native.server());
+      } catch (const std::runtime_error& error) {
+        throw NativeFailure(error.what());
+      }
+      step(subject_, of_subject.server());
+    };
+    on_each([](Cluster&, Cluster& primary) {
+      if (!primary.AwaitConnections()) throw Problem("a primary does not start", primary.LogTail());
+    });
+    StartBoth(how);
+    for (int round = 0; round < 2; ++round) {
+      load_.MoveTo(of_native.server(), of_subject.server());
+      load_.Work(dice);
+      if (dice.Percent(60)) load_.Checkpoint();
+      if (dice.Percent(40)) load_.Evict(false);
+      load_.Work(dice);
+      const bool restart_point = dice.Percent(60);
+      on_each([&](Cluster& twin, Cluster& primary) {
+        twin.CatchUpWith(primary);
+        if (restart_point) twin.Connect().Query("checkpoint");
+      });
+      if (round > 0 || dice.Percent(50)) break;
+      StopBoth(dice.Percent(50) ? Verb::kStop : Verb::kKillDaemonAndServer);
+      StartBoth(how);
+      Count("a standby was stopped or killed, and went on");
+    }
+    load_.MoveTo(native_, subject_);
+    on_each([](Cluster& twin, Cluster& primary) {
+      primary.Kill();
+      twin.Promote();
+      twin.Connect().Query("checkpoint");  // Or else the promotion's own would race with a stop.
+    });
+    Count("a standby was promoted");
+  }
+
   void StartBoth(Verb how) {
-    for (native_.Launch(); !native_.AwaitConnections(); native_.Launch()) {
+    std::optional<RefusalOracle> oracle;
+    for (;;) {
+      if (!known_.damaged.empty() || !put_on_purpose_.empty()) oracle.emplace(native_);
+      native_.Launch();
+      if (native_.AwaitConnections()) break;
       if (right_files_.empty()) throw NativeFailure("The native twin does not start.");
       Count("the native twin did not start without the right file");
       BringRightFile(/*beneath=*/true, /*in_place=*/true);
@@ -228,8 +305,14 @@ class Sequence {
         throw Problem("clogfs's twin stays down, and names no file that was damaged or changed");
       }
       if (attempt == 2) throw Problem("clogfs's twin stays down even with --allow-damage");
-      Count(attempt == 0 ? "a start was refused with good reason" : "a start took --allow-damage");
-      if (attempt == 0) FollowHint(*refusal, false);
+      if (attempt == 1) {
+        Count("a start took --allow-damage");
+        continue;
+      }
+      const auto reason = oracle.value().WhyRefuse(known_.truth, changed_pages_);
+      if (!reason) throw Problem("a start was refused, though no row hangs on the damage");
+      Count("a start was refused, and " + *reason);
+      FollowHint(*refusal, false);
     }
     if (how == Verb::kRun || how == Verb::kStartOnMounts) {
       std::erase_if(put_on_purpose_,
@@ -290,10 +373,15 @@ class Sequence {
 
   void Snapshot(Action action) {
     if (!native_files_.Snapshot(action)) throw Problem("could not copy the native twin");
+    const Segments before = subject_files_.NativeSegments();
     // A mount may be dead, and a daemon may remove a file of its own during the copy.
     for (int attempt = 0; !subject_files_.Snapshot(action); ++attempt) {
       if (attempt == 3) throw Problem("could not copy clogfs's twin");
       action.beneath = true;
+    }
+    const Segments copied = subject_files_.SegmentsOfSnapshot(action.snapshot);
+    for (const auto& [name, content] : before) {
+      if (!copied.contains(name)) throw Problem("a backup of clogfs's twin lacks " + name);
     }
     snapshots_[action.snapshot] = known_;
   }
@@ -303,7 +391,12 @@ class Sequence {
     if (snapshot == snapshots_.end()) return false;
     Names changed;
     for (const Files* files : {&native_files_, &subject_files_}) {
-      changed.merge(Differing(files->NativeSegments(), files->SegmentsOfSnapshot(action.snapshot)));
+      const Segments now = files->NativeSegments();
+      const Segments then = files->SegmentsOfSnapshot(action.snapshot);
+      for (const std::string& name : Differing(now, then)) {
+        changed.insert(name);
+        changed_pages_[name] |= DifferingPages(ContentOf(now, name), ContentOf(then, name));
+      }
     }
     if (!native_files_.Restore(action)) throw Problem("could not restore the native twin");
     if (!subject_files_.Restore(action)) {
@@ -339,10 +432,11 @@ class Sequence {
     const bool last_page_only = dice.Percent(30);
     const bool in_place = dice.Percent(70);
     const auto harm = [&](const Files& files) {
-      return files.Put(name,
-                       old ? ContentOf(files.SegmentsOfSnapshot(action.snapshot), name)
-                           : Harmed(native.at(name), action.harm, last_page_only),
-                       action.beneath, in_place);
+      const Content right = ContentOf(files.NativeSegments(), name);
+      const Content wrong = old ? ContentOf(files.SegmentsOfSnapshot(action.snapshot), name)
+                                : Harmed(right.value_or(""), action.harm, last_page_only);
+      changed_pages_[name] |= DifferingPages(right, wrong);
+      return files.Put(name, wrong, action.beneath, in_place);
     };
     Tell(name + (last_page_only && action.harm <= Harm::kAllCommitted ? ", its last page" : ""));
     right_files_.push_back({name, native.at(name), ContentOf(subject_files_.NativeSegments(), name),
@@ -359,6 +453,8 @@ class Sequence {
     const RightFile file = right_files_.back();
     right_files_.pop_back();
     Tell(file.name + (file.current ? "" : ", by now perhaps out of date"));
+    changed_pages_[file.name] |=
+        DifferingPages(ContentOf(subject_files_.NativeSegments(), file.name), file.subject);
     if (!native_files_.Put(file.name, file.native, true, in_place) ||
         !(subject_files_.Put(file.name, file.subject, beneath, in_place) ||
           subject_files_.Put(file.name, file.subject, true, in_place))) {
@@ -419,6 +515,7 @@ class Sequence {
   std::vector<RightFile> right_files_;
   // Changed by a restore or by hand, and not since seen by a server under clogfs.
   Names put_on_purpose_;
+  PagesByName changed_pages_;  // Likewise, but ever.
 };
 
 }  // namespace

@@ -181,14 +181,7 @@ class Biography {
     Connection session = cluster().Connect();
     session.Query("checkpoint");
     session.Query("insert into events values (0)");
-    const std::string caught_up =
-        fmt::format("select count(*) from pg_stat_replication where {} >= '{}'",
-                    IsBefore(kPostgres10) ? "replay_location" : "replay_lsn",
-                    session.Value(IsBefore(kPostgres10) ? "select pg_current_xlog_location()"
-                                                        : "select pg_current_wal_lsn()"));
-    if (!Eventually([&] { return session.Number(caught_up) > 0; })) {
-      throw Problem("the standby does not catch up", standby->LogTail());
-    }
+    standby->CatchUpWith(cluster());
     return standby;
   }
 
@@ -204,12 +197,7 @@ class Biography {
     past_.events.emplace_back("promotion");
     ArchiveAll();
     std::unique_ptr<Cluster> standby = StandbyAfterSomeLoad();
-    RunOrThrow(standby->Tool("pg_ctl", {"promote", "-W", "-D", standby->data()}));
-    if (!standby->AwaitConnections() || !Eventually([&] {
-          return standby->Connect().Value("select pg_is_in_recovery()") == "f";
-        })) {
-      throw Problem("the standby is not promoted", standby->LogTail());
-    }
+    standby->Promote();
     Abandon(std::move(standby));
   }
 

@@ -122,10 +122,12 @@ Json MountedStatus() {
   for (Json& value : report) {
     if (value.is_null()) value = 1;
   }
-  for (const char* key : {"mounted", "deferring", "protected"}) report[key] = true;
-  for (const char* key : {"clogfs_version", "mode", "sync_method"}) report[key] = "text";
+  for (const char* key : {"mounted", "deferring", "protected", "mounts_hidden"}) report[key] = true;
+  for (const char* key : {"clogfs_version", "mode", "sync_method", "doubt"}) report[key] = "text";
   report["latencies"] = Json::object();
-  report["healed_segments"] = report["lost_segments"] = report["damaged_segments"] = Json::array();
+  for (const char* key : {"healed_segments", "lost_segments", "damaged_segments",
+                          "replaced_segments", "exposed_pids"})
+    report[key] = Json::array();
   report["server_running"] = true;
   return report;
 }

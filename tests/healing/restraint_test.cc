@@ -110,6 +110,22 @@ TEST_P(Restraint, AMountLeavesARestoreThatLacksPgXact) {
   ExpectARestoreToBeLeftAlone(SlruPath(Slru::kXact, version()));
 }
 
+// A snapshot's WAL is back, and its pg_control is yet to come.
+TEST_P(Restraint, AStartThatCannotFindItsCheckpointHealsNothing) {
+  for (lab::Cluster* twin : Twins()) {
+    const Path snapshot = twin->data().parent_path() / "snapshot";
+    lab::RunOrThrow({{"cp", "-a", twin->data(), snapshot}});
+    ASSERT_TRUE(Starts(*twin));
+    twin->Connect().Query(kInsert100Rows);
+    if (!IsControl(*twin)) AwaitTheCopy();
+    Stop(*twin);
+    lab::RunOrThrow(
+        {{"rsync", "-aI", "--inplace", "--exclude=/global", snapshot / "", twin->data()}});
+    EXPECT_FALSE(Starts(*twin));
+    EXPECT_TRUE(ReadFile(Segment(*twin)) == ReadFile(snapshot / SegmentName())) << twin->data();
+  }
+}
+
 TEST_P(Restraint, DamageThatNoRowNeedsRefusesNoStartEvenAfterALaterCrash) {
   for (lab::Cluster* twin : Twins()) {
     twin->Start();

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "lab/mishaps/plan.h"
+#include "lab/mishaps/refusal.h"
 #include "lab/mishaps/truth.h"
 #include "tests/cluster_fixture.h"
 
@@ -69,8 +70,9 @@ class Mishaps : public VersionFixture {
                                   Verb::kStop, Verb::kCheckpoint, Verb::kSnapshot};
     for (uint64_t seed = 0;; ++seed) {
       const auto actions = lab::mishaps::PlanFor(seed).actions;
-      if (std::all_of(actions.begin(), actions.end(),
-                      [&](const auto& action) { return quiet.contains(action.verb); })) {
+      if (std::all_of(actions.begin(), actions.end(), [&](const auto& action) {
+            return quiet.contains(action.verb) && action.opening == lab::mishaps::Opening::kNothing;
+          })) {
         return std::to_string(seed);
       }
     }
@@ -106,6 +108,30 @@ TEST_P(Mishaps, FindAClogfsThatRefusesAnIntactFile) {
       RunMishaps({"--sequences", "1", "--seed", QuietSeed(), "--clogfs", faulty});
   EXPECT_EQ(outcome.exit_code, 1);
   EXPECT_TRUE(Mentions(outcome.out, "names no file that was damaged or changed"));
+}
+
+TEST_P(Mishaps, AllowARefusalOnlyWhereARowHangsOnTheDamage) {
+  using lab::mishaps::Origins;
+  lab::Cluster twin(cluster().postgres(), scratch_ / "twin");
+  const Origins origins = Origins::Make(cluster().postgres(), scratch_ / "origins");
+  lab::RunOrThrow({{"cp", "-a", origins.near_page_end, twin.data()}});
+  const std::string name = SlruPath(Slru::kXact, version()) + "/0000";
+  const auto why_refuse = [&] {
+    return lab::mishaps::RefusalOracle(twin)
+        .WhyRefuse(Truth(Origins::FirstRows()), {{name, 0b10}})
+        .value_or("");
+  };
+  EXPECT_EQ(why_refuse(), "a row hung on the changed pages");
+  const Bytes right = ReadFile(twin.data() / name);
+  WriteAt(twin.data() / name, kPageBytes, Bytes(kPageBytes, '\0'));
+  EXPECT_EQ(why_refuse(), "the native twin had a row wrong");
+
+  WriteAt(twin.data() / name, 0, right);
+  twin.Start();
+  twin.Connect().Query("select count(*) from relics");
+  twin.Stop();
+  WriteAt(twin.data() / name, kPageBytes, Bytes(kPageBytes, '\0'));
+  EXPECT_EQ(why_refuse(), "");
 }
 
 CLOGFS_ON_EACH_VERSION(Mishaps);

@@ -68,7 +68,8 @@ TEST_F(LabProgram, TheDemoEndsWithEveryRowAndLeavesNothingBehind) {
   const Outcome outcome = lab::Run(With({"demo", "--seconds", "1"}));
   EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
   EXPECT_TRUE(Mentions(outcome.out, "The native files hold every row."));
-  EXPECT_TRUE(Mentions(outcome.out, "restored the missing segment"));
+  EXPECT_TRUE(
+      Mentions(outcome.out, "clogfs restored " + SlruPath(Slru::kXact, version()) + "/0000"));
   EXPECT_TRUE(Mentions(outcome.out, "Every row survived."));
   EXPECT_TRUE(Mentions(outcome.out, "acknowledged commits are there"));
   EXPECT_EQ(bool{Mentions(outcome.out, "no longer has the eviction stall")},

@@ -197,7 +197,7 @@ TEST_P(Upgrade, CopyingWorksWhateverIsMountedOnTheOldCluster) {
   ExpectTheRowsIn(cluster());
 }
 
-TEST_P(Upgrade, LinkingNeedsTheOldClustersGateGoneAndHarmsNothingIfItIsNot) {
+TEST_P(Upgrade, LinkingNeedsAnUnmountAndHarmsNothingWithoutOne) {
   if (Standing()) {
     EXPECT_TRUE(FailsSaying(PgUpgrade("--link"), "could not rename file"));
     Start(cluster());
@@ -205,8 +205,11 @@ TEST_P(Upgrade, LinkingNeedsTheOldClustersGateGoneAndHarmsNothingIfItIsNot) {
     Clogfs({"unmount"});
     MakeNewCluster();
   }
-  std::optional<Mount> over_the_new_cluster;
-  if (Standing()) over_the_new_cluster.emplace(new_->data());
+  if (Standing()) {
+    Mount over_the_new_cluster(new_->data());
+    EXPECT_TRUE(FailsSaying(PgUpgrade("--link"), "could not create hard link"));
+    over_the_new_cluster.Unmount();
+  }
   ASSERT_TRUE(Succeeds(PgUpgrade("--link")));
   ExpectTheRowsIn(*new_);
 }

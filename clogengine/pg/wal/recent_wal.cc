@@ -67,12 +67,14 @@ WalOutcomes OutcomesSinceCheckpoint(Directory& data, PostgresVersion version,
                                     const ControlFile& control) {
   WalOutcomes on_disk;
   for (const auto& [xid, path] : PreparedOnDisk(data)) on_disk.prepared.insert(xid);
+  const WalArchives own = OwnWal(data, version);
+  on_disk.has_files = !own.empty() && !own.front()->SegmentNames().empty();
   RecentWal recent(version, control.next_xid);
   recent.outcomes = on_disk;
   const Budget unlimited;
   WalWalker walker(
-      {.version = version, .control = control, .may_stop_early = AsksForArchiveRecovery(data)},
-      OwnWal(data, version), unlimited);
+      {.version = version, .control = control, .may_stop_early = AsksForArchiveRecovery(data)}, own,
+      unlimited);
   try {
     walker.Replay(recent, true);
   } catch (const Problem&) {

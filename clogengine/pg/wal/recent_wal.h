@@ -14,6 +14,7 @@ struct WalOutcomes {
   // Whether the chain from the redo point reaches pg_control's checkpoint record. If it does not,
   // nothing counts as committed or aborted.
   bool readable = false;
+  bool has_files = false;  // Of any time.
   // With subtransactions, and with transactions that had been prepared.
   XidSet committed;
   XidSet aborted;

@@ -72,6 +72,8 @@ TEST_F(Floor, DamageStillRefusesWithNoUsableState) {
   lab::MakeClusterFolder(State());
   permissions(State(), perms::none);
   EXPECT_TRUE(GoesOffSaying(VisibleMount(data()), "cannot be written"));
+  EXPECT_EQ(Clogfs({"mount"}).exit_code, 0);
+  EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
   remove(Xact() / "0000");
   const Outcome outcome = Clogfs({"mount"});
   EXPECT_EQ(outcome.exit_code, 1);
