@@ -97,7 +97,11 @@ void Segments::Write(pid_t caller, SegmentId segment, uint64_t offset, const Sha
   PagesRecord change = Describe(*copy, segment, size, offset, data);
   Provenance& provenance = change.summary.provenance;
   provenance.condemned &= ~restored;
-  if (!from_server) provenance.NoteFound(segment, offset, *data);
+  if (from_server) {
+    copy->KeepWhatWasFound(change);
+  } else {
+    provenance.NoteFound(segment, offset, *data);
+  }
   if (from_server && segment.slru == Slru::kXact) NoteLateOutcomes(*copy, offset, *data, change);
   const LogRecord record = std::move(change);
   const SecondCopy::WriteUnderWay under_way(*copy);

@@ -1,6 +1,7 @@
 #include "clogengine/rules/diagnosis.h"
 
 #include <algorithm>
+#include <set>
 
 #include "clogengine/pg/page_content.h"
 
@@ -22,6 +23,11 @@ class Comparison {
         empty_(IsBlank(native)),
         garbage_(!empty_ && !IsPossible(id_, native)) {
     if (image_ && !garbage_) differences_ = Differences(id_, *image_, native);
+    const SharedBytes found =
+        run && image_ ? recorded.copy.AsFound(id_, recorded.summary) : nullptr;
+    if (!found) return;
+    for (const Difference& place : Differences(id_, *image_, *found))
+      changed_bits_.insert(place.bit);
   }
 
   Diagnosis::Page Decide(bool untouched, bool in_flight) const {
@@ -100,7 +106,7 @@ class Comparison {
   // Whether the copy has the place as clogfs saw the server fill it.
   bool WasSeen(const Difference& place) const {
     if (place.one == Difference::Value::kOpen) return false;
-    return !provenance_.IsFound(id_.page, place.bit) ||
+    return !provenance_.IsFound(id_.page, place.bit) || changed_bits_.contains(place.bit) ||
            (slru() == Slru::kXact && provenance_.late && provenance_.late->Contains(place.entry)) ||
            (run_ && run_->clean_start &&
             !Precedes(slru(), place.entry, NextEntry(*run_->clean_start, slru())));
@@ -164,6 +170,7 @@ class Comparison {
   const bool empty_;
   const bool garbage_;
   std::vector<Difference> differences_;
+  std::set<uint32_t> changed_bits_;  // The places that the running server has changed.
 };
 
 // A made-up file is often longer than the right one. Its tail is no loss.

@@ -142,6 +142,18 @@ ControlRecord SecondCopy::Control() const {
   return control_;
 }
 
+void SecondCopy::KeepWhatWasFound(const PagesRecord& change) {
+  if (!change.summary.provenance.IsFound(change.first_page)) return;
+  const SegmentSummary before = Summary(change.segment).value_or(SegmentSummary{});
+  const PageNumber end = std::min<size_t>(change.first_page + change.images.size(), before.Pages());
+  for (PageId page{change.segment, change.first_page}; page.page < end; ++page.page) {
+    SharedBytes found = AsFound(page, before);
+    if (!found && before.provenance.IsFound(page.page) && !found_.IsFull())
+      found = GoodPage(page, before);
+    if (found) found_.NoteServerWrite(page, std::move(found), change.summary.crcs.at(page.page));
+  }
+}
+
 PagesBySegment SecondCopy::Condemned() const {
   const std::lock_guard lock(mutex_);
   PagesBySegment condemned;

@@ -15,6 +15,7 @@
 #include <set>
 
 #include "clogengine/state/catalog.h"
+#include "clogengine/state/found_pages.h"
 #include "clogengine/state/intent_log.h"
 #include "clogengine/state/page_cache.h"
 #include "clogengine/state/salvage.h"
@@ -68,6 +69,12 @@ class SecondCopy {
   bool KeepsIntact(PageId page, const SegmentSummary& summary);
   // The pages of which that is not so. It needs no lock, and may then name some that are changing.
   PageSet DoubtedPages(SegmentId segment);
+  // Call before the server's change is published. The second is null if it has changed nothing that
+  // was found.
+  void KeepWhatWasFound(const PagesRecord& change);
+  SharedBytes AsFound(PageId page, const SegmentSummary& summary) const {
+    return found_.Before(page, summary.crcs.at(page.page));
+  }
 
   // Recording takes two steps, so that the native write can come between them.
   LogPosition Append(const LogRecord& record) { return log_->Append(record); }
@@ -94,6 +101,7 @@ class SecondCopy {
   LogPosition replayed_end_ = 0;
   std::map<PageId, LogPosition> unsettled_pages_;
   std::set<SegmentId> may_be_old_;
+  FoundPages found_;
 
   mutable std::mutex mutex_;
   SegmentIndex index_;

@@ -95,7 +95,7 @@ class DamageTrial {
     }
   }
 
-  // The server ran on, and the next one must not.
+  // The server ran on, and the next one must not, unless only commit times are lost.
   Verdict NamedUnderAServer() {
     RequireNoProvableDamage();
     cluster_.ShutDownServer();
@@ -104,6 +104,8 @@ class DamageTrial {
     } catch (const std::system_error&) {
       return Verdict::kNamed;
     }
+    const auto is_commit_times = [](const auto& one) { return one.first.slru == Slru::kCommitTs; };
+    if (Adopted() && std::ranges::all_of(named_, is_commit_times)) return Verdict::kNamed;
     throw Violation(Promise::kNeverWrongData, "a server started on a page that status names");
   }
 
@@ -181,7 +183,10 @@ class DamageTrial {
     if (Found(at) == Right(at)) return false;
     if (served == Found(at) && Adopted()) {
       // A running server is never stopped. Once the state is gone, it gets what it would natively.
-      if (situation_ == Situation::kUnderServer && NamedPagesOf(at.file)[at.page]) return true;
+      // Nor is one refused for commit times.
+      const bool runs_anyway =
+          situation_ == Situation::kUnderServer || IdOf(at).segment.slru == Slru::kCommitTs;
+      if (runs_anyway && NamedPagesOf(at.file)[at.page]) return true;
       if (harm_.traceless.contains(at)) {
         excuse_ = Verdict::kUnprotected;
         return true;
