@@ -6,6 +6,7 @@
 #include "cli/program.h"
 #include "cli/repair_account.h"
 #include "fusefs/client/cluster_view.h"
+#include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/owner.h"
 #include "iosched/linux_disk.h"

@@ -8,6 +8,7 @@
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/client/status.h"
 #include "fusefs/ipc/control_socket.h"
+#include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"

@@ -33,7 +33,9 @@ add_library(fusefs STATIC
   ipc/channel.cc
   ipc/control_socket.cc
   mounts/cover.cc
+  mounts/daemon_lock.cc
   mounts/depot.cc
+  mounts/host_volumes.cc
   mounts/mount_namespace.cc
   mounts/mount_rows.cc
   mounts/mount_sites.cc

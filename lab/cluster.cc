@@ -163,7 +163,9 @@ void Cluster::CatchUpWith(const Cluster& primary) const {
 }
 
 void Cluster::Promote() {
-  RunOrThrow(Tool("pg_ctl", {"promote", "-W", "-D", data_}));
+  // As pg_ctl does, but that would read a pg_control that may be mounted over for it alone.
+  AppendSettings(data_ / "promote", {});
+  postmaster_->Signal(SIGUSR1);
   if (!AwaitConnections() ||
       !Eventually([&] { return Connect().Value("select pg_is_in_recovery()") == "f"; }))
     throw Problem("the standby is not promoted", LogTail());

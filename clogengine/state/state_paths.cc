@@ -10,8 +10,9 @@ namespace clogfs {
 namespace {
 
 // In the order of StatePart.
-constexpr std::array kPartNames = {"format", "intent-log", "catalog",  "valid",   "trash",
-                                   "undo",   "last-reset", "harmless", "history", "daemon.log"};
+constexpr std::array kPartNames = {"format",  "intent-log", "catalog",    "valid",
+                                   "trash",   "undo",       "last-reset", "harmless",
+                                   "history", "daemon.log", "lock"};
 
 std::string OldPathOf(StatePart part) {
   return fmt::format("{}/{}", kStateFolder, kPartNames.at(static_cast<size_t>(part)));

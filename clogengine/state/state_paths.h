@@ -33,6 +33,7 @@ enum class StatePart {
   kHarmless,
   kHistory,
   kDaemonLog,
+  kLock,
 };
 
 // Where a new one is made.

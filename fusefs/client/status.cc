@@ -9,6 +9,7 @@
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/cover.h"
+#include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/report/status_report.h"

@@ -9,6 +9,7 @@
 #include "clogengine/state/state_folder.h"
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/ipc/control_socket.h"
+#include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/owner.h"

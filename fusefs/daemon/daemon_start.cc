@@ -17,6 +17,7 @@
 #include "fusefs/client/unmount.h"
 #include "fusefs/daemon/pid_one.h"
 #include "fusefs/ipc/control_socket.h"
+#include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/mounting.h"
 #include "fusefs/mounts/owner.h"
@@ -136,9 +137,12 @@ std::vector<std::string> StartInBackground(KeeperState kept, pid_t running_serve
 }
 
 // As a slave, it still gets the mounts that the host makes later, such as a new tablespace's.
-void EnterOwnMountNamespace() {
+// Returns the one that it has left.
+Descriptor EnterOwnMountNamespace() {
+  const char* path = "/proc/self/ns/mnt";
+  Descriptor left(Checked(open(path, O_RDONLY | O_CLOEXEC), "open", path));
   if (unshare(CLONE_NEWNS) == 0 && mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) == 0) {
-    return;
+    return left;
   }
   throw Problem("cannot make a mount namespace", std::string(strerror(errno)) + ".",
                 "Root needs CAP_SYS_ADMIN for that, and in a container no AppArmor profile that "
@@ -170,7 +174,7 @@ void MountAndServe(const DaemonOptions& options, const ReadyCallback& ready) {
 
 Descriptor MountForCommand(const DaemonOptions& options, const ReadyCallback& ready) {
   KeeperState kept = Claim(options, true);
-  if (geteuid() == 0) EnterOwnMountNamespace();
+  if (geteuid() == 0) kept.host_namespace = EnterOwnMountNamespace();
   // Whatever else runs in a container joins the namespace of its first process.
   kept.options.hides_from_all &= getpid() == 1;
   std::array<int, 2> ends{};

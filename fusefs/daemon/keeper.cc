@@ -17,6 +17,7 @@
 #include "fusefs/daemon/spare.h"
 #include "fusefs/daemon/worker.h"
 #include "fusefs/daemon/worker_process.h"
+#include "fusefs/mounts/host_volumes.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_log.h"
 
@@ -79,6 +80,7 @@ class Keeper {
 
  private:
   void Run() {
+    Logged([this] { FollowHostVolumes(); });
     try {
       while (Step()) continue;
     } catch (const std::exception& error) {
@@ -91,6 +93,13 @@ class Keeper {
     _exit(0);
   }
 
+  void FollowHostVolumes() {
+    if (!kept_.host_namespace) return;
+    volumes_.emplace(MountTable(kept_.mount_source, data_.owner, kept_.host_namespace),
+                     MountTable(kept_.mount_source, data_.owner, {}));
+    volumes_->Follow();
+  }
+
   // Returns false after the unmount.
   bool Step() {
     if (!ready_) TendSpare();
@@ -100,14 +109,16 @@ class Keeper {
       if (!worker_) return true;
     }
     const auto [server, mounts] = placement_.fds();
-    std::array<pollfd, 6> events = {{{signals_.fd(), POLLIN, 0},
+    std::array<pollfd, 7> events = {{{signals_.fd(), POLLIN, 0},
                                      {worker_->channel().fd(), POLLIN, 0},
                                      {kept_.launched ? kept_.launched->fd() : -1, POLLIN, 0},
                                      {spare_watch_.descriptor().get(), POLLIN, 0},
                                      {server, POLLIN, 0},
+                                     {volumes_ ? volumes_->fd() : -1, POLLPRI, 0},
                                      {mounts, POLLPRI, 0}}};
     poll(events.data(), events.size(),
          static_cast<int>(std::min(worker_->look_interval(), placement_.Patience()).count()));
+    if (events[5].revents != 0) Logged([this] { volumes_->Follow(); });
     Logged([&] { placement_.Step(events.back().revents != 0); });
     if (events[0].revents != 0) signals_.Take();
     if (events[0].revents != 0 || CommandHasJustLeft()) {
@@ -159,6 +170,7 @@ class Keeper {
       if (kept_.shared->ended) _exit(0);
       ++kept_.shared->keeper_restarts;
       reason_for_next_ = "took over after the keeper had died";
+      Logged([this] { FollowHostVolumes(); });
       Logged([this] { placement_.Resume(); });
     }
   }
@@ -331,6 +343,7 @@ class Keeper {
   const DataDirectory& data_;
   const DaemonSignals signals_;
   Placement placement_{kept_};
+  std::optional<HostVolumes> volumes_;
 
   // Until the first worker serves.
   ReadyCallback ready_;

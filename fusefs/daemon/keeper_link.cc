@@ -48,15 +48,13 @@ void KeeperLink::BeforeRead(pid_t reader) try {
 }
 
 // A tool may remove the directories the moment that the server has gone, so they go before it does.
-// The end of a recovery also writes "shut down", but not after "in production".
+// The end of a recovery also writes "shut down", but not after "in production". A standby keeps
+// them until it has gone, since up to 13 it writes pages after its last write of the gate.
 void KeeperLink::AfterWrite(Gate& gate, pid_t writer, ClusterState before, ClusterState after) try {
   using enum ClusterState;
   const bool was_shutting_down =
       is_shutting_down_.exchange(after == kShuttingDown && before == kInProduction);
-  if (!kept_.options.hides ||
-      !(after == kShutDown ? was_shutting_down
-                           : after == kShutDownInRecovery && before == kInArchiveRecovery))
-    return;
+  if (!kept_.options.hides || after != kShutDown || !was_shutting_down) return;
   const std::shared_ptr<Server> server = kept_.servers->Find();
   if (!server || !server->Includes(writer) || !server->UsesMounts()) return;
   gate.Fsync();

@@ -62,6 +62,7 @@ struct KeeperState {
   DaemonOptions options;
   std::string mount_source;
   Descriptor mount_namespace;  // None for our own.
+  Descriptor host_namespace;   // The one that `run` has left.
   Descriptor depot;            // None if the mounts stand where they were made.
   Descriptor data;
   Descriptor data_as_mounted;  // Its paths lead into the mounts.
@@ -80,6 +81,7 @@ void Fields(KeeperState& kept, const auto& field) {
   field("options", kept.options);
   field("mount_source", kept.mount_source);
   field("mount_namespace", kept.mount_namespace);
+  field("host_namespace", kept.host_namespace);
   field("depot", kept.depot);
   field("data", kept.data);
   field("data_as_mounted", kept.data_as_mounted);

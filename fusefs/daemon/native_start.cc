@@ -9,6 +9,7 @@
 
 #include "fusefs/daemon/mounted_engine.h"
 #include "fusefs/ipc/channel.h"
+#include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_history.h"

@@ -16,7 +16,19 @@ namespace {
 
 using Path = std::filesystem::path;
 
-// With the mounts inside it. A plain clone would be a peer of what it was made from.
+std::vector<Path> EntriesIn(const Path& folder) {
+  std::vector<Path> entries;
+  std::error_code gone;
+  for (std::filesystem::directory_iterator entry(folder, gone), end; entry != end;
+       entry.increment(gone)) {
+    entries.push_back(entry->path());
+  }
+  return entries;
+}
+
+}  // namespace
+
+// A plain clone would be a peer of what it was made from.
 Descriptor PrivateCloneOf(const Descriptor& folder, const Path& path) {
   Descriptor clone;
   InNewMountNamespace(folder, [&] {
@@ -29,7 +41,7 @@ Descriptor PrivateCloneOf(const Descriptor& folder, const Path& path) {
   return clone;
 }
 
-// Only if it is not in use. An open descriptor would count as a use, so this goes by its folder.
+// An open descriptor would count as a use, so this goes by its folder.
 bool UnmountIfFree(const std::string& proc, const MountRow& mount) {
   const Descriptor folder = OpenPlace(AT_FDCWD, mount.path.parent_path());
   const Path name = mount.path.filename();
@@ -41,18 +53,6 @@ bool UnmountIfFree(const std::string& proc, const MountRow& mount) {
 bool HasTwinIn(const std::vector<MountRow>& rows, const MountRow& mount) {
   return std::ranges::any_of(rows, std::bind_front(&MountRow::IsTwinOf, mount));
 }
-
-std::vector<Path> EntriesIn(const Path& folder) {
-  std::vector<Path> entries;
-  std::error_code gone;
-  for (std::filesystem::directory_iterator entry(folder, gone), end; entry != end;
-       entry.increment(gone)) {
-    entries.push_back(entry->path());
-  }
-  return entries;
-}
-
-}  // namespace
 
 void MountAt(const Descriptor& detached, const Descriptor& place) {
   Checked(move_mount(detached.get(), "", place.get(), "",

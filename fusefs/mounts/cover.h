@@ -42,6 +42,11 @@ class CoverMirror {
 std::vector<pid_t> ProcessesIn(const std::string& proc, const std::set<int>& mounts,
                                bool by_open_files_too = false);
 
+bool HasTwinIn(const std::vector<MountRow>& rows, const MountRow& mount);
+// With the mounts inside it.
+Descriptor PrivateCloneOf(const Descriptor& folder, const std::filesystem::path& path);
+// False if it is in use.
+bool UnmountIfFree(const std::string& proc, const MountRow& mount);
 // `detached` is a mount that is nowhere yet.
 void MountAt(const Descriptor& detached, const Descriptor& place);
 // Files that are open in it stay usable.

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/openat2.h>
-#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -129,20 +128,16 @@ void RequireNoServer(const DataDirectory& data) {
       "Stop it first, or protect it as it runs with \"clogfs attach\".");
 }
 
-Descriptor TryDaemonLock(const DataDirectory& data) {
+Descriptor OpenGlobalToLock(const DataDirectory& data) {
   Descriptor global = [&] {
     const AsOwner as_owner(data);
     return OpenOwned(data, "global", kFolder);
   }();
-  // The lock is held while covers are lifted, so root takes it through a mount that is nowhere.
-  if (const Descriptor clone{
-          open_tree(global.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH)}) {
-    const AsOwner as_owner(data);
-    global = OpenOwned(data, ".", kFolder, clone.get());
-  }
-  if (flock(global.get(), LOCK_EX | LOCK_NB) == 0) return global;
-  if (errno != EWOULDBLOCK) ThrowErrno(errno, "lock", data.PathOf("global"));
-  return {};
+  const Descriptor clone{
+      open_tree(global.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH)};
+  if (!clone) return global;
+  const AsOwner as_owner(data);
+  return OpenOwned(data, ".", kFolder, clone.get());
 }
 
 }  // namespace clogfs

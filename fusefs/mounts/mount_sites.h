@@ -42,8 +42,7 @@ inline constexpr const char* kWhatVisibleMeans =
 // Throws a Problem if one runs: its open descriptors would bypass the mounts.
 void RequireNoServer(const DataDirectory& data);
 
-// The daemon's processes hold a lock on global/ for as long as they live. It needs no file, and
-// shows in every namespace. Returns no descriptor if a daemon has it.
-Descriptor TryDaemonLock(const DataDirectory& data);
+// The lock is held while covers are lifted, so root gets it through a mount that is nowhere.
+Descriptor OpenGlobalToLock(const DataDirectory& data);
 
 }  // namespace clogfs

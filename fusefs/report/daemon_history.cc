@@ -7,6 +7,7 @@
 
 #include "clogengine/base/encoding.h"
 #include "clogengine/state/state_folder.h"
+#include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/owner.h"
 #include "iosched/linux_disk.h"

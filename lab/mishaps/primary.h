@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "lab/cluster.h"
+#include "lab/mishaps/files.h"
 
 namespace clogfs::lab::mishaps {
 
@@ -11,7 +11,10 @@ class Primary {
   // It begins as a copy of the stopped twin, whose next start is that of its standby.
   explicit Primary(const Cluster& twin) : twin_(twin), server_(twin.postgres(), Home()) {
     twin_.Configure({{"max_wal_senders", "2"}, {"wal_retrieve_retry_interval", "50ms"}});
-    server_.InitializeAsCopyOf(twin_);
+    // The gate may be dead.
+    std::vector<std::string> copy = BeneathTheMounts();
+    copy.insert(copy.end(), {"cp", "-a", twin_.data(), server_.data()});
+    RunOrThrow({copy});
     remove(server_.data() / "postmaster.pid");
     server_.KeepWal();
     twin_.Follow(server_);

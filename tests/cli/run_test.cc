@@ -152,19 +152,29 @@ TEST_P(RunOnce, AWorkerWithoutItsKeeperStillEndsWithTheServer) {
   EXPECT_EQ(again.exit_code, 0) << again.err;
 }
 
-TEST_P(RunOnce, LaterMountsOfTheHostArrive) {
-  const Path shared = scratch_ / "shared";
-  create_directory(shared);
-  Checked(mount("shared", shared.c_str(), "tmpfs", 0, "mode=0755"), "mount");
-  Checked(mount(nullptr, shared.c_str(), nullptr, MS_SHARED, nullptr), "share");
-  lab::RunOrThrow(Under(PgCtlStart("-w")));
-  create_directory(shared / "disk");
-  Checked(mount("disk", (shared / "disk").c_str(), "tmpfs", 0, nullptr), "mount");
-  lab::MakeClusterFolder(shared / "disk/space");
-  EXPECT_NO_THROW(cluster().Connect().Query(
-      fmt::format("create tablespace later location '{}'", (shared / "disk/space").native())));
-  PgCtlStop();
-  umount2(shared.c_str(), MNT_DETACH);
+TEST_P(RunOnce, LaterMountsOfTheHostArriveAndGoWhetherOrNotItSharesThem) {
+  for (const int kind : {MS_SHARED, MS_PRIVATE}) {
+    const Path host = scratch_ / std::to_string(kind);
+    const Path disk = host / "disk";
+    create_directory(host);
+    Checked(mount("host", host.c_str(), "tmpfs", 0, "mode=0755"), "mount");
+    Checked(mount(nullptr, host.c_str(), nullptr, kind, nullptr), "share");
+    lab::RunOrThrow(Under(PgCtlStart("-w")));
+    const Path as_served = fmt::format(
+        "/proc/{}/root{}/space", std::stoi(ReadFile(data() / "postmaster.pid")), disk.native());
+    create_directory(disk);
+    Checked(mount("disk", disk.c_str(), "tmpfs", 0, nullptr), "mount");
+    lab::MakeClusterFolder(disk / "space");
+    ASSERT_TRUE(Eventually([&] { return exists(as_served); }, std::chrono::seconds(5))) << kind;
+    cluster().Connect().Query(
+        fmt::format("create tablespace later location '{}/space'", disk.native()));
+    EXPECT_FALSE(is_empty(disk / "space"));
+    cluster().Connect().Query("drop tablespace later");
+    Checked(umount(disk.c_str()), "unmount");
+    EXPECT_TRUE(Eventually([&] { return !exists(as_served); }, std::chrono::seconds(5))) << kind;
+    PgCtlStop();
+    umount2(host.c_str(), MNT_DETACH);
+  }
 }
 
 // The owner gets a FUSE device and a clogfs that it can reach, in this suite's namespace only.

@@ -225,6 +225,19 @@ TEST_P(Server, AStandbyOnClogfsFollowsSurvivesAKillAndIsPromoted) {
   standby.Kill();
 }
 
+TEST_P(Server, AStandbyThatStopsWithNoRestartpointStartsAgainWithItsCopy) {
+  cluster().Start();
+  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  standby.InitializeAsStandbyOf(cluster());
+  const Mount mount(standby.data());
+  for (const char* name : {"first", "second", "third"}) {
+    standby.Start();
+    ASSERT_TRUE(CatchesUp(standby, name));
+    standby.Stop();
+  }
+  ExpectUneventful(mount);
+}
+
 // The first page of pg_commit_ts is in no WAL record, and a restart needs it from then on.
 TEST_P(Server, AStandbySyncsItsFirstCommitTimePageBeforePgControlSaysThatItExists) {
   cluster().Configure({{"track_commit_timestamp", "off"}});

@@ -80,6 +80,26 @@ TEST_F(Floor, DamageStillRefusesWithNoUsableState) {
   EXPECT_TRUE(Mentions(outcome.err, "damaged files"));
 }
 
+TEST_F(Floor, AGroupMembersLockKeepsOutNoDaemonAndLetsInNoSecond) {
+  lab::RunOrThrow({{"chmod", "-R", "g+rX", data().parent_path()}});
+  const lab::User member{lab::ClusterUser().uid + 1000, lab::ClusterUser().gid};
+  const auto is_locked = [&] {
+    return lab::Run({{"flock", "-n", data() / "global", "true"}}).exit_code == 1;
+  };
+  std::optional<lab::Process> stranger;
+  stranger.emplace(lab::Launch{{"flock", "--no-fork", data() / "global", "sleep", "100"}, member},
+                   scratch_ / "log");
+  ASSERT_TRUE(Eventually(is_locked, std::chrono::seconds(5))) << ReadFile(scratch_ / "log");
+  ASSERT_EQ(Clogfs({"mount"}).exit_code, 0);
+  EXPECT_TRUE(Mentions(Clogfs({"mount"}).err, "already mounted"));
+  EXPECT_EQ(lab::Run({{"tar", "-C", data(), "-cf", "/dev/zero", "global"}, member}).exit_code, 0);
+  stranger.reset();
+  ASSERT_FALSE(is_locked());
+  EXPECT_TRUE(Mentions(Clogfs({"mount"}).err, "already mounted"));
+  EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
+  EXPECT_EQ(Clogfs({"mount"}).exit_code, 0);
+}
+
 TEST_F(Floor, AFolderWhereTheSocketBelongs) {
   lab::MakeClusterFolder(data() / "global/pgsql_tmp");
   VisibleMount mount(data());

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "clogengine/base/encoding.h"
+#include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/owner.h"
 #include "fusefs/report/daemon_history.h"
