@@ -26,6 +26,7 @@ class Comparison {
     const SharedBytes found =
         run && image_ ? recorded.copy.AsFound(id_, recorded.summary) : nullptr;
     if (!found) return;
+    clean_start_ = run->clean_start;
     for (const Difference& place : Differences(id_, *image_, *found))
       changed_bits_.insert(place.bit);
   }
@@ -108,8 +109,7 @@ class Comparison {
     if (place.one == Difference::Value::kOpen) return false;
     return !provenance_.IsFound(id_.page, place.bit) || changed_bits_.contains(place.bit) ||
            (slru() == Slru::kXact && provenance_.late && provenance_.late->Contains(place.entry)) ||
-           (run_ && run_->clean_start &&
-            !Precedes(slru(), place.entry, NextEntry(*run_->clean_start, slru())));
+           (clean_start_ && !Precedes(slru(), place.entry, NextEntry(*clean_start_, slru())));
   }
 
   // What was found may have been an old page, which lacked the entries before the first that the
@@ -170,6 +170,8 @@ class Comparison {
   const bool empty_;
   const bool garbage_;
   std::vector<Difference> differences_;
+  // Only if the server has written the page. Until then, what lies past its start was found too.
+  std::optional<ControlFile> clean_start_;
   std::set<uint32_t> changed_bits_;  // The places that the running server has changed.
 };
 

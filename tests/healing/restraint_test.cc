@@ -102,6 +102,26 @@ TEST_P(Restraint, ARunningServerGetsTheRightFileInPlaceOfOneOfCommits) {
   });
 }
 
+TEST_P(Restraint, TheRightFileCountsBeforeTheServerHasWrittenItsPage) {
+  for (lab::Cluster* twin : Twins()) {
+    const Bytes right = ReadFile(Segment(*twin));
+    WriteAt(Segment(*twin), right.size() - kPageBytes, Bytes(kPageBytes, '\x55'));
+    ASSERT_TRUE(Starts(*twin));
+    if (!IsControl(*twin)) AwaitTheCopy();
+    lab::Connection open = twin->Connect();
+    open.Query(fmt::format("begin; {}", kInsert100Rows));
+    twin->Connect().Query("insert into ledger values (-2)");
+    WriteAt(Segment(*twin), 0, right);
+    if (!IsControl(*twin)) {
+      EXPECT_TRUE(Eventually([&] { return !Status().at("replaced_segments").empty(); },
+                             std::chrono::seconds(5)));
+    }
+    twin->Kill();
+    ASSERT_TRUE(Starts(*twin));
+    EXPECT_EQ(CountRows(*twin), 0) << twin->data();
+  }
+}
+
 TEST_P(Restraint, AMountLeavesARestoreThatLacksPgControl) {
   ExpectARestoreToBeLeftAlone("global/pg_control");
 }
@@ -117,6 +137,7 @@ TEST_P(Restraint, AStartThatCannotFindItsCheckpointHealsNothing) {
     lab::RunOrThrow({{"cp", "-a", twin->data(), snapshot}});
     ASSERT_TRUE(Starts(*twin));
     twin->Connect().Query(kInsert100Rows);
+    twin->Connect().Query("checkpoint");  // Up to 10 the server would fall back on the one before.
     if (!IsControl(*twin)) AwaitTheCopy();
     Stop(*twin);
     lab::RunOrThrow(
@@ -141,6 +162,27 @@ TEST_P(Restraint, DamageThatNoRowNeedsRefusesNoStartEvenAfterALaterCrash) {
       Crash(*twin);
     }
   }
+}
+
+TEST_P(Restraint, NorDoesItOnceCheckDeepHasClearedIt) {
+  ASSERT_TRUE(Starts(cluster()));
+  const int64_t relics = CountRelics(cluster());
+  Stop(cluster());
+  cluster().Start();  // Which leaves the state out of date.
+  cluster().Stop();
+  ZeroAnOldPage(cluster());
+  const auto crash_without_clogfs = [&] {
+    cluster().Start();
+    cluster().StopImmediately();
+  };
+  crash_without_clogfs();
+  EXPECT_FALSE(Starts(cluster()));
+  cluster().Start();
+  cluster().Stop();
+  EXPECT_EQ(Clogfs({"check", "--deep"}).exit_code, 1);
+  crash_without_clogfs();
+  ASSERT_TRUE(Starts(cluster()));
+  EXPECT_EQ(CountRelics(cluster()), relics);
 }
 
 TEST_P(Restraint, ButOneRowWithoutItsHintsDoes) {

@@ -13,6 +13,28 @@ TEST_F(Scenario, APageThatIsDamagedOnBothSidesIsNotServed) {
   EXPECT_EQ(Read(1), Page('b'));
 }
 
+TEST_F(Scenario, ASearchThatRunsOutOfTimeIsToldOfAndFinishedUnderTheServer) {
+  cluster_.StopServer();
+  cluster_.Unmount();
+  const SegmentId segment{Slru::kXact, 0};
+  int waited_for = 0;
+  cluster_.UseInspector([&](const Inspection& inspection) -> std::vector<Damage> {
+    if (!inspection.time) return {{segment, 0b10, Damage::Kind::kHarmful, "it is zeros"}};
+    waited_for += inspection.time->count() > 0 ? 1 : 0;
+    return {{.kind = Damage::Kind::kUntold, .message = "out of time"}};
+  });
+  cluster_.Mount();
+  cluster_.StartServer();
+  EXPECT_EQ(waited_for, 1);
+  EXPECT_EQ(cluster_.engine().Status().damage.doubt, "out of time.");
+  EXPECT_EQ(cluster_.engine().Status().damage.pages_damaged, 0U);
+
+  cluster_.engine().TakeSearch()();
+  EXPECT_EQ(cluster_.engine().Status().damage.doubt, "");
+  EXPECT_EQ(cluster_.engine().Status().damage.damaged, (PagesBySegment{{segment, 0b10}}));
+  EXPECT_FALSE(cluster_.engine().TakeSearch());
+}
+
 TEST_F(Scenario, AControlImageThatChangedAfterItsCrcNeitherStopsTheServerNorSpoilsTheFile) {
   ControlFile fields{.state = ClusterState::kInArchiveRecovery, .next_xid = 1000};
   const Bytes earlier = ControlImage(fields);

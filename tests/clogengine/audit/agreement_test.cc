@@ -27,14 +27,18 @@ Pages WrongPages(const Verdicts& verdicts) {
   return pages;
 }
 
-Pages RefusedPages(const Path& data) {
+std::vector<Damage> AskTheGate(const Path& data, std::optional<std::chrono::milliseconds> time) {
   const ClusterView view = ViewOfFolder(data);
   NativeFiles files{view.folder};
   for (const Slru slru : SlrusOf(view.data.version))
     files.slrus[slru] = OpenSlruFolder(*view.folder, slru, view.data.version);
+  return MakeInspector(
+      view.data, view.open_store)({files, view.control_image, nullptr, {}, Moment::kMount, time});
+}
+
+Pages RefusedPages(const Path& data) {
   Pages pages;
-  for (const Damage& one : MakeInspector(
-           view.data, view.open_store)({files, view.control_image, nullptr, {}, Moment::kMount})) {
+  for (const Damage& one : AskTheGate(data, std::chrono::seconds(5))) {
     if (one.IsCertain()) pages[one.segment] |= one.pages;
   }
   return pages;
@@ -107,6 +111,19 @@ class Agreement : public VersionFixture {};
 
 INSTANTIATE_TEST_SUITE_P(, Agreement, testing::Values(TestBindirs().front()),
                          VersionFixture::NameOf);
+
+TEST_P(Agreement, AGateWithNoTimeSaysThatItCouldNotTell) {
+  cluster().Start();
+  lab::Connection session = cluster().Connect();
+  BurnXids(session, 70'000);
+  session.Query("checkpoint");
+  cluster().Kill();
+  WriteAt(Xact() / "0000", kPageBytes, Bytes(kPageBytes, '\0'));
+  const std::vector<Damage> hurried = AskTheGate(data(), std::chrono::milliseconds(0));
+  EXPECT_GT(std::ranges::count(hurried, Damage::Kind::kUntold, &Damage::kind), 0);
+  EXPECT_TRUE(std::ranges::none_of(hurried, &Damage::IsCertain));
+  EXPECT_EQ(RefusedPages(data()), (Pages{{{Slru::kXact, 0}, 0b10}}));
+}
 
 TEST_P(Agreement, EveryCommandShowsTheSameVerdicts) {
   for (const uint64_t seed : {2201, 2202}) {
