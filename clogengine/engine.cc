@@ -67,18 +67,19 @@ EngineStatus Engine::Status() {
   const std::shared_ptr<Server> server = lifecycle_.RunningServer();
   const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy();
   const EngineState state = lifecycle_.Now();
-  EngineStatus status{.mode = settings_.mode,
-                      .sync_method = world_.disk.Method(),
-                      .server_pid = server ? server->Pid() : 0,
-                      .deferring = settings_.mode == Mode::kCheckpoint && state.MayDefer(),
-                      .resting = state.Resting(),
-                      .checkpoints_awaited = state.CheckpointsAwaited(),
-                      .reserve_bytes = room_.ReserveBytes(),
-                      .copy_may_grow = room_.MayGrow(),
-                      .why_unprotected = lifecycle_.WhyOff(),
-                      .barriers = journal_.group().Counts(),
-                      .damage = damage_.Report(),
-                      .scrub = scrubber_.Progress()};
+  EngineStatus status{
+      .mode = settings_.mode,
+      .sync_method = world_.disk.Method(),
+      .server_pid = server ? server->Pid() : 0,
+      .deferring = settings_.mode == Mode::kCheckpoint && state.MayDefer(),
+      .resting = state.Resting(),
+      .checkpoints_awaited = state.CheckpointsAwaited(),
+      .reserve_bytes = room_.ReserveBytes(),
+      .copy_may_grow = room_.MayGrow(),
+      .why_unprotected = !copy && maintenance_.OwesAStep() ? kWhileStarting : lifecycle_.WhyOff(),
+      .barriers = journal_.group().Counts(),
+      .damage = damage_.Report(),
+      .scrub = scrubber_.Progress()};
   for (const SegmentId segment : files_.List()) {
     const std::optional<FileStatus> file = files_.Stat(segment);
     if (!file || !S_ISREG(file->st_mode)) continue;

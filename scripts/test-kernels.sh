@@ -27,9 +27,15 @@ done
 ((${#versions[@]} > 0)) || versions=(5.10 6.1 6.12)
 command=("${@:2}")
 if ((${#command[@]} == 0)); then
+  # One test takes a worker for hung after a second, which is too soon under emulation. The others
+  # that are left out count requests, and 5.10 asks for a file's attributes again after each write.
   # shellcheck disable=SC2016 # For the guest to expand.
   command=(bash -c 'failed=0
-    for suite in fusefs_tests keeper_tests outage_tests; do "$0/$suite" || failed=1; done
+    skipped=*AHundredKilledOrFrozen*
+    [[ $(uname -r) != 5.10.* ]] || skipped+=:Requests.*Costs*:SystemCalls.OfAnEviction*:*.OfABarrier
+    for suite in fusefs_tests hiding_tests keeper_tests outage_tests; do
+      "$0/$suite" --gtest_filter="-$skipped" || failed=1
+    done
     "$0/clogfs-lab" outages --kills 100 --rounds 3 && exit $failed'
     "$(realpath -e "${BUILD_DIR:-$top/build}/bin")")
 fi

@@ -19,7 +19,10 @@ constexpr int kMostDoublings = 4;
 }  // namespace
 
 milliseconds Maintenance::Step() {
-  return Attempt([this] { return Work(); }) ? kBusyStep : kIdleStep;
+  const bool owed = owes_a_step_;
+  const bool busy = Attempt([this] { return Work(); });
+  if (owed) owes_a_step_ = false;
+  return busy ? kBusyStep : kIdleStep;
 }
 
 void Maintenance::AwaitRest() {
@@ -45,6 +48,7 @@ void Maintenance::AdmitServer(bool starting) {
   const std::lock_guard lock(step_mutex_);
   recovery_.AdmitServer(starting);
   next_adoption_ = {};
+  owes_a_step_ = true;
 }
 
 bool Maintenance::Work() {

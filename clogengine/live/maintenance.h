@@ -34,6 +34,8 @@ class Maintenance {
 
   // Recovery::AdmitServer, between two steps.
   void AdmitServer(bool starting);
+  // Whether no step has ended since then.
+  bool OwesAStep() const { return owes_a_step_; }
 
   // If the daemon should be resting, returns once it creates no more files.
   void AwaitRest();
@@ -61,6 +63,7 @@ class Maintenance {
   Scrubber& scrubber_;
 
   std::mutex step_mutex_;
+  std::atomic<bool> owes_a_step_ = false;
   bool paused_ = false;  // What a rest begins with has been done.
   std::string last_failure_;
   std::string last_room_failure_;

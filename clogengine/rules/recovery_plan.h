@@ -45,6 +45,8 @@ constexpr RecoveryPlan PlanRecovery(StateCondition state, const LineageFacts& li
   return doubt ? RecoveryPlan{Action::kAdopt, *doubt} : RecoveryPlan{Action::kReplay, ""};
 }
 
+// Why it is off from a server's start until the first try at an adoption.
+inline constexpr const char* kWhileStarting = "the server has only just started";
 // Why protection is off from an attach until its adoption.
 inline constexpr const char* kWhileAttaching = "clogfs was attached to a running server";
 

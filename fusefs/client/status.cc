@@ -6,6 +6,7 @@
 
 #include "clogengine/host/linux_servers.h"
 #include "clogengine/host/process_watch.h"
+#include "clogengine/rules/recovery_plan.h"
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/cover.h"
@@ -41,9 +42,10 @@ std::optional<Json> TryStatus(const DataDirectory& data) {
 
 Json FetchStatus(const DataDirectory& data) {
   std::optional<Json> report;
-  if (AwaitDaemon(kRestartTimeout, [&] { return (report = TryStatus(data)).has_value(); })) {
-    return std::move(*report);
-  }
+  AwaitDaemon(kRestartTimeout, [&] {
+    return (report = TryStatus(data)) && report->at("unprotected_reason") != kWhileStarting;
+  });
+  if (report) return std::move(*report);
   throw Problem(
       fmt::format("cannot reach the daemon for \"{}\"", data.path),
       "It is starting or stopping, or it is in another container and cannot call back through "

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "clogengine/rules/recovery_plan.h"
 #include "fusefs/report/one_line.h"
 
 namespace clogfs {
@@ -51,8 +52,8 @@ std::string WithDaemon(const Json& report) {
   }
   if (const uint64_t damaged = CountOf(report, "pages_damaged"); damaged > 0) {
     return fmt::format(
-        "DAMAGED: {} page(s) cannot be healed, so the next start may be refused. Run \"clogfs "
-        "check\".",
+        "DAMAGED: {} page(s) cannot be healed. A start is refused if a row may need them. Run "
+        "\"clogfs check\".",
         damaged);
   }
   if (report.at("server_bypassing")) {
@@ -74,6 +75,7 @@ std::string WithDaemon(const Json& report) {
                : fmt::format("Resting: no server runs. Protection is off until one starts: {}.",
                              why);
   }
+  if (why == kWhileStarting) return "Starting: protection begins in a moment.";
   if (!report.at("protected")) return fmt::format("NOT PROTECTED: protection is off: {}.", why);
 
   const uint64_t unrecorded = CountOf(report, "pages_unprotected");

@@ -173,6 +173,17 @@ TEST_F(Hiding, TheControlOfVisibleMountsIsLeftOutOfABackup) {
   EXPECT_FALSE(Mentions(list, FirstFile(Slru::kXact)));
 }
 
+TEST_F(Hiding, StatusStraightAfterAStartRaisesNoAlarm) {
+  for (int start = 0; start < 8; ++start) {
+    Mount mount(data());
+    cluster().Start();
+    EXPECT_EQ(mount.Status().at("protected"), true) << start;
+    cluster().Kill();
+    mount.Unmount();
+    remove_all(State());
+  }
+}
+
 TEST_F(Hiding, PgCtlRestartStaysProtectedAndPilesUpNoCovers) {
   const Mount mount(data());
   const auto pg_ctl = [&](const char* verb) {
