@@ -28,6 +28,7 @@ struct Unseen {
   Cause cause;
   std::string file;
   std::string message;
+  std::optional<Cause> but_for_replay;  // What it would be, if replay could not explain it.
 };
 
 struct Coverage {

@@ -82,7 +82,8 @@ Tables::Tables(const ClusterView& view, const Bounds& bounds, const OutcomeSourc
 void Tables::Miss(Unseen::Cause cause, const FileChange& place, const std::string& file,
                   const std::string& message) {
   if (!awaits_replay_(place)) return coverage_.Add({cause, file, message});
-  coverage_.Add({Unseen::kUncheckedTable, file, message + ", though the WAL may explain that"});
+  coverage_.Add(
+      {Unseen::kUncheckedTable, file, message + ", though the WAL may explain that", cause});
 }
 
 void Tables::Miss(const std::system_error& error, const FileChange& place,

@@ -107,12 +107,19 @@ const Verdicts& Judge::JudgeCluster() {
   verdicts_.is_blocked = verdicts_.tally.needed > 0 && !options_.needs.assume;
   verdicts_.lacks_multixacts = needs_.any_undecided_multixact();
   Conclude();
+  // A table that was not read may have the very row that shows a blank page to be damage.
+  const bool has_blanks =
+      std::ranges::count(verdicts_.findings, FindingKind::kBlank, &Finding::kind) > 0;
   for (const Unseen& one : verdicts_.coverage.unseen) {
-    const FindingKind kind = one.cause == Unseen::kMissingTable      ? FindingKind::kMissingTable
-                             : one.cause == Unseen::kUnreadableTable ? FindingKind::kUnreadableTable
-                             : one.cause == Unseen::kFailedSource    ? FindingKind::kFailedSource
-                                                                     : FindingKind::kUnread;
-    verdicts_.findings.push_back(Describe(kind, one.file, view_.data, one.message));
+    const Unseen::Cause cause = has_blanks ? one.but_for_replay.value_or(one.cause) : one.cause;
+    const FindingKind kind = cause == Unseen::kMissingTable      ? FindingKind::kMissingTable
+                             : cause == Unseen::kUnreadableTable ? FindingKind::kUnreadableTable
+                             : cause == Unseen::kFailedSource    ? FindingKind::kFailedSource
+                                                                 : FindingKind::kUnread;
+    const char* stake = cause == one.cause
+                            ? ""
+                            : ". Without it, clogfs cannot tell whether a page of zeros is damage";
+    verdicts_.findings.push_back(Describe(kind, one.file, view_.data, one.message + stake));
   }
   Arrange(verdicts_.findings);
   return verdicts_;

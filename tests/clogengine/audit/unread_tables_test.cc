@@ -280,6 +280,25 @@ TEST_P(UnreadTables, ATornPageThatRecoveryWillWriteIsOnlyAWarning) {
   EXPECT_TRUE(AdmitsNotChecking(report, file));
 }
 
+TEST_P(UnreadTables, ATableThatReplayMayBringBackIsAnErrorBesideAPageOfZeros) {
+  const std::string file = StartWithAnEmptyTable();
+  {
+    lab::Connection open = cluster().Connect();
+    open.Query("begin");
+    open.Query("create temp table burnt (n int)");
+    open.Query(
+        "do $$ begin for i in 1..70000 loop begin insert into burnt values (i); exception when "
+        "division_by_zero then null; end; end loop; end $$");
+    Value("checkpoint; select 1");
+    Commit100Rows();
+    cluster().Kill();
+  }
+  ASSERT_TRUE(Finds(Report({"check", "--deep"}, 0), "warning blank", "0000"));
+  Hide(data() / file);
+  EXPECT_TRUE(Finds(Report({"check", "--deep"}, 1), "error missing", "cannot tell"));
+  Report({"repair"}, 1);
+}
+
 TEST_P(UnreadTables, AnotherAccessMethodIsOnlyAWarningUntilEntriesAreUnknown) {
   if (version() < kPostgres12) return;
   cluster().Start();
