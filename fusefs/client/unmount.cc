@@ -65,7 +65,7 @@ bool ClearDeadMounts(const DataDirectory& data) {
   DaemonHistory::Settle(data);
   bool any = false;
   MountTable(data).ForEachNamespace([&](const MountTable& table) {
-    if (table.List().empty()) return;
+    if (!table.HasAny()) return;
     if (!std::exchange(any, true) && MakeLinuxServers(data)->Find()) VoidState(data);
     table.SyncAndAbortAll();
   });

@@ -35,6 +35,8 @@ class MountTable {
 
   // Those that no cover hides, oldest first. Sends no request, so it works on dead mounts too.
   std::vector<MountRow> List() const { return Uncovered(Rows()); }
+  // Covered or not.
+  bool HasAny() const { return !Ours(Rows()).empty(); }
   // Whether the device is that of any cluster's mount.
   bool IsClogfs(dev_t device) const;
   // A process of each namespace that has some of the mounts uncovered, as far as /proc shows.

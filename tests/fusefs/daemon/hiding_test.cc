@@ -310,6 +310,19 @@ TEST_F(Hiding, DeadMountsAreClearedFromUnderTheServerThoughTheCoverIsInUse) {
   EXPECT_EQ(Rows(cluster()), 200);
 }
 
+TEST_F(Hiding, DeadMountsAreClearedThoughTheirGateHasGone) {
+  Mount mount(data());
+  cluster().Start();
+  ExpectOnlyTheServerOnTheMounts();
+  mount.KillDaemon();
+  Checked(umount2((data() / "global/pg_control").c_str(), MNT_DETACH | UMOUNT_NOFOLLOW), "unmount");
+  ASSERT_EQ(Clogfs({"unmount"}).exit_code, 0);
+  EXPECT_EQ(MountPoints(), Words());
+  Add100Rows();
+  cluster().Connect().Query("checkpoint");
+  EXPECT_EQ(Rows(cluster()), 200);
+}
+
 TEST_F(Hiding, WhereItCannotHideItSaysSoAndMountsNothing) {
   const Outcome unprivileged = ClogfsAsOwner("mount");
   EXPECT_EQ(unprivileged.exit_code, 1);
