@@ -190,8 +190,9 @@ void MountTable::Survey(Job& job) const {
 bool MountTable::DetachOne(const std::string& proc, const MountRows& rows, const Job& job) const {
   std::vector<MountRow> mounts = Ours(rows);
   // A cover that lost its gate first would let a checkpoint go round it.
-  std::ranges::stable_partition(
-      mounts, [](const MountRow& mount) { return mount.path.filename() != "pg_control"; });
+  std::stable_partition(mounts.begin(), mounts.end(), [](const MountRow& mount) {
+    return mount.path.filename() != "pg_control";
+  });
   for (const MountRow& mount : mounts) {
     if (mount.device == job.spared || !job.devices.contains(mount.device)) continue;
     if (geteuid() != 0) {
