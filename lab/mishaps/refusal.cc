@@ -42,10 +42,8 @@ std::optional<RefusalOracle::Answers> RefusalOracle::Ask(const PagesByName& page
   try {
     Connection session = trial.Connect();
     session.set_patience(kNativePatience);
-    Answers answers{LedgerOf(session), session.Number("select count(*) from relics"),
-                    session.Number("select count(*) from burnt")};
-    session.Query("vacuum freeze");  // It looks up what no query does.
-    return answers;
+    return Answers{LedgerOf(session), session.Number("select count(*) from relics"),
+                   session.Number("select count(*) from burnt")};
   } catch (const SqlError&) {
     return std::nullopt;
   }

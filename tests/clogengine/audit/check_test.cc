@@ -179,7 +179,9 @@ TEST_P(AuditAtRest, MembersOf19AreCheckedAndHealedWhereTheirSegmentsPass32Bits) 
   control.next_member = first + 2;
   remove_all(State());
   remove(data() / FirstFile(Members()));
-  lab::MakeClusterFolder(data() / "pg_wal/summaries");
+  remove_all(data() / "pg_wal");
+  for (const char* name : {"pg_wal", "pg_wal/archive_status", "pg_wal/summaries"})
+    lab::MakeClusterFolder(data() / name);
   WriteFile(data() / "standby.signal", "");  // It has no WAL of that version.
   WriteFile(data() / "PG_VERSION", "19\n");
   WriteFile(Control(), ControlImage19(control));
