@@ -5,26 +5,26 @@ add_library(clogengine STATIC
   host/linux_servers.cc
   host/rocksdb_store.cc
   host/server_signs.cc
-  live/barriers.cc
-  live/damage_ledger.cc
-  live/gate.cc
-  live/healer.cc
-  live/journal.cc
+  live/files/native_directory.cc
+  live/files/segment_files.cc
+  live/healing/damage_ledger.cc
+  live/healing/healer.cc
+  live/healing/lineage.cc
+  live/healing/scrubber.cc
+  live/healing/start_gate.cc
   live/lifecycle.cc
-  live/lineage.cc
   live/maintenance.cc
-  live/native_directory.cc
-  live/pacer.cc
   live/protection.cc
   live/recovery.cc
   live/room.cc
-  live/scrubber.cc
-  live/segment_files.cc
-  live/segments.cc
-  live/slru_directory.cc
-  live/start_gate.cc
+  live/serving/gate.cc
+  live/serving/segments.cc
+  live/serving/slru_directory.cc
+  live/syncing/barriers.cc
+  live/syncing/journal.cc
+  live/syncing/pacer.cc
+  live/syncing/takeover_debts.cc
   live/takeover.cc
-  live/takeover_debts.cc
   pg/control_file.cc
   pg/data_directory.cc
   pg/heap/catalogs.cc

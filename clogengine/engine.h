@@ -4,9 +4,9 @@
 
 #include <map>
 
-#include "clogengine/live/gate.h"
-#include "clogengine/live/pacer.h"
-#include "clogengine/live/slru_directory.h"
+#include "clogengine/live/serving/gate.h"
+#include "clogengine/live/serving/slru_directory.h"
+#include "clogengine/live/syncing/pacer.h"
 
 namespace clogfs {
 

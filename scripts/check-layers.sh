@@ -17,6 +17,7 @@ git grep -n '^#include "' -- cli clogengine fusefs iosched lab |
     function rank_of(path) {
       sub("/[^/]*$", "", path)
       if (path ~ "^(cli|lab)/") sub("/.*", "", path)
+      sub("/live/.*", "/live", path)
       return rank[path]
     }
     !rank_of($1) || !rank_of($4) || rank_of($4) > rank_of($1) {

@@ -6,8 +6,8 @@
 #include <chrono>
 #include <mutex>
 
+#include "clogengine/live/healing/scrubber.h"
 #include "clogengine/live/recovery.h"
-#include "clogengine/live/scrubber.h"
 
 namespace clogfs {
 

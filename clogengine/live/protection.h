@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "clogengine/live/barriers.h"
-#include "clogengine/live/start_gate.h"
+#include "clogengine/live/healing/start_gate.h"
+#include "clogengine/live/syncing/barriers.h"
 #include "clogengine/rules/recovery_plan.h"
 
 namespace clogfs {

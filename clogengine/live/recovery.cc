@@ -80,9 +80,9 @@ Suspicions Recovery::HealInTheLogsRoom(SecondCopy& copy, Round round) try {
 // Throws the start gate's refusal. Otherwise the damage goes on record, now or at the adoption.
 void Recovery::Judge(SecondCopy* copy, const Suspicions& suspicions, Moment moment) {
   // At rest the files may yet be replaced, and the next server's start judges them again.
-  start_gate_.Judge(copy, suspicions, moment, !lifecycle_.Now().Resting());
+  const bool is_harmful = start_gate_.Judge(copy, suspicions, moment, !lifecycle_.Now().Resting());
   if (!damage_.IsJudged() || !lifecycle_.Copy()) return;
-  if (suspicions.disputed.empty()) return healer_.RecordDamage();
+  if (suspicions.disputed.empty() || !is_harmful) return healer_.RecordDamage();
   // The server is to get the files as they are, and only the trash can keep the other version.
   lifecycle_.Void("the start was allowed on files that differ from the copy");
 }

@@ -4,7 +4,7 @@
 #include "clogengine/host/store.h"
 #include "clogengine/host/surroundings.h"
 #include "clogengine/live/handover.h"
-#include "clogengine/live/start_gate.h"
+#include "clogengine/live/healing/start_gate.h"
 #include "clogengine/pg/data_directory.h"
 #include "clogengine/rules/witness.h"
 

@@ -136,9 +136,27 @@ class Comparison {
     return lacks_a_commit && HasWhatNoServerWrote();
   }
 
+  // It fills settled entries that were found open, or takes the place of a page that was made up.
+  // One entry alone may be a flipped bit.
+  bool ImprovesOnWhatWasFound() const {
+    if (witness_ == nullptr || recorded_.copy.salvaged()) return false;
+    const bool was_made_up =
+        slru() == Slru::kXact && WasFoundFullOfCommits(recorded_.summary, id_.page);
+    size_t better = 0;
+    for (const Difference& place : differences_) {
+      if (WasSeen(place)) continue;
+      const bool is_from_the_future =
+          place.other != Difference::Value::kOpen && witness_->IsNew(slru(), place.entry);
+      if (is_from_the_future || !(was_made_up || place.OnlyInOther())) return false;
+      ++better;
+    }
+    return better > 1;
+  }
+
   // One byte throughout is what dd makes.
   bool MayBeBrought() const {
-    return run_ && Any([this](const Difference& place) { return !WasSeen(place); }) &&
+    return (run_ || ImprovesOnWhatWasFound()) &&
+           Any([this](const Difference& place) { return !WasSeen(place); }) &&
            !IsOneByteRepeated(native_) && !HasWhatNoServerWrote() &&
            !Any([this](const Difference& place) { return place.Conflicts() && WasSeen(place); });
   }

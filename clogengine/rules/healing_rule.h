@@ -37,7 +37,7 @@ struct PageCase {
   bool never_written = false;
   // It lacks settled ones, and only by whole sectors of zeros, as when the power fails in healing.
   bool has_holes = false;
-  // A server runs, which would get it natively, and it may be a better version of what was found.
+  // It may be a better version of what was found. With no server running, it must look like one.
   bool may_be_brought = false;
 };
 

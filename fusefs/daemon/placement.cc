@@ -90,11 +90,13 @@ void Placement::Place() {
 void Placement::Mirror() {
   InMountNamespace(served_->table.mount_namespace(), [this](const std::string& proc) {
     served_->mirror.Follow(proc, served_->table.Rows(), served_->layer);
+    served_->gate = OpenPlace(TopOf(served_->layer).get(), kControlFilePath);
   });
 }
 
 void Placement::Withdraw() {
   if (std::optional<Served> last = std::exchange(served_, std::nullopt)) {
+    last->gate.Close();
     last->table.DetachAllBut(kept_.connections.back().device_number, std::array{last->layer.get()});
     if (last->table.mount_namespace()) uncleared_.push_back(std::move(last->table));
   }
@@ -117,7 +119,10 @@ void Placement::LiftCovers() {
 
 void Placement::DetachEverywhere() {
   std::vector<int> layers = {kept_.data_as_mounted.get()};
-  if (served_) layers.push_back(served_->layer.get());
+  if (served_) {
+    layers.push_back(served_->layer.get());
+    served_->gate.Close();
+  }
   const auto detach = [&](const MountTable& table) { table.DetachAll(layers); };
   if (served_) detach(served_->table);
   OwnTable().ForEachNamespace(detach);

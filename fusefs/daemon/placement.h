@@ -47,6 +47,8 @@ class Placement {
     MountTable table;
     Descriptor layer;  // Its working directory.
     CoverMirror mirror;
+    // Makes a plain umount fail. On 12 nothing else holds a checkpoint until its pages are synced.
+    Descriptor gate;
   };
 
   Served Open(pid_t server) const;

@@ -14,7 +14,7 @@
 
 #include <shared_mutex>
 
-#include "clogengine/live/slru_directory.h"
+#include "clogengine/live/serving/slru_directory.h"
 #include "fusefs/fs/cache_warden.h"
 #include "fusefs/fs/early_barrier.h"
 #include "fusefs/fs/fsync_queue.h"

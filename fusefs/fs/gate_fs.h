@@ -6,7 +6,7 @@
 
 #include <fuse_lowlevel.h>
 
-#include "clogengine/live/gate.h"
+#include "clogengine/live/serving/gate.h"
 #include "fusefs/report/activity.h"
 
 namespace clogfs {

@@ -14,7 +14,7 @@
 
 #include <set>
 
-#include "fusefs/mounts/mount_rows.h"
+#include "fusefs/mounts/mount_calls.h"
 
 namespace clogfs {
 
@@ -41,15 +41,5 @@ class CoverMirror {
 // The processes that work in one of these mounts, as far as /proc shows.
 std::vector<pid_t> ProcessesIn(const std::string& proc, const std::set<int>& mounts,
                                bool by_open_files_too = false);
-
-bool HasTwinIn(const std::vector<MountRow>& rows, const MountRow& mount);
-// With the mounts inside it.
-Descriptor PrivateCloneOf(const Descriptor& folder, const std::filesystem::path& path);
-// False if it is in use.
-bool UnmountIfFree(const std::string& proc, const MountRow& mount);
-// `detached` is a mount that is nowhere yet.
-void MountAt(const Descriptor& detached, const Descriptor& place);
-// Files that are open in it stay usable.
-void DetachLazily(const std::string& proc, const Descriptor& root, const std::string& name);
 
 }  // namespace clogfs

@@ -1,7 +1,6 @@
 #include "fusefs/mounts/daemon_lock.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "clogengine/live/damage_ledger.h"
+#include "clogengine/live/healing/damage_ledger.h"
 #include "fusefs/ipc/channel.h"
 #include "fusefs/report/activity.h"
 #include "fusefs/report/daemon_history.h"

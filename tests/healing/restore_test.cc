@@ -200,14 +200,10 @@ TEST_P(MadeUpFile, OfZerosGivesWayToTheRightOne) {
   ExpectTheRightRows();
 }
 
-TEST_P(MadeUpFile, OfCommitsNeverOverwritesTheRightOne) {
+TEST_P(MadeUpFile, OfCommitsGivesWayToTheRightOne) {
   const Bytes right = AdoptItAndBringTheRightOne('\x55');
-  const Outcome mounted = MountAndScrub();
+  EXPECT_EQ(MountAndScrub().exit_code, 0);
   EXPECT_TRUE(ReadFile(Segment(cluster())) == right);
-  EXPECT_EQ(mounted.exit_code, 1);
-  EXPECT_TRUE(Mentions(mounted.err, SegmentName()));
-  EXPECT_TRUE(Mentions(mounted.err, "--accept"));
-  EXPECT_EQ(Clogfs({"repair", "--accept", "--apply"}).exit_code, 0);
   ExpectTheRightRows();
 }
 
@@ -220,7 +216,7 @@ TEST_P(MadeUpFile, ThatIsLeftHalfHealedIsFinishedByARepair) {
   ASSERT_EQ(MountAndScrub().exit_code, 0);
   WriteAt(Segment(cluster()), 512, Bytes(512, right.at(512) == '\x55' ? '\xAA' : '\x55'));
 
-  EXPECT_EQ(MountAndScrub().exit_code, 1);
+  EXPECT_EQ(MountAndScrub().exit_code, 0) << "no row needs that page";
   const Outcome repaired = Clogfs({"repair", "--apply"});
   EXPECT_EQ(repaired.exit_code, 0) << repaired.out << repaired.err;
   ASSERT_TRUE(Starts(cluster()));

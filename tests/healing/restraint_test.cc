@@ -102,6 +102,83 @@ TEST_P(Restraint, ARunningServerGetsTheRightFileInPlaceOfOneOfCommits) {
   });
 }
 
+TEST_P(Restraint, AServerStartsOnTheRightFileInPlaceOfAnOldOne) {
+  for (lab::Cluster* twin : Twins()) {
+    const Bytes old = ReadFile(Segment(*twin));
+    twin->Start();
+    for (int i = 0; i < 2; ++i) twin->Connect().Query(kInsert100Rows);
+    twin->Stop();
+    const Bytes right = ReadFile(Segment(*twin));
+    WriteFile(Segment(*twin), old);
+    if (!IsControl(*twin)) {
+      ASSERT_EQ(MountAndScrub().exit_code, 0);
+    }
+    WriteFile(Segment(*twin), right);
+    ASSERT_TRUE(Starts(*twin));
+    EXPECT_EQ(CountRows(*twin), 200) << twin->data();
+  }
+}
+
+TEST_P(Restraint, AChangedFileRefusesAStartOnlyIfARowHangsOnIt) {
+  constexpr uint64_t kAmongTheRelics = kPageBytes + 100;
+  for (const bool has_hints : {false, true}) {
+    const Bytes right = ReadFile(Segment(cluster()));
+    ASSERT_EQ(MountAndScrub().exit_code, 0);
+    WriteAt(Segment(cluster()), kAmongTheRelics, Bytes(1, right.at(kAmongTheRelics) ^ 1));
+    EXPECT_EQ(!!Starts(cluster()), has_hints) << cluster().LogTail();
+    if (has_hints) break;
+    WriteFile(Segment(cluster()), right);
+    cluster().Start();
+    CountRelics(cluster());
+    cluster().Stop();
+  }
+  EXPECT_GT(CountRelics(cluster()), 0);
+}
+
+TEST_P(Restraint, DamageThatNoRowNeedsRefusesNoStartOnThePageThatIsWrittenNext) {
+  for (lab::Cluster* twin : Twins()) {
+    twin->Start();
+    twin->Connect().Query(kInsert100Rows);
+    twin->Connect().Query("select count(*) from ledger, (select count(*) from relics) r");
+    twin->Connect().Query("select count(*) from burnt");
+    twin->Stop();
+    WriteAt(Segment(*twin), file_size(Segment(*twin)) - kPageBytes, Bytes(kPageBytes, '\0'));
+    for (const bool crashes : {true, false, true}) {
+      ASSERT_TRUE(Starts(*twin));
+      if (!IsControl(*twin)) {
+        EXPECT_TRUE(Eventually([&] { return Status().at("pages_damaged") == 1; }));
+      }
+      twin->Connect().Query(kInsert100Rows);
+      crashes ? Crash(*twin) : Stop(*twin);
+    }
+    ASSERT_TRUE(Starts(*twin));
+    EXPECT_EQ(CountRows(*twin), 400) << twin->data();
+  }
+}
+
+TEST_P(Restraint, BlankPagesThatTheServerWroteCostNoSearch) {
+  ASSERT_TRUE(Starts(cluster()));
+  AwaitTheCopy();
+  lab::Connection open = cluster().Connect();
+  open.Query(
+      "begin; do $$ begin for i in 1..100000 loop begin insert into burnt values (i); "
+      "exception when others then null; end; end loop; end $$");
+  cluster().Connect().Query("checkpoint");
+  Crash(cluster());
+  lab::RunOrThrow(
+      {{"rsync", "-aI", "--delete", "--exclude=pgsql_tmp*", data() / "", native().data()}});
+  // Every search ends with a word on the pages, as it does for the twin, which has no copy.
+  const auto said_at_mount = [&](const lab::Cluster& twin) {
+    const Outcome mounted =
+        lab::Run({{lab::ClogfsBinary(), "mount", "--visible", "-D", twin.data()}});
+    EXPECT_EQ(mounted.exit_code, 0) << mounted.err;
+    lab::RunOrThrow({{lab::ClogfsBinary(), "unmount", "-D", twin.data()}});
+    return mounted.out + mounted.err;
+  };
+  EXPECT_TRUE(Mentions(said_at_mount(native()), "zeros"));
+  EXPECT_FALSE(Mentions(said_at_mount(cluster()), "zeros"));
+}
+
 TEST_P(Restraint, TheRightFileCountsBeforeTheServerHasWrittenItsPage) {
   for (lab::Cluster* twin : Twins()) {
     const Bytes right = ReadFile(Segment(*twin));

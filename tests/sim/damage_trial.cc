@@ -105,7 +105,7 @@ class DamageTrial {
       return Verdict::kNamed;
     }
     const auto is_commit_times = [](const auto& one) { return one.first.slru == Slru::kCommitTs; };
-    if (Adopted() && std::ranges::all_of(named_, is_commit_times)) return Verdict::kNamed;
+    if (std::ranges::all_of(named_, is_commit_times)) return Verdict::kNamed;
     throw Violation(Promise::kNeverWrongData, "a server started on a page that status names");
   }
 
@@ -208,12 +208,13 @@ class DamageTrial {
     return true;
   }
 
-  // A running server gets a page that may be better than the adopted one, and status says so. It
+  // A server gets a page that may be better than the adopted one, and status says so. It
   // must still have every entry that the server has written since.
   bool IsTakenAsBrought(PageAt at, ByteView served) {
-    if (situation_ != Situation::kUnderServer ||
-        !cluster_.engine().Status().damage.replaced[IdOf(at).segment][at.page])
-      return false;
+    if (!cluster_.engine().Status().damage.replaced[IdOf(at).segment][at.page]) return false;
+    // Commit times refuse no start, and which ones an earlier server wrote may be forgotten.
+    const bool only_times = IdOf(at).segment.slru == Slru::kCommitTs;
+    if (situation_ != Situation::kUnderServer && only_times && served == Found(at)) return true;
     Bytes expected(Found(at));
     for (const Difference& place : Differences(IdOf(at), stage_.AsAdopted(at), Right(at)))
       TakePlace(place, Right(at), expected);

@@ -9,7 +9,7 @@
 #include <span>
 #include <string>
 
-#include "clogengine/live/start_gate.h"
+#include "clogengine/live/healing/start_gate.h"
 #include "clogengine/pg/segment.h"
 #include "tests/sim/cached_file.h"
 

@@ -62,13 +62,18 @@ void NoteReset(const ClusterView& view, const ControlFile& reset) {
 }
 
 // A page is given out anew only once the counter has come round to it.
-PageSet HarmlessPages::Of(SegmentId segment, const ControlFile& now) const {
-  const WideEntry then = NextEntry(as_of, segment.slru);
-  const bool holds = as_of.system_id == now.system_id && as_of.checkpoint <= now.checkpoint &&
-                     now.FullNextXid() - as_of.FullNextXid() < uint64_t{1} << 31 &&
-                     Steps(segment.slru, then, NextEntry(now, segment.slru)) <
-                         Steps(segment.slru, then, EntriesOf(segment).first);
-  return holds && pages.contains(segment) ? pages.at(segment) : PageSet();
+PageSet HarmlessPages::Of(SegmentId segment, const ControlFile& now, bool is_the_same) const {
+  if (!pages.contains(segment) || as_of.system_id != now.system_id ||
+      as_of.checkpoint > now.checkpoint ||
+      now.FullNextXid() - as_of.FullNextXid() >= uint64_t{1} << 31)
+    return {};
+  const Slru slru = segment.slru;
+  const WideEntry then = NextEntry(as_of, slru);
+  const uint64_t used_since = Steps(slru, then, NextEntry(now, slru));
+  if (used_since > 0 && used_since >= Steps(slru, then, EntriesOf(segment).first)) return {};
+  const PageId next = PageHolding(slru, then);
+  const bool has_later_entries = used_since > 0 && next.segment == segment && !is_the_same;
+  return has_later_entries ? pages.at(segment) & FirstPages(next.page) : pages.at(segment);
 }
 
 HarmlessPages NotedHarmless(const ClusterView& view) try {

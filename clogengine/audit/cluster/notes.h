@@ -18,8 +18,9 @@ void NoteReset(const ClusterView& view, const ControlFile& reset);
 // Damaged pages that no row needed at a clean stop. No later row can come to need them, so a large
 // cluster is searched only once.
 struct HarmlessPages {
-  // None if these are of another cluster, of its future, or of an earlier turn of the counters.
-  PageSet Of(SegmentId segment, const ControlFile& now) const;
+  // None if these are of another cluster, of its future, or of an earlier turn of the counters. A
+  // page that has had entries since counts only if its damage `is_the_same`.
+  PageSet Of(SegmentId segment, const ControlFile& now, bool is_the_same) const;
 
   ControlFile as_of;
   PagesBySegment pages;

@@ -40,7 +40,7 @@ void Compare(SecondCopy& copy, SegmentId segment, NativeSegment native, const Wi
   facts.recorded = in_record & ~replaced & ~facts.condemned;
   facts.damaged = native.damaged & facts.recorded;
   facts.lost = diagnosis.With(Remedy::kGiveUp) & facts.recorded;
-  facts.disputed = diagnosis.With(Remedy::kDispute);
+  facts.disputed = diagnosis.With(Remedy::kDispute) | diagnosis.With(Remedy::kBlend);
   facts.unsettled = diagnosis.With(Remedy::kMerge) & facts.recorded;
 }
 

@@ -29,11 +29,12 @@ PagesBySegment SkippedByReset(Slru slru, const std::vector<Finding>& findings,
   return {};
 }
 
-// Any XID after a prepared one may be a subtransaction of it.
-bool MayBeWrittenAgain(PageId page, const Bounds& bounds) {
+// Any XID after a prepared one may be a subtransaction of it. And a server stops at a file that is
+// too short for its next entry.
+bool IsNeededWithNoRow(PageId page, const Finding& one, const Bounds& bounds) {
   const Slru slru = page.segment.slru;
   const WideEntry last = EntriesOn(page).last;
-  return !Precedes(slru, last, bounds.Of(slru).next) ||
+  return (IsAboutAbsence(one) && !Precedes(slru, last, bounds.Of(slru).next)) ||
          (slru == Slru::kXact && bounds.oldest_prepared &&
           !Precedes(last, *bounds.oldest_prepared));
 }
@@ -45,14 +46,13 @@ std::vector<Finding> ErrorsThatStopAStart(const std::vector<Finding>& findings,
   std::map<Slru, PagesBySegment> skipped;
   const auto stops = [&](const Finding& one) {
     if (!one.IsError()) return false;
-    // Going on would give up one of two sides, either of which may be right.
-    if (!one.verdict || one.kind == FindingKind::kDisputed) return true;
+    if (!one.verdict) return true;
     const SegmentId segment = one.verdict->segment;
     if (segment.slru == Slru::kCommitTs) return false;
     if (!skipped.contains(segment.slru))
       skipped[segment.slru] = SkippedByReset(segment.slru, findings, bounds);
     return (one.verdict->pages & ~skipped[segment.slru][segment] &
-            ~harmless.Of(segment, bounds.control))
+            ~harmless.Of(segment, bounds.control, one.kind == FindingKind::kCondemned))
         .any();
   };
   std::vector<Finding> errors;
@@ -69,7 +69,7 @@ HarmlessPages PagesThatNoRowNeeds(const Verdicts& verdicts, const Bounds& bounds
   for (const Finding& one : verdicts.findings) {
     if (!one.IsError() || !one.verdict || one.verdict->segment.slru == Slru::kCommitTs) continue;
     for (const PageNumber page : Numbers(one.verdict->pages)) {
-      if (!MayBeWrittenAgain({one.verdict->segment, page}, bounds))
+      if (!IsNeededWithNoRow({one.verdict->segment, page}, one, bounds))
         harmless.pages[one.verdict->segment].set(page);
     }
   }

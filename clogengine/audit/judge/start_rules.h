@@ -2,9 +2,8 @@
 //
 // - Lost commit times, on which no row depends.
 // - The pages just before where pg_resetwal put a counter, which were never written.
-// - Pages that no row needed at a clean stop, and that no server writes again. After a crash,
-// replay
-//   may bring a row back without its hints, so then only an earlier stop's verdict counts.
+// - Pages that no row needed at a clean stop. After a crash, replay may bring a row back without
+//   its hints, so then only an earlier stop's verdict counts.
 
 #pragma once
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "clogengine/host/store.h"
-#include "clogengine/live/start_gate.h"
+#include "clogengine/live/healing/start_gate.h"
 
 namespace clogfs {
 

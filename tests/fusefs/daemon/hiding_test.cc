@@ -135,10 +135,12 @@ TEST_P(HidingOnEach, EveryLaterStartIsProtectedHoweverTheLastServerEnded) {
   EXPECT_EQ(mount.Count("adoptions"), 1U);
 }
 
-TEST_P(HidingOnEach, AGateThatIsTakenOffTheCoverEndsDeferring) {
+TEST_P(HidingOnEach, OnlyForceTakesTheGateFromARunningServerAndThatEndsDeferring) {
   const Mount mount(data());
   cluster().Start();
   ExpectOnlyTheServerOnTheMounts();
+  ASSERT_EQ(umount(Control().c_str()), -1);
+  EXPECT_EQ(errno, EBUSY);
   Checked(umount2(Control().c_str(), MNT_DETACH), "unmount the gate");
   EXPECT_TRUE(Eventually([&] { return MountPoints().empty(); }));
   Add100Rows();

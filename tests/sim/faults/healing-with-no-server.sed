@@ -1,5 +1,5 @@
 # A restore that is half done is healed.
-# file: clogengine/live/healer.cc
+# file: clogengine/live/healing/healer.cc
 # test: Promises.HoldWhateverIsRestored
 # says: promise 6
 s/Occasion::kIdle \|\| by_the_disk/& || true/

@@ -1,5 +1,5 @@
 # A checkpoint reaches pg_control without a barrier.
-# file: clogengine/live/gate.cc
+# file: clogengine/live/serving/gate.cc
 # test: Promises.HoldAtEveryCrashPointOfUpToThreeOperations
 # says: promise 2
 s/NeedsBarrier\(/false \&\& &/

@@ -1,5 +1,5 @@
 # A server starts on known damage.
-# file: clogengine/live/start_gate.cc
+# file: clogengine/live/healing/start_gate.cc
 # test: Promises.HoldWhateverIsDamaged
 # says: promise 5
 s/!harmful\.empty\(\) && MayRefuse/false \&\& &/

@@ -1,5 +1,5 @@
 # With protection off, a new worker syncs a page without writing it again.
-# file: clogengine/live/healer.cc
+# file: clogengine/live/healing/healer.cc
 # test: Unprotected.ANewWorkerMakesUpForASyncErrorThatDiedWithTheOldOne
 # says: could not sync
 s/files_\.Write\(page\.segment, .*/file->MarkDirty();/

@@ -1,5 +1,5 @@
 # A mount writes commits for which only the WAL vouches.
-# file: clogengine/live/healer.cc
+# file: clogengine/live/healing/healer.cc
 # test: Promises.HoldWhateverIsRestored
 # says: promise 7
 s/if \(treatment\.occasion != Occasion::kMount\)/if (true)/

@@ -1,5 +1,5 @@
 # A new worker does not sync a file that took the name of a segment.
-# file: clogengine/live/healer.cc
+# file: clogengine/live/healing/healer.cc
 # test: Scenario.ANewWorkerSyncsAFileThatSomeoneHasPutInASegmentsPlace
 # says: OnlyDurable
 s/round\.takes_over && round\.occasion/false \&\& &/

@@ -1,5 +1,5 @@
 # A file that is removed while it is being restored fails the request.
-# file: clogengine/live/healer.cc
+# file: clogengine/live/healing/healer.cc
 # test: Scenario.ASegmentThatIsRemovedAgainWhileItIsRestoredStillComesBack
 # says: could not restore
 s/attempt == kMostRestores/attempt == 1/

@@ -1,4 +1,4 @@
-#include "clogengine/live/takeover_debts.h"
+#include "clogengine/live/syncing/takeover_debts.h"
 
 #include <spdlog/spdlog.h>
 

@@ -1,4 +1,4 @@
-#include "clogengine/live/pacer.h"
+#include "clogengine/live/syncing/pacer.h"
 
 #include <spdlog/spdlog.h>
 

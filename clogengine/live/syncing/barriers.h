@@ -13,7 +13,7 @@
 #include <map>
 #include <mutex>
 
-#include "clogengine/live/healer.h"
+#include "clogengine/live/healing/healer.h"
 
 namespace clogfs {
 

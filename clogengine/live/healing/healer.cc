@@ -1,4 +1,4 @@
-#include "clogengine/live/healer.h"
+#include "clogengine/live/healing/healer.h"
 
 #include <spdlog/spdlog.h>
 

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "clogengine/live/lifecycle.h"
-#include "clogengine/live/takeover_debts.h"
+#include "clogengine/live/syncing/takeover_debts.h"
 #include "iosched/group_commit.h"
 
 namespace clogfs {

@@ -1,4 +1,4 @@
-#include "clogengine/live/segment_files.h"
+#include "clogengine/live/files/segment_files.h"
 
 namespace clogfs {
 namespace {

@@ -1,4 +1,4 @@
-#include "clogengine/live/lineage.h"
+#include "clogengine/live/healing/lineage.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "clogengine/live/gate.h"
+#include "clogengine/live/serving/gate.h"
 
 #include <spdlog/spdlog.h>
 

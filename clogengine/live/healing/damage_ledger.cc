@@ -1,4 +1,4 @@
-#include "clogengine/live/damage_ledger.h"
+#include "clogengine/live/healing/damage_ledger.h"
 
 #include <spdlog/spdlog.h>
 

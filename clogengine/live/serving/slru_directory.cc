@@ -1,4 +1,4 @@
-#include "clogengine/live/slru_directory.h"
+#include "clogengine/live/serving/slru_directory.h"
 
 #include "iosched/descriptor.h"
 

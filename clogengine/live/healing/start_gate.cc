@@ -1,10 +1,10 @@
-#include "clogengine/live/start_gate.h"
+#include "clogengine/live/healing/start_gate.h"
 
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
 #include "clogengine/base/problem.h"
-#include "clogengine/live/damage_ledger.h"
+#include "clogengine/live/healing/damage_ledger.h"
 
 namespace clogfs {
 namespace {
@@ -69,11 +69,16 @@ std::vector<Damage> StartGate::Inspect(SecondCopy* copy, const Suspicions& suspi
   }
 }
 
-void StartGate::Judge(SecondCopy* copy, const Suspicions& suspicions, Moment moment,
+bool StartGate::Judge(SecondCopy* copy, const Suspicions& suspicions, Moment moment,
                       bool files_are_final) {
   Sorted found(Inspect(copy, suspicions, moment));
   const std::vector<Damage>& harmful = found.by_kind[Damage::Kind::kHarmful];
   const bool refuses = !harmful.empty() && MayRefuse(moment) && !settings_.allow_damage;
+  // A dispute on which no row hangs stays open, so neither side is condemned.
+  const bool stays_open = harmful.empty() && copy != nullptr && !copy->salvaged();
+  for (const auto& [segment, pages] : stays_open ? suspicions.disputed : PagesBySegment()) {
+    if ((found.damaged[segment] &= ~pages).none()) found.damaged.erase(segment);
+  }
   damage_.NoteJudgement(found.damaged, files_are_final && !refuses);
   if (refuses) {
     throw Problem("refusing to let a server start on damaged files", Listed(harmful),
@@ -82,6 +87,7 @@ void StartGate::Judge(SecondCopy* copy, const Suspicions& suspicions, Moment mom
                   Problem::Kind::kDamage);
   }
   found.Tell(damage_, "The search goes on once a server runs.");
+  return !harmful.empty();
 }
 
 PagesBySegment StartGate::SearchToTheEnd(SecondCopy* copy) {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "clogengine/base/counters.h"
-#include "clogengine/live/segments.h"
+#include "clogengine/live/serving/segments.h"
 #include "clogengine/rules/sync_policy.h"
 
 namespace clogfs {

@@ -1,4 +1,4 @@
-#include "clogengine/live/journal.h"
+#include "clogengine/live/syncing/journal.h"
 
 #include <spdlog/spdlog.h>
 

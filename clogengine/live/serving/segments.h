@@ -13,8 +13,8 @@
 
 #include <functional>
 
-#include "clogengine/live/healer.h"
-#include "clogengine/live/left_out.h"
+#include "clogengine/live/healing/healer.h"
+#include "clogengine/live/serving/left_out.h"
 
 namespace clogfs {
 

@@ -10,9 +10,9 @@
 #include <mutex>
 #include <vector>
 
+#include "clogengine/live/healing/treatment.h"
 #include "clogengine/live/lifecycle.h"
-#include "clogengine/live/takeover_debts.h"
-#include "clogengine/live/treatment.h"
+#include "clogengine/live/syncing/takeover_debts.h"
 
 namespace clogfs {
 

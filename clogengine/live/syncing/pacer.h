@@ -7,7 +7,7 @@
 #include <chrono>
 #include <string>
 
-#include "clogengine/live/journal.h"
+#include "clogengine/live/syncing/journal.h"
 
 namespace clogfs {
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "clogengine/base/settings.h"
-#include "clogengine/live/native_control.h"
+#include "clogengine/live/files/native_control.h"
 #include "clogengine/pg/data_directory.h"
 
 namespace clogfs {
@@ -63,7 +63,8 @@ class StartGate {
         settings_(settings) {}
 
   // Tells the ledger what is damaged. A refusal is a Problem that names that and the way out.
-  void Judge(SecondCopy* copy, const Suspicions& suspicions, Moment moment, bool files_are_final);
+  // Otherwise returns whether a row may need the damage all the same.
+  bool Judge(SecondCopy* copy, const Suspicions& suspicions, Moment moment, bool files_are_final);
 
   // Whether the last search was cut short. Only one caller is told so.
   bool TakeUnfinishedSearch() { return is_unfinished_.exchange(false); }

@@ -1,4 +1,4 @@
-#include "clogengine/live/barriers.h"
+#include "clogengine/live/syncing/barriers.h"
 
 #include <spdlog/spdlog.h>
 

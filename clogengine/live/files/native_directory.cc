@@ -1,4 +1,4 @@
-#include "clogengine/live/native_directory.h"
+#include "clogengine/live/files/native_directory.h"
 
 namespace clogfs {
 namespace {

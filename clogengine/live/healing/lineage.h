@@ -6,8 +6,8 @@
 #include <mutex>
 #include <optional>
 
-#include "clogengine/live/journal.h"
-#include "clogengine/live/native_control.h"
+#include "clogengine/live/files/native_control.h"
+#include "clogengine/live/syncing/journal.h"
 #include "clogengine/rules/recovery_plan.h"
 #include "clogengine/rules/witness.h"
 

@@ -1,4 +1,4 @@
-#include "clogengine/live/segments.h"
+#include "clogengine/live/serving/segments.h"
 
 #include <spdlog/spdlog.h>
 

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <vector>
 
-#include "clogengine/live/barriers.h"
-#include "clogengine/live/left_out.h"
+#include "clogengine/live/serving/left_out.h"
+#include "clogengine/live/syncing/barriers.h"
 
 namespace clogfs {
 

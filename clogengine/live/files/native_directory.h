@@ -10,7 +10,7 @@
 #include <set>
 #include <string>
 
-#include "clogengine/live/file_closer.h"
+#include "clogengine/live/files/file_closer.h"
 #include "clogengine/pg/segment.h"
 #include "iosched/disk.h"
 #include "iosched/tracked_file.h"

@@ -1,4 +1,4 @@
-#include "clogengine/live/scrubber.h"
+#include "clogengine/live/healing/scrubber.h"
 
 #include <spdlog/spdlog.h>
 

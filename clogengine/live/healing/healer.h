@@ -12,11 +12,11 @@
 #pragma once
 
 #include "clogengine/base/counters.h"
-#include "clogengine/live/damage_ledger.h"
-#include "clogengine/live/lineage.h"
+#include "clogengine/live/files/segment_files.h"
+#include "clogengine/live/healing/damage_ledger.h"
+#include "clogengine/live/healing/lineage.h"
+#include "clogengine/live/healing/treatment.h"
 #include "clogengine/live/room.h"
-#include "clogengine/live/segment_files.h"
-#include "clogengine/live/treatment.h"
 #include "clogengine/state/trash.h"
 
 namespace clogfs {

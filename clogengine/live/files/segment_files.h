@@ -3,9 +3,9 @@
 
 #pragma once
 
-#include "clogengine/live/native_directory.h"
-#include "clogengine/live/segment_locks.h"
-#include "clogengine/live/takeover_debts.h"
+#include "clogengine/live/files/native_directory.h"
+#include "clogengine/live/files/segment_locks.h"
+#include "clogengine/live/syncing/takeover_debts.h"
 #include "clogengine/rules/diagnosis.h"
 
 namespace clogfs {
