@@ -10,11 +10,7 @@
 #include "clogengine/audit/report/impact.h"
 
 namespace clogfs {
-namespace {
-
-constexpr const char* kClearLine = "\r\033[K";
-
-}  // namespace
+namespace {}  // namespace
 
 void FormatOption::Print(Console console, const Json& json, const std::string& text) const {
   console.out << (format_ == "json" ? JsonText(json, 2) + "\n" : text);
@@ -39,20 +35,13 @@ void FormatOption::Print(Console console, Json json, const std::string& text,
   Print(console, json, text + last_lines);
 }
 
-ProgressLine::~ProgressLine() {
-  if (shown_) console_.err << kClearLine << std::flush;
-}
-
-Meter ProgressLine::meter() const {
-  if (isatty(STDERR_FILENO) == 0) return {};
-  return [this](std::string_view what, uint64_t bytes, uint64_t total) {
-    const auto now = std::chrono::steady_clock::now();
-    if (std::exchange(what_, what) == what && now - *shown_ < std::chrono::milliseconds(200))
-      return;
-    shown_ = now;
-    console_.err << kClearLine << fmt::format("reading {}: {} MiB", what, bytes / kMiB);
-    if (total > 0) console_.err << fmt::format(" of {} ({}%)", total / kMiB, 100 * bytes / total);
-    console_.err.flush();
+Meter MeterOn(ProgressLine& line) {
+  if (!line.IsShown()) return {};
+  return [&line](std::string_view what, uint64_t bytes, uint64_t total) {
+    line.Show(
+        fmt::format("reading {}", what),
+        fmt::format("{} MiB", bytes / kMiB) +
+            (total > 0 ? fmt::format(" of {} ({}%)", total / kMiB, 100 * bytes / total) : ""));
   };
 }
 

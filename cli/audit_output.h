@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "cli/command_line.h"
+#include "cli/progress_line.h"
 #include "clogengine/audit/judge/verdicts.h"
 #include "fusefs/ipc/channel.h"
 
@@ -26,21 +27,8 @@ class FormatOption {
   std::string format_ = "text";
 };
 
-// Shows how far a long read has come, if standard error is a terminal, and wipes that at its end.
-class ProgressLine {
- public:
-  explicit ProgressLine(Console console) : console_(console) {}
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine();
-
-  Meter meter() const;
-
- private:
-  const Console console_;
-  mutable std::optional<std::chrono::steady_clock::time_point> shown_;
-  mutable std::string what_;
-};
+// Shows how far a long read has come.
+Meter MeterOn(ProgressLine& line);
 
 // Gathers lines of the form "LABEL: MESSAGE". A run with the same hint shares it.
 class HintedLines {

@@ -106,8 +106,8 @@ class CheckCommand final : public Command {
     BecomeOwnerOfClusterOrBackup(data);
     if (!deep_) evidence.time = kTimeForDoubts;
     const std::unique_ptr<Judge> judge = [&] {
-      const ProgressLine progress(console);
-      evidence.meter = progress.meter();
+      ProgressLine progress(console);
+      evidence.meter = MeterOn(progress);
       return JudgeUntilSure([&] { return ViewCluster(data); }, {evidence});
     }();
     const Verdicts& report = judge->verdicts();

@@ -28,14 +28,15 @@ ExitCode ExitCodeFor(Problem::Kind kind) {
 
 class HelpFormatter final : public CLI::Formatter {
  public:
-  explicit HelpFormatter(bool takes_command_words) : takes_command_words_(takes_command_words) {
+  explicit HelpFormatter(std::string command_words = {})
+      : command_words_(std::move(command_words)) {
     label("SUBCOMMAND", "COMMAND");
     label("Positionals", "Arguments");
   }
 
   std::string make_usage(const CLI::App* app, std::string name) const override {
-    return takes_command_words_ ? "Usage: " + name + " [OPTIONS] -- COMMAND...\n"
-                                : Formatter::make_usage(app, name);
+    std::string usage = Formatter::make_usage(app, name);
+    return usage.insert(usage.find_last_not_of('\n') + 1, command_words_);
   }
 
   // In lines that fit beside the option's name.
@@ -51,7 +52,7 @@ class HelpFormatter final : public CLI::Formatter {
   }
 
  private:
-  bool takes_command_words_;
+  std::string command_words_;
 };
 
 // Applies the validator, and words its refusal as clogfs does.
@@ -85,7 +86,7 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
   app.set_help_flag("-h,--help", "Show this help");
   app.set_version_flag("-V,--version", program.name + " " + CLOGFS_VERSION, "Show the version");
   app.require_subcommand(0, 1)->allow_extras()->footer(program.footer);
-  app.formatter(std::make_shared<HelpFormatter>(false));
+  app.formatter(std::make_shared<HelpFormatter>());
   std::map<const CLI::App*, Command*> commands;
   bool lacks_command_words = false;
   for (const auto& command : program.commands) {
@@ -96,13 +97,14 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
     command->AddOptions(*parser);
     commands[parser] = command.get();
     if (description.command_words == nullptr) continue;
-    parser->formatter(std::make_shared<HelpFormatter>(true));
+    parser->formatter(std::make_shared<HelpFormatter>(
+        description.needs_command_words ? " -- COMMAND..." : " [-- COMMAND...]"));
     if (arguments.empty() || arguments[0] != description.name) continue;
     // The parser would split a word such as "[a,b]", so it never sees them.
     const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
     if (dashes != arguments.end()) description.command_words->assign(dashes + 1, arguments.end());
     arguments.erase(dashes, arguments.end());
-    lacks_command_words = description.command_words->empty();
+    lacks_command_words = description.needs_command_words && description.command_words->empty();
   }
 
   const auto usage = [&](const std::string& message, const std::string& detail = {}) {

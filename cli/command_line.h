@@ -33,8 +33,9 @@ class Command {
     std::string summary;
     std::string examples;
     bool hidden = false;  // Left out of the program's help.
-    // If set, the command needs another one after "--", and that goes here untouched.
+    // If set, the command takes another one after "--", and that goes here untouched.
     std::vector<std::string>* command_words = nullptr;
+    bool needs_command_words = true;
   };
 
   virtual ~Command() = default;

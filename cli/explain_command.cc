@@ -132,7 +132,7 @@ class ExplainCommand final : public Command {
     const SourceOptions sources = sources_.Read(data);
     BecomeOwnerOfClusterOrBackup(data);
     std::optional<ProgressLine> progress(console);
-    Judge judge(ViewCluster(data), {.evidence = {.sources = sources, .meter = progress->meter()}});
+    Judge judge(ViewCluster(data), {.evidence = {.sources = sources, .meter = MeterOn(*progress)}});
     const auto complete = [&](auto answer) {
       progress.reset();
       for (const Unseen& one : judge.verdicts().coverage.unseen) {

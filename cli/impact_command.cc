@@ -35,8 +35,8 @@ class ImpactCommand final : public Command {
                          .asked = question_.Read(data.version)};
     BecomeOwnerOfClusterOrBackup(data);
     const std::unique_ptr<Judge> judge = [&] {
-      const ProgressLine progress(console);
-      options.evidence.meter = progress.meter();
+      ProgressLine progress(console);
+      options.evidence.meter = MeterOn(progress);
       return JudgeUntilSure([&] { return ViewCluster(data); }, options);
     }();
     const Coverage& coverage = judge->verdicts().coverage;

@@ -122,8 +122,8 @@ class RepairCommand final : public Command {
   RepairAccount Restore(const ClusterView& view, Repairer& repairer, Console console) {
     const std::set<std::string> interrupted = repairer.InterruptedTables();
     if (apply_) repairer.CompleteTablePages();
-    const ProgressLine progress(console);
-    options_.meter = progress.meter();
+    ProgressLine progress(console);
+    options_.meter = MeterOn(progress);
     Rescue rescue([&] { return ViewCluster(view.data); }, options_, repairer);
     // Reading the evidence can take hours, and a supervisor may have started the server since.
     if (apply_) RequireUnchanged(view);

@@ -1,18 +1,11 @@
-pkg_check_modules(pq REQUIRED IMPORTED_TARGET GLOBAL libpq)
-
-# Real processes, servers and mounts in a sandbox. The test suites use these too.
+# clogfs and its servers, as the test suites drive them too.
 add_library(lab_rig STATIC
   clogfs_program.cc
-  cluster.cc
-  connection.cc
   crash/server_faults.cc
-  installation.cc
   live_daemon.cc
-  process.cc
-  sandbox.cc
   sidecar.cc
   stand_in.cc)
-target_link_libraries(lab_rig PUBLIC clogengine nlohmann_json::nlohmann_json PkgConfig::pq)
+target_link_libraries(lab_rig PUBLIC rig nlohmann_json::nlohmann_json)
 
 add_library(lab STATIC
   bench/check_workload.cc

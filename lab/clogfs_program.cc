@@ -2,10 +2,6 @@
 
 namespace clogfs::lab {
 
-Path OwnProgram() { return std::filesystem::read_symlink("/proc/self/exe"); }
-
-Path ClogfsBinary() { return OwnProgram().replace_filename("clogfs"); }
-
 Mount::Mount(Path data, const std::vector<std::string>& options, std::vector<std::string> program)
     : data_(std::move(data)) {
   program.insert(program.end(), {"-D", data_});

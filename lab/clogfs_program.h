@@ -4,13 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "lab/process.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
-
-// The running program, and the clogfs that is installed beside it.
-Path OwnProgram();
-Path ClogfsBinary();
 
 // Those that a status names. The worker is last.
 std::vector<pid_t> DaemonProcesses(const nlohmann::json& status);

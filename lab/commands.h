@@ -9,7 +9,7 @@
 
 #include "cli/command_line.h"
 #include "clogengine/base/problem.h"
-#include "lab/sandbox.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

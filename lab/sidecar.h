@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "lab/process.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

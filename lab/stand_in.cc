@@ -12,8 +12,7 @@
 
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/data_directory.h"
-#include "lab/dice.h"
-#include "lab/installation.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 namespace {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "clogengine/pg/segment.h"
-#include "lab/process.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

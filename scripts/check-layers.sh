@@ -5,13 +5,13 @@ cd "$(dirname "$(realpath "$0")")/.."
 
 layers=(
   iosched
-  clogengine/{base,pg,pg/wal,pg/heap,host,state,rules,live} clogengine
+  clogengine/{base,pg,pg/wal,pg/heap,host,state,rules,live} clogengine rig
   clogengine/audit/{cluster,evidence,judge,repair,report}
   fusefs/{mounts,ipc,report,client,fs,daemon}
-  cli lab
+  cli crash/{trace,states,stage,postgres,record,search,report} crash lab
 )
 
-git grep -n '^#include "' -- cli clogengine fusefs iosched lab |
+git grep -n '^#include "' -- cli clogengine crash fusefs iosched lab rig |
   awk -F '[:"]' -v layers="${layers[*]}" '
     BEGIN { for (i = split(layers, names, " "); i > 0; --i) rank[names[i]] = i }
     function rank_of(path) {

@@ -6,7 +6,7 @@ set -euo pipefail
 
 packages=(
   build-essential cmake file lowdown ninja-build pkg-config
-  libcli11-dev libfmt-dev libfuse3-dev libisal-dev libmount-dev libpq-dev librocksdb-dev
+  libcli11-dev libfmt-dev libfuse3-dev libisal-dev libmount-dev libpugixml-dev librocksdb-dev
   libspdlog-dev liburing-dev nlohmann-json3-dev
   libgmock-dev libgtest-dev librapidcheck-dev
 )

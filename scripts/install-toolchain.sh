@@ -6,7 +6,7 @@ shopt -s inherit_errexit
 compiler=(gxx_impl_linux-64=14.4.0 sysroot_linux-64=2.28)
 libraries=(
   cli11=2.7.2 fmt=12.1.0 isa-l=2.32.1 libfuse3=3.18.2 liburing=2.14 nlohmann_json=3.12.0
-  'rocksdb=11.8.1=*_default' spdlog=1.17.0 util-linux=2.42.2
+  pugixml=1.15 'rocksdb=11.8.1=*_default' spdlog=1.17.0 util-linux=2.42.2
 )
 # Other versions get another folder.
 name=$(echo "${compiler[*]} ${libraries[*]}" | sha256sum | head -c 12)

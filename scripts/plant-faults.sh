@@ -25,8 +25,8 @@ build() { cmake --build "$tree/build" --target sim_tests >"$log" 2>&1; }
 run() { "$tree/build/bin/sim_tests" --gtest_filter="$1" >"$log" 2>&1; }
 
 mkdir "$tree"
-cp -R "$root"/{CMakeLists.txt,LICENSE,README.md,cli,clogengine,docs,fusefs,iosched,lab} "$tree"
-cp -R "$root"/{mount_scripts,packaging,scripts,tests} "$tree"
+cp -R "$root"/{CMakeLists.txt,LICENSE,README.md,cli,clogengine,crash,docs,fusefs,iosched} "$tree"
+cp -R "$root"/{lab,mount_scripts,packaging,rig,scripts,tests} "$tree"
 cmake -S "$tree" -B "$tree/build" -G Ninja -DCMAKE_UNITY_BUILD=OFF >"$log" 2>&1 || die "cannot configure the copy"
 build || die "cannot build the copy"
 run "$(field test "${faults[@]}" | paste -sd:)" || die "the tests fail with no fault planted"

@@ -11,10 +11,10 @@ namespace clogfs::test {
 namespace {
 
 // initdb runs once for each version.
-Path PristineCluster(const lab::Installation& postgres) {
+Path PristineCluster(const rig::Installation& postgres) {
   const Path home = SandboxFolder() / ("pristine-" + postgres.version.Name());
   if (!exists(home)) {
-    lab::Cluster cluster(postgres, home);
+    rig::Cluster cluster(postgres, home);
     cluster.Initialize();
     // Small buffers make the server evict SLRU pages soon. Autovacuum would set hint bits.
     cluster.Configure({{"shared_buffers", "2MB"},
@@ -39,22 +39,22 @@ std::vector<std::string> TestBindirs() {
 
 void ClusterFixture::SetUp() {
   try {
-    cluster_ = std::make_unique<lab::Cluster>(lab::Installation::Find(Bindir()), scratch_ / "home");
+    cluster_ = std::make_unique<rig::Cluster>(rig::Installation::Find(Bindir()), scratch_ / "home");
   } catch (const Problem& problem) {
     return CannotRun(problem.what());
   }
-  lab::Launch copy{{"cp", "-a", "--parents", "-t", data()}};
+  rig::Launch copy{{"cp", "-a", "--parents", "-t", data()}};
   copy.directory = PristineCluster(cluster_->postgres());
   std::vector<std::string> skeleton = {"PG_VERSION", "global/pg_control"};
   for (const Slru slru : SlrusOf(version())) skeleton.push_back(SlruPath(slru, version()));
   for (const std::string& name : NeedsServer() ? NamesIn(copy.directory) : skeleton) {
     copy.command.push_back(name);
   }
-  lab::MakeClusterFolder(data());
-  lab::RunOrThrow(copy);
+  rig::MakeClusterFolder(data());
+  rig::RunOrThrow(copy);
   for (const auto& entry : std::filesystem::recursive_directory_iterator(copy.directory)) {
     const Path folder = data() / entry.path().lexically_relative(copy.directory);
-    if (entry.is_directory() && !exists(folder)) lab::MakeClusterFolder(folder);
+    if (entry.is_directory() && !exists(folder)) rig::MakeClusterFolder(folder);
   }
 }
 
@@ -69,19 +69,19 @@ void ClusterFixture::TearDown() {
 }
 
 Outcome ClusterFixture::Clogfs(std::vector<std::string> arguments) const {
-  arguments.insert(arguments.begin(), lab::ClogfsBinary());
+  arguments.insert(arguments.begin(), rig::ClogfsBinary());
   arguments.insert(arguments.end(), {"-D", data()});
-  return lab::Run({arguments});
+  return rig::Run({arguments});
 }
 
 Outcome ClusterFixture::ClogfsAsOwner(const std::string& command) const {
   // The build folder may be closed to other users.
   const Path copy = scratch_ / "clogfs-for-the-owner";
   if (!exists(copy)) {
-    copy_file(lab::ClogfsBinary(), copy);
+    copy_file(rig::ClogfsBinary(), copy);
     permissions(copy, std::filesystem::perms(0755));
   }
-  return lab::Run({{copy, command, "-D", data()}, lab::ClusterUser()});
+  return rig::Run({{copy, command, "-D", data()}, rig::ClusterUser()});
 }
 
 std::vector<std::string> ClusterFixture::MountPoints() const {
@@ -112,7 +112,7 @@ bool ClusterFixture::DeclinesToAdopt() const {
 
 std::string VersionFixture::NameOf(const testing::TestParamInfo<std::string>& bindir) {
   try {
-    std::string name = "pg" + lab::Installation::Find(bindir.param).version.Name();
+    std::string name = "pg" + rig::Installation::Find(bindir.param).version.Name();
     std::replace(name.begin(), name.end(), '.', '_');
     return fmt::format("{}_{}", bindir.index, name);
   } catch (const Problem&) {
@@ -127,7 +127,7 @@ bool BecomesProtected(const Mount& mount) {
   });
 }
 
-void BurnXids(lab::Connection& session, int count) {
+void BurnXids(rig::Connection& session, int count) {
   // Each block with an exception clause is a subtransaction, and takes an ID when it writes.
   session.Query("create table if not exists burnt (n int)");
   constexpr int kBatch = 2000;

@@ -8,17 +8,17 @@
 
 #include "clogengine/pg/segment.h"
 #include "lab/clogfs_program.h"
-#include "lab/cluster.h"
+#include "rig/cluster.h"
 #include "tests/expectations.h"
 #include "tests/files.h"
 #include "tests/sandboxed_test_main.h"
 
 namespace clogfs::test {
 
-using lab::Eventually;
 using lab::Mount;
-using lab::Outcome;
 using lab::VisibleMount;
+using rig::Eventually;
+using rig::Outcome;
 
 // The folders in CLOGFS_TEST_BINDIRS. Without it, one empty name, for whatever is installed.
 std::vector<std::string> TestBindirs();
@@ -32,7 +32,7 @@ class ClusterFixture : public testing::Test {
   // Without tables and WAL the cluster can be mounted but not started, and is far quicker to copy.
   virtual bool NeedsServer() const { return true; }
 
-  lab::Cluster& cluster() { return *cluster_; }
+  rig::Cluster& cluster() { return *cluster_; }
   PostgresVersion version() const { return cluster_->postgres().version; }
   const Path& data() const { return cluster_->data(); }
   Path Folder(Slru slru) const { return data() / SlruPath(slru, version()); }
@@ -45,7 +45,7 @@ class ClusterFixture : public testing::Test {
   Path State() const { return data() / "global/pgsql_tmp.clogfs"; }
   Path Parts() const { return State() / "pgsql_tmp"; }
   void MakeStateFolders() const {
-    for (const Path& folder : {State(), Parts()}) lab::MakeClusterFolder(folder);
+    for (const Path& folder : {State(), Parts()}) rig::MakeClusterFolder(folder);
   }
 
   // Runs `clogfs ARGUMENTS -D DATA`, whatever comes of it.
@@ -61,7 +61,7 @@ class ClusterFixture : public testing::Test {
   const ScratchFolder scratch_{SandboxFolder()};
 
  private:
-  std::unique_ptr<lab::Cluster> cluster_;
+  std::unique_ptr<rig::Cluster> cluster_;
 };
 
 // Runs on each of TestBindirs. Instantiate it with CLOGFS_ON_EACH_VERSION.
@@ -80,6 +80,6 @@ class VersionFixture : public ClusterFixture, public testing::WithParamInterface
 bool BecomesProtected(const Mount& mount);
 
 // Has the server use up this many transaction IDs, quickly, and commit them.
-void BurnXids(lab::Connection& session, int count);
+void BurnXids(rig::Connection& session, int count);
 
 }  // namespace clogfs::test

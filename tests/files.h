@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "iosched/bytes.h"
-#include "lab/process.h"
+#include "rig/process.h"
 
 namespace clogfs::test {
 
-using lab::Path;
-using lab::ReadFile;
+using rig::Path;
+using rig::ReadFile;
 
 // A new folder that anyone may enter, removed with all that it holds.
 class ScratchFolder {

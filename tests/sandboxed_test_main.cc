@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "clogengine/base/problem.h"
-#include "lab/sandbox.h"
+#include "rig/sandbox.h"
 #include "tests/expectations.h"
 
 namespace clogfs::test {
@@ -13,12 +13,12 @@ namespace {
 
 constexpr int kSkipped = 77;  // SKIP_RETURN_CODE in CMakeLists.txt.
 
-lab::Path sandbox_folder;
+rig::Path sandbox_folder;
 
 int RunSuite(int argc, char** argv) {
   try {
-    lab::RequireRootAndFuse();
-    return lab::RunInSandbox([&](const lab::Path& scratch) {
+    rig::RequireRootAndFuse();
+    return rig::RunInSandbox([&](const rig::Path& scratch) {
       sandbox_folder = scratch;
       testing::InitGoogleTest(&argc, argv);
       return RUN_ALL_TESTS();
@@ -31,7 +31,7 @@ int RunSuite(int argc, char** argv) {
 
 }  // namespace
 
-const lab::Path& SandboxFolder() { return sandbox_folder; }
+const rig::Path& SandboxFolder() { return sandbox_folder; }
 
 }  // namespace clogfs::test
 

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "clogengine/pg/entries.h"
-#include "lab/dice.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 namespace {

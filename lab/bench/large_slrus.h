@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "lab/cluster.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lab/bench/results.h"
-#include "lab/cluster.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

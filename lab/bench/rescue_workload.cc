@@ -6,7 +6,7 @@
 #include "clogengine/pg/wal/wal_layout.h"
 #include "lab/bench/workloads.h"
 #include "lab/clogfs_program.h"
-#include "lab/cluster.h"
+#include "lab/rig.h"
 #include "lab/stand_in.h"
 
 namespace clogfs::lab {

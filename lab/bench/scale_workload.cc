@@ -7,7 +7,7 @@
 #include "lab/bench/large_slrus.h"
 #include "lab/bench/workloads.h"
 #include "lab/clogfs_program.h"
-#include "lab/cluster.h"
+#include "lab/rig.h"
 #include "lab/stand_in.h"
 #include "lab/usage.h"
 

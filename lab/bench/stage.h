@@ -10,8 +10,8 @@
 
 #include "clogengine/pg/segment.h"
 #include "lab/clogfs_program.h"
-#include "lab/cluster.h"
 #include "lab/disk/lab_disk.h"
+#include "lab/rig.h"
 #include "lab/stand_in.h"
 
 namespace clogfs::lab {

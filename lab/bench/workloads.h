@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lab/bench/results.h"
-#include "lab/installation.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

@@ -4,8 +4,7 @@
 
 #include "iosched/bytes.h"
 #include "lab/clogfs_program.h"
-#include "lab/cluster.h"
-#include "lab/dice.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

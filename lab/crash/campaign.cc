@@ -4,7 +4,7 @@
 
 #include "clogengine/base/problem.h"
 #include "lab/crash/workload.h"
-#include "lab/forbid.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 namespace {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "clogengine/pg/segment.h"
-#include "lab/cluster.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

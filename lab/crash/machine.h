@@ -6,9 +6,8 @@
 #include <optional>
 
 #include "lab/clogfs_program.h"
-#include "lab/cluster.h"
-#include "lab/dice.h"
 #include "lab/disk/lab_disk.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "clogengine/pg/segment.h"
-#include "lab/cluster.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

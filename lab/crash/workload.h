@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "lab/crash/ledger.h"
-#include "lab/dice.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

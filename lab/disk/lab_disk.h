@@ -9,7 +9,7 @@
 #include <memory>
 #include <mutex>
 
-#include "lab/process.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

@@ -14,8 +14,8 @@
 #include <optional>
 #include <span>
 
-#include "lab/dice.h"
 #include "lab/fs/served_file.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

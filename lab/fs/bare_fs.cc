@@ -4,9 +4,9 @@
 #include <map>
 
 #include "clogengine/state/intent_log.h"
+#include "fusefs/fs/plain_mount.h"
 #include "fusefs/fs/replies.h"
 #include "iosched/linux_disk.h"
-#include "lab/fs/plain_mount.h"
 
 namespace clogfs {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "fusefs/fs/plain_mount.h"
 #include "fusefs/fs/replies.h"
-#include "lab/fs/plain_mount.h"
 
 namespace clogfs {
 namespace {

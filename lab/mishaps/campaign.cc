@@ -9,7 +9,7 @@
 
 #include "clogengine/base/problem.h"
 #include "lab/mishaps/sequence.h"
-#include "lab/sandbox.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab::mishaps {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <ostream>
 
-#include "lab/installation.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab::mishaps {
 

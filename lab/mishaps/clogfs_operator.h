@@ -5,9 +5,9 @@
 #include <functional>
 #include <optional>
 
-#include "lab/cluster.h"
 #include "lab/live_daemon.h"
 #include "lab/mishaps/plan.h"
+#include "lab/rig.h"
 #include "lab/sidecar.h"
 
 namespace clogfs::lab::mishaps {

@@ -8,8 +8,8 @@
 #include <map>
 #include <optional>
 
-#include "lab/cluster.h"
 #include "lab/mishaps/plan.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab::mishaps {
 

@@ -7,8 +7,8 @@
 #include <map>
 #include <optional>
 
-#include "lab/dice.h"
 #include "lab/mishaps/origins.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab::mishaps {
 

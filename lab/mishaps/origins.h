@@ -9,8 +9,8 @@
 
 #pragma once
 
-#include "lab/cluster.h"
 #include "lab/mishaps/truth.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab::mishaps {
 

@@ -9,7 +9,7 @@
 #include <optional>
 #include <utility>
 
-#include "lab/dice.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab::mishaps {
 namespace {

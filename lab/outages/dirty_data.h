@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "lab/process.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

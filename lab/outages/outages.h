@@ -9,7 +9,7 @@
 
 #include <ostream>
 
-#include "lab/installation.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

@@ -2,8 +2,7 @@
 
 #pragma once
 
-#include "lab/cluster.h"
-#include "lab/dice.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab::rescues {
 

@@ -5,7 +5,7 @@
 #include <ostream>
 
 #include "lab/bench/results.h"
-#include "lab/process.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

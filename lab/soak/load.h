@@ -5,7 +5,7 @@
 
 #include "clogengine/pg/control_file.h"
 #include "lab/crash/ledger.h"
-#include "lab/dice.h"
+#include "lab/rig.h"
 
 namespace clogfs::lab {
 

@@ -16,8 +16,8 @@ inline void ExpectError(const Outcome& outcome, int exit_code, const std::string
 }
 
 inline Outcome RunClogfs(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), lab::ClogfsBinary());
-  return lab::Run({arguments});
+  arguments.insert(arguments.begin(), rig::ClogfsBinary());
+  return rig::Run({arguments});
 }
 
 }  // namespace clogfs::test

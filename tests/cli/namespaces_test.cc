@@ -20,7 +20,7 @@ Words operator+(Words first, const Words& second) {
 }
 
 Words AsTheOwner() {
-  const lab::User owner = lab::ClusterUser();
+  const rig::User owner = rig::ClusterUser();
   return {
       "setpriv",       "--reuid", std::to_string(owner.uid), "--regid", std::to_string(owner.gid),
       "--clear-groups"};
@@ -47,7 +47,7 @@ class Containers : public VersionFixture {
 
   Outcome FromSidecar(Shares shares, const std::string& command, const Words& rest = {}) {
     const Path path = shares == Shares::kSocketFolder ? data() : scratch_ / "volume";
-    return lab::Run({InSidecar(shares) + Words{lab::ClogfsBinary(), command, "-D", path} + rest});
+    return rig::Run({InSidecar(shares) + Words{rig::ClogfsBinary(), command, "-D", path} + rest});
   }
 
   void ExpectSeen(Shares shares) {
@@ -75,7 +75,7 @@ class Containers : public VersionFixture {
     cluster().Start();
     cluster().Kill();
     for (const Path& file : {data() / "postmaster.pid",
-                             scratch_ / "home" / fmt::format(".s.PGSQL.{}.lock", lab::kPort)}) {
+                             scratch_ / "home" / fmt::format(".s.PGSQL.{}.lock", rig::kPort)}) {
       const Bytes content = ReadFile(file);
       WriteFile(file, std::to_string(pid) + content.substr(content.find('\n')));
     }
@@ -83,7 +83,7 @@ class Containers : public VersionFixture {
 
   // With `wrapper`, natively and then under clogfs run, each time after a crash as `pid`.
   void ExpectStartsBothWays(pid_t pid, const Words& wrapper) {
-    const Words under_clogfs = {lab::ClogfsBinary(), "run", "-D", data(), "--"};
+    const Words under_clogfs = {rig::ClogfsBinary(), "run", "-D", data(), "--"};
     for (const Words& way : {AsTheOwner(), under_clogfs}) {
       SCOPED_TRACE(way.front());
       CrashAs(pid);
@@ -111,7 +111,7 @@ TEST_P(Containers, AnIdleServerIsSeenByItsSharedMemoryOrItsSocket) {
 TEST_P(Containers, AServerThatSharesOnlyItsFilesIsSeenByThose) {
   cluster().Start();
   {
-    lab::Connection reader = cluster().Connect();
+    rig::Connection reader = cluster().Connect();
     reader.Query("select count(*) from pg_class");
     ExpectSeen(Shares::kNothing);
     reader.Query("create table t (n int)");
@@ -134,10 +134,10 @@ TEST_P(Containers, ACrashedServerIsNotSeenEvenDuringABackup) {
 
 TEST_P(Containers, ASnapshotOfARunningServerIsNotTakenForIt) {
   cluster().Start();
-  const lab::Connection session = cluster().Connect();
+  const rig::Connection session = cluster().Connect();
   for (const char* how : {"-a", "-al"}) {
     const Path snapshot = scratch_ / how;
-    lab::Run({{"cp", how, data(), snapshot}});
+    rig::Run({{"cp", how, data(), snapshot}});
     ASSERT_TRUE(exists(snapshot / "postmaster.pid"));
     const Outcome status = RunClogfs({"status", "-D", snapshot, "--format", "json"});
     EXPECT_EQ(nlohmann::json::parse(status.out).value("server_running", false), false) << how;
@@ -148,9 +148,9 @@ TEST_P(Containers, AServerThatStartsAfterASidecarHasMountedKeepsItsRows) {
   const auto status = [&] {
     return nlohmann::json::parse(Clogfs({"status", "--format", "json"}).out, nullptr, false);
   };
-  const lab::Process sidecar(
+  const rig::Process sidecar(
       {InSidecar(Shares::kSocketFolder) +
-       Words{lab::ClogfsBinary(), "mount", "--visible", "--foreground", "-D", data()}},
+       Words{rig::ClogfsBinary(), "mount", "--visible", "--foreground", "-D", data()}},
       scratch_ / "sidecar.log");
   ASSERT_TRUE(Eventually([&] {
     const nlohmann::json now = status();
@@ -191,9 +191,9 @@ TEST_P(Containers, TheStalePidMayBeThatOfTheOwnersShellWhichStartsTheServer) {
 
   CrashAs(1);
   const Path program = scratch_ / "clogfs";
-  copy_file(lab::ClogfsBinary(), program);
+  copy_file(rig::ClogfsBinary(), program);
   const Outcome status =
-      lab::Run({shell + Words{program, "status", "-D", ".", "--format", "json"}});
+      rig::Run({shell + Words{program, "status", "-D", ".", "--format", "json"}});
   EXPECT_TRUE(nlohmann::json::parse(status.out).at("server_pid").is_null());
 }
 
@@ -202,12 +202,12 @@ TEST_P(Containers, TheStalePidMayBeOneThatTheDaemonWouldGet) {
 }
 
 TEST_P(Containers, TheStalePidMayBeThatOfRootsShellInTheDataDirectory) {
-  const lab::Process shell({{"sleep", "600"}, {}, {}, data()}, scratch_ / "shell.log");
+  const rig::Process shell({{"sleep", "600"}, {}, {}, data()}, scratch_ / "shell.log");
   ExpectStartsBothWays(shell.pid(), {});
 }
 
 TEST_P(Containers, TheStalePidMayBeThatOfAStrangerInAnotherContainer) {
-  const lab::Process stranger(
+  const rig::Process stranger(
       {InContainer() + AsTheOwner() + Words{"sh", "-c", "echo up; exec sleep 600"}, {}, {}, data()},
       scratch_ / "stranger.log");
   ASSERT_TRUE(Eventually([&] { return !ReadFile(scratch_ / "stranger.log").empty(); }));

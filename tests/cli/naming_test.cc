@@ -10,19 +10,19 @@ namespace {
 class Naming : public ClusterFixture {
  protected:
   // `how` says all but the program and the command.
-  static lab::Launch Spelled(lab::Launch how, Words command) {
+  static rig::Launch Spelled(rig::Launch how, Words command) {
     command.insert(command.begin() + 1, how.command.begin(), how.command.end());
-    command.insert(command.begin(), lab::ClogfsBinary());
+    command.insert(command.begin(), rig::ClogfsBinary());
     how.command = command;
     return how;
   }
 
-  void ExpectFullCycle(const lab::Launch& how, const Path& real) {
-    const lab::Launch plainly{{"-D", real}};
-    const auto run = [&](const Words& command) { return lab::RunOrThrow(Spelled(how, command)); };
+  void ExpectFullCycle(const rig::Launch& how, const Path& real) {
+    const rig::Launch plainly{{"-D", real}};
+    const auto run = [&](const Words& command) { return rig::RunOrThrow(Spelled(how, command)); };
     const auto json = [&](Words command) {
       command.insert(command.end(), {"--format", "JSON"});
-      const Outcome outcome = lab::Run(Spelled(how, command));
+      const Outcome outcome = rig::Run(Spelled(how, command));
       EXPECT_EQ(outcome.err, "");
       return nlohmann::json::parse(outcome.out);
     };
@@ -32,7 +32,7 @@ class Naming : public ClusterFixture {
     run({"mount", "--visible"});
     EXPECT_EQ(MountPoints().size(), 5U);
     WriteFile(scratch_ / "trace", "");
-    lab::Process trace(Spelled(how, {"trace"}), scratch_ / "trace");
+    rig::Process trace(Spelled(how, {"trace"}), scratch_ / "trace");
     ASSERT_TRUE(Eventually([&] { return !ReadFile(scratch_ / "trace").empty(); }));
     WriteAt(segment, 0, page);
     EXPECT_EQ(json({"status"}).at("page_writes"), 1);
@@ -43,20 +43,20 @@ class Naming : public ClusterFixture {
     for (const char* command : {"status", "check", "doctor"}) {
       EXPECT_EQ(json({command}).at("data_directory"), real.native());
     }
-    lab::RunOrThrow(Spelled(plainly, {"unmount"}));
+    rig::RunOrThrow(Spelled(plainly, {"unmount"}));
     EXPECT_EQ(trace.Wait(), 0);
     EXPECT_TRUE(Mentions(ReadFile(scratch_ / "trace"), "/0000"));
 
     remove(segment);
     const bool names_it = !how.command.empty();  // repair does not use PGDATA.
-    lab::RunOrThrow(Spelled(names_it ? how : plainly, {"repair", "--apply"}));
+    rig::RunOrThrow(Spelled(names_it ? how : plainly, {"repair", "--apply"}));
     EXPECT_TRUE(ReadFile(segment) == page);
 
     const std::string show = R"(cd "$0" && stat -f -c %T global/pg_control)";
     EXPECT_TRUE(Mentions(run({"run", "--", "sh", "-c", show, real}), "fuse"));
     Words standing = {"mount"};
     if (is_symlink(segment.parent_path())) standing.emplace_back("--visible");
-    lab::RunOrThrow(Spelled(plainly, standing));
+    rig::RunOrThrow(Spelled(plainly, standing));
     run({"unmount"});
     EXPECT_TRUE(MountPoints().empty());
   }
@@ -68,7 +68,7 @@ class Naming : public ClusterFixture {
   }
 
   void LinkXactTo(const Path& folder) {
-    lab::RunOrThrow({{"mv", Xact(), folder}});
+    rig::RunOrThrow({{"mv", Xact(), folder}});
     create_directory_symlink(folder, Xact());
   }
 };
@@ -116,7 +116,7 @@ TEST_F(Naming, WithAnSlruDirectoryOnAnotherFilesystem) {
 
 TEST_F(Naming, ACopyThatSharesTheSymlinkedDirectoryIsRefused) {
   LinkXactTo(scratch_ / "elsewhere");
-  lab::RunOrThrow({{"cp", "-a", data(), scratch_ / "copy"}});
+  rig::RunOrThrow({{"cp", "-a", data(), scratch_ / "copy"}});
   const VisibleMount mount(data());
   ExpectError(RunClogfs({"mount", "--visible", "-D", scratch_ / "copy"}), 1, "must not share it");
   EXPECT_EQ(MountPoints().size(), 5U);
@@ -134,20 +134,20 @@ TEST_F(Naming, TheModeInAnyLetterCase) {
 }
 
 TEST_F(Naming, WithGroupAccessAMemberCanBackUpAHealedSegmentAndTheState) {
-  lab::RunOrThrow({{"chmod", "-R", "g+rX", data().parent_path()}});
+  rig::RunOrThrow({{"chmod", "-R", "g+rX", data().parent_path()}});
   ExpectFullCycle({{"-D", data()}}, data());
   const Bytes segment = ReadFile(Xact() / "0000");
   remove(Xact() / "0000");
   const VisibleMount mount(data());
   ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
 
-  const lab::User member{lab::ClusterUser().uid + 1, lab::ClusterUser().gid};
-  const std::string backup = lab::RunOrThrow({{"tar", "-cf", "-", "-C", data(), "."}, member});
+  const rig::User member{rig::ClusterUser().uid + 1, rig::ClusterUser().gid};
+  const std::string backup = rig::RunOrThrow({{"tar", "-cf", "-", "-C", data(), "."}, member});
   EXPECT_NE(backup.find(segment), std::string::npos);
   EXPECT_NE(backup.find(ReadFile(Control())), std::string::npos);
-  EXPECT_NE(lab::Run({{"touch", Xact() / "0000"}, member}).exit_code, 0);
-  EXPECT_NE(lab::Run({{"touch", State() / "file"}, member}).exit_code, 0);
-  EXPECT_EQ(lab::RunOrThrow({{"find", State(), "-perm", "/027"}}), "");
+  EXPECT_NE(rig::Run({{"touch", Xact() / "0000"}, member}).exit_code, 0);
+  EXPECT_NE(rig::Run({{"touch", State() / "file"}, member}).exit_code, 0);
+  EXPECT_EQ(rig::RunOrThrow({{"find", State(), "-perm", "/027"}}), "");
 }
 
 }  // namespace

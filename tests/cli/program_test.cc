@@ -174,8 +174,8 @@ TEST_F(Refusal, AtAnyStepLeavesNothingMountedAndTheFilesAsTheyWere) {
   int failed_mounts = 0;
   for (int limit = 6; limit < 40; ++limit) {
     SCOPED_TRACE(fmt::format("with {} descriptors", limit));
-    const Outcome outcome = lab::Run({{"prlimit", fmt::format("--nofile={}", limit),
-                                       lab::ClogfsBinary(), "mount", "-D", data()}});
+    const Outcome outcome = rig::Run({{"prlimit", fmt::format("--nofile={}", limit),
+                                       rig::ClogfsBinary(), "mount", "-D", data()}});
     ExpectError(outcome, 1, "open files");
     failed_mounts +=
         Mentions(outcome.err, "cannot mount over") || Mentions(outcome.err, "clogfs-nodes") ? 1 : 0;
@@ -224,7 +224,7 @@ TEST_F(Status, AndUnmountExitWithThreeWhenNothingIsMounted) {
 
 TEST_F(Status, FailsWhenItsOutputIsLost) {
   const VisibleMount mount(data());
-  ExpectError(lab::Run({{"sh", "-c", R"(exec "$0" status -D "$1" >/dev/full)", lab::ClogfsBinary(),
+  ExpectError(rig::Run({{"sh", "-c", R"(exec "$0" status -D "$1" >/dev/full)", rig::ClogfsBinary(),
                          data()}}),
               1, "standard output");
 }

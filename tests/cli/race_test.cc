@@ -104,7 +104,7 @@ TEST_F(Racing, AMountAndAnUnmountEndAsIfOneHadGoneFirst) {
 TEST_F(Racing, OfARunAndAMountExactlyOneWins) {
   for (const Offset offset : Offsets(3)) {
     const Outcome mount = Race({"mount"}, offset, [&] {
-      cluster().Launch({lab::ClogfsBinary(), "run", "-D", data(), "--"});
+      cluster().Launch({rig::ClogfsBinary(), "run", "-D", data(), "--"});
     });
     if (cluster().AwaitConnections()) {
       ExpectError(mount, 1, "already mounted");
@@ -161,18 +161,18 @@ TEST_F(Racing, AStartingServerIsServedWhollyOrNotAtAll) {
 // A server under load, on mounts of its own.
 class BusyCluster {
  public:
-  BusyCluster(const lab::Cluster& original, const Path& home, bool standing)
+  BusyCluster(const rig::Cluster& original, const Path& home, bool standing)
       : cluster(original.postgres(), home) {
     cluster.InitializeAsCopyOf(original);
-    Words start = {lab::ClogfsBinary(), standing ? "mount" : "run", "--mode", "checkpoint", "-D",
+    Words start = {rig::ClogfsBinary(), standing ? "mount" : "run", "--mode", "checkpoint", "-D",
                    cluster.data()};
-    if (standing) lab::RunOrThrow({start});
+    if (standing) rig::RunOrThrow({start});
     start.push_back("--");
     cluster.Launch(standing ? Words() : start);
     EXPECT_TRUE(cluster.AwaitConnections()) << cluster.LogTail();
     workload.emplace(cluster, "a");
     load_ = std::async(std::launch::async, [this] {
-      for (lab::Connection session = cluster.Connect(); !stopping_; ++checkpoints_) {
+      for (rig::Connection session = cluster.Connect(); !stopping_; ++checkpoints_) {
         BurnXids(session, 100);
         session.Query("checkpoint");
       }
@@ -195,7 +195,7 @@ class BusyCluster {
     load_.get();
   }
 
-  lab::Cluster cluster;
+  rig::Cluster cluster;
   std::optional<Workload> workload;
 
  private:

@@ -16,8 +16,8 @@ namespace {
 class Running : public VersionFixture {
  protected:
   // The command's first word names one of PostgreSQL's programs, unless it has a slash.
-  lab::Launch Under(const Words& command) {
-    lab::Launch launch = cluster().Tool(command.front(), {command.begin() + 1, command.end()});
+  rig::Launch Under(const Words& command) {
+    rig::Launch launch = cluster().Tool(command.front(), {command.begin() + 1, command.end()});
     launch.command.insert(launch.command.begin(), {program_, "run", "-D", data(), "--"});
     if (user_) launch.command.insert(launch.command.begin() + 2, "--visible");
     launch.user = user_;
@@ -26,42 +26,42 @@ class Running : public VersionFixture {
   Words PgCtlStart(const std::string& wait) {
     return {"pg_ctl", "start", wait, "-l", Home() / "pg_ctl.log", "-o", "-k " + Home().native()};
   }
-  void PgCtlStop() { lab::RunOrThrow(cluster().Tool("pg_ctl", {"stop", "-w", "-D", data()})); }
+  void PgCtlStop() { rig::RunOrThrow(cluster().Tool("pg_ctl", {"stop", "-w", "-D", data()})); }
   Path Home() { return data().parent_path(); }
 
   bool Answers() {
-    return Eventually([&] { return lab::Run(cluster().Tool("pg_isready", {})).exit_code == 0; });
+    return Eventually([&] { return rig::Run(cluster().Tool("pg_isready", {})).exit_code == 0; });
   }
   nlohmann::json Status() {
     return nlohmann::json::parse(Clogfs({"status", "--format", "json"}).out);
   }
   bool DaemonEnds() {
     return Eventually([&] {
-      return lab::Run({{"flock", "-n", data() / "global", "true"}}).exit_code == 0;
+      return rig::Run({{"flock", "-n", data() / "global", "true"}}).exit_code == 0;
     });
   }
 
   void TearDown() override {
     if (!IsSkipped()) {
-      lab::Run(cluster().Tool("pg_ctl", {"stop", "-m", "immediate", "-D", data()}));
+      rig::Run(cluster().Tool("pg_ctl", {"stop", "-m", "immediate", "-D", data()}));
       Clogfs({"unmount"});
     }
     VersionFixture::TearDown();
   }
 
-  Path program_ = lab::ClogfsBinary();
-  std::optional<lab::User> user_;
+  Path program_ = rig::ClogfsBinary();
+  std::optional<rig::User> user_;
 };
 CLOGFS_ON_EACH_VERSION(Running);
 
 TEST_P(Running, PostgresKeepsThePidAndTheSignalsAndOthersSeeOrdinaryFiles) {
-  lab::Process server(Under({"postgres", "-k", Home()}), scratch_ / "log");
+  rig::Process server(Under({"postgres", "-k", Home()}), scratch_ / "log");
   ASSERT_TRUE(Answers()) << ReadFile(scratch_ / "log");
   const nlohmann::json status = Status();
   EXPECT_EQ(status.at("server_pid"), server.pid());
   EXPECT_GT(status.at("control_writes"), 0);
   EXPECT_TRUE(MountPoints().empty());
-  const std::vector<pid_t> children = lab::ChildrenOf(server.pid());
+  const std::vector<pid_t> children = rig::ChildrenOf(server.pid());
   EXPECT_EQ(std::count(children.begin(), children.end(), status.at("keeper_pid")), 0);
 
   const Workload workload(cluster(), "a");
@@ -74,17 +74,17 @@ TEST_P(Running, PostgresKeepsThePidAndTheSignalsAndOthersSeeOrdinaryFiles) {
 
 TEST_P(Running, PgCtlCanStartStraightAfterEachStop) {
   for (const char* wait : {"-w", "-W", "-w", "-W"}) {
-    const Outcome start = lab::Run(Under(PgCtlStart(wait)));
+    const Outcome start = rig::Run(Under(PgCtlStart(wait)));
     ASSERT_EQ(start.exit_code, 0) << start.err;
     ASSERT_TRUE(Answers());
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     session.Query("select txid_current()");
     session.Query("checkpoint");
     // Each write of pg_control has one fsync, and the rest are the SLRUs'. page_writes can be 0:
     // the kernel splits the write of a buffer that the checkpointer has not yet touched.
     const nlohmann::json status = Status();
     EXPECT_GT(status.at("fsyncs_received"), status.at("control_writes")) << wait;
-    EXPECT_TRUE(Mentions(lab::Run(Under(PgCtlStart("-w"))).err, "already mounted"));
+    EXPECT_TRUE(Mentions(rig::Run(Under(PgCtlStart("-w"))).err, "already mounted"));
     PgCtlStop();
   }
   EXPECT_TRUE(DaemonEnds());
@@ -97,19 +97,19 @@ INSTANTIATE_TEST_SUITE_P(, RunOnce, testing::Values(TestBindirs().front()), Vers
 
 TEST_P(RunOnce, TheCommandGetsItsWordsAndTheOwnerAndGivesTheExitStatus) {
   const Outcome outcome =
-      lab::Run(Under({"/bin/sh", "-c", R"(printf '%s|' $(id -u) "$PGDATA" "$@"; exit 7)", "sh",
+      rig::Run(Under({"/bin/sh", "-c", R"(printf '%s|' $(id -u) "$PGDATA" "$@"; exit 7)", "sh",
                       "[a,b]", "", "--help", "--", "-D"}));
   EXPECT_EQ(outcome.exit_code, 7);
   EXPECT_EQ(outcome.out,
-            fmt::format("{}|{}|[a,b]||--help|--|-D|", lab::ClusterUser().uid, data().native()));
+            fmt::format("{}|{}|[a,b]||--help|--|-D|", rig::ClusterUser().uid, data().native()));
   EXPECT_TRUE(DaemonEnds());
 }
 
 TEST_P(RunOnce, ItFillsAnEmptyPgdataAndWarnsOfOneThatNamesAnotherCluster) {
   const auto said = [&](const Path& pgdata) {
-    lab::Launch launch = Under({"/bin/sh", "-c", "echo \"$PGDATA\" >&2"});
+    rig::Launch launch = Under({"/bin/sh", "-c", "echo \"$PGDATA\" >&2"});
     launch.environment.push_back("PGDATA=" + pgdata.native());
-    return lab::Run(launch).err;
+    return rig::Run(launch).err;
   };
   EXPECT_TRUE(Mentions(said(""), data()));
   EXPECT_FALSE(Mentions(said(data() / "."), "warning"));
@@ -121,7 +121,7 @@ TEST_P(RunOnce, ItFillsAnEmptyPgdataAndWarnsOfOneThatNamesAnotherCluster) {
 
 TEST_P(RunOnce, TheCommandInheritsNoBlockedOrIgnoredSignal) {
   const Words show = {"/bin/grep", "-E", "^(Sig(Blk|Ign)|Umask)", "/proc/self/status"};
-  EXPECT_EQ(lab::Run(Under(show)).out, lab::RunOrThrow({show}));
+  EXPECT_EQ(rig::Run(Under(show)).out, rig::RunOrThrow({show}));
 }
 
 TEST_P(RunOnce, ACommandThatIsMissingOrCannotRunLeavesNoDaemon) {
@@ -130,14 +130,14 @@ TEST_P(RunOnce, ACommandThatIsMissingOrCannotRunLeavesNoDaemon) {
     EXPECT_EQ(outcome.exit_code, 2);
     EXPECT_TRUE(Mentions(outcome.err, "after \"--\""));
   }
-  const Outcome outcome = lab::Run(Under({"/no/such/program"}));
+  const Outcome outcome = rig::Run(Under({"/no/such/program"}));
   EXPECT_EQ(outcome.exit_code, 1);
   EXPECT_TRUE(Mentions(outcome.err, "cannot run \"/no/such/program\""));
   EXPECT_TRUE(DaemonEnds());
 }
 
 TEST_P(RunOnce, UnmountReachesItsMountsAndTheServerCarriesOn) {
-  lab::RunOrThrow(Under(PgCtlStart("-w")));
+  rig::RunOrThrow(Under(PgCtlStart("-w")));
   const Workload workload(cluster(), "a");
   EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
   cluster().Connect().Query("checkpoint");
@@ -145,10 +145,10 @@ TEST_P(RunOnce, UnmountReachesItsMountsAndTheServerCarriesOn) {
 }
 
 TEST_P(RunOnce, AWorkerWithoutItsKeeperStillEndsWithTheServer) {
-  lab::RunOrThrow(Under(PgCtlStart("-w")));
-  lab::KillTogether({Status().at("keeper_pid"), Status().at("spare_pid")});
+  rig::RunOrThrow(Under(PgCtlStart("-w")));
+  rig::KillTogether({Status().at("keeper_pid"), Status().at("spare_pid")});
   PgCtlStop();
-  const Outcome again = lab::Run(Under(PgCtlStart("-w")));
+  const Outcome again = rig::Run(Under(PgCtlStart("-w")));
   EXPECT_EQ(again.exit_code, 0) << again.err;
 }
 
@@ -159,12 +159,12 @@ TEST_P(RunOnce, LaterMountsOfTheHostArriveAndGoWhetherOrNotItSharesThem) {
     create_directory(host);
     Checked(mount("host", host.c_str(), "tmpfs", 0, "mode=0755"), "mount");
     Checked(mount(nullptr, host.c_str(), nullptr, kind, nullptr), "share");
-    lab::RunOrThrow(Under(PgCtlStart("-w")));
+    rig::RunOrThrow(Under(PgCtlStart("-w")));
     const Path as_served = fmt::format(
         "/proc/{}/root{}/space", std::stoi(ReadFile(data() / "postmaster.pid")), disk.native());
     create_directory(disk);
     Checked(mount("disk", disk.c_str(), "tmpfs", 0, nullptr), "mount");
-    lab::MakeClusterFolder(disk / "space");
+    rig::MakeClusterFolder(disk / "space");
     ASSERT_TRUE(Eventually([&] { return exists(as_served); }, std::chrono::seconds(5))) << kind;
     cluster().Connect().Query(
         fmt::format("create tablespace later location '{}/space'", disk.native()));
@@ -185,14 +185,14 @@ class WithoutRoot : public Running {
     if (IsSkipped() || HasFailure()) return;
     system_.emplace();
     program_ = scratch_ / "clogfs";
-    copy_file(lab::ClogfsBinary(), program_);
-    user_ = lab::ClusterUser();
+    copy_file(rig::ClogfsBinary(), program_);
+    user_ = rig::ClusterUser();
   }
 
   Outcome AsOwner(const std::string& command) {
-    lab::Launch launch{{program_, command, "-D", data()}, user_};
+    rig::Launch launch{{program_, command, "-D", data()}, user_};
     if (command == "mount") launch.command.emplace_back("--visible");
-    return lab::Run(launch);
+    return rig::Run(launch);
   }
 
   std::optional<ScratchSystem> system_;
@@ -206,7 +206,7 @@ TEST_P(WithoutRoot, TheOwnerMountsReplacesAWorkerAndUnmounts) {
   EXPECT_EQ(MountPoints().size(), 5U);
   cluster().Start();
   const Workload workload(cluster(), "a");
-  lab::KillAndAwait({Status().at("worker_pid")});
+  rig::KillAndAwait({Status().at("worker_pid")});
   cluster().Connect().Query("checkpoint");
   EXPECT_EQ(AsOwner("status").exit_code, 0);
   // The kernel keeps root out of these mounts, even with the owner's effective IDs.
@@ -221,16 +221,16 @@ TEST_P(WithoutRoot, TheOwnerMountsReplacesAWorkerAndUnmounts) {
 }
 
 TEST_P(WithoutRoot, TheOwnerRunsAServerAndClearsDeadMounts) {
-  lab::RunOrThrow(Under(PgCtlStart("-w")));
+  rig::RunOrThrow(Under(PgCtlStart("-w")));
   EXPECT_EQ(MountPoints().size(), 5U);
   PgCtlStop();
   ASSERT_TRUE(DaemonEnds());
   EXPECT_TRUE(MountPoints().empty());
 
   ASSERT_EQ(AsOwner("mount").exit_code, 0);
-  lab::KillTogether(lab::DaemonProcesses(Status()));
+  rig::KillTogether(lab::DaemonProcesses(Status()));
   EXPECT_TRUE(Mentions(AsOwner("status").out, "has died"));
-  const Outcome again = lab::Run(Under(PgCtlStart("-w")));
+  const Outcome again = rig::Run(Under(PgCtlStart("-w")));
   EXPECT_EQ(again.exit_code, 0) << again.err;
   EXPECT_EQ(MountPoints().size(), 5U);
 }

@@ -25,7 +25,7 @@ class Metrics : public ClusterFixture {
   bool NeedsServer() const override { return false; }
 
   void SetUp() override {
-    if (lab::Run({{"sh", "-c", "command -v promtool"}}).exit_code != 0) {
+    if (rig::Run({{"sh", "-c", "command -v promtool"}}).exit_code != 0) {
       return CannotRun("promtool, from the prometheus package, is not installed");
     }
     ClusterFixture::SetUp();
@@ -34,12 +34,12 @@ class Metrics : public ClusterFixture {
   // Fails the test unless promtool finds no fault in them.
   std::string Scrape(const Path& directory, int exit_code, std::vector<std::string> command = {}) {
     command.insert(command.end(),
-                   {lab::ClogfsBinary(), "status", "--format", "prometheus", "-D", directory});
-    const Outcome status = lab::Run({command});
+                   {rig::ClogfsBinary(), "status", "--format", "prometheus", "-D", directory});
+    const Outcome status = rig::Run({command});
     EXPECT_EQ(status.exit_code, exit_code) << status.err;
     WriteFile(scratch_ / "metrics", status.out);
     const Outcome lint =
-        lab::Run({{"sh", "-c", R"(promtool check metrics <"$0")", scratch_ / "metrics"}});
+        rig::Run({{"sh", "-c", R"(promtool check metrics <"$0")", scratch_ / "metrics"}});
     EXPECT_EQ(lint.exit_code, 0) << lint.err << status.out;
     return status.out;
   }
@@ -134,7 +134,7 @@ TEST_F(Metrics, OfClustersWithAwkwardPathsStayApart) {
       {"a\"} 1\n\\é", R"(a\"} 1\n\\é)"}, {"caf\xe9", "caf%E9"}, {"caf\xe8", "caf%E8"}};
   std::set<std::string> samples;
   for (const auto& [name, label] : labels) {
-    lab::RunOrThrow({{"cp", "-a", data(), scratch_ / name}});
+    rig::RunOrThrow({{"cp", "-a", data(), scratch_ / name}});
     const std::string cluster = "{data_directory=\"" + (scratch_ / label).native() + "\"";
     EXPECT_TRUE(Mentions(Scrape(scratch_ / name, 3), "clogfs_mounted" + cluster + "} 0"));
     const VisibleMount mount(scratch_ / name);
@@ -168,8 +168,8 @@ TEST_F(Metrics, AreThoseThatTheAlertsAndTheManualName) {
 }
 
 TEST_F(Metrics, MakeTheAlertsFireWhenTheyShould) {
-  lab::RunOrThrow({{"promtool", "check", "rules", "--lint-fatal", kRules}});
-  const Outcome outcome = lab::Run(
+  rig::RunOrThrow({{"promtool", "check", "rules", "--lint-fatal", kRules}});
+  const Outcome outcome = rig::Run(
       {{"promtool", "test", "rules", CLOGFS_SOURCE_DIR "/tests/mount_scripts/alerts_test.yml"}});
   EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
 }
@@ -194,7 +194,7 @@ class Space : public VersionFixture {
   }
 
   void ShareARowLock() {
-    lab::Connection first = cluster().Connect();
+    rig::Connection first = cluster().Connect();
     first.Query("create table if not exists locked as select 1 as n");
     first.Query("begin; select * from locked for share");
     cluster().Connect().Query("select * from locked for share");
@@ -213,7 +213,7 @@ TEST_P(Space, MembersThatAreRunningOutAreReportedMountedOrNot) {
   // As if very many large multixacts had followed that one. Each number begins a segment.
   constexpr uint32_t kNextMember = 76000U * 32 * 1636;
   constexpr uint32_t kNextMultixact = 1U << 27;
-  lab::RunOrThrow(cluster().Tool(version() < kPostgres10 ? "pg_resetxlog" : "pg_resetwal",
+  rig::RunOrThrow(cluster().Tool(version() < kPostgres10 ? "pg_resetxlog" : "pg_resetwal",
                                  {"-O", std::to_string(kNextMember), "-m",
                                   fmt::format("{},1", kNextMultixact), "-D", data()}));
   const auto expect_shares = [&] {
@@ -233,7 +233,7 @@ TEST_P(Space, MembersThatAreRunningOutAreReportedMountedOrNot) {
 TEST_P(Space, OfXidsIsWhatTheServerSays) {
   const VisibleMount mount(data());
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   BurnXids(session, 3000);
   session.Query("checkpoint");
   EXPECT_NEAR(Report("status").value("xid_space_used", 0.0) * kXidSpace,
@@ -277,11 +277,11 @@ TEST_F(FirstLine, FollowsAClusterThroughItsLife) {
 
 TEST_F(FirstLine, CountsTheCheckpointsThatAnAttachWaitsFor) {
   cluster().Start();
-  lab::Process attach({{lab::ClogfsBinary(), "attach", "-D", data()}}, scratch_ / "said");
+  rig::Process attach({{rig::ClogfsBinary(), "attach", "-D", data()}}, scratch_ / "said");
   EXPECT_TRUE(Eventually([&] {
     return Clogfs({"status"}).out.starts_with("Attaching: protection begins after 2 more");
   }));
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   ASSERT_TRUE(Eventually([&] {
     session.Query("checkpoint");
     return !attach.Running();
@@ -334,13 +334,13 @@ TEST_F(Bypass, IsAServerWithoutTheMountsOnceClogfsHasBeenSetUp) {
 }
 
 TEST_F(Bypass, IsNotAServerWhoseOwnMountsHaveDied) {
-  lab::Process server({{lab::ClogfsBinary(), "run", "-D", data(), "--",
+  rig::Process server({{rig::ClogfsBinary(), "run", "-D", data(), "--",
                         cluster().postgres().Tool("postgres"), "-k", data().parent_path()}},
                       scratch_ / "log");
   ASSERT_TRUE(
       Eventually([&] { return !!Mentions(ReadFile(scratch_ / "log"), "ready to accept"); }));
   json status = json::parse(Clogfs({"status", "--format", "json"}).out);
-  lab::KillTogether(lab::DaemonProcesses(status));
+  rig::KillTogether(lab::DaemonProcesses(status));
   status = json::parse(Clogfs({"status", "--format", "json"}).out);
   EXPECT_EQ(status.at("dead_mounts"), true);
   EXPECT_EQ(status.at("server_bypassing"), false);
@@ -349,7 +349,7 @@ TEST_F(Bypass, IsNotAServerWhoseOwnMountsHaveDied) {
 }
 
 TEST_F(Bypass, IsAServerOutsideTheNamespaceOfTheMounts) {
-  lab::RunOrThrow({{"unshare", "--mount", lab::ClogfsBinary(), "mount", "-D", data()}});
+  rig::RunOrThrow({{"unshare", "--mount", rig::ClogfsBinary(), "mount", "-D", data()}});
   cluster().Start();
   ExpectBypassing(true);
   cluster().Stop();

@@ -20,11 +20,11 @@ class Reader {
  public:
   Reader(const Path& data, Path output, const std::string& format = "json")
       : output_(std::move(output)),
-        process_({{lab::ClogfsBinary(), "trace", "-D", data, "--format", format}}, output_) {
+        process_({{rig::ClogfsBinary(), "trace", "-D", data, "--format", format}}, output_) {
     EXPECT_TRUE(Prints("\n"));
   }
 
-  lab::Process& process() { return process_; }
+  rig::Process& process() { return process_; }
   std::string Text() const { return ReadFile(output_); }
   bool Prints(const std::string& part) const {
     return Eventually([&] { return !!Mentions(Text(), part); });
@@ -48,7 +48,7 @@ class Reader {
 
  private:
   const Path output_;
-  lab::Process process_;
+  rig::Process process_;
 };
 
 class Trace : public ClusterFixture {
@@ -145,7 +145,7 @@ TEST_F(Trace, CarriesOnWithTheNextWorker) {
     return CannotRun("replacing a worker takes Linux 6.9");
   VisibleMount mount(data());
   Reader reader(data(), scratch_ / "json");
-  lab::KillAndAwait({static_cast<pid_t>(mount.Count("worker_pid"))});
+  rig::KillAndAwait({static_cast<pid_t>(mount.Count("worker_pid"))});
   EXPECT_EQ(mount.Count("worker_restarts"), 1U);
   ASSERT_TRUE(reader.Prints("worker_restarted"));
   WriteFile(Xact() / "notes", "x");
@@ -157,7 +157,7 @@ TEST_F(Trace, CarriesOnWithTheNextWorker) {
 using TraceOfRun = ClusterFixture;
 
 TEST_F(TraceOfRun, WorksFromOutsideTheNamespaceAndEndsWithTheServer) {
-  lab::Process server({{lab::ClogfsBinary(), "run", "-D", data(), "--",
+  rig::Process server({{rig::ClogfsBinary(), "run", "-D", data(), "--",
                         cluster().postgres().Tool("postgres"), "-k", data().parent_path()}},
                       scratch_ / "log");
   ASSERT_TRUE(
@@ -180,7 +180,7 @@ TEST_P(TraceOfServer, NamesTheProcessesAndTheXids) {
   const VisibleMount mount(data());
   const Reader reader(data(), scratch_ / "json");
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   const int64_t xid = session.Number("select txid_current()");
   // More pages of pg_commit_ts than any version keeps with so little memory.
   BurnXids(session, 16000);

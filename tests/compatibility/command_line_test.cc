@@ -39,7 +39,7 @@ std::string Signature(const std::string& entry) {
 }
 
 Options OptionsOf(const std::string& command) {
-  const std::string help = lab::RunOrThrow({{lab::ClogfsBinary(), command, "--help"}});
+  const std::string help = rig::RunOrThrow({{rig::ClogfsBinary(), command, "--help"}});
   Options options;
   for (const char* heading : {"Arguments", "Options"}) {
     for (const std::string& entry : Section(help, heading)) options.insert(Signature(entry));
@@ -93,7 +93,7 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
   pinned["repair"].insert(
       {"--hints", "--own-links", "--unknown refuse|committed|aborted = refuse"});
 
-  const auto commands = Section(lab::RunOrThrow({{lab::ClogfsBinary(), "--help"}}), "Commands");
+  const auto commands = Section(rig::RunOrThrow({{rig::ClogfsBinary(), "--help"}}), "Commands");
   EXPECT_EQ(commands.size(), pinned.size());
   for (const std::string& entry : commands) {
     const std::string name = entry.substr(0, entry.find(' '));
@@ -101,7 +101,7 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
     EXPECT_EQ(OptionsOf(name), pinned[name]) << name;
   }
   for (const char* option : {"-h", "--help", "-V", "--version"}) {
-    EXPECT_EQ(lab::Run({{lab::ClogfsBinary(), option}}).exit_code, 0) << option;
+    EXPECT_EQ(rig::Run({{rig::ClogfsBinary(), option}}).exit_code, 0) << option;
   }
 }
 

@@ -15,11 +15,11 @@ constexpr const char* kWithProvenance = "format-1-provenance.tar.xz";
 class CrashedState : public testing::TestWithParam<const char*> {
  protected:
   CrashedState() {
-    lab::MakeClusterFolder(data_);
+    rig::MakeClusterFolder(data_);
     const Path archive = Path(CLOGFS_SOURCE_DIR "/tests/compatibility") / GetParam();
-    lab::RunOrThrow({{"tar", "-C", data_, "-xf", archive}});
-    const lab::User user = lab::ClusterUser();
-    lab::RunOrThrow({{"chown", "-R", fmt::format("{}:{}", user.uid, user.gid), data_}});
+    rig::RunOrThrow({{"tar", "-C", data_, "-xf", archive}});
+    const rig::User user = rig::ClusterUser();
+    rig::RunOrThrow({{"chown", "-R", fmt::format("{}:{}", user.uid, user.gid), data_}});
     right_ = ReadFile(segment_);
   }
 
@@ -27,7 +27,7 @@ class CrashedState : public testing::TestWithParam<const char*> {
   void StartAndStopAServer() const {
     const char* script =
         "echo $$ > postmaster.pid; read -r x < global/pg_control; rm postmaster.pid";
-    lab::RunOrThrow({{"sh", "-c", script}, lab::ClusterUser(), {}, data_});
+    rig::RunOrThrow({{"sh", "-c", script}, rig::ClusterUser(), {}, data_});
   }
 
   // As it was before the two commits: XID 725 was prepared, and 726 had not begun.

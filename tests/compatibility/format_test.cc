@@ -43,16 +43,16 @@ Files ArchivedSegments() {
 class FormatOne : public testing::Test {
  protected:
   FormatOne() {
-    lab::MakeClusterFolder(data_);
-    lab::RunOrThrow({{"tar", "-C", data_, "-xf", kArchive}});
-    const lab::User user = lab::ClusterUser();
-    lab::RunOrThrow({{"chown", "-R", fmt::format("{}:{}", user.uid, user.gid), data_}});
+    rig::MakeClusterFolder(data_);
+    rig::RunOrThrow({{"tar", "-C", data_, "-xf", kArchive}});
+    const rig::User user = rig::ClusterUser();
+    rig::RunOrThrow({{"chown", "-R", fmt::format("{}:{}", user.uid, user.gid), data_}});
   }
 
   Outcome Clogfs(std::vector<std::string> command) const {
-    command.insert(command.begin(), lab::ClogfsBinary());
+    command.insert(command.begin(), rig::ClogfsBinary());
     command.insert(command.end(), {"-D", data_});
-    return lab::Run({command});
+    return rig::Run({command});
   }
 
   int PagesVerified() const {

@@ -25,9 +25,9 @@ using Names = std::vector<std::string>;
 class JsonOf : public ClusterFixture {
  protected:
   json Ask(JsonSchema& schema, Names arguments, const Path& folder = {}) const {
-    arguments.insert(arguments.begin(), lab::ClogfsBinary());
+    arguments.insert(arguments.begin(), rig::ClogfsBinary());
     arguments.insert(arguments.end(), {"--format", "json", "-D", folder.empty() ? data() : folder});
-    const Outcome outcome = lab::Run({arguments});
+    const Outcome outcome = rig::Run({arguments});
     SCOPED_TRACE(outcome.out + outcome.err);
     json output = json::parse(outcome.out);
     schema.Check(output);
@@ -36,7 +36,7 @@ class JsonOf : public ClusterFixture {
 
   // Returns the XID.
   std::string CommitAndCheckpoint() {
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     std::string xid = session.Value("select txid_current()");
     session.Query("checkpoint");
     return xid;
@@ -46,7 +46,7 @@ class JsonOf : public ClusterFixture {
   // the table's file.
   Path LeaveRowsOfEveryKind() {
     cluster().Start();
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     session.Query(
         "create role r; create table t (id int primary key, t text); alter table t alter t set "
         "storage external");
@@ -114,7 +114,7 @@ TEST_F(JsonOf, Status) {
 TEST_F(JsonOf, Trace) {
   VisibleMount mount(data(), {"--mode", "checkpoint"});
   const Path output = scratch_ / "trace";
-  lab::Process trace({{lab::ClogfsBinary(), "trace", "-D", data(), "--format", "json"}}, output);
+  rig::Process trace({{rig::ClogfsBinary(), "trace", "-D", data(), "--format", "json"}}, output);
   const auto prints = [&](const char* part) {
     return Eventually([&] { return !!Mentions(ReadFile(output), part); });
   };
@@ -152,7 +152,7 @@ TEST_F(JsonOf, CheckAndExplain) {
   JsonSchema explain(kExplainKeys);
   VisibleMount mount(data());
   cluster().Start();
-  lab::Connection unfinished = cluster().Connect();
+  rig::Connection unfinished = cluster().Connect();
   unfinished.Query("begin; select txid_current()");
   const std::string xid = CommitAndCheckpoint();
   const auto ask_both = [&] {
@@ -208,10 +208,10 @@ TEST_F(JsonOf, Repair) {
   Ask(schema, {"repair", "--allow-stale", "--apply"});
   Ask(schema, {"repair", "--undo"});
 
-  lab::Cluster backup(cluster().postgres(), scratch_ / "backup");
+  rig::Cluster backup(cluster().postgres(), scratch_ / "backup");
   backup.InitializeAsCopyOf(cluster());
   const Path table = LeaveRowsOfEveryKind();
-  lab::Cluster later(cluster().postgres(), scratch_ / "later");
+  rig::Cluster later(cluster().postgres(), scratch_ / "later");
   later.InitializeAsCopyOf(cluster());
   Ask(schema, {"repair", "--from", later.data()}, backup.data());
   remove_all(State());
@@ -240,7 +240,7 @@ TEST_F(JsonOf, ImpactAndAMultixact) {
   const Path table = LeaveRowsOfEveryKind();
   for (const char* id : {"0", "1", "99", "4000000000"})
     Ask(multixact, {"explain", "--multixact", id});
-  lab::RunOrThrow({{"cp", "-a", table, table.parent_path() / "99999"}});
+  rig::RunOrThrow({{"cp", "-a", table, table.parent_path() / "99999"}});
   WriteAt(table, GetAt<uint16_t>(ReadFile(table), 24) & 0x7FFF, "\1\1\1\1");
   WriteAt(table, kPageBytes, "torn");
   remove(Xact() / "0000");
@@ -260,10 +260,10 @@ TEST_F(JsonOf, Doctor) {
     lab::MakeImage(scratch_ / "image", "ext4");
     lab::LabDisk disk({scratch_ / "image", "ext4", scratch_ / "disk"});
     const Path slow = scratch_ / "disk/data";
-    lab::MakeClusterFolder(slow);
-    lab::MakeClusterFolder(slow / "global");
+    rig::MakeClusterFolder(slow);
+    rig::MakeClusterFolder(slow / "global");
     WriteFile(slow / "PG_VERSION", "13\n");
-    lab::GiveToClusterUser(slow / "PG_VERSION");
+    rig::GiveToClusterUser(slow / "PG_VERSION");
     disk.SetFlushTime(std::chrono::milliseconds(1));
     Ask(schema, {"doctor"}, slow);
     for (const char* rate : {"4200", "10000000"}) Ask(schema, {"doctor", "--xid-rate", rate}, slow);

@@ -2,14 +2,14 @@
 
 #include <gtest/gtest.h>
 
-#include "lab/sandbox.h"
+#include "rig/sandbox.h"
 #include "tests/sandboxed_test_main.h"
 
 namespace clogfs::test {
 namespace {
 
 class InMemory final : public testing::Environment {
-  void SetUp() override { lab::KeepInMemory(SandboxFolder()); }
+  void SetUp() override { rig::KeepInMemory(SandboxFolder()); }
 };
 
 const testing::Environment* const kInMemory = testing::AddGlobalTestEnvironment(new InMemory);

@@ -20,7 +20,7 @@ constexpr int kCommitTimesPerPage = 819;
 class Mishap : public VersionFixture {
  protected:
   Outcome RemoveXactSegments() {
-    return lab::Run({{"sh", "-c", "rm -- \"$0\"/*", Xact()}, lab::ClusterUser()});
+    return rig::Run({{"sh", "-c", "rm -- \"$0\"/*", Xact()}, rig::ClusterUser()});
   }
 };
 
@@ -41,11 +41,11 @@ TEST_P(Mishap, RemovingSegmentsThroughTheMountIsRefusedAndLoggedWithTheCulprit) 
 }
 
 TEST_P(Mishap, SegmentsRemovedFromOutsideTheServersNamespaceAreBackBeforeAnyBarrierReturns) {
-  cluster().Launch({lab::ClogfsBinary(), "run", "-D", data(), "--"});
+  cluster().Launch({rig::ClogfsBinary(), "run", "-D", data(), "--"});
   ASSERT_TRUE(cluster().AwaitConnections()) << cluster().LogTail();
   ASSERT_TRUE(MountPoints().empty());
   const Workload read_at_once(cluster(), "a");
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   session.Query("checkpoint");
   const Listing whole = ListTree(Xact());
 
@@ -70,7 +70,7 @@ TEST_P(Mishap, SegmentsRemovedFromOutsideTheServersNamespaceAreBackBeforeAnyBarr
 
 // A starting server reads the page of its next transaction ID.
 TEST_P(Mishap, AServerThatReadsPastTheEndOfASegmentFailsAsItDoesNatively) {
-  lab::RunOrThrow(cluster().Tool("pg_resetwal", {"-x", "100000", data()}));
+  rig::RunOrThrow(cluster().Tool("pg_resetwal", {"-x", "100000", data()}));
   const auto complaint = [&] {
     cluster().Launch();
     EXPECT_FALSE(cluster().AwaitConnections());
@@ -92,7 +92,7 @@ TEST_P(Mishap, AServerThatReadsPastTheEndOfASegmentFailsAsItDoesNatively) {
 TEST_P(Mishap, APageThatOneProcessAddsIsSeenAtOnceByAnother) {
   const VisibleMount mount(data());
   cluster().Start();
-  lab::Connection writer = cluster().Connect();
+  rig::Connection writer = cluster().Connect();
   const Descriptor segment = OpenFile(Folder(Slru::kCommitTs) / "0000", O_RDONLY);
   std::map<int64_t, std::string> commit_times;
   for (int round = 0; round < 3; ++round) {
@@ -116,7 +116,7 @@ TEST_P(Mishap, APageThatOneProcessAddsIsSeenAtOnceByAnother) {
   }
 
   BurnXids(writer, 20 * kCommitTimesPerPage);  // Out of the server's own buffers.
-  lab::Connection reader = cluster().Connect();
+  rig::Connection reader = cluster().Connect();
   for (const auto& [xid, time] : commit_times) {
     EXPECT_EQ(reader.Value(fmt::format("select pg_xact_commit_timestamp('{}')", xid)), time);
   }
@@ -145,7 +145,7 @@ class SmallDisk {
 };
 
 // Uses up transaction IDs until the server cannot write a new page of their commit times.
-std::string ErrorOnAFullDisk(lab::Connection& session, const SmallDisk& disk) {
+std::string ErrorOnAFullDisk(rig::Connection& session, const SmallDisk& disk) {
   std::string page_of_commits = "set synchronous_commit = off;";
   for (int i = 0; i < kCommitTimesPerPage; ++i)
     page_of_commits += "begin; select txid_current(); end;";
@@ -154,7 +154,7 @@ std::string ErrorOnAFullDisk(lab::Connection& session, const SmallDisk& disk) {
       disk.Fill();
       session.Query(page_of_commits);
     }
-  } catch (const lab::SqlError& error) {
+  } catch (const rig::SqlError& error) {
     session.Query("rollback");
     return error.what();
   }
@@ -164,12 +164,12 @@ std::string ErrorOnAFullDisk(lab::Connection& session, const SmallDisk& disk) {
 TEST_P(Mishap, AFullDiskGivesTheServerItsOwnErrorAndProtectionResumesOnceThereIsRoom) {
   const SmallDisk disk(scratch_ / "disk");
   cluster().MoveWal(scratch_ / "wal");
-  lab::Cluster server(cluster().postgres(), scratch_ / "small", disk.path() / "data");
+  rig::Cluster server(cluster().postgres(), scratch_ / "small", disk.path() / "data");
   server.InitializeAsCopyOf(cluster());
   VisibleMount mount(server.data(), {"--log-mib", "4"});
   server.Start();
   const Workload before(server, "a");
-  lab::Connection session = server.Connect();
+  rig::Connection session = server.Connect();
   session.Query("checkpoint");
   const Path xact = server.data() / SlruPath(Slru::kXact, version());
   WriteFile(xact / "0007", Noise(kSegmentBytes, 0));

@@ -17,7 +17,7 @@ constexpr int kXidsThatEvict = 20'000;
 class NoHarm : public VersionFixture {
  protected:
   // Runs the server under clogfs, and leaves it stopped and unmounted.
-  void RunProtected(lab::Cluster& server, const std::function<void()>& work) {
+  void RunProtected(rig::Cluster& server, const std::function<void()>& work) {
     Mount mount(server.data());
     server.Start();
     work();
@@ -28,7 +28,7 @@ class NoHarm : public VersionFixture {
   }
 
   // Mounts, starts the server, and lets the scrubber go over everything.
-  void ExpectNothingRolledBack(lab::Cluster& server) {
+  void ExpectNothingRolledBack(rig::Cluster& server) {
     const Listing found = Segments(server);
     EXPECT_NE(found, recorded_) << "there is nothing that could be rolled back";
     EXPECT_TRUE(exists(server.data() / Parts().lexically_relative(data()) / "valid"));
@@ -55,7 +55,7 @@ class NoHarm : public VersionFixture {
     });
   }
 
-  Listing Segments(const lab::Cluster& server) const {
+  Listing Segments(const rig::Cluster& server) const {
     Listing all;
     for (const Slru slru : SlrusOf(version())) {
       const std::string folder = SlruPath(slru, version());
@@ -78,11 +78,11 @@ class NoHarm : public VersionFixture {
   std::optional<Mount> mount_;
 };
 
-bool Promoted(const lab::Cluster& server) {
+bool Promoted(const rig::Cluster& server) {
   return Eventually([&] { return server.Connect().Value("select pg_is_in_recovery()") == "f"; });
 }
 
-bool CatchesUp(const lab::Cluster& standby, const lab::Cluster& primary, const std::string& mark) {
+bool CatchesUp(const rig::Cluster& standby, const rig::Cluster& primary, const std::string& mark) {
   primary.Connect().Query("create table " + mark + " ()");
   const std::string sql = "select count(*) from pg_class where relname = '" + mark + "'";
   return Eventually([&] { return standby.Connect().Number(sql) == 1; });
@@ -102,7 +102,7 @@ TEST_P(NoHarm, AfterAPrimaryRanWithoutClogfs) {
 // with.
 TEST_P(NoHarm, AfterAStandbyRanWithoutClogfs) {
   cluster().Start();
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   RunProtected(standby, [&] { EXPECT_TRUE(CatchesUp(standby, cluster(), "first")); });
   const auto checkpoint = [&] {
@@ -112,7 +112,7 @@ TEST_P(NoHarm, AfterAStandbyRanWithoutClogfs) {
 
   standby.Start();
   const Workload workload(cluster(), "a");
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   BurnXids(session, kXidsThatEvict);
   ASSERT_TRUE(CatchesUp(standby, cluster(), "second"));
   standby.Stop();
@@ -130,7 +130,7 @@ TEST_P(NoHarm, AfterASingleUserSessionWithoutClogfs) {
   WriteFile(scratch_ / "script", "insert into t values (1)\n");
   const Descriptor script = OpenFile(scratch_ / "script", O_RDONLY);
   const Descriptor log = OpenFile(scratch_ / "log", O_WRONLY | O_CREAT);
-  lab::Process session(cluster().Tool("postgres", {"--single", "-D", data(), "postgres"}),
+  rig::Process session(cluster().Tool("postgres", {"--single", "-D", data(), "postgres"}),
                        log.get(), log.get(), script.get());
   ASSERT_EQ(session.Wait(), 0) << ReadFile(scratch_ / "log");
 
@@ -144,9 +144,9 @@ TEST_P(NoHarm, AfterAPointInTimeRestore) {
   cluster().KeepWal();
   RunProtected(cluster(), [&] {
     Sql("create table t (n int)");
-    lab::Connection straddling = cluster().Connect();
+    rig::Connection straddling = cluster().Connect();
     straddling.Query("begin; insert into t values (1)");
-    lab::RunOrThrow(cluster().Tool("pg_basebackup", {"-D", backup, "-X", "stream", "-c", "fast"}));
+    rig::RunOrThrow(cluster().Tool("pg_basebackup", {"-D", backup, "-X", "stream", "-c", "fast"}));
     Sql("insert into t values (2)");
     Sql("select pg_create_restore_point('target')");
     straddling.Query("commit");
@@ -159,27 +159,27 @@ TEST_P(NoHarm, AfterAPointInTimeRestore) {
 
   ExpectNothingRolledBack(cluster());
   ASSERT_TRUE(Promoted(cluster()));
-  EXPECT_EQ(cluster().Connect().Query("select n from t"), std::vector<lab::Row>{{"2"}});
+  EXPECT_EQ(cluster().Connect().Query("select n from t"), std::vector<rig::Row>{{"2"}});
 }
 
 // Both sides use the same transaction IDs after they part, with other outcomes.
 TEST_P(NoHarm, AfterPgRewind) {
   cluster().Configure({{"wal_log_hints", "on"}});
   cluster().KeepWal();
-  lab::Cluster successor(cluster().postgres(), scratch_ / "successor");
+  rig::Cluster successor(cluster().postgres(), scratch_ / "successor");
   RunProtected(cluster(), [&] {
     successor.InitializeAsStandbyOf(cluster());
     successor.Start();
     ASSERT_TRUE(CatchesUp(successor, cluster(), "first"));
-    lab::RunOrThrow(successor.Tool("pg_ctl", {"promote", "-D", successor.data()}));
+    rig::RunOrThrow(successor.Tool("pg_ctl", {"promote", "-D", successor.data()}));
     ASSERT_TRUE(Promoted(successor));
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     BurnXids(session, 200);
   });
   const Workload workload(successor, "a");
   successor.Connect().Query("checkpoint");
   KeepingTheState([&] {
-    lab::RunOrThrow(successor.Tool("pg_rewind", {"-D", data(), "--source-server=dbname=postgres"}));
+    rig::RunOrThrow(successor.Tool("pg_rewind", {"-D", data(), "--source-server=dbname=postgres"}));
   });
   cluster().Follow(successor);
 
@@ -197,7 +197,7 @@ TEST_P(NoHarm, AfterPgResetwal) {
   });
   const char byte = ReadFile(Xact() / "0000").at(xid / 4);
   WriteAt(Xact() / "0000", xid / 4, Bytes(1, static_cast<char>(byte ^ 3 << xid % 4 * 2)));
-  lab::RunOrThrow(cluster().Tool("pg_resetwal", {data()}));
+  rig::RunOrThrow(cluster().Tool("pg_resetwal", {data()}));
 
   ExpectNothingRolledBack(cluster());
   EXPECT_EQ(cluster().Connect().Number("select count(*) from t"), 0);
@@ -207,7 +207,7 @@ TEST_P(NoHarm, AfterPgResetwal) {
 TEST_P(NoHarm, AfterASnapshotIsRestored) {
   std::optional<Workload> workload;
   RunProtected(cluster(), [&] { workload.emplace(cluster(), "a"); });
-  lab::RunOrThrow({{"cp", "-a", data(), scratch_ / "snapshot"}});
+  rig::RunOrThrow({{"cp", "-a", data(), scratch_ / "snapshot"}});
   RunProtected(cluster(), [&] { workload->CommitPrepared(cluster()); });
   ReplaceDataWith(scratch_ / "snapshot");
 

@@ -14,16 +14,16 @@ constexpr const char* kWholeTransfer = "{1001,1002}";
 
 class RestoredSnapshot : public TwinFixture {
  protected:
-  static Path SnapshotOf(const lab::Cluster& twin) {
+  static Path SnapshotOf(const rig::Cluster& twin) {
     return twin.data().parent_path() / "snapshot";
   }
 
-  static void TakeSnapshot(const lab::Cluster& twin) {
+  static void TakeSnapshot(const rig::Cluster& twin) {
     twin.Connect().Query("insert into ledger values (0)");  // Flushes the WAL.
-    lab::RunOrThrow({{"rsync", "-aS", "--exclude=pgsql_tmp*", twin.data() / "", SnapshotOf(twin)}});
+    rig::RunOrThrow({{"rsync", "-aS", "--exclude=pgsql_tmp*", twin.data() / "", SnapshotOf(twin)}});
   }
 
-  void EvictAndCrash(lab::Cluster& twin) {
+  void EvictAndCrash(rig::Cluster& twin) {
     Evict(twin);
     Crash(twin);
     EXPECT_TRUE(ReadFile(twin.data() / "global/pg_control") ==
@@ -32,9 +32,9 @@ class RestoredSnapshot : public TwinFixture {
   }
 
   // The snapshot has half of a transfer, whose commit then reaches pg_xact.
-  void SnapshotHalfATransfer(lab::Cluster& twin, const std::string& before_snapshot = "",
+  void SnapshotHalfATransfer(rig::Cluster& twin, const std::string& before_snapshot = "",
                              const std::string& before_commit = "") {
-    lab::Connection transfer = twin.Connect();
+    rig::Connection transfer = twin.Connect();
     transfer.Query(kFirstHalf);
     if (!before_snapshot.empty()) twin.Connect().Query(before_snapshot);
     TakeSnapshot(twin);
@@ -45,7 +45,7 @@ class RestoredSnapshot : public TwinFixture {
   }
 
   // Beneath any mounts, and sparing clogfs's state.
-  void Restore(const lab::Cluster& twin, const std::string& folder = "",
+  void Restore(const rig::Cluster& twin, const std::string& folder = "",
                const std::string& left_out = "pgsql_tmp*") {
     const Outcome copied =
         InSidecar({"rsync", "-aS", "--delete", "--modify-window=-1", "--exclude=pgsql_tmp*",
@@ -53,13 +53,13 @@ class RestoredSnapshot : public TwinFixture {
     EXPECT_EQ(copied.exit_code, 0) << copied.err;
   }
 
-  static std::string Transfer(const lab::Cluster& twin) {
+  static std::string Transfer(const rig::Cluster& twin) {
     return twin.Connect().Value(
         "select array_agg(id order by id) from ledger where id in (1, 2, 1001, 1002)");
   }
 
   void ExpectNoTransferAfterRestore(const std::string& before_snapshot) {
-    for (lab::Cluster* twin : Twins()) {
+    for (rig::Cluster* twin : Twins()) {
       SCOPED_TRACE(twin->data());
       ASSERT_TRUE(Starts(*twin));
       SnapshotHalfATransfer(*twin, before_snapshot);
@@ -71,7 +71,7 @@ class RestoredSnapshot : public TwinFixture {
 
   void ExpectStillPrepared(const std::string& lost_end, const std::string& new_end,
                            const std::string& result) {
-    for (lab::Cluster* twin : Twins()) {
+    for (rig::Cluster* twin : Twins()) {
       SCOPED_TRACE(twin->data());
       ASSERT_TRUE(Starts(*twin));
       twin->Connect().Query(
@@ -98,7 +98,7 @@ TEST_P(RestoredSnapshot, ShowsNoneOfATransferThatBeganBeforeTheCheckpoint) {
 
 // Such a checkpoint does not note which transactions were running.
 TEST_P(RestoredSnapshot, ShowsNoneOfATransferThatBeganBeforeTheCheckpointWithMinimalWal) {
-  for (const lab::Cluster* twin : Twins()) twin->Configure({{"wal_level", "minimal"}});
+  for (const rig::Cluster* twin : Twins()) twin->Configure({{"wal_level", "minimal"}});
   ExpectNoTransferAfterRestore("checkpoint");
 }
 
@@ -112,12 +112,12 @@ TEST_P(RestoredSnapshot, KeepsAPreparedTransactionThatWasLaterRolledBack) {
 
 TEST_P(RestoredSnapshot, IsLeftAloneWhileHalfDoneBeneathStandingMounts) {
   const VisibleMount mount(data());
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     SCOPED_TRACE(twin->data());
     twin->Start();
     SnapshotHalfATransfer(*twin);
     Restore(*twin, XactFolder());
-    lab::Run({{"cat", Segment(*twin)}});  // A read is when a daemon would heal.
+    rig::Run({{"cat", Segment(*twin)}});  // A read is when a daemon would heal.
     EXPECT_TRUE(InSidecar({"cat", Segment(*twin)}).out ==
                 ReadFile(SnapshotOf(*twin) / SegmentName()));
     Restore(*twin, "", "/" + XactFolder());
@@ -129,7 +129,7 @@ TEST_P(RestoredSnapshot, IsLeftAloneWhileHalfDoneBeneathStandingMounts) {
 
 // At the mount the WAL still has the commit.
 TEST_P(RestoredSnapshot, IsLeftAloneByAMountWhileHalfDone) {
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     SCOPED_TRACE(twin->data());
     ASSERT_TRUE(Starts(*twin));
     SnapshotHalfATransfer(*twin);
@@ -142,14 +142,14 @@ TEST_P(RestoredSnapshot, IsLeftAloneByAMountWhileHalfDone) {
 }
 
 TEST_P(RestoredSnapshot, ShowsNoCommitFromAfterTheRecoveryTarget) {
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     SCOPED_TRACE(twin->data());
     ASSERT_TRUE(Starts(*twin));
     SnapshotHalfATransfer(
         *twin, "",
         std::string(kInsert100Rows) + "; commit; select pg_create_restore_point('target')");
     const Path archive = twin->data().parent_path() / "archive";
-    lab::RunOrThrow({{"cp", "-a", twin->WalFolder(), archive}});
+    rig::RunOrThrow({{"cp", "-a", twin->WalFolder(), archive}});
     Restore(*twin);
     twin->ConfigureRecovery({{"restore_command", fmt::format("cp '{}/%f' %p", archive.native())},
                              {"recovery_target_name", "target"},
@@ -169,7 +169,7 @@ class MadeUpFile : public TwinFixture {
   // Returns the right file.
   Bytes AdoptItAndBringTheRightOne(char filling) {
     Bytes right;
-    for (lab::Cluster* twin : Twins()) {
+    for (rig::Cluster* twin : Twins()) {
       twin->Start();
       twin->Connect().Query(kInsert100Rows);
       twin->Connect().Query(fmt::format("begin; {0}; {0}; rollback", kInsert100Rows));
@@ -186,7 +186,7 @@ class MadeUpFile : public TwinFixture {
   }
 
   void ExpectTheRightRows() {
-    for (lab::Cluster* twin : Twins()) {
+    for (rig::Cluster* twin : Twins()) {
       ASSERT_TRUE(Starts(*twin));
       EXPECT_EQ(CountRows(*twin), 100) << twin->data();
     }
@@ -230,12 +230,12 @@ class UnseenServer : public TwinFixture {
  protected:
   Outcome SidecarClogfs(std::vector<std::string> arguments) const {
     arguments.insert(arguments.begin() + 1, {"-D", data()});
-    arguments.insert(arguments.begin(), lab::ClogfsBinary());
+    arguments.insert(arguments.begin(), rig::ClogfsBinary());
     return InSidecar(arguments);
   }
 
   void ExpectEveryRowToLast(const std::function<void()>& once_running) {
-    for (lab::Cluster* twin : Twins()) {
+    for (rig::Cluster* twin : Twins()) {
       twin->Start();
       twin->Connect().Query(kInsert100Rows);
       twin->Connect().Query("checkpoint");
@@ -296,7 +296,7 @@ class TrueCrash : public TwinFixture {
   // at the start and at the checkpoint.
   void ExpectEveryRow(int natively,
                       const std::function<void(const Path&, const Bytes&, const Bytes&)>& harm) {
-    for (lab::Cluster* twin : Twins()) {
+    for (rig::Cluster* twin : Twins()) {
       const Bytes at_start = ReadFile(Segment(*twin));
       ASSERT_TRUE(Starts(*twin));
       twin->Connect().Query(kInsert100Rows);
@@ -330,8 +330,8 @@ TEST_P(TrueCrash, ThatLosesTheSegmentIsHealed) {
 
 TEST_P(TrueCrash, IsNotTakenForARestoreThoughManyScatteredTransactionsSpanTheCheckpoint) {
   ASSERT_TRUE(Starts(cluster()));
-  lab::Connection batch = cluster().Connect();
-  lab::Connection other = cluster().Connect();
+  rig::Connection batch = cluster().Connect();
+  rig::Connection other = cluster().Connect();
   other.Query(kInsert100Rows);
   batch.Query("begin");
   for (int i = 0; i < 100; ++i) {

@@ -12,15 +12,15 @@ namespace {
 class Restraint : public TwinFixture {
  protected:
   // In the first page of the relics, whose rows are never read otherwise.
-  void ZeroAnOldPage(const lab::Cluster& twin) {
+  void ZeroAnOldPage(const rig::Cluster& twin) {
     WriteAt(Segment(twin), kPageBytes, Bytes(kPageBytes, '\0'));
   }
 
-  static int64_t CountRelics(const lab::Cluster& twin) {
+  static int64_t CountRelics(const rig::Cluster& twin) {
     return twin.Connect().Number("select count(*) from relics");
   }
 
-  void Stop(lab::Cluster& twin) {
+  void Stop(rig::Cluster& twin) {
     twin.Stop();
     if (!IsControl(twin)) Clogfs({"unmount"});
   }
@@ -34,7 +34,7 @@ class Restraint : public TwinFixture {
   // on it since.
   void ExpectTheRightFileToCount(
       const std::function<Bytes(const Bytes& old, const Bytes& right)>& spoil) {
-    for (lab::Cluster* twin : Twins()) {
+    for (rig::Cluster* twin : Twins()) {
       const Bytes old = ReadFile(Segment(*twin));
       twin->Start();
       twin->Connect().Query(kInsert100Rows);
@@ -61,7 +61,7 @@ class Restraint : public TwinFixture {
 
   // `last` comes back only after a mount. The snapshot lacks the second hundred rows.
   void ExpectARestoreToBeLeftAlone(const std::string& last) {
-    for (lab::Cluster* twin : Twins()) {
+    for (rig::Cluster* twin : Twins()) {
       const Path snapshot = twin->data().parent_path() / "snapshot";
       for (int run = 0; run < 2; ++run) {
         ASSERT_TRUE(Starts(*twin));
@@ -69,10 +69,10 @@ class Restraint : public TwinFixture {
         if (!IsControl(*twin)) AwaitTheCopy();
         Stop(*twin);
         if (run == 0)
-          lab::RunOrThrow({{"rsync", "-a", "--exclude=pgsql_tmp*", twin->data() / "", snapshot}});
+          rig::RunOrThrow({{"rsync", "-a", "--exclude=pgsql_tmp*", twin->data() / "", snapshot}});
       }
       const auto restore = [&](const std::string& excluded) {
-        lab::RunOrThrow(
+        rig::RunOrThrow(
             {{"rsync", "-aI", "--inplace", "--exclude=" + excluded, snapshot / "", twin->data()}});
       };
       restore("/" + last);
@@ -103,7 +103,7 @@ TEST_P(Restraint, ARunningServerGetsTheRightFileInPlaceOfOneOfCommits) {
 }
 
 TEST_P(Restraint, AServerStartsOnTheRightFileInPlaceOfAnOldOne) {
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     const Bytes old = ReadFile(Segment(*twin));
     twin->Start();
     for (int i = 0; i < 2; ++i) twin->Connect().Query(kInsert100Rows);
@@ -136,7 +136,7 @@ TEST_P(Restraint, AChangedFileRefusesAStartOnlyIfARowHangsOnIt) {
 }
 
 TEST_P(Restraint, DamageThatNoRowNeedsRefusesNoStartOnThePageThatIsWrittenNext) {
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     twin->Start();
     twin->Connect().Query(kInsert100Rows);
     twin->Connect().Query("select count(*) from ledger, (select count(*) from relics) r");
@@ -159,20 +159,20 @@ TEST_P(Restraint, DamageThatNoRowNeedsRefusesNoStartOnThePageThatIsWrittenNext) 
 TEST_P(Restraint, BlankPagesThatTheServerWroteCostNoSearch) {
   ASSERT_TRUE(Starts(cluster()));
   AwaitTheCopy();
-  lab::Connection open = cluster().Connect();
+  rig::Connection open = cluster().Connect();
   open.Query(
       "begin; do $$ begin for i in 1..100000 loop begin insert into burnt values (i); "
       "exception when others then null; end; end loop; end $$");
   cluster().Connect().Query("checkpoint");
   Crash(cluster());
-  lab::RunOrThrow(
+  rig::RunOrThrow(
       {{"rsync", "-aI", "--delete", "--exclude=pgsql_tmp*", data() / "", native().data()}});
   // Every search ends with a word on the pages, as it does for the twin, which has no copy.
-  const auto said_at_mount = [&](const lab::Cluster& twin) {
+  const auto said_at_mount = [&](const rig::Cluster& twin) {
     const Outcome mounted =
-        lab::Run({{lab::ClogfsBinary(), "mount", "--visible", "-D", twin.data()}});
+        rig::Run({{rig::ClogfsBinary(), "mount", "--visible", "-D", twin.data()}});
     EXPECT_EQ(mounted.exit_code, 0) << mounted.err;
-    lab::RunOrThrow({{lab::ClogfsBinary(), "unmount", "-D", twin.data()}});
+    rig::RunOrThrow({{rig::ClogfsBinary(), "unmount", "-D", twin.data()}});
     return mounted.out + mounted.err;
   };
   EXPECT_TRUE(Mentions(said_at_mount(native()), "zeros"));
@@ -180,12 +180,12 @@ TEST_P(Restraint, BlankPagesThatTheServerWroteCostNoSearch) {
 }
 
 TEST_P(Restraint, TheRightFileCountsBeforeTheServerHasWrittenItsPage) {
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     const Bytes right = ReadFile(Segment(*twin));
     WriteAt(Segment(*twin), right.size() - kPageBytes, Bytes(kPageBytes, '\x55'));
     ASSERT_TRUE(Starts(*twin));
     if (!IsControl(*twin)) AwaitTheCopy();
-    lab::Connection open = twin->Connect();
+    rig::Connection open = twin->Connect();
     open.Query(fmt::format("begin; {}", kInsert100Rows));
     twin->Connect().Query("insert into ledger values (-2)");
     WriteAt(Segment(*twin), 0, right);
@@ -209,15 +209,15 @@ TEST_P(Restraint, AMountLeavesARestoreThatLacksPgXact) {
 
 // A snapshot's WAL is back, and its pg_control is yet to come.
 TEST_P(Restraint, AStartThatCannotFindItsCheckpointHealsNothing) {
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     const Path snapshot = twin->data().parent_path() / "snapshot";
-    lab::RunOrThrow({{"cp", "-a", twin->data(), snapshot}});
+    rig::RunOrThrow({{"cp", "-a", twin->data(), snapshot}});
     ASSERT_TRUE(Starts(*twin));
     twin->Connect().Query(kInsert100Rows);
     twin->Connect().Query("checkpoint");  // Up to 10 the server would fall back on the one before.
     if (!IsControl(*twin)) AwaitTheCopy();
     Stop(*twin);
-    lab::RunOrThrow(
+    rig::RunOrThrow(
         {{"rsync", "-aI", "--inplace", "--exclude=/global", snapshot / "", twin->data()}});
     EXPECT_FALSE(Starts(*twin));
     EXPECT_TRUE(ReadFile(Segment(*twin)) == ReadFile(snapshot / SegmentName())) << twin->data();
@@ -225,7 +225,7 @@ TEST_P(Restraint, AStartThatCannotFindItsCheckpointHealsNothing) {
 }
 
 TEST_P(Restraint, DamageThatNoRowNeedsRefusesNoStartEvenAfterALaterCrash) {
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     twin->Start();
     const int64_t relics = CountRelics(*twin);
     twin->Stop();
@@ -264,7 +264,7 @@ TEST_P(Restraint, NorDoesItOnceCheckDeepHasClearedIt) {
 
 TEST_P(Restraint, ButOneRowWithoutItsHintsDoes) {
   int64_t relics = 0;
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     twin->Start();
     // All but the first.
     for (int item = 2; item <= 50; ++item)
@@ -281,9 +281,9 @@ TEST_P(Restraint, ButOneRowWithoutItsHintsDoes) {
 }
 
 TEST_P(Restraint, WhatPgResetwalSkippedAfterACrashRefusesNoStart) {
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     ASSERT_TRUE(Starts(*twin));
-    lab::Connection session = twin->Connect();
+    rig::Connection session = twin->Connect();
     BurnXids(session, 2 * lab::mishaps::kXidsBeforePageEnd);
     session.Query(kInsert100Rows);
     // This sets their hints, and pushes them out to the disk. Their page of pg_xact never gets
@@ -291,7 +291,7 @@ TEST_P(Restraint, WhatPgResetwalSkippedAfterACrashRefusesNoStart) {
     ASSERT_EQ(CountRows(*twin), 100);
     session.Query("insert into burnt select generate_series(1, 100000)");
     Crash(*twin);
-    lab::RunOrThrow(twin->Tool("pg_resetwal", {"-f", "-x", std::to_string(3 << 20), twin->data()}));
+    rig::RunOrThrow(twin->Tool("pg_resetwal", {"-f", "-x", std::to_string(3 << 20), twin->data()}));
     for (int run = 0; run < 2; ++run) {
       ASSERT_TRUE(Starts(*twin));
       twin->Connect().Query("insert into ledger values (0)");
@@ -301,10 +301,10 @@ TEST_P(Restraint, WhatPgResetwalSkippedAfterACrashRefusesNoStart) {
 }
 
 TEST_P(Restraint, LostCommitTimesRefuseNoStart) {
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     twin->Configure({{"track_commit_timestamp", "on"}});
     twin->Start();
-    lab::Connection session = twin->Connect();
+    rig::Connection session = twin->Connect();
     BurnXids(session, 30'000);
     twin->Stop();
     const Path folder = twin->data() / "pg_commit_ts";
@@ -318,13 +318,13 @@ TEST_P(Restraint, LostCommitTimesRefuseNoStart) {
 TEST_P(Restraint, OnANearlyFullDiskHealingTakesOnlyTheStatesRoom) {
   const Path source = scratch_ / "source";
   rename(data(), source);
-  lab::MakeClusterFolder(data());
+  rig::MakeClusterFolder(data());
   Checked(mount("small", data().c_str(), "tmpfs", 0, "size=400m"), "mount a tmpfs");
-  lab::RunOrThrow({{"cp", "-a", source / ".", data()}});
+  rig::RunOrThrow({{"cp", "-a", source / ".", data()}});
   EXPECT_EQ(MountAndScrub().exit_code, 0);
   remove(Segment(cluster()));
   constexpr uint64_t kLeft = 200 * kKiB;
-  lab::RunOrThrow(
+  rig::RunOrThrow(
       {{"fallocate", "-l", std::to_string(space(data()).available - kLeft), data() / "filler"}});
   EXPECT_TRUE(Starts(cluster(), {"--optional"}));
   EXPECT_GE(space(data()).available, kLeft);

@@ -8,7 +8,7 @@
 #include <iostream>
 
 #include "clogengine/base/problem.h"
-#include "lab/dice.h"
+#include "rig/dice.h"
 #include "tests/cluster_fixture.h"
 
 namespace clogfs::test {
@@ -19,7 +19,7 @@ constexpr PageNumber kPages = 4;
 constexpr uint64_t kLogBytesInUse = 3 * kPageBytes;
 
 // Flips a bit of, zeroes a part of, shortens or removes a file, at an offset from `from` on.
-std::string Damage(const Path& file, uint64_t from, uint64_t bytes, lab::Dice& dice) {
+std::string Damage(const Path& file, uint64_t from, uint64_t bytes, rig::Dice& dice) {
   const uint64_t offset = from + dice.Between(0, bytes - 1);
   const uint64_t way = dice.Between(0, 5);
   if (way <= 2) FlipBit(file, offset);
@@ -46,7 +46,7 @@ class SeededDamage : public ClusterFixture {
     for (const char* name : {"0001", "0002", "0003"}) {
       truth_[name] = Noise(kPages * kPageBytes, ++noise);
       WriteFile(Xact() / name, truth_[name]);
-      lab::GiveToClusterUser(Xact() / name);
+      rig::GiveToClusterUser(Xact() / name);
     }
     for (PageNumber page = 0; page < 3; ++page) {
       const VisibleMount mount(data(), {"--log-mib", "4"});
@@ -57,10 +57,10 @@ class SeededDamage : public ClusterFixture {
         WriteAt(Xact() / name, page * kPageBytes, last_page_);
       }
     }
-    lab::RunOrThrow({{"cp", "-a", data(), scratch_ / "protected"}});
+    rig::RunOrThrow({{"cp", "-a", data(), scratch_ / "protected"}});
   }
 
-  std::string DamageCatalog(lab::Dice& dice) {
+  std::string DamageCatalog(rig::Dice& dice) {
     std::vector<Path> files;
     for (const std::string& name : NamesIn(Parts() / "pgsql_tmp.catalog")) {
       const Path file = Parts() / "pgsql_tmp.catalog" / name;
@@ -78,7 +78,7 @@ class SeededDamage : public ClusterFixture {
     }
   }
 
-  std::string DamageLog(lab::Dice& dice) {
+  std::string DamageLog(rig::Dice& dice) {
     const Path log = Parts() / "intent-log";
     const uint64_t end = ReadFile(log).find(last_page_) + kPageBytes;
     return Damage(log, end - kLogBytesInUse, kLogBytesInUse, dice);
@@ -131,12 +131,12 @@ class SeededDamage : public ClusterFixture {
 
   void Restore() {
     remove_all(data());
-    lab::RunOrThrow({{"cp", "-a", scratch_ / "protected", data()}});
+    rig::RunOrThrow({{"cp", "-a", scratch_ / "protected", data()}});
   }
 
   std::string Trial(uint64_t seed) {
     Restore();
-    lab::Dice dice(seed);
+    rig::Dice dice(seed);
     const bool native = seed % 4 < 2;
     const bool state = seed % 4 > 0;
     std::string done = fmt::format("seed {}: ", seed);

@@ -12,7 +12,7 @@ class StartGate : public TwinFixture {
  protected:
   // Natively, so that any copy is no longer trusted. The WAL after the checkpoint has a commit, but
   // not that of the 100 rows.
-  void RunAndCrash(lab::Cluster& twin, bool insert) {
+  void RunAndCrash(rig::Cluster& twin, bool insert) {
     twin.Start();
     if (insert) twin.Connect().Query(kInsert100Rows);
     twin.Connect().Query("checkpoint");
@@ -20,7 +20,7 @@ class StartGate : public TwinFixture {
     twin.StopImmediately();
   }
 
-  void Inflict(const lab::Cluster& twin, Loss loss) {
+  void Inflict(const rig::Cluster& twin, Loss loss) {
     const Path file = Segment(twin);
     if (loss == Loss::kSegment) {
       remove(file);
@@ -30,7 +30,7 @@ class StartGate : public TwinFixture {
   }
 
   void DamageNeverProtected(Loss loss) {
-    for (lab::Cluster* twin : Twins()) {
+    for (rig::Cluster* twin : Twins()) {
       RunAndCrash(*twin, true);
       Inflict(*twin, loss);
     }
@@ -51,7 +51,7 @@ class StartGate : public TwinFixture {
     const Listing before = ListTree(Xact());
     for (int attempt = 0; attempt < 2; ++attempt) {
       const Outcome ran =
-          lab::Run({{lab::ClogfsBinary(), "run", "-D", data(), "--", "echo", "the command ran"}});
+          rig::Run({{rig::ClogfsBinary(), "run", "-D", data(), "--", "echo", "the command ran"}});
       ASSERT_EQ(ran.exit_code, 1) << ran.err;
       EXPECT_EQ(ran.out, "");
       ExpectTheWayOut(ran.err);
@@ -105,7 +105,7 @@ class StartGate : public TwinFixture {
   }
 
   void ExpectRepairToMendItFromTheOldCopy(Loss loss) {
-    for (lab::Cluster* twin : Twins()) {
+    for (rig::Cluster* twin : Twins()) {
       ASSERT_TRUE(Starts(*twin));
       twin->Connect().Query(kInsert100Rows);
       twin->Stop();
@@ -162,7 +162,7 @@ TEST_P(StartGate, LeadsToARepairOfAPageZeroedAfterANativeStart) {
 }
 
 TEST_P(StartGate, LetsACrashedClusterThrough) {
-  for (lab::Cluster* twin : Twins()) {
+  for (rig::Cluster* twin : Twins()) {
     RunAndCrash(*twin, true);
     ASSERT_TRUE(Starts(*twin));
     EXPECT_EQ(CountRows(*twin), 100) << twin->data();

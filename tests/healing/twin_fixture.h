@@ -22,8 +22,8 @@ class TwinFixture : public VersionFixture {
     if (IsSkipped() || HasFatalFailure()) return;
     native_.emplace(cluster().postgres(), scratch_ / "native");
     remove_all(data());
-    for (const lab::Cluster* twin : Twins()) {
-      lab::RunOrThrow({{"cp", "-a", Origins().near_page_end, twin->data()}});
+    for (const rig::Cluster* twin : Twins()) {
+      rig::RunOrThrow({{"cp", "-a", Origins().near_page_end, twin->data()}});
     }
     sidecar_.emplace();
   }
@@ -38,23 +38,23 @@ class TwinFixture : public VersionFixture {
     VersionFixture::TearDown();
   }
 
-  lab::Cluster& native() { return *native_; }
-  std::vector<lab::Cluster*> Twins() { return {&native(), &cluster()}; }
-  bool IsControl(const lab::Cluster& twin) const { return &twin == &*native_; }
+  rig::Cluster& native() { return *native_; }
+  std::vector<rig::Cluster*> Twins() { return {&native(), &cluster()}; }
+  bool IsControl(const rig::Cluster& twin) const { return &twin == &*native_; }
 
   std::string SegmentName() const {
     return std::string(SlruPath(Slru::kXact, version())) + "/0000";
   }
-  Path Segment(const lab::Cluster& twin) const { return twin.data() / SegmentName(); }
+  Path Segment(const rig::Cluster& twin) const { return twin.data() / SegmentName(); }
 
   // In other PID and mount namespaces, which is also the way beneath our mounts.
   Outcome InSidecar(const std::vector<std::string>& command) const {
-    return lab::Run({sidecar_->Inside(command)});
+    return rig::Run({sidecar_->Inside(command)});
   }
 
   // Starts the control natively, and the other with `clogfs run`.
-  testing::AssertionResult Starts(lab::Cluster& twin, std::vector<std::string> options = {}) {
-    options.insert(options.begin(), {lab::ClogfsBinary(), "run", "--log-mib", "4", "-D", data()});
+  testing::AssertionResult Starts(rig::Cluster& twin, std::vector<std::string> options = {}) {
+    options.insert(options.begin(), {rig::ClogfsBinary(), "run", "--log-mib", "4", "-D", data()});
     options.emplace_back("--");
     twin.Launch(IsControl(twin) ? std::vector<std::string>() : options);
     const bool started = twin.AwaitConnections();
@@ -62,7 +62,7 @@ class TwinFixture : public VersionFixture {
   }
 
   // An immediate stop. Returns once the daemon of `run` has gone too.
-  void Crash(lab::Cluster& twin) {
+  void Crash(rig::Cluster& twin) {
     twin.StopImmediately();
     if (IsControl(twin) || !MountPoints().empty()) return;
     EXPECT_TRUE(Eventually([&] { return Clogfs({"status"}).exit_code == 3; }));
@@ -86,14 +86,14 @@ class TwinFixture : public VersionFixture {
   // Rows that nobody reads until CountRows, so that no hint bit protects them.
   static constexpr const char* kInsert100Rows =
       "insert into ledger select -1 from generate_series(1, 100)";
-  static int64_t CountRows(const lab::Cluster& twin) {
+  static int64_t CountRows(const rig::Cluster& twin) {
     return twin.Connect().Number("select count(*) from ledger where id = -1");
   }
 
   // Moves on to the next page of pg_xact, and has the server write out the one before.
-  void Evict(const lab::Cluster& twin) {
+  void Evict(const rig::Cluster& twin) {
     const Bytes before = ReadFile(Segment(twin));
-    lab::Connection session = twin.Connect();
+    rig::Connection session = twin.Connect();
     BurnXids(session, lab::mishaps::kXidsBeforePageEnd);
     session.Query(Origins().EvictingQuery(0));
     EXPECT_TRUE(ReadFile(Segment(twin)) != before) << "no page was evicted";
@@ -109,7 +109,7 @@ class TwinFixture : public VersionFixture {
     return made.at(GetParam());
   }
 
-  std::optional<lab::Cluster> native_;
+  std::optional<rig::Cluster> native_;
   std::optional<lab::Sidecar> sidecar_;
 };
 

@@ -9,7 +9,7 @@
 
 #include "iosched/linux_disk.h"
 #include "iosched/tracked_file.h"
-#include "lab/process.h"
+#include "rig/process.h"
 #include "tests/files.h"
 
 namespace clogfs::test {
@@ -132,7 +132,7 @@ TEST_F(Barriers, OneWhoseChangesAreInTheRunningBatchWaitsForIt) {
       thread = gettid();
       group_.SyncAll();
     });
-    EXPECT_TRUE(lab::Eventually([&] { return lab::IsBlocked(thread); }));
+    EXPECT_TRUE(rig::Eventually([&] { return rig::IsBlocked(thread); }));
     EXPECT_EQ(follower.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
   };
   NewDirtyMember();

@@ -6,7 +6,7 @@
 
 #include <future>
 
-#include "lab/forbid.h"
+#include "rig/call_filter.h"
 #include "tests/expectations.h"
 #include "tests/files.h"
 
@@ -72,7 +72,7 @@ TEST_P(LinuxDisk, ARingThatFailsCostsNoBatchAndHidesNoError) {
   const std::vector<SyncTarget> targets = {{file_.get()}, {unsyncable_.get()}};
   const std::vector<std::error_code> expected = {{},
                                                  std::make_error_code(std::errc::invalid_argument)};
-  EXPECT_EQ(lab::WithForbidden(SYS_io_uring_enter, EIO, [&] { return disk_->Sync(targets); }),
+  EXPECT_EQ(rig::WithForbidden(SYS_io_uring_enter, EIO, [&] { return disk_->Sync(targets); }),
             expected);
   EXPECT_EQ(disk_->Sync(targets), expected);
   EXPECT_EQ(disk_->Method(), "threads");

@@ -48,9 +48,9 @@ class Mishaps : public VersionFixture {
   bool NeedsServer() const override { return false; }
 
   Outcome RunMishaps(std::vector<std::string> options) {
-    options.insert(options.begin(), {lab::ClogfsBinary().replace_filename("clogfs-lab"), "mishaps",
+    options.insert(options.begin(), {rig::ClogfsBinary().replace_filename("clogfs-lab"), "mishaps",
                                      "--bindir", cluster().postgres().bindir});
-    return lab::Run({options});
+    return rig::Run({options});
   }
 
   // Stands in for clogfs, and under `run` executes this shell command first.
@@ -58,7 +58,7 @@ class Mishaps : public VersionFixture {
     const Path script = scratch_ / "clogfs";
     WriteFile(script, fmt::format("#!/bin/sh\nif [ $1 = run ]; then (cd \"$5\"; {}) || exit; fi\n"
                                   "exec '{}' \"$@\"\n",
-                                  command, lab::ClogfsBinary().native()));
+                                  command, rig::ClogfsBinary().native()));
     permissions(script, std::filesystem::perms(0755));
     return script;
   }
@@ -112,9 +112,9 @@ TEST_P(Mishaps, FindAClogfsThatRefusesAnIntactFile) {
 
 TEST_P(Mishaps, AllowARefusalOnlyWhereARowHangsOnTheDamage) {
   using lab::mishaps::Origins;
-  lab::Cluster twin(cluster().postgres(), scratch_ / "twin");
+  rig::Cluster twin(cluster().postgres(), scratch_ / "twin");
   const Origins origins = Origins::Make(cluster().postgres(), scratch_ / "origins");
-  lab::RunOrThrow({{"cp", "-a", origins.near_page_end, twin.data()}});
+  rig::RunOrThrow({{"cp", "-a", origins.near_page_end, twin.data()}});
   const std::string name = SlruPath(Slru::kXact, version()) + "/0000";
   const auto why_refuse = [&] {
     return lab::mishaps::RefusalOracle(twin)

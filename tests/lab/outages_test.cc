@@ -37,10 +37,10 @@ class LabOutages : public ClusterFixture {
   bool NeedsServer() const override { return false; }
 
   Outcome RunOutages(std::vector<std::string> options,
-                     const Path& folder = lab::ClogfsBinary().parent_path()) {
+                     const Path& folder = rig::ClogfsBinary().parent_path()) {
     options.insert(options.begin(),
                    {folder / "clogfs-lab", "outages", "--bindir", cluster().postgres().bindir});
-    return lab::Run({options, std::nullopt, {"TMPDIR=" + scratch_.path().native()}});
+    return rig::Run({options, std::nullopt, {"TMPDIR=" + scratch_.path().native()}});
   }
 };
 
@@ -58,14 +58,14 @@ TEST_F(LabOutages, KillsAndRoundsGoUnnoticed) {
 
 TEST_F(LabOutages, FindAClogfsThatEndsTheClientsSessions) {
   // The lab runs the clogfs that is beside it.
-  copy_file(lab::ClogfsBinary().replace_filename("clogfs-lab"), scratch_ / "clogfs-lab");
+  copy_file(rig::ClogfsBinary().replace_filename("clogfs-lab"), scratch_ / "clogfs-lab");
   WriteFile(scratch_ / "clogfs",
             fmt::format(R"sh(#!/bin/sh
 [ $1 != upgrade ] || '{}' -h "$3/.." -U postgres -c 'select pg_terminate_backend(pid)
   from pg_stat_activity where datname is not null and pid <> pg_backend_pid()'
 exec '{}' "$@"
 )sh",
-                        cluster().postgres().Tool("psql"), lab::ClogfsBinary().native()));
+                        cluster().postgres().Tool("psql"), rig::ClogfsBinary().native()));
   permissions(scratch_ / "clogfs", std::filesystem::perms(0755));
   const Outcome outcome = RunOutages({"--rounds", "1", "--seed", "1"}, scratch_.path());
   EXPECT_EQ(outcome.exit_code, 1);
@@ -76,8 +76,8 @@ TEST_F(LabOutages, RefuseToKeepDirtyDataInMemory) {
   const Path memory = scratch_ / "memory";
   create_directory(memory);
   const Outcome outcome =
-      lab::Run({{"unshare", "-m", "sh", "-c", R"(mount -t tmpfs none "$TMPDIR" && exec "$@")", "sh",
-                 lab::ClogfsBinary().replace_filename("clogfs-lab"), "outages", "--dirty-mib", "1",
+      rig::Run({{"unshare", "-m", "sh", "-c", R"(mount -t tmpfs none "$TMPDIR" && exec "$@")", "sh",
+                 rig::ClogfsBinary().replace_filename("clogfs-lab"), "outages", "--dirty-mib", "1",
                  "--bindir", cluster().postgres().bindir},
                 std::nullopt,
                 {"TMPDIR=" + memory.native()}});

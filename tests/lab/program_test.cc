@@ -10,8 +10,8 @@
 namespace clogfs::test {
 namespace {
 
-lab::Launch Lab(std::vector<std::string> arguments, const Path& scratch) {
-  arguments.insert(arguments.begin(), lab::ClogfsBinary().replace_filename("clogfs-lab"));
+rig::Launch Lab(std::vector<std::string> arguments, const Path& scratch) {
+  arguments.insert(arguments.begin(), rig::ClogfsBinary().replace_filename("clogfs-lab"));
   return {arguments, std::nullopt, {"TMPDIR=" + scratch.native()}, scratch};
 }
 
@@ -22,7 +22,7 @@ class LabOnEachVersion : public VersionFixture {
   Outcome Crash(const std::vector<std::string>& options) {
     std::vector<std::string> arguments = {"crash", "--bindir", cluster().postgres().bindir};
     arguments.insert(arguments.end(), options.begin(), options.end());
-    return lab::Run(Lab(arguments, scratch_.path()));
+    return rig::Run(Lab(arguments, scratch_.path()));
   }
 };
 
@@ -55,7 +55,7 @@ class LabProgram : public ClusterFixture {
  protected:
   bool NeedsServer() const override { return false; }
 
-  lab::Launch With(std::vector<std::string> arguments) {
+  rig::Launch With(std::vector<std::string> arguments) {
     arguments.insert(arguments.end(), {"--bindir", cluster().postgres().bindir});
     create_directory(Temporary());
     return Lab(arguments, Temporary());
@@ -65,7 +65,7 @@ class LabProgram : public ClusterFixture {
 };
 
 TEST_F(LabProgram, TheDemoEndsWithEveryRowAndLeavesNothingBehind) {
-  const Outcome outcome = lab::Run(With({"demo", "--seconds", "1"}));
+  const Outcome outcome = rig::Run(With({"demo", "--seconds", "1"}));
   EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
   EXPECT_TRUE(Mentions(outcome.out, "The native files hold every row."));
   EXPECT_TRUE(
@@ -82,7 +82,7 @@ TEST_F(LabProgram, TheDemoEndsWithEveryRowAndLeavesNothingBehind) {
 TEST_F(LabProgram, TheBenchmarkMeasuresEveryContender) {
   const Path json = scratch_.path() / "results.json";
   const Outcome outcome =
-      lab::Run(With({"bench", "--only", "evict", "--rounds", "1", "--json", json}));
+      rig::Run(With({"bench", "--only", "evict", "--rounds", "1", "--json", json}));
   ASSERT_EQ(outcome.exit_code, 0) << outcome.err;
   const auto medians =
       nlohmann::json::parse(ReadFile(json))["workloads"][0]["metrics"]["median, us"];
@@ -93,7 +93,7 @@ TEST_F(LabProgram, TheBenchmarkMeasuresEveryContender) {
 
 TEST_F(LabProgram, TheScaleBenchmarkMeasuresBothSizes) {
   const Path json = scratch_.path() / "results.json";
-  const Outcome outcome = lab::Run(
+  const Outcome outcome = rig::Run(
       With({"bench", "--only", "scale", "--xact-mib", "5", "--rounds", "1", "--json", json}));
   ASSERT_EQ(outcome.exit_code, 0) << outcome.err;
   const auto state = nlohmann::json::parse(ReadFile(json))["workloads"][0]["metrics"]["state, MiB"];
@@ -101,7 +101,7 @@ TEST_F(LabProgram, TheScaleBenchmarkMeasuresBothSizes) {
 }
 
 TEST_F(LabProgram, AShortSoakTruncatesAndWrapsRoundUnharmed) {
-  const Outcome outcome = lab::Run(With({"soak", "--seconds", "12", "--rate", "20000"}));
+  const Outcome outcome = rig::Run(With({"soak", "--seconds", "12", "--rate", "20000"}));
   EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
   EXPECT_TRUE(Mentions(outcome.out, " 1  XID wraparounds"));
   EXPECT_TRUE(Mentions(outcome.out, "segments truncated from pg_commit_ts"));
@@ -123,16 +123,16 @@ std::set<Path> LoopDevicesOf(const std::vector<pid_t>& processes) {
 }
 
 std::vector<pid_t> DescendantsOf(pid_t process) {
-  std::vector<pid_t> all = lab::ChildrenOf(process);
+  std::vector<pid_t> all = rig::ChildrenOf(process);
   for (size_t i = 0; i < all.size(); ++i) {
-    for (const pid_t child : lab::ChildrenOf(all[i])) all.push_back(child);
+    for (const pid_t child : rig::ChildrenOf(all[i])) all.push_back(child);
   }
   return all;
 }
 
 TEST_F(LabProgram, CtrlCLeavesNoProcessLoopDeviceOrFileBehind) {
   const Path log = scratch_.path() / "lab.log";
-  lab::Process campaign(With({"crash", "--cuts", "1000", "--seed", "1"}), log);
+  rig::Process campaign(With({"crash", "--cuts", "1000", "--seed", "1"}), log);
   std::vector<pid_t> processes;
   std::set<Path> devices;
   ASSERT_TRUE(Eventually([&] {
@@ -152,19 +152,19 @@ TEST_F(LabProgram, CtrlCLeavesNoProcessLoopDeviceOrFileBehind) {
 
 TEST_F(LabProgram, SaysWhetherItLacksRootFuseOrLoopDevices) {
   // The build folder may be closed to other users, so the program is reached through a copy.
-  lab::Launch as_user = With({"crash"});
+  rig::Launch as_user = With({"crash"});
   copy_file(as_user.command[0], scratch_.path() / "clogfs-lab");
   as_user.command[0] = scratch_.path() / "clogfs-lab";
-  as_user.user = lab::ClusterUser();
-  EXPECT_TRUE(Mentions(lab::Run(as_user).err, "the lab needs root"));
+  as_user.user = rig::ClusterUser();
+  EXPECT_TRUE(Mentions(rig::Run(as_user).err, "the lab needs root"));
 
   for (const auto& [setup, message] :
        {std::pair("true", "needs FUSE"), {"mknod /dev/fuse c 10 229", "needs loop devices"}}) {
-    lab::Launch launch = With({"crash"});
+    rig::Launch launch = With({"crash"});
     const std::string script =
         std::string("mount -t tmpfs none /dev && ") + setup + " && exec \"$@\"";
     launch.command.insert(launch.command.begin(), {"unshare", "-m", "sh", "-c", script, "sh"});
-    const Outcome outcome = lab::Run(launch);
+    const Outcome outcome = rig::Run(launch);
     EXPECT_EQ(outcome.exit_code, 1);
     EXPECT_TRUE(Mentions(outcome.err, message));
   }
@@ -172,7 +172,7 @@ TEST_F(LabProgram, SaysWhetherItLacksRootFuseOrLoopDevices) {
 
 TEST(Rescues, GiveTheLostFilesBack) {
   const ScratchFolder scratch(SandboxFolder());
-  const Outcome outcome = lab::Run(Lab({"rescues", "--bindir", TestBindirs().back(), "--seed",
+  const Outcome outcome = rig::Run(Lab({"rescues", "--bindir", TestBindirs().back(), "--seed",
                                         "211", "--clusters", "1", "--rounds", "8"},
                                        scratch.path()));
   EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;

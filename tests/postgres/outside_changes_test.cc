@@ -8,7 +8,7 @@ namespace {
 using OutsideChanges = VersionFixture;
 
 TEST_P(OutsideChanges, EachCopyThroughTheMountsIsTrueAfterABypassingServerHasStopped) {
-  const lab::Process older({{"unshare", "--mount", "sh", "-c", "echo up; exec sleep 600"}},
+  const rig::Process older({{"unshare", "--mount", "sh", "-c", "echo up; exec sleep 600"}},
                            scratch_ / "older.log");
   ASSERT_TRUE(Eventually([&] { return !ReadFile(scratch_ / "older.log").empty(); }));
   const std::string pid = std::to_string(older.pid());
@@ -17,11 +17,11 @@ TEST_P(OutsideChanges, EachCopyThroughTheMountsIsTrueAfterABypassingServerHasSto
 
   for (int stop = 1; stop <= 3; ++stop) {
     cluster().Launch({"nsenter", "--mount", "--target", pid, "--setuid",
-                      std::to_string(lab::ClusterUser().uid), "--setgid",
-                      std::to_string(lab::ClusterUser().gid)});
+                      std::to_string(rig::ClusterUser().uid), "--setgid",
+                      std::to_string(rig::ClusterUser().gid)});
     ASSERT_TRUE(cluster().AwaitConnections()) << cluster().LogTail();
     ASSERT_EQ(mount.Status().at("server_bypassing"), true);
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     BurnXids(session, 2000);
     cluster().Stop();
     for (const Slru slru : SlrusOf(version())) {
@@ -42,7 +42,7 @@ TEST_P(OutsideChanges, ARunningServerSeesTheRightFileOnceItIsCopiedOverAShortOne
   const Path segment = Xact() / "0000";
   resize_file(segment, kSegmentBytes);
   const Bytes right = ReadFile(segment);
-  lab::RunOrThrow(cluster().Tool("pg_resetwal", {"-x", std::to_string(4 * kSegmentBytes), data()}));
+  rig::RunOrThrow(cluster().Tool("pg_resetwal", {"-x", std::to_string(4 * kSegmentBytes), data()}));
 
   const auto expect_seen = [&](const std::string& table, const std::vector<std::string>& wrapper) {
     SCOPED_TRACE(table);
@@ -56,7 +56,7 @@ TEST_P(OutsideChanges, ARunningServerSeesTheRightFileOnceItIsCopiedOverAShortOne
     cluster().Stop();
   };
   expect_seen("natively", {});
-  expect_seen("under_clogfs", {lab::ClogfsBinary(), "run", "--allow-damage", "-D", data(), "--"});
+  expect_seen("under_clogfs", {rig::ClogfsBinary(), "run", "--allow-damage", "-D", data(), "--"});
 }
 
 CLOGFS_ON_EACH_VERSION(OutsideChanges);

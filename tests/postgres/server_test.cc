@@ -22,7 +22,7 @@ class Server : public VersionFixture {
   bool SyncsEvictions() const { return version() < kPostgres14; }
 
   void Burn(int xids) {
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     BurnXids(session, xids);
   }
 
@@ -36,10 +36,10 @@ class Server : public VersionFixture {
     // The server reads the page of its next ID, and expects it to exist.
     resize_file(Xact() / "0000", kSegmentBytes);
     const char* tool = version() < kPostgres10 ? "pg_resetxlog" : "pg_resetwal";
-    lab::RunOrThrow(cluster().Tool(tool, {"-x", std::to_string(next), data()}));
+    rig::RunOrThrow(cluster().Tool(tool, {"-x", std::to_string(next), data()}));
   }
 
-  testing::AssertionResult CatchesUp(const lab::Cluster& standby, const std::string& marker) {
+  testing::AssertionResult CatchesUp(const rig::Cluster& standby, const std::string& marker) {
     cluster().Connect().Query("create table " + marker + " ()");
     const std::string sql = "select count(*) from pg_class where relname = '" + marker + "'";
     const bool arrived = Eventually([&] { return standby.Connect().Number(sql) == 1; });
@@ -81,7 +81,7 @@ TEST_P(Server, DamageToAnyOneSlruChangesTheAnswersUnlessClogfsHealsIt) {
   std::optional<Mount> mount(data());
   cluster().Start();
   const Workload workload(cluster(), "a");
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   const bool forgets_commit_times = !lab::RecoversCommitTimes(session);
   cluster().Stop();
   mount.reset();
@@ -90,8 +90,8 @@ TEST_P(Server, DamageToAnyOneSlruChangesTheAnswersUnlessClogfsHealsIt) {
 
   for (const Slru slru : SlrusOf(version())) {
     if (slru == Slru::kCommitTs && forgets_commit_times) continue;
-    lab::Cluster unprotected(cluster().postgres(), scratch_ / "unprotected");
-    lab::RunOrThrow({{"cp", "-a", data(), unprotected.data()}});
+    rig::Cluster unprotected(cluster().postgres(), scratch_ / "unprotected");
+    rig::RunOrThrow({{"cp", "-a", data(), unprotected.data()}});
     WriteAt(unprotected.data() / FirstFile(slru), 0, damage);
     unprotected.Configure({{"fsync", "off"}});
     EXPECT_FALSE(workload.HoldsOnceStarted(unprotected)) << Folder(slru);
@@ -116,7 +116,7 @@ TEST_P(Server, AKilledServerRecoversOnTheMountsAndOnTheNativeFiles) {
   const Workload before_checkpoint(cluster(), "a");
   cluster().Connect().Query("checkpoint");
   const Workload after_checkpoint(cluster(), "b");
-  lab::Connection unfinished = cluster().Connect();
+  rig::Connection unfinished = cluster().Connect();
   unfinished.Query("begin; insert into b_rows values (999)");
   Burn(kXidsThatEvict);
   cluster().Kill();
@@ -142,7 +142,7 @@ TEST_P(Server, ABusyServerCarriesOnThroughAnUnmount) {
   std::atomic<int> rounds = 0;
   std::atomic<int> last_round = 1000;
   std::future<void> load = std::async(std::launch::async, [&] {
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     for (; rounds < last_round; ++rounds) {
       BurnXids(session, 2000);
       if (rounds % 4 == 3) session.Query("checkpoint");
@@ -168,7 +168,7 @@ TEST_P(Server, SegmentsThatVacuumTruncatesGoToTheTrash) {
   const Mount mount(data());
   cluster().Start();
   Burn(2000);
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   session.Query("update pg_database set datallowconn = true");
   session.Query("checkpoint");
   ASSERT_EQ(NamesIn(Xact()), (std::vector<std::string>{"0000", "0001"}));
@@ -195,7 +195,7 @@ TEST_P(Server, AStandbyOnClogfsFollowsSurvivesAKillAndIsPromoted) {
   const Mount mount(data());
   cluster().Start();
   const Workload in_backup(cluster(), "a");
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   EXPECT_FALSE(exists(standby.data() / State().lexically_relative(data())));
   const Mount standby_mount(standby.data());
@@ -215,7 +215,7 @@ TEST_P(Server, AStandbyOnClogfsFollowsSurvivesAKillAndIsPromoted) {
   ASSERT_TRUE(CatchesUp(standby, "second"));
   streamed.Verify(standby);
 
-  lab::RunOrThrow(standby.Tool("pg_ctl", {"promote", "-D", standby.data()}));
+  rig::RunOrThrow(standby.Tool("pg_ctl", {"promote", "-D", standby.data()}));
   ASSERT_TRUE(
       Eventually([&] { return standby.Connect().Value("select pg_is_in_recovery()") == "f"; }));
   read_after_promotion.Verify(standby);
@@ -227,7 +227,7 @@ TEST_P(Server, AStandbyOnClogfsFollowsSurvivesAKillAndIsPromoted) {
 
 TEST_P(Server, AStandbyThatStopsWithNoRestartpointStartsAgainWithItsCopy) {
   cluster().Start();
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   const Mount mount(standby.data());
   for (const char* name : {"first", "second", "third"}) {
@@ -242,7 +242,7 @@ TEST_P(Server, AStandbyThatStopsWithNoRestartpointStartsAgainWithItsCopy) {
 TEST_P(Server, AStandbySyncsItsFirstCommitTimePageBeforePgControlSaysThatItExists) {
   cluster().Configure({{"track_commit_timestamp", "off"}});
   cluster().Start();
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   const Mount mount(standby.data());
   standby.Start();
@@ -304,9 +304,9 @@ TEST_P(Server, AnotherProcessIsNeverDeferredEvenAsTheServersUser) {
   cluster().Start();
   const nlohmann::json before = mount.Status();
   ASSERT_EQ(before.at("deferring"), true);
-  lab::RunOrThrow({{"dd", "if=/dev/zero", "of=" + (Xact() / "0007").native(), "bs=8192", "count=1",
+  rig::RunOrThrow({{"dd", "if=/dev/zero", "of=" + (Xact() / "0007").native(), "bs=8192", "count=1",
                     "conv=fsync"},
-                   lab::ClusterUser()});
+                   rig::ClusterUser()});
   EXPECT_EQ(mount.Count("fsyncs_deferred"), before.at("fsyncs_deferred"));
   EXPECT_GT(mount.Count("files_synced"), before.at("files_synced"));
   cluster().Stop();

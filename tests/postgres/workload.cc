@@ -19,8 +19,8 @@ std::string CommitTimeQuery(const std::string& xid) {
 
 }  // namespace
 
-Workload::Workload(const lab::Cluster& cluster, std::string name) : name_(std::move(name)) {
-  lab::Connection session = cluster.Connect();
+Workload::Workload(const rig::Cluster& cluster, std::string name) : name_(std::move(name)) {
+  rig::Connection session = cluster.Connect();
   session.Query(fmt::format("create table {}_rows (id int)", name_));
   server_run_ = session.Value(kServerRun);
   EndTransactions(session);
@@ -33,7 +33,7 @@ std::string Workload::Insert(int id) const {
   return fmt::format("insert into {}_rows values ({}) returning xmin;", name_, id);
 }
 
-void Workload::EndTransactions(lab::Connection& session) {
+void Workload::EndTransactions(rig::Connection& session) {
   const bool keeps_commit_times = session.Number("show server_version_num") >= 90500;
   for (int id = 0; id < kPlainTransactions; ++id) {
     const std::string xid = session.Value("begin;" + Insert(id));
@@ -46,14 +46,14 @@ void Workload::EndTransactions(lab::Connection& session) {
   }
 }
 
-void Workload::UseSavepoints(lab::Connection& session) {
+void Workload::UseSavepoints(rig::Connection& session) {
   session.Query("begin;" + Insert(100) + "savepoint a;" + Insert(101) + "savepoint b;" +
                 Insert(102) + "rollback to b;" + Insert(103) + "release a; commit");
   session.Query("begin; savepoint a;" + Insert(104) + "release a; rollback");
   visible_.insert(visible_.end(), {{"100"}, {"101"}, {"103"}});
 }
 
-void Workload::Prepare(lab::Connection& session) {
+void Workload::Prepare(rig::Connection& session) {
   for (const int id : {200, 201, kPreparedRow}) {
     session.Query(fmt::format("begin; {} prepare transaction '{}{}'", Insert(id), name_, id));
   }
@@ -64,7 +64,7 @@ void Workload::Prepare(lab::Connection& session) {
 
 // Updating a row that another transaction has locked leaves a multixact in it, and only that
 // multixact's members tell who the updater was. A table each, so no later scan sets hint bits.
-void Workload::ShareLocks(lab::Connection& session, lab::Connection locker) {
+void Workload::ShareLocks(rig::Connection& session, rig::Connection locker) {
   for (int i = 0; i < kLockedRows; ++i) {
     const std::string table = fmt::format("{}_locked{}", name_, i);
     session.Query(fmt::format("create table {} as select 'old'::text as value", table));
@@ -77,11 +77,11 @@ void Workload::ShareLocks(lab::Connection& session, lab::Connection locker) {
   }
 }
 
-std::string Workload::WrongAnswers(const lab::Cluster& cluster) const {
-  lab::Connection session = cluster.Connect();
+std::string Workload::WrongAnswers(const rig::Cluster& cluster) const {
+  rig::Connection session = cluster.Connect();
   std::string wrong;
-  const auto ask = [&](const std::string& sql, const std::vector<lab::Row>& right) {
-    const std::vector<lab::Row> rows = session.Query(sql);
+  const auto ask = [&](const std::string& sql, const std::vector<rig::Row>& right) {
+    const std::vector<rig::Row> rows = session.Query(sql);
     if (rows != right) wrong += sql + " gave " + testing::PrintToString(rows) + "\n";
   };
   ask(fmt::format("select id from {}_rows order by id", name_), visible_);
@@ -93,19 +93,19 @@ std::string Workload::WrongAnswers(const lab::Cluster& cluster) const {
   return wrong;
 }
 
-void Workload::Verify(const lab::Cluster& cluster) const { EXPECT_EQ(WrongAnswers(cluster), ""); }
+void Workload::Verify(const rig::Cluster& cluster) const { EXPECT_EQ(WrongAnswers(cluster), ""); }
 
-bool Workload::HoldsOnceStarted(lab::Cluster& cluster) const {
+bool Workload::HoldsOnceStarted(rig::Cluster& cluster) const {
   cluster.Launch();
   try {
     return cluster.AwaitConnections() && WrongAnswers(cluster).empty();
-  } catch (const lab::SqlError&) {
+  } catch (const rig::SqlError&) {
     return false;
   }
 }
 
-void Workload::CommitPrepared(const lab::Cluster& cluster) const {
-  lab::Connection session = cluster.Connect();
+void Workload::CommitPrepared(const rig::Cluster& cluster) const {
+  rig::Connection session = cluster.Connect();
   const std::string count =
       fmt::format("select count(*) from {}_rows where id = {}", name_, kPreparedRow);
   EXPECT_EQ(session.Number(count), 0);

@@ -8,34 +8,34 @@
 #include <map>
 #include <string>
 
-#include "lab/cluster.h"
+#include "rig/cluster.h"
 
 namespace clogfs::test {
 
 class Workload {
  public:
   // Makes tables whose names start with `name`, and leaves one transaction prepared.
-  Workload(const lab::Cluster& cluster, std::string name);
+  Workload(const rig::Cluster& cluster, std::string name);
 
   // Fails the test unless the server gives every answer right.
-  void Verify(const lab::Cluster& cluster) const;
+  void Verify(const rig::Cluster& cluster) const;
   // Starts a stopped cluster, and says whether it runs and gives every answer right.
-  bool HoldsOnceStarted(lab::Cluster& cluster) const;
+  bool HoldsOnceStarted(rig::Cluster& cluster) const;
   // Commits the prepared transaction, and expects its row.
-  void CommitPrepared(const lab::Cluster& cluster) const;
+  void CommitPrepared(const rig::Cluster& cluster) const;
 
  private:
-  std::string WrongAnswers(const lab::Cluster& cluster) const;
+  std::string WrongAnswers(const rig::Cluster& cluster) const;
   std::string Insert(int id) const;
-  void EndTransactions(lab::Connection& session);
-  void UseSavepoints(lab::Connection& session);
-  void Prepare(lab::Connection& session);
-  void ShareLocks(lab::Connection& session, lab::Connection locker);
+  void EndTransactions(rig::Connection& session);
+  void UseSavepoints(rig::Connection& session);
+  void Prepare(rig::Connection& session);
+  void ShareLocks(rig::Connection& session, rig::Connection locker);
 
   const std::string name_;
   std::string server_run_;
-  std::vector<lab::Row> visible_;
-  std::vector<lab::Row> locked_;
+  std::vector<rig::Row> visible_;
+  std::vector<rig::Row> locked_;
   std::map<std::string, std::string> commit_times_;  // By transaction ID.
 };
 

@@ -8,7 +8,7 @@
 
 #include <regex>
 
-#include "lab/forbid.h"
+#include "rig/call_filter.h"
 #include "tests/postgres/workload.h"
 #include "tests/tools/tools_fixture.h"
 
@@ -63,12 +63,12 @@ class Container : public InstalledFixture {
   // As "docker run IMAGE ARGUMENTS".
   void Launch(const Words& arguments) {
     remove(log_);
-    const lab::Launch launch{
+    const rig::Launch launch{
         Joined({{"unshare", "--pid", "--fork", "--mount-proc", "--net", "--ipc"},
                 Confined(),
                 {Path(kContainerFiles) / "entrypoint"},
                 arguments})};
-    lab::WithForbidden(SYS_io_uring_setup, EPERM, [&] { engine_.emplace(launch, log_); });
+    rig::WithForbidden(SYS_io_uring_setup, EPERM, [&] { engine_.emplace(launch, log_); });
   }
 
   void LaunchServer(const Words& more = {}) {
@@ -84,20 +84,20 @@ class Container : public InstalledFixture {
   }
 
   int Stop(int signal) {
-    kill(lab::ChildrenOf(engine_->pid()).at(0), signal);
+    kill(rig::ChildrenOf(engine_->pid()).at(0), signal);
     return Eventually([&] { return !engine_->Running(); }, 10s) ? engine_->Wait() : -1;
   }
 
   // As "docker exec".
-  lab::Launch Inside(const Words& command) const {
-    const std::string init = std::to_string(lab::ChildrenOf(engine_->pid()).at(0));
+  rig::Launch Inside(const Words& command) const {
+    const std::string init = std::to_string(rig::ChildrenOf(engine_->pid()).at(0));
     return {Joined({{"nsenter", "--target", init, "--pid", "--mount", "--net", "--ipc"},
                     Confined(),
                     command})};
   }
 
   nlohmann::json Status() const {
-    const Outcome outcome = lab::Run(Inside({"clogfs", "status", "--format", "json"}));
+    const Outcome outcome = rig::Run(Inside({"clogfs", "status", "--format", "json"}));
     return outcome.out.empty() ? nlohmann::json{{"error", outcome.err}}
                                : nlohmann::json::parse(outcome.out);
   }
@@ -123,7 +123,7 @@ class Container : public InstalledFixture {
   }
 
   bool InitIs(const std::string& name) const {
-    const std::vector<pid_t> init = lab::ChildrenOf(engine_->pid());
+    const std::vector<pid_t> init = rig::ChildrenOf(engine_->pid());
     std::error_code gone;
     return !init.empty() &&
            read_symlink(Path(fmt::format("/proc/{}/exe", init[0])), gone).filename() == name;
@@ -132,7 +132,7 @@ class Container : public InstalledFixture {
   bool Answers() const {
     try {
       return server().Connect().Number("select 1") == 1;
-    } catch (const lab::SqlError&) {
+    } catch (const rig::SqlError&) {
       return false;
     }
   }
@@ -143,12 +143,12 @@ class Container : public InstalledFixture {
     const Path scripts = scratch_ / "initdb.d";
     create_directory(scripts);
     WriteFile(scripts / "first.sql", "create table seeded as select 42 as n;");
-    lab::GiveToClusterUser(scripts / "first.sql");
+    rig::GiveToClusterUser(scripts / "first.sql");
     environment_.push_back("INIT_SCRIPTS=" + scripts.native());
   }
 
   std::string WithoutSysAdmin() const { return capabilities_ + ",-SYS_ADMIN"; }
-  const lab::Cluster& server() const { return *server_; }
+  const rig::Cluster& server() const { return *server_; }
   std::string Log() const { return ReadFile(log_); }
 
   std::string capabilities_;
@@ -156,8 +156,8 @@ class Container : public InstalledFixture {
   Words environment_;
   Path pgdata_;
   const Path log_ = scratch_ / "container.log";
-  std::optional<lab::Cluster> server_;  // Only for connecting.
-  std::optional<lab::Process> engine_;
+  std::optional<rig::Cluster> server_;  // Only for connecting.
+  std::optional<rig::Process> engine_;
 };
 
 TEST_F(Container, AnEmptyVolumeIsSetUpAndTheNextContainerHealsFromItsState) {
@@ -173,7 +173,7 @@ TEST_F(Container, AnEmptyVolumeIsSetUpAndTheNextContainerHealsFromItsState) {
   EXPECT_EQ(Status().at("mode"), "checkpoint");
   EXPECT_EQ(server().Connect().Value("show work_mem"), "77kB");
   EXPECT_TRUE(
-      Mentions(lab::RunOrThrow(Inside({"cat", "/proc/1/status"})), "CapPrm:\t0000000000000000"));
+      Mentions(rig::RunOrThrow(Inside({"cat", "/proc/1/status"})), "CapPrm:\t0000000000000000"));
   const Workload workload(server(), "a");
   EXPECT_EQ(Stop(SIGINT), 0) << Log();
 
@@ -203,7 +203,7 @@ TEST_F(Container, NothingThatHappensToTheDaemonRestartsASession) {
   environment_ = {"CLOGFS_OPTIONS=--hang-seconds 1"};
   ASSERT_TRUE(Starts());
   ASSERT_TRUE(IsProtected());
-  lab::Connection session = server().Connect();
+  rig::Connection session = server().Connect();
   for (const char* process : {"worker_pid", "spare_pid", "keeper_pid", "keeper_pid"}) {
     ASSERT_TRUE(Replaces(process));
     session.Query("select txid_current(); checkpoint");
@@ -222,9 +222,9 @@ TEST_F(Container, NothingThatHappensToTheDaemonRestartsASession) {
 TEST_F(Container, NorDoesTheDeathOfAKeeperThatWasAttachedFromInside) {
   const std::string with_sys_admin = std::exchange(capabilities_, WithoutSysAdmin());
   ASSERT_TRUE(Starts());
-  lab::Connection session = server().Connect();
+  rig::Connection session = server().Connect();
   capabilities_ = with_sys_admin + ",+SYS_PTRACE";
-  lab::Process attach(Inside({"clogfs", "attach"}), scratch_ / "attach.log");
+  rig::Process attach(Inside({"clogfs", "attach"}), scratch_ / "attach.log");
   ASSERT_TRUE(Eventually([&] {
     session.Query("select txid_current(); checkpoint");
     return !attach.Running();
@@ -280,7 +280,7 @@ TEST_F(Container, AnotherUserThanRootMountsThroughFusermount) {
   environment_ = {"CLOGFS_OPTIONS=--visible"};
   ASSERT_TRUE(Starts());
   ASSERT_TRUE(IsProtected());
-  lab::Connection session = server().Connect();
+  rig::Connection session = server().Connect();
   ASSERT_TRUE(Replaces("keeper_pid"));
   session.Query("select txid_current(); checkpoint");
   EXPECT_TRUE(Succeeds(Inside({"clogfs", "unmount"})));
@@ -293,7 +293,7 @@ TEST_F(Container, AnotherUserThanRootMountsThroughFusermount) {
 
 TEST_F(Container, TheMountsGoWhereTheServerWill) {
   pgdata_ = scratch_ / "configuration";
-  lab::MakeClusterFolder(pgdata_);
+  rig::MakeClusterFolder(pgdata_);
   for (const char* name : {"PG_VERSION", "postgresql.conf", "pg_hba.conf", "pg_ident.conf"}) {
     copy_file(data() / name, pgdata_ / name);
   }

@@ -9,7 +9,7 @@ namespace {
 
 class DataTools : public EachWayFixture {
  protected:
-  lab::Cluster NewCluster(const std::string& name) {
+  rig::Cluster NewCluster(const std::string& name) {
     return {cluster().postgres(), scratch_ / name};
   }
   void Sql(const std::string& sql) { cluster().Connect().Query(sql); }
@@ -19,11 +19,11 @@ class DataTools : public EachWayFixture {
   void DivergeAndRewind(const std::function<void()>& stop) {
     cluster().Configure({{"wal_log_hints", "on"}, {"wal_keep_size", "1GB"}});
     Start(cluster());
-    lab::Cluster promoted = NewCluster("promoted");
+    rig::Cluster promoted = NewCluster("promoted");
     promoted.InitializeAsStandbyOf(cluster());
     promoted.Start();
     ASSERT_TRUE(Succeeds(promoted.Tool("pg_ctl", {"promote", "-D", promoted.data()})));
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     BurnXids(session, 2000);
     const Workload workload(promoted, "a");
     promoted.Connect().Query("checkpoint");
@@ -41,7 +41,7 @@ class DataTools : public EachWayFixture {
 TEST_P(DataTools, ABaseBackupVerifiesHoldsNoStateAndRuns) {
   Start(cluster());
   const Workload workload(cluster(), "a");
-  const lab::Cluster restored = NewCluster("restored");
+  const rig::Cluster restored = NewCluster("restored");
   ASSERT_TRUE(Succeeds(cluster().Tool("pg_basebackup", {"-D", restored.data(), "-c", "fast"})));
   EXPECT_TRUE(Succeeds(cluster().Tool("pg_verifybackup", {restored.data()})));
   EXPECT_FALSE(Mentions(testing::PrintToString(NamesIn(restored.data() / "global")), "clogfs"));
@@ -102,13 +102,13 @@ TEST_P(DataTools, TarWithOneFileSystemMakesAWholeBackup) {
   Sql("checkpoint");  // The server is idle, so the copy is like one after a crash.
   const auto copy_holds = [&](const std::string& name, const std::string& option) {
     const Path archive = scratch_ / (name + ".tar");
-    const Outcome tar = lab::Run({{"tar", "-cf", archive, "-C", data(), option,
+    const Outcome tar = rig::Run({{"tar", "-cf", archive, "-C", data(), option,
                                    "--exclude=pgsql_tmp*", "--exclude=postmaster.pid", "."}});
     EXPECT_LE(tar.exit_code, 1) << tar.err;  // 1 if a file changed meanwhile.
     EXPECT_FALSE(Mentions(tar.err, "pg_xact"));
-    lab::Cluster copy = NewCluster(name);
-    lab::MakeClusterFolder(copy.data());
-    lab::RunOrThrow({{"tar", "-xf", archive, "-C", copy.data()}});
+    rig::Cluster copy = NewCluster(name);
+    rig::MakeClusterFolder(copy.data());
+    rig::RunOrThrow({{"tar", "-xf", archive, "-C", copy.data()}});
     const bool complete = exists(copy.data() / "pg_xact/0000");
     EXPECT_EQ(workload.HoldsOnceStarted(copy), complete) << copy.LogTail();
     return complete;
@@ -121,7 +121,7 @@ CLOGFS_EACH_WAY(DataTools);
 // The one of TestBindirs that has this version, or else a folder that does not exist.
 std::string BindirOf(PostgresVersion version) {
   for (const std::string& bindir : TestBindirs()) {
-    if (exists(Path(bindir) / "postgres") && lab::Installation::Find(bindir).version == version)
+    if (exists(Path(bindir) / "postgres") && rig::Installation::Find(bindir).version == version)
       return bindir;
   }
   return "/PostgreSQL " + version.Name() + " in CLOGFS_TEST_BINDIRS";
@@ -136,7 +136,7 @@ TEST_P(OldResetwal, ItReplacesPgControlAndSoStopsHarmlesslyAtTheGate) {
   Start(cluster());
   const Workload workload(cluster(), "a");
   StopServer(data());
-  const lab::Launch reset = cluster().Tool("pg_resetxlog", {"-o", "500000", data()});
+  const rig::Launch reset = cluster().Tool("pg_resetxlog", {"-o", "500000", data()});
   if (Standing()) {
     EXPECT_TRUE(FailsSaying(reset, "File exists"));
     Start(cluster());
@@ -161,7 +161,7 @@ class Upgrade : public EachWayFixture {
     EachWayFixture::SetUp();
     if (!system_) return;
     Start(cluster());
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     session.Query("create table kept (n int)");
     session.Query("insert into kept values (1)");
     session.Query("begin; insert into kept values (2); rollback");
@@ -172,23 +172,23 @@ class Upgrade : public EachWayFixture {
 
   void MakeNewCluster() {
     remove_all(scratch_ / "new");
-    new_.emplace(lab::Installation::Find(BindirOf(kPostgres18)), scratch_ / "new");
+    new_.emplace(rig::Installation::Find(BindirOf(kPostgres18)), scratch_ / "new");
     new_->Initialize({"--no-data-checksums"});
   }
 
-  lab::Launch PgUpgrade(const std::string& method) {
-    lab::Launch upgrade = new_->Tool(
+  rig::Launch PgUpgrade(const std::string& method) {
+    rig::Launch upgrade = new_->Tool(
         "pg_upgrade", {method, "--no-sync", "-b", Bindir(), "-d", data(), "-D", new_->data()});
     upgrade.directory = scratch_ / "new";
     return upgrade;
   }
 
-  void ExpectTheRowsIn(const lab::Cluster& upgraded) {
+  void ExpectTheRowsIn(const rig::Cluster& upgraded) {
     Start(upgraded);
     EXPECT_EQ(upgraded.Connect().Number("select sum(n) from kept"), 5);
   }
 
-  std::optional<lab::Cluster> new_;
+  std::optional<rig::Cluster> new_;
 };
 
 TEST_P(Upgrade, CopyingWorksWhateverIsMountedOnTheOldCluster) {

@@ -36,17 +36,17 @@ TEST_F(MountHelper, FstabMountsOnceHoweverOftenItIsAskedAndUmountEndsEverything)
   const pid_t keeper = first.at("keeper_pid");
   kill(keeper, SIGSTOP);
   EXPECT_TRUE(Succeeds({{"umount", Control()}}));
-  lab::Process remount({{"mount", "-a"}}, scratch_ / "log");
+  rig::Process remount({{"mount", "-a"}}, scratch_ / "log");
   const auto waits_to_mount = [](pid_t script) {
-    return std::ranges::any_of(lab::ChildrenOf(script), [](pid_t command) {
+    return std::ranges::any_of(rig::ChildrenOf(script), [](pid_t command) {
       std::string words;
       std::getline(std::ifstream(fmt::format("/proc/{}/cmdline", command)), words);
       std::ranges::replace(words, '\0', ' ');
-      return words.starts_with("clogfs mount -D") && lab::IsBlocked(command);
+      return words.starts_with("clogfs mount -D") && rig::IsBlocked(command);
     });
   };
   EXPECT_TRUE(Eventually(
-      [&] { return std::ranges::any_of(lab::ChildrenOf(remount.pid()), waits_to_mount); }));
+      [&] { return std::ranges::any_of(rig::ChildrenOf(remount.pid()), waits_to_mount); }));
   kill(keeper, SIGCONT);
   EXPECT_EQ(remount.Wait(), 0) << ReadFile(scratch_ / "log");
   EXPECT_EQ(MountPoints().size(), 1);
@@ -68,9 +68,9 @@ TEST_F(MountHelper, TheTargetMayBeTheDataDirectoryAndDeadMountsAreReplaced) {
 
 TEST_F(MountHelper, MistakesMountNothingAndGiveMountsExitCodes) {
   const auto expect = [&](const Words& arguments, int exit_code, const std::string& words) {
-    lab::Launch mount{{"mount", "-t", "clogfs"}};
+    rig::Launch mount{{"mount", "-t", "clogfs"}};
     mount.command.insert(mount.command.end(), arguments.begin(), arguments.end());
-    const Outcome outcome = lab::Run(mount);
+    const Outcome outcome = rig::Run(mount);
     EXPECT_EQ(outcome.exit_code, exit_code) << outcome.err;
     EXPECT_TRUE(Mentions(outcome.err, words));
     EXPECT_EQ(MountPoints().size(), 0);
@@ -91,8 +91,8 @@ class PatroniWrapper : public InstalledFixture {
     if (system_) MakePatroniBinDir(cluster().postgres().bindir, bin_);
   }
 
-  lab::Launch Wrapped(const std::string& name, const Words& arguments) {
-    lab::Launch launch = cluster().Tool(name, arguments);
+  rig::Launch Wrapped(const std::string& name, const Words& arguments) {
+    rig::Launch launch = cluster().Tool(name, arguments);
     launch.command[0] = bin_ / name;
     launch.environment.emplace_back("CLOGFS_OPTIONS=--visible --mode checkpoint --log-mib 4");
     return launch;
@@ -102,18 +102,18 @@ class PatroniWrapper : public InstalledFixture {
 };
 
 TEST_F(PatroniWrapper, OnlyStartingAServerMounts) {
-  const lab::Launch question = Wrapped("postgres", {"-D", data(), "-C", "max_connections"});
-  EXPECT_EQ(lab::RunOrThrow(question), "20\n");
-  EXPECT_EQ(lab::RunOrThrow(Wrapped("postgres", {"--version"})),
-            lab::RunOrThrow(cluster().Tool("postgres", {"--version"})));
+  const rig::Launch question = Wrapped("postgres", {"-D", data(), "-C", "max_connections"});
+  EXPECT_EQ(rig::RunOrThrow(question), "20\n");
+  EXPECT_EQ(rig::RunOrThrow(Wrapped("postgres", {"--version"})),
+            rig::RunOrThrow(cluster().Tool("postgres", {"--version"})));
   EXPECT_TRUE(Succeeds(Wrapped("postgres", {"--single", "-D", data(), "template1"})));
   EXPECT_TRUE(Succeeds(Wrapped("pg_rewind", {"--help"})));
   EXPECT_FALSE(exists(State()));
 
-  lab::Process server(Wrapped("postgres", {"-D", data(), "-k", data()}), cluster().LogFile());
+  rig::Process server(Wrapped("postgres", {"-D", data(), "-k", data()}), cluster().LogFile());
   ASSERT_TRUE(ServedByClogfs(data())) << cluster().LogTail();
   EXPECT_EQ(StatusOf(data()).at("mode"), "checkpoint");
-  EXPECT_EQ(lab::RunOrThrow(question), "20\n");
+  EXPECT_EQ(rig::RunOrThrow(question), "20\n");
   EXPECT_TRUE(Succeeds(Wrapped("pg_controldata", {data()})));
   EXPECT_TRUE(FailsSaying(Wrapped("pg_rewind", {"-D", data()}), "no source specified"));
   EXPECT_TRUE(ServedByClogfs(data()));
@@ -123,7 +123,7 @@ TEST_F(PatroniWrapper, OnlyStartingAServerMounts) {
 
 TEST_F(PatroniWrapper, WithoutFuseTheServerStartsOnTheNativeFiles) {
   permissions("/dev/fuse", std::filesystem::perms::none);  // The scratch system's own.
-  lab::Process server(Wrapped("postgres", {"-D", data(), "-k", data()}), cluster().LogFile());
+  rig::Process server(Wrapped("postgres", {"-D", data(), "-k", data()}), cluster().LogFile());
   ASSERT_TRUE(Eventually(
       [&] { return !server.Running() || Mentions(cluster().LogTail(), "ready to accept"); }));
   EXPECT_TRUE(Mentions(ReadFile(cluster().LogFile()), "/dev/fuse"));
@@ -133,11 +133,11 @@ TEST_F(PatroniWrapper, WithoutFuseTheServerStartsOnTheNativeFiles) {
 }
 
 TEST_F(PatroniWrapper, AfterASlowMountTheServerIsAFreshProcessThatStillGetsTheSignals) {
-  lab::Launch launch = Wrapped("postgres", {"-D", data(), "-k", data()});
+  rig::Launch launch = Wrapped("postgres", {"-D", data(), "-k", data()});
   launch.command.insert(launch.command.begin(), {"env", PathWithSlowMounting(scratch_ / "slow")});
-  lab::Process wrapper(launch, cluster().LogFile());
+  rig::Process wrapper(launch, cluster().LogFile());
   ASSERT_TRUE(ServedByClogfs(data())) << cluster().LogTail();
-  EXPECT_EQ(lab::ChildrenOf(wrapper.pid()), std::vector{PostmasterOf(data())});
+  EXPECT_EQ(rig::ChildrenOf(wrapper.pid()), std::vector{PostmasterOf(data())});
   wrapper.Signal(SIGHUP);
   EXPECT_TRUE(Eventually([&] { return Mentions(cluster().LogTail(), "received SIGHUP"); }));
   wrapper.Signal(SIGINT);
@@ -149,24 +149,24 @@ TEST_F(PatroniWrapper, AfterASlowMountTheServerIsAFreshProcessThatStillGetsTheSi
 TEST_F(PatroniWrapper, AfterAQuickMountTheServerKeepsThePid) {
   const std::string future_ms = "99999999999999";  // So that no load on this machine makes it slow.
   const Path out = scratch_ / "pid";
-  lab::Process wrapper(
+  rig::Process wrapper(
       {{"/usr/share/clogfs/patroni/start-server", future_ms, "sh", "-c", "echo $$"}}, out);
   EXPECT_EQ(wrapper.Wait(), 0);
   EXPECT_EQ(std::stoi(ReadFile(out)), wrapper.pid());
 }
 
 TEST_F(PatroniWrapper, ADeadDaemonsMountsAreClearedWhenPgControlIsRead) {
-  lab::RunOrThrow({{"clogfs", "mount", "--visible", "-D", data()}, lab::ClusterUser()});
+  rig::RunOrThrow({{"clogfs", "mount", "--visible", "-D", data()}, rig::ClusterUser()});
   const nlohmann::json status = StatusOf(data());
-  lab::KillTogether(lab::DaemonProcesses(status));
+  rig::KillTogether(lab::DaemonProcesses(status));
   ASSERT_TRUE(FailsSaying(cluster().Tool("pg_controldata", {data()}), "not connected"));
 
-  const std::string said = lab::RunOrThrow(Wrapped("pg_controldata", {data()}));
-  EXPECT_EQ(said, lab::RunOrThrow(cluster().Tool("pg_controldata", {data()})));
+  const std::string said = rig::RunOrThrow(Wrapped("pg_controldata", {data()}));
+  EXPECT_EQ(said, rig::RunOrThrow(cluster().Tool("pg_controldata", {data()})));
 }
 
 TEST_F(PatroniWrapper, ARewindBeginsOnlyOnceTheMountsHaveGone) {
-  lab::RunOrThrow({{"clogfs", "mount", "--visible", "-D", data()}, lab::ClusterUser()});
+  rig::RunOrThrow({{"clogfs", "mount", "--visible", "-D", data()}, rig::ClusterUser()});
   EXPECT_TRUE(FailsSaying(Wrapped("pg_rewind", {"-D", data()}), "no source specified"));
   EXPECT_EQ(MountPoints().size(), 0);
 }
@@ -184,13 +184,13 @@ Offers Matches(const std::string& text, const std::string& pattern) {
 }
 
 Offers CommandsOf(const std::string& program) {
-  const std::string help = lab::RunOrThrow({{program, "--help"}});
+  const std::string help = rig::RunOrThrow({{program, "--help"}});
   const size_t start = help.find("Commands:");
   return Matches(help.substr(start, help.find("\n\n", start) - start), "\n  ([a-z-]+) ");
 }
 
 Offers OptionsOf(const std::string& program, const std::string& command) {
-  return Matches(lab::RunOrThrow({{program, command, "--help"}}), "\n  (?:-.,)?(--[a-z-]+)");
+  return Matches(rig::RunOrThrow({{program, command, "--help"}}), "\n  (?:-.,)?(--[a-z-]+)");
 }
 
 class Help : public MountHelper {
@@ -199,7 +199,7 @@ class Help : public MountHelper {
 
   // What Tab offers at the end of the last word.
   Offers Complete(const Words& words) const {
-    lab::Launch bash{{"bash", "-c", R"(
+    rig::Launch bash{{"bash", "-c", R"(
       source /usr/share/bash-completion/bash_completion
       source "/usr/share/bash-completion/completions/$1"
       COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMP_LINE="$*" COMP_POINT=${#COMP_LINE}
@@ -208,7 +208,7 @@ class Help : public MountHelper {
                       "bash"}};
     bash.command.insert(bash.command.end(), words.begin(), words.end());
     bash.directory = scratch_.path();
-    return Matches(lab::RunOrThrow(bash), "(.+)\n");
+    return Matches(rig::RunOrThrow(bash), "(.+)\n");
   }
 
   void ExpectEveryCommandAndOption(const std::string& program, const std::string& manual,
@@ -241,7 +241,7 @@ TEST_F(Help, TabOffersEveryCommandAndOptionAndTheirValues) {
 }
 
 TEST_F(Help, TheManPagesNameEveryCommandAndOption) {
-  std::string manual = lab::RunOrThrow(
+  std::string manual = rig::RunOrThrow(
       {{"sh", "-c", "zcat /usr/share/man/man1/clogfs.1.gz /usr/share/man/man7/clogfs-*"}});
   std::erase(manual, '\\');
   ExpectEveryCommandAndOption("clogfs", manual, "clogfs ");

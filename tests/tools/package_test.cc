@@ -10,7 +10,7 @@ class Package : public InstalledFixture {
 
   void Install() override {
     const Path folder = scratch_ / "package";
-    lab::RunOrThrow(
+    rig::RunOrThrow(
         {{CLOGFS_CPACK, "--config", Path(CLOGFS_BUILD_DIR) / "CPackConfig.cmake", "-B", folder}});
     for (const std::string& name : NamesIn(folder)) {
       if (name.ends_with(".deb")) deb_ = folder / name;
@@ -25,7 +25,7 @@ TEST_F(Package, LintianFindsNoErrorOrWarning) {
 }
 
 TEST_F(Package, InstallingUpgradingAndRemovingItDisturbNoCluster) {
-  lab::Run({{"dpkg", "--purge", "clogfs"}});  // In case this machine has it.
+  rig::Run({{"dpkg", "--purge", "clogfs"}});  // In case this machine has it.
   cluster().Start();
   const Workload before(cluster(), "a");
   cluster().Stop();
@@ -34,8 +34,8 @@ TEST_F(Package, InstallingUpgradingAndRemovingItDisturbNoCluster) {
   ASSERT_TRUE(Succeeds({{"dpkg", "--install", deb_}}));
   EXPECT_EQ(Differences(files, ListTree(data())), "");
   EXPECT_EQ(Differences(configuration, ListTree(system_->ChangesTo("/etc"))), "");
-  EXPECT_EQ(lab::RunOrThrow({{"dpkg-query", "--control-list", "clogfs"}}), "md5sums\n");
-  const std::string contents = lab::RunOrThrow({{"dpkg", "--listfiles", "clogfs"}});
+  EXPECT_EQ(rig::RunOrThrow({{"dpkg-query", "--control-list", "clogfs"}}), "md5sums\n");
+  const std::string contents = rig::RunOrThrow({{"dpkg", "--listfiles", "clogfs"}});
   EXPECT_FALSE(Mentions(contents, ".service.d"));
   for (const char* name : {"/clogfs@.service", "/debian-run.conf", "/patroni/bin/postgres",
                            "/clogfs-alerts.yml", "/completions/clogfs"}) {
@@ -52,7 +52,7 @@ TEST_F(Package, InstallingUpgradingAndRemovingItDisturbNoCluster) {
   ASSERT_TRUE(Succeeds({{"dpkg", "--install", deb_}}));
   EXPECT_EQ(StatusOf(data()).at("worker_pid"), worker);
   // A daemon whose program has been replaced can still replace its worker.
-  lab::KillAndAwait({worker});
+  rig::KillAndAwait({worker});
   const Workload after_upgrade(cluster(), "b");
   cluster().Connect().Query("checkpoint");
   EXPECT_TRUE(ServedByClogfs(data()));

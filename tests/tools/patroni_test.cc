@@ -50,30 +50,30 @@ postgresql:
 )";
 
 // The answer, or nothing if the server cannot give one.
-std::string Ask(const lab::Cluster& server, const std::string& sql) {
+std::string Ask(const rig::Cluster& server, const std::string& sql) {
   try {
     return server.Connect().Value(sql);
-  } catch (const lab::SqlError&) {
+  } catch (const rig::SqlError&) {
     return "";
   }
 }
 
 class Node {
  public:
-  Node(const std::string& name, const std::string& address, const lab::Installation& postgres,
+  Node(const std::string& name, const std::string& address, const rig::Installation& postgres,
        const Path& folder)
       : name_(name), home_(folder / name), server_(postgres, home_) {
     WriteFile(
         Configuration(),
         fmt::format(kConfiguration, fmt::arg("name", name), fmt::arg("address", address),
                     fmt::arg("home", home_.native()), fmt::arg("bin", (folder / "bin").native())));
-    lab::GiveToClusterUser(Configuration());
+    rig::GiveToClusterUser(Configuration());
   }
 
   // Kills this node's Patroni first, if one runs.
   void Start(Words environment = {}) {
     environment.emplace_back("CLOGFS_OPTIONS=--visible");
-    patroni_.emplace(lab::Launch{{"patroni", Configuration()}, lab::ClusterUser(), environment},
+    patroni_.emplace(rig::Launch{{"patroni", Configuration()}, rig::ClusterUser(), environment},
                      server_.LogFile());
   }
 
@@ -83,19 +83,19 @@ class Node {
     const pid_t postmaster = PostmasterOf(data());
     patroni_.reset();
     kill(postmaster, SIGSTOP);
-    std::vector<pid_t> processes = lab::ChildrenOf(postmaster);
+    std::vector<pid_t> processes = rig::ChildrenOf(postmaster);
     processes.insert(processes.end(), {postmaster, status.at("spare_pid"), status.at("keeper_pid"),
                                        status.at("worker_pid")});
-    lab::KillAndAwait(processes);
+    rig::KillAndAwait(processes);
   }
 
-  lab::Launch Patronictl(Words arguments) const {
+  rig::Launch Patronictl(Words arguments) const {
     arguments.insert(arguments.begin(), {"patronictl", "-c", Configuration()});
-    return {arguments, lab::ClusterUser()};
+    return {arguments, rig::ClusterUser()};
   }
 
   const std::string& name() const { return name_; }
-  const lab::Cluster& server() const { return server_; }
+  const rig::Cluster& server() const { return server_; }
   const Path& data() const { return server_.data(); }
 
  private:
@@ -103,8 +103,8 @@ class Node {
 
   const std::string name_;
   const Path home_;
-  const lab::Cluster server_;
-  std::optional<lab::Process> patroni_;
+  const rig::Cluster server_;
+  std::optional<rig::Process> patroni_;
 };
 
 // Clients that write to whichever node will have them, and remember what they were told.
@@ -131,8 +131,8 @@ class Clients {
   }
 
  private:
-  void Write(const lab::Cluster& server, const std::stop_token& stop) try {
-    lab::Connection session = server.Connect();
+  void Write(const rig::Cluster& server, const std::stop_token& stop) try {
+    rig::Connection session = server.Connect();
     while (!stop.stop_requested()) {
       const int64_t id = ++last_id_;
       const bool commits = id % 5 != 0;
@@ -141,7 +141,7 @@ class Clients {
       const std::lock_guard lock(mutex_);
       (commits ? told_.committed : told_.rolled_back).insert(id);
     }
-  } catch (const lab::SqlError&) {
+  } catch (const rig::SqlError&) {
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
   }
 
@@ -161,7 +161,7 @@ class Patroni : public InstalledFixture {
       return Ask(primary.server(),
                  "select application_name from pg_stat_replication where sync_state = 'sync'") ==
                  standby.name() &&
-             Mentions(lab::Run(primary.Patronictl({"list"})).out, "Sync Standby");
+             Mentions(rig::Run(primary.Patronictl({"list"})).out, "Sync Standby");
     };
     return testing::AssertionResult(Eventually(follows, kPatience))
            << ReadFile(primary.server().LogFile()) << "\n\n"
@@ -178,7 +178,7 @@ class Patroni : public InstalledFixture {
         "set synchronous_commit = remote_apply; insert into entries values (0)");
     for (const Node* node : {&primary, &standby}) {
       std::set<int64_t> rows;
-      for (const lab::Row& row : node->server().Connect().Query("select id from entries")) {
+      for (const rig::Row& row : node->server().Connect().Query("select id from entries")) {
         rows.insert(std::stoll(row[0]));
       }
       const auto present = [&](int64_t id) { return rows.contains(id); };
@@ -193,7 +193,7 @@ class Patroni : public InstalledFixture {
 
   // Commits rows that the standby will never get, so that only a rewind can bring this node back.
   static void Diverge(const Node& primary) {
-    lab::Connection session = primary.server().Connect();
+    rig::Connection session = primary.server().Connect();
     kill(session.Number("select pid from pg_stat_replication"), SIGSTOP);
     session.Query("set synchronous_commit = local");
     for (int id = -1; id > -500; --id)
@@ -203,7 +203,7 @@ class Patroni : public InstalledFixture {
 
 TEST_F(Patroni, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit) {
   MakePatroniBinDir(cluster().postgres().bindir, scratch_ / "bin");
-  const lab::Process etcd({{"etcd", "--enable-v2", "--data-dir", scratch_ / "etcd",
+  const rig::Process etcd({{"etcd", "--enable-v2", "--data-dir", scratch_ / "etcd",
                             "--listen-client-urls=http://127.0.0.1:2379",
                             "--advertise-client-urls=http://127.0.0.1:2379",
                             "--listen-peer-urls=http://127.0.0.1:2380"}},

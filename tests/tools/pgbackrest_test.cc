@@ -31,9 +31,9 @@ pg1-socket-path={0}
         {{"archive_mode", "on"}, {"archive_command", "pgbackrest --stanza=main archive-push %p"}});
   }
 
-  static lab::Launch Command(Words arguments) {
+  static rig::Launch Command(Words arguments) {
     arguments.insert(arguments.begin(), {"pgbackrest", "--stanza=main"});
-    return {arguments, lab::ClusterUser()};
+    return {arguments, rig::ClusterUser()};
   }
 };
 
@@ -45,16 +45,16 @@ TEST_P(PgBackRest, ADeltaRestoreTakesTheClusterBackToItsBackup) {
   const Workload in_increment(cluster(), "b");
   ASSERT_TRUE(Succeeds(Command({"backup", "--type=incr"})));
   EXPECT_TRUE(ServedByClogfs(data()));
-  const std::string backed_up = lab::RunOrThrow(Command({"repo-ls", "--recurse"}));
+  const std::string backed_up = rig::RunOrThrow(Command({"repo-ls", "--recurse"}));
   EXPECT_TRUE(Mentions(backed_up, "pg_xact/0000"));
   EXPECT_FALSE(Mentions(backed_up, "clogfs"));
 
   // The restored server hands these IDs out again, so clogfs must forget how they ended.
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   BurnXids(session, 2000);
   StopServer(data());
 
-  const lab::Launch restore =
+  const rig::Launch restore =
       Command({"restore", "--delta", "--type=immediate", "--target-action=promote"});
   if (Standing()) {
     const Listing tables = ListTree(data() / "base");
@@ -100,7 +100,7 @@ TEST_P(PgBackRest, OneCommandRebuildsWhatAClusterLostBeforeItHadClogfs) {
   EXPECT_EQ(Clogfs({repair.begin(), repair.begin() + 4}).exit_code, 1);
   const Outcome outcome = Clogfs(repair);
   ASSERT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
-  lab::GiveToClusterUser(cluster().LogFile());
+  rig::GiveToClusterUser(cluster().LogFile());
   Start(cluster());
   for (const Workload* workload : {&in_backup, &in_archive, &in_own_wal})
     workload->Verify(cluster());

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "iosched/disk.h"
-#include "lab/cluster.h"
+#include "rig/cluster.h"
 #include "tests/sandboxed_test_main.h"
 
 namespace clogfs::test {
@@ -41,7 +41,7 @@ ScratchSystem::ScratchSystem() : layers_(SandboxFolder()) {
        {"/etc/postgresql", "/var/lib/postgresql", "/var/log/postgresql", "/run/postgresql"}) {
     create_directories(folder);
     Mount("tmpfs", folder, "tmpfs", 0, "mode=0755");
-    lab::GiveToClusterUser(folder);
+    rig::GiveToClusterUser(folder);
   }
 
   FileStatus device{};

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "lab/clogfs_program.h"
-#include "lab/cluster.h"
+#include "rig/cluster.h"
 #include "tests/expectations.h"
 #include "tests/files.h"
 
@@ -38,7 +38,7 @@ WantedBy=multi-user.target
 
 // Each try costs the emulator a process.
 bool InTime(const std::function<bool()>& condition) {
-  return lab::Eventually([&] { return condition() || (std::this_thread::sleep_for(500ms), false); },
+  return rig::Eventually([&] { return condition() || (std::this_thread::sleep_for(500ms), false); },
                          180s);
 }
 
@@ -61,10 +61,10 @@ struct Server {
   }
   Path Sockets() const { return "/var/lib/postgresql/" + drop_in; }
   Path AcknowledgedFile() const { return "/var/lib/acknowledged-" + drop_in; }
-  lab::Connection Connect() const { return {Sockets(), "postgres"}; }
+  rig::Connection Connect() const { return {Sockets(), "postgres"}; }
 
   nlohmann::json Status() const {
-    const lab::Outcome outcome = lab::Run({{"clogfs", "status", "--format", "json", "-D", Data()}});
+    const rig::Outcome outcome = rig::Run({{"clogfs", "status", "--format", "json", "-D", Data()}});
     return outcome.out.empty() ? nlohmann::json{{"error", outcome.err}}
                                : nlohmann::json::parse(outcome.out);
   }
@@ -116,14 +116,14 @@ class Client {
   static constexpr int kCommitsPerCheckpoint = 10;
 
   void Work(const std::string& table, const std::stop_token& stop) try {
-    lab::Connection session = server.Connect();
+    rig::Connection session = server.Connect();
     session.Query(fmt::format("create table {} (n bigint)", table));
     while (!stop.stop_requested()) {
       session.Query(fmt::format("insert into {} values ({})", table, acknowledged + 1));
       if (++acknowledged % kCommitsPerCheckpoint == 0) session.Query("checkpoint");
       std::this_thread::sleep_for(200ms);  // The one emulated processor has more to do.
     }
-  } catch (const lab::SqlError& error) {
+  } catch (const rig::SqlError& error) {
     error_ = error.what();
     failed = true;
   }
@@ -137,37 +137,37 @@ class SystemdGuest : public testing::Test {
   void SetUp() override { ASSERT_TRUE(in_guest_) << "only scripts/test-systemd.sh may run this"; }
 
   void TearDown() override {
-    if (in_guest_ && HasFailure()) std::cout << lab::Run({{"journalctl", "--lines=150"}}).out;
+    if (in_guest_ && HasFailure()) std::cout << rig::Run({{"journalctl", "--lines=150"}}).out;
   }
 
   static void InstallPackage() {
-    lab::RunOrThrow({{"dpkg", "--no-triggers", "--install", std::getenv("CLOGFS_DEB")}});
+    rig::RunOrThrow({{"dpkg", "--no-triggers", "--install", std::getenv("CLOGFS_DEB")}});
   }
 
   static void ForAllUnits(const std::string& verb) {
-    lab::Launch systemctl{{"systemctl", verb}};
+    rig::Launch systemctl{{"systemctl", verb}};
     for (const Server& server : kServers) systemctl.command.push_back(server.Unit());
-    lab::RunOrThrow(systemctl);
+    rig::RunOrThrow(systemctl);
   }
 
   // On a disk that systemd must unmount at shutdown.
   static void MakeRoomForClusters() {
     for (const std::string name : {"postgresql", "pgsql"}) {
-      lab::MakeClusterFolder("/scratch/" + name);
+      rig::MakeClusterFolder("/scratch/" + name);
       std::filesystem::create_directories("/var/lib/" + name);
-      lab::AppendToFile("/etc/fstab", fmt::format("/scratch/{0} /var/lib/{0} none bind\n", name));
+      rig::AppendToFile("/etc/fstab", fmt::format("/scratch/{0} /var/lib/{0} none bind\n", name));
     }
-    lab::RunOrThrow({{"mount", "-a"}});
+    rig::RunOrThrow({{"mount", "-a"}});
     std::filesystem::remove_all("/etc/postgresql");
   }
 
   static void MakeCluster(const Server& server, const Path& pristine) {
-    lab::MakeClusterFolder(server.Sockets());
-    lab::MakeClusterFolder(server.Data().parent_path());
-    lab::RunOrThrow({{"cp", "-a", pristine, server.Data()}});
+    rig::MakeClusterFolder(server.Sockets());
+    rig::MakeClusterFolder(server.Data().parent_path());
+    rig::RunOrThrow({{"cp", "-a", pristine, server.Data()}});
     Path configuration = server.Data();
     if (server.IsDebians()) {
-      lab::RunOrThrow({{"pg_createcluster", "15", server.name}});
+      rig::RunOrThrow({{"pg_createcluster", "15", server.name}});
       configuration = "/etc/postgresql/15/" + server.name;
     } else {
       std::filesystem::create_directory_symlink(kInstallation, "/usr/pgsql-" + server.name);
@@ -175,12 +175,12 @@ class SystemdGuest : public testing::Test {
                 fmt::format(kUnitLikePgdgs, server.name));
     }
     WriteFile(configuration / "pg_hba.conf", "local all all trust\n");
-    lab::AppendToFile(
+    rig::AppendToFile(
         configuration / "postgresql.conf",
         fmt::format("unix_socket_directories = '{}'\nport = {}\nlisten_addresses = ''\n"
                     "ssl = off\nautovacuum = off\nshared_buffers = 4MB\n"
                     "track_commit_timestamp = on\n",
-                    server.Sockets().native(), lab::kPort));
+                    server.Sockets().native(), rig::kPort));
   }
 
   // As docs/setup.md has it.
@@ -216,8 +216,8 @@ TEST_F(SystemdGuest, FirstBootNoClientNoticesKillsOrAnUpgrade) {
   InstallPackage();
   MakeRoomForClusters();
   const Path pristine = "/var/lib/postgresql/pristine";
-  lab::RunOrThrow({{Path(kInstallation) / "bin/initdb", "--no-sync", "--wal-segsize=1", pristine},
-                   lab::ClusterUser()});
+  rig::RunOrThrow({{Path(kInstallation) / "bin/initdb", "--no-sync", "--wal-segsize=1", pristine},
+                   rig::ClusterUser()});
   for (const Server& server : kServers) {
     MakeCluster(server, pristine);
     LinkDropIn(server);
@@ -233,7 +233,7 @@ TEST_F(SystemdGuest, FirstBootNoClientNoticesKillsOrAnUpgrade) {
   ASSERT_TRUE(ClientsGoOn());
 
   const auto kill_each = [](const char* pid_key) {
-    for (const Server& server : kServers) lab::KillAndAwait({server.AwaitProtection().at(pid_key)});
+    for (const Server& server : kServers) rig::KillAndAwait({server.AwaitProtection().at(pid_key)});
   };
   Step("killing each process");
   for (const char* pid_key : {"worker_pid", "spare_pid", "keeper_pid"}) kill_each(pid_key);
@@ -241,20 +241,20 @@ TEST_F(SystemdGuest, FirstBootNoClientNoticesKillsOrAnUpgrade) {
 
   Step("upgrading the package");
   InstallPackage();
-  lab::RunOrThrow({{"systemctl", "daemon-reload"}});
+  rig::RunOrThrow({{"systemctl", "daemon-reload"}});
   for (const Server& server : kServers) {
     const auto program_of = [&](const char* pid_key) {
       return read_symlink(Path("/proc") / server.AwaitProtection().at(pid_key).dump() / "exe");
     };
     EXPECT_TRUE(program_of("keeper_pid").native().ends_with("(deleted)"));
-    lab::RunOrThrow(server.IsMounted() ? lab::Launch{{"systemctl", "reload", server.DaemonsUnit()}}
-                                       : lab::Launch{{"clogfs", "upgrade", "-D", server.Data()}});
+    rig::RunOrThrow(server.IsMounted() ? rig::Launch{{"systemctl", "reload", server.DaemonsUnit()}}
+                                       : rig::Launch{{"clogfs", "upgrade", "-D", server.Data()}});
     EXPECT_EQ(program_of("keeper_pid"), std::filesystem::canonical("/usr/bin/clogfs"));
   }
   ASSERT_TRUE(ClientsGoOn());
 
   Step("rebooting");
-  lab::RunOrThrow(
+  rig::RunOrThrow(
       {{"systemctl", "--no-block", "--job-mode=replace-irreversibly", "start", "reboot.target"}});
   for (const Client& client : clients_) {
     EXPECT_TRUE(InTime([&] { return client.failed.load(); })) << client.server.drop_in;
@@ -270,7 +270,7 @@ TEST_F(SystemdGuest, SecondBootNoRowIsLostToTheRebootADeadDaemonOrADeletedSegmen
   }
   ForAllUnits("start");  // This only waits for the boot's own start.
   const std::string shutdown =
-      lab::RunOrThrow({{"journalctl", "--boot=-1", "--output=cat", "_PID=1"}});
+      rig::RunOrThrow({{"journalctl", "--boot=-1", "--output=cat", "_PID=1"}});
   EXPECT_TRUE(Mentions(shutdown, "Unmounted scratch.mount"));
   EXPECT_FALSE(Mentions(shutdown, "Failed"));
   for (const Server& server : kServers) {
@@ -281,8 +281,8 @@ TEST_F(SystemdGuest, SecondBootNoRowIsLostToTheRebootADeadDaemonOrADeletedSegmen
   StartClients("after_reboot");
   ASSERT_TRUE(ClientsGoOn());
   for (const Server& server : kServers) {
-    lab::KillTogether(lab::DaemonProcesses(server.Status()));
-    if (!server.IsMounted()) lab::Run({{"clogfs", "unmount", "-D", server.Data()}});
+    rig::KillTogether(lab::DaemonProcesses(server.Status()));
+    if (!server.IsMounted()) rig::Run({{"clogfs", "unmount", "-D", server.Data()}});
   }
   for (const Server& server : kServers) {
     EXPECT_TRUE(InTime([&] { return server.Status()["dead_mounts"] == false; })) << server.drop_in;
@@ -299,7 +299,7 @@ TEST_F(SystemdGuest, SecondBootNoRowIsLostToTheRebootADeadDaemonOrADeletedSegmen
   Step("deleting a segment");
   ForAllUnits("stop");
   for (const Server& server : kServers) {
-    if (server.IsMounted()) lab::RunOrThrow({{"systemctl", "stop", server.DaemonsUnit()}});
+    if (server.IsMounted()) rig::RunOrThrow({{"systemctl", "stop", server.DaemonsUnit()}});
     EXPECT_TRUE(remove(server.Data() / "pg_xact/0000"));
   }
   ForAllUnits("start");

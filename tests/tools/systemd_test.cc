@@ -38,12 +38,12 @@ KillSignal=SIGINT
 class Unit {
  public:
   explicit Unit(const std::string& name) {
-    lab::Launch verify{{"systemd-analyze", "verify", "--man=no", name}};
-    const Outcome outcome = lab::Run(verify);
+    rig::Launch verify{{"systemd-analyze", "verify", "--man=no", name}};
+    const Outcome outcome = rig::Run(verify);
     EXPECT_EQ(outcome.exit_code, 0);
     EXPECT_EQ(outcome.out + outcome.err, "") << name;
     verify.environment = {"SYSTEMD_LOG_LEVEL=debug"};
-    dump_ = lab::Run(verify).out;
+    dump_ = rig::Run(verify).out;
   }
 
   // The first group of the pattern, or nothing.
@@ -53,7 +53,7 @@ class Unit {
   }
 
   // systemd quotes the line for a shell, which is left to fill in variables as systemd would.
-  lab::Launch Command(const std::string& setting) const {
+  rig::Launch Command(const std::string& setting) const {
     std::string line = Find("-> " + setting + ":\\s+Command Line: (.*)");
     line = std::regex_replace(line, std::regex(R"re("\\(\$\w+)")re"), "$1");
     line = std::regex_replace(line, std::regex(R"(\\\$\{)"), "$${");
@@ -115,8 +115,8 @@ class Systemd : public InstalledFixture {
   }
 
   // The lab's cluster, reached through Debian's socket folder.
-  lab::Cluster DebianCluster(const Path& data) {
-    lab::RunOrThrow({{"pg_createcluster", kMajor, "main", "--port", lab::kPort, "--datadir", data,
+  rig::Cluster DebianCluster(const Path& data) {
+    rig::RunOrThrow({{"pg_createcluster", kMajor, "main", "--port", rig::kPort, "--datadir", data,
                       "-o", "track_commit_timestamp=on", "-o", "max_prepared_transactions=8", "-o",
                       "dynamic_shared_memory_type=sysv", "--", "--auth=trust", "--no-sync"}});
     served_.insert(data);
@@ -129,7 +129,7 @@ class Systemd : public InstalledFixture {
 };
 
 TEST_F(Systemd, DebiansUnitStartsReloadsAndStopsTheServerUnderRun) {
-  const lab::Cluster debian = DebianCluster(scratch_ / "not the default");
+  const rig::Cluster debian = DebianCluster(scratch_ / "not the default");
   LinkDropIn(kDebianUnit, "debian-run.conf");
   const Unit unit(kDebianUnit);
 
@@ -140,8 +140,8 @@ TEST_F(Systemd, DebiansUnitStartsReloadsAndStopsTheServerUnderRun) {
   EXPECT_EQ(MountPoints().size(), 0);
   // The server reads Debian's TLS key through a supplementary group.
   EXPECT_EQ(
-      lab::RunOrThrow({{"ps", "-o", "supgid=", "-p", std::to_string(PostmasterOf(debian.data()))}}),
-      lab::RunOrThrow({{"runuser", "-u", "postgres", "--", "sh", "-c", "ps -o supgid= -p $$"}}));
+      rig::RunOrThrow({{"ps", "-o", "supgid=", "-p", std::to_string(PostmasterOf(debian.data()))}}),
+      rig::RunOrThrow({{"runuser", "-u", "postgres", "--", "sh", "-c", "ps -o supgid= -p $$"}}));
   const Workload workload(debian, "a");
   EXPECT_TRUE(Succeeds(unit.Command("ExecReload")));
 
@@ -159,7 +159,7 @@ TEST_F(Systemd, DebiansUnitStartsReloadsAndStopsTheServerUnderRun) {
 }
 
 TEST_F(Systemd, TheServiceMountsOnceAndStopsUnderARunningServer) {
-  const lab::Cluster debian = DebianCluster(kDebianData);
+  const rig::Cluster debian = DebianCluster(kDebianData);
   LinkDropIn(kDebianUnit, "debian-mount.conf");
   const Unit server(kDebianUnit);
   const std::string name = server.Find("Wants: (clogfs\\S+)");
@@ -171,7 +171,7 @@ TEST_F(Systemd, TheServiceMountsOnceAndStopsUnderARunningServer) {
 
   EXPECT_TRUE(Succeeds(service.Command("ExecCondition")));
   ASSERT_TRUE(Succeeds(service.Command("ExecStart")));
-  EXPECT_EQ(lab::Run(service.Command("ExecCondition")).exit_code, 1);
+  EXPECT_EQ(rig::Run(service.Command("ExecCondition")).exit_code, 1);
   EXPECT_TRUE(Succeeds({{"mountpoint", debian.data() / "global/pg_control"}}));
   ASSERT_TRUE(Succeeds(server.Command("ExecStart")));
   EXPECT_TRUE(ServedByClogfs(kDebianData));
@@ -188,7 +188,7 @@ TEST_F(Systemd, TheServiceMountsOnceAndStopsUnderARunningServer) {
 }
 
 TEST_F(Systemd, OnlyDamageKeepsTheServerDown) {
-  const lab::Cluster debian = DebianCluster(kDebianData);
+  const rig::Cluster debian = DebianCluster(kDebianData);
   LinkDropIn(kDebianUnit, "debian-run.conf");
   const Unit server(kDebianUnit);
   EXPECT_EQ(server.Find("OOMPolicy: (.*)"), "continue");
@@ -199,7 +199,7 @@ TEST_F(Systemd, OnlyDamageKeepsTheServerDown) {
   EXPECT_TRUE(Succeeds(server.Command("ExecStart")));
   EXPECT_EQ(StatusOf(kDebianData).at("mounted"), false);
   EXPECT_EQ(debian.Connect().Number("select 1"), 1);
-  const Outcome doctor = lab::Run({{"clogfs", "doctor", "--seconds", "1", "-D", kDebianData}});
+  const Outcome doctor = rig::Run({{"clogfs", "doctor", "--seconds", "1", "-D", kDebianData}});
   EXPECT_TRUE(Mentions(doctor.out, "clogfs.conf\" sets clogfs up for it"));
   EXPECT_TRUE(Succeeds(server.Command("ExecStop")));
 
@@ -218,12 +218,12 @@ TEST_F(Systemd, AMountDropInStartsTheServerUnlessTheServiceHasFailed) {
   permissions(scratch_ / "systemctl", std::filesystem::perms(0755));
   for (const std::string& name : {kDebianUnit, kPgdgUnit}) {
     const Unit server(name);
-    lab::Launch check = server.Command("ExecStartPre");
+    rig::Launch check = server.Command("ExecStartPre");
     check.command.insert(check.command.begin(),
                          {"env", "PATH=" + scratch_.path().native() + ":/bin"});
     EXPECT_TRUE(Succeeds(check));
     check.environment.push_back("FAILED=" + server.Find("Wants: (clogfs\\S+)"));
-    EXPECT_EQ(lab::Run(check).exit_code, 1);
+    EXPECT_EQ(rig::Run(check).exit_code, 1);
   }
 }
 
@@ -236,7 +236,7 @@ TEST_F(Systemd, ThePgdgUnitsMainProcessIsThePostmasterAndTheDaemonEndsBeforeItWo
   const Unit unit(kPgdgUnit);
 
   const NotifySocket notifications;
-  lab::Process main(unit.Command("ExecStart"), cluster().LogFile());
+  rig::Process main(unit.Command("ExecStart"), cluster().LogFile());
   ASSERT_EQ(notifications.AwaitReady(), main.pid()) << cluster().LogTail();
   const Workload workload(cluster(), "a");  // So it was the server that said so.
   EXPECT_EQ(PostmasterOf(data()), main.pid());
@@ -247,9 +247,9 @@ TEST_F(Systemd, ThePgdgUnitsMainProcessIsThePostmasterAndTheDaemonEndsBeforeItWo
   kill(keeper, SIGSTOP);  // So that the daemon is slow to end.
   main.Signal(SIGINT);
   EXPECT_EQ(main.Wait(), 0);
-  lab::Launch after_stop = unit.Command("ExecStopPost");
-  after_stop.user = lab::ClusterUser();
-  lab::Process waiting(after_stop, scratch_ / "journal");
+  rig::Launch after_stop = unit.Command("ExecStopPost");
+  after_stop.user = rig::ClusterUser();
+  rig::Process waiting(after_stop, scratch_ / "journal");
   EXPECT_TRUE(Eventually([&] {
     return ReadFile(fmt::format("/proc/{}/syscall", waiting.pid()))
         .starts_with(fmt::format("{} ", SYS_flock));

@@ -9,12 +9,12 @@
 #include <fstream>
 
 #include "clogengine/host/process_watch.h"
-#include "lab/sandbox.h"
+#include "rig/sandbox.h"
 
 namespace clogfs::test {
 namespace {
 
-testing::AssertionResult Judged(bool good, const lab::Launch& launch, const Outcome& outcome) {
+testing::AssertionResult Judged(bool good, const rig::Launch& launch, const Outcome& outcome) {
   return testing::AssertionResult(good)
          << fmt::format("\"{}\" exited with {}:\n{}{}", fmt::join(launch.command, " "),
                         outcome.exit_code, outcome.out, outcome.err);
@@ -33,19 +33,19 @@ std::string DebianVersion() {
   return newest;
 }
 
-testing::AssertionResult Succeeds(const lab::Launch& launch) {
-  const Outcome outcome = lab::Run(launch);
+testing::AssertionResult Succeeds(const rig::Launch& launch) {
+  const Outcome outcome = rig::Run(launch);
   return Judged(outcome.exit_code == 0, launch, outcome);
 }
 
-testing::AssertionResult FailsSaying(const lab::Launch& launch, const std::string& words) {
-  const Outcome outcome = lab::Run(launch);
+testing::AssertionResult FailsSaying(const rig::Launch& launch, const std::string& words) {
+  const Outcome outcome = rig::Run(launch);
   return Judged(outcome.exit_code != 0 && Mentions(outcome.out + outcome.err, words), launch,
                 outcome);
 }
 
 nlohmann::json StatusOf(const Path& data) {
-  const Outcome outcome = lab::Run({{"clogfs", "status", "--format", "json", "-D", data}});
+  const Outcome outcome = rig::Run({{"clogfs", "status", "--format", "json", "-D", data}});
   if (outcome.out.empty()) return {{"mounted", false}, {"error", outcome.err}};
   return nlohmann::json::parse(outcome.out);
 }
@@ -77,8 +77,8 @@ void StopServer(const Path& data, int signal) {
 }
 
 void MakePatroniBinDir(const Path& real, const Path& wrapped) {
-  lab::RunOrThrow({{"cp", "-rs", real, wrapped}});
-  lab::RunOrThrow({{"sh", "-c", "ln -sf /usr/share/clogfs/patroni/bin/* \"$0\"", wrapped}});
+  rig::RunOrThrow({{"cp", "-rs", real, wrapped}});
+  rig::RunOrThrow({{"sh", "-c", "ln -sf /usr/share/clogfs/patroni/bin/* \"$0\"", wrapped}});
 }
 
 std::string PathWithSlowMounting(const Path& new_folder) {
@@ -91,12 +91,12 @@ std::string PathWithSlowMounting(const Path& new_folder) {
 
 void InstalledFixture::SetUp() {
   for (const std::string& package : Packages()) {
-    if (lab::Run({{"dpkg-query", "-W", "-f", "${db:Status-Status}", package}}).out != "installed") {
+    if (rig::Run({{"dpkg-query", "-W", "-f", "${db:Status-Status}", package}}).out != "installed") {
       return CannotRun("the package " + package + " is not installed");
     }
   }
   // Mounting syncs the whole filesystem, which on a shared disk takes long.
-  lab::KeepInMemory(scratch_.path());
+  rig::KeepInMemory(scratch_.path());
   ClusterFixture::SetUp();
   if (IsSkipped() || HasFailure()) return;
   system_.emplace();
@@ -106,28 +106,28 @@ void InstalledFixture::SetUp() {
 }
 
 void InstalledFixture::Install() {
-  lab::RunOrThrow({{CLOGFS_CMAKE, "--install", CLOGFS_BUILD_DIR, "--prefix", "/usr"}});
+  rig::RunOrThrow({{CLOGFS_CMAKE, "--install", CLOGFS_BUILD_DIR, "--prefix", "/usr"}});
 }
 
 void InstalledFixture::TearDown() {
   for (const Path& served : served_) {
     if (PostmasterOf(served) > 0) StopServer(served, SIGQUIT);
-    lab::Run({{lab::ClogfsBinary(), "unmount", "-D", served}});
+    rig::Run({{rig::ClogfsBinary(), "unmount", "-D", served}});
   }
   ClusterFixture::TearDown();
   umount2(scratch_.path().c_str(), MNT_DETACH);
 }
 
-void EachWayFixture::Start(const lab::Cluster& cluster) {
+void EachWayFixture::Start(const rig::Cluster& cluster) {
   const Path& data = cluster.data();
   served_.insert(data);
   cluster.Configure({{"unix_socket_directories", cluster.LogFile().parent_path()}});
-  lab::Launch start = cluster.Tool("pg_ctl", {"start", "-w", "-D", data, "-l", cluster.LogFile()});
+  rig::Launch start = cluster.Tool("pg_ctl", {"start", "-w", "-D", data, "-l", cluster.LogFile()});
   if (!Standing()) {
     start.command.insert(start.command.begin(), {"clogfs", "run", "-D", data, "--"});
     start.user.reset();
   } else if (StatusOf(data).at("mounted") == false) {
-    lab::RunOrThrow({{"clogfs", "mount", "-D", data}});
+    rig::RunOrThrow({{"clogfs", "mount", "-D", data}});
   }
   const testing::AssertionResult started = Succeeds(start);
   if (!started) throw std::runtime_error(started.message() + cluster.LogTail());

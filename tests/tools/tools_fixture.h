@@ -16,8 +16,8 @@ using Words = std::vector<std::string>;
 std::string DebianVersion();
 
 // Each quotes the program's output.
-testing::AssertionResult Succeeds(const lab::Launch& launch);
-testing::AssertionResult FailsSaying(const lab::Launch& launch, const std::string& words);
+testing::AssertionResult Succeeds(const rig::Launch& launch);
+testing::AssertionResult FailsSaying(const rig::Launch& launch, const std::string& words);
 
 nlohmann::json StatusOf(const Path& data);
 // Whether the running server goes through clogfs, with every page recorded and none healed.
@@ -52,7 +52,7 @@ class EachWayFixture : public InstalledFixture, public testing::WithParamInterfa
  protected:
   bool Standing() const { return GetParam() == Way::kMount; }
   // Mounts first, unless the mounts are there.
-  void Start(const lab::Cluster& cluster);
+  void Start(const rig::Cluster& cluster);
 };
 
 #define CLOGFS_EACH_WAY(suite)                                                                     \

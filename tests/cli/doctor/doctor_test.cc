@@ -162,7 +162,7 @@ TEST(PostmasterOpts, AreSplitAsTheServerJoinedThem) {
 // Runs a statement over and over in each of several sessions.
 class Load {
  public:
-  Load(const lab::Cluster& cluster, int sessions, const std::string& sql) {
+  Load(const rig::Cluster& cluster, int sessions, const std::string& sql) {
     for (int i = 0; i < sessions; ++i) {
       threads_.emplace_back(
           [session = cluster.Connect(), sql](const std::stop_token& stop) mutable {
@@ -200,7 +200,7 @@ class Examined : public Fixture {
   }
 
   // What the doctor would make of `work`, if all of it took one second.
-  doctor::Evidence EvidenceOf(lab::Connection& session, const std::function<void()>& work) {
+  doctor::Evidence EvidenceOf(rig::Connection& session, const std::function<void()>& work) {
     WalTail tail = TailOf(this->data(), this->version());
     work();
     doctor::WalCounts counts;
@@ -238,9 +238,9 @@ TEST_F(Doctor, MeasuresTheDiskAndLeavesNothingBehind) {
 TEST_F(Doctor, NamesWhatStandsInTheWay) {
   ASSERT_EQ(chown((Xact() / "0000").c_str(), 0, 0), 0);
   EXPECT_TRUE(
-      Mentions(Said(Examine(), "files"), fmt::format("chown -R {} ", lab::ClusterUser().uid)));
+      Mentions(Said(Examine(), "files"), fmt::format("chown -R {} ", rig::ClusterUser().uid)));
   EXPECT_EQ(Clogfs({"doctor"}).exit_code, 1);
-  lab::GiveToClusterUser(Xact() / "0000");
+  rig::GiveToClusterUser(Xact() / "0000");
 
   // In the sandbox's namespace only: a device on a nodev mount cannot be opened, even by root.
   ASSERT_EQ(mount("/dev/fuse", "/dev/fuse", nullptr, MS_BIND, nullptr), 0);
@@ -274,14 +274,14 @@ TEST_F(Doctor, SaysWhetherTheStateFits) {
   const Path disk = scratch_ / "disk";
   create_directory(disk);
   ASSERT_EQ(mount("tmpfs", disk.c_str(), "tmpfs", 0, "mode=0755,size=400m"), 0);
-  lab::MakeClusterFolder(disk / "data");
-  lab::Launch copy{{"cp", "-a", "-t", disk / "data", "PG_VERSION", "global", "pg_commit_ts",
+  rig::MakeClusterFolder(disk / "data");
+  rig::Launch copy{{"cp", "-a", "-t", disk / "data", "PG_VERSION", "global", "pg_commit_ts",
                     "pg_multixact", Xact()}};
   copy.directory = data();
-  lab::RunOrThrow(copy);
+  rig::RunOrThrow(copy);
   const auto room = [&] {
     const Outcome outcome =
-        lab::Run({{lab::ClogfsBinary(), "doctor", "--format", "json", "-D", disk / "data"}});
+        rig::Run({{rig::ClogfsBinary(), "doctor", "--format", "json", "-D", disk / "data"}});
     return Said(json::parse(outcome.out), "room");
   };
   EXPECT_TRUE(room().starts_with("note")) << room();
@@ -300,7 +300,7 @@ TEST_F(Doctor, DoesNotCallAServerWithoutClogfsOkOnceItsStateIsGone) {
   cluster().Start();
   EXPECT_TRUE(Said(Examine(), "daemon").starts_with("note"));
   WriteFile(data() / "backup_label.old", "BACKUP METHOD: pg_rewind\n");
-  lab::GiveToClusterUser(data() / "backup_label.old");
+  rig::GiveToClusterUser(data() / "backup_label.old");
   EXPECT_TRUE(Said(Examine(), "daemon").starts_with("warning"));
 
   if (!exists(Path("/etc/fstab"))) return;
@@ -317,16 +317,16 @@ TEST_F(Doctor, RunsTheProgramInPostmasterOptsOnlyAsTheOwner) {
   WriteFile(program, "#!/bin/sh\necho $(id -ru) $(id -u) >\"$PGDATA/ran\"\nexit 1\n");
   permissions(program, std::filesystem::perms{0755});
   WriteFile(data() / "postmaster.opts", program.native() + "\n");
-  lab::GiveToClusterUser(data() / "postmaster.opts");
+  rig::GiveToClusterUser(data() / "postmaster.opts");
   Examine();
-  EXPECT_EQ(ReadFile(data() / "ran"), fmt::format("{0} {0}\n", lab::ClusterUser().uid));
+  EXPECT_EQ(ReadFile(data() / "ran"), fmt::format("{0} {0}\n", rig::ClusterUser().uid));
 }
 
 TEST_F(Doctor, SaysThatClogfsWillNotHelpWithRowLocks) {
   cluster().Start();
   cluster().Connect().Query("create table hot as select 0 as n");
   EXPECT_TRUE(Said(Examine(), "locks").starts_with("ok"));
-  lab::Connection holder = cluster().Connect();
+  rig::Connection holder = cluster().Connect();
   holder.Query("begin; update hot set n = 1");
   const auto waiter =
       std::async(std::launch::async, [&] { cluster().Connect().Query("update hot set n = 2"); });
@@ -342,7 +342,7 @@ CLOGFS_ON_EACH_VERSION(DoctorOfServer);
 TEST_P(DoctorOfServer, ReadsSettingsThatAreKeptElsewhereOrGivenAsOptions) {
   rename(data() / "postgresql.conf", scratch_ / "my settings.conf");
   {
-    lab::Process server(
+    rig::Process server(
         cluster().Tool("postgres", {"-D", data(), "-k", data(), "-B", "3MB", "-F", "-c",
                                     "config_file=" + (scratch_ / "my settings.conf").native()}),
         scratch_ / "log");
@@ -360,7 +360,7 @@ TEST_P(DoctorOfServer, ReadsSettingsThatAreKeptElsewhereOrGivenAsOptions) {
 
 TEST_P(DoctorOfServer, SeesEveryXidInTheWalAcrossLongRecordsAndSwitches) {
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   session.Query("create table t (n int)");
   WalTail tail = TailOf(data(), version());
   std::set<Xid> seen;
@@ -379,7 +379,7 @@ TEST_P(DoctorOfServer, SeesEveryXidInTheWalAcrossLongRecordsAndSwitches) {
 
 TEST_P(DoctorOfServer, SaysThatClogfsWillNotHelpWithSubtransactions) {
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   session.Query("create table t (n int)");
   const auto with = [](int savepoints) {
     std::string sql = "begin;";
@@ -416,7 +416,7 @@ TEST_P(DoctorOfServer, EstimatesTheFsyncsThatClogfsDefers) {
   }
   const VisibleMount mount(data());
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   BurnXids(session, 4000);  // Fills the server's cache.
   const uint64_t before = mount.Count("fsyncs_deferred");
   const doctor::Evidence evidence = EvidenceOf(session, [&] {

@@ -46,7 +46,7 @@ Pages RefusedPages(const Path& data) {
 
 // For some XIDs of each wrong page of pg_xact, and of any page.
 void ExpectExplainToAgree(const Path& data, const SourceOptions& sources, Rescue& repair,
-                          lab::Dice& dice) {
+                          rig::Dice& dice) {
   const SlruBounds& xids = repair.judge().bounds().Of(Slru::kXact);
   Pages wrong = WrongPages(repair.judge().verdicts());
   std::vector<Xid> some = {static_cast<Xid>(xids.next - dice.Between(1, 300))};
@@ -76,7 +76,7 @@ void ExpectExplainToAgree(const Path& data, const SourceOptions& sources, Rescue
   }
 }
 
-void ExpectAgreement(const Path& data, const SourceOptions& sources, lab::Dice& dice) {
+void ExpectAgreement(const Path& data, const SourceOptions& sources, rig::Dice& dice) {
   const auto look = [&] { return ViewOfFolder(data); };
   const AsOwner as_owner(look().data);
   const Verdicts check =
@@ -114,7 +114,7 @@ INSTANTIATE_TEST_SUITE_P(, Agreement, testing::Values(TestBindirs().front()),
 
 TEST_P(Agreement, AGateWithNoTimeSaysThatItCouldNotTell) {
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   BurnXids(session, 70'000);
   session.Query("checkpoint");
   cluster().Kill();
@@ -128,10 +128,10 @@ TEST_P(Agreement, AGateWithNoTimeSaysThatItCouldNotTell) {
 TEST_P(Agreement, EveryCommandShowsTheSameVerdicts) {
   for (const uint64_t seed : {2201, 2202}) {
     const Path folder = scratch_ / std::to_string(seed);
-    lab::MakeClusterFolder(folder);
-    lab::Dice dice(seed);
+    rig::MakeClusterFolder(folder);
+    rig::Dice dice(seed);
     const lab::rescues::Past past =
-        lab::rescues::LivePast(lab::Installation::Find(GetParam()), folder, dice);
+        lab::rescues::LivePast(rig::Installation::Find(GetParam()), folder, dice);
     for (int round = 0; round < 12 && !HasFailure(); ++round) {
       const lab::rescues::Sabotage sabotage(past, folder / "taken", dice.Percent(35), dice);
       const lab::rescues::Obstacle obstacle(past, folder / "aside", dice);

@@ -26,9 +26,9 @@ class Audit : public VersionFixture {
   std::string XactFile(const char* name) const { return Xact().filename() / name; }
 
   static Outcome ClogfsOn(const Path& folder, Names arguments) {
-    arguments.insert(arguments.begin(), lab::ClogfsBinary());
+    arguments.insert(arguments.begin(), rig::ClogfsBinary());
     arguments.insert(arguments.end(), {"-D", folder});
-    return lab::Run({arguments});
+    return rig::Run({arguments});
   }
 
   json Ask(Names arguments, int exit_code, const Path& folder = {}) const {
@@ -52,7 +52,7 @@ class Audit : public VersionFixture {
 
   void ResetWal(Names options) {
     options.push_back(data());
-    lab::RunOrThrow(
+    rig::RunOrThrow(
         cluster().Tool(version() < kPostgres10 ? "pg_resetxlog" : "pg_resetwal", options));
   }
 
@@ -77,7 +77,7 @@ class Audit : public VersionFixture {
   void Plant(SegmentId segment, ByteView content) const {
     const Path path = Folder(segment.slru) / SegmentName(segment);
     WriteFile(path, content);
-    lab::GiveToClusterUser(path);
+    rig::GiveToClusterUser(path);
   }
 
   void Freeze(const Names& databases = {"template0", "template1", "postgres"}) {
@@ -85,7 +85,7 @@ class Audit : public VersionFixture {
   }
 
   void Burn(int xids) {
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     BurnXids(session, xids);
   }
 
@@ -99,20 +99,20 @@ class Audit : public VersionFixture {
 
   // Makes a table whose rows are of the present XID, and reads them, which sets their hints.
   std::string CommitHintedRows(const std::string& table) {
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     session.Query(fmt::format("create table {} as select generate_series(1, 100) n", table));
     return session.Value(fmt::format("select min(xmin::text) from {}", table));
   }
 
-  static void Promote(const lab::Cluster& standby) {
-    lab::RunOrThrow(standby.Tool("pg_ctl", {"promote", "-W", "-D", standby.data()}));
+  static void Promote(const rig::Cluster& standby) {
+    rig::RunOrThrow(standby.Tool("pg_ctl", {"promote", "-W", "-D", standby.data()}));
     EXPECT_TRUE(
         Eventually([&] { return standby.Connect().Value("select pg_is_in_recovery()") == "f"; }));
   }
 
   // Leaves no WAL from before the latest checkpoint. The server must be running.
   void ForgetOldWal() {
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     for (int round = 0; round < 2; ++round) {
       session.Query(version() < kPostgres10 ? "select pg_switch_xlog()" : "select pg_switch_wal()");
       session.Query("checkpoint");
@@ -131,15 +131,15 @@ class Audit : public VersionFixture {
 
   Path Backup(const std::string& name) {
     const Path folder = scratch_ / name;
-    lab::MakeClusterFolder(folder);
-    lab::RunOrThrow(cluster().Tool("pg_basebackup", {"-D", folder, "-X", "fetch", "-c", "fast"}));
+    rig::MakeClusterFolder(folder);
+    rig::RunOrThrow(cluster().Tool("pg_basebackup", {"-D", folder, "-X", "fetch", "-c", "fast"}));
     return folder;
   }
 
   // Every name, content, mode and time of change beneath global/ and the SLRUs.
   std::string Fingerprint() const {
     const std::string find = "find global pg_*xact pg_clog pg_commit_ts -printf '%p %m %s %C@\\n'";
-    return lab::Run({.command = {"sh", "-c", find}, .directory = data()}).out +
+    return rig::Run({.command = {"sh", "-c", find}, .directory = data()}).out +
            testing::PrintToString(ListTree(data() / "global"));
   }
 };

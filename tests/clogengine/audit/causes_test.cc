@@ -5,11 +5,11 @@
 namespace clogfs::test {
 namespace {
 
-std::string ErrorOf(lab::Connection session, const std::string& sql) {
+std::string ErrorOf(rig::Connection session, const std::string& sql) {
   try {
     session.Query(sql);
     return "";
-  } catch (const lab::SqlError& error) {
+  } catch (const rig::SqlError& error) {
     return error.what();
   }
 }
@@ -17,7 +17,7 @@ std::string ErrorOf(lab::Connection session, const std::string& sql) {
 TEST_P(Audit, ALostFileOfPgSubtransIsSaidToNeedOnlyARestart) {
   cluster().Start();
   Burn(1);
-  lab::Connection running = cluster().Connect();
+  rig::Connection running = cluster().Connect();
   const std::string xid = running.Value("begin; select txid_current()");
   running.Query(Subtransactions(100));
   cluster().Connect().Query("checkpoint");
@@ -35,7 +35,7 @@ TEST_P(Audit, ALostFileOfPgSubtransIsSaidToNeedOnlyARestart) {
 TEST_P(Audit, ANotificationThatOutlivesItsSegmentIsSaidToNeedOnlyARestart) {
   FastForward(kXidsPerSegment - 500);
   cluster().Start();
-  lab::Connection listener = cluster().Connect();
+  rig::Connection listener = cluster().Connect();
   listener.Query("listen news");
   listener.Query("begin");
   const std::string xid = cluster().Connect().Value(
@@ -71,7 +71,7 @@ TEST_P(Audit, WhatIsBroughtBackFromBeforeATruncationIsNamed) {
   const std::string prepared = "pg_twophase/" + NamesIn(data() / "pg_twophase").at(0);
   const Path kept = scratch_ / "kept";
   create_directory(kept);
-  lab::RunOrThrow({{"cp", "-a", data() / prepared, data() / "pg_replslot", kept}});
+  rig::RunOrThrow({{"cp", "-a", data() / prepared, data() / "pg_replslot", kept}});
   cluster().Connect().Query("commit prepared 'old'");
   cluster().Connect().Query("select pg_drop_replication_slot(slot_name) from pg_replication_slots");
   Burn(1000);
@@ -83,14 +83,14 @@ TEST_P(Audit, WhatIsBroughtBackFromBeforeATruncationIsNamed) {
       "update pg_database set datfrozenxid = '900' where datname = 'template1'");
   cluster().Connect().Query("select count(*) from pg_database where datfrozenxid = '900'");
   cluster().Stop();
-  lab::RunOrThrow({{"cp", "-a", kept / "pg_replslot", data()}});
+  rig::RunOrThrow({{"cp", "-a", kept / "pg_replslot", data()}});
   const std::string warnings = Clogfs({"check"}).out;
   EXPECT_TRUE(Mentions(warnings, "the table \"burnt\""));
   EXPECT_TRUE(Mentions(warnings, "the database \"template1\""));
   EXPECT_EQ(!!Mentions(warnings, "pg_replslot/old"), has_slot);
   EXPECT_TRUE(Mentions(warnings, fmt::format("0 errors and {} warnings", has_slot ? 3 : 2)));
 
-  lab::RunOrThrow({{"cp", "-a", kept / Path(prepared).filename(), data() / prepared}});
+  rig::RunOrThrow({{"cp", "-a", kept / Path(prepared).filename(), data() / prepared}});
   EXPECT_EQ(Findings(1).at(0), "stranded " + prepared);
   EXPECT_TRUE(Mentions(Clogfs({"explain", xid}).out, prepared));
   cluster().Launch();

@@ -51,8 +51,8 @@ TEST_P(Audit, ABackupIsCleanUntilItLacksASegmentThatRepairWillNotGuess) {
   EXPECT_EQ(Findings(0, backup), Names{});
 
   const Path frozen = scratch_ / "it's root's";
-  lab::RunOrThrow({{"cp", "-r", backup, frozen}});
-  lab::RunOrThrow({{"chmod", "-R", "a-w", frozen}});
+  rig::RunOrThrow({{"cp", "-r", backup, frozen}});
+  rig::RunOrThrow({{"chmod", "-R", "a-w", frozen}});
   EXPECT_EQ(Findings(0, frozen), Names{});
   ASSERT_EQ(ErrnoOf(::mount(backup.c_str(), frozen.c_str(), nullptr, MS_BIND, nullptr)), 0);
   EXPECT_EQ(
@@ -95,7 +95,7 @@ TEST_P(Audit, ABusyServerItsStandbyAndItsCrashRaiseNoAlarm) {
   cluster().Start();
   const Workload workload(cluster(), "a");
   workload.CommitPrepared(cluster());
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   standby.Start();
   for (const bool mounted : {true, false}) {
@@ -123,12 +123,12 @@ TEST_P(Audit, ABusyServerItsStandbyAndItsCrashRaiseNoAlarm) {
 }
 
 TEST_P(Audit, ChecksumsAreComparedFromOutsideTheNamespaceOfClogfsRun) {
-  const lab::Launch postgres = cluster().Tool("postgres", {"-D", data(), "-k", scratch_ / "home"});
-  lab::Launch run{{lab::ClogfsBinary(), "run", "-D", data(), "--"}, {}, postgres.environment};
+  const rig::Launch postgres = cluster().Tool("postgres", {"-D", data(), "-k", scratch_ / "home"});
+  rig::Launch run{{rig::ClogfsBinary(), "run", "-D", data(), "--"}, {}, postgres.environment};
   run.command.insert(run.command.end(), postgres.command.begin(), postgres.command.end());
-  lab::Process server(run, cluster().LogFile());
+  rig::Process server(run, cluster().LogFile());
   ASSERT_TRUE(Eventually([&] {
-    const Outcome ready = lab::Run(cluster().Tool("pg_isready", {}));
+    const Outcome ready = rig::Run(cluster().Tool("pg_isready", {}));
     return ready.exit_code == 0 && Ask({"check"}, 0).at("pages_verified") > 0;
   }));
   EXPECT_EQ(MountPoints(), Names{});
@@ -163,7 +163,7 @@ TEST_P(AuditAtRest, ASegmentThatRootOwnsIsAMatterOfPermissionsThatTheHintMends) 
   const json report = Ask({"check"}, 1, awkward / "");
   for (const json& finding : report.at("findings")) {
     const std::string hint = finding.at("hint");
-    lab::RunOrThrow({{"sh", "-c", hint.substr(hint.find("Run: ") + 5)}});
+    rig::RunOrThrow({{"sh", "-c", hint.substr(hint.find("Run: ") + 5)}});
   }
   EXPECT_EQ(Findings(0, awkward), Names{});
 }
@@ -181,7 +181,7 @@ TEST_P(AuditAtRest, MembersOf19AreCheckedAndHealedWhereTheirSegmentsPass32Bits) 
   remove(data() / FirstFile(Members()));
   remove_all(data() / "pg_wal");
   for (const char* name : {"pg_wal", "pg_wal/archive_status", "pg_wal/summaries"})
-    lab::MakeClusterFolder(data() / name);
+    rig::MakeClusterFolder(data() / name);
   WriteFile(data() / "standby.signal", "");  // It has no WAL of that version.
   WriteFile(data() / "PG_VERSION", "19\n");
   WriteFile(Control(), ControlImage19(control));
@@ -215,7 +215,7 @@ TEST_P(AuditAtRest, MembersOf19AreCheckedAndHealedWhereTheirSegmentsPass32Bits) 
 
 TEST_P(AuditAtRest, StrayFilesAreMentionedAndDoNotFailTheCheck) {
   WriteFile(Xact() / ".DS_Store", "x");
-  lab::GiveToClusterUser(Xact() / ".DS_Store");
+  rig::GiveToClusterUser(Xact() / ".DS_Store");
   copy_file(Xact() / "0000", Xact() / "0000.bak");
   const Names strays = {"stray " + XactFile(".DS_Store"), "stray " + XactFile("0000.bak")};
   EXPECT_EQ(Findings(0), strays);
@@ -237,7 +237,7 @@ TEST_P(AuditAtRest, ManyScatteredSegmentsAreAllCheckedThroughTheDaemonWithProgre
   const Descriptor screen(ends[0]);
   const Descriptor terminal(ends[1]);
   const Descriptor nowhere = OpenFile("/dev/null", O_WRONLY);
-  lab::Process({{lab::ClogfsBinary(), "check", "-D", data()}}, nowhere.get(), terminal.get())
+  rig::Process({{rig::ClogfsBinary(), "check", "-D", data()}}, nowhere.get(), terminal.get())
       .Wait();
   fcntl(screen.get(), F_SETFL, O_NONBLOCK);
   std::string shown(4096, '\0');

@@ -77,11 +77,11 @@ class Covering : public Rescuing {
 
   // What the server says to a statement. Empty if it succeeds.
   std::string ErrorOf(const std::string& statement) {
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     try {
       session.Query(statement);
       return "";
-    } catch (const lab::SqlError& error) {
+    } catch (const rig::SqlError& error) {
       return error.what();
     }
   }
@@ -105,7 +105,7 @@ class Covering : public Rescuing {
   // Makes the tablespace "s", and returns its folder. The server must be running.
   Path MakeTablespace() {
     const Path folder = scratch_ / "tablespace";
-    lab::MakeClusterFolder(folder);
+    rig::MakeClusterFolder(folder);
     Sql(fmt::format("create tablespace s location '{}'", folder.native()));
     return folder;
   }
@@ -135,7 +135,7 @@ class Covering : public Rescuing {
   // So that a test may edit rows. The server must be stopped.
   void DisableDataChecksums() {
     if (version() < kPostgres18) return;
-    lab::RunOrThrow(cluster().Tool("pg_checksums", {"--disable", "-N", data()}));
+    rig::RunOrThrow(cluster().Tool("pg_checksums", {"--disable", "-N", data()}));
   }
 
  private:

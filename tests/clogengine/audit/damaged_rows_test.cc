@@ -27,7 +27,7 @@ class DamagedRows : public Covering {
 
   // Leaves a row of "t" whose xmax is a multixact with an update.
   void UpdateUnderALock() {
-    lab::Connection locker = cluster().Connect();
+    rig::Connection locker = cluster().Connect();
     locker.Query("begin; select * from t where n = 1 for key share");
     Sql("update t set n = 0 where n = 1");
     locker.Query("commit");
@@ -37,7 +37,7 @@ class DamagedRows : public Covering {
   std::string Commit100RowsBeyondTheWal(const std::string& then) {
     std::string file = StartWithAnEmptyTable();
     cluster().Stop();
-    lab::Cluster older(cluster().postgres(), scratch_ / "older");
+    rig::Cluster older(cluster().postgres(), scratch_ / "older");
     older.InitializeAsCopyOf(cluster());
     cluster().Start();
     Commit100Rows();
@@ -77,7 +77,7 @@ class DamagedRows : public Covering {
       EXPECT_TRUE(Mentions(ErrorOf(vacuum), "from before relfrozenxid"));
     }
     ASSERT_FALSE(calls.empty());
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     for (const json& call : calls) session.Query(call);
     session.Query("vacuum freeze " + table);
     cluster().Stop();
@@ -111,15 +111,15 @@ TEST_P(DamagedRows, AFrozenTableThatIsNewerThanTheWalIsAnError) {
 TEST_P(DamagedRowsOnce, RowsThatTheNewClusterWroteAfterAnUpgradeWithLinksAreAnErrorInTheOld) {
   const std::string file = StartWithAnEmptyTable();
   cluster().Stop();
-  lab::Cluster upgraded(cluster().postgres(), scratch_ / "new");
+  rig::Cluster upgraded(cluster().postgres(), scratch_ / "new");
   upgraded.Initialize();
   upgraded.Configure({{"autovacuum", "off"}, {"fsync", "off"}});
   const std::string bin = cluster().postgres().bindir;
-  lab::Launch upgrade = upgraded.Tool(
+  rig::Launch upgrade = upgraded.Tool(
       "pg_upgrade", {"--link", "-b", bin, "-B", bin, "-d", data(), "-D", upgraded.data()});
   upgrade.directory = scratch_ / "new";
-  upgrade.environment = {std::string("PGUSER=") + lab::kSuperuser};
-  lab::RunOrThrow(upgrade);
+  upgrade.environment = {std::string("PGUSER=") + rig::kSuperuser};
+  rig::RunOrThrow(upgrade);
   upgraded.Start();
   upgraded.Connect().Query(kInsert100);
   upgraded.Stop();
@@ -148,7 +148,7 @@ TEST_P(DamagedRowsOnce, ARowThatNamesAFutureMultixactIsAnError) {
   const std::string file = StartWithAnEmptyTable();
   Commit100Rows();
   cluster().Stop();
-  lab::Cluster later(cluster().postgres(), scratch_ / "later");
+  rig::Cluster later(cluster().postgres(), scratch_ / "later");
   later.InitializeAsCopyOf(cluster());
   later.Start();
   later.Connect().Query(
@@ -233,7 +233,7 @@ TEST_P(DamagedRowsOnce, ImpactCountsHintedRowsThatOnlyVacuumWouldLookUp) {
 TEST_P(DamagedRowsOnce, AHintInAFileThatNoCatalogListsProvesNoCommit) {
   const std::string file = StartWithAnEmptyTable();
   cluster().Stop();
-  lab::Cluster earlier(cluster().postgres(), scratch_ / "earlier");
+  rig::Cluster earlier(cluster().postgres(), scratch_ / "earlier");
   earlier.InitializeAsCopyOf(cluster());
   earlier.Start();
   const std::string xid = earlier.Connect().Value("insert into t values (1) returning xmin");

@@ -24,7 +24,7 @@ class CannotTell : public Covering {
   // Crashes with 100 rows on disk whose transaction has not ended. Returns its XID.
   std::string CrashAfter100RowsAnd(const std::string& statement) {
     StartWithAnEmptyTable();
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     std::string xid = session.Value(fmt::format("begin; {} returning xmin", kInsert100));
     session.Query(statement);
     Sql("checkpoint");
@@ -123,10 +123,10 @@ TEST_P(CannotTellOnce, AStaleCopyThatIsAllowedNamesTheRowsThatItLoses) {
 TEST_P(CannotTellOnce, TheWalOfACloneThatWentItsOwnWayProvesNothing) {
   StartWithAnEmptyTable();
   cluster().Stop();
-  lab::Cluster clone(cluster().postgres(), scratch_ / "clone");
+  rig::Cluster clone(cluster().postgres(), scratch_ / "clone");
   clone.InitializeAsCopyOf(cluster());
   clone.KeepWal();
-  const auto live = [&](lab::Cluster& one, const std::string& work, int idle_segments) {
+  const auto live = [&](rig::Cluster& one, const std::string& work, int idle_segments) {
     one.Start();
     one.Connect().Query(work);
     for (int i = 0; i < idle_segments; ++i) {
@@ -140,11 +140,11 @@ TEST_P(CannotTellOnce, TheWalOfACloneThatWentItsOwnWayProvesNothing) {
   live(cluster(), kInsert100, 3);
   // As its archive would be, if it had been stopped sooner.
   const Path archive = scratch_ / "archive";
-  lab::MakeClusterFolder(archive);
+  rig::MakeClusterFolder(archive);
   for (const std::string& name : NamesIn(clone.WalFolder())) {
     if (name.size() != 24 || exists(cluster().WalFolder() / name)) continue;
     copy_file(clone.WalFolder() / name, archive / name);
-    lab::GiveToClusterUser(archive / name);
+    rig::GiveToClusterUser(archive / name);
   }
 
   for (const Path& source : {clone.data(), archive}) {
@@ -222,7 +222,7 @@ TEST_P(CannotTell, AnXidIsNotPreparedJustBecauseAPreparedTransactionLocksThatOid
   FastForward(16300);
   StartWithAnEmptyTable();
   const std::string oid = Value("select 't'::regclass::oid");
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   const std::string parent = session.Value("begin; insert into t values (1) returning xmin");
   const std::string child = session.Value("savepoint s; insert into t values (2) returning xmin");
   session.Query("prepare transaction 'p'");

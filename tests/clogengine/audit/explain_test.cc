@@ -60,12 +60,12 @@ TEST_P(Audit, ExplainAgreesWithTheServer) {
   std::optional<VisibleMount> mount(data());
   cluster().Start();
   std::map<std::string, std::string> statuses;
-  lab::Connection crashing = cluster().Connect();
+  rig::Connection crashing = cluster().Connect();
   statuses[crashing.Value("begin; select txid_current()")] = "aborted";
   cluster().Connect().Query("create table t (n int)");
   cluster().Kill();
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   for (const auto& [ending, status] : {std::pair{"commit", "committed"},
                                        {"rollback", "aborted"},
                                        {"prepare transaction 'p'", "in progress"}}) {

@@ -22,7 +22,7 @@ class FailedSources : public Covering {
     Sql("vacuum freeze t");
     segment_of_commit_ = SwitchWal();
     StopAndDropOldWal();
-    lab::MakeClusterFolder(scratch_ / "notes");
+    rig::MakeClusterFolder(scratch_ / "notes");
   }
 
   void TearDown() override {
@@ -68,8 +68,8 @@ class FailedSources : public Covering {
     return exists(scratch_ / "notes/sleeper") && kill(Sleeper(), 0) == 0;
   }
 
-  lab::Launch Launching(const Names& arguments) const {
-    lab::Launch launch{With(With({lab::ClogfsBinary()}, arguments), {"-D", data()})};
+  rig::Launch Launching(const Names& arguments) const {
+    rig::Launch launch{With(With({rig::ClogfsBinary()}, arguments), {"-D", data()})};
     launch.environment = {"TMPDIR=" + (scratch_ / "notes").native()};
     return launch;
   }
@@ -81,7 +81,7 @@ class FailedSources : public Covering {
   void ExpectNoChildToStay() {
     if (!Eventually([&] { return !SleeperLives(); }, kTimeToClearUp)) {
       ADD_FAILURE() << "a child of the restore command lives on";
-      lab::KillAndAwait({Sleeper()});
+      rig::KillAndAwait({Sleeper()});
     }
     remove(scratch_ / "notes/sleeper");
   }
@@ -117,7 +117,7 @@ TEST_P(FailedSources, ARestoreCommandThatBreaksAfterItsFirstSegmentHasFailed) {
 }
 
 TEST_P(FailedSources, ARestoreCommandThatDeliversOnlyAnotherClustersWalHasFailed) {
-  lab::Cluster stranger(cluster().postgres(), scratch_ / "stranger");
+  rig::Cluster stranger(cluster().postgres(), scratch_ / "stranger");
   stranger.Initialize();
   stranger.KeepWal();
   stranger.Start();
@@ -130,7 +130,7 @@ TEST_P(FailedSources, ARestoreCommandThatDeliversOnlyAnotherClustersWalHasFailed
 }
 
 TEST_P(FailedSources, AnEmptyFolderHasFailedWhereWalWasNeeded) {
-  lab::MakeClusterFolder(scratch_ / "mount point");
+  rig::MakeClusterFolder(scratch_ / "mount point");
   ExpectEveryCommandToFail({"--from", scratch_ / "mount point"});
 }
 
@@ -140,7 +140,7 @@ TEST_P(FailedSources, AnArchiveWithASegmentThatMayNotBeReadHasFailed) {
 }
 
 TEST_P(FailedSources, ABackupWithAFileThatMayNotBeReadHasFailed) {
-  lab::Cluster backup(cluster().postgres(), scratch_ / "backup");
+  rig::Cluster backup(cluster().postgres(), scratch_ / "backup");
   backup.InitializeAsCopyOf(cluster());
   permissions(backup.data() / XactFile("0000"), std::filesystem::perms::none);
   ExpectCheckAndRepairToFail({"--from", backup.data()});
@@ -165,7 +165,7 @@ TEST_P(FailedSources, ARestoreCommandThatHangsIsEndedWithItsChildrenAndReported)
        std::vector<Names>{{"check", "--deep"}, {"explain", xid_}, {"repair", "--apply"}}) {
     SCOPED_TRACE(command[0]);
     const Path log = scratch_ / (command[0] + ".log");
-    lab::Process clogfs(Launching(With(With(command, Hanging()), {"--restore-timeout", "1"})), log);
+    rig::Process clogfs(Launching(With(With(command, Hanging()), {"--restore-timeout", "1"})), log);
     ASSERT_TRUE(Eventually([&] { return !clogfs.Running(); }, std::chrono::seconds(30)));
     ASSERT_EQ(clogfs.Wait(), 1) << ReadFile(log);
     EXPECT_TRUE(ScratchIsGone());
@@ -178,7 +178,7 @@ TEST_P(FailedSources, AnInterruptedFetchLeavesNoFolderAndNoChild) {
   for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
     SCOPED_TRACE(testing::Message() << "signal " << signal);
     const Path log = scratch_ / "clogfs.log";
-    lab::Process clogfs(Launching(With({"check", "--deep"}, Hanging())), log);
+    rig::Process clogfs(Launching(With({"check", "--deep"}, Hanging())), log);
     ASSERT_TRUE(Eventually([&] { return SleeperLives() || !clogfs.Running(); }));
     ASSERT_TRUE(clogfs.Running()) << ReadFile(log);
     clogfs.Signal(signal);

@@ -9,7 +9,7 @@ class ForeignLinks : public Covering {
  protected:
   Path Copy(const char* how = "-a") const {
     Path copy = scratch_ / "copy";
-    lab::RunOrThrow({{"cp", how, data(), copy}});
+    rig::RunOrThrow({{"cp", how, data(), copy}});
     return copy;
   }
 
@@ -44,7 +44,7 @@ class ForeignLinks : public Covering {
   }
 
   std::string RowsIn(const Path& folder) {
-    lab::Cluster other(cluster().postgres(), scratch_ / "other", folder);
+    rig::Cluster other(cluster().postgres(), scratch_ / "other", folder);
     other.Start();
     return other.Connect().Value(kCountRows);
   }
@@ -67,7 +67,7 @@ TEST_P(ForeignLinks, ACopyIsNotRepairedThroughTheTablespaceOfARunningOriginal) {
   // So only the server's open files tell whose the tablespace is.
   remove(copy / "postmaster.opts");
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   session.Query(kCountRows);
   ExpectARefusal(mend_hints_, copy, tablespace);
 }
@@ -127,7 +127,7 @@ TEST_P(ForeignLinks, WhoeverSaysThatTheLinksAreTheCopysOwnIsBelieved) {
 TEST_P(ForeignLinks, ACopyThatWasGivenATablespaceOfItsOwnIsRepaired) {
   const Path tablespace = MisjudgeRowsInATablespace();
   const Path copy = Copy();
-  lab::RunOrThrow({{"cp", "-a", tablespace, scratch_ / "own"}});
+  rig::RunOrThrow({{"cp", "-a", tablespace, scratch_ / "own"}});
   const Path link = copy / "pg_tblspc" / NamesIn(copy / "pg_tblspc").at(0);
   remove(link);
   create_directory_symlink(scratch_ / "own", link);

@@ -54,8 +54,8 @@ TEST_P(Rescuing, RowsComeBackUnlessThatWouldLoseOneOrDoubleAKey) {
   // As pruning leaves the new version.
   WriteAt(pruned, 24 + 2 * 4, Bytes("\0\x80\1\0", 4));
   const bool has_checksums = version() >= kPostgres18;
-  if (has_checksums) lab::RunOrThrow(cluster().Tool("pg_checksums", {"--disable", "-N", data()}));
-  if (has_checksums) lab::RunOrThrow(cluster().Tool("pg_checksums", {"--enable", "-N", data()}));
+  if (has_checksums) rig::RunOrThrow(cluster().Tool("pg_checksums", {"--disable", "-N", data()}));
+  if (has_checksums) rig::RunOrThrow(cluster().Tool("pg_checksums", {"--enable", "-N", data()}));
 
   EXPECT_TRUE(Mentions(Clogfs({"repair"}).out, "Add --hints"));
   const Listing before = ListTree(data() / "base");

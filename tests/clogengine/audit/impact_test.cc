@@ -7,7 +7,7 @@ namespace clogfs::test {
 namespace {
 
 TEST_P(Rescuing, ImpactCountsTheRowsThatNeedALookupAndNamesTheirTables) {
-  lab::MakeClusterFolder(scratch_ / "tablespace");
+  rig::MakeClusterFolder(scratch_ / "tablespace");
   cluster().Start();
   Sql(fmt::format("create tablespace s location '{}'", (scratch_ / "tablespace").native()));
   CommitHintedRows("seen");
@@ -18,7 +18,7 @@ TEST_P(Rescuing, ImpactCountsTheRowsThatNeedALookupAndNamesTheirTables) {
   const std::string xid = cluster().Connect().Value(
       R"(insert into "my ""own"""."Öl's" select generate_series(1, 300) returning xmin)");
   Sql("insert into loose values (repeat('x', 5000))");
-  lab::Connection locker = cluster().Connect();
+  rig::Connection locker = cluster().Connect();
   locker.Query("begin; select * from locked for key share");
   const std::string updater =
       cluster().Connect().Value("update locked set n = 0 where id = 1 returning xmin");

@@ -15,13 +15,13 @@ class LongRecords : public Covering {
   }
 
   // Leaves it open, after a checkpoint that has the 100 rows of "t".
-  lab::Connection BeginAHugeTransaction() {
+  rig::Connection BeginAHugeTransaction() {
     cluster().KeepWal();
     StartWithAnEmptyTable();
     Sql("create table burnt (n int)");
     Commit100Rows();
     Sql("checkpoint");
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     session.Query("begin; " + Subtransactions(kManySubtransactions));
     last_child_ = session.Value("savepoint s; insert into t values (0) returning xmin");
     return session;

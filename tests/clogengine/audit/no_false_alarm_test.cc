@@ -10,13 +10,13 @@ namespace {
 
 class NoFalseAlarm : public Audit {
  protected:
-  void ExpectNoError(const char* when, const lab::Cluster& which) {
+  void ExpectNoError(const char* when, const rig::Cluster& which) {
     SCOPED_TRACE(when);
     Ask({"check"}, 0, which.data());
   }
 
   // It may be stopped in any way, or be a backup.
-  void ExpectNoErrorThroughARestart(lab::Cluster& which) {
+  void ExpectNoErrorThroughARestart(rig::Cluster& which) {
     ExpectNoError("before the start", which);
     which.Start();
     ExpectNoError("once started", which);
@@ -40,15 +40,15 @@ class NoFalseAlarm : public Audit {
   }
 
   // Leaves a transaction open that has taken a whole page of XIDs, which a checkpoint wrote blank.
-  lab::Connection OpenAHugeTransaction() {
+  rig::Connection OpenAHugeTransaction() {
     Burn(1);
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     session.Query("begin; " + Subtransactions(kXidsPerPage + 1000));
     cluster().Connect().Query("checkpoint");
     return session;
   }
 
-  static void AwaitReplay(const lab::Cluster& primary, const lab::Cluster& standby) {
+  static void AwaitReplay(const rig::Cluster& primary, const rig::Cluster& standby) {
     const std::string xid = primary.Connect().Value("insert into burnt values (0) returning xmin");
     ASSERT_TRUE(Eventually([&] {
       return standby.Connect().Number("select count(*) from burnt where xmin::text = '" + xid +
@@ -102,7 +102,7 @@ TEST_P(NoFalseAlarm, AfterATruncationAFailoverAndARewind) {
   cluster().KeepWal();
   cluster().Stop();
   cluster().Start();
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   ExpectNoError("in a backup", standby);
   standby.Start();
@@ -110,7 +110,7 @@ TEST_P(NoFalseAlarm, AfterATruncationAFailoverAndARewind) {
   AwaitReplay(cluster(), standby);
   ASSERT_EQ(NamesIn(standby.data() / Xact().filename()), Names{"0001"});
   ExpectNoError("on a standby", standby);
-  lab::Cluster second(cluster().postgres(), scratch_ / "second");
+  rig::Cluster second(cluster().postgres(), scratch_ / "second");
   second.InitializeAsStandbyOf(standby);
   ExpectNoError("in a backup of a standby", second);
   second.Start();
@@ -124,7 +124,7 @@ TEST_P(NoFalseAlarm, AfterATruncationAFailoverAndARewind) {
   cluster().Stop();
   standby.Connect().Query("insert into burnt values (0); checkpoint");
   ExpectNoError("after its first checkpoint", standby);
-  lab::RunOrThrow(standby.Tool("pg_rewind", {"-D", data(), "--source-server", "dbname=postgres"}));
+  rig::RunOrThrow(standby.Tool("pg_rewind", {"-D", data(), "--source-server", "dbname=postgres"}));
   ExpectNoError("after pg_rewind", cluster());
   cluster().Follow(standby);
   cluster().Start();
@@ -142,13 +142,13 @@ TEST_P(NoFalseAlarm, WhileAHugeTransactionCommitsAndAfterARecoveryThatStopsShort
   // The server then keeps the pages in memory.
   cluster().Configure({{"shared_buffers", "16MB"}});
   cluster().Start();
-  lab::Connection huge = OpenAHugeTransaction();
-  lab::Cluster restored(cluster().postgres(), scratch_ / "restored");
-  lab::RunOrThrow({{"mv", Backup("backup"), restored.data()}});
+  rig::Connection huge = OpenAHugeTransaction();
+  rig::Cluster restored(cluster().postgres(), scratch_ / "restored");
+  rig::RunOrThrow({{"mv", Backup("backup"), restored.data()}});
   const std::string top = huge.Value("select txid_current()");
   huge.Query("commit");
   // Copying a table's file writes its pages out, hints and all, with no checkpoint.
-  lab::MakeClusterFolder(scratch_ / "tablespace");
+  rig::MakeClusterFolder(scratch_ / "tablespace");
   huge.Query(fmt::format("create tablespace s location '{}'", (scratch_ / "tablespace").native()));
   huge.Query("select count(*) from burnt");
   huge.Query("alter table burnt set tablespace s");
@@ -186,7 +186,7 @@ TEST_P(NoFalseAlarm, InABackupThatMissedAFileMadeWhileItWasTaken) {
   Burn(kTimesPerSegment + 1000);
   cluster().Connect().Query("checkpoint");
   for (const char* late : {"pg_commit_ts/0000", "pg_commit_ts/0002", "global/pg_control"}) {
-    lab::RunOrThrow({{"cp", "-a", data() / late, backup / late}});
+    rig::RunOrThrow({{"cp", "-a", data() / late, backup / late}});
   }
   EXPECT_TRUE(Mentions(testing::PrintToString(Findings(0, backup)), "unsettled pg_commit_ts/0001"));
 }
@@ -198,14 +198,14 @@ TEST_P(NoFalseAlarm, AfterARestoreDiscardsACommitThatTheStateHasRecorded) {
   {
     const VisibleMount mount(data());
     cluster().Start();
-    lab::Connection huge = OpenAHugeTransaction();
-    lab::RunOrThrow({{"rsync", "-a", "--exclude=pgsql_tmp*", "--exclude=postmaster.pid",
+    rig::Connection huge = OpenAHugeTransaction();
+    rig::RunOrThrow({{"rsync", "-a", "--exclude=pgsql_tmp*", "--exclude=postmaster.pid",
                       data() / "", snapshot}});
     huge.Query("commit");
     EXPECT_TRUE(BecomesProtected(mount));
     cluster().Stop();
   }
-  lab::RunOrThrow({{"rsync", "-aI", "--delete", "--exclude=pgsql_tmp*", snapshot / "", data()}});
+  rig::RunOrThrow({{"rsync", "-aI", "--delete", "--exclude=pgsql_tmp*", snapshot / "", data()}});
   ExpectNoError("once restored", cluster());
   cluster().Start();
   // This takes the WAL past the place of the discarded checkpoint.
@@ -219,7 +219,7 @@ TEST_P(NoFalseAlarm, AfterPgResetwalThrowsAwayCommitsThatRowsTellOf) {
   cluster().Start();
   Burn(2000);
   cluster().Connect().Query("select count(*) from burnt");
-  lab::MakeClusterFolder(scratch_ / "tablespace");
+  rig::MakeClusterFolder(scratch_ / "tablespace");
   cluster().Connect().Query(
       fmt::format("create tablespace s location '{}'", (scratch_ / "tablespace").native()));
   cluster().Connect().Query("alter table burnt set tablespace s");
@@ -242,7 +242,7 @@ TEST_P(NoFalseAlarm, WhenAStandbysControlFileIsAheadOfItsRestartpoint) {
   cluster().KeepWal();
   cluster().Start();
   Burn(1);
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   standby.Start();
   Burn(1000);
@@ -271,7 +271,7 @@ TEST_P(NoFalseAlarm, AfterAStandbyHasRemovedItsCommitTimestampsAndIsPromoted) {
   cluster().KeepWal();
   cluster().Start();
   Burn(3000);
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   const VisibleMount mount(standby.data());
   standby.Start();
@@ -328,15 +328,15 @@ TEST_P(NoFalseAlarm, AfterPgUpgradeNorOneOfXidSpace) {
       "update pg_database set datallowconn = false where datname = 'template0'");
   CommitHintedRows("kept");
   cluster().Stop();
-  lab::Cluster upgraded(cluster().postgres(), scratch_ / "new");
+  rig::Cluster upgraded(cluster().postgres(), scratch_ / "new");
   upgraded.Initialize();
   upgraded.Configure({{"autovacuum", "off"}, {"fsync", "off"}, {"track_commit_timestamp", "on"}});
   const std::string bin = Path(cluster().postgres().Tool("postgres")).parent_path();
-  lab::Launch upgrade =
+  rig::Launch upgrade =
       upgraded.Tool("pg_upgrade", {"-b", bin, "-B", bin, "-d", data(), "-D", upgraded.data()});
   upgrade.directory = scratch_ / "new";
-  upgrade.environment = {std::string("PGUSER=") + lab::kSuperuser};
-  lab::RunOrThrow(upgrade);
+  upgrade.environment = {std::string("PGUSER=") + rig::kSuperuser};
+  rig::RunOrThrow(upgrade);
   EXPECT_EQ(Findings(0, upgraded.data()), Names{}) << ClogfsOn(upgraded.data(), {"check"}).out;
   EXPECT_LT(Ask({"status"}, 3, upgraded.data()).at("xid_space_used"), 0.001);
 

@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-#include "lab/dice.h"
+#include "rig/dice.h"
 
 namespace clogfs::sim {
 namespace {
@@ -113,7 +113,7 @@ TEST_F(Planning, AnInterruptedRepairOfHintsIsFinishedOnlyByOneThatMendsHints) {
 
 // Whatever else there is, an error on pages that are not written keeps the exit status from 0.
 TEST_F(Planning, NoErrorIsBothUnwrittenAndUnreported) {
-  lab::Dice dice(22);
+  rig::Dice dice(22);
   for (int round = 0; round < 2000; ++round) {
     verdicts_ = {.coverage = {.has_read_rows = dice.Percent(80)}};
     const SegmentNumber segments = dice.Between(1, 3);

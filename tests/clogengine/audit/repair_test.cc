@@ -91,7 +91,7 @@ TEST_P(Audit, MultixactsAndTheirMembersAreFollowedAcrossAWraparound) {
   const Workload workload = Protect();
   EXPECT_EQ(Findings(0), Names{});
   const Path unprotected = scratch_ / "unprotected";
-  lab::RunOrThrow({{"cp", "-a", data(), unprotected}});
+  rig::RunOrThrow({{"cp", "-a", data(), unprotected}});
   remove_all(unprotected / State().lexically_relative(data()));
   Names missing = {"missing " + FirstFile(Offsets()),
                    "missing " + PathOf({Members(), 0x14078}, version())};
@@ -116,7 +116,7 @@ TEST_P(Audit, AnOldCatalogIsOfferedButOneKnownToLackStatusesNeedsConsent) {
   VisibleMount(data(), {"--allow-damage"}).Unmount();
   const auto without_wal = [&](const auto& action) {
     rename(cluster().WalFolder(), scratch_ / "wal");
-    lab::MakeClusterFolder(cluster().WalFolder());
+    rig::MakeClusterFolder(cluster().WalFolder());
     action();
     remove_all(cluster().WalFolder());
     rename(scratch_ / "wal", cluster().WalFolder());
@@ -144,7 +144,7 @@ TEST_P(Audit, AnOldCopyDoesNotAbortATransactionThatWasOpenWhenItWasSaved) {
   VisibleMount mount(data());
   cluster().Start();
   {
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     session.Query("create table late (n int)");
     session.Query("begin; insert into late values (1)");
     cluster().Connect().Query("checkpoint");
@@ -193,7 +193,7 @@ TEST_P(AuditAtRest, AnAcceptedEditAndAnUndoneRepairBothSurviveAMount) {
   EXPECT_TRUE(Mentions(Clogfs({"repair", "--undo", "--apply"}).err, "no repair to undo"));
   EXPECT_EQ(Clogfs({"repair", "--undo", "--accept"}).exit_code, 2);
   EXPECT_EQ(
-      lab::Run({{lab::ClogfsBinary(), "repair"}, {}, {"PGDATA=" + data().native()}}).exit_code, 2);
+      rig::Run({{rig::ClogfsBinary(), "repair"}, {}, {"PGDATA=" + data().native()}}).exit_code, 2);
 }
 
 }  // namespace

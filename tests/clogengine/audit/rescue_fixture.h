@@ -23,7 +23,7 @@ class Rescuing : public Audit {
   // Segments go to the folder that is returned, compressed if `gzip`.
   Path Archive(const std::string& name, bool gzip = false) {
     const Path folder = scratch_ / name;
-    lab::MakeClusterFolder(folder);
+    rig::MakeClusterFolder(folder);
     cluster().Configure(
         {{"archive_mode", "on"},
          {"archive_command", gzip ? fmt::format("gzip -1 < %p > '{}/%f.gz'", folder.native())

@@ -91,7 +91,7 @@ TEST_P(Rescuing, OneCommandJoinsABackupAStandbyAndACompressedArchive) {
   const std::string before_backup = SwitchWal();
   const Path backup = Backup("monday's");
   const Workload later(cluster(), "b");
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   standby.Configure({{"archive_mode", "off"}});
   standby.Launch();
@@ -133,7 +133,7 @@ TEST_P(RescuingOnce, NothingIsGuessedUnlessItIsAskedFor) {
   EXPECT_EQ(RelationIn(refusal, "seen").at("rows"), 0);
   EXPECT_TRUE(Mentions(Clogfs({"repair"}).out, R"("public"."t" in the database "postgres")"));
 
-  lab::Cluster twin(cluster().postgres(), scratch_ / "twin");
+  rig::Cluster twin(cluster().postgres(), scratch_ / "twin");
   twin.InitializeAsCopyOf(cluster());
   Ask({"repair", "--apply", "--unknown", "ABORTED"}, 0, twin.data());
   twin.Start();
@@ -148,15 +148,15 @@ TEST_P(Rescuing, HintsAloneAreEnoughWhereEveryRowHasBeenReadAndEndedLocksDoNotMa
   cluster().Start();
   Sql(std::string("begin;") + kCommitAndAbort);
   {
-    lab::Connection locker = cluster().Connect();
+    rig::Connection locker = cluster().Connect();
     locker.Query("begin; select * from t for share");
     Sql("select * from t for share");
   }
   for (const char* name : {"template1", "postgres"}) cluster().Connect(name).Query("analyze");
   // VACUUM would take the multixacts away.
   for (const char* name : {"template1", "postgres"}) {
-    lab::Connection session = cluster().Connect(name);
-    for (const lab::Row& table :
+    rig::Connection session = cluster().Connect(name);
+    for (const rig::Row& table :
          session.Query("select oid::regclass from pg_class where relkind in ('r', 't')")) {
       session.Query("select count(*) from " + table[0] + " where ctid::text <> ''");
     }
@@ -176,7 +176,7 @@ TEST_P(Rescuing, HintsAloneAreEnoughWhereEveryRowHasBeenReadAndEndedLocksDoNotMa
 TEST_P(RescuingOnce, AnUpdateUnderALockWaitsForItsMultixact) {
   cluster().Start();
   Sql("create table t (id int primary key, n int); insert into t values (1, 1)");
-  lab::Connection locker = cluster().Connect();
+  rig::Connection locker = cluster().Connect();
   locker.Query("begin; select * from t for key share");
   Sql("update t set n = 2");
   locker.Query("commit");
@@ -206,7 +206,7 @@ TEST_P(RescuingOnce, ARestoredSnapshotsDiscardedFutureIsNeverUsed) {
   cluster().Start();
   Sql("create table t (n int)");
   cluster().Stop();
-  lab::Cluster discarded(cluster().postgres(), scratch_ / "discarded");
+  rig::Cluster discarded(cluster().postgres(), scratch_ / "discarded");
   discarded.InitializeAsCopyOf(cluster());
   discarded.KeepWal();
   discarded.Start();
@@ -226,7 +226,7 @@ TEST_P(RescuingOnce, ARestoredSnapshotsDiscardedFutureIsNeverUsed) {
 
 TEST_P(RescuingOnce, ThePartialSegmentThatAPromotionLeavesIsNoCauseForAWarning) {
   cluster().Start();
-  lab::Cluster successor(cluster().postgres(), scratch_ / "successor");
+  rig::Cluster successor(cluster().postgres(), scratch_ / "successor");
   successor.InitializeAsStandbyOf(cluster());
   successor.Configure({{"archive_mode", "on"}});
   successor.Start();
@@ -246,10 +246,10 @@ TEST_P(RescuingOnce, ThePartialSegmentThatAPromotionLeavesIsNoCauseForAWarning) 
 TEST_P(RescuingOnce, WhatAnOldPrimaryCommittedAfterAPromotionIsNeverUsed) {
   cluster().Start();
   Sql("create table t (n int)");
-  lab::Connection straddling = cluster().Connect();
+  rig::Connection straddling = cluster().Connect();
   straddling.Query("begin; insert into t values (1)");
   SwitchWal();
-  lab::Cluster successor(cluster().postgres(), scratch_ / "successor");
+  rig::Cluster successor(cluster().postgres(), scratch_ / "successor");
   successor.InitializeAsStandbyOf(cluster());
   successor.KeepWal();
   successor.Start();
@@ -313,9 +313,9 @@ TEST_P(Rescuing, ACrashedClusterRecoversOnRebuiltPages) {
   cluster().Start();
   const Workload workload(cluster(), "a");
   Sql("create table t (n int)");
-  lab::Connection cut_off = cluster().Connect();
+  rig::Connection cut_off = cluster().Connect();
   cut_off.Query("begin; insert into t values (1)");
-  lab::Connection late = cluster().Connect();
+  rig::Connection late = cluster().Connect();
   late.Query("begin; insert into t values (2)");
   Sql("checkpoint");
   late.Query("commit");
@@ -338,7 +338,7 @@ TEST_P(RescuingOnce, ASourceThatCannotBeUsedIsRefusedWithItsCause) {
     EXPECT_TRUE(Mentions(outcome.out + outcome.err, words));
   };
   const Path folder = scratch_ / "folder";
-  lab::MakeClusterFolder(folder);
+  rig::MakeClusterFolder(folder);
   expect({"--from", scratch_ / "absent"}, 2, "No such file");
   expect({"--from", data() / ""}, 2, "the data directory itself");
   expect({"--from", Control()}, 2, "Not a directory");
@@ -352,7 +352,7 @@ TEST_P(RescuingOnce, ASourceThatCannotBeUsedIsRefusedWithItsCause) {
   expect({"--undo", "--hints"}, 2, "do not go");
   EXPECT_EQ(Clogfs({"check", "--from", folder}).exit_code, 2);
 
-  lab::Cluster stranger(cluster().postgres(), scratch_ / "stranger");
+  rig::Cluster stranger(cluster().postgres(), scratch_ / "stranger");
   stranger.Initialize();
   expect({"--from", stranger.data()}, 1, "not used. It is of another cluster.");
   remove_all(cluster().WalFolder() / "000000010000000000000001");
@@ -399,12 +399,12 @@ TEST_P(Rescuing, ADeepCheckFindsAnOldOrFlippedFileAndPassesASoundOne) {
 TEST_P(Rescuing, AMultixactIsExplainedAsTheServerDoesWithItsFilesOrWithout) {
   cluster().Start();
   Sql("create table t (id int primary key, n int); insert into t values (1, 1)");
-  lab::Connection locker = cluster().Connect();
+  rig::Connection locker = cluster().Connect();
   locker.Query("begin; select * from t for key share");
-  lab::Connection updater = cluster().Connect();
+  rig::Connection updater = cluster().Connect();
   updater.Query("begin; update t set n = 2");
   const std::string multixact = locker.Value("select xmax from t");
-  const std::vector<lab::Row> expected =
+  const std::vector<rig::Row> expected =
       locker.Query("select * from pg_get_multixact_members('" + multixact + "')");
   locker.Query("rollback");
   updater.Query("commit");
@@ -412,7 +412,7 @@ TEST_P(Rescuing, AMultixactIsExplainedAsTheServerDoesWithItsFilesOrWithout) {
     const json members = Ask({"explain", "--multixact", multixact}, exit_code).at("members");
     ASSERT_EQ(members.size(), 2U);
     for (size_t i = 0; i < 2; ++i) {
-      EXPECT_EQ((lab::Row{members[i].at("xid").dump(), members[i].at("mode")}), expected.at(i));
+      EXPECT_EQ((rig::Row{members[i].at("xid").dump(), members[i].at("mode")}), expected.at(i));
       EXPECT_EQ(members[i].at("status"), i == 0 ? "aborted" : "committed");
     }
   };

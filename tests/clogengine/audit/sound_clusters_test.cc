@@ -57,8 +57,8 @@ class SoundClusters : public Covering {
   }
 
   // It has a temporary table, and is in the middle of making and dropping others.
-  lab::Connection BeginMoreChanges() {
-    lab::Connection session = cluster().Connect();
+  rig::Connection BeginMoreChanges() {
+    rig::Connection session = cluster().Connect();
     session.Query("create temporary table passing as select generate_series(1, 5000) n");
     session.Query(
         "begin; create table unborn as select generate_series(1, 5000) n; drop table empty");
@@ -88,7 +88,7 @@ TEST_P(SoundClusters, ACrashThatLeavesTheCatalogsBehindTheFilesRaisesNoAlarm) {
   MakeTablesToChange();
   Sql("checkpoint");
   ChangeTheTables();
-  const lab::Connection session = BeginMoreChanges();
+  const rig::Connection session = BeginMoreChanges();
   ExpectNoAlarm("under the server");
   cluster().Kill();
   ExpectToRecoverWithNoAlarm();
@@ -105,7 +105,7 @@ TEST_P(SoundClusters, APowerCutThatLeavesTheCatalogsAheadOfTheFilesRaisesNoAlarm
   const Bytes unfrozen = ReadFile(frozen);
   ChangeTheTables();
   const Names new_files = {FileOf("created"), FileOf("rewritten")};
-  const lab::Connection session = BeginMoreChanges();
+  const rig::Connection session = BeginMoreChanges();
   Sql("checkpoint");
   cluster().Kill();
   // As if the cut had come in that checkpoint, before these were synced.
@@ -143,7 +143,7 @@ TEST_P(SoundClusters, DatabasesAndTablespacesThatComeAndGoJustBeforeACrashRaiseN
 TEST_P(SoundClustersOnce, AFileThatACrashLeftBehindRaisesNoAlarmHoweverOldItsRows) {
   FastForward(kXidsPerSegment - 500);
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   const std::string orphan = session.Value(
       "begin; create table t as select generate_series(1, 100) n; select "
       "pg_relation_filepath('t')");
@@ -163,7 +163,7 @@ TEST_P(SoundClustersOnce, APageThatACrashedTransactionLeftBlankRaisesNoAlarmWhil
   cluster().KeepWal();
   cluster().Start();
   Burn(1);
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   session.Query("begin; " + Subtransactions(2 * kXidsPerPage));
   Sql("checkpoint");
   ExpectNoAlarm("while it is open");
@@ -179,13 +179,13 @@ TEST_P(SoundClustersOnce, ABackupAndAStandbyRaiseNoAlarm) {
   cluster().Start();
   MakeEveryKindOfRelation();
   MakeTablesToChange();
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   ExpectNoAlarm("before the standby starts", standby.data());
   standby.Start();
   ExpectNoAlarm("under the standby, which has no file of the unlogged table", standby.data());
   ChangeTheTables();
-  const lab::Connection session = BeginMoreChanges();
+  const rig::Connection session = BeginMoreChanges();
   CommitHintedRows("last");
   ASSERT_TRUE(Eventually(
       [&] { return standby.Connect().Number("select count(to_regclass('last'))") == 1; }));

@@ -26,9 +26,9 @@ class UnfinishedRepair : public Covering {
   void CutOff(const std::string& option, int write) {
     const Bytes before = ReadFile(table_);
     const Outcome outcome =
-        lab::Run({{"strace", "-f", "-o", scratch_ / "calls", "-P", table_, "-e", "trace=pwrite64",
+        rig::Run({{"strace", "-f", "-o", scratch_ / "calls", "-P", table_, "-e", "trace=pwrite64",
                    "-e", fmt::format("inject=pwrite64:signal=KILL:when={}", write),
-                   lab::ClogfsBinary(), "repair", option, "--apply", "-D", data()}});
+                   rig::ClogfsBinary(), "repair", option, "--apply", "-D", data()}});
     ASSERT_EQ(outcome.exit_code, 128 + SIGKILL) << outcome.out << outcome.err;
     ASSERT_FALSE(ReadFile(table_) == before);
   }
@@ -37,7 +37,7 @@ class UnfinishedRepair : public Covering {
     const json plain = Report({"check"}, 1);
     const json deep = Report({"check", "--deep"}, 1);
     const Outcome ran =
-        lab::Run({{lab::ClogfsBinary(), "run", "-D", data(), "--", "echo", "the command ran"}});
+        rig::Run({{rig::ClogfsBinary(), "run", "-D", data(), "--", "echo", "the command ran"}});
     Clogfs({"unmount"});
     EXPECT_EQ(ran.exit_code, 1) << ran.err;
     EXPECT_EQ(ran.out, "");
@@ -62,7 +62,7 @@ CLOGFS_ON_ONE_VERSION(UnfinishedRepair);
 
 TEST_P(UnfinishedRepair, ItIsAnErrorAndRefusesAStartUntilItIsRunAgain) {
   ASSERT_NO_FATAL_FAILURE(CutOff("--hints", kInTheSecondBatch));
-  lab::Cluster native(cluster().postgres(), scratch_ / "native");
+  rig::Cluster native(cluster().postgres(), scratch_ / "native");
   native.InitializeAsCopyOf(cluster());
   native.Start();
   const int64_t rows = native.Connect().Number(kCountRows);

@@ -34,7 +34,7 @@ TEST_P(Audit, TheWalAndAHintedRowAreEachEnoughOfAWitness) {
     WriteFile(Xact() / "0000", good);
     return findings;
   };
-  lab::MakeClusterFolder(scratch_ / "tablespace");
+  rig::MakeClusterFolder(scratch_ / "tablespace");
   cluster().Start();
   cluster().Connect().Query(
       fmt::format("create tablespace s location '{}'", (scratch_ / "tablespace").native()));
@@ -130,7 +130,7 @@ TEST_P(Audit, EveryDirectoryThatACopyDroppedIsNamedAndMadeAgain) {
   const Workload workload = Protect();
   remove_all(Xact());
   remove_all(data() / "pg_multixact");
-  std::istringstream dropped(lab::RunOrThrow(
+  std::istringstream dropped(rig::RunOrThrow(
       {.command = {"find", ".", "-type", "d", "-empty", "!", "-path", "./global/*", "!", "-path",
                    "./base/*", "!", "-name", "pg_logical", "-printf", "%P\n"},
        .directory = data()}));

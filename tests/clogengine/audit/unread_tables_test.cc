@@ -72,7 +72,7 @@ class UnreadTables : public Covering {
       const Path file = data() / (i == 0 ? first : fmt::format("{}.{}", first, i));
       WriteFile(file, "");
       resize_file(file, i < number ? kTableFileBytes : kPageBytes);
-      lab::GiveToClusterUser(file);
+      rig::GiveToClusterUser(file);
     }
     cluster().Start();
     Sql("set default_statistics_target = 1; analyze t");
@@ -129,7 +129,7 @@ TEST_P(UnreadTables, ATablespaceThatIsAnEmptyMountPointStopsARepair) {
   const Path tablespace = MakeTablespace();
   StopWith100Rows("tablespace s");
   Hide(tablespace);
-  lab::MakeClusterFolder(tablespace);
+  rig::MakeClusterFolder(tablespace);
   ExpectAnError("missing", TablespaceLink());
   ExpectRepairToWait(TablespaceLink(), [&] { BringBack(tablespace); });
 }
@@ -283,7 +283,7 @@ TEST_P(UnreadTables, ATornPageThatRecoveryWillWriteIsOnlyAWarning) {
 TEST_P(UnreadTables, ATableThatReplayMayBringBackIsAnErrorBesideAPageOfZeros) {
   const std::string file = StartWithAnEmptyTable();
   {
-    lab::Connection open = cluster().Connect();
+    rig::Connection open = cluster().Connect();
     open.Query("begin");
     open.Query("create temp table burnt (n int)");
     open.Query(

@@ -166,7 +166,7 @@ TEST_F(Race, HealingNeverPutsAnOlderPageOverANewerOne) {
   const auto enough = [&] {
     return over || (counters.pages_healed >= kLeastHeals && counters.page_writes >= kLeastWrites);
   };
-  EXPECT_TRUE(lab::Eventually(enough, std::chrono::minutes(10)));
+  EXPECT_TRUE(rig::Eventually(enough, std::chrono::minutes(10)));
   over = true;
   for (const std::future<void>& thread : threads) thread.wait();
   callers_gone = true;

@@ -51,9 +51,9 @@ Fields AsControldataPrints(const ControlFile& control, PostgresVersion version) 
   return fields;
 }
 
-ControlFile ExpectAgreement(const lab::Cluster& cluster) {
+ControlFile ExpectAgreement(const rig::Cluster& cluster) {
   Fields printed;
-  std::istringstream lines(lab::RunOrThrow(cluster.Tool("pg_controldata", {cluster.data()})));
+  std::istringstream lines(rig::RunOrThrow(cluster.Tool("pg_controldata", {cluster.data()})));
   for (std::string label, value;
        std::getline(lines, label, ':') && std::getline(lines >> std::ws, value);) {
     printed[label] = value;
@@ -76,7 +76,7 @@ TEST_P(Controldata, AgreesOnAPrimaryAndOnItsStandby) {
   const ControlFile primary = ExpectAgreement(cluster());
   EXPECT_NE(primary.redo, primary.checkpoint);
 
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   standby.Start();
   standby.Stop();
@@ -89,7 +89,7 @@ TEST_P(Controldata, AgreesWhenNoTwoFieldsAreAlike) {
                                       "502,401", "-O", member, "-l",    "000000090000000A0000000B",
                                       data()};
   if (version() >= kPostgres95) options.insert(options.begin(), {"-c", "80004,80005"});
-  lab::RunOrThrow(cluster().Tool("pg_resetwal", options));
+  rig::RunOrThrow(cluster().Tool("pg_resetwal", options));
   EXPECT_EQ(ExpectAgreement(cluster()).timeline, 9U);
 }
 

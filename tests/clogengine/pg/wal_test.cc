@@ -8,23 +8,23 @@
 namespace clogfs::test {
 namespace {
 
-ControlFile ControlOf(const lab::Cluster& cluster) {
+ControlFile ControlOf(const rig::Cluster& cluster) {
   return ParseControlFile(ReadFile(cluster.data() / "global/pg_control"),
                           cluster.postgres().version)
       .value();
 }
 
-WalOutcomes OutcomesOf(const lab::Cluster& cluster) {
+WalOutcomes OutcomesOf(const rig::Cluster& cluster) {
   return OutcomesSinceCheckpoint(*OpenLinuxDirectory(cluster.data()), cluster.postgres().version,
                                  ControlOf(cluster));
 }
 
-Xid CommitARow(const lab::Cluster& cluster) {
+Xid CommitARow(const rig::Cluster& cluster) {
   return cluster.Connect().Number("insert into burnt values (0) returning xmin");
 }
 
 // The records from the redo point on. Their bodies are not kept.
-std::vector<WalRecord> RecordsOf(const lab::Cluster& cluster) {
+std::vector<WalRecord> RecordsOf(const rig::Cluster& cluster) {
   const ControlFile control = ControlOf(cluster);
   WalReader reader(OwnWal(*OpenLinuxDirectory(cluster.data()), cluster.postgres().version), control,
                    control.timeline);
@@ -38,14 +38,14 @@ std::vector<WalRecord> RecordsOf(const lab::Cluster& cluster) {
 
 constexpr uint64_t kWalFileBytes = 16 * kMiB;
 
-Path WalFileOf(const lab::Cluster& cluster, WalLocation location) {
+Path WalFileOf(const rig::Cluster& cluster, WalLocation location) {
   return cluster.WalFolder() / fmt::format("00000001{:016X}", location / kWalFileBytes);
 }
 
 TEST_P(Audit, TheWalGivesEveryOutcomeSinceTheCheckpointAndNoneBeyondABreak) {
   cluster().Start();
   Burn(1);
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   const Xid before = CommitARow(cluster());
   const Xid on_disk = session.Number("begin; insert into burnt values (0) returning xmin");
   session.Query("prepare transaction 'early'");
@@ -115,7 +115,7 @@ TEST_P(Audit, TheWalIsFollowedPastARecordThatACrashCutShort) {
 TEST_P(Audit, TheWalIsFollowedOntoTheTimelineOfAPromotion) {
   cluster().Start();
   Burn(1);
-  lab::Cluster standby(cluster().postgres(), scratch_ / "standby");
+  rig::Cluster standby(cluster().postgres(), scratch_ / "standby");
   standby.InitializeAsStandbyOf(cluster());
   standby.Start();
   const Xid inherited = CommitARow(cluster());

@@ -14,8 +14,8 @@ bool HasMounts(pid_t process) {
 class Everywhere : public ClusterFixture {
  protected:
   // A process with a private copy of the mounts, as a container or a sandboxed service has.
-  const lab::Process& StartBystander() {
-    bystander_.emplace(lab::Launch{{"unshare", "--mount", "sh", "-c", "echo up && exec sleep 600"}},
+  const rig::Process& StartBystander() {
+    bystander_.emplace(rig::Launch{{"unshare", "--mount", "sh", "-c", "echo up && exec sleep 600"}},
                        scratch_ / "bystander");
     EXPECT_TRUE(Eventually([&] { return !ReadFile(scratch_ / "bystander").empty(); }));
     remove(scratch_ / "bystander");
@@ -23,7 +23,7 @@ class Everywhere : public ClusterFixture {
     return *bystander_;
   }
 
-  std::optional<lab::Process> bystander_;
+  std::optional<rig::Process> bystander_;
 };
 
 TEST_F(Everywhere, ABystandersCopiesGoWhetherTheDaemonLivesOrNot) {
@@ -43,19 +43,19 @@ TEST_F(Everywhere, TheRemainsOfADeletedClusterCanBeUnmounted) {
     if (dies) cluster().Initialize();
     VisibleMount mount(data());
     if (dies) mount.KillDaemon();
-    ASSERT_NE(lab::Run({{"rm", "-r", data()}}).exit_code, 0);
+    ASSERT_NE(rig::Run({{"rm", "-r", data()}}).exit_code, 0);
     mount.Unmount();
     EXPECT_TRUE(MountPoints().empty());
     EXPECT_EQ(Clogfs({"unmount"}).exit_code, 4);
-    EXPECT_EQ(lab::Run({{"rm", "-r", data()}}).exit_code, 0);
+    EXPECT_EQ(rig::Run({{"rm", "-r", data()}}).exit_code, 0);
   }
 }
 
 TEST_F(Everywhere, OneCommandFromTheHostCuresAServerWhoseDaemonHasDied) {
-  cluster().Launch({lab::ClogfsBinary(), "run", "--mode", "checkpoint", "-D", data(), "--"});
+  cluster().Launch({rig::ClogfsBinary(), "run", "--mode", "checkpoint", "-D", data(), "--"});
   ASSERT_TRUE(cluster().AwaitConnections());
   const Workload before(cluster(), "a");
-  lab::KillTogether(
+  rig::KillTogether(
       lab::DaemonProcesses(nlohmann::json::parse(Clogfs({"status", "--format", "json"}).out)));
   ASSERT_TRUE(HasMounts(cluster().Pid()));
 

@@ -72,7 +72,7 @@ class Attaching : public Fixture {
   // Returns once the mounts are there.
   void BeginAttach(const char* option = "--mode=checkpoint") {
     remove(this->scratch_ / "attach");
-    attach_.emplace(lab::Launch{{lab::ClogfsBinary(), "attach", option, "-D", this->data()}},
+    attach_.emplace(rig::Launch{{rig::ClogfsBinary(), "attach", option, "-D", this->data()}},
                     this->scratch_ / "attach");
     Eventually([&] { return Mentions(Said(), "waiting for") || !attach_->Running(); });
     EXPECT_TRUE(Mentions(Said(), "checkpoint"));
@@ -84,11 +84,11 @@ class Attaching : public Fixture {
 
   bool DaemonEnds() const {
     return Eventually([&] {
-      return lab::Run({{"flock", "-n", this->data() / "global", "true"}}).exit_code == 0;
+      return rig::Run({{"flock", "-n", this->data() / "global", "true"}}).exit_code == 0;
     });
   }
 
-  std::optional<lab::Process> attach_;
+  std::optional<rig::Process> attach_;
 };
 
 using AttachOnEachVersion = Attaching<VersionFixture>;
@@ -120,11 +120,11 @@ TEST_P(AttachOnEachVersion, ARunningServerIsProtectedUntilItStops) {
 // The first checkpoint that the gate sees has flushed the SLRUs before the backend opens its file.
 TEST_P(AttachOnEachVersion, ABackendBetweenItsOpenAndItsWriteIsWaitedFor) {
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   BurnXids(session, 1);
   const std::string first_xid = session.Value("select txid_current()");
   const auto backend_pid = static_cast<pid_t>(session.Number("select pg_backend_pid()"));
-  const std::vector<pid_t> children = lab::ChildrenOf(cluster().Pid());
+  const std::vector<pid_t> children = rig::ChildrenOf(cluster().Pid());
   const auto checkpointer_pid = std::ranges::find_if(children, [](pid_t child) {
     return bool{Mentions(ReadFile(fmt::format("/proc/{}/cmdline", child)), "checkpointer")};
   });
@@ -197,8 +197,8 @@ TEST_F(Attach, ItOutlastsAnInterruptionAWorkerAKeeperAndAnUpgrade) {
   attach_->Signal(SIGINT);
   attach_->Wait();
   cluster().Connect().Query("checkpoint");
-  lab::KillAndAwait({Status().at("worker_pid")});
-  lab::KillAndAwait({Status().at("keeper_pid")});
+  rig::KillAndAwait({Status().at("worker_pid")});
+  rig::KillAndAwait({Status().at("keeper_pid")});
   ASSERT_TRUE(Eventually([&] { return Status().at("keeper_pid").is_number(); }));
   ASSERT_EQ(Clogfs({"upgrade"}).exit_code, 0);
   EXPECT_EQ(Status().at("checkpoints_awaited"), 1);
@@ -215,22 +215,22 @@ TEST_F(Attach, AServerInAContainerGetsTheMountsAndNobodyElseDoes) {
   const Path elsewhere = data().parent_path() / "elsewhere";
   rename(Xact(), elsewhere);
   create_directory_symlink(elsewhere, Xact());
-  const lab::User owner = lab::ClusterUser();
-  lab::Launch launch = cluster().Tool("postgres", {"-D", data(), "-k", data().parent_path()});
+  const rig::User owner = rig::ClusterUser();
+  rig::Launch launch = cluster().Tool("postgres", {"-D", data(), "-k", data().parent_path()});
   launch.command.insert(launch.command.begin(),
                         {"unshare", "--mount-proc", "--pid", "--kill-child", "--setgid",
                          std::to_string(owner.gid), "--setuid", std::to_string(owner.uid)});
   launch.user.reset();
-  lab::Process container(launch, scratch_ / "server.log");
+  rig::Process container(launch, scratch_ / "server.log");
   ASSERT_TRUE(
-      Eventually([&] { return lab::Run(cluster().Tool("pg_isready", {})).exit_code == 0; }));
-  const ProcessWatch server(lab::ChildrenOf(container.pid()).at(0));
+      Eventually([&] { return rig::Run(cluster().Tool("pg_isready", {})).exit_code == 0; }));
+  const ProcessWatch server(rig::ChildrenOf(container.pid()).at(0));
 
   BeginAttach("--visible");
   EXPECT_EQ(FinishAttach(), 0) << Said();
   EXPECT_FALSE(Mentions(Said(), "warning"));
   EXPECT_TRUE(MountPoints().empty());
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   BurnXids(session, 8000);
   EXPECT_GT(Status().at("page_writes"), 0);
   EXPECT_EQ(Clogfs({"unmount"}).exit_code, 0);
@@ -244,7 +244,7 @@ TEST_F(Attach, AServerInAContainerGetsTheMountsAndNobodyElseDoes) {
 
 TEST_F(Attach, ItReportsDamageAndStopsNothing) {
   cluster().Start();
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   BurnXids(session, 60000);
   session.Query("checkpoint");
   remove(Folder(Slru::kCommitTs) / "0001");

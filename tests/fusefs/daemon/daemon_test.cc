@@ -11,7 +11,7 @@
 
 #include "clogengine/host/process_watch.h"
 #include "iosched/linux_disk.h"
-#include "lab/forbid.h"
+#include "rig/call_filter.h"
 #include "tests/cluster_fixture.h"
 #include "tests/postgres/workload.h"
 
@@ -54,8 +54,8 @@ TEST_F(Daemon, MountWarnsOfBackupToolsThatSkipMounts) {
 TEST_F(Daemon, TheWorkerRunsAsTheOwnerWithNoWayBack) {
   const VisibleMount mount(data());
   const std::string status = ReadFile(fmt::format("/proc/{}/status", PidOf(mount, "worker")));
-  EXPECT_TRUE(Mentions(status, fmt::format("Uid:\t{0}\t{0}\t{0}\t{0}\n", lab::ClusterUser().uid)));
-  EXPECT_TRUE(Mentions(status, fmt::format("Gid:\t{0}\t{0}\t{0}\t{0}\n", lab::ClusterUser().gid)));
+  EXPECT_TRUE(Mentions(status, fmt::format("Uid:\t{0}\t{0}\t{0}\t{0}\n", rig::ClusterUser().uid)));
+  EXPECT_TRUE(Mentions(status, fmt::format("Gid:\t{0}\t{0}\t{0}\t{0}\n", rig::ClusterUser().gid)));
   EXPECT_TRUE(Mentions(status, "CapPrm:\t0000000000000000\n"));
   EXPECT_EQ(std::filesystem::status(State()).permissions(), std::filesystem::perms::owner_all);
 }
@@ -77,7 +77,7 @@ TEST_F(Daemon, UnmountReturnsOnceAllProcessesHaveLetGo) {
 TEST_F(Daemon, InTheForegroundItLogsToStandardErrorAndStopsOnASignal) {
   for (const int signal : {SIGTERM, SIGINT, SIGHUP}) {
     const Path log = scratch_ / fmt::format("output-{}", signal);
-    lab::Process daemon({{lab::ClogfsBinary(), "mount", "--foreground", "-D", data()}}, log);
+    rig::Process daemon({{rig::ClogfsBinary(), "mount", "--foreground", "-D", data()}}, log);
     ASSERT_TRUE(Eventually([&] { return bool{Mentions(ReadFile(log), "mounted on")}; }));
     const Outcome status = Clogfs({"status", "--format", "json"});
     EXPECT_EQ(nlohmann::json::parse(status.out).at("keeper_pid"), daemon.pid());
@@ -89,8 +89,8 @@ TEST_F(Daemon, InTheForegroundItLogsToStandardErrorAndStopsOnASignal) {
 }
 
 TEST_F(Daemon, ItMountsWhenStartedWithItsStandardStreamsClosed) {
-  const Outcome outcome = lab::Run(
-      {{"sh", "-c", R"(exec "$0" mount -D "$1" <&- >&- 2>&-)", lab::ClogfsBinary(), data()}});
+  const Outcome outcome = rig::Run(
+      {{"sh", "-c", R"(exec "$0" mount -D "$1" <&- >&- 2>&-)", rig::ClogfsBinary(), data()}});
   EXPECT_EQ(outcome.exit_code, 0);
   ASSERT_EQ(Clogfs({"status"}).exit_code, 0);
   WriteFile(Xact() / "0001", "served");
@@ -124,7 +124,7 @@ TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatUnmountClears) {
 
 TEST_F(Daemon, ItRefusesAKernelThatIsTooOld) {
   const Outcome outcome =
-      lab::WithForbidden(SYS_close_range, ENOSYS, [&] { return Clogfs({"mount"}); });
+      rig::WithForbidden(SYS_close_range, ENOSYS, [&] { return Clogfs({"mount"}); });
   EXPECT_TRUE(Mentions(outcome.err, "Linux 5.9"));
   ExpectNothingLeft();
 }
@@ -142,7 +142,7 @@ TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatMountReplaces) {
 
 TEST_F(Daemon, WithoutKeeperAndSpareTheWorkerServesOnAndSaysSo) {
   VisibleMount mount(data());
-  lab::KillTogether({PidOf(mount, "keeper"), PidOf(mount, "spare")});
+  rig::KillTogether({PidOf(mount, "keeper"), PidOf(mount, "spare")});
   WriteFile(Xact() / "0001", "served");
   EXPECT_TRUE(mount.Status().at("keeper_pid").is_null());
   EXPECT_TRUE(Mentions(mount.StatusText(), "the keeper has died"));
@@ -160,7 +160,7 @@ TEST_F(Daemon, ItUsesIoUringWhereItMay) {
 TEST_F(Daemon, ThePoolTakesOverWhereIoUringIsForbidden) {
   for (const uint32_t call : {SYS_io_uring_setup, SYS_io_uring_enter}) {
     std::optional<VisibleMount> mount;
-    lab::WithForbidden(call, EPERM, [&] { mount.emplace(data()); });
+    rig::WithForbidden(call, EPERM, [&] { mount.emplace(data()); });
     EXPECT_EQ(mount->Status().at("sync_method"), MakePoolDisk()->Method());
     const uint64_t before = mount->Count("files_synced");
     WriteFile(Xact() / "0001", "synced");
@@ -190,14 +190,14 @@ TEST_F(DaemonWithServer, SigtermUnmountsAndTheServerCarriesOn) {
 
 TEST_F(DaemonWithServer, UnmountReachesAServersOwnCopyOfTheMounts) {
   const VisibleMount mount(data());
-  lab::Launch launch = cluster().Tool("postgres", {"-D", data(), "-k", data().parent_path()});
+  rig::Launch launch = cluster().Tool("postgres", {"-D", data(), "-k", data().parent_path()});
   launch.command.insert(launch.command.begin(),
                         {"unshare", "--mount", "--setgid", std::to_string(launch.user->gid),
                          "--setuid", std::to_string(launch.user->uid)});
   launch.user.reset();
-  lab::Process server(launch, scratch_ / "server.log");
+  rig::Process server(launch, scratch_ / "server.log");
   ASSERT_TRUE(
-      Eventually([&] { return lab::Run(cluster().Tool("pg_isready", {})).exit_code == 0; }));
+      Eventually([&] { return rig::Run(cluster().Tool("pg_isready", {})).exit_code == 0; }));
 
   const Outcome outcome = Clogfs({"unmount"});
   EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
@@ -212,7 +212,7 @@ TEST_F(DaemonWithServer, UnmountReachesAServersOwnCopyOfTheMounts) {
 TEST_F(DaemonWithServer, AfterARefusedUnmountItDefersAndProtectsAgain) {
   const VisibleMount mounted(data(), {"--mode", "checkpoint"});
   cluster().Start();
-  lab::KillTogether({PidOf(mounted, "keeper"), PidOf(mounted, "spare")});
+  rig::KillTogether({PidOf(mounted, "keeper"), PidOf(mounted, "spare")});
   ASSERT_EQ(kill(static_cast<pid_t>(mounted.Count("worker_pid")), SIGTERM), 0);
   EXPECT_TRUE(Eventually([&] { return mounted.Count("adoptions") == 2; }));
   EXPECT_EQ(mounted.Status().at("deferring"), true);
@@ -221,8 +221,8 @@ TEST_F(DaemonWithServer, AfterARefusedUnmountItDefersAndProtectsAgain) {
 TEST_F(DaemonWithServer, ItDoesNotWaitForItselfOverAProcessThatWorksInAMount) {
   const VisibleMount mount(data());
   ASSERT_TRUE(BecomesProtected(mount));
-  lab::Process script({{"sh", "-c", "echo $$ > ../postmaster.pid && ls && mv 0000 0000.bak"},
-                       lab::ClusterUser(),
+  rig::Process script({{"sh", "-c", "echo $$ > ../postmaster.pid && ls && mv 0000 0000.bak"},
+                       rig::ClusterUser(),
                        {},
                        Xact()},
                       scratch_ / "script.log");
@@ -236,7 +236,7 @@ TEST_F(DaemonWithServer, NoCheckpointIsRecordedOnceTheDaemonHasDied) {
   const Workload workload(cluster(), "a");
   const Bytes control = ReadFile(Control());
   mount.KillDaemon();
-  EXPECT_THROW(cluster().Connect().Query("checkpoint"), lab::SqlError);
+  EXPECT_THROW(cluster().Connect().Query("checkpoint"), rig::SqlError);
   cluster().Kill();
 
   const VisibleMount again(data());

@@ -5,7 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "lab/forbid.h"
+#include "rig/call_filter.h"
 #include "tests/cluster_fixture.h"
 #include "tests/postgres/workload.h"
 
@@ -64,12 +64,12 @@ TEST_F(Floor, AStateThatIsKeptElsewhere) {
 
 TEST_F(Floor, AStateThatIsRoots) {
   VisibleMount(data()).Unmount();
-  lab::RunOrThrow({{"chown", "-R", "root", State()}});
+  rig::RunOrThrow({{"chown", "-R", "root", State()}});
   ExpectPassThroughThatLeavesAlone(State(), "does not belong");
 }
 
 TEST_F(Floor, DamageStillRefusesWithNoUsableState) {
-  lab::MakeClusterFolder(State());
+  rig::MakeClusterFolder(State());
   permissions(State(), perms::none);
   EXPECT_TRUE(GoesOffSaying(VisibleMount(data()), "cannot be written"));
   EXPECT_EQ(Clogfs({"mount"}).exit_code, 0);
@@ -81,18 +81,18 @@ TEST_F(Floor, DamageStillRefusesWithNoUsableState) {
 }
 
 TEST_F(Floor, AGroupMembersLockKeepsOutNoDaemonAndLetsInNoSecond) {
-  lab::RunOrThrow({{"chmod", "-R", "g+rX", data().parent_path()}});
-  const lab::User member{lab::ClusterUser().uid + 1000, lab::ClusterUser().gid};
+  rig::RunOrThrow({{"chmod", "-R", "g+rX", data().parent_path()}});
+  const rig::User member{rig::ClusterUser().uid + 1000, rig::ClusterUser().gid};
   const auto is_locked = [&] {
-    return lab::Run({{"flock", "-n", data() / "global", "true"}}).exit_code == 1;
+    return rig::Run({{"flock", "-n", data() / "global", "true"}}).exit_code == 1;
   };
-  std::optional<lab::Process> stranger;
-  stranger.emplace(lab::Launch{{"flock", "--no-fork", data() / "global", "sleep", "100"}, member},
+  std::optional<rig::Process> stranger;
+  stranger.emplace(rig::Launch{{"flock", "--no-fork", data() / "global", "sleep", "100"}, member},
                    scratch_ / "log");
   ASSERT_TRUE(Eventually(is_locked, std::chrono::seconds(5))) << ReadFile(scratch_ / "log");
   ASSERT_EQ(Clogfs({"mount"}).exit_code, 0);
   EXPECT_TRUE(Mentions(Clogfs({"mount"}).err, "already mounted"));
-  EXPECT_EQ(lab::Run({{"tar", "-C", data(), "-cf", "/dev/zero", "global"}, member}).exit_code, 0);
+  EXPECT_EQ(rig::Run({{"tar", "-C", data(), "-cf", "/dev/zero", "global"}, member}).exit_code, 0);
   stranger.reset();
   ASSERT_FALSE(is_locked());
   EXPECT_TRUE(Mentions(Clogfs({"mount"}).err, "already mounted"));
@@ -101,7 +101,7 @@ TEST_F(Floor, AGroupMembersLockKeepsOutNoDaemonAndLetsInNoSecond) {
 }
 
 TEST_F(Floor, AFolderWhereTheSocketBelongs) {
-  lab::MakeClusterFolder(data() / "global/pgsql_tmp");
+  rig::MakeClusterFolder(data() / "global/pgsql_tmp");
   VisibleMount mount(data());
   EXPECT_TRUE(BecomesProtected(mount));
   mount.Unmount();
@@ -110,7 +110,7 @@ TEST_F(Floor, AFolderWhereTheSocketBelongs) {
 
 TEST_F(Floor, ALimitOnTheSizeOfFiles) {
   const Mount mount(data(), {"--visible"},
-                    {"prlimit", "--fsize=20000000", lab::ClogfsBinary(), "mount"});
+                    {"prlimit", "--fsize=20000000", rig::ClogfsBinary(), "mount"});
   EXPECT_TRUE(GoesOffSaying(mount, "File too large"));
   ExpectService(Xact());
 }
@@ -120,7 +120,7 @@ TEST_F(Floor, WithoutInotifyChangesBeneathTheMountsStillShow) {
   const Descriptor beneath = OpenFile(Xact() / "0000", O_RDWR);
   for (const uint32_t call : {SYS_inotify_init1, SYS_inotify_add_watch}) {
     std::optional<VisibleMount> mount;
-    lab::WithForbidden(call, EMFILE, [&] { mount.emplace(data()); });
+    rig::WithForbidden(call, EMFILE, [&] { mount.emplace(data()); });
     EXPECT_TRUE(GoesOffSaying(*mount, "inotify"));
     ExpectService(Xact());
     const Bytes before = ReadFile(Xact() / "0000");
@@ -141,7 +141,7 @@ class SmallDisk : public Floor {
   void Make(const std::string& options) {
     create_directory(disk_);
     Checked(mount("small", disk_.c_str(), "tmpfs", 0, options.c_str()), "mount a tmpfs");
-    lab::RunOrThrow({{"cp", "-a", data(), small_}});
+    rig::RunOrThrow({{"cp", "-a", data(), small_}});
   }
 
   struct statvfs Space() const {
@@ -156,7 +156,7 @@ class SmallDisk : public Floor {
     for (uint32_t number = 1; number <= count; ++number) {
       const Path segment = small_ / "pg_commit_ts" / SegmentName({Slru::kCommitTs, number});
       WriteFile(segment, noise);
-      lab::GiveToClusterUser(segment);
+      rig::GiveToClusterUser(segment);
     }
   }
 
@@ -203,7 +203,7 @@ TEST_F(SmallDisk, ARestingDaemonGivesItsRoomBackToo) {
   const uint64_t free = FreeBytes();
   const VisibleMount mount(small_);
   const char* server = "echo $$ > postmaster.pid && exec cat global/pg_control";
-  lab::RunOrThrow({{"sh", "-c", server}, lab::ClusterUser(), {}, small_});
+  rig::RunOrThrow({{"sh", "-c", server}, rig::ClusterUser(), {}, small_});
   ASSERT_EQ(mount.Status().at("resting"), true);
   const uint64_t held = free - FreeBytes();
   ASSERT_GT(held, 4 * kMiB);
@@ -255,14 +255,14 @@ TEST_F(FloorWithServer, AStateThatIsTakenAwayUnderLoadIsVoidedAndTheServerCarrie
   for (const std::vector<std::string>& harm : harms) {
     VisibleMount mount(data(), {"--mode", "checkpoint"});
     cluster().Start();
-    lab::RunOrThrow({harm});
+    rig::RunOrThrow({harm});
     EXPECT_TRUE(GoesOffSaying(mount, "pgsql_tmp.clogfs"));
     const Workload workload(cluster(), harm.front());
     // No checkpoint has come since, so only the marker can say that the state is stale.
     cluster().Kill();
     mount.KillDaemon();
-    lab::RunOrThrow({{"chmod", "-R", "u+w", State()}});
-    lab::RunOrThrow({{"chown", "-R", std::to_string(lab::ClusterUser().uid), State()}});
+    rig::RunOrThrow({{"chmod", "-R", "u+w", State()}});
+    rig::RunOrThrow({{"chown", "-R", std::to_string(rig::ClusterUser().uid), State()}});
     const VisibleMount again(data());
     EXPECT_TRUE(Mentions(again.said(), "the state was void"));
     EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
@@ -274,11 +274,11 @@ TEST_F(FloorWithServer, AStateThatIsTakenAwayUnderLoadIsVoidedAndTheServerCarrie
 class WithoutFuse : public ClusterFixture {
  protected:
   Outcome Run(const std::vector<std::string>& arguments) const {
-    lab::Launch launch{{"unshare", "--mount", "sh", "-c",
+    rig::Launch launch{{"unshare", "--mount", "sh", "-c",
                         R"(mount --bind -o nodev /dev/fuse /dev/fuse && exec "$@")", "sh",
-                        lab::ClogfsBinary()}};
+                        rig::ClogfsBinary()}};
     launch.command.insert(launch.command.end(), arguments.begin(), arguments.end());
-    return lab::Run(launch);
+    return rig::Run(launch);
   }
   Outcome RunOptionally() const {
     return Run({"run", "--optional", "-D", data(), "--", "id", "-u"});
@@ -287,7 +287,7 @@ class WithoutFuse : public ClusterFixture {
   void ExpectItRunsSaying(const std::string& reason) const {
     const Outcome outcome = RunOptionally();
     EXPECT_EQ(outcome.exit_code, 0);
-    EXPECT_EQ(outcome.out, fmt::format("{}\n", lab::ClusterUser().uid));
+    EXPECT_EQ(outcome.out, fmt::format("{}\n", rig::ClusterUser().uid));
     EXPECT_TRUE(Mentions(outcome.err, "clogfs: warning: " + reason));
     EXPECT_FALSE(Mentions(outcome.err, "error"));
   }

@@ -37,12 +37,12 @@ class Hiding : public ClusterFixture {
 
   // Nobody reads the rows, so only pg_xact tells that they are there.
   void Add100Rows() {
-    lab::Connection session = cluster().Connect();
+    rig::Connection session = cluster().Connect();
     session.Query("create table if not exists t (n int)");
     session.Query("insert into t select generate_series(1, 100)");
     session.Query("checkpoint");
   }
-  static int64_t Rows(const lab::Cluster& server) {
+  static int64_t Rows(const rig::Cluster& server) {
     return server.Connect().Number("select count(*) from t");
   }
 
@@ -63,9 +63,9 @@ class Hiding : public ClusterFixture {
     for (const char* tool : {R"(tar --one-file-system -C "$0" -cf - . | tar -C "$1" -xf -)",
                              R"(rsync -ax "$0/" "$1")", R"(cp -ax "$0/." "$1")"}) {
       SCOPED_TRACE(tool);
-      lab::Cluster restored(cluster().postgres(), scratch_ / "restored");
-      lab::MakeClusterFolder(restored.data());
-      lab::Run(
+      rig::Cluster restored(cluster().postgres(), scratch_ / "restored");
+      rig::MakeClusterFolder(restored.data());
+      rig::Run(
           {{"sh", "-c", tool, data(), restored.data()}});  // clogfs's state may change under it.
       remove(restored.data() / "postmaster.pid");
       restored.Start();
@@ -76,7 +76,7 @@ class Hiding : public ClusterFixture {
   }
 
   void Attach() {
-    lab::Process attach(lab::LiveDaemon(data()).AttachCommand({}), scratch_ / "attach.log");
+    rig::Process attach(lab::LiveDaemon(data()).AttachCommand({}), scratch_ / "attach.log");
     ASSERT_TRUE(Eventually([&] {
       cluster().Connect().Query("select txid_current(); checkpoint");
       return !attach.Running();
@@ -84,16 +84,16 @@ class Hiding : public ClusterFixture {
     ASSERT_EQ(attach.Wait(), 0) << ReadFile(scratch_ / "attach.log");
   }
 
-  std::unique_ptr<lab::Process> ShellInTheDataDirectory() {
-    auto shell = std::make_unique<lab::Process>(
-        lab::Launch{.command = {"sleep", "600"}, .directory = data()}, scratch_ / "shell.log");
+  std::unique_ptr<rig::Process> ShellInTheDataDirectory() {
+    auto shell = std::make_unique<rig::Process>(
+        rig::Launch{.command = {"sleep", "600"}, .directory = data()}, scratch_ / "shell.log");
     EXPECT_TRUE(Eventually(
         [&] { return equivalent(Path(fmt::format("/proc/{}/cwd", shell->pid())), data()); }));
     return shell;
   }
 
   Path MountAVolume(const char* name) {
-    lab::MakeClusterFolder(data() / name);
+    rig::MakeClusterFolder(data() / name);
     Checked(mount("volume", (data() / name).c_str(), "tmpfs", 0, nullptr), "mount a tmpfs");
     WriteFile(data() / name / "file", name);
     return Path(name) / "file";
@@ -126,8 +126,8 @@ TEST_P(HidingOnEach, BackupsThatKeepToOneFilesystemRestoreUnderAnAttach) {
 
 TEST_P(HidingOnEach, EveryLaterStartIsProtectedHoweverTheLastServerEnded) {
   const Mount mount(data());
-  for (const auto end : {&lab::Cluster::Stop, &lab::Cluster::StopImmediately, &lab::Cluster::Kill,
-                         &lab::Cluster::Stop}) {
+  for (const auto end : {&rig::Cluster::Stop, &rig::Cluster::StopImmediately, &rig::Cluster::Kill,
+                         &rig::Cluster::Stop}) {
     cluster().Start();
     ExpectOnlyTheServerOnTheMounts();
     (cluster().*end)();
@@ -150,12 +150,12 @@ TEST_P(HidingOnEach, OnlyForceTakesTheGateFromARunningServerAndThatEndsDeferring
 // In its own namespace, where the daemon sees no mount go.
 TEST_P(HidingOnEach, ACheckpointThatGoesRoundTheGateEndsDeferring) {
   const Mount mount(data());
-  const lab::User owner = lab::ClusterUser();
+  const rig::User owner = rig::ClusterUser();
   cluster().Launch({"unshare", "--mount", fmt::format("--setuid={}", owner.uid),
                     fmt::format("--setgid={}", owner.gid)});
   ASSERT_TRUE(cluster().AwaitConnections());
   ExpectOnlyTheServerOnTheMounts();
-  lab::RunOrThrow({{"nsenter", "--mount", "--target", std::to_string(cluster().Pid()), "umount",
+  rig::RunOrThrow({{"nsenter", "--mount", "--target", std::to_string(cluster().Pid()), "umount",
                     "--lazy", Control()}});
   // Up to 11 the server comes by the gate beneath the cover.
   if (version() < kPostgres12) return ExpectOnlyTheServerOnTheMounts();
@@ -170,7 +170,7 @@ CLOGFS_ON_EACH_VERSION(HidingOnEach);
 TEST_F(Hiding, TheControlOfVisibleMountsIsLeftOutOfABackup) {
   const VisibleMount mount(data());
   EXPECT_TRUE(Mentions(mount.said(), "the mounts are visible"));
-  const std::string list = lab::RunOrThrow(
+  const std::string list = rig::RunOrThrow(
       {{"sh", "-c", R"(tar --one-file-system -C "$0" -cf - . | tar -tf -)", data()}});
   EXPECT_FALSE(Mentions(list, FirstFile(Slru::kXact)));
 }
@@ -189,7 +189,7 @@ TEST_F(Hiding, StatusStraightAfterAStartRaisesNoAlarm) {
 TEST_F(Hiding, PgCtlRestartStaysProtectedAndPilesUpNoCovers) {
   const Mount mount(data());
   const auto pg_ctl = [&](const char* verb) {
-    lab::RunOrThrow(cluster().Tool(
+    rig::RunOrThrow(cluster().Tool(
         "pg_ctl", {verb, "-w", "-D", data(), "-l", data() / "log", "-o",
                    fmt::format("-k {}", cluster().LogFile().parent_path().native())}));
   };
@@ -206,7 +206,7 @@ TEST_F(Hiding, PgCtlRestartStaysProtectedAndPilesUpNoCovers) {
 TEST_F(Hiding, ACoverThatAShellIsInStaysUntilTheShellLeaves) {
   Mount mount(data());
   cluster().Start();
-  std::unique_ptr<lab::Process> shell = ShellInTheDataDirectory();
+  std::unique_ptr<rig::Process> shell = ShellInTheDataDirectory();
   const Path its_folder = fmt::format("/proc/{}/cwd", shell->pid());
   EXPECT_TRUE(Status().at("exposed_pids").empty());
   cluster().Stop();
@@ -249,7 +249,7 @@ TEST_F(Hiding, SharedMountsShowTheDirectoriesInNoOtherNamespace) {
   Checked(mount(top, top, nullptr, MS_BIND, nullptr), "bind");
   Checked(mount(nullptr, top, nullptr, MS_SHARED, nullptr), "share");
   {
-    lab::Process service({{"unshare", "--mount", "--propagation", "slave", "sleep", "600"}},
+    rig::Process service({{"unshare", "--mount", "--propagation", "slave", "sleep", "600"}},
                          scratch_ / "service.log");
     const Path process = fmt::format("/proc/{}", service.pid());
     ASSERT_TRUE(Eventually([&] { return ReadFile(process / "comm") == "sleep\n"; }));
@@ -273,7 +273,7 @@ TEST_F(Hiding, DirectoriesCanBeReplacedOrLostTheMomentThatTheServerHasStopped) {
   ExpectOnlyTheServerOnTheMounts();
   cluster().Stop();
   rename(Xact(), scratch_ / "aside");
-  lab::RunOrThrow({{"cp", "-a", scratch_ / "aside", Xact()}});
+  rig::RunOrThrow({{"cp", "-a", scratch_ / "aside", Xact()}});
   remove_all(scratch_ / "aside");
   EXPECT_EQ(Clogfs({"check"}).exit_code, 0);
   cluster().Start();
@@ -303,7 +303,7 @@ TEST_F(Hiding, DeadMountsAreClearedFromUnderTheServerThoughTheCoverIsInUse) {
   Mount mount(data());
   cluster().Start();
   ExpectOnlyTheServerOnTheMounts();
-  const std::unique_ptr<lab::Process> shell = ShellInTheDataDirectory();
+  const std::unique_ptr<rig::Process> shell = ShellInTheDataDirectory();
   mount.KillDaemon();
   EXPECT_EQ(Status().at("dead_mounts"), true);
   mount.Unmount();
@@ -336,7 +336,7 @@ TEST_F(Hiding, WhereItCannotHideItSaysSoAndMountsNothing) {
   EXPECT_TRUE(Mentions(linked.err, "--visible"));
   EXPECT_EQ(MountPoints(), Words());
 
-  cluster().Launch({lab::ClogfsBinary(), "run", "-D", data(), "--"});
+  cluster().Launch({rig::ClogfsBinary(), "run", "-D", data(), "--"});
   ASSERT_TRUE(cluster().AwaitConnections());
   Add100Rows();
   EXPECT_EQ(Status().at("deferring"), true);

@@ -140,7 +140,7 @@ TEST_F(Keeper, AWorkerMayDieAtAnyMomentOfItsTakeover) {
   std::mt19937 random(1);
   for (int round = 0; round < 100; ++round) {
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 30'000));
-    for (const pid_t child : lab::ChildrenOf(first.at("keeper_pid"))) {
+    for (const pid_t child : rig::ChildrenOf(first.at("keeper_pid"))) {
       if (child != first.at("spare_pid")) kill(child, SIGKILL);
     }
   }
@@ -252,13 +252,13 @@ class KeeperInADrop : public Keeper {
       reader_ = gettid();
       return pread(known_.get(), &byte_, 1, 0);
     });
-    ASSERT_TRUE(Eventually([&] { return lab::IsBlocked(reader_); }));
+    ASSERT_TRUE(Eventually([&] { return rig::IsBlocked(reader_); }));
     const char* script = "echo $$ > postmaster.pid && exec cat global/pg_control";
-    server_.emplace(lab::Launch{{"sh", "-c", script}, lab::ClusterUser(), {}, data()},
+    server_.emplace(rig::Launch{{"sh", "-c", script}, rig::ClusterUser(), {}, data()},
                     scratch_ / "log");
     // A child of the worker makes the drop.
     EXPECT_TRUE(
-        Eventually([&] { return std::ranges::any_of(lab::ChildrenOf(worker_), lab::IsBlocked); }));
+        Eventually([&] { return std::ranges::any_of(rig::ChildrenOf(worker_), rig::IsBlocked); }));
     EXPECT_TRUE(server_->Running());
   }
 
@@ -281,7 +281,7 @@ class KeeperInADrop : public Keeper {
   std::atomic<pid_t> reader_ = 0;
   char byte_ = 0;
   std::future<ssize_t> reading_;
-  std::optional<lab::Process> server_;
+  std::optional<rig::Process> server_;
 };
 
 TEST_F(KeeperInADrop, TheWorkerCanBeKilled) {
@@ -291,7 +291,7 @@ TEST_F(KeeperInADrop, TheWorkerCanBeKilled) {
 }
 
 TEST_F(KeeperInADrop, IfEveryProcessDiesUnmountFreesTheReader) {
-  lab::KillTogether(keepers_);
+  rig::KillTogether(keepers_);
   KillWorker();
   mount_->Unmount();
   ASSERT_EQ(reading_.wait_for(std::chrono::seconds(60)), std::future_status::ready);
@@ -342,7 +342,7 @@ TEST_F(Keeper, AnyTwoOfTheThreeButTheKeeperAndItsSpareMayDieAtOnce) {
   const VisibleMount mount(data());
   for (const char* other : {"keeper_pid", "spare_pid"}) {
     const nlohmann::json before = mount.Status();
-    lab::KillTogether({before.at(other), before.at("worker_pid")});
+    rig::KillTogether({before.at(other), before.at("worker_pid")});
     WriteFile(Xact() / "0001", other);
     EXPECT_TRUE(Eventually([&] {
       const nlohmann::json spare = mount.Status().at("spare_pid");
@@ -364,9 +364,9 @@ TEST_F(Keeper, NoCommandWaitsWithoutAWordForADaemonThatIsStoppedAltogether) {
   const VisibleMount mount(data());
   const std::vector<pid_t> daemon = lab::DaemonProcesses(mount.Status());
   for (const pid_t process : daemon) kill(process, SIGSTOP);
-  std::map<std::string, lab::Process> commands;
+  std::map<std::string, rig::Process> commands;
   for (const char* name : {"status", "check", "doctor", "trace", "repair", "upgrade", "unmount"}) {
-    commands.try_emplace(name, lab::Launch{{lab::ClogfsBinary(), name, "-D", data()}},
+    commands.try_emplace(name, rig::Launch{{rig::ClogfsBinary(), name, "-D", data()}},
                          scratch_ / name);
   }
   for (const auto& [name, command] : commands) {
@@ -385,7 +385,7 @@ TEST_F(Keeper, FsyncsThatWaitForABarrierOutliveAWorker) {
   constexpr size_t kCallers = 20;
   const uint64_t all = mount.Count("fsyncs_received") + kCallers;
   // On older kernels, a child that had these files open would wait for their fsyncs to close them.
-  lab::Process counter(
+  rig::Process counter(
       [&] { _exit(Eventually([&] { return mount.Count("fsyncs_received") == all; }) ? 0 : 1); });
   std::vector<Descriptor> files;
   for (size_t i = 0; i < kCallers; ++i) {
@@ -407,7 +407,7 @@ TEST_F(Keeper, FsyncsThatWaitForABarrierOutliveAWorker) {
       return result.wait_for(milliseconds(0)) == std::future_status::ready;
     });
   };
-  if (!Eventually(all_answered)) lab::KillProcessesOf(data());
+  if (!Eventually(all_answered)) rig::KillProcessesOf(data());
   for (std::future<int>& result : results) EXPECT_EQ(result.get(), 0);
 }
 
@@ -428,7 +428,7 @@ TEST_F(Keeper, ItAsksToBeSparedByTheOomKiller) {
   WriteFile(score, "");
   const char* script =
       R"(mount --bind "$2" /proc/$$/oom_score_adj && exec "$0" mount --foreground -D "$1")";
-  const lab::Process keeper({{"sh", "-c", script, lab::ClogfsBinary(), data(), score}},
+  const rig::Process keeper({{"sh", "-c", script, rig::ClogfsBinary(), data(), score}},
                             scratch_ / "log");
   ASSERT_TRUE(Eventually([&] { return Clogfs({"status"}).exit_code == 0; }))
       << ReadFile(scratch_ / "log");
@@ -492,16 +492,16 @@ TEST_P(KeeperOnEachVersion, AHundredKilledOrFrozenWorkersCostPgbenchNothing) {
   VisibleMount mount(data(), {"--hang-seconds", "1"});
   cluster().Start();
   const Workload workload(cluster(), "a");
-  lab::Connection session = cluster().Connect();
+  rig::Connection session = cluster().Connect();
   session.Query("create table done (n int); create table shared as select 1 as n");
   std::ofstream(scratch_ / "script.sql")
       << "with locked as (select n from shared for share) insert into done select n from locked;\n";
 
   int64_t transactions = 0;
   ReplaceDuring(mount, 100, 25, [&] {
-    const lab::Launch pgbench =
+    const rig::Launch pgbench =
         cluster().Tool("pgbench", {"-n", "-c", "4", "-t", "500", "-f", scratch_ / "script.sql"});
-    auto load = std::async(std::launch::async, lab::RunOrThrow, pgbench);
+    auto load = std::async(std::launch::async, rig::RunOrThrow, pgbench);
     while (load.wait_for(milliseconds(20)) != std::future_status::ready)
       session.Query("checkpoint");
     EXPECT_TRUE(Mentions(load.get(), "2000/2000"));

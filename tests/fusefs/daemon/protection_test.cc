@@ -67,7 +67,7 @@ TEST_F(Remount, InAHugeDirectoryAMissingSegmentComesBackAtOnceAndAShortOneWhenIt
   };
   for (uint32_t number = 0; number <= 4096; ++number) {
     WriteFile(segment(number), "recorded");
-    lab::GiveToClusterUser(segment(number));
+    rig::GiveToClusterUser(segment(number));
   }
   ASSERT_TRUE(BecomesProtected(VisibleMount(data(), {"--scrub-mib-per-second", "1024"})));
   ASSERT_TRUE(remove(segment(4095)));
@@ -181,9 +181,9 @@ using LiveServer = ClusterFixture;
 TEST_F(LiveServer, OneThatLostAMountInItsOwnNamespaceIsNotHealedBackwards) {
   const VisibleMount mount(data());
   ASSERT_TRUE(BecomesProtected(mount));
-  const lab::User owner = lab::ClusterUser();
+  const rig::User owner = rig::ClusterUser();
   const char* script = "echo $$ > postmaster.pid && cat global/pg_control && exec sleep 600";
-  const lab::Process server({{"unshare", "--mount", "--setgid", std::to_string(owner.gid),
+  const rig::Process server({{"unshare", "--mount", "--setgid", std::to_string(owner.gid),
                               "--setuid", std::to_string(owner.uid), "sh", "-c", script},
                              {},
                              {},
@@ -191,7 +191,7 @@ TEST_F(LiveServer, OneThatLostAMountInItsOwnNamespaceIsNotHealedBackwards) {
                             scratch_ / "log");
   ASSERT_TRUE(Eventually([&] { return !ReadFile(scratch_ / "log").empty(); }));
   const std::string pid = std::to_string(server.pid());
-  lab::RunOrThrow({{"nsenter", "--mount", "--target", pid, "umount", "--lazy", Xact()}});
+  rig::RunOrThrow({{"nsenter", "--mount", "--target", pid, "umount", "--lazy", Xact()}});
 
   const Path native = Path("/proc") / pid / "cwd" / Xact().filename() / "0000";
   FlipBit(native, 100);

@@ -18,7 +18,7 @@ namespace {
 class Upgrade : public ClusterFixture {
  protected:
   Path NewProgram() const {
-    copy_file(lab::ClogfsBinary(), scratch_ / "clogfs");
+    copy_file(rig::ClogfsBinary(), scratch_ / "clogfs");
     return scratch_ / "clogfs";
   }
 
@@ -34,12 +34,12 @@ TEST_F(Upgrade, EveryProcessBecomesTheNewProgramAndClientsSeeOnlyAPause) {
   const Path program = NewProgram();
   std::atomic<bool> done = false;
   auto load = std::async(std::launch::async, [&] {
-    for (lab::Connection session = cluster().Connect(); !done; session.Query("checkpoint")) {
+    for (rig::Connection session = cluster().Connect(); !done; session.Query("checkpoint")) {
       BurnXids(session, 2000);
     }
   });
   for (int round = 0; round < 5; ++round) {
-    const Outcome outcome = lab::Run({{program, "upgrade", "-D", data()}});
+    const Outcome outcome = rig::Run({{program, "upgrade", "-D", data()}});
     EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
   }
   done = true;
@@ -58,17 +58,17 @@ TEST_F(Upgrade, EveryProcessBecomesTheNewProgramAndClientsSeeOnlyAPause) {
 
 TEST_F(Upgrade, TheDaemonOfARunStillEndsWithItsServerWhateverItsPathHolds) {
   const Path odd = data().parent_path() / "d\xE4ta \"1\"";
-  cluster().Launch({lab::ClogfsBinary(), "run", "-D", data(), "--"});
+  cluster().Launch({rig::ClogfsBinary(), "run", "-D", data(), "--"});
   ASSERT_TRUE(cluster().AwaitConnections());
   ASSERT_EQ(Clogfs({"upgrade"}).exit_code, 0);
   cluster().Stop();
   EXPECT_TRUE(Eventually([&] {
-    return lab::Run({{"flock", "-n", data() / "global", "true"}}).exit_code == 0;
+    return rig::Run({{"flock", "-n", data() / "global", "true"}}).exit_code == 0;
   }));
 
   rename(data(), odd);
   const VisibleMount mount(odd);
-  EXPECT_EQ(lab::Run({{lab::ClogfsBinary(), "upgrade", "-D", odd}}).exit_code, 0);
+  EXPECT_EQ(rig::Run({{rig::ClogfsBinary(), "upgrade", "-D", odd}}).exit_code, 0);
   EXPECT_TRUE(BecomesProtected(mount));
   EXPECT_TRUE(Mentions(ReadFile(odd / "global/pgsql_tmp.clogfs/pgsql_tmp/daemon.log"),
                        "took over from clogfs"));
@@ -84,7 +84,7 @@ class FailedUpgrade : public Upgrade {
     WriteFile(Xact() / "0001", "served");
     const nlohmann::json status = mount.Status();
     for (const pid_t process : lab::DaemonProcesses(status)) {
-      EXPECT_EQ(ProgramOf(process), lab::ClogfsBinary());
+      EXPECT_EQ(ProgramOf(process), rig::ClogfsBinary());
     }
     EXPECT_EQ(status.at("upgrades"), 0);
     EXPECT_EQ(status.at("protected"), true);
@@ -100,12 +100,12 @@ TEST_F(FailedUpgrade, OfAProgramThatCannotStart) {
   const std::string library = program.c_str() + name;
   program.at(name) = 'L';
   WriteFile(scratch_ / "clogfs", program);
-  const std::string loaded = lab::RunOrThrow({{"ldd", lab::ClogfsBinary()}});
+  const std::string loaded = rig::RunOrThrow({{"ldd", rig::ClogfsBinary()}});
   const size_t start = loaded.find('/', loaded.find(library));
   create_symlink(Path(loaded.substr(start, loaded.find(' ', start) - start)),
                  scratch_ / ("L" + library.substr(1)));
 
-  const Outcome outcome = lab::Run({{scratch_ / "clogfs", "upgrade", "-D", data()},
+  const Outcome outcome = rig::Run({{scratch_ / "clogfs", "upgrade", "-D", data()},
                                     {},
                                     {"LD_LIBRARY_PATH=" + scratch_.path().native()}});
   ExpectTheOldOneGoesOn(mount, outcome, "the old one goes on");
@@ -119,12 +119,12 @@ TEST_F(FailedUpgrade, OfAProgramThatDiesAfterItHasPushedTheOldWorkerOut) {
   const Path lock = Parts() / "pgsql_tmp.catalog/CURRENT";
   rename(lock, scratch_ / "CURRENT");
   Checked(mkfifo(lock.c_str(), 0666), "make a FIFO");
-  lab::GiveToClusterUser(lock);
+  rig::GiveToClusterUser(lock);
   auto upgrade =
-      std::async(std::launch::async, lab::Run, lab::Launch{{program, "upgrade", "-D", data()}});
+      std::async(std::launch::async, rig::Run, rig::Launch{{program, "upgrade", "-D", data()}});
   EXPECT_TRUE(ProcessWatch(before.at("worker_pid")).WaitForExit(std::chrono::seconds(60)));
 
-  for (const pid_t child : lab::ChildrenOf(before.at("keeper_pid"))) {
+  for (const pid_t child : rig::ChildrenOf(before.at("keeper_pid"))) {
     if (child == before.at("spare_pid") || child == before.at("worker_pid")) continue;
     kill(child, SIGSTOP);
     rename(scratch_ / "CURRENT", lock);
@@ -135,7 +135,7 @@ TEST_F(FailedUpgrade, OfAProgramThatDiesAfterItHasPushedTheOldWorkerOut) {
 
 TEST_F(FailedUpgrade, OfRootsDaemonByTheOwner) {
   const VisibleMount mount(data());
-  const Outcome outcome = lab::Run({{NewProgram(), "upgrade", "-D", data()}, lab::ClusterUser()});
+  const Outcome outcome = rig::Run({{NewProgram(), "upgrade", "-D", data()}, rig::ClusterUser()});
   ExpectTheOldOneGoesOn(mount, outcome, "Run this as root");
 }
 

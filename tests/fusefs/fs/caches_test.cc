@@ -55,12 +55,12 @@ class Caches : public ClusterFixture {
 
   void Put(const std::string& name, ByteView content) const {
     WriteFile(Native(name), content);
-    lab::GiveToClusterUser(Native(name));
+    rig::GiveToClusterUser(Native(name));
   }
 
   void StartGatedServer() {
     const char* script = "echo $$ > postmaster.pid && cat global/pg_control && exec sleep 600";
-    server_.emplace(lab::Launch{{"sh", "-c", script}, lab::ClusterUser(), {}, data()},
+    server_.emplace(rig::Launch{{"sh", "-c", script}, rig::ClusterUser(), {}, data()},
                     scratch_ / "log");
     ASSERT_TRUE(Eventually([&] { return !ReadFile(scratch_ / "log").empty(); }));
   }
@@ -136,7 +136,7 @@ class Caches : public ClusterFixture {
 
   Descriptor beneath_;
   std::optional<VisibleMount> mount_;
-  std::optional<lab::Process> server_;
+  std::optional<rig::Process> server_;
 };
 
 TEST_F(Caches, WithNoServerTheFirstChangeShowsSoonAndLaterOnesAtOnce) {

@@ -163,7 +163,7 @@ class Model : public ClusterFixture {
     const ScratchFolder plain(scratch_.path());
     remove_all(State());
     remove_all(Folder(kUnused));
-    lab::MakeClusterFolder(Folder(kUnused));
+    rig::MakeClusterFolder(Folder(kUnused));
 
     std::optional<VisibleMount> mount(data());
     {

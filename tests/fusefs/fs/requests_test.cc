@@ -35,7 +35,7 @@ class Requests : public ClusterFixture {
   }
 
   void AsOwner(std::vector<std::string> command) {
-    const Outcome outcome = lab::Run({std::move(command), lab::ClusterUser(), {}, Xact()});
+    const Outcome outcome = rig::Run({std::move(command), rig::ClusterUser(), {}, Xact()});
     EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
   }
 };
@@ -61,7 +61,7 @@ TEST_F(Requests, ASignalToTheCallerCostsNone) {
   const VisibleMount mount(data());
   Evict(0);
   const uint64_t before = mount.Count("fuse_requests");
-  lab::Process caller([&] {
+  rig::Process caller([&] {
     std::signal(SIGALRM, [](int) {});
     const itimerval every{{0, 100}, {0, 100}};
     setitimer(ITIMER_REAL, &every, nullptr);
@@ -122,10 +122,10 @@ TEST_F(Requests, FileModesKeepOtherUsersOut) {
     permissions(folder, std::filesystem::perms{0755});
   }
   const VisibleMount mount(data());
-  const lab::Launch stranger{{"cat", Xact() / "0000"}, lab::User{54321, 54321}};
-  EXPECT_TRUE(Mentions(lab::Run(stranger).err, "Permission denied"));
+  const rig::Launch stranger{{"cat", Xact() / "0000"}, rig::User{54321, 54321}};
+  EXPECT_TRUE(Mentions(rig::Run(stranger).err, "Permission denied"));
   permissions(Xact() / "0000", std::filesystem::perms{0644});
-  EXPECT_EQ(lab::Run(stranger).exit_code, 0);
+  EXPECT_EQ(rig::Run(stranger).exit_code, 0);
 }
 
 }  // namespace

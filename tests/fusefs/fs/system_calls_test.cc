@@ -25,7 +25,7 @@ class SystemCalls : public ClusterFixture {
   void MountIn(const char* mode) {
     for (const char* name : {"0001", "0002"}) {
       WriteFile(Xact() / name, Bytes(kSegmentBytes, '\x55'));
-      lab::GiveToClusterUser(Xact() / name);
+      rig::GiveToClusterUser(Xact() / name);
     }
     mount_.emplace(data(), std::vector<std::string>{"--mode", mode});
     ASSERT_TRUE(BecomesProtected(*mount_));
@@ -33,7 +33,7 @@ class SystemCalls : public ClusterFixture {
 
   // Follows the threads that answer requests, and not those of the background.
   void Trace(const std::string& expression) {
-    lab::Launch strace{{"strace", "-o", scratch_ / "calls", "-e", expression}};
+    rig::Launch strace{{"strace", "-o", scratch_ / "calls", "-e", expression}};
     std::vector<Path> threads;
     for (const auto& thread : std::filesystem::directory_iterator(
              fmt::format("/proc/{}/task", mount_->Count("worker_pid")))) {
@@ -91,7 +91,7 @@ class SystemCalls : public ClusterFixture {
   void ExpectToGoOn(const std::string& call, const std::function<void(SlruCalls&)>& slow,
                     const std::function<void(SlruCalls&)>& meanwhile) {
     Trace(fmt::format("inject={}:delay_enter=100s", call));
-    lab::Process server([&] {
+    rig::Process server([&] {
       AsServer(2, [&](size_t backend, SlruCalls& slru) {
         if (backend == 1) Eventually([] { return exists(Path("held")); });
         backend == 0 ? slow(slru) : meanwhile(slru);
@@ -111,7 +111,7 @@ class SystemCalls : public ClusterFixture {
     AsServer(1, [](size_t /*backend*/, SlruCalls& slru) { slru.FsyncDirectory(); });
     const uint64_t before = mount_->Count("files_synced");
     // With no chance to exit, after which the daemon would run a barrier of its own.
-    lab::Process server([&] {
+    rig::Process server([&] {
       AsServer(1, [&](size_t /*backend*/, SlruCalls& slru) {
         work(slru);
         WriteFile("done", "");
@@ -126,7 +126,7 @@ class SystemCalls : public ClusterFixture {
   }
 
   std::optional<VisibleMount> mount_;
-  std::optional<lab::Process> strace_;
+  std::optional<rig::Process> strace_;
 };
 
 constexpr uint64_t kPageIn0001 = kPagesPerSegment;

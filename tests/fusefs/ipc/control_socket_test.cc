@@ -19,15 +19,15 @@ class Reaching : public ClusterFixture {
 
   // `place` is a command that runs another.
   Outcome From(Command place, const Command& command) const {
-    place.push_back(lab::ClogfsBinary());
+    place.push_back(rig::ClogfsBinary());
     place.insert(place.end(), command.begin(), command.end());
     place.insert(place.end(), {"-D", data()});
-    return lab::Run({place});
+    return rig::Run({place});
   }
 
   // What any tool that copies the data directory would stop at.
   std::string SpecialFiles() const {
-    return lab::RunOrThrow({{"find", data(), "-ignore_readdir_race", "!", "-type", "f,d,l"}});
+    return rig::RunOrThrow({{"find", data(), "-ignore_readdir_race", "!", "-type", "f,d,l"}});
   }
 
   // As a client does that is killed while it waits to be called back.
@@ -37,7 +37,7 @@ class Reaching : public ClusterFixture {
     const Descriptor global = OpenFile(data() / "global", O_RDONLY);
     (global.ProcPath() + "/pgsql_tmp").copy(address.sun_path, sizeof address.sun_path - 1);
     Checked(bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), "bind");
-    lab::GiveToClusterUser(data() / "global/pgsql_tmp");
+    rig::GiveToClusterUser(data() / "global/pgsql_tmp");
   }
 
   const Command container_ = {"unshare", "--net", "--pid", "--mount-proc", "--kill-child"};
@@ -45,8 +45,8 @@ class Reaching : public ClusterFixture {
 
 TEST_F(Reaching, RootOnTheHostPutsNothingInTheDataDirectory) {
   Command command = container_;
-  command.insert(command.end(), {lab::ClogfsBinary(), "mount", "--foreground", "-D", data()});
-  lab::Process daemon({command}, scratch_ / "log");
+  command.insert(command.end(), {rig::ClogfsBinary(), "mount", "--foreground", "-D", data()});
+  rig::Process daemon({command}, scratch_ / "log");
   ASSERT_TRUE(Eventually([&] { return Clogfs({"status"}).exit_code == 0; }));
   EXPECT_EQ(SpecialFiles(), "");
   const auto changed = last_write_time(data() / "global");

@@ -12,7 +12,7 @@ class MovedFolder : public ClusterFixture {
 
   static void ReplaceWithACopy(const Path& folder) {
     rename(folder, Aside(folder));
-    lab::RunOrThrow({{"cp", "-a", Aside(folder), folder}});
+    rig::RunOrThrow({{"cp", "-a", Aside(folder), folder}});
   }
 
   static void PutBack(const Path& folder) {
@@ -74,9 +74,9 @@ TEST_F(MovedFolder, TheCatalogFollowsItsDataDirectoryAndLeavesItsSuccessorAlone)
   const VisibleMount mount(data());
   ASSERT_TRUE(BecomesProtected(mount));
   rename(data(), Aside(data()));
-  lab::MakeClusterFolder(data());
-  lab::MakeClusterFolder(data() / "global");
-  lab::MakeClusterFolder(State());
+  rig::MakeClusterFolder(data());
+  rig::MakeClusterFolder(data() / "global");
+  rig::MakeClusterFolder(State());
   const Path marker = Aside(data()) / Parts().lexically_relative(data()) / "valid";
   ASSERT_TRUE(remove(marker));
   EXPECT_TRUE(Eventually([&] { return exists(marker); }));
@@ -88,10 +88,10 @@ TEST_F(MovedFolder, TheCatalogFollowsItsDataDirectoryAndLeavesItsSuccessorAlone)
 TEST_F(MovedFolder, ThatTwoClustersLinkToIsMountedOnlyOnce) {
   rename(Xact(), scratch_ / "xact");
   create_directory_symlink(scratch_ / "xact", Xact());
-  lab::RunOrThrow({{"cp", "-a", data(), scratch_ / "twin"}});
+  rig::RunOrThrow({{"cp", "-a", data(), scratch_ / "twin"}});
   const VisibleMount mount(data());
   const Outcome twin =
-      lab::Run({{lab::ClogfsBinary(), "mount", "--visible", "-D", scratch_ / "twin"}});
+      rig::Run({{rig::ClogfsBinary(), "mount", "--visible", "-D", scratch_ / "twin"}});
   EXPECT_TRUE(Mentions(twin.err, "already serves"));
   EXPECT_EQ(MountPoints().size(), 5U);
 }

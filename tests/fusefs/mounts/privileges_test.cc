@@ -26,7 +26,7 @@ class OtherUser : public ClusterFixture {
   void SetUp() override {
     ClusterFixture::SetUp();
     if (IsSkipped() || HasFailure()) return;
-    lab::RunOrThrow({{"chmod", "-R", "g+rX", data().parent_path()}});
+    rig::RunOrThrow({{"chmod", "-R", "g+rX", data().parent_path()}});
     mount_.emplace(data());
     ASSERT_TRUE(BecomesProtected(*mount_));
   }
@@ -37,18 +37,18 @@ class OtherUser : public ClusterFixture {
   }
 
   bool May(const std::vector<std::string>& command) const {
-    return lab::Run({command, other_}).exit_code == 0;
+    return rig::Run({command, other_}).exit_code == 0;
   }
 
-  static void Become(const lab::User& user) {
+  static void Become(const rig::User& user) {
     Checked(setgid(user.gid) | setgroups(0, nullptr) | setuid(user.uid), "change user");
   }
 
   // Past the checks that the clogfs program makes on its own side.
-  bool GetsAnAnswerTo(const std::string& command, const lab::User& user,
+  bool GetsAnAnswerTo(const std::string& command, const rig::User& user,
                       bool from_elsewhere) const {
     const DataDirectory directory = FindDataDirectory(data());
-    lab::Process client([&] {
+    rig::Process client([&] {
       if (from_elsewhere) Checked(unshare(CLONE_NEWNET), "leave the network");
       Become(user);
       umask(0);
@@ -59,7 +59,7 @@ class OtherUser : public ClusterFixture {
     return client.Wait() == 0;
   }
 
-  const lab::User other_{54321, lab::ClusterUser().gid};
+  const rig::User other_{54321, rig::ClusterUser().gid};
   std::optional<VisibleMount> mount_;
 };
 
@@ -79,7 +79,7 @@ TEST_F(OtherUser, ReadsWhatTheGroupMayAndChangesNothing) {
 TEST_F(OtherUser, GetsNoAnswerFromTheSocketNorACallBack) {
   permissions(data() / "global", perms::all);
   for (const bool from_elsewhere : {false, true}) {
-    EXPECT_TRUE(GetsAnAnswerTo("status", lab::ClusterUser(), from_elsewhere));
+    EXPECT_TRUE(GetsAnAnswerTo("status", rig::ClusterUser(), from_elsewhere));
     EXPECT_FALSE(GetsAnAnswerTo("status", other_, from_elsewhere));
     EXPECT_FALSE(GetsAnAnswerTo("unmount", other_, from_elsewhere));
   }
@@ -89,7 +89,7 @@ TEST_F(OtherUser, GetsNoAnswerFromTheSocketNorACallBack) {
 TEST_F(OtherUser, CannotPoseAsADaemonOrKeepOneFromBeingReached) {
   mount_.reset();
   const DataDirectory directory = FindDataDirectory(data());
-  const lab::Process impostor([&] {
+  const rig::Process impostor([&] {
     Become(other_);
     const Descriptor global = OpenFile(data() / "global", O_RDONLY);
     const Descriptor socket = ListenAndAnnounce(directory, global);
@@ -109,14 +109,14 @@ TEST_F(OtherUser, CannotVoidTheStateUnderTheNameOfPgRewind) {
   std::filesystem::copy_file("/bin/cat", impostor);
   ASSERT_TRUE(May({impostor, Control()}));
   EXPECT_EQ(mount_->Status().at("protected"), true);
-  lab::RunOrThrow({{impostor, Control()}, lab::ClusterUser()});
+  rig::RunOrThrow({{impostor, Control()}, rig::ClusterUser()});
   EXPECT_EQ(mount_->Status().at("protected"), false);
 }
 
 TEST_F(OtherUser, CannotEndTheDaemonWithAMountThatLooksLikeOneOfIts) {
   const Path point = scratch_ / "lookalike";
   create_directory(point);
-  std::string source = lab::RunOrThrow({{"findmnt", "-no", "SOURCE", Xact()}});
+  std::string source = rig::RunOrThrow({{"findmnt", "-no", "SOURCE", Xact()}});
   source.pop_back();
   // What fusermount3 would do for that user.
   const Descriptor device = OpenFile("/dev/fuse", O_RDWR);
@@ -138,7 +138,7 @@ class StartedAsRoot : public ClusterFixture {
   // Replaces `path` with a symlink, as the owner could.
   static void Link(const Path& path, const Path& target) {
     remove_all(path);
-    lab::RunOrThrow({{"ln", "-s", target, path}, lab::ClusterUser()});
+    rig::RunOrThrow({{"ln", "-s", target, path}, rig::ClusterUser()});
   }
 
   // A folder that only root may enter, with one file in it.
@@ -165,7 +165,7 @@ TEST_F(StartedAsRoot, ItMountsOnlyOverWhatTheOwnerOwns) {
     ASSERT_TRUE(MountPoints().empty());
     remove(site);
     rename(shared, site);
-    lab::GiveToClusterUser(site);
+    rig::GiveToClusterUser(site);
   }
 }
 
@@ -199,7 +199,7 @@ TEST_F(StartedAsRoot, ItWritesNothingThroughTheOwnersLinks) {
       Clogfs(command);
     }
     EXPECT_EQ(Differences(before, ListTree(roots)), "") << name;
-    EXPECT_EQ(lab::RunOrThrow({{"find", data(), "-user", "root"}}), "") << name;
+    EXPECT_EQ(rig::RunOrThrow({{"find", data(), "-user", "root"}}), "") << name;
     remove_all(State());
     WriteFile(Xact() / "0000", sound);
   }

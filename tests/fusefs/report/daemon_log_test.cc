@@ -72,7 +72,7 @@ class Logging : public ClusterFixture {
 
   // In a process of its own, as the owner.
   void AsDaemon(const std::function<void(const DataDirectory&)>& body) const {
-    lab::Process daemon([&] {
+    rig::Process daemon([&] {
       const DataDirectory cluster = FindDataDirectory(data());
       BecomeOwner(cluster);
       body(cluster);
@@ -85,7 +85,7 @@ class Logging : public ClusterFixture {
 TEST_F(Logging, AWarningReachesSyslogAsOneLineThatNamesTheCluster) {
   const OwnSyslog syslog(scratch_ / "dev");
   const Path awkward = scratch_ / "a\n<0>%s é\xe9";
-  lab::RunOrThrow({{"cp", "-a", data(), awkward}});
+  rig::RunOrThrow({{"cp", "-a", data(), awkward}});
   ASSERT_TRUE(BecomesProtected(VisibleMount(awkward)));
   EXPECT_EQ(syslog.Take(), "") << "a mount and an unmount are no cause for a warning";
 
@@ -196,10 +196,10 @@ TEST_F(Logging, AStateFolderThatIsNotOursGetsNoLogAndSyslogSaysSoOnce) {
   };
   MakeStateFolders();
   WriteFile(Parts() / "format", "2\n");
-  lab::GiveToClusterUser(Parts() / "format");
+  rig::GiveToClusterUser(Parts() / "format");
   expect_untouched(State());
 
-  lab::MakeClusterFolder(scratch_ / "elsewhere");
+  rig::MakeClusterFolder(scratch_ / "elsewhere");
   create_directory_symlink(scratch_ / "elsewhere", State());
   expect_untouched(scratch_ / "elsewhere");
 

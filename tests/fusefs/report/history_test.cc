@@ -58,7 +58,7 @@ TEST_F(HistoryFile, HasTheLayoutInTheManual) {
   for (const uint64_t field : {1, 2, 3, 4, 5, 6, 7}) Put(stored, field);
   Put(stored, Crc32c(stored));
   WriteFile(File(), stored + "what a later release adds");
-  lab::GiveToClusterUser(File());
+  rig::GiveToClusterUser(File());
   const History history = Read().value();
   EXPECT_EQ(history.last_stop, Stop::kReboot);
   EXPECT_EQ(history.deaths, 4U);
@@ -90,7 +90,7 @@ TEST_F(HistoryFile, IsOverwrittenAtRestButNeverCreated) {
 TEST_F(HistoryFile, StartsAfreshIfItIsDamagedOrNoFileOfOurs) {
   MakeStateFolders();
   WriteFile(scratch_ / "other", "other");
-  lab::GiveToClusterUser(scratch_ / "other");
+  rig::GiveToClusterUser(scratch_ / "other");
   const std::vector<std::function<void()>> mishaps = {
       [&] { FlipBit(File(), 70); }, [&] { resize_file(File(), 9); },
       [&] { permissions(File(), std::filesystem::perms::none); },
@@ -117,7 +117,7 @@ TEST_F(HistoryFile, IsLeftAloneInAStateFolderThatIsNotOurs) {
     EXPECT_EQ(ReadFile(File()), before);
   };
   WriteFile(Parts() / "format", "2\n");
-  lab::GiveToClusterUser(Parts() / "format");
+  rig::GiveToClusterUser(Parts() / "format");
   expect_untouched();
   remove(Parts() / "format");
   rename(State(), scratch_ / "elsewhere");
@@ -142,7 +142,7 @@ class OnRecord : public ClusterFixture {
 
   std::vector<std::string> ServerUnderRun() {
     return {
-        lab::ClogfsBinary(), "run", "-D", data(), "--", cluster().postgres().Tool("postgres"), "-k",
+        rig::ClogfsBinary(), "run", "-D", data(), "--", cluster().postgres().Tool("postgres"), "-k",
         data().parent_path()};
   }
 
@@ -176,10 +176,10 @@ TEST_F(OnRecord, ADeathOutlastsItsMountsAndTheNextDaemon) {
 }
 
 TEST_F(OnRecord, ADeathUnderRunOutlastsTheServerAndItsNamespace) {
-  lab::Process server({ServerUnderRun()}, scratch_ / "log");
+  rig::Process server({ServerUnderRun()}, scratch_ / "log");
   ASSERT_TRUE(ServerIsReady());
   const json alive = Status();
-  lab::KillTogether({alive.at("spare_pid"), alive.at("keeper_pid"), alive.at("worker_pid")});
+  rig::KillTogether({alive.at("spare_pid"), alive.at("keeper_pid"), alive.at("worker_pid")});
   server.Signal(SIGQUIT);
   server.Wait();
   const json status = Status();
@@ -196,9 +196,9 @@ TEST_F(OnRecord, ADeathUnderRunOutlastsTheServerAndItsNamespace) {
 TEST_F(OnRecord, AContainerThatEndsWithItsServerIsNoDeath) {
   std::vector<std::string> command = ServerUnderRun();
   command.insert(command.begin(), {"unshare", "--pid", "--fork", "--mount-proc"});
-  lab::Process container({command}, scratch_ / "log");
+  rig::Process container({command}, scratch_ / "log");
   ASSERT_TRUE(ServerIsReady());
-  kill(lab::ChildrenOf(container.pid()).at(0), SIGINT);
+  kill(rig::ChildrenOf(container.pid()).at(0), SIGINT);
   EXPECT_EQ(container.Wait(), 0);
   ExpectHistory("clean", 0);
 }
@@ -239,7 +239,7 @@ TEST_F(OnRecord, AnUpgradeOrANewKeeperIsNoDeath) {
   remove(Xact() / "0000");
   const VisibleMount mount(data());
   ASSERT_EQ(Clogfs({"upgrade"}).exit_code, 0);
-  lab::KillAndAwait({mount.Status().at("keeper_pid")});
+  rig::KillAndAwait({mount.Status().at("keeper_pid")});
   ASSERT_TRUE(Eventually([&] { return mount.Count("keeper_restarts") == 1; }));
   ExpectHistory("clean", 0);
   EXPECT_EQ(mount.Count("lifetime_pages_healed"), 1U);

@@ -1,0 +1,41 @@
+// Runs an experiment so that nothing of it outlives the run, however that ends.
+
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "rig/process.h"
+
+namespace clogfs::rig {
+
+inline constexpr const char* kScratchPrefix = "clogfs-lab-";
+
+// Each throws a Problem that says what is lacking.
+void RequireFuse();
+void RequireRootAndFuse();
+void RequireLoopDevices();
+
+// If it is kept, Ctrl-C is for whatever runs inside, such as a shell.
+enum class Terminal { kLeft, kKept };
+
+// Calls `body` with a new scratch folder, in a child process with mount, PID and IPC namespaces of
+// its own. When it returns, or on SIGINT, SIGTERM or SIGHUP, the kernel ends every process in
+// there, which releases their mounts and loop devices. The folder, made in TMPDIR or /tmp, is then
+// removed.
+//
+// Returns what `body` returned, or 128 plus the signal. `body` must not throw. The calling process
+// must have only one thread. Without root, it enters a user namespace for good.
+int RunInSandbox(const std::function<int(const Path& scratch)>& body,
+                 Terminal terminal = Terminal::kLeft);
+
+// Inside a sandbox: the same namespaces once more, which end with `body` or with the Process.
+std::unique_ptr<Process> StartIsolated(const std::function<int()>& body);
+
+// Inside a sandbox: leaves this process with a loopback interface of its own, and no other.
+void LeaveTheNetwork();
+
+// Inside a sandbox: mounts a tmpfs over the folder, so that the machine's own disk plays no part.
+void KeepInMemory(const Path& folder);
+
+}  // namespace clogfs::rig
