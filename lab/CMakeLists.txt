@@ -9,6 +9,7 @@ target_link_libraries(lab_rig PUBLIC rig nlohmann_json::nlohmann_json)
 
 add_library(lab STATIC
   bench/check_workload.cc
+  bench/crash_workload.cc
   bench/large_slrus.cc
   bench/pgbench.cc
   bench/rescue_workload.cc
@@ -69,5 +70,5 @@ add_executable(clogfs-lab
   rescues_command.cc
   soak_command.cc)
 target_link_libraries(clogfs-lab PRIVATE lab cli)
-add_dependencies(clogfs-lab clogfs)
+add_dependencies(clogfs-lab clogfs clogfs-crash)
 install(TARGETS clogfs-lab)

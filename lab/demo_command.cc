@@ -118,6 +118,30 @@ void ShowPowerCut(const Installation& postgres, const Path& folder, std::ostream
       tally.at(kAcknowledgedCommits));
 }
 
+// The workload has a segment archived, and lets a checkpoint recycle it.
+void ShowCrashTester(const Installation& postgres, std::ostream& out) {
+  out << "\n6. Crash-testing an archive_command with clogfs-crash\n" << std::flush;
+  const bool is_old = postgres.version < kPostgres10;
+  const std::string workload = fmt::format(
+      R"sh(f=$(psql -Atc "select pg_{}file_name(pg_switch_{}()) from txid_current()") &&
+      until [ -e "$PGDATA"/{}/archive_status/$f.done ]; do sleep 0.01; done &&
+      psql -qc checkpoint -c checkpoint && echo $f >>"$CRASH_MARKS")sh",
+      is_old ? "xlog" : "wal", is_old ? "xlog" : "wal", is_old ? "pg_xlog" : "pg_wal");
+  const std::string check = R"sh(for f in $(cat "$CRASH_MARKS"); do
+      pg_controldata | grep -q "segment: *$(stat -c %s archive/$f)$" ||
+        { echo "$f was archived, and is not whole in the archive"; exit 1; }; done)sh";
+  const std::string copy = "cp %p $CRASH_DIR/archive/%f";
+  for (const std::string& command : {copy, copy + " && sync $CRASH_DIR/archive/%f"}) {
+    const Outcome tested =
+        Run({{CrashBinary(), "run", "--pg", postgres.bindir, "--set", "wal_level=hot_standby",
+              "--set", "archive_mode=on", "--set", "archive_command=" + command, "--setup",
+              "mkdir archive", "--workload", workload, "--check", check, "--states", "30"}});
+    out << fmt::format("\narchive_command = '{}'\n{}", command, tested.out) << std::flush;
+    if (tested.exit_code != (command == copy ? 1 : 0))
+      throw Problem("clogfs-crash did not tell the two commands apart", tested.err);
+  }
+}
+
 class DemoCommand final : public Command {
  public:
   Description Describe() override {
@@ -146,6 +170,7 @@ class DemoCommand final : public Command {
       RequireMkfs("ext4");
       ShowSpeed(postgres, scratch / "speed", console.out);
       ShowPowerCut(postgres, scratch / "cut", console.out);
+      ShowCrashTester(postgres, console.out);
       return ExitCode::kDone;
     });
   }

@@ -16,6 +16,7 @@ using rig::ClogfsBinary;
 using rig::Cluster;
 using rig::ClusterUser;
 using rig::Connection;
+using rig::CrashBinary;
 using rig::Dice;
 using rig::Eventually;
 using rig::GiveToClusterUser;

@@ -32,6 +32,8 @@ install_link(../man7/clogfs-setup.7.gz ${CMAKE_INSTALL_MANDIR}/man8/mount.clogfs
 
 set(completions ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES completion.bash DESTINATION ${completions} RENAME clogfs)
+install_link(../man7/clogfs-crash-testing.7.gz ${CMAKE_INSTALL_MANDIR}/man1/clogfs-crash.1.gz)
+install_link(clogfs ${completions}/clogfs-crash)
 if(TARGET clogfs-lab)
   install_link(clogfs.1.gz ${CMAKE_INSTALL_MANDIR}/man1/clogfs-lab.1.gz)
   install_link(clogfs ${completions}/clogfs-lab)
@@ -54,7 +56,8 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "FUSE filesystem for PostgreSQL's transact
 set(CPACK_PACKAGE_DESCRIPTION "\
 clogfs is mounted over pg_xact, pg_commit_ts and pg_multixact. It checksums
 their pages and heals them from a second copy. On PostgreSQL 13 and older it
-also takes their fsyncs off the commit path.
+also takes their fsyncs off the commit path. clogfs-crash cuts the power under
+your own SQL, extension or script.
 
 Installing it changes no cluster. See clogfs-setup(7).")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)

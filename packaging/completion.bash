@@ -1,4 +1,4 @@
-# Bash completion for clogfs and clogfs-lab. All that it offers comes from their --help.
+# Bash completion for clogfs, clogfs-crash and clogfs-lab. All that it offers comes from their --help.
 # shellcheck shell=bash disable=SC2034,SC2154  # _init_completion sets the first five locals.
 
 _clogfs() {
@@ -39,4 +39,4 @@ _clogfs() {
   esac
 }
 
-complete -F _clogfs clogfs clogfs-lab
+complete -F _clogfs clogfs clogfs-crash clogfs-lab

@@ -68,4 +68,6 @@ Path OwnProgram() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 Path ClogfsBinary() { return OwnProgram().replace_filename("clogfs"); }
 
+Path CrashBinary() { return OwnProgram().replace_filename("clogfs-crash"); }
+
 }  // namespace clogfs::rig

@@ -18,8 +18,9 @@ struct Installation {
   std::string Tool(const std::string& name) const { return bindir / name; }
 };
 
-// The running program, and the clogfs that is installed beside it.
+// The running program, and those that are installed beside it.
 Path OwnProgram();
 Path ClogfsBinary();
+Path CrashBinary();
 
 }  // namespace clogfs::rig

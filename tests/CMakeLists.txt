@@ -65,6 +65,7 @@ add_suite(postgres_tests
 
 add_subdirectory(clogengine/audit)
 add_subdirectory(compatibility)
+add_subdirectory(crash)
 add_subdirectory(fuzz)
 add_subdirectory(healing)
 add_subdirectory(lab)

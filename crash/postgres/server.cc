@@ -65,6 +65,7 @@ std::optional<Failure> Server::Recover() {
   // With fsync on, recovery opens every file for writing, and the overlay copies them all.
   if (Launch(with_clogfs_, {{"fsync", "off"},
                             {"autovacuum", "off"},
+                            {"wal_buffers", "256kB"},
                             {"logging_collector", "off"},
                             {"log_destination", "stderr"},
                             {"log_line_prefix", ""}})) {
@@ -110,7 +111,7 @@ rig::Connection Server::Connect(const std::string& database) const {
                             {"lock_timeout", "100ms"},
                             {"DateStyle", "ISO, MDY"},
                             {"IntervalStyle", "postgres"},
-                            {"TimeZone", "UTC"},
+                            {"TimeZone", "GMT"},
                             {"bytea_output", "hex"},
                             {"extra_float_digits", "3"},
                             {"lc_monetary", "C"}};

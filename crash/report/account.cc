@@ -38,8 +38,7 @@ class Narrator {
       const std::string path = one.node != kNoNode ? PathOf(one.node) : "";
       if (one.kind == Operation::kSync && path == "global/pg_control") {
         is_in_a_checkpoint_ = false;
-      } else if (path.starts_with("pg_logical") || path.starts_with("base/") ||
-                 path.starts_with("global/")) {
+      } else if (!path.starts_with("pg_wal") && !path.starts_with("pg_xlog")) {
         is_in_a_checkpoint_ |= one.kind == Operation::kWrite || one.kind == Operation::kSync;
       }
     }

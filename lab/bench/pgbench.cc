@@ -35,6 +35,10 @@ void ReadLog(const Path& path, PgbenchRun& run) {
 
 }  // namespace
 
+double RateIn(const std::string& report) {
+  return NumberAfter(report.substr(report.rfind("tps = ")), "tps = ");
+}
+
 PgbenchRun RunPgbench(const Cluster& cluster, const std::string& script,
                       std::vector<std::string> options) {
   const Path folder = cluster.LogFile().replace_filename("pgbench");
@@ -51,7 +55,7 @@ PgbenchRun RunPgbench(const Cluster& cluster, const std::string& script,
 
   PgbenchRun run;
   run.transactions = NumberAfter(report, "transactions actually processed: ");
-  run.per_second = NumberAfter(report.substr(report.rfind("tps = ")), "tps = ");
+  run.per_second = RateIn(report);
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     if (entry.path().filename().native().starts_with("pgbench_log")) ReadLog(entry.path(), run);
   }

@@ -24,6 +24,9 @@ struct PgbenchRun {
   }
 };
 
+// The transactions a second in what pgbench has printed.
+double RateIn(const std::string& report);
+
 // Runs `script`, or with an empty one, pgbench's own TPC-B.
 PgbenchRun RunPgbench(const Cluster& cluster, const std::string& script,
                       std::vector<std::string> options);

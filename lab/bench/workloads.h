@@ -39,6 +39,9 @@ Results RescueSpeed(const BenchSetup& setup);
 // Mounting, filling, scrubbing and checking at two sizes. Any version's data directory will do.
 Results Scale(const BenchSetup& setup);
 
+// clogfs-crash beside a tmpfs, and beside copying a crashed cluster.
+Results CrashTester(const BenchSetup& setup);
+
 // pgbench on a real server. The first four need one that fsyncs its evictions: 13 or older.
 Results XidStall(const BenchSetup& setup);
 Results CommitTimestamps(const BenchSetup& setup);

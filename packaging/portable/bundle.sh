@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Copies the libraries that a program needs out of a conda prefix, and their licences.
+# Copies the libraries that some programs need out of a conda prefix, and their licences.
 #
-#   bundle.sh PROGRAM PREFIX LIBRARY_FOLDER LICENCE_FOLDER
+#   bundle.sh PREFIX LIBRARY_FOLDER LICENCE_FOLDER PROGRAM...
 set -euo pipefail
 shopt -s inherit_errexit
-program=$1 prefix=$2 libraries=$3 licences=$4
+prefix=$1 libraries=$2 licences=$3
 
 bundle_licence() {
   local record=$1 name
@@ -38,6 +38,6 @@ rm -rf "$libraries" "$licences"
 mkdir -p "$libraries" "$licences"
 echo "These are conda-forge's builds. Each one's recipe there names its source." \
   >"$licences/versions.txt"
-bundle_needs_of "$program"
+for program in "${@:4}"; do bundle_needs_of "$program"; done
 # These are all headers, and so are in the program itself.
 for record in "$prefix"/conda-meta/{cli11,nlohmann_json}-*.json; do bundle_licence "$record"; done

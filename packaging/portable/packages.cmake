@@ -2,8 +2,9 @@
 
 # In lib/ the libraries are where the program looks, so it runs from the build tree too.
 add_custom_target(bundle ALL
-  COMMAND ${CMAKE_CURRENT_LIST_DIR}/bundle.sh $<TARGET_FILE:clogfs> ${CLOGFS_BUNDLED_LIBRARIES}
+  COMMAND ${CMAKE_CURRENT_LIST_DIR}/bundle.sh ${CLOGFS_BUNDLED_LIBRARIES}
           ${PROJECT_BINARY_DIR}/lib/clogfs ${CMAKE_CURRENT_BINARY_DIR}/bundled
+          $<TARGET_FILE:clogfs> $<TARGET_FILE:clogfs-crash>
   VERBATIM)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/clogfs DESTINATION lib)
 install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bundled TYPE DOC)

@@ -223,9 +223,9 @@ class Help : public MountHelper {
 };
 
 TEST_F(Help, TabOffersEveryCommandAndOptionAndTheirValues) {
-  for (const std::string program : {"clogfs", "clogfs-lab"}) {
+  for (const std::string program : {"clogfs", "clogfs-crash", "clogfs-lab"}) {
     Offers expected = CommandsOf(program);
-    ASSERT_GE(expected.size(), 3);
+    ASSERT_GE(expected.size(), 2);
     for (const std::string& command : expected) {
       EXPECT_EQ(Complete({program, command, "--"}), OptionsOf(program, command)) << command;
     }
@@ -245,6 +245,7 @@ TEST_F(Help, TheManPagesNameEveryCommandAndOption) {
       {{"sh", "-c", "zcat /usr/share/man/man1/clogfs.1.gz /usr/share/man/man7/clogfs-*"}});
   std::erase(manual, '\\');
   ExpectEveryCommandAndOption("clogfs", manual, "clogfs ");
+  ExpectEveryCommandAndOption("clogfs-crash", manual, "clogfs-crash ");
 }
 
 TEST_F(Help, TheLabsPageNamesEveryCommandAndOption) {

@@ -41,7 +41,8 @@ TEST_F(Package, InstallingUpgradingAndRemovingItDisturbNoCluster) {
                            "/clogfs-alerts.yml", "/completions/clogfs"}) {
     EXPECT_TRUE(Mentions(contents, name));
   }
-  for (const char* page : {"clogfs", "clogfs-lab", "clogfs-setup", "mount.clogfs"}) {
+  for (const char* page :
+       {"clogfs", "clogfs-crash", "clogfs-lab", "clogfs-setup", "mount.clogfs"}) {
     EXPECT_TRUE(Succeeds({{"man", "--where", page}}));
   }
 
