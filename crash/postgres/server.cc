@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <sstream>
+#include <thread>
 
 #include "clogengine/base/problem.h"
 #include "clogengine/host/process_watch.h"
@@ -57,6 +58,8 @@ void Server::Stop() {
   postmaster.Signal(SIGINT);
   if (!postmaster.WaitForExit(Limits::kTimesWhileWriting * timeout_))
     throw Problem("the server did not stop, with no crash", cluster_.LogTail());
+  // After a quicker restart, early releases leave a request for statistics unanswered for 10 s.
+  if (version() < kPostgres10) std::this_thread::sleep_for(std::chrono::milliseconds(500));
 }
 
 std::optional<Failure> Server::Recover() {

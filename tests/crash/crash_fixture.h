@@ -61,6 +61,7 @@ class CrashFixture : public testing::Test {
   std::string Script(const std::string& name) const { return scratch_ / "scripts" / name; }
   std::string SqlFile(const std::string& text) const {
     WriteFile(scratch_ / "script.sql", text);
+    permissions(scratch_ / "script.sql", std::filesystem::perms(0644));
     return scratch_ / "script.sql";
   }
 

@@ -24,10 +24,10 @@ class OneCrashedServer : public CrashFixture {
 TEST_P(CrashedServer, RaisesNoFalseAlarm) {
   // Before 13 PostgreSQL has faults of its own there, and lacks some of the statements.
   const std::string script = version() >= kPostgres13 ? ReadFile(Script("broad.sql")) : R"(
-      create table t (id serial primary key, a text);
-      insert into t (a) select md5(i::text) from generate_series(1, 500) i;
+      create table t (id serial primary key, a int);
+      insert into t (a) select i from generate_series(1, 500) i;
       set synchronous_commit = off;
-      update t set a = 'late' where id < 10;
+      update t set a = 0 where id < 10;
       create index concurrently on t (a);
       checkpoint;)";
   ExpectNoFault(Sql(script, 30) + Words{"--set", "max_prepared_transactions=2"});
@@ -68,16 +68,18 @@ TEST_F(OneCrashedServer, AnAsynchronousCommitIsPromisedOnceItIsFlushed) {
 }
 
 TEST_F(OneCrashedServer, SaysWhenThePowerWentInsideACheckpoint) {
-  const nlohmann::json faults =
-      Report(
-          Sql("create table t as select generate_series(1, 9999); checkpoint;", 60) +
-          Words{"--set", "full_page_writes=off", "--model", "kill", "--check",
-                R"sh(test "$(psql -Atc "select count(*) from pg_class where relname = 't'")" = 0 ||
-                      ! grep -q 'redo starts' "$PGHOST/server.log" ||
-                      test ! -s data/pg_logical/replorigin_checkpoint.tmp)sh"})
-          .at("faults");
-  ASSERT_EQ(faults.size(), 1U);
-  EXPECT_EQ(faults[0].at("when"), "during line 1 (checkpoint), inside a checkpoint");
+  Report(Sql("create table t as select 1;\ncheckpoint;", 25) + Words{"--keep", "trace"});
+  std::set<std::string> moments;
+  for (int state = 1; state <= 25; ++state) {
+    const std::string said =
+        Tester({"replay", "trace", "--no-server", "--state", std::to_string(state)}).err;
+    const size_t at = said.find("went ") + 5;
+    moments.insert(said.substr(at, said.find(".\n", at) - at));
+  }
+  EXPECT_TRUE(moments.contains("during line 2 (checkpoint), inside a checkpoint"));
+  EXPECT_TRUE(moments.contains("after line 2 (checkpoint)"));
+  for (const std::string& moment : moments)
+    EXPECT_TRUE(!moment.ends_with("inside a checkpoint") || moment.starts_with("during line 2"));
 }
 
 TEST_F(OneCrashedServer, FindsAnIndexOfAnyKindThatLacksRows) {

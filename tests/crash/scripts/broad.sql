@@ -32,7 +32,7 @@ reindex index concurrently orders_notes;
 drop table lines;
 
 -- What a crash may rightly lose, or leave half done.
-create unlogged table scratch (id serial primary key);
+create unlogged table scratch (id int primary key);
 insert into scratch select generate_series(1, 100);
 alter table scratch set logged;
 alter table scratch set unlogged;
