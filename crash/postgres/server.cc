@@ -62,6 +62,11 @@ void Server::Stop() {
   if (version() < kPostgres10) std::this_thread::sleep_for(std::chrono::milliseconds(500));
 }
 
+void Server::BeginNewSegment() const {
+  if (!rig::TakesConnections(kServerHome)) return;
+  ConnectAnywhere().Query(version() < kPostgres10 ? "select pg_switch_xlog()" : "select pg_switch_wal()");
+}
+
 std::optional<Failure> Server::Recover() {
   // After a real crash its PID would be nobody's. Here it may well be in use.
   remove(cluster_.data() / kPostmasterFile);

@@ -16,6 +16,8 @@ class Server {
   void Start(bool may_use_clogfs);
   // It may have been restarted or stopped by a command.
   void Stop();
+  // Each state then has less WAL to copy. Does nothing if it has been stopped.
+  void BeginNewSegment() const;
 
   // Starts it on a crash state. Empty once it takes connections, and its archiver has caught up.
   std::optional<Failure> Recover();

@@ -47,10 +47,10 @@ class Recording {
   void SetUp() {
     progress_.Show("the setup", "starting");
     if (server_) server_->Create(experiment_.settings);
-    if (experiment_.setup.empty() && !experiment_.sql) return;
     if (server_) server_->Start(false);
     if (!experiment_.setup.empty()) RunCommand("the setup", experiment_.setup);
     if (experiment_.sql) bookkeeper_.emplace(*server_, experiment_.sql->text, trace_);
+    if (server_) server_->BeginNewSegment();
     EndCommand("the setup");
   }
 
