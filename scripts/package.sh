@@ -16,6 +16,6 @@ case $* in
 esac
 
 "$top/scripts/install-deps.sh" --build-only
-"$top/scripts/build.sh" clogfs clogfs-lab man_pages
+"$top/scripts/build.sh" clogfs clogfs-crash clogfs-lab man_pages
 cd "${BUILD_DIR:-$top/build}"
 cpack

@@ -9,7 +9,7 @@ top=$(dirname "$(dirname "$(realpath "$0")")")
 build=$(realpath "${BUILD_DIR:-$top/build}")
 
 "$top/scripts/install-deps.sh" dpkg-dev systemd
-"$top/scripts/build.sh" clogfs clogfs-lab man_pages systemd_guest_tests
+"$top/scripts/build.sh" clogfs clogfs-crash clogfs-lab man_pages systemd_guest_tests
 if [[ ! -v CLOGFS_DEB ]]; then
   rm -rf "$build/guest-package"
   cpack -G DEB --config "$build/CPackConfig.cmake" -B "$build/guest-package"
