@@ -78,7 +78,9 @@ void RefuseLeftovers(const CLI::App& app) {
   if (is_option) throw Problem("unknown option " + quoted);
   const bool takes_data = app.get_subcommands()[0]->get_option_no_throw("--pgdata") != nullptr;
   throw Problem("unexpected argument " + quoted,
-                takes_data ? "A data directory goes after -D, in quotes if it has spaces." : "");
+                takes_data
+                    ? "A data directory goes after -D, in quotes if it has spaces."
+                    : "A value with spaces needs quotes, and a command to run goes after \"--\".");
 }
 
 ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments, Console console) {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <ostream>
 #include <string>
+#include <utility>
 
 #include "cli/command_line.h"
 
@@ -17,8 +18,10 @@ class ProgressLine {
   explicit ProgressLine(Console console) : console_(console) {}
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() {
-    if (!step_.empty()) console_.err << kClearLine << std::flush;
+  ~ProgressLine() { Wipe(); }
+
+  void Wipe() {
+    if (!std::exchange(step_, {}).empty()) console_.err << kClearLine << std::flush;
   }
 
   bool IsShown() const { return is_shown_; }

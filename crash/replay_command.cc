@@ -62,7 +62,7 @@ class ReplayCommand final : public Command {
     std::ifstream states(rig::Path(folder_) / kStatesFile);
     const std::optional<State> state = StateList::Find(states, number_);
     if (!state) throw Problem(fmt::format("the trace in {:?} has no state {}", folder_, number_));
-    if (command_.empty())
+    if (command_.empty() && number_ > 0)
       console.err << fmt::format("State {}:\n", number_) << TextOf(AccountOf(history, *state));
 
     const Manifest& manifest = trace.manifest();
@@ -89,10 +89,12 @@ class ReplayCommand final : public Command {
     }
     if (command_.empty()) console.err << "Changes last until you leave this shell.\n";
     const char* shell = std::getenv("SHELL");
-    const std::vector<std::string> command =
-        command_.empty() ? std::vector<std::string>{shell != nullptr ? shell : "sh"} : command_;
+    rig::Launch launch = LaunchOf(
+        command_.empty() ? std::vector<std::string>{shell != nullptr ? shell : "sh"} : command_,
+        server);
+    launch.has_own_session = false;
     return static_cast<ExitCode>(
-        rig::Process(LaunchOf(command, server), STDOUT_FILENO, STDERR_FILENO, STDIN_FILENO).Wait());
+        rig::Process(launch, STDOUT_FILENO, STDERR_FILENO, STDIN_FILENO).Wait());
   }
 
   std::string folder_;

@@ -5,7 +5,9 @@
 #include <CLI/CLI.hpp>
 
 #include "crash/commands.h"
+#include "crash/kept_folder.h"
 #include "crash/record/recording.h"
+#include "crash/report/allowance.h"
 #include "crash/report/report.h"
 #include "crash/stage/stage.h"
 #include "iosched/linux_disk.h"
@@ -15,8 +17,6 @@ namespace {
 
 constexpr uint64_t kDefaultSeconds = 15;
 constexpr uint64_t kMostScriptBytes = 256 * kMiB;
-constexpr std::array kTraceFiles = {kManifestFile, kOperationsFile, kDataFile, kLedgerFile,
-                                    kStatesFile};
 // They would lead the server out of $CRASH_DIR, or out of our sight.
 constexpr std::array kOwnSettings = {
     "data_directory",          "config_file", "external_pid_file", "port",
@@ -55,8 +55,9 @@ rig::Settings ParseSettings(const std::vector<std::string>& given) {
       throw Problem(fmt::format("invalid value {:?} for --set", one),
                     "It must be NAME=VALUE, on one line.");
     if (std::ranges::count(kOwnSettings, name) > 0)
-      throw Problem(fmt::format("--set cannot change {}", name),
-                    "The cluster stays in $CRASH_DIR.");
+      throw Problem(
+          fmt::format("--set cannot change {}", name),
+          "The cluster must stay in $CRASH_DIR, and its socket where $PGHOST and $PGPORT say.");
     std::string value = CLI::detail::trim_copy(one.substr(equals + 1));
     // As postgresql.conf has it.
     if (value.size() > 1 && value.starts_with('\'') && value.find('\'', 1) == value.size() - 1)
@@ -65,38 +66,6 @@ rig::Settings ParseSettings(const std::vector<std::string>& given) {
   }
   return settings;
 }
-
-// The folder of --keep. It may hold an earlier trace, and nothing else.
-class KeptFolder {
- public:
-  explicit KeptFolder(const rig::Path& path)
-      : path_(absolute(path)), is_new_(create_directories(path_)) {
-    for (const DirectoryEntry& entry : folder_->List(".")) {
-      if (std::ranges::count(kTraceFiles, entry.name) > 0 && folder_->Stat(kManifestFile)) continue;
-      throw Problem(fmt::format("{:?} is not empty", path.native()), "",
-                    "Give --keep a new folder, or one with an earlier trace.");
-    }
-    Clear();
-  }
-
-  Directory& folder() const { return *folder_; }
-
-  void Discard() const {
-    Clear();
-    if (is_new_) rmdir(path_.c_str());
-  }
-
- private:
-  void Clear() const {
-    for (const char* name : kTraceFiles) {
-      if (folder_->Stat(name)) folder_->Unlink(name);
-    }
-  }
-
-  const rig::Path path_;
-  const bool is_new_;
-  const std::unique_ptr<Directory> folder_ = OpenLinuxDirectory(path_);
-};
 
 // Such files are not recorded, so each state would find what the others have made of them.
 void RequireClusterInside(const History& history) {
@@ -151,6 +120,9 @@ class RunCommand final : public Command {
               "(default: 60)");
     AddNumber(app, "--max-mib", most_mib_, 1, 16'777'216,
               "The most that may be written (default: 16384)");
+    add("--allow", allowed_, "TEXT",
+        "A fault whose message or losses have this text does not count; may be repeated")
+        ->allow_extra_args(false);
     add("--keep", keep_, "DIR", "Keep the trace there, for replay");
     AddChoice(app, "--format", format_, {"text", "json", "junit"}, "The form of the output",
               "FORMAT");
@@ -158,23 +130,39 @@ class RunCommand final : public Command {
   }
 
   ExitCode Run(Console console) override {
-    return Reported(console, [&] {
+    heading_ = {sql_.empty() ? experiment_.workload : sql_, model_, seed_, keep_};
+    return Documented(console, [&] {
       ReadOptions();
       rig::RequireFuse();
       std::optional<KeptFolder> kept;
       if (!keep_.empty()) kept.emplace(keep_);
-      ExitCode code = ExitCode::kUsage;
-      Reported(console, [&] {
-        return code = InScratchFolder(console, [&] {
-                 return Test(kept ? kept->folder() : *OpenLinuxDirectory("."), console);
-               });
+      const ExitCode code = InScratchFolder(console, [&] {
+        return Documented(console, [&] {
+          return Test(kept ? kept->recording() : *OpenLinuxDirectory("."), console);
+        });
       });
-      if (kept && code != ExitCode::kDone && code != ExitCode::kFailed) kept->Discard();
+      if (code > ExitCode::kUsage) console.err << "\n" << kProgramName << ": interrupted\n";
+      if (kept && code < ExitCode::kUsage) kept->Keep();
       return code;
     });
   }
 
  private:
+  // CI gets a document of an error, too.
+  ExitCode Documented(Console console, const std::function<ExitCode()>& body) const {
+    return Reported(console, [&] {
+      try {
+        return body();
+      } catch (const std::exception& error) {
+        const Problem problem = Problem::From(error);
+        if (format_ != "text")
+          console.out << (format_ == "json" ? JsonOf(problem) : JunitOf(heading_, problem))
+                      << std::flush;
+        throw;
+      }
+    });
+  }
+
   void ReadOptions() {
     if (experiment_.workload.empty() && sql_.empty())
       throw Problem("there is nothing to run", "", "Give --workload or --sql.");
@@ -184,6 +172,7 @@ class RunCommand final : public Command {
     }
     if (with_clogfs_ && geteuid() != 0)
       throw Problem("--with-clogfs needs root", "", "Run it with sudo.");
+    if (std::ranges::count(allowed_, "") > 0) throw Problem("--allow needs a text");
     experiment_.settings = ParseSettings(settings_);
     if (!sql_.empty()) experiment_.sql = ReadScript(sql_);
     if (has_pg_()) experiment_.server = {rig::Installation::Find(bindir_), with_clogfs_};
@@ -192,15 +181,15 @@ class RunCommand final : public Command {
   }
 
   ExitCode Test(Directory& folder, Console console) const {
-    std::optional<ProgressLine> progress(console);
-    Record(experiment_, folder, *progress);
+    ProgressLine progress(console);
+    Record(experiment_, folder, progress);
     const Trace trace = Trace::Open(folder);
     const History history(trace, model_ == "kill"    ? Model::kKill
                                  : model_ == "linux" ? Model::kLinux
                                                      : Model::kPosix);
     if (experiment_.server) RequireClusterInside(history);
 
-    progress->Show("checking", "with no crash");
+    progress.Show("checking", "with no crash");
     PrepareStates(history);
     std::optional<Ledger> ledger;
     if (experiment_.sql) ledger = Ledger::Load(*folder.Open(kLedgerFile, Access::kRead));
@@ -210,17 +199,26 @@ class RunCommand final : public Command {
     tried.Add(0, Trials::NoCrash(history));
     Effort effort{.states = states_, .jobs = jobs_, .seed = seed_};
     if (seconds_ > 0) effort.time = std::chrono::seconds(seconds_);
-    const Findings findings = Search(history, trials, effort, tried, *progress);
-    progress.reset();
+    const auto tell = [&](const Fault& fault) {
+      if (format_ != "text") return;
+      progress.Wipe();
+      console.out << TextOf(heading_, history, fault) << std::endl;
+    };
+    const Findings findings =
+        Search(history, trials, effort,
+               {tried, progress,
+                [&](const Fault& fault) { return IsAllowed(history, fault, allowed_); }, tell});
+    progress.Wipe();
 
-    const Report report{history, findings, model_, seed_, keep_};
+    const Report report{heading_, history, findings};
     console.out << (format_ == "json"    ? JsonOf(report)
                     : format_ == "junit" ? JunitOf(report)
-                                         : TextOf(report));
+                                         : SummaryOf(report));
     console.Flush();
-    return findings.faults.empty() ? ExitCode::kDone : ExitCode::kFailed;
+    return findings.FaultsThatCount() == 0 ? ExitCode::kDone : ExitCode::kFailed;
   }
 
+  Heading heading_;
   Experiment experiment_;
   std::function<bool()> has_pg_;
   std::string bindir_;
@@ -234,6 +232,7 @@ class RunCommand final : public Command {
   uint64_t seed_ = 1;
   uint64_t timeout_ = 60;
   uint64_t most_mib_ = 16384;
+  std::vector<std::string> allowed_;
   std::string keep_;
   std::string format_ = "text";
 };

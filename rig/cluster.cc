@@ -139,6 +139,7 @@ void Cluster::Launch(const std::vector<std::string>& wrapper, const Settings& ov
     launch.command.insert(launch.command.end(), {"-c", name + "=" + value});
   launch.command.insert(launch.command.begin(), wrapper.begin(), wrapper.end());
   if (!wrapper.empty()) launch.user.reset();
+  launch.has_own_session = true;
   postmaster_ = std::make_unique<Process>(launch, LogFile());
 }
 

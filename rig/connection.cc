@@ -18,14 +18,6 @@ Wire WireTo(const std::string& socket_directory) try {
   throw SqlError(error.what());
 }
 
-SqlError ErrorIn(ByteView body) {
-  std::map<char, std::string> fields;
-  for (std::string field; !(field = TakeString(body)).empty();) fields[field[0]] = field.substr(1);
-  std::string text = fields['S'] + ":  " + fields['M'];
-  if (fields.contains('D')) text += "\nDETAIL:  " + fields['D'];
-  return SqlError(text, fields['C']);
-}
-
 Row RowIn(ByteView body) {
   Decoder decoder(body);
   Row row(be16toh(decoder.Get<uint16_t>()));
@@ -37,6 +29,14 @@ Row RowIn(ByteView body) {
 }
 
 }  // namespace
+
+SqlError ErrorIn(ByteView body) {
+  std::map<char, std::string> fields;
+  for (std::string field; !(field = TakeString(body)).empty();) fields[field[0]] = field.substr(1);
+  std::string text = fields['S'] + ":  " + fields['M'];
+  if (fields.contains('D')) text += "\nDETAIL:  " + fields['D'];
+  return SqlError(text, fields['C']);
+}
 
 Connection::Connection(const std::string& socket_directory, const std::string& database,
                        const Settings& settings, std::chrono::milliseconds patience)

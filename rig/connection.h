@@ -27,6 +27,9 @@ class SqlError : public std::runtime_error {
   std::string code_;
 };
 
+// The error in the body of a server's message.
+SqlError ErrorIn(ByteView body);
+
 // A session as the superuser, whom the server must trust. Every call throws SqlError on failure.
 class Connection {
  public:

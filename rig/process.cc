@@ -31,7 +31,7 @@ std::vector<char*> Pointers(const std::vector<std::string>& strings) {
 
 std::vector<std::string> EnvironmentFor(const Launch& launch) {
   std::vector<std::string> variables = launch.environment;
-  if (!launch.is_the_users) variables.emplace_back("LC_ALL=C");
+  if (!launch.keeps_locale) variables.emplace_back("LC_ALL=C");
   // Of two with one name, the first counts.
   for (char** inherited = environ; *inherited != nullptr; ++inherited) {
     variables.emplace_back(*inherited);
@@ -53,7 +53,7 @@ pid_t Spawn(const Launch& launch, int out, int err, int in) {
   sigprocmask(SIG_SETMASK, &none, nullptr);
   // A shell has its background jobs ignore these.
   for (const int inherited : {SIGINT, SIGQUIT}) std::signal(inherited, SIG_DFL);
-  if (launch.is_the_users && in < 0) setsid();
+  if (launch.has_own_session) setsid();
   dup2(in >= 0 ? in : open("/dev/null", O_RDONLY), STDIN_FILENO);
   dup2(out, STDOUT_FILENO);
   dup2(err, STDERR_FILENO);

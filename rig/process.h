@@ -30,7 +30,8 @@ struct Launch {
   std::optional<User> user;              // Empty to stay who we are.
   std::vector<std::string> environment;  // NAME=VALUE, on top of our own.
   Path directory = "/";
-  bool is_the_users = false;  // Then it keeps their locale, and "kill 0" reaches only itself.
+  bool keeps_locale = false;
+  bool has_own_session = false;  // So that neither Ctrl-C nor "kill 0" passes between it and us.
 };
 
 // Kills its process, if that still runs, when destroyed.

@@ -6,7 +6,7 @@
 set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/.."
 
-targets=(clogfs)
+targets=(clogfs clogfs-crash)
 [[ ${1:-} != --all ]] || targets=(all slow_tools_tests)
 
 scratch=$(mktemp -d)

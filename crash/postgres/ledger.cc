@@ -104,7 +104,7 @@ std::optional<std::string> Ledger::Objection(Position point, const Digest& found
     const std::vector<Change> wrong = Disagreements(right, found);
     if (wrong.empty()) return std::nullopt;
     // Held against the last promise, and then against the statement that was under way.
-    if (i != first && (i != last || steps_[i].changes.empty())) continue;
+    if (i != first && (i != last || objection.starts_with(wrong[0].item + " "))) continue;
     for (size_t k = 0; k < std::min(wrong.size(), i == first ? kMostDifferences : 1); ++k) {
       const std::string is = ValueInWords(wrong[k].value);
       const std::string was = ValueInWords(ValueIn(right, wrong[k].database, wrong[k].item));

@@ -95,18 +95,23 @@ void Tap::RelayRequests(Session& session) {
 void Tap::RelayAnswers(Session& session) {
   bool was_in_a_block = false;
   int commands = 0;
+  std::string error;
   while (const std::optional<rig::Message> message = session.server.Receive()) {
     commands += message->type == 'C' ? 1 : 0;
+    if (message->type == 'E') error = rig::ErrorIn(message->body).what();
     if (message->type == 'Z') {
       const bool is_in_a_block = message->body != "I";
       Tell([&] {
         if (!std::exchange(session.is_in_a_statement, false))
           return listener_.BetweenStatements(session.database);
+        ++tally_.statements;
+        if (!error.empty() && tally_.failures++ == 0) tally_.first_error = error;
         listener_.AfterStatement(session.database,
                                  was_in_a_block && !is_in_a_block && commands == 1);
       });
       was_in_a_block = is_in_a_block;
       commands = 0;
+      error.clear();
     }
     session.client.Send(*message);
   }
@@ -116,10 +121,11 @@ void Tap::RelayAnswers(Session& session) {
   session_ended_.notify_all();
 }
 
-void Tap::Finish() {
+Tap::Tally Tap::Finish() {
   Tell([this] { listener_.BetweenStatements(""); });
   const std::lock_guard lock(mutex_);
   if (failure_) std::rethrow_exception(failure_);
+  return tally_;
 }
 
 }  // namespace clogfs::crash

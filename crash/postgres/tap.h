@@ -30,8 +30,14 @@ class Tap {
   Tap(const rig::Path& entrance, rig::Path server, StatementListener& listener);
   ~Tap() = delete;
 
+  struct Tally {
+    uint64_t statements = 0;
+    uint64_t failures = 0;
+    std::string first_error;
+  };
+
   // For when psql has exited. Throws what the listener has thrown.
-  void Finish();
+  Tally Finish();
 
  private:
   struct Session {
@@ -54,6 +60,7 @@ class Tap {
   std::mutex mutex_;
   std::condition_variable session_ended_;
   std::list<Session> sessions_;
+  Tally tally_;
   std::exception_ptr failure_;
 };
 

@@ -13,6 +13,14 @@ namespace {
 
 constexpr const char* kScratchFiles = "files";
 
+std::string HintForAScript(const std::string& output) {
+  if (output.find("No such file") != std::string::npos ||
+      output.find("Permission denied") != std::string::npos)
+    return kHintOnPaths;
+  if (output.find("ERROR:") == std::string::npos) return "";
+  return R"(If that error is meant, put "\set ON_ERROR_STOP off" before it.)";
+}
+
 // Other threads use its parts until the process exits.
 class Recording {
  public:
@@ -21,21 +29,21 @@ class Recording {
   ~Recording() = delete;
 
   void Run() {
-    Manifest manifest;
     if (experiment_.server) {
-      manifest.bindir = experiment_.server->postgres.bindir;
-      manifest.with_clogfs = experiment_.server->with_clogfs;
+      manifest_.bindir = experiment_.server->postgres.bindir;
+      manifest_.with_clogfs = experiment_.server->with_clogfs;
       server_.emplace(*experiment_.server, experiment_.limits.timeout);
     }
     SetUp();
-    manifest.base = MakeDurable();
+    manifest_.base = MakeDurable();
     if (server_) server_->Start(true);
-    manifest.start = MakeDurable();
-    manifest.end = experiment_.sql ? RunScript() : RunCommand("the workload", experiment_.workload);
+    manifest_.start = MakeDurable();
+    manifest_.end =
+        experiment_.sql ? RunScript() : RunCommand("the workload", experiment_.workload);
     EndCommand("the workload");
     MakeDurable();  // So that the state with no crash is one of its own.
-    manifest.most_file_bytes = filesystem_.MostBytes();
-    trace_.Finish(manifest);
+    manifest_.most_file_bytes = filesystem_.MostBytes();
+    trace_.Finish(manifest_);
   }
 
  private:
@@ -55,9 +63,12 @@ class Recording {
   }
 
   Ending Run(const std::string& what, const std::vector<std::string>& command) {
+    const Position first = trace_.position();
+    const uint64_t bytes_before = trace_.bytes_recorded();
     return RunWithin(experiment_.limits, LaunchOf(command, experiment_.server), [&] {
-      const uint64_t bytes = trace_.bytes_recorded();
-      progress_.Show(what, fmt::format("{} operations, {} MiB", trace_.position(), bytes / kMiB));
+      const uint64_t bytes = trace_.bytes_recorded() - bytes_before;
+      progress_.Show(what,
+                     fmt::format("{} operations, {} MiB", trace_.position() - first, bytes / kMiB));
       return bytes;
     });
   }
@@ -83,6 +94,17 @@ class Recording {
     return copy;
   }
 
+  void JudgeErrors(const Tap::Tally& tally, const Ending& ending) {
+    if (tally.failures == tally.statements) {
+      throw Problem("no statement of the script succeeded", ending.output,
+                    HintForAScript(ending.output));
+    }
+    if (tally.failures == 0) return;
+    manifest_.warnings.push_back(
+        fmt::format("{} of the script's {} statements failed, the first with: {}", tally.failures,
+                    tally.statements, tally.first_error.substr(0, tally.first_error.find('\n'))));
+  }
+
   Position RunScript() {
     const rig::Path entrance = kServerHome / "tap";
     rig::MakeClusterFolder(entrance);
@@ -91,11 +113,10 @@ class Recording {
                         {"psql", "-X", "-q", "-o", "/dev/null", "-h", entrance, "-v",
                          experiment_.sql->expects_errors ? "ON_ERROR_STOP=off" : "ON_ERROR_STOP=on",
                          "-f", PlaceOfScript()});
-    if (ending.hint.empty() && ending.output.find("ERROR:") != std::string::npos)
-      ending.hint = R"(If that error is meant, put "\set ON_ERROR_STOP off" before it.)";
+    if (ending.hint.empty()) ending.hint = HintForAScript(ending.output);
     RequireSuccess("the script", ending);
     try {
-      tap.Finish();
+      JudgeErrors(tap.Finish(), ending);
     } catch (const rig::SqlError& error) {
       throw Problem("cannot follow what the script does, with no crash", error.what());
     }
@@ -106,6 +127,7 @@ class Recording {
   const Experiment& experiment_;
   Directory& folder_;
   ProgressLine& progress_;
+  Manifest manifest_;
   TraceWriter trace_{folder_};
   RecordingFs& filesystem_ = *new RecordingFs(trace_, kScratchFiles, UserOf(experiment_.server),
                                               [this] { unheard_.FlushMappings(); });

@@ -14,7 +14,6 @@ class Narrator {
   Narrator(const History& history, Position point) : history_(history), point_(point) {}
 
   Account Tell(const std::vector<Loss>& losses) {
-    if (point_ > manifest_.end) return {"after the workload, with no crash"};
     trace_.Forward(manifest_.start, point_, std::bind_front(&Narrator::Follow, this));
     Account account{When(), last_ ? Deed(*last_) : ""};
     for (const Loss& loss : losses)
@@ -63,6 +62,7 @@ class Narrator {
   // Under PostgreSQL, from its data directory, as its own messages have it.
   std::string Shown(const std::string& path) const {
     constexpr std::string_view kData = "data/";
+    if (path == ".") return "$CRASH_DIR";
     if (manifest_.bindir.empty()) return path;
     return path.starts_with(kData) ? path.substr(kData.size()) : "$CRASH_DIR/" + path;
   }

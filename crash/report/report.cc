@@ -30,35 +30,73 @@ std::string Headline(const Account& account) {
   return OneLine(account.lost.front().text);
 }
 
-std::string TextOf(const Report& report, const Fault& fault) {
-  const std::string& source = fault.failure.source;
-  std::string text = TextOf(AccountOf(report.history, fault.state));
-  if (!fault.is_smallest) text += "  There was no time to find the fewest losses that show it.\n";
-  text += source == "data" ? "  After recovery:\n" : fmt::format("  The {} said:\n", source);
-  text += Indented(fault.failure.said);
-  if (!fault.recurs) text += "  It passed when it was tried again, so the check may be unsteady.\n";
-  if (report.kept.empty()) return text;
-  return text + fmt::format("  To look: clogfs-crash replay {} --state {}\n",
-                            OneLine(ShellWord(report.kept)), fault.number);
-}
-
-std::string Summary(const Report& report) {
-  const Findings& findings = report.findings;
-  const Manifest& manifest = report.history.trace().manifest();
-  std::string text = fmt::format(
-      "{} in {} of {}, in {:.1f} s (model {}, seed {}).\n",
-      findings.faults.empty() ? "No fault" : Count(findings.faults.size(), "fault"),
-      Count(findings.states, "crash state"), Count(manifest.end - manifest.start, "operation"),
-      findings.took.count(), report.model, report.seed);
-  if (manifest.end == manifest.start) return text + "The workload changed nothing in $CRASH_DIR.\n";
-  if (findings.has_tried_all) return text + "No other state was to be found.\n";
-  return text +
-         fmt::format("They cover {} of {} kinds of moment. --seconds or --states tries more.\n",
-                     findings.kinds_of_point_tried, findings.kinds_of_point);
-}
-
 // XML can hold neither control characters nor bytes that are not UTF-8.
 std::string ForXml(const std::string& text) { return Json::parse(JsonText(text)); }
+
+Json FaultJson(const History& history, const Fault& fault) {
+  const Account account = AccountOf(history, fault.state);
+  Json lost = Json::array();
+  for (const auto& [file, what, process, operations, text] : account.lost) {
+    lost.push_back({{"file", file},
+                    {"what", what},
+                    {"process", process},
+                    {"operations", operations},
+                    {"text", text}});
+  }
+  return {{"state", fault.number},
+          {"states", fault.states},
+          {"when", account.when},
+          {"last_operation", account.last_operation},
+          {"kill_alone", account.lost.empty()},
+          {"lost", lost},
+          {"smallest", fault.is_smallest},
+          {"recurs", fault.recurs},
+          {"source", fault.failure.source},
+          {"said", fault.failure.said}};
+}
+
+class JunitSuite {
+ public:
+  explicit JunitSuite(const Heading& heading) : name_(ForXml(OneLine(heading.name))) {
+    suite_.append_attribute("name") = name_.c_str();
+    for (const char* count : {"tests", "failures", "errors", "skipped"})
+      suite_.append_attribute(count) = 0;
+  }
+
+  pugi::xml_node& node() { return suite_; }
+
+  pugi::xml_node AddCase(const std::string& name) {
+    CountIn("tests");
+    pugi::xml_node one = suite_.append_child("testcase");
+    one.append_attribute("classname") = name_.c_str();
+    one.append_attribute("name") = name.c_str();
+    return one;
+  }
+
+  // `outcome` is the element's name, and `count` the attribute that counts those.
+  void AddCase(const std::string& name, const char* outcome, const char* count,
+               const std::string& message, const std::string& text) {
+    CountIn(count);
+    pugi::xml_node node = AddCase(name).append_child(outcome);
+    node.append_attribute("message") = ForXml(message).c_str();
+    node.text() = ForXml(text).c_str();
+  }
+
+  std::string Text() const {
+    std::ostringstream text;
+    document_.save(text, "  ");
+    return text.str();
+  }
+
+ private:
+  void CountIn(const char* count) {
+    suite_.attribute(count) = suite_.attribute(count).as_uint() + 1;
+  }
+
+  const std::string name_;
+  pugi::xml_document document_;
+  pugi::xml_node suite_ = document_.append_child("testsuites").append_child("testsuite");
+};
 
 }  // namespace
 
@@ -73,83 +111,94 @@ std::string TextOf(const Account& account) {
   return text + fmt::format("  Lost: {} more.\n", account.lost.size() - kMostLossesShown);
 }
 
-std::string TextOf(const Report& report) {
+std::string TextOf(const Heading& heading, const History& history, const Fault& fault) {
+  const std::string& source = fault.failure.source;
+  std::string text =
+      fmt::format("{} in state {}:\n{}",
+                  fault.is_allowed ? "An allowed fault, which does not count," : "A fault",
+                  fault.number, TextOf(AccountOf(history, fault.state)));
+  if (!fault.is_smallest) text += "  There was no time to find the fewest losses that show it.\n";
+  text += source == "data" ? "  After recovery:\n" : fmt::format("  The {} said:\n", source);
+  text += Indented(fault.failure.said);
+  if (!fault.recurs) text += "  It passed when it was tried again, so the check may be unsteady.\n";
+  if (heading.kept.empty()) return text;
+  return text + fmt::format("  To look: clogfs-crash replay {} --state {}\n",
+                            OneLine(ShellWord(heading.kept)), fault.number);
+}
+
+std::string SummaryOf(const Report& report) {
+  const auto& [heading, history, findings] = report;
+  const Manifest& manifest = history.trace().manifest();
+  const size_t faults = findings.FaultsThatCount();
   std::string text;
-  for (size_t count = 0; const Fault& fault : report.findings.faults) {
-    text += fmt::format("Fault {}, in state {}{}:\n{}\n", ++count, fault.number,
-                        fault.states > 1 ? fmt::format(" and {} more", fault.states - 1) : "",
-                        TextOf(report, fault));
+  for (const std::string& warning : manifest.warnings)
+    text += "Warning: " + OneLine(warning) + "\n";
+  text += fmt::format("{}{} in {} of {}, in {:.1f} s (model {}, seed {}).\n",
+                      faults == 0 ? "No fault" : Count(faults, "fault"),
+                      faults < findings.faults.size() ? " that counts" : "",
+                      Count(findings.states, "crash state"),
+                      Count(manifest.end - manifest.start, "operation"), findings.took.count(),
+                      heading.model, heading.seed);
+  if (manifest.end == manifest.start) {
+    text += "The workload changed nothing in $CRASH_DIR.\n";
+  } else if (findings.has_tried_all) {
+    text += "No other state was to be found.\n";
+  } else {
+    text += fmt::format(
+        "The power was cut at {} of {} kinds of operation. There are more states: raise --seconds "
+        "or --states.\n",
+        findings.kinds_of_point_tried, findings.kinds_of_point);
   }
-  text += Summary(report);
-  if (report.findings.faults.empty() || !report.kept.empty()) return text;
+  if (faults == 0 || !heading.kept.empty()) return text;
   return text + "Add --keep DIR, and \"clogfs-crash replay\" can open a shell in any state.\n";
 }
 
 std::string JsonOf(const Report& report) {
-  const Findings& findings = report.findings;
-  Json faults = Json::array();
-  for (const Fault& fault : findings.faults) {
-    const Account account = AccountOf(report.history, fault.state);
-    Json lost = Json::array();
-    for (const auto& [file, what, process, operations, text] : account.lost) {
-      lost.push_back({{"file", file},
-                      {"what", what},
-                      {"process", process},
-                      {"operations", operations},
-                      {"text", text}});
-    }
-    faults.push_back({{"state", fault.number},
-                      {"states", fault.states},
-                      {"when", account.when},
-                      {"last_operation", account.last_operation},
-                      {"kill_alone", account.lost.empty()},
-                      {"lost", lost},
-                      {"smallest", fault.is_smallest},
-                      {"recurs", fault.recurs},
-                      {"source", fault.failure.source},
-                      {"said", fault.failure.said}});
-  }
-  const Manifest& manifest = report.history.trace().manifest();
-  return JsonText({{"states", findings.states},
-                   {"tried_all", findings.has_tried_all},
-                   {"moments", findings.kinds_of_point},
-                   {"moments_tried", findings.kinds_of_point_tried},
-                   {"operations", manifest.end - manifest.start},
-                   {"seconds", findings.took.count()},
-                   {"model", report.model},
-                   {"seed", report.seed},
-                   {"trace", report.kept.empty() ? Json() : Json(report.kept)},
-                   {"faults", faults}},
-                  2) +
-         "\n";
+  const auto& [heading, history, findings] = report;
+  const Manifest& manifest = history.trace().manifest();
+  Json json = {{"states", findings.states},
+               {"tried_all", findings.has_tried_all},
+               {"kinds", findings.kinds_of_point},
+               {"kinds_tried", findings.kinds_of_point_tried},
+               {"operations", manifest.end - manifest.start},
+               {"seconds", findings.took.count()},
+               {"model", heading.model},
+               {"seed", heading.seed},
+               {"trace", heading.kept.empty() ? Json() : Json(heading.kept)},
+               {"warnings", manifest.warnings},
+               {"faults", Json::array()},
+               {"allowed", Json::array()}};
+  for (const Fault& fault : findings.faults)
+    json[fault.is_allowed ? "allowed" : "faults"].push_back(FaultJson(history, fault));
+  return JsonText(json, 2) + "\n";
 }
 
 std::string JunitOf(const Report& report) {
-  const std::vector<Fault>& faults = report.findings.faults;
-  pugi::xml_document document;
-  pugi::xml_node suite = document.append_child("testsuites").append_child("testsuite");
-  suite.append_attribute("name") = "clogfs-crash";
-  suite.append_attribute("tests") = std::max<size_t>(faults.size(), 1);
-  suite.append_attribute("failures") = faults.size();
-  suite.append_attribute("time") = fmt::format("{:.3f}", report.findings.took.count()).c_str();
-  const auto add_case = [&](const std::string& name) {
-    pugi::xml_node one = suite.append_child("testcase");
-    one.append_attribute("classname") = "clogfs-crash";
-    one.append_attribute("name") = name.c_str();
-    return one;
-  };
-  if (faults.empty()) add_case("crash states");
-  for (const Fault& fault : faults) {
-    pugi::xml_node failure =
-        add_case(fmt::format("state {}", fault.number)).append_child("failure");
-    failure.append_attribute("message") =
-        ForXml(Headline(AccountOf(report.history, fault.state))).c_str();
-    failure.text() = ForXml(TextOf(report, fault)).c_str();
+  const auto& [heading, history, findings] = report;
+  JunitSuite suite(heading);
+  suite.node().append_attribute("time") = fmt::format("{:.3f}", findings.took.count()).c_str();
+  if (findings.FaultsThatCount() == 0) suite.AddCase("crash states");
+  for (const Fault& fault : findings.faults) {
+    suite.AddCase(fmt::format("state {}", fault.number), fault.is_allowed ? "skipped" : "failure",
+                  fault.is_allowed ? "skipped" : "failures",
+                  Headline(AccountOf(history, fault.state)), TextOf(heading, history, fault));
   }
-  suite.append_child("system-out").text() = Summary(report).c_str();
-  std::ostringstream text;
-  document.save(text, "  ");
-  return text.str();
+  suite.node().append_child("system-out").text() = ForXml(SummaryOf(report)).c_str();
+  return suite.Text();
+}
+
+std::string JsonOf(const Problem& problem) {
+  return JsonText(
+             {{"error", problem.what()}, {"detail", problem.detail()}, {"hint", problem.hint()}},
+             2) +
+         "\n";
+}
+
+std::string JunitOf(const Heading& heading, const Problem& problem) {
+  JunitSuite suite(heading);
+  suite.AddCase("no crash", "error", "errors", OneLine(problem.what()),
+                Indented(problem.detail() + "\n" + problem.hint()));
+  return suite.Text();
 }
 
 }  // namespace clogfs::crash

@@ -9,11 +9,16 @@ std::string Faults::KindOfFile(const Loss& loss) const {
   return WithoutNumbers(history_.PathOf(loss.node, kNever));
 }
 
-// The kinds of file that must lose something. If none must, only the message is left to go by, and
-// that begins with a slash to tell it from a path.
-Faults::Cause Faults::CauseOf(const Fault& fault) const {
+// It begins with a slash, to tell it from a path.
+Faults::Cause Faults::MessageOf(const Fault& fault) {
   const std::string& said = fault.failure.said;
-  if (fault.state.losses.empty()) return {"/" + WithoutNumbers(said.substr(0, said.find('\n')))};
+  return {"/" + WithoutNumbers(said.substr(0, said.find('\n')))};
+}
+
+// The kinds of file that must lose something. If none must, only the message is left to go by. So
+// it is for an allowed fault, behind which no other of the same files may hide.
+Faults::Cause Faults::CauseOf(const Fault& fault) const {
+  if (fault.state.losses.empty() || fault.is_allowed) return MessageOf(fault);
   Cause cause;
   for (const Loss& loss : fault.state.losses) cause.insert(KindOfFile(loss));
   return cause;
@@ -29,12 +34,18 @@ const Fault* Faults::Explain(Fault found, const Trier& try_state,
     return true;
   };
 
+  for (size_t i = 0; i < faults_.size(); ++i) {
+    if (!faults_[i].is_allowed || causes_[i] != MessageOf(found) || !allows_(found)) continue;
+    ++faults_[i].states;
+    return nullptr;
+  }
+
   // If it passes without the losses of the known faults, it is one of those.
   State rest = found.state;
   std::optional<size_t> known;
   const Cause lost = CauseOf(found);
   for (size_t i = causes_.size(); i-- > 0;) {
-    if (!std::ranges::includes(lost, causes_[i])) continue;
+    if (faults_[i].is_allowed || !std::ranges::includes(lost, causes_[i])) continue;
     if (std::erase_if(rest.losses,
                       [&](auto& loss) { return causes_[i].contains(KindOfFile(loss)); }))
       known = i;
@@ -50,9 +61,11 @@ const Fault* Faults::Explain(Fault found, const Trier& try_state,
       return found.is_smallest && still_fails(smaller);
     });
   }
+  found.is_allowed = allows_(found);
   const Cause cause = CauseOf(found);
-  if (const auto same = std::ranges::find(causes_, cause); same != causes_.end()) {
-    ++faults_[same - causes_.begin()].states;
+  for (size_t i = 0; i < faults_.size(); ++i) {
+    if (causes_[i] != cause || faults_[i].is_allowed != found.is_allowed) continue;
+    ++faults_[i].states;
     return nullptr;
   }
   found.recurs = still_fails(State(found.state));

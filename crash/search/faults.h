@@ -15,6 +15,7 @@ struct Fault {
   Failure failure;
   bool is_smallest = true;  // Unless there was no time to shrink it fully.
   bool recurs = true;       // It failed again when it was tried again.
+  bool is_allowed = false;  // It is shown, and does not count.
   uint64_t states = 1;
 };
 
@@ -22,7 +23,10 @@ class Faults {
  public:
   using Trier = std::function<std::optional<Failure>(const State&)>;
 
-  explicit Faults(const History& history) : history_(history) {}
+  using Allowance = std::function<bool(const Fault&)>;
+
+  Faults(const History& history, Allowance allows)
+      : history_(history), allows_(std::move(allows)) {}
 
   // Returns the fault if it is a new one. Shrinking stops at the deadline.
   const Fault* Explain(Fault found, const Trier& try_state,
@@ -33,9 +37,11 @@ class Faults {
   using Cause = std::set<std::string>;
 
   std::string KindOfFile(const Loss& loss) const;
+  static Cause MessageOf(const Fault& fault);
   Cause CauseOf(const Fault& fault) const;
 
   const History& history_;
+  const Allowance allows_;
   std::vector<Fault> faults_;
   std::vector<Cause> causes_;
 };

@@ -19,17 +19,16 @@ constexpr std::chrono::seconds kLastTimeToShrink(10);
 
 class Searcher {
  public:
-  Searcher(const History& history, const Effort& effort, StateList& tried, ProgressLine& progress)
+  Searcher(const History& history, const Effort& effort, const Observer& observer)
       : effort_(effort),
-        tried_(tried),
-        progress_(progress),
+        observer_(observer),
         planner_(history, effort.seed),
-        faults_(history) {}
+        faults_(history, observer.allows) {}
 
   // For each worker's thread.
   void Work(const Worker& worker) try {
     while (std::optional<Fault> next = Next()) {
-      tried_.Add(next->number, next->state);
+      observer_.tried.Add(next->number, next->state);
       const std::optional<Failure> failure = worker.Try(next->state);
       if (!failure) continue;
       next->failure = *failure;
@@ -37,8 +36,11 @@ class Searcher {
       const std::lock_guard lock(explaining_);
       const auto deadline = std::min(Now() + kTimeToShrink, end_ + kLastTimeToShrink);
       const Fault* fault = faults_.Explain(*next, std::bind_front(&Worker::Try, &worker), deadline);
-      if (fault != nullptr) tried_.Add(fault->number, fault->state);
-      fault_count_ = faults_.all().size();
+      if (fault == nullptr) continue;
+      observer_.tried.Add(fault->number, fault->state);
+      const std::lock_guard output_lock(planning_);
+      fault_count_ += fault->is_allowed ? 0 : 1;
+      observer_.has_found(*fault);
     }
   } catch (const std::exception&) {
     has_failed_ = true;
@@ -57,9 +59,9 @@ class Searcher {
 
   std::optional<Fault> Next() {
     const std::lock_guard lock(planning_);
-    progress_.Show("checking",
-                   fmt::format("{} states in {} s, {} faults", states_,
-                               (Now() - start_) / std::chrono::seconds(1), fault_count_.load()));
+    observer_.progress.Show(
+        "checking", fmt::format("{} s, states: {}, faults: {}",
+                                (Now() - start_) / std::chrono::seconds(1), states_, fault_count_));
     if (has_failed_ || states_ == effort_.states || (states_ > 0 && Now() >= end_) ||
         fault_count_ >= kMostFaults)
       return std::nullopt;
@@ -69,30 +71,29 @@ class Searcher {
   }
 
   const Effort& effort_;
-  StateList& tried_;
+  const Observer& observer_;
   const std::chrono::steady_clock::time_point start_ = Now();
   const std::chrono::steady_clock::time_point end_ =
       start_ + effort_.time.value_or(std::chrono::years(1));
 
   std::mutex planning_;
-  ProgressLine& progress_;
   Planner planner_;
   uint64_t states_ = 0;
+  size_t fault_count_ = 0;
   bool has_tried_all_ = false;
 
   std::mutex explaining_;
   Faults faults_;
-  std::atomic<size_t> fault_count_ = 0;
   std::atomic<bool> has_failed_ = false;
 };
 
 }  // namespace
 
 Findings Search(const History& history, const Trials& trials, const Effort& effort,
-                StateList& tried, ProgressLine& progress) {
+                const Observer& observer) {
   std::list<Worker> workers;
   while (workers.size() < effort.jobs) workers.emplace_back(trials);
-  Searcher searcher(history, effort, tried, progress);
+  Searcher searcher(history, effort, observer);
   std::vector<std::future<void>> threads;
   for (const Worker& worker : workers)
     threads.push_back(

@@ -15,6 +15,8 @@ struct Effort {
 };
 
 struct Findings {
+  size_t FaultsThatCount() const { return std::ranges::count(faults, false, &Fault::is_allowed); }
+
   uint64_t states = 0;
   bool has_tried_all = false;  // No other state was to be found.
   size_t kinds_of_point = 0;
@@ -23,8 +25,16 @@ struct Findings {
   std::vector<Fault> faults;
 };
 
+// What a search asks and tells as it goes.
+struct Observer {
+  StateList& tried;
+  ProgressLine& progress;
+  Faults::Allowance allows;
+  std::function<void(const Fault&)> has_found;
+};
+
 // Tries states side by side, numbered from 1. The calling process must have only one thread.
 Findings Search(const History& history, const Trials& trials, const Effort& effort,
-                StateList& tried, ProgressLine& progress);
+                const Observer& observer);
 
 }  // namespace clogfs::crash

@@ -78,10 +78,7 @@ class Guard {
 Ending EndingOf(int exit_code) {
   if (exit_code == 0) return {};
   const bool is_out_of_reach = exit_code == kNotFound || exit_code == kNotExecutable;
-  return {fmt::format("exited with {}", exit_code),
-          is_out_of_reach ? "Commands run in $CRASH_DIR, and with --pg as an ordinary user. Name "
-                            "your files by full paths that this user can read."
-                          : ""};
+  return {fmt::format("exited with {}", exit_code), is_out_of_reach ? kHintOnPaths : ""};
 }
 
 }  // namespace

@@ -17,6 +17,10 @@ struct Limits {
   uint64_t most_bytes = 0;
 };
 
+inline constexpr const char* kHintOnPaths =
+    "Commands run in $CRASH_DIR, and with --pg as an ordinary user. Name your files by full paths "
+    "that this user can read.";
+
 struct Ending {
   bool Failed() const { return !how.empty(); }
 

@@ -35,7 +35,7 @@ rig::User UserOf(const std::optional<ServerChoice>& server) {
 }
 
 rig::Launch LaunchOf(std::vector<std::string> command, const std::optional<ServerChoice>& server) {
-  return {std::move(command), UserOf(server), {"PWD=" + kFolder.native()}, kFolder, true};
+  return {std::move(command), UserOf(server), {"PWD=" + kFolder.native()}, kFolder, true, true};
 }
 
 std::optional<Json> Isolated(const std::function<Json()>& body, std::chrono::milliseconds timeout) {

@@ -80,7 +80,8 @@ std::optional<State> Planner::NextFrom(Pool& pool) {
 std::optional<State> Planner::NewStateAt(Position point, Points& points) {
   const std::vector<Loss> at_risk = AtRisk(history_, point);
   for (const Choice& choice : ChoicesFor(at_risk, points)) {
-    const bool throws_dice = choice.first == Way::kMix || choice.first >= Way::kLoseOne;
+    const bool throws_dice =
+        choice.first == Way::kTearAll || choice.first == Way::kMix || choice.first >= Way::kLoseOne;
     for (int throws = throws_dice ? kThrows : 1; throws > 0; --throws) {
       State state{point, Apply(choice, at_risk)};
       if (!signatures_.insert(SignatureOf(history_, state)).second) continue;
@@ -95,11 +96,9 @@ std::optional<State> Planner::NewStateAt(Position point, Points& points) {
 // The best first.
 std::vector<Planner::Choice> Planner::ChoicesFor(const std::vector<Loss>& at_risk, Points& points) {
   if (at_risk.empty()) return {{Way::kLoseNothing, 0}};
-  std::map<Choice, double> weights = {{{Way::kLoseAll, 0}, 8},
-                                      {{Way::kLoseNothing, 0}, 4},
-                                      {{Way::kLoseData, 0}, 2},
-                                      {{Way::kLoseNames, 0}, 2},
-                                      {{Way::kMix, 0}, 3}};
+  std::map<Choice, double> weights = {{{Way::kLoseAll, 0}, 8},     {{Way::kTearAll, 0}, 7},
+                                      {{Way::kLoseNothing, 0}, 4}, {{Way::kLoseData, 0}, 2},
+                                      {{Way::kLoseNames, 0}, 2},   {{Way::kMix, 0}, 3}};
   for (const Loss& loss : at_risk) {
     const KindId kind = kinds_.Of(loss);
     for (const Way way : {Way::kLoseKind, Way::kKeepKind}) weights[{way, kind}] = 1.5;
@@ -139,6 +138,10 @@ std::vector<Loss> Planner::Apply(Choice choice, std::vector<Loss> at_risk) {
       break;
     case Way::kLoseNames:
       Spare(at_risk, std::not_fn(is_name));
+      break;
+    case Way::kTearAll:
+      Spare(at_risk, is_name);
+      for (Loss& loss : at_risk) loss = Vary(loss, Way::kTearOne);
       break;
     case Way::kMix: {
       const uint64_t spared = dice_.Between(10, 90);

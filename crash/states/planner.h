@@ -30,6 +30,7 @@ class Planner {
     kLoseNothing,
     kLoseData,
     kLoseNames,
+    kTearAll,
     kMix,
     // These are about one kind of loss.
     kLoseKind,

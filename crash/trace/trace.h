@@ -29,6 +29,7 @@ struct Manifest {
   Position size = 0;
   uint64_t most_file_bytes = 0;  // That the recorded files held at one time.
   std::vector<std::string> actors;
+  std::vector<std::string> warnings;
 };
 
 void Fields(Manifest& manifest, const auto& field) {
@@ -41,6 +42,7 @@ void Fields(Manifest& manifest, const auto& field) {
   field("size", manifest.size);
   field("most_file_bytes", manifest.most_file_bytes);
   field("actors", manifest.actors);
+  field("warnings", manifest.warnings);
 }
 
 // Every call is thread-safe.

@@ -55,7 +55,25 @@ TEST_P(CrashedServer, RunsUnderClogfsInTheWorkloadAndInEachRecovery) {
                       status + " && { test ! -s seen || grep -i -e protect -e starting seen; }"});
 }
 
+TEST_P(CrashedServer, AnUnloggedTableFailsNoRun) {
+  const nlohmann::json report =
+      Report(Sql("create unlogged table u (a int); insert into u values (1)", 25));
+  EXPECT_TRUE(report.at("faults").empty()) << report.dump(2);
+  // From 17 its init fork is no longer synced.
+  EXPECT_EQ(report.at("allowed").size(), version() >= kPostgres17 ? 1U : 0U) << report.dump(2);
+}
+
 CLOGFS_ON_EACH_VERSION(CrashedServer);
+
+TEST_F(OneCrashedServer, SoonFindsATornPage) {
+  const nlohmann::json faults =
+      Report(Sql("update t set b = b + 1; checkpoint;", 50) +
+             Words{"--set", "full_page_writes=off", "--setup",
+                   "psql -c 'create table t as select i a, i b from generate_series(1, 2000) i'"})
+          .at("faults");
+  ASSERT_FALSE(faults.empty());
+  EXPECT_TRUE(Mentions(faults[0].at("when"), "inside a checkpoint"));
+}
 
 TEST_F(OneCrashedServer, AnAsynchronousCommitIsPromisedOnceItIsFlushed) {
   const Words options = {"--setup", "psql -c 'create table t (a int)'",
@@ -100,7 +118,11 @@ TEST_F(OneCrashedServer, FindsAnIndexOfAnyKindThatLacksRows) {
 TEST_F(OneCrashedServer, AnErrorInTheScriptStopsItUnlessItIsMeant) {
   const std::string script = "create table t ();\nselect nonsense;\ndrop table t;\n";
   ExpectRefusal(Words{"run"} + Sql(script, 3), "script.sql:2: ERROR");
-  ExpectNoFault(Sql("\\set ON_ERROR_STOP off\n" + script, 3));
+  EXPECT_TRUE(Mentions(Report(Sql("\\set ON_ERROR_STOP off\n" + script, 3)).at("warnings").at(0),
+                       "1 of the script's 3 statements failed"));
+  ExpectRefusal(Words{"run"} + Sql("\\set ON_ERROR_STOP off\ncreat table t ();", 3),
+                "no statement of the script succeeded");
+  ExpectRefusal(Words{"run"} + Sql("\\i neighbour.sql", 3), "full paths");
   for (const char* folder : {"sql", "expected"}) create_directory(scratch_ / folder);
   WriteFile(scratch_ / "sql/one.sql", script);
   WriteFile(scratch_ / "expected/one.out", "");

@@ -44,6 +44,29 @@ TEST_F(CrashReport, TwoCausesAreTwoFaultsThoughTheCheckSaysTheSame) {
   ASSERT_EQ(faults.size(), 2U) << faults.dump(2);
 }
 
+TEST_F(CrashReport, AnAllowedFaultIsShownAndHidesNoOther) {
+  const Words options = {"--workload", R"(echo >a; echo >b; echo >>"$CRASH_MARKS")",
+                         "--check",    R"(test ! -s "$CRASH_MARKS" || test -s a -a -s b)",
+                         "--allow",    "a was"};
+  const nlohmann::json report = Report(options);
+  EXPECT_EQ(report.at("allowed").size(), 1U);
+  ASSERT_EQ(report.at("faults").size(), 1U);
+  EXPECT_EQ(report.at("faults")[0].at("lost")[0].at("file"), "b");
+  EXPECT_TRUE(Report(options + Words{"--allow", "b was"}).at("faults").empty());
+}
+
+TEST_F(CrashReport, ARunThatFailsLeavesADocumentAndTheEarlierTrace) {
+  Report(one_bug_ + Words{"--keep", "trace"});
+  const Listing before = ListTree(scratch_ / "trace");
+  const Words broken = {"run", "--workload", "false", "--check",
+                        ":",   "--keep",     "trace", "--format"};
+  EXPECT_TRUE(Mentions(nlohmann::json::parse(Tester(broken + Words{"json"}).out).at("error"),
+                       "exited with 1"));
+  EXPECT_TRUE(
+      Mentions(Tester(broken + Words{"junit"}).out, "<error message=\"the workload exited with 1"));
+  EXPECT_EQ(Differences(before, ListTree(scratch_ / "trace")), "");
+}
+
 TEST_F(CrashReport, SaysSoIfAKillAloneShowsIt) {
   const nlohmann::json faults = Report({"--model", "kill", "--setup", "echo old >a", "--workload",
                                         "echo new >a", "--check", "test -s a"})
