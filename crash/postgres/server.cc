@@ -64,7 +64,8 @@ void Server::Stop() {
 
 void Server::BeginNewSegment() const {
   if (!rig::TakesConnections(kServerHome)) return;
-  ConnectAnywhere().Query(version() < kPostgres10 ? "select pg_switch_xlog()" : "select pg_switch_wal()");
+  ConnectAnywhere().Query(version() < kPostgres10 ? "select pg_switch_xlog()"
+                                                  : "select pg_switch_wal()");
 }
 
 std::optional<Failure> Server::Recover() {

@@ -95,10 +95,10 @@ TEST_F(CrashedFiles, EveryWayToSyncCounts) {
 }
 
 TEST_F(CrashedFiles, AKillKeepsWhatWasStoredToAMappingBeforeAMark) {
-  ExpectNoFault({"--model", "kill", "--setup", "printf old >a", "--workload",
-                 R"(xfs_io a -c 'mmap -w 0 3' -c 'mwrite -S 110 0 3' -c "open -a $CRASH_MARKS" )"
-                 "-C 'pwrite 0 1'",
-                 "--check", R"(test ! -s "$CRASH_MARKS" || grep nnn a)"});
+  const std::string workload =
+      R"(xfs_io a -c 'mmap -w 0 3' -c 'mwrite -S 110 0 3' -c "open -a $CRASH_MARKS" -C 'pwrite 0 1')";
+  ExpectNoFault({"--model", "kill", "--setup", "printf old >a", "--workload", workload, "--check",
+                 R"(test ! -s "$CRASH_MARKS" || grep nnn a)"});
 }
 
 TEST_F(CrashedFiles, ACarefulScriptRaisesNoAlarmInAnyModel) {
