@@ -17,6 +17,7 @@ add_library(cli STATIC
   run_command.cc
   status_command.cc
   status_text.cc
+  terminal_text.cc
   trace_command.cc
   unmount_command.cc
   upgrade_command.cc)

@@ -6,19 +6,24 @@
 
 #include <ostream>
 
+#include "cli/terminal_text.h"
 #include "clogengine/audit/report/check.h"
 #include "clogengine/audit/report/impact.h"
 
 namespace clogfs {
-namespace {}  // namespace
 
 void FormatOption::Print(Console console, const Json& json, const std::string& text) const {
-  console.out << (format_ == "json" ? JsonText(json, 2) + "\n" : text);
+  console.out << (format_ == "json" ? JsonText(json, 2) + "\n" : ForStandardOutput(text));
   console.Flush();
 }
 
 void FormatOption::Print(Console console, Json json, const std::string& text,
                          const Coverage& coverage, PostgresVersion version) const {
+  const std::string last_lines = AddCoverage(json, coverage, version);
+  Print(console, json, text + last_lines);
+}
+
+std::string AddCoverage(Json& json, const Coverage& coverage, PostgresVersion version) {
   const CoverageInWords account = AccountOf(coverage, version);
   std::string last_lines = fmt::format("Checked: {}.\n", fmt::join(account.checked, ", "));
   Json not_checked = Json::array();
@@ -32,7 +37,7 @@ void FormatOption::Print(Console console, Json json, const std::string& text,
       {"not_checked", not_checked},
       {"tables", coverage.has_read_rows ? Json(coverage.tables) : Json()},
       {"tables_read", coverage.has_read_rows ? Json(coverage.tables_read) : Json()}};
-  Print(console, json, text + last_lines);
+  return last_lines;
 }
 
 Meter MeterOn(ProgressLine& line) {

@@ -27,6 +27,9 @@ class FormatOption {
   std::string format_ = "text";
 };
 
+// Returns the same in words.
+std::string AddCoverage(Json& json, const Coverage& coverage, PostgresVersion version);
+
 // Shows how far a long read has come.
 Meter MeterOn(ProgressLine& line);
 

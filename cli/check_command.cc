@@ -6,9 +6,14 @@
 #include "cli/data_directory_option.h"
 #include "cli/evidence_options.h"
 #include "cli/program.h"
+#include "cli/prometheus.h"
+#include "cli/terminal_text.h"
+#include "clogengine/audit/cluster/links.h"
 #include "clogengine/audit/judge/judge.h"
 #include "clogengine/audit/judge/start_rules.h"
 #include "fusefs/client/cluster_view.h"
+#include "iosched/linux_disk.h"
+#include "rig/process.h"
 
 namespace clogfs {
 namespace {
@@ -80,20 +85,58 @@ void KeepVerdict(const ClusterView& view, const HarmlessPages& harmless, Console
               << "\n";
 }
 
+struct CheckResult {
+  Json json;
+  std::string text;
+  ExitCode code = ExitCode::kDone;
+};
+
+// The hint of the gravest finding.
+std::string NextStep(const Json& reports) {
+  for (const char* severity : {"error", "warning"}) {
+    for (const Json& report : reports) {
+      for (const Json& finding : report.value("findings", Json::array())) {
+        if (finding.at("severity") == severity) return finding.at("hint");
+      }
+      if (report.contains("error"))
+        return report.at("hint") == "" ? report.at("detail") : report.at("hint");
+    }
+  }
+  return "Nothing needs doing.";
+}
+
+std::string SummaryOf(const Json& reports) {
+  uint64_t errors = 0;
+  uint64_t warnings = 0;
+  for (const Json& report : reports) {
+    errors += report.value("errors", 1);
+    warnings += report.value("warnings", 0);
+  }
+  return fmt::format("\nSummary: {} and {} in {}.\nNext: {}\n", Counted(errors, "error"),
+                     Counted(warnings, "warning"), Counted(reports.size(), "cluster"),
+                     NextStep(reports));
+}
+
 class CheckCommand final : public Command {
  public:
   Description Describe() override {
     return {"check", "Look for damage, and change nothing; exits with 1 if there is any",
             "  clogfs check -D /var/lib/postgresql/15/main\n"
             "  clogfs check -D /backups/monday --deep --from /backups/wal\n"
+            "  clogfs check --all --format prometheus\n"
             "  clogfs check -D /backups/monday --format json | jq '.findings[].file'"};
   }
 
   void AddOptions(CLI::App& app) override {
-    data_.AddTo(app);
+    CLI::Option* data = app.add_option("-D,--pgdata", paths_,
+                                       "The data directory; may be repeated (default: PGDATA)")
+                            ->type_name("DIR")
+                            ->allow_extra_args(false);
+    app.add_flag("--all", all_, "Check every cluster that is found on this host")->excludes(data);
     app.add_flag("--deep", deep_, "Also hold the files against the WAL, all rows and any --from");
     sources_.AddTo(app);
-    format_.AddTo(app);
+    AddChoice(app, "--format", format_, {"text", "json", "prometheus"}, "The form of the output",
+              "FORMAT");
   }
 
   ExitCode Run(Console console) override {
@@ -101,7 +144,83 @@ class CheckCommand final : public Command {
       throw Problem("--from and --restore-command need --deep", "", "Add --deep.",
                     Problem::Kind::kUsage);
     }
-    const DataDirectory data = data_.Find();
+    const bool is_list = all_ || paths_.size() > 1;
+    if (is_list && sources_.Given()) {
+      throw Problem("--from and --restore-command are for one cluster", "", "Check each by itself.",
+                    Problem::Kind::kUsage);
+    }
+    std::vector<CheckResult> all;
+    if (!is_list && format_ != "prometheus") {
+      all.push_back(Check(DataDirectoryOption(paths_).Find(), console));
+    } else {
+      for (const std::string& path : Clusters()) all.push_back(CheckApart(path, console));
+    }
+    Print(all, is_list, console);
+    // Damage that was found says more than a check that could not be made.
+    return std::ranges::count(all, ExitCode::kFailed, &CheckResult::code) > 0
+               ? ExitCode::kFailed
+               : std::ranges::max(all, {}, &CheckResult::code).code;
+  }
+
+ private:
+  std::vector<std::string> Clusters() const {
+    std::vector<std::string> clusters;
+    for (const std::string& path : all_             ? ClustersOfThisHost()
+                                   : paths_.empty() ? std::vector{DataDirectoryOption().Find().path}
+                                                    : paths_) {
+      std::error_code out_of_reach;
+      const std::string real = std::filesystem::weakly_canonical(path, out_of_reach);
+      if (std::ranges::count(clusters, real) == 0) clusters.push_back(real.empty() ? path : real);
+    }
+    if (!clusters.empty()) return clusters;
+    throw Problem("found no cluster on this host", "", "Run it as root, or name each with -D.",
+                  Problem::Kind::kNoDataDirectory);
+  }
+
+  // In a process of its own, since a check becomes the cluster's owner for good.
+  CheckResult CheckApart(const std::string& path, Console console) const {
+    const std::unique_ptr<File> result = LinuxFileFrom(NewMemoryFile("check"), "a report");
+    const auto failure = [&](const Problem& problem) {
+      return CheckResult{{{"data_directory", path},
+                          {"error", problem.what()},
+                          {"detail", problem.detail()},
+                          {"hint", problem.hint()}},
+                         "",
+                         ExitCodeFor(problem)};
+    };
+    rig::Process([&] {
+      CheckResult checked;
+      try {
+        checked = Check(FindDataDirectory(path), console);
+      } catch (const std::exception& error) {
+        console.err << Problem::From(error).Report("clogfs") << std::flush;
+        checked = failure(Problem::From(error));
+      }
+      Bytes packed;
+      Json::to_msgpack(Json::array({checked.json, checked.text, checked.code}), packed);
+      result->Write(0, packed);
+    }).Wait();
+    const Json packed = Json::from_msgpack(ReadWhole(*result), true, false);
+    return packed.is_array() ? CheckResult{packed[0], packed[1], packed[2]}
+                             : failure(Problem("the check was killed"));
+  }
+
+  void Print(const std::vector<CheckResult>& all, bool is_list, Console console) const {
+    Json reports = Json::array();
+    std::string text;
+    for (const CheckResult& one : all) {
+      reports.push_back(one.json);
+      text += (text.empty() || one.text.empty() ? "" : "\n") + one.text;
+    }
+    if (isatty(STDOUT_FILENO) != 0) text += SummaryOf(reports);
+    console.out << (format_ == "text" ? ForStandardOutput(text)
+                    : format_ == "json"
+                        ? JsonText(is_list ? reports : reports[0], 2) + "\n"
+                        : PrometheusTextOfChecks(reports, std::chrono::system_clock::now()));
+    console.Flush();
+  }
+
+  CheckResult Check(DataDirectory data, Console console) const {
     EvidenceOptions evidence{.sources = sources_.Read(data)};
     BecomeOwnerOfClusterOrBackup(data);
     if (!deep_) evidence.time = kTimeForDoubts;
@@ -129,15 +248,15 @@ class CheckCommand final : public Command {
     }
     text += ReportText(judge->view(), report);
     if (may_start) text += "No row needs the damaged pages, so clogfs lets a server start.\n";
-    format_.Print(console, json, text, report.coverage, data.version);
-    return report.Count(Severity::kError) == 0 ? ExitCode::kDone : ExitCode::kFailed;
+    text += AddCoverage(json, report.coverage, data.version);
+    return {json, text, report.Count(Severity::kError) == 0 ? ExitCode::kDone : ExitCode::kFailed};
   }
 
- private:
-  DataDirectoryOption data_;
+  std::vector<std::string> paths_;
+  bool all_ = false;
   bool deep_ = false;
   SourceFlags sources_;
-  FormatOption format_;
+  std::string format_ = "text";
 };
 
 }  // namespace

@@ -13,19 +13,6 @@
 namespace clogfs {
 namespace {
 
-ExitCode ExitCodeFor(Problem::Kind kind) {
-  switch (kind) {
-    case Problem::Kind::kUsage:
-      return ExitCode::kUsage;
-    case Problem::Kind::kNotMounted:
-      return ExitCode::kNotMounted;
-    case Problem::Kind::kNoDataDirectory:
-      return ExitCode::kNoDataDirectory;
-    default:
-      return ExitCode::kFailed;
-  }
-}
-
 class HelpFormatter final : public CLI::Formatter {
  public:
   explicit HelpFormatter(std::string command_words = {})
@@ -138,6 +125,19 @@ ExitCode ParseAndRun(const Program& program, std::vector<std::string> arguments,
 
 }  // namespace
 
+ExitCode ExitCodeFor(const Problem& problem) {
+  switch (problem.kind()) {
+    case Problem::Kind::kUsage:
+      return ExitCode::kUsage;
+    case Problem::Kind::kNotMounted:
+      return ExitCode::kNotMounted;
+    case Problem::Kind::kNoDataDirectory:
+      return ExitCode::kNoDataDirectory;
+    default:
+      return ExitCode::kFailed;
+  }
+}
+
 void Console::Flush() const {
   if (out.flush()) return;
   throw Problem("could not write to standard output", "",
@@ -174,7 +174,7 @@ ExitCode RunProgram(const Program& program, std::vector<std::string> arguments, 
     const Problem problem = Problem::From(error);
     console.out.flush();
     console.err << problem.Report(program.name);
-    return ExitCodeFor(problem.kind());
+    return ExitCodeFor(problem);
   }
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cli/exit_code.h"
+#include "clogengine/base/problem.h"
 
 // Its header is slow to compile, so only the files that add options include it.
 namespace CLI {
@@ -54,6 +55,8 @@ void AddNumber(CLI::App& app, const std::string& name, uint64_t& value, uint64_t
 void AddChoice(CLI::App& app, const std::string& name, std::string& value,
                const std::vector<std::string>& allowed, const std::string& help,
                const std::string& placeholder);
+
+ExitCode ExitCodeFor(const Problem& problem);
 
 struct Program {
   std::string name;

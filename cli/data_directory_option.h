@@ -16,8 +16,11 @@ namespace clogfs {
 // -D DIR, or else PGDATA, as PostgreSQL's own tools have it.
 class DataDirectoryOption {
  public:
-  DataDirectoryOption() {
+  DataDirectoryOption() : DataDirectoryOption(std::vector<std::string>()) {}
+  // `given` is for a command that reads -D itself.
+  explicit DataDirectoryOption(const std::vector<std::string>& given) {
     if (const char* from_environment = std::getenv("PGDATA")) path_ = from_environment;
+    if (!given.empty()) path_ = given.front();
   }
 
   void AddTo(CLI::App& app) {

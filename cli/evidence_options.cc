@@ -24,7 +24,13 @@ void SourceFlags::AddTo(CLI::App& app) {
             "How long that command may take for one file (default: 60)", "SECONDS");
 }
 
-SourceOptions SourceFlags::Read(const DataDirectory& data) const {
+SourceOptions SourceFlags::Read(DataDirectory& data) const {
+  for (const std::string& path : paths_)
+    data.source_words +=
+        " --from " + ShellWord(std::filesystem::absolute(path.empty() ? "." : path));
+  if (command_) data.source_words += " --restore-command " + ShellWord(*command_);
+  if (std::chrono::seconds(timeout_seconds_) != SourceOptions().restore_timeout)
+    data.source_words += fmt::format(" --restore-timeout {}", timeout_seconds_);
   if (command_) RequireRestoreCommand(*command_);
   // Backup tools look for their settings and keys in the home of the server's user.
   if (command_) TakeOwnersEnvironment(data);
@@ -39,6 +45,13 @@ void QuestionFlags::AddTo(CLI::App& app, const std::string& verb) {
   app.add_option("--xid", xids_, verb + " this transaction; may be repeated")
       ->type_name("XID")
       ->allow_extra_args(false);
+}
+
+std::string QuestionFlags::Words() const {
+  std::string words;
+  for (const std::string& xid : xids_) words += " --xid " + ShellWord(xid);
+  for (const std::string& file : segments_) words += " --segment " + ShellWord(file);
+  return words;
 }
 
 Question QuestionFlags::Read(PostgresVersion version) const {

@@ -15,7 +15,8 @@ class SourceFlags {
   bool Given() const { return !paths_.empty() || command_.has_value(); }
 
   // Call it before becoming the data directory's owner. Throws a Problem.
-  SourceOptions Read(const DataDirectory& data) const;
+  // It notes them in `data`, for hints.
+  SourceOptions Read(DataDirectory& data) const;
 
  private:
   std::vector<std::string> paths_;
@@ -28,6 +29,8 @@ class QuestionFlags {
  public:
   // `verb` begins their help.
   void AddTo(CLI::App& app, const std::string& verb);
+  // As they were given, each after a space.
+  std::string Words() const;
   size_t Count() const { return xids_.size() + segments_.size(); }
   // Throws a Problem.
   Question Read(PostgresVersion version) const;

@@ -128,7 +128,7 @@ class ExplainCommand final : public Command {
     }
     const GivenXid xid = xid_ ? ParseXid(*xid_) : GivenXid();
     const Entry multixact = multixact_ ? ParseMultixact(*multixact_) : 0;
-    const DataDirectory data = data_.Find();
+    DataDirectory data = data_.Find();
     const SourceOptions sources = sources_.Read(data);
     BecomeOwnerOfClusterOrBackup(data);
     std::optional<ProgressLine> progress(console);

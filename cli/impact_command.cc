@@ -30,7 +30,7 @@ class ImpactCommand final : public Command {
   }
 
   ExitCode Run(Console console) override {
-    const DataDirectory data = data_.Find();
+    DataDirectory data = data_.Find();
     JudgeOptions options{.evidence = {.sources = sources_.Read(data)},
                          .asked = question_.Read(data.version)};
     BecomeOwnerOfClusterOrBackup(data);

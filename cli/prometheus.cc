@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <functional>
+#include <utility>
+
 #include "fusefs/report/status_verdict.h"
 
 namespace clogfs {
@@ -151,6 +154,40 @@ std::string PrometheusText(const std::string& data_directory, const Json& report
   if (report.at("mounted")) AddDaemon(report, out);
   if (!report.at("latencies").is_null()) AddLatencies(report.at("latencies"), out);
   return out.text();
+}
+
+// The samples of one metric must stand together.
+std::string PrometheusTextOfChecks(const Json& reports, std::chrono::system_clock::time_point now) {
+  std::string text;
+  const auto add = [&](const char* name, const char* help,
+                       const std::function<Json(const Json&)>& value_of,
+                       bool needs_a_result = true) {
+    for (bool is_first = true; const Json& report : reports) {
+      if (needs_a_result && report.contains("error")) continue;
+      Exposition out(report.at("data_directory"));
+      if (std::exchange(is_first, false)) out.Declare(name, "gauge", help);
+      out.Sample(name, value_of(report));
+      text += out.text();
+    }
+  };
+  add(
+      "check_timestamp_seconds", "When this check ended.",
+      [&](const Json&) { return std::chrono::system_clock::to_time_t(now); }, false);
+  add(
+      "check_failed", "Whether the check could not be made.",
+      [](const Json& one) { return one.contains("error"); }, false);
+  add("check_errors", "Errors that the check found.",
+      [](const Json& one) { return one.at("errors"); });
+  add("check_warnings", "Warnings of the check.",
+      [](const Json& one) { return one.at("warnings"); });
+  add("check_complete", "Whether all that the check wanted could be read.",
+      [](const Json& one) { return one.at("coverage").at("complete"); });
+  add("check_verified_ratio", "Share of the pages whose checksums were compared.",
+      [](const Json& one) {
+        return one.at("pages_verified").get<double>() /
+               std::max(one.at("pages").get<double>(), 1.0);
+      });
+  return text;
 }
 
 }  // namespace clogfs

@@ -14,4 +14,7 @@ namespace clogfs {
 std::string PrometheusText(const std::string& data_directory, const Json& report,
                            std::chrono::system_clock::time_point now);
 
+// For the reports of check. One that has the key "error" stands for a check that failed.
+std::string PrometheusTextOfChecks(const Json& reports, std::chrono::system_clock::time_point now);
+
 }  // namespace clogfs

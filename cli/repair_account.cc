@@ -199,6 +199,14 @@ void RepairAccount::AddLeftovers(const std::vector<Leftover>& all, const char* k
   }
 }
 
+void RepairAccount::AddRevival(const Revival& revival) {
+  for (const auto& [action, file, message, hint] : revival.steps)
+    AddStep(action, file, message, {}, hint);
+  can_be_undone |= !revival.steps.empty();
+  AddLeftovers(revival.leftovers);
+  AddLeftovers(later, "leftovers", "still wrong");
+}
+
 void RepairAccount::AddRescue(Rescue& rescue, const std::set<std::string>& interrupted,
                               bool allows_stale) {
   const RepairPlan& plan = rescue.plan();

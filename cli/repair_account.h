@@ -4,6 +4,7 @@
 
 #include "cli/audit_output.h"
 #include "clogengine/audit/repair/rescue.h"
+#include "clogengine/audit/revival/revival.h"
 
 namespace clogfs {
 
@@ -16,6 +17,7 @@ struct RepairAccount {
   // `interrupted` are tables that the plan may no longer name, and that need the same care
   // afterwards.
   void AddRescue(Rescue& rescue, const std::set<std::string>& interrupted, bool allows_stale);
+  void AddRevival(const Revival& revival);
 
   std::string Text() const { return preamble + lines.Text() + tables; }
 
@@ -23,6 +25,7 @@ struct RepairAccount {
       {"steps", Json::array()},    {"leftovers", Json::array()}, {"doubts", Json::array()},
       {"evidence", Json::array()}, {"entries", nullptr},         {"disagreements", Json::array()},
       {"skipped", Json::array()},  {"relations", Json::array()}, {"coverage", nullptr}};
+  std::vector<Leftover> later;  // What is still wrong after a revival.
   std::string preamble;
   HintedLines lines;
   std::string tables;

@@ -5,9 +5,12 @@
 #include "cli/evidence_options.h"
 #include "cli/program.h"
 #include "cli/repair_account.h"
+#include "clogengine/audit/revival/lost_control.h"
+#include "clogengine/host/linux_servers.h"
 #include "fusefs/client/cluster_view.h"
 #include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/mount_sites.h"
+#include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/owner.h"
 #include "iosched/linux_disk.h"
 
@@ -44,6 +47,11 @@ class RepairCommand final : public Command {
     app.add_flag("--hints", options_.hints, "Also clear the rows' hint bits that are proven wrong");
     app.add_flag("--allow-stale", options_.allow_stale,
                  "Use a source even if it is out of date, or not proven to be of this history");
+    app.add_flag("--accept-loss", accepts_loss_,
+                 "Make the cluster start even if commits are lost with its WAL");
+    app.add_option("--bindir", bindir_,
+                   "The folder that holds pg_resetwal (default: as in postmaster.opts)")
+        ->type_name("DIR");
     app.add_flag("--own-links", own_links_,
                  "Write through links even if they seem to lead into another cluster");
     app.add_flag("--accept", accept_, "Instead, take the native files as right");
@@ -53,13 +61,15 @@ class RepairCommand final : public Command {
 
   ExitCode Run(Console console) override {
     ReadOptions();
-    const DataDirectory data = FindDataDirectory(path_);
+    DataDirectory data = FindDataDirectory(path_);
     options_.wanted = wanted_.Read(data.version);
     options_.sources = sources_.Read(data);
+    if (!bindir_.empty())
+      data.source_words += " --bindir " + ShellWord(std::filesystem::absolute(bindir_));
     if (apply_) RequireRootOrOwner(data);
     BecomeOwnerOfClusterOrBackup(data);
     const Descriptor lock = apply_ ? TryDaemonLock(data) : Descriptor();
-    const ClusterView view = ViewCluster(data);
+    const ClusterView view = ViewEvenWithoutControl(data);
     if (apply_) RequireIdle(view, lock);
 
     const std::unique_ptr<Disk> disk = MakePoolDisk();
@@ -77,7 +87,7 @@ class RepairCommand final : public Command {
                  {"applied", apply_ && acts},
                  {"voids_state", account.voids_state}};
     json.update(account.json);
-    const std::string text = account.Text() + Conclusion(account, acts);
+    const std::string text = account.Text() + Conclusion(data, account, acts);
     account.coverage ? format_.Print(console, json, text, *account.coverage, data.version)
                      : format_.Print(console, json, text);
     return json["leftovers"].empty() ? ExitCode::kDone : ExitCode::kFailed;
@@ -92,11 +102,20 @@ class RepairCommand final : public Command {
     if (unknown_ != "refuse")
       options_.assume = unknown_ == "committed" ? kCommittedValue : kAbortedValue;
     const bool restores = wanted_.Count() > 0 || options_.allow_stale || sources_.Given() ||
-                          options_.hints || options_.assume;
+                          options_.hints || options_.assume || accepts_loss_;
     if ((accept_ && undo_) || (restores && (accept_ || undo_))) {
       throw Problem("--accept and --undo do not go with each other, or with options for restoring",
                     "", "Try \"clogfs repair --help\".", Problem::Kind::kUsage);
     }
+  }
+
+  ClusterView ViewEvenWithoutControl(const DataDirectory& data) const {
+    if (accept_ || !MountTable(data).List().empty() || !HasLostControlFile(data, {data, bindir_}) ||
+        MakeLinuxServers(data)->Find())
+      return ViewCluster(data);
+    return {.data = data,
+            .folder = OpenLinuxDirectory(data.path),
+            .open_store = RocksDbOpener(data.path)};
   }
 
   static void RequireIdle(const ClusterView& view, const Descriptor& lock) {
@@ -111,8 +130,8 @@ class RepairCommand final : public Command {
     }
   }
 
-  static void RequireUnchanged(const ClusterView& view) {
-    const ClusterView now = ViewCluster(view.data);
+  void RequireUnchanged(const ClusterView& view) const {
+    const ClusterView now = ViewEvenWithoutControl(view.data);
     if (!now.server_runs && now.control_image == view.control_image) return;
     throw Problem(fmt::format("cannot repair \"{}\"", view.data.path),
                   "A server was started in it while the evidence was read. Nothing was changed.",
@@ -124,13 +143,41 @@ class RepairCommand final : public Command {
     if (apply_) repairer.CompleteTablePages();
     ProgressLine progress(console);
     options_.meter = MeterOn(progress);
-    Rescue rescue([&] { return ViewCluster(view.data); }, options_, repairer);
+    std::optional<Rescue> rescue;
+    if (!view.control_image.empty())
+      rescue.emplace([&] { return ViewCluster(view.data); }, options_, repairer);
+    Revival revival;
+    if (!rescue ||
+        (NeedsRevival(rescue->judge().verdicts()) && !view.server_runs && interrupted.empty())) {
+      revival = PlanRevival(view, {view.data, bindir_},
+                            {options_.sources, accepts_loss_, options_.meter}, repairer.links());
+    }
     // Reading the evidence can take hours, and a supervisor may have started the server since.
     if (apply_) RequireUnchanged(view);
-    if (apply_) rescue.Apply();
     RepairAccount account;
-    account.AddRescue(rescue, interrupted, options_.allow_stale);
+    // New WAL would put clogfs's copy in doubt, so what that can mend comes first.
+    if (rescue && revival.files.reset && !rescue->plan().steps.empty()) revival = {};
+    if (rescue && revival.steps.empty()) {
+      if (apply_) rescue->Apply();
+      account.AddRescue(*rescue, interrupted, options_.allow_stale);
+    } else if (apply_ && !revival.steps.empty()) {
+      rescue.reset();
+      repairer.Apply(revival.files);
+      if (revival.leftovers.empty()) LookAgain(view.data, account);
+    }
+    account.AddRevival(revival);
     return account;
+  }
+
+  // The pages can be judged only now. To mend them is a repair of its own, with a plan of its own.
+  void LookAgain(const DataDirectory& data, RepairAccount& account) const {
+    const std::unique_ptr<Judge> judge =
+        JudgeUntilSure([&] { return ViewCluster(data); },
+                       {.evidence = {.sources = options_.sources, .meter = options_.meter}});
+    for (const Finding& one : judge->verdicts().findings) {
+      if (one.IsError()) account.later.push_back({one.file, one.message, one.hint});
+    }
+    account.coverage = judge->verdicts().coverage;
   }
 
   RepairAccount Undo(const ClusterView& view, Repairer& repairer) const {
@@ -151,6 +198,11 @@ class RepairCommand final : public Command {
                       fmt::format("\"{}\" {}", file,
                                   entry.existed ? "gets its old bytes back" : "is removed again"),
                       {});
+    }
+    for (const UndoFile& file : plan.files) {
+      account.AddStep("undo", file.path,
+                      fmt::format("{:?} {}", file.path,
+                                  file.existed ? "gets its old bytes back" : "is removed again"));
     }
     for (const auto& [file, pages] : plan.table_pages) {
       account.AddStep("undo", file,
@@ -181,7 +233,7 @@ class RepairCommand final : public Command {
     return account;
   }
 
-  std::string Conclusion(const RepairAccount& account, bool acts) const {
+  std::string Conclusion(const DataDirectory& data, const RepairAccount& account, bool acts) const {
     const bool leaves = !account.json["leftovers"].empty();
     if (!acts && leaves) return "Nothing was changed.\n";
     if (!acts)
@@ -190,13 +242,29 @@ class RepairCommand final : public Command {
     if (!apply_) {
       return text +
              "Nothing was changed. To carry this out, add --apply, with the server stopped "
-             "and clogfs unmounted.\n";
+             "and clogfs unmounted:\n    " +
+             CommandLine(data) + " --apply\n";
     }
     text += leaves ? "Done, except for what it cannot repair." : "Done.";
     return text + (account.can_be_undone ? " \"--undo --apply\" reverses it.\n" : "\n");
   }
 
+  std::string CommandLine(const DataDirectory& data) const {
+    std::string line = RepairInvocation(data) + wanted_.Words();
+    if (options_.assume) line += " --unknown " + unknown_;
+    for (const auto& [is_given, flag] : {std::pair{options_.hints, " --hints"},
+                                         {options_.allow_stale, " --allow-stale"},
+                                         {accepts_loss_, " --accept-loss"},
+                                         {own_links_, " --own-links"},
+                                         {accept_, " --accept"},
+                                         {undo_, " --undo"}})
+      line += is_given ? flag : "";
+    return line;
+  }
+
   std::string path_;
+  std::string bindir_;
+  bool accepts_loss_ = false;
   QuestionFlags wanted_;
   SourceFlags sources_;
   RescueOptions options_;

@@ -153,3 +153,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'The metrics of {{ $labels.data_directory }} are no longer being written.'
+
+      # These three are for "clogfs check --format prometheus", run each night.
+      - alert: ClogfsCheckFoundDamage
+        expr: clogfs_check_errors > 0
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.data_directory }} is damaged. Run "clogfs check" on it.'
+
+      - alert: ClogfsCheckFailed
+        expr: clogfs_check_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.data_directory }} could not be checked.'
+
+      - alert: ClogfsCheckStale
+        expr: time() - clogfs_check_timestamp_seconds > 2 * 24 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.data_directory }} has not been checked for two days.'

@@ -37,27 +37,6 @@ int ExitCodeOf(int status) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    std::string name = canonical(std::filesystem::temp_directory_path()) / kScratchPrefix;
-    name += "XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) ThrowErrno(errno, "create", name);
-    path_ = name;
-    permissions(path_, std::filesystem::perms(0755));
-  }
-  ~ScratchFolder() {
-    std::error_code error;
-    remove_all(path_, error);
-    if (error) std::cerr << "could not remove " << path_ << ": " << error.message() << "\n";
-  }
-
-  const Path& path() const { return path_; }
-
- private:
-  Path path_;
-};
-
 // PGHOSTADDR or PGSERVICE would lead psql to one of the user's real servers.
 void ForgetPostgresVariables() {
   std::vector<std::string> names;
@@ -117,6 +96,20 @@ void EnterUserNamespace() {
 }
 
 }  // namespace
+
+ScratchFolder::ScratchFolder(const Path& parent) {
+  std::string name = canonical(parent) / kScratchPrefix;
+  name += "XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) ThrowErrno(errno, "create", name);
+  path_ = name;
+  permissions(path_, std::filesystem::perms(0755));
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code error;
+  remove_all(path_, error);
+  if (error) std::cerr << "could not remove " << path_ << ": " << error.message() << "\n";
+}
 
 void RequireFuse() { RequireDevice("/dev/fuse", "FUSE", "fuse"); }
 

@@ -9,7 +9,22 @@
 
 namespace clogfs::rig {
 
-inline constexpr const char* kScratchPrefix = "clogfs-lab-";
+inline constexpr const char* kScratchPrefix = "clogfs-scratch-";
+
+// A new folder that anyone may enter, removed with all that it holds.
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(const Path& parent = std::filesystem::temp_directory_path());
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  const Path& path() const { return path_; }
+  Path operator/(const Path& relative) const { return path_ / relative; }
+
+ private:
+  Path path_;
+};
 
 // Each throws a Problem that says what is lacking.
 void RequireFuse();

@@ -50,7 +50,7 @@ add_suite(cli_tests
           cli/namespaces_test.cc
   LIBRARIES tools_fixture)
 add_suite(monitoring_tests
-  SOURCES cli/doctor/doctor_test.cc cli/status_test.cc cli/trace_test.cc
+  SOURCES cli/cron_test.cc cli/doctor/doctor_test.cc cli/status_test.cc cli/trace_test.cc
           fusefs/report/daemon_log_test.cc fusefs/report/history_test.cc
   LIBRARIES sandboxed_test_main cli)
 target_compile_definitions(monitoring_tests PRIVATE CLOGFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

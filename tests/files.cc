@@ -10,18 +10,6 @@
 
 namespace clogfs::test {
 
-ScratchFolder::ScratchFolder(const Path& parent) {
-  std::string name = parent / "test-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) ThrowErrno(errno, "create", name);
-  path_ = name;
-  permissions(path_, std::filesystem::perms{0755});
-}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code still_mounted;  // Then the sandbox removes it.
-  remove_all(path_, still_mounted);
-}
-
 Bytes Noise(size_t size, unsigned seed) {
   std::mt19937 random(seed);
   Bytes bytes(size, '\0');

@@ -7,27 +7,13 @@
 #include <vector>
 
 #include "iosched/bytes.h"
-#include "rig/process.h"
+#include "rig/sandbox.h"
 
 namespace clogfs::test {
 
 using rig::Path;
 using rig::ReadFile;
-
-// A new folder that anyone may enter, removed with all that it holds.
-class ScratchFolder {
- public:
-  explicit ScratchFolder(const Path& parent = std::filesystem::temp_directory_path());
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
-
-  const Path& path() const { return path_; }
-  Path operator/(const Path& relative) const { return path_ / relative; }
-
- private:
-  Path path_;
-};
+using rig::ScratchFolder;
 
 // The same for the same seed.
 Bytes Noise(size_t size, unsigned seed);

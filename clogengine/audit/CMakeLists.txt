@@ -7,6 +7,7 @@ add_library(audit STATIC
   cluster/notes.cc
   cluster/survey.cc
   cluster/undo_folder.cc
+  evidence/census.cc
   evidence/cluster_evidence.cc
   evidence/named_sources.cc
   evidence/own_copies.cc
@@ -16,6 +17,7 @@ add_library(audit STATIC
   evidence/tables.cc
   evidence/wal_evidence.cc
   judge/copy_rules.cc
+  judge/counter_rules.cc
   judge/directories.cc
   judge/entry_rules.cc
   judge/file_rules.cc
@@ -34,5 +36,9 @@ add_library(audit STATIC
   report/check.cc
   report/explain.cc
   report/gate.cc
-  report/impact.cc)
-target_link_libraries(audit PUBLIC clogengine)
+  report/impact.cc
+  revival/lost_control.cc
+  revival/replayable_wal.cc
+  revival/revival.cc
+  revival/server_programs.cc)
+target_link_libraries(audit PUBLIC clogengine rig)

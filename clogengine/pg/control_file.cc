@@ -130,6 +130,53 @@ Bytes WithFreshCrc(ByteView image, PostgresVersion version) {
   return sealed.append(image.substr(sealed.size()));
 }
 
+Bytes WithFields(ByteView image, PostgresVersion version, const ControlFile& fields) {
+  const Layout& at = *LayoutOf(version);
+  const bool is_wide = version >= kPostgres19;
+  const size_t next_member = at.oldest_xid - (is_wide ? 8 : 4);
+  Bytes changed(image);
+  const auto put = [&](size_t offset, auto value) {
+    std::memcpy(&changed.at(offset), &value, sizeof value);
+  };
+  put(0, fields.system_id);
+  put(16, fields.state);
+  put(32, fields.checkpoint);
+  put(at.next_xid_epoch, fields.next_xid_epoch);
+  put(at.next_xid, fields.next_xid);
+  put(next_member - 4, fields.next_multixact);
+  is_wide ? put(next_member, fields.next_member)
+          : put(next_member, static_cast<uint32_t>(fields.next_member));
+  put(at.oldest_xid, fields.oldest_xid);
+  put(at.oldest_xid + 4, fields.oldest_xid_database);
+  put(at.oldest_xid + 8, fields.oldest_multixact);
+  put(at.min_recovery_point, fields.min_recovery_point);
+  put(at.min_recovery_point + 8, fields.min_recovery_timeline);
+  if (at.tracks_commit_ts != 0) put(at.tracks_commit_ts, fields.tracks_commit_ts);
+  if (ParseControlFile(image, version).value().has_data_checksums != fields.has_data_checksums)
+    put(at.block_bytes + (is_wide ? 44 : 36), uint32_t{fields.has_data_checksums});
+  return WithFreshCrc(changed, version);
+}
+
+Bytes WithCheckpoint(ByteView image, PostgresVersion version, ByteView checkpoint,
+                     bool is_guessed) {
+  const Layout& at = *LayoutOf(version);
+  const size_t unlogged_lsn = at.min_recovery_point - 8;
+  if (checkpoint.size() != unlogged_lsn - at.redo)
+    throw Malformed("a checkpoint has another size than pg_control's");
+  Bytes changed(image);
+  changed.replace(at.redo, checkpoint.size(), checkpoint);
+  if (!is_guessed) return WithFreshCrc(changed, version);
+  // Above any that an unlogged index has. A standby needs a wal_level, and no limits to live up to.
+  Bytes settings;
+  Put(settings, WalLocation{1} << 48);
+  changed.replace(unlogged_lsn, settings.size(), settings);
+  const size_t wal_level = at.min_recovery_point + 36;
+  changed.replace(wal_level, at.tracks_commit_ts - wal_level, at.tracks_commit_ts - wal_level,
+                  '\0');
+  changed[wal_level] = version < kPostgres96 ? 2 : 1;
+  return WithFreshCrc(changed, version);
+}
+
 std::optional<Bytes> WithoutRecoveryPoint(ByteView image, PostgresVersion version) {
   if (!ParseControlFile(image, version)) return std::nullopt;
   const Layout* at = LayoutOf(version);

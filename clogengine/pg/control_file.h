@@ -80,6 +80,14 @@ std::optional<ControlFile> ParseControlFile(ByteView image, PostgresVersion vers
 // An image that is too short to have one stays as it is.
 Bytes WithFreshCrc(ByteView image, PostgresVersion version);
 
+// These two take an image that verifies, and give one. The first writes what a repair may change:
+// the system ID, the state, the places in the WAL but the redo point, the counters and the two
+// switches.
+Bytes WithFields(ByteView image, PostgresVersion version, const ControlFile& fields);
+// `checkpoint` is from its record. If the image `is_guessed`, its settings are made such that they
+// hinder no start.
+Bytes WithCheckpoint(ByteView image, PostgresVersion version, ByteView checkpoint, bool is_guessed);
+
 // The image with zeros for minRecoveryPoint, its timeline, and the two fields that any write may
 // change: the time and the CRC. Empty unless the image verifies.
 std::optional<Bytes> WithoutRecoveryPoint(ByteView image, PostgresVersion version);

@@ -101,6 +101,10 @@ std::string ShellWord(const std::string& text) {
 }
 
 std::string RepairInvocation(const DataDirectory& data) {
+  return BareRepairInvocation(data) + data.source_words;
+}
+
+std::string BareRepairInvocation(const DataDirectory& data) {
   return "clogfs repair -D " + ShellWord(data.path);
 }
 
@@ -128,7 +132,9 @@ ControlFile RequireUsableControlFile(const DataDirectory& data, ByteView image) 
                    fmt::format("{} does not verify as a control file of PostgreSQL {}.",
                                kControlFilePath, data.version.Name()),
                    "Look at it with pg_controldata. It is damaged, or comes from a fork of "
-                   "PostgreSQL or from another kind of processor.");
+                   "PostgreSQL or from another kind of processor. If it is damaged, do not run "
+                   "pg_resetwal: \"" +
+                       RepairInvocation(data) + "\" shows how it can be made again.");
   }
   if (control->block_bytes != kPageBytes) {
     throw Unusable(data.path, fmt::format("Its pages have {} bytes.", control->block_bytes),

@@ -19,6 +19,8 @@ struct DataDirectory {
   PostgresVersion version;
   uid_t owner = 0;
   gid_t group = 0;
+  // The sources that the user has named, as words for a shell. A hint's command repeats them.
+  std::string source_words;
 
   std::string PathOf(const std::string& relative) const { return path + "/" + relative; }
 };
@@ -33,6 +35,8 @@ ControlFile RequireUsableControlFile(const DataDirectory& data, ByteView image);
 // Commands that can be pasted into a shell, whatever the path.
 std::string ShellWord(const std::string& text);
 std::string RepairInvocation(const DataDirectory& data);
+// For --accept and --undo, which take no sources.
+std::string BareRepairInvocation(const DataDirectory& data);
 std::string ChownCommand(const DataDirectory& data, const std::string& file);
 
 // The real files. They are opened before mounting, and stay within reach beneath the mounts.

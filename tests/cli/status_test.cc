@@ -154,7 +154,7 @@ TEST_F(Metrics, AreThoseThatTheAlertsAndTheManualName) {
   remove(Xact() / "0000");
   const VisibleMount mount(data());
   ASSERT_TRUE(Eventually([&] { return mount.Count("scrub_passes") > 0; }));
-  const std::string text = Scrape(data(), 0);
+  const std::string text = Scrape(data(), 0) + Clogfs({"check", "--format", "prometheus"}).out;
   const std::string manual = ReadFile(CLOGFS_SOURCE_DIR "/docs/monitoring.md");
   const auto each = [](const std::string& within, const std::regex& pattern, const auto& check) {
     std::sregex_iterator match(within.begin(), within.end(), pattern);

@@ -72,7 +72,7 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
       {"unmount", {data}},
       {"status", {data, "--format text|json|prometheus = text"}},
       {"trace", {data, format}},
-      {"check", {data, format}},
+      {"check", {data + "...", "--all", "--format text|json|prometheus = text"}},
       {"explain", {data, format, "xid TEXT"}},
       {"repair",
        {data, format, "--apply", "--accept", "--undo", "--allow-stale", "--xid TEXT...",
@@ -90,8 +90,8 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
   }
   pinned["check"].insert("--deep");
   pinned["explain"].insert("--multixact TEXT");
-  pinned["repair"].insert(
-      {"--hints", "--own-links", "--unknown refuse|committed|aborted = refuse"});
+  pinned["repair"].insert({"--hints", "--own-links", "--accept-loss", "--bindir TEXT",
+                           "--unknown refuse|committed|aborted = refuse"});
 
   const auto commands = Section(rig::RunOrThrow({{rig::ClogfsBinary(), "--help"}}), "Commands");
   EXPECT_EQ(commands.size(), pinned.size());

@@ -102,3 +102,19 @@ tests:
           - {labels: '{alertname="ClogfsMetricsStale",data_directory="/stale"}', value: 1}
           - {labels: '{alertname="ClogfsMetricsStale",data_directory="/gone"}', value: 1}
           - {labels: '{alertname="ClogfsSlowWrites",data_directory="/slow"}', value: 1}
+
+  - interval: 1h
+    input_series:
+      - {series: 'clogfs_check_errors{data_directory="/sound"}', values: '0x72'}
+      - {series: 'clogfs_check_failed{data_directory="/sound"}', values: '0x72'}
+      - {series: 'clogfs_check_timestamp_seconds{data_directory="/sound"}', values: '0+3600x72'}
+      - {series: 'clogfs_check_errors{data_directory="/damaged"}', values: '2x72'}
+      - {series: 'clogfs_check_failed{data_directory="/unusable"}', values: '1x72'}
+      - {series: 'clogfs_check_timestamp_seconds{data_directory="/forgotten"}', values: '0x72'}
+    promql_expr_test:
+      - expr: count by (alertname, data_directory) (ALERTS{alertstate="firing"})
+        eval_time: 49h
+        exp_samples:
+          - {labels: '{alertname="ClogfsCheckFoundDamage",data_directory="/damaged"}', value: 1}
+          - {labels: '{alertname="ClogfsCheckFailed",data_directory="/unusable"}', value: 1}
+          - {labels: '{alertname="ClogfsCheckStale",data_directory="/forgotten"}', value: 1}

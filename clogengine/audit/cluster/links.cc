@@ -13,6 +13,10 @@ namespace {
 
 using Path = std::filesystem::path;
 
+constexpr const char* kUsualPlaces =
+    "{/var/lib/postgresql/*/*,/var/lib/postgresql/data,/var/lib/pgsql/data,/var/lib/pgsql/*/data,/"
+    "proc/[0-9]*/cwd}";
+
 // Empty if it cannot be followed. The end of it need not exist.
 Path RealPath(const Path& path) {
   std::error_code ignored;
@@ -50,8 +54,7 @@ Path OriginOf(const Path& cluster) {
 
 struct Neighbours {
   Neighbours(const Path& own, const std::vector<std::string>& named) {
-    std::vector<Path> places = Matching(
-        "{/var/lib/postgresql/*/*,/var/lib/pgsql/data,/var/lib/pgsql/*/data,/proc/[0-9]*/cwd}");
+    std::vector<Path> places = Matching(kUsualPlaces);
     places.insert(places.end(), named.begin(), named.end());
     places.push_back(OriginOf(own));
     std::error_code ignored;
@@ -73,6 +76,18 @@ struct Neighbours {
 };
 
 }  // namespace
+
+std::vector<std::string> ClustersOfThisHost() {
+  std::set<std::string> clusters;
+  std::error_code ignored;
+  for (const Path& place : Matching(kUsualPlaces)) {
+    // A container's server may work at a path that leads elsewhere here.
+    if (exists(place / "PG_VERSION", ignored) && exists(place / "global", ignored) &&
+        equivalent(place, RealPath(place), ignored))
+      clusters.insert(RealPath(place));
+  }
+  return {clusters.begin(), clusters.end()};
+}
 
 LinkTest MakeLinkTest(const DataDirectory& data, const std::vector<std::string>& others,
                       bool server_runs) {

@@ -14,6 +14,9 @@ namespace clogfs {
 // what shows it to be another's too, or nothing. A null test finds none.
 using LinkTest = std::function<std::string(const std::string& path)>;
 
+// Those where Debian, PGDG and the official image put them, and those in which a process works.
+std::vector<std::string> ClustersOfThisHost();
+
 // `others` are clusters that the user has named.
 LinkTest MakeLinkTest(const DataDirectory& data, const std::vector<std::string>& others,
                       bool server_runs = false);

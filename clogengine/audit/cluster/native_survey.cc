@@ -157,18 +157,21 @@ Bytes ReadControlImage(const DataDirectory& data, Directory& folder) {
   try {
     return ReadLiveControlImage(*folder.Open(kControlFilePath, Access::kRead), data.version);
   } catch (const std::system_error& error) {
-    throw Problem(fmt::format("cannot read \"{}\"", data.PathOf(kControlFilePath)),
-                  error.code().message() + ".",
-                  error.code() == std::errc::permission_denied
-                      ? "Mend its permissions: " + ChownCommand(data, kControlFilePath)
-                      : "Check that the data directory is complete.",
-                  Problem::Kind::kNoDataDirectory);
+    throw Problem(
+        fmt::format("cannot read \"{}\"", data.PathOf(kControlFilePath)),
+        error.code().message() + ".",
+        error.code() == std::errc::permission_denied
+            ? "Mend its permissions: " + ChownCommand(data, kControlFilePath)
+            : "Check that the data directory is complete. If the file is lost, do not run "
+              "pg_resetwal: \"" +
+                  RepairInvocation(data) + "\" shows how it can be made again.",
+        Problem::Kind::kNoDataDirectory);
   }
 }
 
 ClusterView ViewNativeFiles(const DataDirectory& data, std::shared_ptr<Directory> folder,
-                            const StoreOpener& open_store, bool server_runs) {
-  const Bytes image = ReadControlImage(data, *folder);
+                            const StoreOpener& open_store, bool server_runs, Bytes image) {
+  if (image.empty()) image = ReadControlImage(data, *folder);
   ClusterView view{data, std::move(folder), RequireUsableControlFile(data, image), server_runs};
   view.control_image = image;
   view.open_store = open_store;

@@ -23,7 +23,8 @@ std::unique_ptr<Directory> OpenSlruFolder(Directory& data, Slru slru, PostgresVe
 // Throws a Problem unless pg_control can be read and verifies.
 Bytes ReadControlImage(const DataDirectory& data, Directory& folder);
 
+// With an `image`, that stands in for pg_control.
 ClusterView ViewNativeFiles(const DataDirectory& data, std::shared_ptr<Directory> folder,
-                            const StoreOpener& open_store, bool server_runs);
+                            const StoreOpener& open_store, bool server_runs, Bytes image = {});
 
 }  // namespace clogfs

@@ -58,7 +58,9 @@ std::optional<ControlFile> NotedReset(const ClusterView& view) {
 }
 
 void NoteReset(const ClusterView& view, const ControlFile& reset) {
-  WriteNote(view, StatePart::kLastReset, ResetNoteOf(view.control.system_id, reset));
+  // A checkpoint's record does not name the cluster.
+  WriteNote(view, StatePart::kLastReset,
+            ResetNoteOf(reset.system_id != 0 ? reset.system_id : view.control.system_id, reset));
 }
 
 // A page is given out anew only once the counter has come round to it.

@@ -22,6 +22,14 @@ std::string EntryName(const UndoEntry& entry, PostgresVersion version) {
                      FlatName(entry.segment, version));
 }
 
+// No name that a repair writes has a plus sign.
+std::string FileName(UndoFile file) {
+  std::ranges::replace(file.path, '/', '+');
+  return fmt::format("file.{}.{}.{}",
+                     file.crc_after ? fmt::format("{:08X}", *file.crc_after) : "REMOVED-",
+                     file.existed ? "before" : "absent", file.path);
+}
+
 }  // namespace
 
 void ReplaceFile(Disk& disk, Directory& folder, const std::string& name, ByteView content,
@@ -46,8 +54,8 @@ bool UndoFolder::Exists() const { return global_->Stat(Path()).has_value(); }
 RepairProgress UndoFolder::Progress() const {
   if (global_->Stat(Inside(kUndoingFile))) return RepairProgress::kUndoing;
   if (global_->Stat(Inside(kFinishedFile))) return RepairProgress::kFinished;
-  return PageBatches() > 0 || !Entries().empty() ? RepairProgress::kRepairing
-                                                 : RepairProgress::kNone;
+  return PageBatches() > 0 || !Entries().empty() || !Files().empty() ? RepairProgress::kRepairing
+                                                                     : RepairProgress::kNone;
 }
 
 std::vector<UndoEntry> UndoFolder::Entries() const {
@@ -70,6 +78,36 @@ std::vector<UndoEntry> UndoFolder::Entries() const {
 std::optional<Bytes> UndoFolder::Before(const UndoEntry& entry) const {
   if (!entry.existed) return std::nullopt;
   return ReadWhole(*global_->Open(Inside(entry.name), Access::kRead));
+}
+
+std::vector<UndoFile> UndoFolder::Files() const {
+  constexpr size_t kPathAt = std::string_view("file.00000000.before.").size();
+  std::vector<UndoFile> files;
+  for (const DirectoryEntry& entry :
+       Exists() ? global_->List(Path()) : std::vector<DirectoryEntry>()) {
+    const std::string& name = entry.name;
+    if (name.size() <= kPathAt || name.find("..") != std::string::npos) continue;
+    UndoFile file{name, name.substr(kPathAt), ParseNumber<uint32_t>(name.substr(5, 8), 16),
+                  name[14] == 'b'};
+    std::ranges::replace(file.path, '+', '/');
+    if (FileName(file) == name && !file.path.starts_with('/')) files.push_back(file);
+  }
+  std::ranges::sort(files, {}, [](const UndoFile& one) {
+    return std::pair(one.path == kControlFilePath, one.path);
+  });
+  return files;
+}
+
+std::optional<Bytes> UndoFolder::Before(const UndoFile& file) const {
+  return Before(UndoEntry{.name = file.name, .existed = file.existed});
+}
+
+void UndoFolder::AddFile(Disk& disk, const std::string& path, const std::optional<Bytes>& before,
+                         const std::optional<Bytes>& after) const {
+  const UndoFile file{"", path, after ? std::optional(Crc32c(*after)) : std::nullopt,
+                      before.has_value()};
+  ReplaceFile(disk, *global_->OpenDirectory(Path()), FileName(file), before.value_or(""),
+              StateFileMode(*global_));
 }
 
 size_t UndoFolder::PageBatches() const {

@@ -18,6 +18,14 @@ struct UndoEntry {
   bool existed = false;
 };
 
+// The same for any other file, which a repair may also have removed.
+struct UndoFile {
+  std::string name;
+  std::string path;  // From the data directory.
+  std::optional<uint32_t> crc_after;
+  bool existed = false;
+};
+
 // The two in the middle were interrupted, and may have left a transaction half there.
 enum class RepairProgress { kNone, kRepairing, kUndoing, kFinished };
 
@@ -34,6 +42,10 @@ class UndoFolder {
   // Empty if the segment was missing.
   std::optional<Bytes> Before(const UndoEntry& entry) const;
 
+  // pg_control is the last.
+  std::vector<UndoFile> Files() const;
+  std::optional<Bytes> Before(const UndoFile& file) const;
+
   // The table pages that were changed, in batches that are numbered from 0.
   size_t PageBatches() const;
   Bytes PageBatch(size_t number) const;
@@ -41,6 +53,8 @@ class UndoFolder {
   // Each of these is durable when it returns.
   void Make(Disk& disk) const;
   void Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& before, ByteView after) const;
+  void AddFile(Disk& disk, const std::string& path, const std::optional<Bytes>& before,
+               const std::optional<Bytes>& after) const;
   void AddPageBatch(Disk& disk, ByteView batch) const;
   void Finish(Disk& disk) const;
   void BeginUndo(Disk& disk) const;

@@ -29,7 +29,7 @@ constexpr std::array kFindings = std::to_array<FindingRow>({
     {kShort, "short", kError, "{file} is too short, and lacks {what}", kRebuild},
     {kChecksum, "checksum", kError, "{file} has the wrong checksum in {what}", kRebuild},
     {kDisputed, "checksum", kError, "{file} differs from what was recorded, in {what}",
-     "Either could be right. If you put this file there on purpose, keep it with \"{repair} "
+     "Either could be right. If you put this file there on purpose, keep it with \"{bare_repair} "
      "--accept --apply\". If not, \"{repair} --apply\" puts the recorded bytes back."},
     {kImpossible, "impossible", kError, "{file} has contents that no server writes, in {what}",
      kRebuild},
@@ -38,7 +38,7 @@ constexpr std::array kFindings = std::to_array<FindingRow>({
     {kCondemned, "condemned", kError, "{file} was damaged when clogfs went on with it, in {what}",
      "It may look sound now, since the server may have written on it. \"{repair}\" shows whether "
      "an "
-     "older copy or the trash has it. If not, take the file from a backup, or run \"{repair} "
+     "older copy or the trash has it. If not, take the file from a backup, or run \"{bare_repair} "
      "--accept --apply\" to live with it."},
     {kStale, "stale", kError, "{file} lacks entries that it must have, in {what}", kRebuild},
     {kContradicted, "contradicted", kError, "{file} has entries that are wrong, in {what}",
@@ -116,12 +116,15 @@ constexpr std::array kFindings = std::to_array<FindingRow>({
     {kUnfinishedRepair, "unfinished", kError,
      "a repair was cut off, so a transaction may be half there",
      "Keep the server stopped. \"{repair} --apply\", with the same sources, finishes it, and "
-     "\"{repair} --undo --apply\" reverses it."},
+     "\"{bare_repair} --undo --apply\" reverses it."},
     {kUnfinishedUndo, "unfinished", kError,
      "the undo of a repair was cut off, so a transaction may be half there",
-     "Keep the server stopped. \"{repair} --undo --apply\" finishes it."},
+     "Keep the server stopped. \"{bare_repair} --undo --apply\" finishes it."},
     {kLostWal, "missing", kError, "{file} lacks the WAL from {what} on, so the server cannot start",
-     "Do not run pg_resetwal. Put that WAL back from the archive, a standby or a backup."},
+     "Do not run pg_resetwal. \"{repair}\" shows the cure. Give it the archive, a standby or a "
+     "backup, with --from or --restore-command."},
+    {kWrongCounters, "counters", kError, "{file} has counters that would destroy rows: {what}",
+     "Do not start the server. \"{repair} --apply\" sets them."},
     {kOldWal, "outdated", kError, "{file} and pg_control are older than the tables: {what}",
      "Do not start the server, which would give out used XIDs again. The parts are of different "
      "moments, as from snapshots that were not taken together, or a link leads to another "
@@ -162,7 +165,7 @@ const FindingRow& RowOf(FindingKind kind) { return kFindings.at(static_cast<size
 
 std::string Filled(const char* hint, const DataDirectory& data, const std::string& cure = "") {
   return fmt::format(fmt::runtime(hint), fmt::arg("repair", RepairInvocation(data)),
-                     fmt::arg("cure", cure));
+                     fmt::arg("bare_repair", BareRepairInvocation(data)), fmt::arg("cure", cure));
 }
 
 std::string WordsFor(FindingKind kind, const std::string& file, const std::string& what) {

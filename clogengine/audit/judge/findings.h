@@ -49,6 +49,7 @@ enum class FindingKind {
   kUnfinishedRepair,
   kUnfinishedUndo,
   kLostWal,
+  kWrongCounters,
   kOldWal,
   kMissingTable,
   kUnreadableTable,

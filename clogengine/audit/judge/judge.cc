@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "clogengine/audit/cluster/undo_folder.h"
+#include "clogengine/audit/judge/counter_rules.h"
 #include "clogengine/audit/judge/directories.h"
 #include "clogengine/audit/judge/references.h"
 #include "clogengine/audit/judge/row_rules.h"
@@ -59,6 +60,7 @@ const Verdicts& Judge::JudgeForAStart() {
   }
   std::erase_if(verdicts_.findings, [](const Finding& one) { return !one.verdict; });
   JudgeUndoFolder();
+  JudgeControlFile();
   verdicts_.coverage = evidence_.coverage();
   Arrange(verdicts_.findings);
   return verdicts_;
@@ -89,6 +91,7 @@ const Verdicts& Judge::JudgeCluster() {
   JudgeUndoFolder();
   if (!IsQuick()) ReadAll();
   JudgeOwnWal();
+  JudgeControlFile();
   JudgeAgeOfTables();
   JudgeSlrus();
   std::ranges::move(JudgeReferences(view_, bounds_, evidence_),
@@ -146,6 +149,21 @@ void Judge::JudgeOwnWal() {
     return;
   verdicts_.findings.push_back(
       Describe(FindingKind::kLostWal, folder, view_.data, wal::LocationText(bounds_.start.redo)));
+}
+
+// It comes first, since the rest is judged by those counters.
+void Judge::JudgeControlFile() {
+  RowsSay rows =
+      !IsQuick() && evidence_.coverage().has_read_rows ? RowsSay::kWithin : RowsSay::kNothing;
+  for (size_t i = 0; rows == RowsSay::kWithin && i < evidence_.tables().all().size(); ++i) {
+    const RowEvidence::Spans& spans = evidence_.rows().SpansOf(i);
+    if (std::max(spans.xids.newest, spans.multixacts.newest) >= 0) rows = RowsSay::kAhead;
+  }
+  Budget budget{.meter = options_.evidence.meter};
+  if (options_.evidence.time)
+    budget.deadline = std::chrono::steady_clock::now() + *options_.evidence.time;
+  if (std::optional<Finding> wrong = JudgeCounters(view_, bounds_, rows, budget))
+    verdicts_.findings.insert(verdicts_.findings.begin(), std::move(*wrong));
 }
 
 // A server writes a table's page only once the WAL has its changes.

@@ -76,6 +76,7 @@ class Judge {
   void ReadAll();
   void JudgeSlrus();
   void JudgeOwnWal();
+  void JudgeControlFile();
   void JudgeAgeOfTables();
   void JudgeUndoFolder();
   JudgedFiles& JudgeFilesOf(Slru slru);

@@ -28,8 +28,8 @@ class Planner {
   explicit Planner(const PlanInputs& inputs) : inputs_(inputs) {}
 
   RepairPlan Run() {
-    const bool may_write =
-        !verdicts_.coverage.Has(Unseen::kFailedSource) && !Has(FindingKind::kUnfinishedUndo);
+    const bool may_write = !verdicts_.coverage.Has(Unseen::kFailedSource) &&
+                           !Has(FindingKind::kUnfinishedUndo) && !Has(FindingKind::kWrongCounters);
     for (const SegmentVerdict& one : verdicts_.segments) {
       const bool needs_only_copies = (one.rebuilt | one.lost).none() && one.tally.needed == 0;
       const bool may_rebuild = verdicts_.coverage.has_read_rows && !verdicts_.is_blocked;
@@ -71,6 +71,10 @@ class Planner {
  private:
   bool Has(FindingKind kind) const {
     return std::ranges::count(verdicts_.findings, kind, &Finding::kind) > 0;
+  }
+
+  std::string Command(std::string_view options) const {
+    return fmt::format("\"{} {}\".", RepairInvocation(inputs_.data), options);
   }
 
   static const SegmentVerdict* Find(const std::vector<SegmentVerdict>& among, SegmentId segment) {
@@ -170,9 +174,11 @@ class Planner {
     leave(inputs_.hints ? 0 : one.wrong_hints, "are wrong",
           inputs_.has_crashed
               ? "A server has read a wrong page, and then crashed. Apply the rest, start the "
-                "server with no clients and with autovacuum off, stop it, and then use --hints."
+                "server with no clients and with autovacuum off, stop it, and then use --hints: " +
+                    Command("--hints --apply")
               : "A server has read a wrong page, and goes on believing it for those rows. Add "
-                "--hints before you start the server.");
+                "--hints before you start the server: " +
+                    Command("--hints --apply"));
     leave(one.doubted_hints, "differ from the file",
           fmt::format("Nothing proves either side. {}. If you know the file to be right, use "
                       "--hints --allow-stale.",

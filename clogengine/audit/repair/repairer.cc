@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "clogengine/audit/cluster/native_survey.h"
+#include "clogengine/audit/cluster/notes.h"
 #include "clogengine/state/state_folder.h"
 #include "clogengine/state/trash.h"
 #include "iosched/descriptor.h"
@@ -29,9 +29,10 @@ std::optional<Bytes> Repairer::Native(SegmentId segment) const {
   return ReadIfPresent(*view_.folder, PathOf(segment, view_.data.version));
 }
 
-void Repairer::Put(SegmentId segment, const std::optional<Bytes>& content) {
-  const auto folder = OpenSlruFolder(*view_.folder, segment.slru, view_.data.version);
-  const std::string name = SegmentName(segment);
+void Repairer::Put(const std::string& path, const std::optional<Bytes>& content) {
+  const size_t name_at = path.rfind('/') + 1;
+  const auto folder = view_.folder->OpenDirectory(path.substr(0, name_at) + ".");
+  const std::string name = path.substr(name_at);
   // A file follows its directory in allowing the group to read, as PostgreSQL's do.
   const mode_t mode = folder->Stat(".").value().st_mode & 0640;
   if (content) return ReplaceFile(disk_, *folder, name, *content, mode);
@@ -67,7 +68,7 @@ void Repairer::Apply(const RepairPlan& plan, const std::function<Bytes(SegmentId
       const Bytes after = image_of(step.segment);
       if (voids) VoidState();
       undo_.Add(disk_, step.segment, Native(step.segment), after);
-      Put(step.segment, after);
+      Put(PathOf(step.segment, view_.data.version), after);
     }
   }
   if (!plan.tables.empty()) edit_tables(std::bind_front(&PageEditor::Add, &tables_));
@@ -75,6 +76,20 @@ void Repairer::Apply(const RepairPlan& plan, const std::function<Bytes(SegmentId
   if (plan.earlier == RepairPlan::Earlier::kNone ? writes
                                                  : plan.earlier == RepairPlan::Earlier::kFinished)
     undo_.Finish(disk_);
+}
+
+// A second run after a cut plans afresh, from what the first has left.
+void Repairer::Apply(const WholeFiles& files) {
+  for (const std::string& path : files.directories) MakeDirectory(path);
+  if (undo_.Exists()) RetireUndoFolder();
+  undo_.Make(disk_);
+  if (files.reset) NoteReset(view_, *files.reset);
+  for (const auto& [path, content] : files.edits) {
+    const std::optional<Bytes> after = content ? std::optional(content()) : std::nullopt;
+    undo_.AddFile(disk_, path, ReadIfPresent(*view_.folder, path), after);
+    Put(path, after);
+  }
+  undo_.Finish(disk_);
 }
 
 // A run that completes an interrupted repair adds to its record, so that one undo reverses both.
@@ -118,6 +133,18 @@ UndoPlan Repairer::PlanUndo() const {
                            undo_.Path(), entry.name)
              : "Undoing would lose that change."});
   }
+  for (const UndoFile& file : undo_.Files()) {
+    written.insert(file.path.substr(0, file.path.rfind('/')));
+    const std::optional<Bytes> now = ReadIfPresent(*view_.folder, file.path);
+    if (now == undo_.Before(file)) continue;
+    if ((now ? std::optional(Crc32c(*now)) : std::nullopt) == file.crc_after) {
+      plan.files.push_back(file);
+    } else {
+      plan.leftovers.push_back({file.path,
+                                fmt::format("{:?} has changed since the repair", file.path),
+                                "Undoing would lose that change."});
+    }
+  }
   PageEditor::UndoSurvey tables = tables_.SurveyUndo();
   for (const std::string& file : tables.changed_since) {
     plan.leftovers.push_back({file, fmt::format("{:?} has changed since the repair", file),
@@ -138,8 +165,9 @@ void Repairer::Undo(const UndoPlan& plan) {
   Trash trash(global_, disk_, clock_, view_.data.version, kSettings);
   for (const UndoEntry& entry : plan.steps) {
     trash.KeepDisplaced(entry.segment, Native(entry.segment).value());
-    Put(entry.segment, undo_.Before(entry));
+    Put(PathOf(entry.segment, view_.data.version), undo_.Before(entry));
   }
+  for (const UndoFile& file : plan.files) Put(file.path, undo_.Before(file));
   RetireUndoFolder();
 }
 

@@ -14,10 +14,25 @@
 
 namespace clogfs {
 
+// What a cluster needs in order to start, as files that are put in place or removed, in this order.
+struct WholeFiles {
+  struct Edit {
+    std::string path;                // From the data directory.
+    std::function<Bytes()> content;  // Null to remove it.
+  };
+
+  std::vector<std::string> directories;
+  std::vector<Edit> edits;
+  std::optional<ControlFile> reset;  // If new WAL begins.
+};
+
 struct UndoPlan {
-  bool Acts() const { return !steps.empty() || !table_pages.empty() || ends_unfinished; }
+  bool Acts() const {
+    return !steps.empty() || !files.empty() || !table_pages.empty() || ends_unfinished;
+  }
 
   std::vector<UndoEntry> steps;
+  std::vector<UndoFile> files;
   std::map<std::string, uint64_t> table_pages;  // By file.
   bool ends_unfinished = false;
   // What has changed since, or is another cluster's too. Then nothing is undone.
@@ -35,6 +50,7 @@ class Repairer {
   const LinkTest& links() const { return links_; }
   void Apply(const RepairPlan& plan, const std::function<Bytes(SegmentId)>& image_of,
              const std::function<void(const EditTaker&)>& edit_tables);
+  void Apply(const WholeFiles& files);
 
   UndoPlan PlanUndo() const;
   void Undo(const UndoPlan& plan);
@@ -46,7 +62,7 @@ class Repairer {
 
  private:
   std::optional<Bytes> Native(SegmentId segment) const;
-  void Put(SegmentId segment, const std::optional<Bytes>& content);
+  void Put(const std::string& path, const std::optional<Bytes>& content);
   void MakeDirectory(const std::string& path);
   void BeginUndoFolder(const RepairPlan& plan);
   void RetireUndoFolder();

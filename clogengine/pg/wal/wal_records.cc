@@ -195,6 +195,11 @@ std::vector<Xid> DecodeTwoPhaseFile(ByteView content, PostgresVersion version) {
   return xids;
 }
 
+Bytes CheckpointImageIn(const WalRecord& record) {
+  BodyReader data = MainDataOf(record);
+  return Bytes(data.Take(data.Left()));
+}
+
 std::optional<ControlFile> DecodeCheckpoint(const WalRecord& record, PostgresVersion version) {
   if (KindOf(record) != kShutdownCheckpoint && KindOf(record) != kOnlineCheckpoint) return {};
   // From 12 the epoch follows the next XID, and no longer comes before it.

@@ -42,6 +42,9 @@ std::vector<Xid> DecodeTwoPhaseFile(ByteView content, PostgresVersion version);
 // What pg_control would have of a checkpoint. The state says whether it is that of a shutdown.
 std::optional<ControlFile> DecodeCheckpoint(const WalRecord& record, PostgresVersion version);
 
+// Of such a record: the bytes that pg_control has a copy of.
+Bytes CheckpointImageIn(const WalRecord& record);
+
 // Where the backup began that ends here.
 std::optional<WalLocation> DecodeBackupEnd(const WalRecord& record);
 

@@ -9,6 +9,9 @@ add_suite(coverage_tests
   SOURCES damaged_rows_test.cc doubts_test.cc failed_sources_test.cc foreign_links_test.cc
           long_records_test.cc sound_clusters_test.cc unfinished_repair_test.cc unread_tables_test.cc
   LIBRARIES sandboxed_test_main workload)
+add_suite(revival_tests
+  SOURCES revival_test.cc
+  LIBRARIES sandboxed_test_main workload)
 add_suite(agreement_tests
   SOURCES agreement_test.cc
   LIBRARIES sandboxed_test_main workload lab)

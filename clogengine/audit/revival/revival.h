@@ -1,0 +1,42 @@
+// The cure for a cluster that cannot start, or would give out used XIDs again: its WAL put back,
+// its pg_control made again, or its counters set. This comes before any page is judged, since that
+// goes by all three.
+//
+// - It only plans. Each cure is a list of whole files, pg_control last, for the Repairer to write.
+// - No WAL is removed, even where new WAL begins above it.
+// - A cure that loses a commit is planned only if the user accepts that.
+
+#pragma once
+
+#include "clogengine/audit/repair/repairer.h"
+#include "clogengine/audit/revival/server_programs.h"
+
+namespace clogfs {
+
+struct RevivalOptions {
+  SourceOptions sources;
+  bool accepts_loss = false;
+  Meter meter;
+};
+
+struct RevivalStep {
+  std::string action;  // "wal", "control" or "counters".
+  std::string file;
+  std::string message;
+  std::string hint;
+};
+
+struct Revival {
+  std::vector<RevivalStep> steps;
+  WholeFiles files;
+  std::vector<Leftover> leftovers;
+};
+
+// Whether the verdicts have found such a thing.
+bool NeedsRevival(const Verdicts& verdicts);
+
+// If pg_control is lost, `view` has no image of it, and no survey. Throws a Problem.
+Revival PlanRevival(const ClusterView& view, const ServerPrograms& programs,
+                    const RevivalOptions& options, const LinkTest& links);
+
+}  // namespace clogfs
