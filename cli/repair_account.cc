@@ -10,7 +10,7 @@ using Trust = EvidenceSource::Trust;
 
 constexpr size_t kMostTablesShown = 20;
 constexpr const char* kAfterHints =
-    "Start the server with no clients, and REINDEX each of these tables, since their indexes may "
+    "The repair writes an SQL file to REINDEX these tables, since their indexes may "
     "have dropped the rows. Hints do not travel in the WAL, so make each standby anew, and take a "
     "new backup. Rows that the server has pruned or frozen meanwhile cannot be put right.";
 
@@ -199,11 +199,19 @@ void RepairAccount::AddLeftovers(const std::vector<Leftover>& all, const char* k
   }
 }
 
+void RepairAccount::AddVerified(const std::string& sentence) {
+  if (sentence.empty()) return;
+  json["verified"] = sentence;
+  closing += "verified: " + sentence + "\n";
+}
+
 void RepairAccount::AddRevival(const Revival& revival) {
+  AddVerified(revival.verified);
   for (const auto& [action, file, message, hint] : revival.steps)
     AddStep(action, file, message, {}, hint);
   can_be_undone |= !revival.steps.empty();
   AddLeftovers(revival.leftovers);
+  AddLeftovers(revival.doubts, "doubts", "cannot tell");
   AddLeftovers(later, "leftovers", "still wrong");
 }
 
@@ -226,11 +234,22 @@ void RepairAccount::AddRescue(Rescue& rescue, const std::set<std::string>& inter
             ? fmt::format("clear the wrong hints of {} in {}", Counted(one.cleared.rows, "row"),
                           one.table.Text())
             : fmt::format("keep the held rows of {} as the server saw them", one.table.Text());
-    if (one.pruned > 0)
-      message +=
-          fmt::format(". It has {}, which cannot come back", Counted(one.pruned, "pruned row"));
+    if (one.has_pruned)
+      message += ". If a misjudged row is among those that were pruned there, it cannot come back";
     AddHintsStep(*this, one.table, one.cleared.rows, message);
     unnamed.erase(one.table.file);
+  }
+  for (const auto& [table, rows, file] : rescue.salvaged()) {
+    AddStep("salvage", file,
+            fmt::format("write {} of {} to {:?}", Counted(rows, "row"), table.Text(), file),
+            {{"table", table.name.Quoted()}, {"rows", rows}},
+            "COPY can load that. A value that is gone is NULL there.");
+  }
+  AddVerified(rescue.Verified());
+  if (!rescue.sql_file().empty()) {
+    json["sql_file"] = rescue.sql_file();
+    closing += "Start the server with no clients, and run this as its superuser:\n    psql -X -f " +
+               ShellWord(rescue.sql_file()) + "\n";
   }
   if (plan.earlier == RepairPlan::Earlier::kFinished) {
     for (const Table& table : judge.evidence().tables().all()) {

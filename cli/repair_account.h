@@ -19,16 +19,20 @@ struct RepairAccount {
   void AddRescue(Rescue& rescue, const std::set<std::string>& interrupted, bool allows_stale);
   void AddRevival(const Revival& revival);
 
-  std::string Text() const { return preamble + lines.Text() + tables; }
+  void AddVerified(const std::string& sentence);
+
+  std::string Text() const { return preamble + lines.Text() + tables + closing; }
 
   Json json = {
       {"steps", Json::array()},    {"leftovers", Json::array()}, {"doubts", Json::array()},
       {"evidence", Json::array()}, {"entries", nullptr},         {"disagreements", Json::array()},
-      {"skipped", Json::array()},  {"relations", Json::array()}, {"coverage", nullptr}};
+      {"skipped", Json::array()},  {"relations", Json::array()}, {"coverage", nullptr},
+      {"verified", nullptr},       {"sql_file", nullptr}};
   std::vector<Leftover> later;  // What is still wrong after a revival.
   std::string preamble;
   HintedLines lines;
   std::string tables;
+  std::string closing;
   std::optional<Coverage> coverage;
   bool voids_state = false;
   bool can_be_undone = false;

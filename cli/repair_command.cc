@@ -49,8 +49,12 @@ class RepairCommand final : public Command {
                  "Use a source even if it is out of date, or not proven to be of this history");
     app.add_flag("--accept-loss", accepts_loss_,
                  "Make the cluster start even if commits are lost with its WAL");
-    app.add_option("--bindir", bindir_,
-                   "The folder that holds pg_resetwal (default: as in postmaster.opts)")
+    app.add_option("--bindir", options_.bindir,
+                   "The folder that holds the server's programs (default: as in postmaster.opts)")
+        ->type_name("DIR");
+    app.add_option("--salvage", options_.salvage,
+                   "Where to write rows that cannot come back (default: clogfs-salvage in the data "
+                   "directory)")
         ->type_name("DIR");
     app.add_flag("--own-links", own_links_,
                  "Write through links even if they seem to lead into another cluster");
@@ -64,8 +68,12 @@ class RepairCommand final : public Command {
     DataDirectory data = FindDataDirectory(path_);
     options_.wanted = wanted_.Read(data.version);
     options_.sources = sources_.Read(data);
-    if (!bindir_.empty())
-      data.source_words += " --bindir " + ShellWord(std::filesystem::absolute(bindir_));
+    if (!options_.bindir.empty())
+      data.source_words += " --bindir " + ShellWord(std::filesystem::absolute(options_.bindir));
+    if (!options_.salvage.empty()) {
+      options_.salvage = std::filesystem::absolute(options_.salvage);
+      data.source_words += " --salvage " + ShellWord(options_.salvage);
+    }
     if (apply_) RequireRootOrOwner(data);
     BecomeOwnerOfClusterOrBackup(data);
     const Descriptor lock = apply_ ? TryDaemonLock(data) : Descriptor();
@@ -110,8 +118,8 @@ class RepairCommand final : public Command {
   }
 
   ClusterView ViewEvenWithoutControl(const DataDirectory& data) const {
-    if (accept_ || !MountTable(data).List().empty() || !HasLostControlFile(data, {data, bindir_}) ||
-        MakeLinuxServers(data)->Find())
+    if (accept_ || !MountTable(data).List().empty() ||
+        !HasLostControlFile(data, {data, options_.bindir}) || MakeLinuxServers(data)->Find())
       return ViewCluster(data);
     return {.data = data,
             .folder = OpenLinuxDirectory(data.path),
@@ -149,7 +157,7 @@ class RepairCommand final : public Command {
     Revival revival;
     if (!rescue ||
         (NeedsRevival(rescue->judge().verdicts()) && !view.server_runs && interrupted.empty())) {
-      revival = PlanRevival(view, {view.data, bindir_},
+      revival = PlanRevival(view, {view.data, options_.bindir},
                             {options_.sources, accepts_loss_, options_.meter}, repairer.links());
     }
     // Reading the evidence can take hours, and a supervisor may have started the server since.
@@ -164,6 +172,11 @@ class RepairCommand final : public Command {
       rescue.reset();
       repairer.Apply(revival.files);
       if (revival.leftovers.empty()) LookAgain(view.data, account);
+    } else if (rescue) {
+      for (const Finding& one : rescue->judge().verdicts().findings) {
+        if (one.IsError() && one.verdict && one.kind != FindingKind::kStale)
+          account.later.push_back({one.file, one.message, "Run repair again after this one."});
+      }
     }
     account.AddRevival(revival);
     return account;
@@ -263,7 +276,6 @@ class RepairCommand final : public Command {
   }
 
   std::string path_;
-  std::string bindir_;
   bool accepts_loss_ = false;
   QuestionFlags wanted_;
   SourceFlags sources_;

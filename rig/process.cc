@@ -144,7 +144,8 @@ int Process::Wait() {
 }
 
 bool Process::WaitFor(std::chrono::milliseconds timeout) {
-  if (Running()) ProcessWatch(pid_).WaitForExit(timeout);
+  // A tracer may keep it from us for a moment after its exit.
+  if (Running() && ProcessWatch(pid_).WaitForExit(timeout)) Wait();
   return !Running();
 }
 

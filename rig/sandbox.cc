@@ -160,6 +160,15 @@ std::unique_ptr<Process> StartIsolated(const std::function<int()>& body) {
   return StartInit(body, Terminal::kLeft);
 }
 
+bool TryToSeclude() try {
+  prctl(PR_SET_DUMPABLE, 1);  // After a change of user, its files in /proc would be root's.
+  EnterUserNamespace();
+  return unshare(CLONE_NEWNS | CLONE_NEWNET) == 0 &&
+         mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
+} catch (const Problem&) {
+  return false;
+}
+
 void LeaveTheNetwork() {
   Checked(unshare(CLONE_NEWNET), "make a network namespace");
   const Descriptor any(Checked(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "create a socket"));

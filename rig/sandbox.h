@@ -50,6 +50,10 @@ std::unique_ptr<Process> StartIsolated(const std::function<int()>& body);
 // Inside a sandbox: leaves this process with a loopback interface of its own, and no other.
 void LeaveTheNetwork();
 
+// Gives this process, which must have only one thread, mounts of its own and no network, without
+// root. False if the system forbids that.
+bool TryToSeclude();
+
 // Inside a sandbox: mounts a tmpfs over the folder, so that the machine's own disk plays no part.
 void KeepInMemory(const Path& folder);
 

@@ -6,7 +6,7 @@ cd "$(dirname "$(realpath "$0")")/.."
 layers=(
   iosched
   clogengine/{base,pg,pg/wal,pg/heap,host,state,rules,live} clogengine rig
-  clogengine/audit/{cluster,evidence,judge,repair,revival,report}
+  clogengine/audit/{cluster,evidence,judge,trial,repair,revival,report}
   fusefs/{mounts,ipc,report,client,fs,daemon}
   cli crash/{trace,states,stage,postgres,record,search,report} crash lab
 )

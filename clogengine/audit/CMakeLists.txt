@@ -30,9 +30,11 @@ add_library(audit STATIC
   repair/hint_repair.cc
   repair/page_edits.cc
   repair/planner.cc
+  repair/rehearsal.cc
   repair/repairer.cc
   repair/rescue.cc
-  repair/unique_keys.cc
+  repair/salvage.cc
+  repair/trial_checks.cc
   report/check.cc
   report/explain.cc
   report/gate.cc
@@ -40,5 +42,6 @@ add_library(audit STATIC
   revival/lost_control.cc
   revival/replayable_wal.cc
   revival/revival.cc
-  revival/server_programs.cc)
+  trial/server_programs.cc
+  trial/trial_server.cc)
 target_link_libraries(audit PUBLIC clogengine rig)

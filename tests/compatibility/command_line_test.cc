@@ -91,7 +91,7 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
   pinned["check"].insert("--deep");
   pinned["explain"].insert("--multixact TEXT");
   pinned["repair"].insert({"--hints", "--own-links", "--accept-loss", "--bindir TEXT",
-                           "--unknown refuse|committed|aborted = refuse"});
+                           "--salvage TEXT", "--unknown refuse|committed|aborted = refuse"});
 
   const auto commands = Section(rig::RunOrThrow({{rig::ClogfsBinary(), "--help"}}), "Commands");
   EXPECT_EQ(commands.size(), pinned.size());

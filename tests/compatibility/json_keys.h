@@ -221,8 +221,10 @@ inline constexpr const char* kRepairKeys = R"(
   data_directory        string
   applied               boolean
   voids_state           boolean
+  verified              string null
+  sql_file              string null
   steps[].action        "restore" "undo" "accept" "create"
-  steps[].action        "rebuild" "hints"
+  steps[].action        "rebuild" "hints" "counters"
   steps[].freshness     "proven" "assumed"
   steps[].file          string
   steps[].page_numbers[]   integer

@@ -221,6 +221,8 @@ TEST_F(JsonOf, Repair) {
   cluster().Stop();
   FlipBit(Folder(Slru::kMembers) / "0000", 8);
   Ask(schema, {"repair", "--hints"});
+  Ask(schema, {"repair", "--hints", "--apply"});
+  Ask(schema, {"repair", "--undo", "--apply"});
   WriteAt(table, kPageBytes, "torn");
   remove(Xact() / "0000");
   remove(Folder(Slru::kOffsets) / "0000");
@@ -292,12 +294,12 @@ std::set<std::string> AllNames() {
 TEST(JsonValues, OfAFindingsKind) {
   EXPECT_EQ(
       AllNames<FindingKind>(),
-      (std::set<std::string>{"missing",    "short",       "checksum", "unreadable", "permissions",
-                             "blank",      "unconfirmed", "skipped",  "unsettled",  "truncated",
-                             "stray",      "impossible",  "zeroed",   "condemned",  "stranded",
-                             "behind",     "transient",   "absent",   "stale",      "contradicted",
-                             "hinted",     "unread",      "rows",     "doubtful",   "source",
-                             "unfinished", "unsure",      "outdated"}));
+      (std::set<std::string>{"missing", "short",       "checksum", "unreadable", "permissions",
+                             "blank",   "unconfirmed", "skipped",  "unsettled",  "truncated",
+                             "stray",   "impossible",  "zeroed",   "condemned",  "stranded",
+                             "behind",  "transient",   "absent",   "stale",      "contradicted",
+                             "hinted",  "unread",      "rows",     "doubtful",   "counters",
+                             "source",  "unfinished",  "unsure",   "outdated"}));
 }
 
 TEST(JsonValues, OfATransactionsStatus) {

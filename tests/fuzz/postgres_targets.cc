@@ -4,7 +4,6 @@
 
 #include "clogengine/audit/evidence/wal_evidence.h"
 #include "clogengine/audit/repair/page_edits.h"
-#include "clogengine/audit/repair/unique_keys.h"
 #include "clogengine/pg/headroom.h"
 #include "clogengine/pg/heap/page_checksum.h"
 #include "clogengine/pg/postmaster_file.h"
@@ -167,23 +166,11 @@ bool ReadAsHeapPage(ByteView input) {
   const size_t half = std::min(input.size(), kPageBytes) / 2;
   const Bytes page = Bytes(input.substr(0, half)) + Bytes(kPageBytes - 2 * half, '\0') +
                      Bytes(input.substr(input.size() - half));
-  // The same input also says what the table's columns are like.
-  std::vector<UniqueKeys::ColumnShape> columns;
-  for (const char letter : input.substr(0, 8)) {
-    columns.push_back({static_cast<int16_t>((letter & 15) - 1), "csid"[letter >> 4 & 3]});
-  }
   bool has_rows = false;
   PageChecksum(page, 0);
   HeapPage(page).ForEachRow([&](const HeapRow& row) {
     has_rows = true;
     row.Successor();
-    for (size_t column = 0; column < columns.size(); ++column) {
-      const ByteView value = UniqueKeys::ValueOf(row, columns, column).value_or("");
-      Require(
-          value.empty() || (value.data() >= row.columns.data() &&
-                            value.data() + value.size() <= row.columns.data() + row.columns.size()),
-          "a value lies in its row");
-    }
     Require(row.columns.data() > page.data() &&
                 row.columns.data() + row.columns.size() <= page.data() + page.size(),
             "a row lies in its page");

@@ -18,20 +18,20 @@ constexpr uint64_t kMostScratchResident = 48 * kMiB;
 // The largest page that a processor may have.
 constexpr uint64_t kScratchAlignment = 64 * kKiB;
 
-// Unlike /tmp, the default is hardly ever in memory.
-std::string ScratchFolder() {
-  const char* chosen = std::getenv("TMPDIR");
-  return chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";
-}
-
 Problem NoScratch(int error) {
   return Problem(
-      fmt::format("cannot keep notes in a temporary file in {:?}", ScratchFolder()),
+      fmt::format("cannot keep notes in a temporary file in {:?}", TemporaryFolder()),
       std::string(std::strerror(error)) + ".",
       "Set TMPDIR to a folder with room, in which the data directory's owner may write.");
 }
 
 }  // namespace
+
+// Unlike /tmp, the default is hardly ever in memory.
+std::string TemporaryFolder() {
+  const char* chosen = std::getenv("TMPDIR");
+  return chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";
+}
 
 Scratch::~Scratch() {
   for (char* block : on_heap_) std::free(block);
@@ -56,7 +56,7 @@ Scratch::Block Scratch::Allocate(size_t bytes) {
 // The room is taken first, since a full disk would otherwise show as SIGBUS.
 void Scratch::Grow() {
   if (!file_) {
-    std::string path = ScratchFolder() + "/clogfs-notes-XXXXXX";
+    std::string path = TemporaryFolder() + "/clogfs-notes-XXXXXX";
     file_ = Descriptor(mkostemp(path.data(), O_CLOEXEC));
     if (!file_) throw NoScratch(errno);
     unlink(path.c_str());

@@ -12,6 +12,8 @@
 
 namespace clogfs {
 
+std::string TemporaryFolder();
+
 class Scratch {
  public:
   struct Block {

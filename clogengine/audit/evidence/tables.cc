@@ -160,7 +160,8 @@ bool Tables::AddListed(const Database& database, bool with_shared) {
            .oid = one.oid,
            .home = database.folder,
            .horizon = one.rank.first == Liveness::kLive ? one.horizon : Horizon(),
-           .had_rows = one.rank.first == Liveness::kLive && one.logged && one.had_rows},
+           .had_rows = one.rank.first == Liveness::kLive && one.logged && one.had_rows,
+           .has_toast = one.toast != 0},
           one, Lookup(foreign_methods, one.access_method).value_or(""));
     }
     unclaimed_.erase(path);

@@ -39,6 +39,7 @@ struct Table {
   // These two only if its row in pg_class is sure to be live.
   Horizon horizon;
   bool had_rows = false;  // At its last VACUUM or ANALYZE.
+  bool has_toast = false;
 };
 
 class Tables {

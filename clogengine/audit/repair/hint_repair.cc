@@ -1,24 +1,24 @@
 #include "clogengine/audit/repair/hint_repair.h"
 
-#include <unordered_map>
-
-#include "clogengine/audit/repair/unique_keys.h"
 #include "clogengine/base/encoding.h"
 #include "clogengine/pg/heap/page_checksum.h"
 
 namespace clogfs {
 namespace {
 
-// A table with more keys to look out for is read several times over.
-constexpr uint64_t kMostKeysAtOnce = 1 << 20;
+// PostgreSQL takes the first for aborted, and the second for committed long ago.
+constexpr Xid kNoXid = 0;
+constexpr Xid kFrozenXid = 2;
+constexpr RowPlace kInAnotherPartition = {UINT32_MAX, 0xFFFD};
 
-void Store16(Bytes& page, size_t at, uint16_t value) {
+template <typename Number>
+void Poke(Bytes& page, size_t at, Number value) {
   page.replace(at, sizeof value, reinterpret_cast<const char*>(&value), sizeof value);
 }
 
 }  // namespace
 
-HintRepair::HintRepair(Judge& judge)
+HintRepair::HintRepair(Judge& judge, const PageEditor& earlier)
     : view_(judge.view()),
       wal_(judge.evidence().wal()),
       needs_(judge.needs()),
@@ -28,17 +28,35 @@ HintRepair::HintRepair(Judge& judge)
   needs_.fates().ForEach([&](Xid xid, uint8_t fate) {
     if ((fate & kWronglyHinted) != 0) any = notes_.At(wal_.TopOf(xid)).misjudged = true;
   });
+  earlier.ForEachInterruptedEdit([&](const PageEdit& edit) { any |= HoldBegun(edit); });
   for (const Table& table : tables_.all()) {
     if (any && FollowChains(table)) touched_.push_back(table);
   }
-  // Holding one transaction back changes which rows are live, and so can endanger another.
+  Settle();
+}
+
+// The rows that showed why may be gone by now, and the rest must not come back without them.
+bool HintRepair::HoldBegun(const PageEdit& edit) {
+  const uint64_t before = held_;
+  const auto hold = [this](Xid xid) {
+    notes_.At(wal_.TopOf(xid)).misjudged = true;
+    Hold({.top = wal_.TopOf(xid)}, HoldReason::kBegun);
+  };
+  HeapPage(edit.before).ForEachRow([&](const HeapRow& row) {
+    const HeapRow after = HeapPage(edit.after).Row(row.item).value_or(row);
+    if (after.xmin != row.xmin) hold(row.xmin);
+    if (after.xmax != row.xmax) hold(row.Multixact() ? needs_.Of(row.xmax).updater : row.xmax);
+  });
+  return held_ != before;
+}
+
+// Holding one transaction back changes which rows are live, and so can endanger another.
+void HintRepair::Settle() {
   for (uint64_t before = ~held_; before != held_;) {
     before = held_;
-    for (const Table& table : touched_) {
-      HoldDependents(table);
-      HoldDoubledKeys(table);
-    }
+    for (const Table& table : touched_) HoldDependents(table);
   }
+  relations_.clear();
   for (const Table& table : touched_) relations_.push_back(Describe(table));
 }
 
@@ -62,6 +80,8 @@ HintRepair::Parties HintRepair::PartiesOf(const HeapRow& row) const {
     parties.deleter = PartyOf(*deleter, false);
   } else if (const std::optional<Mention> multixact = row.UpdatingMultixact()) {
     parties.deleter = PartyOf({needs_.Of(multixact->entry).updater, multixact->hint}, false);
+  } else if (row.xmax == kFrozenXid && (row.flags & HeapRow::kXmaxCommitted) != 0) {
+    parties.deleter = Party{.hint = Hint::kCommitted};
   }
   return parties;
 }
@@ -76,21 +96,22 @@ std::optional<HintRepair::Party> HintRepair::PartyOf(Mention mention, bool if_un
   return party;
 }
 
-bool HintRepair::IsHeld(const Party& party) const {
+bool HintRepair::IsHeld(const Party& party, Holding holding) const {
+  if (holding != Holding::kAsDecided) return party.misjudged && holding == Holding::kAll;
   const TransactionNote note = notes_.Get(party.top);
   return party.misjudged && (note.reason != HoldReason::kNone || note.unlinked != 0);
 }
 
-// Whether the server counts it as committed: as it did, or as it will after the repair.
-bool HintRepair::Stands(const Party& party, bool afterwards) const {
-  if (afterwards && party.misjudged && !IsHeld(party)) return party.committed;
+// Whether the server will count it as committed. With all held, that is as it did.
+bool HintRepair::Stands(const Party& party, Holding holding) const {
+  if (party.misjudged && !IsHeld(party, holding)) return party.committed;
   return party.hint != Hint::kNone ? party.hint == Hint::kCommitted
                                    : party.committed != party.misjudged;
 }
 
-bool HintRepair::IsLive(const Parties& parties, bool afterwards) const {
-  return (!parties.inserter || Stands(*parties.inserter, afterwards)) &&
-         !(parties.deleter && Stands(*parties.deleter, afterwards));
+bool HintRepair::IsLive(const Parties& parties, Holding holding) const {
+  return (!parties.inserter || Stands(*parties.inserter, holding)) &&
+         !(parties.deleter && Stands(*parties.deleter, holding));
 }
 
 void HintRepair::Hold(const Party& party, HoldReason reason) {
@@ -116,7 +137,7 @@ bool HintRepair::FollowChains(const Table& table) {
     if (!deleter || !deleter->misjudged) return;
     touched |= deleter->Changes();
     const RowPlace next = row.Successor();
-    if (next == place) return;
+    if (next == place || next == kInAnotherPartition) return;
     if (other.first != next.block)
       other = {next.block, tables_.files().ReadPage(table.file, next.block)};
     const std::optional<HeapRow> newer = HeapPage(other.second).Row(next.item);
@@ -142,63 +163,52 @@ void HintRepair::HoldDependents(const Table& table) {
   });
 }
 
-void HintRepair::HoldDoubledKeys(const Table& table) {
-  const UniqueKeys keys(tables_.catalogs(), table,
-                        [this](const HeapRow& row) { return IsLive(PartiesOf(row), true); });
-  if (keys.size() == 0) return;
-  const auto returns = [this](const Parties& parties) {
-    return IsLive(parties, true) && !IsLive(parties, false);
-  };
-  uint64_t returning = 0;
-  ForEachRow(table,
-             [&](RowPlace, const HeapRow&, const Parties& its) { returning += returns(its); });
-
-  struct Holders {
-    uint32_t live = 0;
-    Xid newest = 0;  // Of those that were live all along.
-  };
-  const uint64_t shares = (returning * keys.size() + kMostKeysAtOnce - 1) / kMostKeysAtOnce;
-  for (uint64_t share = 0; share < shares; ++share) {
-    std::unordered_map<uint64_t, Holders> holders;
-    const auto for_each_key = [&](bool only_returning, const auto& take) {
-      ForEachRow(table, [&](RowPlace, const HeapRow& row, const Parties& parties) {
-        if (!(only_returning ? returns(parties) : IsLive(parties, true))) return;
-        for (size_t key = 0; key < keys.size(); ++key) {
-          const std::optional<uint64_t> digest = keys.DigestOf(key, row);
-          if (digest && *digest % shares == share) take(key, *digest, parties);
-        }
-      });
-    };
-    for_each_key(true, [&](size_t, uint64_t digest, const Parties&) { holders[digest]; });
-    for_each_key(false, [&](size_t, uint64_t digest, const Parties& parties) {
-      const auto found = holders.find(digest);
-      if (found == holders.end()) return;
-      Holders& of = found->second;
-      of.live = std::min(of.live + 1, 2U);
-      if (!parties.inserter || returns(parties)) return;
-      if (of.newest == 0 || Follows(parties.inserter->xid, of.newest))
-        of.newest = parties.inserter->xid;
-    });
-    // Where keys cannot be told apart, only a row that was written later can have taken one.
-    for_each_key(true, [&](size_t key, uint64_t digest, const Parties& parties) {
-      const Holders of = holders[digest];
-      const bool was_unborn = parties.inserter && !Stands(*parties.inserter, false);
-      const Party& cause = was_unborn ? *parties.inserter : *parties.deleter;
-      if (keys.IsExact(key) ? of.live > 1 : of.newest != 0 && Follows(of.newest, cause.xid)) {
-        Hold(cause, HoldReason::kKeyTaken);
-      }
-    });
+bool HintRepair::HoldReturning(const Table& table, const std::vector<RowPlace>& rows,
+                               HoldReason reason) {
+  const uint64_t before = held_;
+  for (const RowPlace place : rows) {
+    const Bytes page = tables_.files().ReadPage(table.file, place.block);
+    const std::optional<HeapRow> row = HeapPage(page).Row(place.item);
+    const Parties parties = row ? PartiesOf(*row) : Parties();
+    if (!IsLive(parties, Holding::kAsDecided) || IsLive(parties, Holding::kAll)) continue;
+    const bool was_unborn = parties.inserter && !Stands(*parties.inserter, Holding::kAll);
+    Hold(was_unborn ? *parties.inserter : *parties.deleter, reason);
   }
+  return held_ != before;
+}
+
+bool HintRepair::HoldChanging(const Table& table, bool only_removals, HoldReason reason) {
+  const uint64_t before = held_;
+  ForEachRow(table, [&](RowPlace place, const HeapRow& row, const Parties& parties) {
+    const bool is_removed = IsLive(parties, Holding::kAll) && !IsLive(parties, Holding::kAsDecided);
+    const bool is_unborn = parties.inserter && !Stands(*parties.inserter, Holding::kAsDecided);
+    const bool has_no_other =
+        is_unborn ? (row.flags & HeapRow::kMadeByUpdate) == 0 : row.Successor() == place;
+    if (only_removals && !(is_removed && has_no_other)) return;
+    for (const std::optional<Party>& party : {parties.inserter, parties.deleter}) {
+      if (party && party->Changes() && !IsHeld(*party)) Hold(*party, reason);
+    }
+  });
+  return held_ != before;
+}
+
+std::vector<RowPlace> HintRepair::RowsLeftOut(const Table& table) {
+  std::vector<RowPlace> rows;
+  ForEachRow(table, [&](RowPlace place, const HeapRow&, const Parties& parties) {
+    if (IsLive(parties, Holding::kNone) && !IsLive(parties, Holding::kAsDecided))
+      rows.push_back(place);
+  });
+  return rows;
 }
 
 HintedRelation HintRepair::Describe(const Table& table) {
   HintedRelation described{table};
   tables_.ForEachPage(table, [&](uint32_t block, ByteView image) {
     const HeapPage page(image);
-    for (uint16_t item = 1; item <= page.items(); ++item) described.pruned += page.IsPruned(item);
+    for (uint16_t item = 1; item <= page.items(); ++item)
+      described.has_pruned |= page.IsPruned(item);
     return page.ForEachRow([&](const HeapRow& row) {
       const Parties parties = PartiesOf(row);
-      described.is_edited |= FlagsAfterwards(row, parties) != row.flags;
       bool cleared = false;
       bool held = false;
       for (const std::optional<Party>& party : {parties.inserter, parties.deleter}) {
@@ -212,50 +222,57 @@ HintedRelation HintRepair::Describe(const Table& table) {
           continue;
         }
         const HoldReason reason = notes_.Get(party->top).reason;
-        listed.push_back({party->top, reason != HoldReason::kNone ? reason : HoldReason::kForked});
+        listed.push_back({party->top, reason != HoldReason::kNone ? reason : HoldReason::kForked,
+                          !wal_.Of(Slru::kXact, party->xid).Value().Empty()});
       }
       if (cleared) described.cleared.Add({block, row.item});
       if (held) described.held.Add({block, row.item});
+      described.is_edited |= cleared || held;
     });
   });
   return described;
 }
 
-uint16_t HintRepair::FlagsAfterwards(const HeapRow& row, const Parties& parties) const {
-  uint16_t flags = row.flags;
-  const auto mend = [&](const std::optional<Party>& party, uint16_t committed, uint16_t aborted) {
-    if (!party || !party->Changes()) return;
-    if (!IsHeld(*party)) {
-      flags &= ~(committed | aborted);
-    } else if (party->hint == Hint::kNone) {
-      flags |= party->committed ? aborted : committed;
-    }
-  };
-  mend(parties.inserter, HeapRow::kXminCommitted, HeapRow::kXminInvalid);
-  mend(parties.deleter, row.Multixact() ? 0 : HeapRow::kXmaxCommitted, HeapRow::kXmaxInvalid);
-  return flags;
-}
-
-std::optional<Bytes> HintRepair::Edited(ByteView page) const {
+std::optional<Bytes> HintRepair::Edited(ByteView page, Holding holding) const {
+  constexpr uint16_t kXminHints = HeapRow::kXminCommitted | HeapRow::kXminInvalid;
+  constexpr uint16_t kXmaxHints = HeapRow::kXmaxCommitted | HeapRow::kXmaxInvalid;
+  constexpr uint16_t kLocks =
+      HeapRow::kXmaxIsMultixact | HeapRow::kXmaxSharesKey | HeapRow::kXmaxExcludes;
   std::optional<Bytes> edited;
   HeapPage(page).ForEachRow([&](const HeapRow& row) {
-    const uint16_t flags = FlagsAfterwards(row, PartiesOf(row));
-    if (flags == row.flags) return;
+    const auto [inserter, deleter] = PartiesOf(row);
+    const bool mends_xmin = inserter && inserter->Changes();
+    const bool mends_xmax = deleter && deleter->Changes();
+    if (!mends_xmin && !mends_xmax) return;
     if (!edited) edited = Bytes(page);
-    Store16(*edited, row.header.data() - page.data() + HeapRow::kFlagsAt, flags);
+    const size_t at = row.header.data() - page.data();
+    uint16_t flags = row.flags & ~(mends_xmin ? kXminHints : 0) & ~(mends_xmax ? kXmaxHints : 0);
+    if (mends_xmin && IsHeld(*inserter, holding)) {
+      Poke(*edited, at, inserter->committed ? kNoXid : kFrozenXid);
+      flags |= inserter->committed ? uint16_t{HeapRow::kXminInvalid} : kXminHints;
+    }
+    if (mends_xmax && IsHeld(*deleter, holding)) {
+      Poke(*edited, at + HeapRow::kXmaxAt, deleter->committed ? kNoXid : kFrozenXid);
+      flags = (flags & ~kLocks) |
+              (deleter->committed ? HeapRow::kXmaxInvalid : HeapRow::kXmaxCommitted);
+      const auto chain = GetAt<uint16_t>(row.header, HeapRow::kChainFlagsAt);
+      Poke<uint16_t>(*edited, at + HeapRow::kChainFlagsAt,
+                     deleter->committed ? chain & ~HeapRow::kKeysOrHotUpdated : chain);
+    }
+    Poke(*edited, at + HeapRow::kFlagsAt, flags);
   });
-  if (!edited) return std::nullopt;
+  if (!edited || *edited == page) return std::nullopt;
   // The server looks at no row of a page that is marked as visible to all.
-  Store16(*edited, HeapPage::kFlagsAt,
-          GetAt<uint16_t>(page, HeapPage::kFlagsAt) & ~HeapPage::kAllVisible);
+  Poke<uint16_t>(*edited, HeapPage::kFlagsAt,
+                 GetAt<uint16_t>(page, HeapPage::kFlagsAt) & ~HeapPage::kAllVisible);
   return edited;
 }
 
-void HintRepair::ForEachEdit(const EditTaker& take) {
+void HintRepair::ForEachEdit(const EditTaker& take, Holding holding) {
   for (const Table& table : touched_) {
-    EditMap(table, take);
+    EditMap(table, take, holding);
     tables_.ForEachPage(table, [&](uint32_t block, ByteView page) {
-      if (std::optional<Bytes> edited = Edited(page))
+      if (std::optional<Bytes> edited = Edited(page, holding))
         Emit(table.file, block, page, std::move(*edited), take);
       return true;
     });
@@ -263,7 +280,7 @@ void HintRepair::ForEachEdit(const EditTaker& take) {
 }
 
 // The map has a bit for each page that is visible to all, and from 9.6 another for "frozen".
-void HintRepair::EditMap(const Table& table, const EditTaker& take) {
+void HintRepair::EditMap(const Table& table, const EditTaker& take, Holding holding) {
   const uint32_t bits = view_.data.version < kPostgres96 ? 1 : 2;
   const uint32_t per_page = (kPageBytes - HeapPage::kHeaderBytes) * 8 / bits;
   const std::string path = table.file + "_vm";
@@ -274,7 +291,7 @@ void HintRepair::EditMap(const Table& table, const EditTaker& take) {
     if (after != before) Emit(path, *number, before, after, take);
   };
   tables_.ForEachPage(table, [&](uint32_t block, ByteView page) {
-    if (!Edited(page)) return true;
+    if (!Edited(page, holding)) return true;
     if (number != block / per_page) {
       finish();
       number = block / per_page;
@@ -292,7 +309,7 @@ void HintRepair::EditMap(const Table& table, const EditTaker& take) {
 void HintRepair::Emit(const std::string& path, uint32_t block, ByteView before, Bytes after,
                       const EditTaker& take) const {
   if (view_.control.has_data_checksums) {
-    Store16(after, kPageChecksumAt, PageChecksum(after, block));
+    Poke<uint16_t>(after, kPageChecksumAt, PageChecksum(after, block));
   }
   const auto [file, offset] = tables_.files().PlaceOf(path, block);
   take({file, offset, Bytes(before), std::move(after)});

@@ -3,9 +3,11 @@
 // A server that misjudged a transaction may have done more than set hints: it may have pruned a
 // row's new version, updated the old one again, or let another row take its key. Putting the hints
 // right would then kill a row's only version, or double a key. So a transaction, with all its
-// subtransactions, is put right whole or held back whole. The rows of one that is held back stay as
-// the server saw them, and those that it had not yet read get the same hints, since the rebuilt
-// page would otherwise bring back half of it.
+// subtransactions, is put right whole or held back whole. This finds what the rows' chains show,
+// and a rehearsal the rest.
+//
+// The rows of one that is held back stay as the server saw them, read or not. They lose its XID for
+// one whose outcome is fixed, since VACUUM fails for ever where a row and pg_xact disagree.
 
 #pragma once
 
@@ -14,11 +16,21 @@
 
 namespace clogfs {
 
-enum class HoldReason : uint8_t { kNone, kVersionGone, kForked, kKeyTaken, kBuildsOnHeld };
+enum class HoldReason : uint8_t {
+  kNone,
+  kVersionGone,
+  kForked,
+  kKeyTaken,
+  kBuildsOnHeld,
+  kValueGone,
+  kBreaksARule,
+  kBegun,
+};
 
 struct HeldTransaction {
   Xid xid = 0;
   HoldReason reason = HoldReason::kNone;
+  bool has_known_parts = true;  // Only the WAL tells which XIDs are its subtransactions.
 };
 
 struct HintedRelation {
@@ -26,18 +38,29 @@ struct HintedRelation {
   RowSample cleared;
   RowSample held;
   std::vector<HeldTransaction> held_for;  // The first few.
-  uint64_t pruned = 0;                    // Rows of any transaction that are gone for good.
+  bool has_pruned = false;                // Nothing tells whose rows those were.
   bool is_edited = false;
 };
 
 class HintRepair {
  public:
+  // Which of the misjudged transactions are held back.
+  enum class Holding { kAsDecided, kAll, kNone };
+
   // The judge has kept outcomes, and its evidence parents. The server has shut down.
-  explicit HintRepair(Judge& judge);
+  HintRepair(Judge& judge, const PageEditor& earlier);
 
   const std::vector<HintedRelation>& relations() const { return relations_; }
   // A visibility map comes before the pages that it tells of.
-  void ForEachEdit(const EditTaker& take);
+  void ForEachEdit(const EditTaker& take, Holding holding = Holding::kAsDecided);
+  // Those that would be live if nothing were held back, and are not.
+  std::vector<RowPlace> RowsLeftOut(const Table& table);
+
+  // Each returns whether it has held any more. Settle must follow.
+  bool HoldReturning(const Table& table, const std::vector<RowPlace>& rows, HoldReason reason);
+  // With `only_removals`, just those that take a row away and leave no other version of it.
+  bool HoldChanging(const Table& table, bool only_removals, HoldReason reason);
+  void Settle();
 
  private:
   // One of a row's two transactions.
@@ -46,8 +69,8 @@ class HintRepair {
     Xid top = 0;
     Hint hint = Hint::kNone;
     bool committed = false;
-    bool misjudged =
-        false;  // Some row has a wrong hint for its top transaction, or any part of it.
+    // Some row has a wrong hint for its top transaction, or any part of it.
+    bool misjudged = false;
 
     bool IsHintedRight() const { return hint == (committed ? Hint::kCommitted : Hint::kAborted); }
     bool Changes() const { return misjudged && !IsHintedRight(); }
@@ -69,18 +92,17 @@ class HintRepair {
   void ForEachRow(const Table& table, const RowTaker& take);
   Parties PartiesOf(const HeapRow& row) const;
   std::optional<Party> PartyOf(Mention mention, bool if_unknown) const;
-  bool IsHeld(const Party& party) const;
-  bool Stands(const Party& party, bool afterwards) const;
-  bool IsLive(const Parties& parties, bool afterwards) const;
+  bool IsHeld(const Party& party, Holding holding = Holding::kAsDecided) const;
+  bool Stands(const Party& party, Holding holding) const;
+  bool IsLive(const Parties& parties, Holding holding) const;
   void Hold(const Party& party, HoldReason reason);
 
+  bool HoldBegun(const PageEdit& edit);
   bool FollowChains(const Table& table);
   void HoldDependents(const Table& table);
-  void HoldDoubledKeys(const Table& table);
   HintedRelation Describe(const Table& table);
-  uint16_t FlagsAfterwards(const HeapRow& row, const Parties& parties) const;
-  std::optional<Bytes> Edited(ByteView page) const;
-  void EditMap(const Table& table, const EditTaker& take);
+  std::optional<Bytes> Edited(ByteView page, Holding holding) const;
+  void EditMap(const Table& table, const EditTaker& take, Holding holding);
   void Emit(const std::string& path, uint32_t block, ByteView before, Bytes after,
             const EditTaker& take) const;
 

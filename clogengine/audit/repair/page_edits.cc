@@ -71,14 +71,18 @@ void PageEditor::Redo() const {
   if (batches > 0) Write(Batch(batches - 1), &PageEdit::after);
 }
 
-std::set<std::string> PageEditor::Interrupted() const {
-  std::set<std::string> tables;
+void PageEditor::ForEachInterruptedEdit(const EditTaker& take) const {
   for (size_t number = undo_.Progress() == RepairProgress::kRepairing ? undo_.PageBatches() : 0;
        number-- > 0;) {
-    for (const PageEdit& edit : Batch(number)) {
-      tables.insert(edit.path.substr(0, edit.path.find_first_of("._", edit.path.rfind('/'))));
-    }
+    for (PageEdit& edit : Batch(number)) take(std::move(edit));
   }
+}
+
+std::set<std::string> PageEditor::Interrupted() const {
+  std::set<std::string> tables;
+  ForEachInterruptedEdit([&](const PageEdit& edit) {
+    tables.insert(edit.path.substr(0, edit.path.find_first_of("._", edit.path.rfind('/'))));
+  });
   return tables;
 }
 

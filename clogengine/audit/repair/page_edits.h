@@ -39,6 +39,7 @@ class PageEditor {
 
   // Completes the batches of an interrupted repair.
   void Redo() const;
+  void ForEachInterruptedEdit(const EditTaker& take) const;
   // The first files of the tables that those batches edit.
   std::set<std::string> Interrupted() const;
 

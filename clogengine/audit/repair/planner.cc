@@ -10,9 +10,14 @@ constexpr const char* kMoreEvidence = "Give more evidence with --from or --resto
 
 std::string ReasonsText(const std::vector<HeldTransaction>& held) {
   constexpr std::array kReasons = {
-      "", "a version of one of its rows is gone",
+      "",
+      "a version of one of its rows is gone",
       "one of its rows has been changed again, or its old version is gone",
-      "another row may have taken a key of its", "it changed a row of another that is held back"};
+      "another row has taken a key of its",
+      "it changed a row of another that is held back",
+      "a long value of its is gone",
+      "it would break a constraint",
+      "the repair that was cut off held it back"};
   std::map<HoldReason, std::vector<Xid>> xids;
   for (const HeldTransaction& one : held) xids[one.reason].push_back(one.xid);
   std::string text;
@@ -20,6 +25,8 @@ std::string ReasonsText(const std::vector<HeldTransaction>& held) {
     text += fmt::format("{}XID {}: {}", text.empty() ? "" : "; ", fmt::join(some, ", "),
                         kReasons.at(static_cast<size_t>(reason)));
   }
+  if (!std::ranges::all_of(held, &HeldTransaction::has_known_parts))
+    text += "; with no WAL to name its subtransactions, those may come back without it";
   return text;
 }
 
@@ -208,9 +215,8 @@ class Planner {
                        Counted(one.held.rows, "row"), one.table.Text(),
                        one.held.rows == 1 ? "it" : "them", one.held.Text(),
                        ReasonsText(one.held_for)),
-           "Clearing their hints could kill a row's only version, or double a key. Restore the "
-           "table "
-           "from a backup, or dump and reload it and make those changes again."});
+           "The repair makes that final, and first writes out the rows that cannot come back. "
+           "Merge them by hand, or restore the table from a backup."});
     }
     for (const Unseen& one : verdicts_.coverage.unseen) {
       if (one.cause != Unseen::kUncheckedTable || relations.empty()) continue;

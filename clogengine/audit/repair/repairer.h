@@ -47,6 +47,8 @@ class Repairer {
   void CompleteTablePages();
   // Those whose hints an interrupted repair has begun on.
   std::set<std::string> InterruptedTables() const { return tables_.Interrupted(); }
+  const PageEditor& page_editor() const { return tables_; }
+  Disk& disk() { return disk_; }
   const LinkTest& links() const { return links_; }
   void Apply(const RepairPlan& plan, const std::function<Bytes(SegmentId)>& image_of,
              const std::function<void(const EditTaker&)>& edit_tables);

@@ -1,5 +1,8 @@
 #include "clogengine/audit/repair/rescue.h"
 
+#include <fmt/format.h>
+
+#include "clogengine/audit/repair/salvage.h"
 #include "clogengine/base/problem.h"
 
 namespace clogfs {
@@ -35,11 +38,52 @@ Rescue::Rescue(const std::function<ClusterView()>& look, const RescueOptions& op
   // With a table unseen, a transaction could not be put right whole.
   const Verdicts& verdicts = judge_->verdicts();
   if (hints && !verdicts.is_blocked && !verdicts.coverage.LacksAny(Unseen::kUnreadableTable))
-    hints_.emplace(*judge_);
+    hints_.emplace(*judge_, repairer.page_editor());
   Plan(interrupted);
+  const DataDirectory& data = judge_->view().data;
+  salvage_folder_ = options.salvage.empty() ? data.PathOf(kSalvageFolder) : options.salvage;
+  Rehearse({data, options.bindir}, interrupted);
+}
+
+void Rescue::Rehearse(const ServerPrograms& programs, const std::set<std::string>& interrupted) {
+  const bool edits_tables =
+      !plan_.tables.empty() ||
+      (hints_ && !interrupted.empty() && plan_.earlier == RepairPlan::Earlier::kFinished);
+  // Until all else is mended, PostgreSQL would only stumble over that.
+  if (!edits_tables && (!judge_->bounds().shut_down || !plan_.leftovers.empty())) return;
+  try {
+    rehearsal_.emplace(*judge_, programs, plan_, edits_tables ? &*hints_ : nullptr, interrupted);
+  } catch (const Problem& problem) {
+    if (edits_tables) throw;
+    return plan_.doubts.push_back(
+        {"base", "cannot tell whether a server that read the wrong pages has removed long values",
+         fmt::format("Dump each table to see. clogfs could not: {}. {}", problem.what(),
+                     problem.detail())});
+  }
+  Plan(interrupted);
+  std::ranges::copy(rehearsal_->Damage(), std::back_inserter(plan_.leftovers));
+  for (const auto& [table, rows] : rehearsal_->left_out())
+    salvaged_.push_back({*table, rows.size(), salvage_folder_});
+}
+
+void Rescue::SaveWhatRemains() {
+  if (!rehearsal_ || (rehearsal_->to_reindex().empty() && salvaged_.empty())) return;
+  Salvage salvage(salvage_folder_, repairer_.disk());
+  for (auto told = salvaged_.begin(); const auto& [table, rows] : rehearsal_->CopyOutHeldRows()) {
+    const uint64_t written = std::ranges::count(rows, '\n');
+    if (written < told->rows) {
+      plan_.leftovers.push_back({table->file,
+                                 fmt::format("PostgreSQL could not write out {} of {}",
+                                             Counted(told->rows - written, "row"), table->Text()),
+                                 "Take them from a backup."});
+    }
+    *told++ = {*table, written, salvage.SaveRows(*table, rows)};
+  }
+  sql_file_ = salvage.SaveReindexing(InOrderOfReindexing(rehearsal_->to_reindex()));
 }
 
 void Rescue::Apply() {
+  SaveWhatRemains();
   repairer_.Apply(plan_, std::bind_front(&Judge::ImageOf, judge_.get()),
                   [this](const EditTaker& take) { hints_->ForEachEdit(take); });
 }

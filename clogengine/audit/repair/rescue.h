@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "clogengine/audit/repair/rehearsal.h"
 #include "clogengine/audit/repair/repairer.h"
 
 namespace clogfs {
@@ -12,7 +13,16 @@ struct RescueOptions {
   std::optional<EntryValue> assume;  // The status of an unknown XID that a row needs.
   bool hints = false;
   bool allow_stale = false;
+  std::string bindir;   // Empty for that of postmaster.opts.
+  std::string salvage;  // Empty for the usual folder.
   Meter meter;
+};
+
+// Rows that cannot come back.
+struct SalvagedRows {
+  Table table;
+  uint64_t rows = 0;
+  std::string file;  // Only the folder, until they are written.
 };
 
 class Rescue {
@@ -23,15 +33,25 @@ class Rescue {
 
   const RepairPlan& plan() const { return plan_; }
   Judge& judge() { return *judge_; }
+  // What PostgreSQL has checked. Empty if nothing.
+  std::string Verified() const { return rehearsal_ ? rehearsal_->Verified() : ""; }
+  const std::vector<SalvagedRows>& salvaged() const { return salvaged_; }
+  const std::string& sql_file() const { return sql_file_; }  // Empty until it is written.
   void Apply();
 
  private:
   void Plan(const std::set<std::string>& interrupted);
+  void Rehearse(const ServerPrograms& programs, const std::set<std::string>& interrupted);
+  void SaveWhatRemains();
 
   Repairer& repairer_;
   std::unique_ptr<Judge> judge_;
   std::optional<HintRepair> hints_;
+  std::optional<Rehearsal> rehearsal_;
   RepairPlan plan_;
+  std::string salvage_folder_;
+  std::vector<SalvagedRows> salvaged_;
+  std::string sql_file_;
 };
 
 }  // namespace clogfs

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "clogengine/audit/cluster/survey.h"
-#include "clogengine/audit/revival/server_programs.h"
+#include "clogengine/audit/trial/server_programs.h"
 #include "clogengine/base/budget.h"
 
 namespace clogfs {

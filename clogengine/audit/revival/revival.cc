@@ -7,6 +7,7 @@
 #include "clogengine/audit/judge/counter_rules.h"
 #include "clogengine/audit/revival/lost_control.h"
 #include "clogengine/audit/revival/replayable_wal.h"
+#include "clogengine/audit/trial/trial_server.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/wal/wal_layout.h"
 
@@ -54,10 +55,31 @@ class Reviver {
                                                fmt::format("make {:?} again, from {}",
                                                            kControlFilePath, remade_->source)});
     }
+    if (!follows && (remade_ || plan_.files.reset)) Rehearse();
     return plan_;
   }
 
  private:
+  // A failure does not stop the cure, since damaged pages can be mended only after it.
+  void Rehearse() try {
+    const bool replays = !bounds_.shut_down && !plan_.files.reset;
+    TrialServer server(data_, programs_, 0, replays);
+    for (const auto& [path, content] : plan_.files.edits)
+      content ? server.Replace(path, content()) : server.Remove(path);
+    const auto databases = Catalogs(*view_.folder, data_.version, control_).Databases();
+    const std::string database = databases.empty() ? "template1" : databases.begin()->second.name;
+    const auto logs = server.Run({{database, {"create temp table t as table pg_class"}}});
+    for (const std::string& line : logs.front()) {
+      if (line.starts_with("ERROR:")) throw Problem("PostgreSQL failed", line);
+    }
+    plan_.verified =
+        fmt::format("On a trial copy, PostgreSQL {}started, and committed a transaction.",
+                    replays ? "replayed the WAL, " : "");
+  } catch (const Problem& problem) {
+    plan_.doubts.push_back({kControlFilePath, "cannot tell whether the server will start",
+                            fmt::format("{}. {}", problem.what(), problem.detail())});
+  }
+
   Revival Leave(const std::string& file, const std::string& message, const std::string& hint) {
     plan_.leftovers.push_back({file, message, hint});
     return {.leftovers = plan_.leftovers};

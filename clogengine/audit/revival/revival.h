@@ -9,7 +9,7 @@
 #pragma once
 
 #include "clogengine/audit/repair/repairer.h"
-#include "clogengine/audit/revival/server_programs.h"
+#include "clogengine/audit/trial/server_programs.h"
 
 namespace clogfs {
 
@@ -30,6 +30,8 @@ struct Revival {
   std::vector<RevivalStep> steps;
   WholeFiles files;
   std::vector<Leftover> leftovers;
+  std::vector<Leftover> doubts;
+  std::string verified;  // What PostgreSQL has checked. Empty if nothing.
 };
 
 // Whether the verdicts have found such a thing.

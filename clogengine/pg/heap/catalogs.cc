@@ -150,8 +150,8 @@ CatalogContent<std::string, Relation> Catalogs::Relations(const Database& databa
     Relation& best = all.try_emplace(path, one).first->second;
     if (best.rank < rank) best = one;
     // VACUUM FULL leaves the old file empty, and a checkpoint then removes it.
-    if ((oid == kPgAmOid || oid == kPgIndexOid || oid == kPgNamespaceOid) &&
-        catalog_ranks[oid] < rank && !ReadIfPossible(data_, path, 0, 1).empty()) {
+    if ((oid == kPgAmOid || oid == kPgNamespaceOid) && catalog_ranks[oid] < rank &&
+        !ReadIfPossible(data_, path, 0, 1).empty()) {
       catalog_ranks[oid] = rank;
       files[oid] = file;
     }

@@ -95,10 +95,8 @@ class Catalogs {
   std::map<std::string, std::map<uint32_t, uint32_t>> catalog_files_;
 };
 
-inline constexpr uint32_t kPgAttributeOid = 1249;
 inline constexpr uint32_t kPgClassOid = 1259;
 inline constexpr uint32_t kPgDatabaseOid = 1262;
-inline constexpr uint32_t kPgIndexOid = 2610;
 inline constexpr uint32_t kFirstUserOid = 16384;
 
 }  // namespace clogfs

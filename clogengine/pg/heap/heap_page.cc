@@ -19,15 +19,6 @@ RowPlace HeapRow::Successor() const {
           GetAt<uint16_t>(header, 16)};
 }
 
-bool HeapRow::Stores(size_t column) const {
-  return column < (GetAt<uint16_t>(header, 18) & 0x07FFU);
-}
-
-bool HeapRow::IsNull(size_t column) const {
-  return (flags & kHasNulls) != 0 && Stores(column) &&
-         (GetAt<uint8_t>(header, kFixedBytes + column / 8) >> column % 8 & 1) == 0;
-}
-
 PageKind KindOfPage(ByteView page) {
   constexpr uint16_t kSizeAndLayout = kPageBytes | 4;
   if (page.size() != kPageBytes) return PageKind::kDamaged;

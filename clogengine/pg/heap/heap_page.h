@@ -41,6 +41,9 @@ struct HeapRow {
     kMadeByUpdate = 0x2000,
     kMovedByOldVacuum = 0xC000,  // The hints are then about another transaction.
   };
+  static constexpr size_t kXmaxAt = 4;
+  static constexpr size_t kChainFlagsAt = 18;  // t_infomask2.
+  static constexpr uint16_t kKeysOrHotUpdated = 0x6000;
   static constexpr size_t kFlagsAt = 20;
   static constexpr size_t kFixedBytes = 23;
 
@@ -82,11 +85,8 @@ struct HeapRow {
            (flags & (kXmaxIsMultixact | kXmaxSharesKey | kXmaxExcludes)) == kXmaxExcludes;
   }
 
-  // Its newer version, or its own place.
+  // Its newer version, or its own place. One that moved to another partition leads nowhere.
   RowPlace Successor() const;
-  // From 0. One that was added to the table after the row is not stored.
-  bool Stores(size_t column) const;
-  bool IsNull(size_t column) const;
 
  private:
   Hint XmaxHint() const {

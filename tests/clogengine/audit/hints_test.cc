@@ -62,7 +62,8 @@ TEST_P(Rescuing, RowsComeBackUnlessThatWouldLoseOneOrDoubleAKey) {
   const json report = Ask({"repair", "--hints", "--apply"}, 1);
   EXPECT_EQ(report.at("leftovers").size(), 7U) << report.at("leftovers");
   const Listing after = ListTree(data() / "base");
-  EXPECT_EQ(Actions(Ask({"repair", "--hints", "--apply"}, 1)), Names{});
+  EXPECT_EQ(Actions(Ask({"repair", "--hints", "--apply"}, 0)), Names{});
+  Ask({"check", "--deep"}, 0);
   Ask({"repair", "--undo", "--apply"}, 0);
   EXPECT_EQ(Differences(before, ListTree(data() / "base")), "");
   Ask({"repair", "--hints", "--apply"}, 1);
@@ -75,6 +76,7 @@ TEST_P(Rescuing, RowsComeBackUnlessThatWouldLoseOneOrDoubleAKey) {
       {"unread", "1:0 2:0"}, {"by_text", "1:0 2:0 4:2"},      {"by_expression", "1:0 2:0 4:2"}};
   for (const auto& [table, rows] : expected) EXPECT_EQ(rows_of(table), rows) << table;
   Sql("reindex database postgres");
+  Sql("vacuum freeze");
   cluster().Stop();
   EXPECT_TRUE(Mentions(Clogfs({"repair", "--undo", "--apply"}).out, "has changed since"));
 }

@@ -169,7 +169,9 @@ TEST_P(Reviving, AfterACrashTheNewPgControlHasTheWalReplayed) {
   StartAndWrite();
   cluster().StopImmediately();
   remove(Control());
-  EXPECT_EQ(Actions(Cure()), kControlCure);
+  const json plan = Cure();
+  EXPECT_EQ(Actions(plan), kControlCure);
+  EXPECT_TRUE(Mentions(TextAt(plan, "/verified"), "replayed the WAL")) << plan.at("doubts");
   ExpectRows("100");
 }
 

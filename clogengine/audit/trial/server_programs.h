@@ -22,6 +22,7 @@ class ServerPrograms {
   };
 
   // Each throws a Problem if the program is not to be had, or fails.
+  std::filesystem::path Find(const std::string& name) const;
   // The new WAL begins no earlier than `segment_name`.
   Reset ResetWal(ByteView control, const std::string& segment_name) const;
   // It has this build's constants, and nothing of this cluster. 0 stands for the usual size.
@@ -31,7 +32,6 @@ class ServerPrograms {
   std::string ServerProgram() const;
 
  private:
-  std::filesystem::path Find(const std::string& name) const;
   Reset RunResetwal(ByteView control, std::vector<std::string> options) const;
 
   const DataDirectory data_;

@@ -1,4 +1,4 @@
-#include "clogengine/audit/revival/server_programs.h"
+#include "clogengine/audit/trial/server_programs.h"
 
 #include <fmt/format.h>
 

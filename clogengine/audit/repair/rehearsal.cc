@@ -1,0 +1,158 @@
+#include "clogengine/audit/repair/rehearsal.h"
+
+#include <fmt/format.h>
+
+namespace clogfs {
+namespace {
+
+using Kind = Objection::Kind;
+
+HoldReason ReasonFor(const Objection& objection) {
+  return objection.kind == Kind::kValues ? HoldReason::kValueGone
+         : objection.kind == Kind::kKeys ? HoldReason::kKeyTaken
+                                         : HoldReason::kBreaksARule;
+}
+
+bool IsAmong(const Objection& one, const std::vector<Objection>& all) {
+  return std::ranges::any_of(all, [&](const Objection& other) {
+    return other.table == one.table && other.kind == one.kind &&
+           (one.rows.empty() || other.message == one.message) &&
+           other.rows.size() >= one.rows.size();
+  });
+}
+
+}  // namespace
+
+Rehearsal::Rehearsal(Judge& judge, const ServerPrograms& programs, const RepairPlan& plan,
+                     HintRepair* hints, const std::set<std::string>& interrupted)
+    : judge_(judge), programs_(programs), hints_(hints) {
+  for (const SegmentVerdict& step : plan.steps) segments_.push_back(step.segment);
+  std::set<std::string> edited = interrupted;
+  if (hints != nullptr) {
+    for (const HintedRelation& one : hints->relations()) edited.insert(one.table.file);
+  }
+  for (const Table& table : tables_) {
+    if (hints != nullptr && table.IsListed() && edited.contains(table.file))
+      changed_.insert(&checks_.SubjectFor(table));
+  }
+  FindMisreadValues(plan);
+  if (changed_.empty() && only_read_.empty()) return;
+
+  answer_ = Try(Holding::kAsDecided);
+  while (hints != nullptr && HoldCauses(answer_.objections)) {
+    hints->Settle();
+    answer_ = Try(Holding::kAsDecided);
+  }
+  for (const Table* table : answer_.present) {
+    if (changed_.contains(table)) to_reindex_.insert(table);
+  }
+  for (const Table* table : changed_) {
+    if (table->oid < kFirstUserOid || table->name.toast_of) continue;
+    if (std::vector<RowPlace> rows = hints->RowsLeftOut(*table); !rows.empty())
+      left_out_[table] = std::move(rows);
+  }
+}
+
+// A server sets no hints on long values, so VACUUM may have taken them from rows that look sound.
+void Rehearsal::FindMisreadValues(const RepairPlan& plan) {
+  if (!judge_.verdicts().coverage.HasAllRows()) return;
+  const Xid next = judge_.bounds().Of(Slru::kXact).next;
+  const int32_t per_page = static_cast<int32_t>(EntriesPerPage(Slru::kXact));
+  std::set<int64_t> firsts;  // Of each page that a server may have misread, from the next XID.
+  const auto add = [&](SegmentId segment, const PageSet& pages) {
+    for (const PageNumber page : Numbers(segment.slru == Slru::kXact ? pages : PageSet())) {
+      if (!judge_.view().survey->Read(segment, page * kPageBytes, 1).empty())
+        firsts.insert(Distance(next, EntriesOf(segment).first + uint64_t{page} * per_page));
+    }
+  };
+  for (const SegmentVerdict& step : plan.steps) add(step.segment, step.rebuilt);
+  for (const SegmentVerdict& one : judge_.verdicts().segments) {
+    if (hints_ != nullptr) add(one.segment, one.hinted);
+  }
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    if (!tables_[i].has_toast || tables_[i].oid < kFirstUserOid) continue;
+    const RowEvidence::Span span = judge_.evidence().rows().SpansOf(i).xids;
+    const auto page = firsts.upper_bound(int64_t{span.oldest} - per_page);
+    if (page != firsts.end() && *page <= span.newest)
+      only_read_.insert(&checks_.SubjectFor(tables_[i]));
+  }
+}
+
+std::unique_ptr<TrialServer> Rehearsal::Prepare(Holding holding) const {
+  uint64_t bytes = 0;
+  for (const Table& table : tables_) {
+    const Table* subject = table.IsListed() ? &checks_.SubjectFor(table) : nullptr;
+    if (changed_.contains(subject) || only_read_.contains(subject)) bytes += table.bytes;
+  }
+  const DataDirectory& data = judge_.view().data;
+  auto server = std::make_unique<TrialServer>(data, programs_, bytes);
+  for (const SegmentId segment : segments_)
+    server->Replace(PathOf(segment, data.version), judge_.ImageOf(segment));
+  if (hints_ != nullptr) {
+    hints_->ForEachEdit(
+        [&](const PageEdit& edit) { server->Write(edit.path, edit.offset, edit.after); }, holding);
+  }
+  return server;
+}
+
+TrialAnswer Rehearsal::Try(Holding holding) const {
+  return checks_.Examine(*Prepare(holding), changed_, only_read_);
+}
+
+// From the narrowest blame to the widest. False if it holds nothing more.
+bool Rehearsal::HoldCauses(const std::vector<Objection>& objections) {
+  bool holds = false;
+  for (const Objection& one : objections)
+    holds |= hints_->HoldReturning(*one.table, one.rows, ReasonFor(one));
+  if (holds || objections.empty()) return holds;
+
+  if (!as_found_) as_found_ = Try(Holding::kAll);
+  for (const bool widely : {false, true}) {
+    for (const Objection& one : objections) {
+      if (IsAmong(one, as_found_->objections)) continue;
+      for (const Table* table : one.related)
+        holds |= hints_->HoldChanging(*table, !widely, ReasonFor(one));
+      if (widely) holds |= hints_->HoldChanging(*one.table, false, ReasonFor(one));
+    }
+    if (holds) break;
+  }
+  return holds;
+}
+
+std::string Rehearsal::Verified() const {
+  if (answer_.present.empty()) return "";
+  return fmt::format(
+      "On a trial copy, PostgreSQL read every value of {}{}.",
+      Counted(answer_.present.size(), "table"),
+      to_reindex_.empty()
+          ? ""
+          : fmt::format(
+                ". It rebuilt the indexes, checked the constraints and froze the rows of {} "
+                "that the repair edits",
+                Counted(to_reindex_.size(), "table")));
+}
+
+std::vector<Leftover> Rehearsal::Damage() const {
+  std::vector<Leftover> all;
+  for (const Objection& one : answer_.objections) {
+    RowSample sample;
+    for (const RowPlace place : one.rows) sample.Add(place);
+    all.push_back(
+        {one.table->file,
+         one.rows.empty()
+             ? fmt::format("PostgreSQL finds {} damaged: {}", one.table->Text(), one.message)
+             : fmt::format("PostgreSQL finds {} of {} damaged, such as {}: {}",
+                           Counted(sample.rows, "row"), one.table->Text(), sample.Text(),
+                           one.message),
+         "No hint bit is the cause, so no repair undoes that. Restore the table from a backup, or "
+         "delete those rows by their ctid."});
+  }
+  return all;
+}
+
+std::map<const Table*, Bytes> Rehearsal::CopyOutHeldRows() const {
+  if (left_out_.empty()) return {};
+  return checks_.CopyOut(*Prepare(Holding::kNone), changed_, left_out_);
+}
+
+}  // namespace clogfs
