@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 // It defines some of the same names, and so must come second.
 #include <linux/mount.h>
+#include <linux/seccomp.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,6 +15,28 @@
 
 // The sysroot's headers lack this number, which is the same on every architecture.
 #define SYS_pidfd_open 434
+#define AT_RECURSIVE 0x8000
+// Linux 5.8 gave the first of these spare words a name.
+#define stx_mnt_id __statx_pad2[0]
+
+// From Linux 5.0, a seccomp filter can hand a call to another process.
+#define SECCOMP_FILTER_FLAG_NEW_LISTENER (1UL << 3)
+#define SECCOMP_RET_USER_NOTIF 0x7fc00000U
+#define SECCOMP_USER_NOTIF_FLAG_CONTINUE 1UL
+struct seccomp_notif {
+  __u64 id;
+  __u32 pid;
+  __u32 flags;
+  seccomp_data data;
+};
+struct seccomp_notif_resp {
+  __u64 id;
+  __s64 val;
+  __s32 error;
+  __u32 flags;
+};
+#define SECCOMP_IOCTL_NOTIF_RECV _IOWR('!', 0, seccomp_notif)
+#define SECCOMP_IOCTL_NOTIF_SEND _IOWR('!', 1, seccomp_notif_resp)
 
 inline pid_t gettid() { return static_cast<pid_t>(syscall(SYS_gettid)); }
 
@@ -41,6 +64,10 @@ inline int fsconfig(int context, unsigned command, const char* key, const void* 
 
 inline int fsmount(int context, unsigned flags, unsigned attributes) {
   return static_cast<int>(syscall(SYS_fsmount, context, flags, attributes));
+}
+
+inline int open_tree(int folder, const char* path, unsigned flags) {
+  return static_cast<int>(syscall(SYS_open_tree, folder, path, flags));
 }
 
 inline int move_mount(int from, const char* from_path, int to, const char* to_path,

@@ -9,6 +9,7 @@ namespace {
 // PostgreSQL takes the first for aborted, and the second for committed long ago.
 constexpr Xid kNoXid = 0;
 constexpr Xid kFrozenXid = 2;
+constexpr uint16_t kXminHints = HeapRow::kXminCommitted | HeapRow::kXminInvalid;
 constexpr RowPlace kInAnotherPartition = {UINT32_MAX, 0xFFFD};
 
 template <typename Number>
@@ -24,38 +25,98 @@ HintRepair::HintRepair(Judge& judge, const PageEditor& earlier)
       needs_(judge.needs()),
       tables_(judge.evidence().tables()),
       notes_(judge.evidence().scratch()) {
-  bool any = false;
   needs_.fates().ForEach([&](Xid xid, uint8_t fate) {
-    if ((fate & kWronglyHinted) != 0) any = notes_.At(wal_.TopOf(xid)).misjudged = true;
+    if ((fate & kWronglyHinted) == 0) return;
+    notes_.At(wal_.TopOf(xid)).misjudged = true;
+    knows_touched_ = false;
   });
-  earlier.ForEachInterruptedEdit([&](const PageEdit& edit) { any |= HoldBegun(edit); });
-  for (const Table& table : tables_.all()) {
-    if (any && FollowChains(table)) touched_.push_back(table);
-  }
+  earlier.ForEachInterruptedEdit([&](const PageEdit& edit) { HoldBegun(edit); });
+  if (knows_touched_) return;
+  for (const Table& table : tables_.all()) HoldStrays(table);
+  for (const Table& table : tables_.all()) FollowChains(table);
   Settle();
 }
 
+// No wrong hint need be left of it.
+void HintRepair::HoldUnnoticed(Xid xid, HoldReason reason) {
+  const Xid top = wal_.TopOf(xid);
+  knows_touched_ &= std::exchange(notes_.At(top).misjudged, true);
+  Hold({.top = top}, reason);
+}
+
 // The rows that showed why may be gone by now, and the rest must not come back without them.
-bool HintRepair::HoldBegun(const PageEdit& edit) {
-  const uint64_t before = held_;
-  const auto hold = [this](Xid xid) {
-    notes_.At(wal_.TopOf(xid)).misjudged = true;
-    Hold({.top = wal_.TopOf(xid)}, HoldReason::kBegun);
-  };
+void HintRepair::HoldBegun(const PageEdit& edit) {
   HeapPage(edit.before).ForEachRow([&](const HeapRow& row) {
     const HeapRow after = HeapPage(edit.after).Row(row.item).value_or(row);
-    if (after.xmin != row.xmin) hold(row.xmin);
-    if (after.xmax != row.xmax) hold(row.Multixact() ? needs_.Of(row.xmax).updater : row.xmax);
+    if (after.xmin != row.xmin) HoldUnnoticed(row.xmin, HoldReason::kBegun);
+    if (after.xmax != row.xmax)
+      HoldUnnoticed(row.Multixact() ? needs_.Of(row.xmax).updater : row.xmax, HoldReason::kBegun);
   });
-  return held_ != before;
+}
+
+// The heap-only rows that no chain reaches. A sound page has only aborted ones. Any other fails
+// REINDEX, or sends VACUUM into an endless loop.
+std::vector<uint16_t> HintRepair::StrayRows(ByteView image, bool minds_hints) const {
+  const HeapPage page(image);
+  const auto row_at = [&](uint16_t item) {
+    return item >= 1 && item <= page.items() ? page.Row(item) : std::nullopt;
+  };
+  const auto successor = [&](const HeapRow& row) -> std::optional<HeapRow> {
+    const bool is_cut = row.InsertIsKnownToHaveFailed() || (row.flags & HeapRow::kXmaxInvalid) != 0;
+    if (!row.HasHeapOnlySuccessor() || (minds_hints && is_cut)) return std::nullopt;
+    const std::optional<HeapRow> next = row_at(row.Successor().item);
+    const Xid updater = row.Multixact() ? needs_.Of(row.xmax).updater : row.xmax;
+    return next && (updater <= kFrozenXid || next->xmin == updater) ? next : std::nullopt;
+  };
+  std::vector<bool> reached(page.items() + 1);
+  for (uint16_t item = 1; item <= page.items(); ++item) {
+    std::optional<HeapRow> row = page.Row(item);
+    if (row && row->IsHeapOnly()) continue;
+    if (!row) row = row_at(page.RedirectOf(item));
+    for (; row && !reached[row->item]; row = successor(*row)) reached[row->item] = true;
+  }
+  std::vector<uint16_t> strays;
+  page.ForEachRow([&](const HeapRow& row) {
+    if (!reached[row.item]) strays.push_back(row.item);
+  });
+  return strays;
+}
+
+// The server took the update for aborted, and has written over the version before it.
+void HintRepair::HoldStrays(const Table& table) {
+  tables_.ForEachPage(table, [&](uint32_t, ByteView page) {
+    for (const uint16_t item : StrayRows(page, false)) {
+      const std::optional<Mention> inserter = HeapPage(page).Row(item)->Inserter();
+      if (inserter && inserter->hint != Hint::kCommitted &&
+          (needs_.fates().Get(inserter->entry) & kCommitted) != 0)
+        HoldUnnoticed(inserter->entry, HoldReason::kForked);
+    }
+    return true;
+  });
+}
+
+bool HintRepair::IsTouched(const Table& table) {
+  bool touched = false;
+  tables_.ForEachPage(table, [&](uint32_t, ByteView page) {
+    touched = touched || Edited(page, Holding::kAll);
+    return true;
+  });
+  return touched;
 }
 
 // Holding one transaction back changes which rows are live, and so can endanger another.
 void HintRepair::Settle() {
-  for (uint64_t before = ~held_; before != held_;) {
-    before = held_;
-    for (const Table& table : touched_) HoldDependents(table);
-  }
+  do {
+    if (!std::exchange(knows_touched_, true)) {
+      touched_.clear();
+      std::ranges::copy_if(tables_.all(), std::back_inserter(touched_),
+                           [this](const Table& table) { return IsTouched(table); });
+    }
+    for (uint64_t before = ~held_; before != held_;) {
+      before = held_;
+      for (const Table& table : touched_) HoldDependents(table);
+    }
+  } while (!knows_touched_);
   relations_.clear();
   for (const Table& table : touched_) relations_.push_back(Describe(table));
 }
@@ -121,21 +182,21 @@ void HintRepair::Hold(const Party& party, HoldReason reason) {
   ++held_;
 }
 
-// Returns whether any row of the table is to change.
-bool HintRepair::FollowChains(const Table& table) {
-  bool touched = false;
+void HintRepair::FollowChains(const Table& table) {
+  // HoldStrays has seen to a committed version that is heap-only.
+  const auto needs_link = [](const HeapRow& row, const Party& inserter) {
+    return (row.flags & HeapRow::kMadeByUpdate) != 0 && !(row.IsHeapOnly() && inserter.committed);
+  };
   std::pair<uint32_t, Bytes> other{0, tables_.files().ReadPage(table.file, 0)};
   ForEachRow(table, [&](RowPlace place, const HeapRow& row, const Parties& parties) {
     const auto& [inserter, deleter] = parties;
     if (inserter && inserter->Changes()) {
-      touched = true;
-      if ((row.flags & HeapRow::kMadeByUpdate) != 0) ++notes_.At(inserter->top).unlinked;
+      if (needs_link(row, *inserter)) ++notes_.At(inserter->top).unlinked;
       // Another transaction has built on a row that never was.
       if (!inserter->committed && deleter && deleter->committed)
         Hold(*inserter, HoldReason::kForked);
     }
     if (!deleter || !deleter->misjudged) return;
-    touched |= deleter->Changes();
     const RowPlace next = row.Successor();
     if (next == place || next == kInAnotherPartition) return;
     if (other.first != next.block)
@@ -144,22 +205,22 @@ bool HintRepair::FollowChains(const Table& table) {
     if (!newer || newer->xmin != deleter->xid || (newer->flags & HeapRow::kMadeByUpdate) == 0) {
       if (deleter->Changes()) Hold(*deleter, HoldReason::kVersionGone);
     } else if (const auto its = PartiesOf(*newer).inserter; its && its->Changes()) {
-      --notes_.At(deleter->top).unlinked;
+      if (needs_link(*newer, *its)) --notes_.At(deleter->top).unlinked;
     } else if (!its && !deleter->committed) {
       Hold(*deleter, HoldReason::kForked);  // The new version has been frozen, and so stays.
     }
   });
-  return touched;
 }
 
 // An update takes effect only if the one that made the row does.
 void HintRepair::HoldDependents(const Table& table) {
   ForEachRow(table, [&](RowPlace, const HeapRow&, const Parties& parties) {
     const auto& [inserter, deleter] = parties;
-    if (inserter && deleter && inserter->top != deleter->top && deleter->misjudged &&
-        inserter->Changes() && IsHeld(*inserter)) {
-      Hold(*deleter, HoldReason::kBuildsOnHeld);
-    }
+    if (!inserter || !deleter || inserter->top == deleter->top || !inserter->Changes() ||
+        !IsHeld(*inserter))
+      return;
+    const bool is_unread = inserter->committed && deleter->committed && !deleter->IsHintedRight();
+    if (deleter->misjudged || is_unread) HoldUnnoticed(deleter->xid, HoldReason::kBuildsOnHeld);
   });
 }
 
@@ -194,9 +255,13 @@ bool HintRepair::HoldChanging(const Table& table, bool only_removals, HoldReason
 
 std::vector<RowPlace> HintRepair::RowsLeftOut(const Table& table) {
   std::vector<RowPlace> rows;
-  ForEachRow(table, [&](RowPlace place, const HeapRow&, const Parties& parties) {
-    if (IsLive(parties, Holding::kNone) && !IsLive(parties, Holding::kAsDecided))
-      rows.push_back(place);
+  tables_.ForEachPage(table, [&](uint32_t block, ByteView page) {
+    const std::optional<Bytes> edited = Edited(page, Holding::kAsDecided);
+    return !edited || HeapPage(page).ForEachRow([&](const HeapRow& row) {
+      if (IsLive(PartiesOf(row), Holding::kNone) &&
+          !IsLive(PartiesOf(*HeapPage(*edited).Row(row.item)), Holding::kAsDecided))
+        rows.push_back({block, row.item});
+    });
   });
   return rows;
 }
@@ -205,6 +270,7 @@ HintedRelation HintRepair::Describe(const Table& table) {
   HintedRelation described{table};
   tables_.ForEachPage(table, [&](uint32_t block, ByteView image) {
     const HeapPage page(image);
+    described.is_edited = described.is_edited || Edited(image, Holding::kAsDecided);
     for (uint16_t item = 1; item <= page.items(); ++item)
       described.has_pruned |= page.IsPruned(item);
     return page.ForEachRow([&](const HeapRow& row) {
@@ -227,41 +293,49 @@ HintedRelation HintRepair::Describe(const Table& table) {
       }
       if (cleared) described.cleared.Add({block, row.item});
       if (held) described.held.Add({block, row.item});
-      described.is_edited |= cleared || held;
     });
   });
   return described;
 }
 
-std::optional<Bytes> HintRepair::Edited(ByteView page, Holding holding) const {
-  constexpr uint16_t kXminHints = HeapRow::kXminCommitted | HeapRow::kXminInvalid;
+void HintRepair::EditRow(const HeapRow& row, size_t at, Holding holding, Bytes& page) const {
   constexpr uint16_t kXmaxHints = HeapRow::kXmaxCommitted | HeapRow::kXmaxInvalid;
   constexpr uint16_t kLocks =
       HeapRow::kXmaxIsMultixact | HeapRow::kXmaxSharesKey | HeapRow::kXmaxExcludes;
-  std::optional<Bytes> edited;
-  HeapPage(page).ForEachRow([&](const HeapRow& row) {
-    const auto [inserter, deleter] = PartiesOf(row);
-    const bool mends_xmin = inserter && inserter->Changes();
-    const bool mends_xmax = deleter && deleter->Changes();
-    if (!mends_xmin && !mends_xmax) return;
-    if (!edited) edited = Bytes(page);
-    const size_t at = row.header.data() - page.data();
-    uint16_t flags = row.flags & ~(mends_xmin ? kXminHints : 0) & ~(mends_xmax ? kXmaxHints : 0);
-    if (mends_xmin && IsHeld(*inserter, holding)) {
-      Poke(*edited, at, inserter->committed ? kNoXid : kFrozenXid);
-      flags |= inserter->committed ? uint16_t{HeapRow::kXminInvalid} : kXminHints;
-    }
-    if (mends_xmax && IsHeld(*deleter, holding)) {
-      Poke(*edited, at + HeapRow::kXmaxAt, deleter->committed ? kNoXid : kFrozenXid);
-      flags = (flags & ~kLocks) |
-              (deleter->committed ? HeapRow::kXmaxInvalid : HeapRow::kXmaxCommitted);
-      const auto chain = GetAt<uint16_t>(row.header, HeapRow::kChainFlagsAt);
-      Poke<uint16_t>(*edited, at + HeapRow::kChainFlagsAt,
-                     deleter->committed ? chain & ~HeapRow::kKeysOrHotUpdated : chain);
-    }
-    Poke(*edited, at + HeapRow::kFlagsAt, flags);
-  });
-  if (!edited || *edited == page) return std::nullopt;
+  const auto [inserter, deleter] = PartiesOf(row);
+  const bool mends_xmin = inserter && inserter->Changes();
+  const bool mends_xmax = deleter && deleter->Changes();
+  uint16_t flags = row.flags & ~(mends_xmin ? kXminHints : 0) & ~(mends_xmax ? kXmaxHints : 0);
+  if (mends_xmin && IsHeld(*inserter, holding)) {
+    Poke(page, at, inserter->committed ? kNoXid : kFrozenXid);
+    flags |= inserter->committed ? uint16_t{HeapRow::kXminInvalid} : kXminHints;
+  }
+  if (mends_xmax && IsHeld(*deleter, holding)) {
+    Poke(page, at + HeapRow::kXmaxAt, deleter->committed ? kNoXid : kFrozenXid);
+    flags =
+        (flags & ~kLocks) | (deleter->committed ? HeapRow::kXmaxInvalid : HeapRow::kXmaxCommitted);
+    const auto chain = GetAt<uint16_t>(row.header, HeapRow::kChainFlagsAt);
+    Poke<uint16_t>(page, at + HeapRow::kChainFlagsAt,
+                   deleter->committed ? chain & ~HeapRow::kKeysOrHotUpdated : chain);
+  }
+  Poke(page, at + HeapRow::kFlagsAt, flags);
+}
+
+std::optional<Bytes> HintRepair::Edited(ByteView page, Holding holding) const {
+  std::optional<Bytes> edited(page);
+  HeapPage(page).ForEachRow(
+      [&](const HeapRow& row) { EditRow(row, row.header.data() - page.data(), holding, *edited); });
+  // With nothing held, the rows are only to be read out.
+  for (const uint16_t item : StrayRows(*edited, true)) {
+    const HeapRow row = *HeapPage(*edited).Row(item);
+    const std::optional<Party> inserter = PartiesOf(row).inserter;
+    if (holding == Holding::kNone || (inserter && !Stands(*inserter, holding))) continue;
+    const size_t at = row.header.data() - edited->data();
+    Poke(*edited, at, kNoXid);
+    Poke<uint16_t>(*edited, at + HeapRow::kFlagsAt,
+                   (row.flags & ~kXminHints) | HeapRow::kXminInvalid);
+  }
+  if (*edited == page) return std::nullopt;
   // The server looks at no row of a page that is marked as visible to all.
   Poke<uint16_t>(*edited, HeapPage::kFlagsAt,
                  GetAt<uint16_t>(page, HeapPage::kFlagsAt) & ~HeapPage::kAllVisible);

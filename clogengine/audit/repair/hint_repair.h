@@ -97,11 +97,16 @@ class HintRepair {
   bool IsLive(const Parties& parties, Holding holding) const;
   void Hold(const Party& party, HoldReason reason);
 
-  bool HoldBegun(const PageEdit& edit);
-  bool FollowChains(const Table& table);
+  void HoldUnnoticed(Xid xid, HoldReason reason);
+  void HoldBegun(const PageEdit& edit);
+  std::vector<uint16_t> StrayRows(ByteView image, bool minds_hints) const;
+  void HoldStrays(const Table& table);
+  void FollowChains(const Table& table);
+  bool IsTouched(const Table& table);
   void HoldDependents(const Table& table);
   HintedRelation Describe(const Table& table);
   std::optional<Bytes> Edited(ByteView page, Holding holding) const;
+  void EditRow(const HeapRow& row, size_t at, Holding holding, Bytes& page) const;
   void EditMap(const Table& table, const EditTaker& take, Holding holding);
   void Emit(const std::string& path, uint32_t block, ByteView before, Bytes after,
             const EditTaker& take) const;
@@ -112,6 +117,7 @@ class HintRepair {
   Tables& tables_;
   Column<TransactionNote> notes_;  // By top transaction.
   uint64_t held_ = 0;
+  bool knows_touched_ = true;  // False once more transactions count as misjudged.
   std::vector<Table> touched_;
   std::vector<HintedRelation> relations_;
 };

@@ -13,14 +13,6 @@ HoldReason ReasonFor(const Objection& objection) {
                                          : HoldReason::kBreaksARule;
 }
 
-bool IsAmong(const Objection& one, const std::vector<Objection>& all) {
-  return std::ranges::any_of(all, [&](const Objection& other) {
-    return other.table == one.table && other.kind == one.kind &&
-           (one.rows.empty() || other.message == one.message) &&
-           other.rows.size() >= one.rows.size();
-  });
-}
-
 }  // namespace
 
 Rehearsal::Rehearsal(Judge& judge, const ServerPrograms& programs, const RepairPlan& plan,
@@ -99,22 +91,30 @@ TrialAnswer Rehearsal::Try(Holding holding) const {
   return checks_.Examine(*Prepare(holding), changed_, only_read_);
 }
 
+bool Rehearsal::FailedBefore(const Objection& one) {
+  if (!as_found_) as_found_ = Try(Holding::kAll);
+  return std::ranges::any_of(as_found_->objections, [&](const Objection& other) {
+    return other.table == one.table && other.kind == one.kind &&
+           (one.rows.empty() || other.message == one.message);
+  });
+}
+
 // From the narrowest blame to the widest. False if it holds nothing more.
 bool Rehearsal::HoldCauses(const std::vector<Objection>& objections) {
   bool holds = false;
-  for (const Objection& one : objections)
-    holds |= hints_->HoldReturning(*one.table, one.rows, ReasonFor(one));
-  if (holds || objections.empty()) return holds;
-
-  if (!as_found_) as_found_ = Try(Holding::kAll);
+  for (const Objection& one : objections) {
+    // No row is given up for a constraint that is broken anyway.
+    if (one.kind != Kind::kConstraints || !FailedBefore(one))
+      holds |= hints_->HoldReturning(*one.table, one.rows, ReasonFor(one));
+  }
   for (const bool widely : {false, true}) {
+    if (holds) break;
     for (const Objection& one : objections) {
-      if (IsAmong(one, as_found_->objections)) continue;
+      if (FailedBefore(one)) continue;
       for (const Table* table : one.related)
         holds |= hints_->HoldChanging(*table, !widely, ReasonFor(one));
       if (widely) holds |= hints_->HoldChanging(*one.table, false, ReasonFor(one));
     }
-    if (holds) break;
   }
   return holds;
 }
@@ -144,8 +144,8 @@ std::vector<Leftover> Rehearsal::Damage() const {
              : fmt::format("PostgreSQL finds {} of {} damaged, such as {}: {}",
                            Counted(sample.rows, "row"), one.table->Text(), sample.Text(),
                            one.message),
-         "No hint bit is the cause, so no repair undoes that. Restore the table from a backup, or "
-         "delete those rows by their ctid."});
+         "No repair undoes that. The server may have removed what they need while it misjudged it. "
+         "Take that from a backup, or delete those rows by their ctid."});
   }
   return all;
 }

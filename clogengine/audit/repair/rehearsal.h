@@ -30,6 +30,7 @@ class Rehearsal {
   void FindMisreadValues(const RepairPlan& plan);
   std::unique_ptr<TrialServer> Prepare(Holding holding) const;
   TrialAnswer Try(Holding holding) const;
+  bool FailedBefore(const Objection& one);
   bool HoldCauses(const std::vector<Objection>& objections);
 
   Judge& judge_;

@@ -62,8 +62,14 @@ void Rescue::Rehearse(const ServerPrograms& programs, const std::set<std::string
   }
   Plan(interrupted);
   std::ranges::copy(rehearsal_->Damage(), std::back_inserter(plan_.leftovers));
-  for (const auto& [table, rows] : rehearsal_->left_out())
+  for (const auto& [table, rows] : rehearsal_->left_out()) {
     salvaged_.push_back({*table, rows.size(), salvage_folder_});
+    if (std::ranges::count(plan_.leftovers, table->file, &Leftover::file) > 0) continue;
+    plan_.leftovers.push_back(
+        {table->file,
+         fmt::format("no index can reach {} of {}", Counted(rows.size(), "row"), table->Text()),
+         "The repair writes those out, and removes them. Merge them by hand."});
+  }
 }
 
 void Rescue::SaveWhatRemains() {

@@ -81,7 +81,7 @@ declare
   source text := format('only %s where ', rel::regclass);
   one record;
 begin
-  for one in select conname, pg_get_expr(conbin, rel) rule from pg_constraint
+  for one in select conname, pg_get_expr(conbin, rel) as rule from pg_constraint
              where conrelid = rel and contype = 'c' and convalidated loop
     perform pg_temp.check_as_owner(rel, format('%s not (%s)', source, one.rule),
                                    format('the constraint %I fails', one.conname));

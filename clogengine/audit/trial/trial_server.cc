@@ -210,7 +210,8 @@ void TrialServer::Serve(const std::string& database, size_t session) const {
   rig::Process server({{program_, "--single", "-D", trial_, "--", database}}, results.get(),
                       log.get(), script.get());
   // A multixact with no offset makes it wait for ever.
-  const auto patience = std::chrono::minutes(10) + std::chrono::seconds(table_bytes_ / kMiB);
+  const auto patience =
+      std::chrono::minutes(replays_ ? 30 : 2) + std::chrono::seconds(table_bytes_ / kMiB);
   if (!server.WaitFor(patience)) throw Problem("PostgreSQL did not finish.");
   if (server.Wait() == 0) return;
   std::string said = rig::ReadFile(FileOf(session, "log"));

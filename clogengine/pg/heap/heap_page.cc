@@ -19,6 +19,12 @@ RowPlace HeapRow::Successor() const {
           GetAt<uint16_t>(header, 16)};
 }
 
+bool HeapRow::IsHeapOnly() const { return (GetAt<uint16_t>(header, kChainFlagsAt) & 0x8000) != 0; }
+
+bool HeapRow::HasHeapOnlySuccessor() const {
+  return (GetAt<uint16_t>(header, kChainFlagsAt) & 0x4000) != 0;
+}
+
 PageKind KindOfPage(ByteView page) {
   constexpr uint16_t kSizeAndLayout = kPageBytes | 4;
   if (page.size() != kPageBytes) return PageKind::kDamaged;

@@ -87,6 +87,9 @@ struct HeapRow {
 
   // Its newer version, or its own place. One that moved to another partition leads nowhere.
   RowPlace Successor() const;
+  // No index points at it, so it is found only through the older versions on its page.
+  bool IsHeapOnly() const;
+  bool HasHeapOnlySuccessor() const;
 
  private:
   Hint XmaxHint() const {
@@ -112,6 +115,11 @@ class HeapPage {
   uint16_t items() const { return items_; }
   // Whether pruning has removed the row, and an index may still point here.
   bool IsPruned(uint16_t item) const { return (Pointer(item) >> 15 & 3) == 3; }
+
+  // Where it leads, if pruning has left it as the start of a chain. Else 0.
+  uint16_t RedirectOf(uint16_t item) const {
+    return (Pointer(item) >> 15 & 3) == 2 ? Pointer(item) & 0x7FFF : 0;
+  }
 
   // A page that is read while the server writes it can be torn. The header's length follows from
   // its other fields, which tells a row from whatever else a pointer then leads to.

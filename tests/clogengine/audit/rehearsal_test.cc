@@ -133,6 +133,17 @@ TEST_P(Rehearsing, OnlyWhatWouldBreakAConstraintIsHeldBack) {
   EXPECT_EQ(Value("select n from shelf where id = 4"), "5");
 }
 
+TEST_P(Rehearsing, AConstraintThatIsBrokenAnywayIsNamedAndCostsNoRow) {
+  CommitAndForget(
+      "create table parent (id int primary key); create table child (id int references parent);"
+      "insert into parent values (1); insert into child values (1)",
+      {"insert into child values (1)"});
+  EXPECT_EQ(Ids("child"), "1");
+  Sql("set session_replication_role = replica; delete from parent");
+  EXPECT_TRUE(Mentions(At(Mend(1), "/leftovers").dump(), "child_id_fkey finds no row"));
+  EXPECT_EQ(Answer("select count(*) from child"), "2");
+}
+
 TEST_P(Rehearsing, AnAbortedUpdateThatOthersHaveBuiltOnStaysAndCanBeFrozen) {
   cluster().Start();
   Sql("create table t (id int primary key, n int); insert into t values (1, 0), (2, 0)");
@@ -145,6 +156,24 @@ TEST_P(Rehearsing, AnAbortedUpdateThatOthersHaveBuiltOnStaysAndCanBeFrozen) {
   const json report = Mend(1);
   ExpectASoundCluster(report);
   EXPECT_EQ(Value("select string_agg(n::text, ' ' order by id) from t"), "11 1");
+}
+
+// Nothing reads the old chain, so no hint is left to show that its updates were misjudged.
+TEST_P(Rehearsing, UpdatesThatTheServerWroteOverDoNotComeBackBesideTheNewRow) {
+  const std::string update = "set enable_seqscan = off; update t set n = n + 1 where id = 1";
+  CommitAndForget(
+      "create table t (id int primary key, n int); insert into t values (1, 0);"
+      "create table log (id int); create table other (id int)",
+      {"insert into other values (1)",
+       update + "; savepoint s; " + update + "; " + update + "; insert into log values (1)"});
+  EXPECT_EQ(Ids("other"), "");
+  Sql("set enable_seqscan = off; update t set n = 100 where id = 1");
+  const json report = Mend(1);
+  EXPECT_EQ(Salvaged(report, "t"), "1\t3\n");
+  EXPECT_EQ(Salvaged(report, "log"), "1\n");
+  ExpectASoundCluster(report);
+  EXPECT_EQ(Value("select string_agg(n::text, ' ') from t") + " " + Ids("other") + Ids("log"),
+            "100 1");
 }
 
 TEST_P(Rehearsing, NamesOfAnyBytesReachTheTrialAndTheSqlFile) {

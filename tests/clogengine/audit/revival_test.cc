@@ -43,7 +43,8 @@ class Reviving : public Covering {
     Listing files = ListTree(data());
     std::erase_if(files, [](const auto& one) {
       return Mentions(one.first, "pgsql_tmp.clogfs") || one.first.ends_with("archive_status") ||
-             one.first.ends_with("pg_wal") || one.first.ends_with("pg_xlog");
+             one.first.ends_with("summaries") || one.first.ends_with("pg_wal") ||
+             one.first.ends_with("pg_xlog");
     });
     return files;
   }
