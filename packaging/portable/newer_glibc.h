@@ -17,7 +17,7 @@
 #define SYS_pidfd_open 434
 #define AT_RECURSIVE 0x8000
 // Linux 5.8 gave the first of these spare words a name.
-#define stx_mnt_id __statx_pad2[0]
+#define stx_mnt_id __spare2[0]
 
 // From Linux 5.0, a seccomp filter can hand a call to another process.
 #define SECCOMP_FILTER_FLAG_NEW_LISTENER (1UL << 3)
