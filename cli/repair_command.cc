@@ -253,8 +253,8 @@ class RepairCommand final : public Command {
       return accept_ ? "There is no copy to heal from.\n" : "There is nothing to repair.\n";
     std::string text(account.voids_state ? kAdoption : "");
     if (!apply_) {
-      return text +
-             "Nothing was changed. To carry this out, add --apply, with the server stopped "
+      return text + "Nothing was changed. To carry " + (leaves ? "out this much" : "this out") +
+             ", add --apply, with the server stopped "
              "and clogfs unmounted:\n    " +
              CommandLine(data) + " --apply\n";
     }

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstring>
 #include <future>
+#include <map>
 #include <utility>
 
 #include "clogengine/base/problem.h"
@@ -71,22 +72,26 @@ constexpr const char* kSweeperScript =
     R"(trap '' HUP INT TERM; while read -r line; do group=$line; done
        [ -z "$group" ] || kill -s KILL -- "-$group"; rm -rf -- "$1")";
 constexpr std::array kEndingSignals = {SIGHUP, SIGINT, SIGTERM};
-pid_t sweeper = 0;
-int sweepers_input = -1;
 
-void Sweep() {
-  close(std::exchange(sweepers_input, -1));
-  if (sweeper != 0) AwaitChild(std::exchange(sweeper, 0));
-}
+struct Sweeper {
+  void Sweep() {
+    close(std::exchange(input, -1));
+    if (pid != 0) AwaitChild(std::exchange(pid, 0));
+  }
+  void Tell(const std::string& group) const {
+    send(input, (group + "\n").data(), group.size() + 1, MSG_NOSIGNAL);
+  }
+
+  pid_t pid = 0;
+  int input = -1;
+};
+
+std::map<const RestoreCommand*, Sweeper> sweepers;
 
 void SweepAndEnd(int signal) {
-  Sweep();
+  for (auto& [command, sweeper] : sweepers) sweeper.Sweep();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
-}
-
-void TellSweeper(const std::string& group) {
-  send(sweepers_input, (group + "\n").data(), group.size() + 1, MSG_NOSIGNAL);
 }
 
 // On one line.
@@ -143,16 +148,19 @@ RestoreCommand::RestoreCommand(std::string command, std::string directory,
   std::array<int, 2> ends{};
   Checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "create a socket");
   const Descriptor its_end(ends[0]);
-  sweepers_input = ends[1];
-  sweeper = StartShell({kSweeperScript, "sh", folder_.c_str()}, its_end.get(),
-                       NewMemoryFile("sweeper").get());
+  sweepers[this] = {StartShell({kSweeperScript, "sh", folder_.c_str()}, its_end.get(),
+                               NewMemoryFile("sweeper").get()),
+                    ends[1]};
   for (const int signal : kEndingSignals) {
     if (const auto before = std::signal(signal, SweepAndEnd); before != SIG_DFL)
       std::signal(signal, before);
   }
 }
 
-RestoreCommand::~RestoreCommand() { Sweep(); }
+RestoreCommand::~RestoreCommand() {
+  sweepers[this].Sweep();
+  sweepers.erase(this);
+}
 
 std::shared_ptr<File> RestoreCommand::Open(const std::string& name) {
   for (const auto& [known, file] : recent_) {
@@ -171,12 +179,12 @@ std::shared_ptr<File> RestoreCommand::Fetch(const std::string& name) {
   const pid_t child = StartShell(
       {kInDirectory, "sh", directory_.c_str(), ExpandRestoreCommand(command_, name, path).c_str()},
       NewMemoryFile("nothing").get(), output.get());
-  TellSweeper(std::to_string(child));
+  sweepers[this].Tell(std::to_string(child));
   std::future<int> ending = std::async(std::launch::async, AwaitChild, child);
   const bool hangs = ending.wait_for(timeout_) == std::future_status::timeout;
   if (hangs) kill(-child, SIGKILL);
   const int status = ending.get();
-  TellSweeper("");
+  sweepers[this].Tell("");
 
   // It may have made a link.
   Descriptor restored(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));

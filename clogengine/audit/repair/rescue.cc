@@ -103,6 +103,13 @@ void Rescue::Plan(const std::set<std::string>& interrupted) {
       PlanRepair({view.data, judge_->verdicts(), !judge_->bounds().shut_down && !view.server_runs,
                   hints_ ? std::optional(hints_->relations()) : std::nullopt, interrupted, linked,
                   repairer_.links()});
+  const auto& reset = judge_->bounds().last_reset;
+  if (!reset || reset->checkpoint != view.control.checkpoint) return;
+  plan_.doubts.push_back(
+      {kControlFilePath, "cannot tell whether pg_resetwal has thrown away WAL that replay needed",
+       "It has not, if the server had stopped cleanly. If it had crashed, commits are lost and "
+       "tables may be inconsistent, and no repair shows or mends that. Then promote a standby, or "
+       "restore from a backup."});
 }
 
 }  // namespace clogfs

@@ -180,7 +180,8 @@ class Reviver {
                                                               : fmt::format("{:?}", source.name));
       const auto read = [archive = source.archive, name = file.name] {
         const std::shared_ptr<File> opened = archive->Open(name);
-        if (!opened) throw Problem(fmt::format("a source no longer has {}", name));
+        if (!opened)
+          throw Problem(fmt::format("a source no longer has {}", name), "", "Run this again.");
         return ReadWhole(*opened);
       };
       plan_.files.edits.push_back({wal_folder_ + "/" + name, read});

@@ -212,7 +212,8 @@ void TrialServer::Serve(const std::string& database, size_t session) const {
   // A multixact with no offset makes it wait for ever.
   const auto patience =
       std::chrono::minutes(replays_ ? 30 : 2) + std::chrono::seconds(table_bytes_ / kMiB);
-  if (!server.WaitFor(patience)) throw Problem("PostgreSQL did not finish.");
+  if (!server.WaitFor(patience))
+    throw Problem(fmt::format("PostgreSQL did not finish within {} s.", patience.count()));
   if (server.Wait() == 0) return;
   std::string said = rig::ReadFile(FileOf(session, "log"));
   said.erase(said.find_last_not_of('\n') + 1);

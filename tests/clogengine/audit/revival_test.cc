@@ -87,7 +87,8 @@ class Reviving : public Covering {
 TEST_P(Reviving, LostWalComesBackFromTheArchive) {
   const Path archive = Archive("archive", true);
   StartAndWrite();
-  SwitchWal();
+  // More than are kept from the plan, so that some are fetched again.
+  for (int i = 0; i < 4; ++i) SwitchWal();
   Sql("insert into t values (300)");
   const std::string last = SwitchWal();
   ASSERT_TRUE(Eventually(
@@ -291,7 +292,9 @@ TEST_P(Reviving, AResetThatDidNoHarmIsNoError) {
   cluster().Stop();
   ResetBlindly();
   ExpectNoAlarm("after pg_resetwal");
-  EXPECT_EQ(Actions(Report({"repair"}, 0)), Names());
+  const json report = Report({"repair"}, 0);
+  EXPECT_EQ(Actions(report), Names());
+  EXPECT_TRUE(Mentions(TextAt(report, "/doubts/0/message"), "pg_resetwal"));
 }
 
 TEST_P(Reviving, ThePlansCommandCanBePastedAndHasItsSources) {
