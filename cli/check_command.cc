@@ -99,7 +99,7 @@ std::string NextStep(const Json& reports) {
         if (finding.at("severity") == severity) return finding.at("hint");
       }
       if (report.contains("error"))
-        return report.at("hint") == "" ? report.at("detail") : report.at("hint");
+        return report.at(report.at("hint").get<std::string>().empty() ? "detail" : "hint");
     }
   }
   return "Nothing needs doing.";
