@@ -155,8 +155,7 @@ class RepairCommand final : public Command {
     if (!view.control_image.empty())
       rescue.emplace([&] { return ViewCluster(view.data); }, options_, repairer);
     Revival revival;
-    if (!rescue ||
-        (NeedsRevival(rescue->judge().verdicts()) && !view.server_runs && interrupted.empty())) {
+    if (!rescue || (NeedsRevival(rescue->judge()) && !view.server_runs && interrupted.empty())) {
       revival = PlanRevival(view, {view.data, options_.bindir},
                             {options_.sources, accepts_loss_, options_.meter}, repairer.links());
     }

@@ -9,7 +9,8 @@
 
 namespace clogfs::rig {
 
-inline constexpr const char* kScratchPrefix = "clogfs-scratch-";
+// Short, since the path of a socket in there may have only 107 bytes.
+inline constexpr const char* kScratchPrefix = "clogfs-t-";
 
 // A new folder that anyone may enter, removed with all that it holds.
 class ScratchFolder {

@@ -46,7 +46,9 @@ uint64_t WriteLargeSlrus(const Cluster& cluster, uint32_t xact_segments,
 
   Dice dice(xact_segments);
   for (uint32_t number = 0; number < xact_segments; ++number) {
-    write({Slru::kXact, number}, StatusSegment(dice));
+    Bytes statuses = StatusSegment(dice);
+    if (number == xact_segments - 1) statuses.back() &= 0x3F;  // The next XID has no outcome yet.
+    write({Slru::kXact, number}, statuses);
   }
   const uint32_t end = PageHolding(Slru::kCommitTs, next_xid).segment.number + 1;
   timestamp_segments = std::min(timestamp_segments, end);

@@ -224,7 +224,7 @@ inline constexpr const char* kRepairKeys = R"(
   verified              string null
   sql_file              string null
   steps[].action        "restore" "undo" "accept" "create"
-  steps[].action        "rebuild" "hints" "counters"
+  steps[].action        "rebuild" "hints"
   steps[].freshness     "proven" "assumed"
   steps[].file          string
   steps[].page_numbers[]   integer

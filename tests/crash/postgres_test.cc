@@ -67,7 +67,7 @@ CLOGFS_ON_EACH_VERSION(CrashedServer);
 
 TEST_F(OneCrashedServer, SoonFindsATornPage) {
   const nlohmann::json faults =
-      Report(Sql("update t set b = b + 1; checkpoint;", 50) +
+      Report(Sql("update t set b = b + 1; checkpoint;", 150) +
              Words{"--set", "full_page_writes=off", "--setup",
                    "psql -c 'create table t as select i a, i b from generate_series(1, 2000) i'"})
           .at("faults");

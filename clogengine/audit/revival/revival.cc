@@ -324,13 +324,25 @@ class Reviver {
 
 }  // namespace
 
-bool NeedsRevival(const Verdicts& verdicts) {
-  return !verdicts.coverage.Has(Unseen::kFailedSource) &&
-         std::ranges::any_of(verdicts.findings, [](const Finding& one) {
-           return one.kind == FindingKind::kLostWal || one.kind == FindingKind::kOldWal ||
-                  one.kind == FindingKind::kWrongCounters ||
-                  (one.kind == FindingKind::kLostFolder && one.file != "base");
-         });
+bool NeedsRevival(const Judge& judge) {
+  bool is_behind = false;
+  bool lacks_wal = false;
+  bool has_other_errors = false;
+  for (const Finding& one : judge.verdicts().findings) {
+    if (one.kind == FindingKind::kOldWal || one.kind == FindingKind::kWrongCounters) {
+      is_behind = true;
+    } else if (one.kind == FindingKind::kLostWal ||
+               (one.kind == FindingKind::kLostFolder &&
+                one.file == wal::Folder(judge.view().data.version))) {
+      lacks_wal = true;
+    } else {
+      has_other_errors |= one.IsError();
+    }
+  }
+  // After a clean stop the pages can be mended without WAL, and new WAL would put clogfs's copy in
+  // doubt.
+  return !judge.verdicts().coverage.Has(Unseen::kFailedSource) &&
+         (is_behind || (lacks_wal && !(judge.bounds().shut_down && has_other_errors)));
 }
 
 Revival PlanRevival(const ClusterView& view, const ServerPrograms& programs,

@@ -34,8 +34,8 @@ struct Revival {
   std::string verified;  // What PostgreSQL has checked. Empty if nothing.
 };
 
-// Whether the verdicts have found such a thing.
-bool NeedsRevival(const Verdicts& verdicts);
+// Whether it has found such a thing, and that is the next to be cured.
+bool NeedsRevival(const Judge& judge);
 
 // If pg_control is lost, `view` has no image of it, and no survey. Throws a Problem.
 Revival PlanRevival(const ClusterView& view, const ServerPrograms& programs,

@@ -293,9 +293,16 @@ TEST_P(NoFalseAlarm, AfterAStandbyHasRemovedItsCommitTimestampsAndIsPromoted) {
 }
 
 TEST_P(NoFalseAlarm, AfterPgResetwalMovesAnyCounter) {
+  // Up to 13, to skip multixacts does harm if a row needs the last one. revival_test.cc has that.
+  const auto lock_a_row_and_stop = [&] {
+    cluster().Connect().Query(
+        "create table if not exists locked as select 1 n; commit; begin;"
+        "select n from locked for share; savepoint s; select n from locked for update; commit");
+    cluster().Stop();
+  };
   cluster().Start();
   Workload(cluster(), "a").CommitPrepared(cluster());
-  cluster().Stop();
+  lock_a_row_and_stop();
   const auto zero_filled = [&](Slru slru, SegmentNumber number) {
     Plant({slru, number}, Bytes(kSegmentBytes, '\0'));
   };
@@ -315,7 +322,7 @@ TEST_P(NoFalseAlarm, AfterPgResetwalMovesAnyCounter) {
     ExpectNoError("before the start", cluster());
     cluster().Start();
     Workload(cluster(), fmt::format("w{}", ++round)).CommitPrepared(cluster());
-    cluster().Stop();
+    lock_a_row_and_stop();
     ExpectNoError("after a clean stop", cluster());
   }
 }

@@ -24,13 +24,13 @@ damage() {
 }
 
 repair() {
-  "$CLOGFS" repair -D data --hints --apply
+  "$CLOGFS" repair -D data --hints --apply --bindir "$BINDIR"
   mark repaired
 }
 
 # Unless it had said that it was done, a repair may have to be run again.
 check_repair() {
-  promised repaired || "$CLOGFS" repair -D data --hints --apply
+  promised repaired || "$CLOGFS" repair -D data --hints --apply --bindir "$BINDIR"
   "$CLOGFS" check -D data --deep
   echo 'select count(*) from t' | sql | grep 'count = "2000"'
 }
