@@ -1,6 +1,8 @@
 #include "cli/evidence_options.h"
 
 #include <fmt/format.h>
+#include <pwd.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 
@@ -25,12 +27,21 @@ void SourceFlags::AddTo(CLI::App& app) {
 }
 
 SourceOptions SourceFlags::Read(DataDirectory& data) const {
+  const passwd* user = getpwuid(data.owner);
+  const std::string owner =
+      ShellWord(user != nullptr ? user->pw_name : fmt::format("#{}", data.owner));
+  if (std::getenv("SUDO_USER") != nullptr) {
+    data.call.as_owner = fmt::format("sudo -u {} ", owner);
+    data.call.sudo = geteuid() == 0 ? "sudo " : data.call.as_owner;
+  } else if (geteuid() == 0) {
+    data.call.as_owner = fmt::format("runuser -u {} -- ", owner);
+  }
   for (const std::string& path : paths_)
-    data.source_words +=
+    data.call.sources +=
         " --from " + ShellWord(std::filesystem::absolute(path.empty() ? "." : path));
-  if (command_) data.source_words += " --restore-command " + ShellWord(*command_);
+  if (command_) data.call.sources += " --restore-command " + ShellWord(*command_);
   if (std::chrono::seconds(timeout_seconds_) != SourceOptions().restore_timeout)
-    data.source_words += fmt::format(" --restore-timeout {}", timeout_seconds_);
+    data.call.sources += fmt::format(" --restore-timeout {}", timeout_seconds_);
   if (command_) RequireRestoreCommand(*command_);
   // Backup tools look for their settings and keys in the home of the server's user.
   if (command_) TakeOwnersEnvironment(data);

@@ -12,7 +12,7 @@ constexpr size_t kMostTablesShown = 20;
 constexpr const char* kAfterHints =
     "The repair writes an SQL file to REINDEX these tables, since their indexes may "
     "have dropped the rows. Hints do not travel in the WAL, so make each standby anew, and take a "
-    "new backup. Rows that the server has pruned or frozen meanwhile cannot be put right.";
+    "new backup.";
 
 const Finding* FindingOn(const Verdicts& verdicts, const std::string& file, FindingKind kind) {
   const auto found = std::ranges::find_if(
@@ -84,7 +84,6 @@ void AddRebuild(RepairAccount& account, const SegmentVerdict& step, const Judge&
                                                                : "proven";
   const PageSet pages =
       (step.rebuilt & step.rewritten).any() ? step.rebuilt & step.rewritten : step.rebuilt;
-  const bool was_misread = step.segment.slru == Slru::kXact && (step.rewritten & ~step.lost).any();
   account.AddStep(
       "rebuild", file, PagesText(step.segment, pages, judge.view().data.version) + ": " + text,
       {{"page_numbers", Numbers(pages)},
@@ -95,9 +94,7 @@ void AddRebuild(RepairAccount& account, const SegmentVerdict& step, const Judge&
           ? "Some of this may be wrong, and the server will make it permanent. Copy the data "
             "directory before starting it. If one has already run on a wrong file, any table that "
             "it read may be wrong too."
-      : was_misread ? "If a server has run on the wrong file, rows that it pruned or froze "
-                      "meanwhile stay wrong. Compare with a backup."
-                    : "");
+          : "");
 }
 
 void AddSources(RepairAccount& account, const Verdicts& verdicts, bool allows_stale) {
@@ -212,7 +209,41 @@ void RepairAccount::AddRevival(const Revival& revival) {
   can_be_undone |= !revival.steps.empty();
   AddLeftovers(revival.leftovers);
   AddLeftovers(revival.doubts, "doubts", "cannot tell");
-  AddLeftovers(later, "leftovers", "still wrong");
+  if (!revival.next.empty()) next = revival.next;
+}
+
+void RepairAccount::AddLater(const Verdicts& verdicts) {
+  for (const Finding& one : verdicts.findings) {
+    if (one.IsError() && one.verdict && one.kind != FindingKind::kStale) {
+      AddLeftovers({{one.file, one.message, "That takes a second repair, which this one names."}},
+                   "leftovers", "still wrong");
+    }
+  }
+}
+
+void RepairAccount::AddStillWrong(const RepairAccount& again) {
+  for (const Json& step : again.json["steps"]) {
+    AddLeftovers({{step["file"],
+                   fmt::format("the next repair is to {} {}", step["action"].get<std::string>(),
+                               step["message"].get<std::string>()),
+                   "Keep the server stopped until then."}},
+                 "leftovers", "still wrong");
+  }
+  for (const Json& left : again.json["leftovers"])
+    AddLeftovers({{left["file"], left["message"], left["hint"]}}, "leftovers", "still wrong");
+  coverage = again.coverage;
+}
+
+void RepairAccount::AddChoices(const std::vector<Choice>& choices) {
+  if (!choices.empty()) closing += "A server has given wrong answers. The choices are:\n";
+  for (const auto& [action, target, is_sound, commits_lost, message] : choices) {
+    json["choices"].push_back({{"action", action},
+                               {"target", OrNull(target)},
+                               {"sound", is_sound},
+                               {"commits_lost", OrNull(commits_lost)},
+                               {"message", message}});
+    closing += "choice: " + message + "\n";
+  }
 }
 
 void RepairAccount::AddRescue(Rescue& rescue, const std::set<std::string>& interrupted,
@@ -229,13 +260,11 @@ void RepairAccount::AddRescue(Rescue& rescue, const std::set<std::string>& inter
   }
   std::set<std::string> unnamed = interrupted;
   for (const HintedRelation& one : plan.tables) {
-    std::string message =
+    const std::string message =
         one.cleared.rows > 0
             ? fmt::format("clear the wrong hints of {} in {}", Counted(one.cleared.rows, "row"),
                           one.table.Text())
             : fmt::format("keep the held rows of {} as the server saw them", one.table.Text());
-    if (one.has_pruned)
-      message += ". If a misjudged row is among those that were pruned there, it cannot come back";
     AddHintsStep(*this, one.table, one.cleared.rows, message);
     unnamed.erase(one.table.file);
   }
@@ -262,6 +291,8 @@ void RepairAccount::AddRescue(Rescue& rescue, const std::set<std::string>& inter
   }
   can_be_undone =
       !plan.steps.empty() || !plan.tables.empty() || plan.earlier == RepairPlan::Earlier::kFinished;
+  next = plan.next;
+  next_does_all = plan.next_does_all;
   coverage = verdicts.coverage;
   json["skipped"] = SkippedJson(verdicts.coverage);
   if (verdicts.coverage.has_read_rows) AddSources(*this, verdicts, allows_stale);

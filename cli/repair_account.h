@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/audit_output.h"
-#include "clogengine/audit/repair/rescue.h"
+#include "clogengine/audit/repair/choices.h"
 #include "clogengine/audit/revival/revival.h"
 
 namespace clogfs {
@@ -18,17 +18,24 @@ struct RepairAccount {
   // afterwards.
   void AddRescue(Rescue& rescue, const std::set<std::string>& interrupted, bool allows_stale);
   void AddRevival(const Revival& revival);
+  // What a revival leaves for the next repair: before it is applied, and after.
+  void AddLater(const Verdicts& verdicts);
+  void AddStillWrong(const RepairAccount& again);
+  void AddChoices(const std::vector<Choice>& choices);
 
   void AddVerified(const std::string& sentence);
 
+  bool Acts() const { return !json["steps"].empty() || voids_state; }
   std::string Text() const { return preamble + lines.Text() + tables + closing; }
 
   Json json = {
       {"steps", Json::array()},    {"leftovers", Json::array()}, {"doubts", Json::array()},
       {"evidence", Json::array()}, {"entries", nullptr},         {"disagreements", Json::array()},
       {"skipped", Json::array()},  {"relations", Json::array()}, {"coverage", nullptr},
-      {"verified", nullptr},       {"sql_file", nullptr}};
-  std::vector<Leftover> later;  // What is still wrong after a revival.
+      {"verified", nullptr},       {"sql_file", nullptr},        {"choices", Json::array()}};
+  std::string next;  // As a plan has these two.
+  bool next_does_all = false;
+  bool must_look_again = false;
   std::string preamble;
   HintedLines lines;
   std::string tables;

@@ -68,12 +68,7 @@ class RepairCommand final : public Command {
     DataDirectory data = FindDataDirectory(path_);
     options_.wanted = wanted_.Read(data.version);
     options_.sources = sources_.Read(data);
-    if (!options_.bindir.empty())
-      data.source_words += " --bindir " + ShellWord(std::filesystem::absolute(options_.bindir));
-    if (!options_.salvage.empty()) {
-      options_.salvage = std::filesystem::absolute(options_.salvage);
-      data.source_words += " --salvage " + ShellWord(options_.salvage);
-    }
+    data.call.repair_options = OptionWords();
     if (apply_) RequireRootOrOwner(data);
     BecomeOwnerOfClusterOrBackup(data);
     const Descriptor lock = apply_ ? TryDaemonLock(data) : Descriptor();
@@ -88,14 +83,17 @@ class RepairCommand final : public Command {
     const bool state_was_valid = repairer.StateIsValid();
     RepairAccount account = undo_     ? Undo(view, repairer)
                             : accept_ ? Accept(view, repairer)
-                                      : Restore(view, repairer, console);
+                                      : Restore(view, repairer, apply_, console);
+    if (apply_ && account.must_look_again) LookAgain(data, repairer, account, console);
     account.voids_state &= state_was_valid;
-    const bool acts = !account.json["steps"].empty() || account.voids_state;
+    const bool acts = account.Acts();
+    const std::string next = NextCommand(data, account, apply_);
     Json json = {{"data_directory", data.path},
                  {"applied", apply_ && acts},
-                 {"voids_state", account.voids_state}};
+                 {"voids_state", account.voids_state},
+                 {"next_command", OrNull(next)}};
     json.update(account.json);
-    const std::string text = account.Text() + Conclusion(data, account, acts);
+    const std::string text = account.Text() + Conclusion(account, next);
     account.coverage ? format_.Print(console, json, text, *account.coverage, data.version)
                      : format_.Print(console, json, text);
     return json["leftovers"].empty() ? ExitCode::kDone : ExitCode::kFailed;
@@ -106,6 +104,9 @@ class RepairCommand final : public Command {
     if (path_.empty()) {
       throw Problem("no data directory was given", "repair does not use PGDATA.", "Use -D DIR.",
                     Problem::Kind::kUsage);
+    }
+    for (std::string* folder : {&options_.bindir, &options_.salvage}) {
+      if (!folder->empty()) *folder = std::filesystem::absolute(*folder);
     }
     if (unknown_ != "refuse")
       options_.assume = unknown_ == "committed" ? kCommittedValue : kAbortedValue;
@@ -146,50 +147,49 @@ class RepairCommand final : public Command {
                   "Stop it, keep it from being restarted, and run this again.");
   }
 
-  RepairAccount Restore(const ClusterView& view, Repairer& repairer, Console console) {
+  RepairAccount Restore(const ClusterView& view, Repairer& repairer, bool applies,
+                        Console console) {
     const std::set<std::string> interrupted = repairer.InterruptedTables();
-    if (apply_) repairer.CompleteTablePages();
+    if (applies) repairer.CompleteTablePages();
     ProgressLine progress(console);
     options_.meter = MeterOn(progress);
     std::optional<Rescue> rescue;
     if (!view.control_image.empty())
       rescue.emplace([&] { return ViewCluster(view.data); }, options_, repairer);
     Revival revival;
-    if (!rescue || (NeedsRevival(rescue->judge()) && !view.server_runs && interrupted.empty())) {
+    if (!rescue || (NeedsRevival(rescue->judge()) && interrupted.empty())) {
       revival = PlanRevival(view, {view.data, options_.bindir},
                             {options_.sources, accepts_loss_, options_.meter}, repairer.links());
     }
+    const bool waits = rescue && WaitsForPages(revival, rescue->judge(), rescue->plan());
+    const bool revives = !waits && !revival.steps.empty();
+    const std::vector<Choice> choices =
+        rescue && !revives ? WeighChoices(*rescue, options_, ViewCluster) : std::vector<Choice>();
     // Reading the evidence can take hours, and a supervisor may have started the server since.
-    if (apply_) RequireUnchanged(view);
+    if (applies) RequireUnchanged(view);
     RepairAccount account;
-    // New WAL would put clogfs's copy in doubt, so what that can mend comes first.
-    if (rescue && revival.files.reset && !rescue->plan().steps.empty()) revival = {};
-    if (rescue && revival.steps.empty()) {
-      if (apply_) rescue->Apply();
-      account.AddRescue(*rescue, interrupted, options_.allow_stale);
-    } else if (apply_ && !revival.steps.empty()) {
-      rescue.reset();
-      repairer.Apply(revival.files);
-      if (revival.leftovers.empty()) LookAgain(view.data, account);
+    if (revives) {
+      if (applies) repairer.Apply(revival.files);
+      if (rescue && !applies) account.AddLater(rescue->judge().verdicts());
     } else if (rescue) {
-      for (const Finding& one : rescue->judge().verdicts().findings) {
-        if (one.IsError() && one.verdict && one.kind != FindingKind::kStale)
-          account.later.push_back({one.file, one.message, "Run repair again after this one."});
-      }
+      if (applies) rescue->Apply();
+      account.AddRescue(*rescue, interrupted, options_.allow_stale);
+      account.AddChoices(choices);
     }
-    account.AddRevival(revival);
+    if (!waits) account.AddRevival(revival);
+    if (waits && account.Acts()) account.next = ThisCommand(view.data);
+    if (applies && revives && revival.has_new_identity) options_.sources = {};
+    account.must_look_again = revives && revival.leftovers.empty();
     return account;
   }
 
   // The pages can be judged only now. To mend them is a repair of its own, with a plan of its own.
-  void LookAgain(const DataDirectory& data, RepairAccount& account) const {
-    const std::unique_ptr<Judge> judge =
-        JudgeUntilSure([&] { return ViewCluster(data); },
-                       {.evidence = {.sources = options_.sources, .meter = options_.meter}});
-    for (const Finding& one : judge->verdicts().findings) {
-      if (one.IsError()) account.later.push_back({one.file, one.message, one.hint});
-    }
-    account.coverage = judge->verdicts().coverage;
+  void LookAgain(DataDirectory data, Repairer& repairer, RepairAccount& account, Console console) {
+    options_.hints = false;
+    if (options_.sources.Empty()) data.call.sources.clear();
+    const RepairAccount again = Restore(ViewCluster(data), repairer, false, console);
+    account.AddStillWrong(again);
+    account.next = NextCommand(data, again, false);
   }
 
   RepairAccount Undo(const ClusterView& view, Repairer& repairer) const {
@@ -245,33 +245,55 @@ class RepairCommand final : public Command {
     return account;
   }
 
-  std::string Conclusion(const DataDirectory& data, const RepairAccount& account, bool acts) const {
-    const bool leaves = !account.json["leftovers"].empty();
-    if (!acts && leaves) return "Nothing was changed.\n";
-    if (!acts)
-      return accept_ ? "There is no copy to heal from.\n" : "There is nothing to repair.\n";
-    std::string text(account.voids_state ? kAdoption : "");
-    if (!apply_) {
-      return text + "Nothing was changed. To carry " + (leaves ? "out this much" : "this out") +
-             ", add --apply, with the server stopped "
-             "and clogfs unmounted:\n    " +
-             CommandLine(data) + " --apply\n";
-    }
-    text += leaves ? "Done, except for what it cannot repair." : "Done.";
-    return text + (account.can_be_undone ? " \"--undo --apply\" reverses it.\n" : "\n");
+  // There is only ever one.
+  std::string NextCommand(const DataDirectory& data, const RepairAccount& account,
+                          bool is_applied) const {
+    return is_applied || account.next_does_all || !account.Acts() ? account.next
+                                                                  : ThisCommand(data);
   }
 
-  std::string CommandLine(const DataDirectory& data) const {
-    std::string line = RepairInvocation(data) + wanted_.Words();
-    if (options_.assume) line += " --unknown " + unknown_;
+  std::string Conclusion(const RepairAccount& account, const std::string& next) const {
+    const bool leaves = !account.json["leftovers"].empty();
+    std::string text(account.voids_state ? kAdoption : "");
+    if (account.Acts() && apply_) {
+      text += leaves ? "Done, except for what it cannot repair." : "Done.";
+      text += account.can_be_undone ? " \"--undo --apply\" reverses it.\n" : "\n";
+    } else if (account.Acts() || leaves || !next.empty()) {
+      text += "Nothing was changed.\n";
+    } else {
+      text += accept_ ? "There is no copy to heal from.\n" : "There is nothing to repair.\n";
+    }
+    if (!next.empty()) {
+      return fmt::format(
+          "{}To {}, run this with the server stopped and clogfs unmounted:\n    {}\n", text,
+          !account.json["choices"].empty() ? "repair in place"
+          : account.Acts() && !apply_      ? "carry the plan out"
+                                           : "go on",
+          next);
+    }
+    const bool is_stuck = leaves && !undo_ && !accept_;
+    return text +
+           (is_stuck ? "For the rest, do as the hints say, or restore from a backup.\n" : "");
+  }
+
+  // Those that every later step of the same repair needs too.
+  std::string OptionWords() const {
+    std::string words = wanted_.Words();
+    if (!options_.bindir.empty()) words += " --bindir " + ShellWord(options_.bindir);
+    if (!options_.salvage.empty()) words += " --salvage " + ShellWord(options_.salvage);
+    if (options_.assume) words += " --unknown " + unknown_;
+    return words + (options_.allow_stale ? " --allow-stale" : "") +
+           (own_links_ ? " --own-links" : "");
+  }
+
+  std::string ThisCommand(const DataDirectory& data) const {
+    std::string line = RepairInvocation(data);
     for (const auto& [is_given, flag] : {std::pair{options_.hints, " --hints"},
-                                         {options_.allow_stale, " --allow-stale"},
                                          {accepts_loss_, " --accept-loss"},
-                                         {own_links_, " --own-links"},
                                          {accept_, " --accept"},
                                          {undo_, " --undo"}})
       line += is_given ? flag : "";
-    return line;
+    return line + " --apply";
   }
 
   std::string path_;

@@ -46,8 +46,9 @@ std::string Wrapped(const std::string& line, size_t columns) {
 std::string Coloured(const std::string& line) {
   using enum fmt::terminal_color;
   static const std::map<std::string, fmt::terminal_color, std::less<>> kColours = {
-      {"error", red},          {"cannot repair", red}, {"warning", yellow}, {"cannot tell", yellow},
-      {"Not checked", yellow}, {"hint", cyan},         {"Next", green},     {"Summary", green}};
+      {"error", red},          {"cannot repair", red},  {"warning", yellow},
+      {"cannot tell", yellow}, {"Not checked", yellow}, {"hint", cyan},
+      {"Next", green},         {"choice", green},       {"Summary", green}};
   const size_t begin = std::min(line.find_first_not_of(' '), line.size());
   const std::string label = line.substr(begin, line.find(':') - begin);
   const auto colour = kColours.find(label);

@@ -32,6 +32,11 @@ add_library(lab STATIC
   disk/lab_disk.cc
   disk/loop_device.cc
   disk/volatile_disk.cc
+  drills/accident.cc
+  drills/books.cc
+  drills/campaign.cc
+  drills/follower.cc
+  drills/verdict.cc
   fs/bare_fs.cc
   fs/served_file.cc
   mishaps/campaign.cc

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "lab/commands.h"
+#include "lab/drills/campaign.h"
 #include "lab/rescues/campaign.h"
 
 namespace clogfs::lab {
@@ -18,18 +19,24 @@ class RescuesCommand final : public Command {
 
   void AddOptions(CLI::App& app) override {
     AddBindir(app, bindir_);
-    AddNumber(app, "--clusters", campaign_.clusters, 1, 1'000'000, "How many (default: 5)");
+    AddNumber(app, "--clusters", campaign_.clusters, 0, 1'000'000, "How many (default: 5)");
     AddNumber(app, "--rounds", campaign_.rounds, 1, 1'000'000,
               "How many repairs of each (default: 20)");
-    AddNumber(app, "--seed", campaign_.seed, 0, INT64_MAX,
-              "That of the first cluster; the others count up (default: at random)", "S");
+    AddNumber(app, "--drills", drills_, 0, 1'000'000,
+              "How many more rescues, by the printed hints alone (default: 20)");
+    AddNumber(
+        app, "--seed", campaign_.seed, 0, INT64_MAX,
+        "That of the first cluster and the first drill; the others count up (default: at random)",
+        "S");
   }
 
   ExitCode Run(Console console) override {
     RequireRootAndFuse();
     campaign_.postgres = Installation::Find(bindir_);
     return RunSandboxed(console, [&](const Path& scratch) {
-      rescues::RunRescues(campaign_, scratch, console.out);
+      if (campaign_.clusters > 0) rescues::RunRescues(campaign_, scratch, console.out);
+      if (drills_ > 0)
+        drills::RunDrills(campaign_.postgres, campaign_.seed, drills_, scratch, console.out);
       return ExitCode::kDone;
     });
   }
@@ -37,6 +44,7 @@ class RescuesCommand final : public Command {
  private:
   rescues::RescueCampaign campaign_{
       .seed = std::random_device()() % 1'000'000, .clusters = 5, .rounds = 20};
+  uint64_t drills_ = 20;
   std::string bindir_;
 };
 

@@ -11,6 +11,7 @@ add_library(audit STATIC
   evidence/cluster_evidence.cc
   evidence/named_sources.cc
   evidence/own_copies.cc
+  evidence/replayable_wal.cc
   evidence/restore_command.cc
   evidence/row_evidence.cc
   evidence/scratch.cc
@@ -27,7 +28,10 @@ add_library(audit STATIC
   judge/row_needs.cc
   judge/row_rules.cc
   judge/start_rules.cc
+  repair/aftermath.cc
+  repair/choices.cc
   repair/hint_repair.cc
+  repair/misreading.cc
   repair/page_edits.cc
   repair/planner.cc
   repair/rehearsal.cc
@@ -40,7 +44,6 @@ add_library(audit STATIC
   report/gate.cc
   report/impact.cc
   revival/lost_control.cc
-  revival/replayable_wal.cc
   revival/revival.cc
   trial/server_programs.cc
   trial/trial_server.cc)

@@ -100,12 +100,17 @@ std::string ShellWord(const std::string& text) {
   return word + "'";
 }
 
+std::string Invocation(const DataDirectory& data, const std::string& command) {
+  return fmt::format("{}clogfs {} -D {}{}", data.call.sudo, command, ShellWord(data.path),
+                     data.call.sources);
+}
+
 std::string RepairInvocation(const DataDirectory& data) {
-  return BareRepairInvocation(data) + data.source_words;
+  return Invocation(data, "repair") + data.call.repair_options;
 }
 
 std::string BareRepairInvocation(const DataDirectory& data) {
-  return "clogfs repair -D " + ShellWord(data.path);
+  return fmt::format("{}clogfs repair -D {}", data.call.sudo, ShellWord(data.path));
 }
 
 std::string ChownCommand(const DataDirectory& data, const std::string& file) {

@@ -19,8 +19,13 @@ struct DataDirectory {
   PostgresVersion version;
   uid_t owner = 0;
   gid_t group = 0;
-  // The sources that the user has named, as words for a shell. A hint's command repeats them.
-  std::string source_words;
+  // How the user has called us, as words for a shell. A hint's command repeats them.
+  struct Call {
+    std::string sudo;
+    std::string as_owner;  // Makes the caller the owner, for another program.
+    std::string sources;
+    std::string repair_options;
+  } call;
 
   std::string PathOf(const std::string& relative) const { return path + "/" + relative; }
 };
@@ -34,6 +39,7 @@ ControlFile RequireUsableControlFile(const DataDirectory& data, ByteView image);
 
 // Commands that can be pasted into a shell, whatever the path.
 std::string ShellWord(const std::string& text);
+std::string Invocation(const DataDirectory& data, const std::string& command);
 std::string RepairInvocation(const DataDirectory& data);
 // For --accept and --undo, which take no sources.
 std::string BareRepairInvocation(const DataDirectory& data);

@@ -8,6 +8,7 @@
 #include "clogengine/base/problem.h"
 #include "clogengine/host/process_watch.h"
 #include "crash/stage/stage.h"
+#include "iosched/disk.h"
 
 namespace clogfs::crash {
 namespace {
@@ -29,10 +30,32 @@ class Room {
     return at_first_ - std::min<uint64_t>(at_first_, space(path_).available);
   }
   bool IsNearlyFull() const { return Taken() > at_first_ - at_first_ / 10; }
+  // Others write to the same filesystem, so less room there is only a reason to count our files.
+  bool HasGrownBy(uint64_t bytes) {
+    if (Taken() <= by_others_ + bytes) return false;
+    const uint64_t ours = BytesChanged();
+    by_others_ = Taken() - std::min(Taken(), ours);
+    return ours > bytes;
+  }
 
  private:
+  uint64_t BytesChanged() const {
+    constexpr uint64_t kBlockBytes = 512;
+    uint64_t bytes = 0;
+    std::error_code gone;
+    for (std::filesystem::recursive_directory_iterator at(path_, gone), end; at != end;
+         at.increment(gone)) {
+      FileStatus status{};
+      if (lstat(at->path().c_str(), &status) == 0 && status.st_ctime + 1 >= start_)
+        bytes += status.st_blocks * kBlockBytes;
+    }
+    return bytes;
+  }
+
   const rig::Path path_;
   const uint64_t at_first_;
+  const time_t start_ = time(nullptr);
+  uint64_t by_others_ = 0;
 };
 
 class Guard {
@@ -44,14 +67,15 @@ class Guard {
   std::optional<Ending> Look() {
     const SteadyClock::time_point now = SteadyClock::now();
     if (bytes_recorded_ && std::exchange(recorded_, bytes_recorded_()) != recorded_) active_ = now;
-    for (const Room& room : rooms_) {
+    for (Room& room : rooms_) {
       if (room.IsNearlyFull()) {
         return Ending{
             fmt::format("was stopped before it filled the disk, at {} MiB", room.Taken() / kMiB),
             "Have it write less, or set TMPDIR to a larger disk."};
       }
       // What is recorded lies both in the trace and in the files.
-      if (std::max(recorded_, room.Taken() / (bytes_recorded_ ? 3 : 1)) > limits_.most_bytes) {
+      if (recorded_ > limits_.most_bytes ||
+          room.HasGrownBy(limits_.most_bytes * (bytes_recorded_ ? 3 : 1))) {
         return Ending{fmt::format("was stopped after writing {} MiB", limits_.most_bytes / kMiB),
                       "If it is meant to write more, raise --max-mib."};
       }
@@ -69,7 +93,7 @@ class Guard {
  private:
   const Limits& limits_;
   const std::function<uint64_t()>& bytes_recorded_;
-  const std::array<Room, 3> rooms_ = {Room("."), Room(kRoot), Room(kTemporary)};
+  std::array<Room, 3> rooms_ = {Room("."), Room(kRoot), Room(kTemporary)};
   const SteadyClock::time_point start_ = SteadyClock::now();
   SteadyClock::time_point active_ = start_;
   uint64_t recorded_ = 0;

@@ -223,6 +223,12 @@ inline constexpr const char* kRepairKeys = R"(
   voids_state           boolean
   verified              string null
   sql_file              string null
+  next_command          string null
+  choices[].action      "repair" "promote" "recover"
+  choices[].target      string null
+  choices[].sound       boolean
+  choices[].commits_lost   integer null
+  choices[].message     string
   steps[].action        "restore" "undo" "accept" "create"
   steps[].action        "rebuild" "hints"
   steps[].freshness     "proven" "assumed"

@@ -61,6 +61,13 @@ TEST_F(CrashLimits, AFloodIsEnded) {
   }
 }
 
+TEST_F(CrashLimits, WhatOthersWriteToTheSameDiskIsNoFlood) {
+  const std::string neighbour =
+      "head -c 70M /dev/zero >$(mktemp -p " + scratch_.path().native() + ")";
+  const Outcome outcome = Tester(With(neighbour + "; sleep 0.1", neighbour + "; sleep 0.1"));
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
+}
+
 TEST_F(CrashLimits, ASmallDiskIsNamedAsTheCause) {
   rig::MountMemory(temporary_, "size=40m");
   ExpectRefusal({"run", "--workload", "yes >a", "--check", ":"}, "TMPDIR");

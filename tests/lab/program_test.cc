@@ -173,10 +173,11 @@ TEST_F(LabProgram, SaysWhetherItLacksRootFuseOrLoopDevices) {
 TEST(Rescues, GiveTheLostFilesBack) {
   const ScratchFolder scratch(SandboxFolder());
   const Outcome outcome = rig::Run(Lab({"rescues", "--bindir", TestBindirs().back(), "--seed",
-                                        "211", "--clusters", "1", "--rounds", "8"},
+                                        "211", "--clusters", "1", "--rounds", "8", "--drills", "8"},
                                        scratch.path()));
   EXPECT_EQ(outcome.exit_code, 0) << outcome.out << outcome.err;
   EXPECT_TRUE(Mentions(outcome.out, "No proven entry was wrong"));
+  EXPECT_TRUE(Mentions(outcome.out, "no row went unseen"));
 }
 
 }  // namespace

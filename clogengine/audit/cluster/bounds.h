@@ -41,6 +41,10 @@ struct Bounds {
   bool IsSettled(Slru slru, WideEntry entry) const;
   // Only a running server or a prepared transaction holds row locks.
   bool LocksLast() const { return server_runs || !prepared.empty(); }
+  // No server has checkpointed since pg_resetwal.
+  bool IsFreshFromAReset() const {
+    return last_reset && last_reset->checkpoint == control.checkpoint;
+  }
   uint64_t FullXid(GivenXid given) const;
   // Whether its place in the files is its own, and not another epoch's.
   bool HasPlace(GivenXid given) const;

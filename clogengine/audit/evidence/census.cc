@@ -32,6 +32,10 @@ std::optional<LastEntryFound> LastEntryOf(const ClusterView& view, Slru slru, Wi
   for (size_t left = numbers.size(); left > 0; --left, place = step(place, numbers.size() - 1)) {
     const SegmentId segment{slru, numbers[place]};
     const Bytes content = view.survey->Read(segment, 0, kSegmentBytes);
+    // No server stops just at the end of a segment whose last page has only commits. dd does.
+    const bool is_whole = content.size() == kSegmentBytes && left == numbers.size();
+    if (MadeUpPages(segment, content, is_whole ? std::optional(near) : std::nullopt).any())
+      continue;
     const uint32_t pages = PagesIn(content.find_last_not_of('\0') + 1);
     for (uint32_t index = pages * EntriesPerPage(slru); index-- > 0;) {
       const EntryValue value = GetEntry(slru, content, index);

@@ -44,6 +44,9 @@ class ClusterEvidence final : public Evidence {
 
   // Reads the WAL from before the entry was handed out, or as far back as it goes.
   void ReadWalFor(Slru slru, WideEntry entry);
+  bool RereadWal(WalLocation from, const std::function<void(const WalRecord&)>& take) {
+    return walker_.Reread(from, take);
+  }
   void ReadRows();
   // No row can rightly name an entry from here on. `is_recent` is for a row that a running server
   // has changed since the WAL was read.
@@ -53,6 +56,7 @@ class ClusterEvidence final : public Evidence {
 
   const WalEvidence& wal() const { return wal_; }
   const WalChain& chain() const { return walker_.chain(); }
+  const std::vector<Backup>& backups() const { return sources_.backups; }
   RowEvidence& rows() { return rows_; }
   Tables& tables();
   Coverage& coverage() { return coverage_; }

@@ -205,6 +205,7 @@ void Tables::Add(Table table, const Relation& relation, const std::string& acces
   }
   if (table.bytes > 0) return tables_.push_back(std::move(table));
   coverage_.tables_read += !read_.contains(table.file);
+  empty_ones_.push_back(std::move(table));
 }
 
 bool Tables::ForEachPage(const Table& table, const PageTaker& take,

@@ -55,6 +55,7 @@ class Tables {
   // All whose rows the next server may see. The smallest come first, since the catalogs are among
   // them and tell of many transactions.
   const std::vector<Table>& all() const { return tables_; }
+  const std::vector<Table>& empty_ones() const { return empty_ones_; }
   // Passes on the pages that look sound. False if it stopped, for lack of time or by `has_enough`.
   bool ForEachPage(const Table& table, const PageTaker& take,
                    const std::function<bool()>& has_enough = {});
@@ -62,7 +63,6 @@ class Tables {
     return awaits_replay_({table.id.database, table.id.file, block});
   }
   const TableFiles& files() const { return files_; }
-  Catalogs& catalogs() { return catalogs_; }
 
  private:
   struct Fork {
@@ -95,6 +95,7 @@ class Tables {
 
   std::map<std::string, Fork> unclaimed_;  // Main forks on disk that no catalog has claimed yet.
   std::vector<Table> tables_;
+  std::vector<Table> empty_ones_;
   std::set<std::string> read_;
   uint64_t total_bytes_ = 0;
   uint64_t bytes_done_ = 0;

@@ -12,7 +12,7 @@ std::optional<Finding> JudgeCounters(const ClusterView& view, const Bounds& boun
                                      const Budget& budget) {
   if (!bounds.last_reset || !bounds.shut_down) return std::nullopt;
   const ControlFile& control = view.control;
-  const bool is_fresh = bounds.last_reset->checkpoint == control.checkpoint;
+  const bool is_fresh = bounds.IsFreshFromAReset();
   const bool is_proven =
       is_fresh &&
       (HasOutcomesAhead(view) || std::ranges::any_of(bounds.databases, [&](const Database& one) {

@@ -44,9 +44,8 @@ constexpr std::array kFindings = std::to_array<FindingRow>({
     {kContradicted, "contradicted", kError, "{file} has entries that are wrong, in {what}",
      kRebuild},
     {kHinted, "hinted", kError, "{file} is contradicted by the hint bits of rows, in {what}",
-     "A server has read a wrong page, now or earlier. Stop it. \"{repair} --hints\" shows which "
-     "rows "
-     "can be put right."},
+     "A server has read a wrong page, now or earlier. Stop it. \"{repair}\" shows the choices, and "
+     "what each loses."},
     {kDoubtedOutcome, "doubtful", kError,
      "cannot tell whether {file} is wrong or the end of the WAL is lost: the WAL leaves open a "
      "transaction that has ended in {what}",
@@ -140,7 +139,7 @@ constexpr std::array kFindings = std::to_array<FindingRow>({
      "Nothing was checked against it. For WAL, look for a better copy of that file. For a table, "
      "check again after a CHECKPOINT, or after recovery."},
     {kDamagedRows, "rows", kError, "{what}",
-     "\"clogfs impact\" lists those rows, and how to mend them."},
+     "\"{impact}\" lists those rows, and how to mend them."},
     {kNotInUse, "missing", kError, "{what}",
      "Check the number. If a row refers to it, the row is damaged: restore its table."},
     {kStranded, "stranded", kError, "{file} is the prepared transaction of {what}",
@@ -165,7 +164,8 @@ const FindingRow& RowOf(FindingKind kind) { return kFindings.at(static_cast<size
 
 std::string Filled(const char* hint, const DataDirectory& data, const std::string& cure = "") {
   return fmt::format(fmt::runtime(hint), fmt::arg("repair", RepairInvocation(data)),
-                     fmt::arg("bare_repair", BareRepairInvocation(data)), fmt::arg("cure", cure));
+                     fmt::arg("bare_repair", BareRepairInvocation(data)),
+                     fmt::arg("impact", Invocation(data, "impact")), fmt::arg("cure", cure));
 }
 
 std::string WordsFor(FindingKind kind, const std::string& file, const std::string& what) {

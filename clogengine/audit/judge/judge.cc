@@ -98,8 +98,10 @@ const Verdicts& Judge::JudgeCluster() {
                     std::back_inserter(verdicts_.findings));
   if (!IsQuick())
     verdicts_.rows = JudgeRows(view_, bounds_, evidence_, needs_, verdicts_, options_.asked);
+  const bool has_wrong_counters =
+      std::ranges::count(verdicts_.findings, FindingKind::kWrongCounters, &Finding::kind) > 0;
   for (const AffectedRelation& one : verdicts_.rows.affected) {
-    if (one.damaged.rows == 0) continue;
+    if (one.damaged.rows == 0 || has_wrong_counters) continue;
     verdicts_.findings.push_back(Describe(
         FindingKind::kDamagedRows, one.table.file, view_.data,
         fmt::format("{} has {} whose transaction or multixact is yet to come, is gone, or should "

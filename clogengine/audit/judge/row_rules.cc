@@ -32,7 +32,10 @@ class RowRules {
           one.kind == FindingKind::kHinted || one.kind == FindingKind::kDoubtedOutcome ||
           one.kind == FindingKind::kDoubtedZeros || one.kind == FindingKind::kFullerCopy;
       reads_all_ |= one.kind == FindingKind::kFullerCopy;
-      has_old_wal_ |= one.kind == FindingKind::kOldWal;
+      if (one.kind == FindingKind::kOldWal)
+        other_cause_ = "the WAL and pg_control are older than the tables";
+      if (one.kind == FindingKind::kWrongCounters)
+        other_cause_ = "pg_control has the wrong counters";
       if (one.IsError() && one.verdict && !is_by_entry)
         damaged_[one.verdict->segment] |= one.verdict->pages;
     }
@@ -217,7 +220,7 @@ class RowRules {
   std::string OtherCause(const Table& table) const {
     if (const std::string sign = links_(table.file); !sign.empty())
       return fmt::format("{:?} may be another cluster's: {}", table.file, sign);
-    return has_old_wal_ ? "the WAL and pg_control are older than the tables" : "";
+    return other_cause_;
   }
 
   const ClusterView& view_;
@@ -226,7 +229,7 @@ class RowRules {
   const RowNeeds& needs_;
   const Slru offsets_ = OffsetsSlru(view_.data.version);
   const LinkTest links_ = MakeLinkTest(view_.data, {}, view_.server_runs);
-  bool has_old_wal_ = false;
+  std::string other_cause_;
   PageMarks damaged_;
   PageMarks asked_;
   std::set<WideEntry> asked_xids_;

@@ -19,27 +19,59 @@ void Poke(Bytes& page, size_t at, Number value) {
 
 }  // namespace
 
-HintRepair::HintRepair(Judge& judge, const PageEditor& earlier)
+HintRepair::HintRepair(Judge& judge, const Misreading& misreading, const Aftermath& aftermath,
+                       const PageEditor& earlier)
     : view_(judge.view()),
       wal_(judge.evidence().wal()),
       needs_(judge.needs()),
       tables_(judge.evidence().tables()),
       notes_(judge.evidence().scratch()) {
+  const RowEvidence& rows = judge.evidence().rows();
+  Pool(misreading, rows);
   needs_.fates().ForEach([&](Xid xid, uint8_t fate) {
     if ((fate & kWronglyHinted) == 0) return;
-    notes_.At(wal_.TopOf(xid)).misjudged = true;
+    notes_.At(TopOf(xid)).misjudged = true;
     knows_touched_ = false;
   });
-  earlier.ForEachInterruptedEdit([&](const PageEdit& edit) { HoldBegun(edit); });
+  for (const Xid xid : aftermath.overruled) HoldUnnoticed(xid, HoldReason::kForked);
+  bool was_begun = false;
+  earlier.ForEachInterruptedEdit([&](const PageEdit& edit) {
+    HoldBegun(edit);
+    was_begun = true;
+  });
   if (knows_touched_) return;
-  for (const Table& table : tables_.all()) HoldStrays(table);
-  for (const Table& table : tables_.all()) FollowChains(table);
+  for (size_t i = 0; i < tables_.all().size(); ++i) {
+    const auto& [xids, multixacts, last_change] = rows.SpansOf(i);
+    if (was_begun || multixacts.oldest <= multixacts.newest || misreading.Meets(xids, true))
+      candidates_.push_back(&tables_.all()[i]);
+  }
+  for (const Table* table : candidates_) HoldStrays(*table);
+  for (const Table* table : candidates_) FollowChains(*table);
   Settle();
+}
+
+// A hint that is right shows that the server knew the outcome.
+void HintRepair::Pool(const Misreading& misreading, const RowEvidence& rows) {
+  needs_.fates().ForEach([&](Xid xid, uint8_t fate) {
+    const bool committed = (fate & kCommitted) != 0;
+    const bool was_known = (rows.OfXid(xid) & (committed ? kHintedCommitted : kHintedAborted)) != 0;
+    if ((fate & (kCommitted | kNotCommitted)) == 0 || !misreading.HasPageOf(xid) ||
+        !wal_.Of(Slru::kXact, xid).Value().Empty() ||
+        ((fate & kWronglyHinted) == 0 && (was_known || misreading.IsSpared(xid))))
+      return;
+    notes_.At(xid).is_pooled = true;
+    if (pools_.at(committed) == 0) pools_.at(committed) = xid;
+  });
+}
+
+Xid HintRepair::TopOf(Xid xid) const {
+  return notes_.Get(xid).is_pooled ? pools_.at((needs_.fates().Get(xid) & kCommitted) != 0)
+                                   : wal_.TopOf(xid);
 }
 
 // No wrong hint need be left of it.
 void HintRepair::HoldUnnoticed(Xid xid, HoldReason reason) {
-  const Xid top = wal_.TopOf(xid);
+  const Xid top = TopOf(xid);
   knows_touched_ &= std::exchange(notes_.At(top).misjudged, true);
   Hold({.top = top}, reason);
 }
@@ -97,26 +129,23 @@ void HintRepair::HoldStrays(const Table& table) {
 
 bool HintRepair::IsTouched(const Table& table) {
   bool touched = false;
-  tables_.ForEachPage(table, [&](uint32_t, ByteView page) {
+  const auto take = [&](uint32_t, ByteView page) {
     touched = touched || Edited(page, Holding::kAll);
     return true;
-  });
+  };
+  tables_.ForEachPage(table, take, [&] { return touched; });
   return touched;
 }
 
 // Holding one transaction back changes which rows are live, and so can endanger another.
 void HintRepair::Settle() {
-  do {
-    if (!std::exchange(knows_touched_, true)) {
-      touched_.clear();
-      std::ranges::copy_if(tables_.all(), std::back_inserter(touched_),
-                           [this](const Table& table) { return IsTouched(table); });
+  HoldDependents();
+  if (!std::exchange(knows_touched_, true)) {
+    touched_.clear();
+    for (const Table* table : candidates_) {
+      if (IsTouched(*table)) touched_.push_back(*table);
     }
-    for (uint64_t before = ~held_; before != held_;) {
-      before = held_;
-      for (const Table& table : touched_) HoldDependents(table);
-    }
-  } while (!knows_touched_);
+  }
   relations_.clear();
   for (const Table& table : touched_) relations_.push_back(Describe(table));
 }
@@ -149,7 +178,7 @@ HintRepair::Parties HintRepair::PartiesOf(const HeapRow& row) const {
 
 std::optional<HintRepair::Party> HintRepair::PartyOf(Mention mention, bool if_unknown) const {
   if (mention.entry == 0) return std::nullopt;
-  Party party{mention.entry, wal_.TopOf(mention.entry), mention.hint};
+  Party party{mention.entry, TopOf(mention.entry), mention.hint};
   const uint8_t fate = needs_.fates().Get(party.xid);
   const bool is_known = (fate & (kCommitted | kNotCommitted)) != 0;
   party.committed = is_known ? (fate & kCommitted) != 0 : if_unknown;
@@ -189,6 +218,7 @@ void HintRepair::FollowChains(const Table& table) {
   };
   std::pair<uint32_t, Bytes> other{0, tables_.files().ReadPage(table.file, 0)};
   ForEachRow(table, [&](RowPlace place, const HeapRow& row, const Parties& parties) {
+    NoteDependent(parties);
     const auto& [inserter, deleter] = parties;
     if (inserter && inserter->Changes()) {
       if (needs_link(row, *inserter)) ++notes_.At(inserter->top).unlinked;
@@ -213,15 +243,33 @@ void HintRepair::FollowChains(const Table& table) {
 }
 
 // An update takes effect only if the one that made the row does.
-void HintRepair::HoldDependents(const Table& table) {
-  ForEachRow(table, [&](RowPlace, const HeapRow&, const Parties& parties) {
-    const auto& [inserter, deleter] = parties;
-    if (!inserter || !deleter || inserter->top == deleter->top || !inserter->Changes() ||
-        !IsHeld(*inserter))
-      return;
-    const bool is_unread = inserter->committed && deleter->committed && !deleter->IsHintedRight();
-    if (deleter->misjudged || is_unread) HoldUnnoticed(deleter->xid, HoldReason::kBuildsOnHeld);
-  });
+void HintRepair::NoteDependent(const Parties& parties) {
+  const auto& [inserter, deleter] = parties;
+  if (!inserter || !deleter || inserter->xid == 0 || deleter->xid == 0 ||
+      inserter->top == deleter->top || inserter->IsHintedRight())
+    return;
+  const bool is_unread = inserter->committed && deleter->committed && !deleter->IsHintedRight();
+  if (!is_unread && !deleter->misjudged) return;
+  std::vector<Xid>& all = dependents_[inserter->top];
+  if (all.empty() || all.back() != deleter->xid) all.push_back(deleter->xid);
+}
+
+void HintRepair::HoldDependents() {
+  const auto is_held = [this](Xid top) {
+    return IsHeld({.top = top, .misjudged = notes_.Get(top).misjudged});
+  };
+  std::vector<Xid> held;
+  for (const auto& [top, all] : dependents_) {
+    if (is_held(top)) held.push_back(top);
+  }
+  while (!held.empty()) {
+    const auto built_on = dependents_.extract(held.back());
+    held.pop_back();
+    for (const Xid xid : built_on ? built_on.mapped() : std::vector<Xid>()) {
+      HoldUnnoticed(xid, HoldReason::kBuildsOnHeld);
+      held.push_back(TopOf(xid));
+    }
+  }
 }
 
 bool HintRepair::HoldReturning(const Table& table, const std::vector<RowPlace>& rows,
@@ -271,8 +319,6 @@ HintedRelation HintRepair::Describe(const Table& table) {
   tables_.ForEachPage(table, [&](uint32_t block, ByteView image) {
     const HeapPage page(image);
     described.is_edited = described.is_edited || Edited(image, Holding::kAsDecided);
-    for (uint16_t item = 1; item <= page.items(); ++item)
-      described.has_pruned |= page.IsPruned(item);
     return page.ForEachRow([&](const HeapRow& row) {
       const Parties parties = PartiesOf(row);
       bool cleared = false;
@@ -289,7 +335,7 @@ HintedRelation HintRepair::Describe(const Table& table) {
         }
         const HoldReason reason = notes_.Get(party->top).reason;
         listed.push_back({party->top, reason != HoldReason::kNone ? reason : HoldReason::kForked,
-                          !wal_.Of(Slru::kXact, party->xid).Value().Empty()});
+                          !notes_.Get(party->xid).is_pooled});
       }
       if (cleared) described.cleared.Add({block, row.item});
       if (held) described.held.Add({block, row.item});

@@ -6,12 +6,15 @@
 // subtransactions, is put right whole or held back whole. This finds what the rows' chains show,
 // and a rehearsal the rest.
 //
+// Only the WAL tells which XIDs are parts of one transaction. Without it, all that the server may
+// have misjudged count as one.
+//
 // The rows of one that is held back stay as the server saw them, read or not. They lose its XID for
 // one whose outcome is fixed, since VACUUM fails for ever where a row and pg_xact disagree.
 
 #pragma once
 
-#include "clogengine/audit/judge/judge.h"
+#include "clogengine/audit/repair/aftermath.h"
 #include "clogengine/audit/repair/page_edits.h"
 
 namespace clogfs {
@@ -30,7 +33,7 @@ enum class HoldReason : uint8_t {
 struct HeldTransaction {
   Xid xid = 0;
   HoldReason reason = HoldReason::kNone;
-  bool has_known_parts = true;  // Only the WAL tells which XIDs are its subtransactions.
+  bool has_known_parts = true;
 };
 
 struct HintedRelation {
@@ -38,7 +41,6 @@ struct HintedRelation {
   RowSample cleared;
   RowSample held;
   std::vector<HeldTransaction> held_for;  // The first few.
-  bool has_pruned = false;                // Nothing tells whose rows those were.
   bool is_edited = false;
 };
 
@@ -48,7 +50,8 @@ class HintRepair {
   enum class Holding { kAsDecided, kAll, kNone };
 
   // The judge has kept outcomes, and its evidence parents. The server has shut down.
-  HintRepair(Judge& judge, const PageEditor& earlier);
+  HintRepair(Judge& judge, const Misreading& misreading, const Aftermath& aftermath,
+             const PageEditor& earlier);
 
   const std::vector<HintedRelation>& relations() const { return relations_; }
   // A visibility map comes before the pages that it tells of.
@@ -85,11 +88,14 @@ class HintRepair {
     int32_t unlinked = 0;  // New versions of rows, less the old ones that lead to them.
     HoldReason reason = HoldReason::kNone;
     bool misjudged = false;
+    bool is_pooled = false;  // This one is by XID: nothing tells its top transaction.
   };
 
   using RowTaker = std::function<void(RowPlace, const HeapRow&, const Parties&)>;
 
   void ForEachRow(const Table& table, const RowTaker& take);
+  Xid TopOf(Xid xid) const;
+  void Pool(const Misreading& misreading, const RowEvidence& rows);
   Parties PartiesOf(const HeapRow& row) const;
   std::optional<Party> PartyOf(Mention mention, bool if_unknown) const;
   bool IsHeld(const Party& party, Holding holding = Holding::kAsDecided) const;
@@ -103,7 +109,8 @@ class HintRepair {
   void HoldStrays(const Table& table);
   void FollowChains(const Table& table);
   bool IsTouched(const Table& table);
-  void HoldDependents(const Table& table);
+  void NoteDependent(const Parties& parties);
+  void HoldDependents();
   HintedRelation Describe(const Table& table);
   std::optional<Bytes> Edited(ByteView page, Holding holding) const;
   void EditRow(const HeapRow& row, size_t at, Holding holding, Bytes& page) const;
@@ -116,6 +123,9 @@ class HintRepair {
   const RowNeeds& needs_;
   Tables& tables_;
   Column<TransactionNote> notes_;  // By top transaction.
+  std::array<Xid, 2> pools_{};     // What stands for the top of those that aborted, and committed.
+  std::map<Xid, std::vector<Xid>> dependents_;  // By the top transaction that they build on.
+  std::vector<const Table*> candidates_;        // The tables that have rows of that time or later.
   uint64_t held_ = 0;
   bool knows_touched_ = true;  // False once more transactions count as misjudged.
   std::vector<Table> touched_;

@@ -8,6 +8,15 @@ namespace {
 
 constexpr const char* kMoreEvidence = "Give more evidence with --from or --restore-command";
 
+// By the replay that must come first.
+constexpr std::array kWaysToHints = {
+    "Add --hints before you start the server",
+    "It has crashed. Apply the rest, let no client in, and have the WAL replayed before --hints",
+    "Make this standby anew. If its primary is lost, apply the rest, promote it with no clients "
+    "and with autovacuum off, stop it, and run",
+    "Restore from a backup that is older. Or apply the rest, recover this one with no clients and "
+    "with autovacuum off, stop it, and run"};
+
 std::string ReasonsText(const std::vector<HeldTransaction>& held) {
   constexpr std::array kReasons = {
       "",
@@ -26,7 +35,7 @@ std::string ReasonsText(const std::vector<HeldTransaction>& held) {
                         kReasons.at(static_cast<size_t>(reason)));
   }
   if (!std::ranges::all_of(held, &HeldTransaction::has_known_parts))
-    text += "; with no WAL to name its subtransactions, those may come back without it";
+    text += "; with no WAL to tell which XIDs belong together, all such are held as one";
   return text;
 }
 
@@ -46,7 +55,16 @@ class Planner {
       LeaveHints(one);
     }
     if (inputs_.hints) PlanHints(*inputs_.hints);
+    if (inputs_.aftermath != nullptr) LeaveAftermath(*inputs_.aftermath);
     for (const Finding& finding : verdicts_.findings) Consider(finding);
+    if (inputs_.is_fresh_from_a_reset) {
+      plan_.doubts.push_back(
+          {kControlFilePath,
+           "cannot tell whether pg_resetwal has thrown away WAL that replay needed",
+           "It has not, if the server had stopped cleanly. If it had crashed, commits are lost and "
+           "tables may be inconsistent, and no repair shows or mends that. Then promote a standby, "
+           "or restore from a backup."});
+    }
     const std::vector<std::string>& blank = verdicts_.coverage.with_blank_pages;
     if (!blank.empty() && std::ranges::any_of(plan_.steps, [](const SegmentVerdict& step) {
           return step.tally.unknown > 0;
@@ -80,8 +98,39 @@ class Planner {
     return std::ranges::count(verdicts_.findings, kind, &Finding::kind) > 0;
   }
 
-  std::string Command(std::string_view options) const {
-    return fmt::format("\"{} {}\".", RepairInvocation(inputs_.data), options);
+  // Returns the command, in quotes.
+  std::string GoOnToHints() {
+    const Replay replay = inputs_.replay;
+    const std::string command = fmt::format(
+        "{}{} --hints --apply", replay == Replay::kOfACrash ? inputs_.replay_command + " && " : "",
+        RepairInvocation(inputs_.data));
+    if (replay <= Replay::kOfACrash && !verdicts_.is_blocked && !Has(FindingKind::kLostWal) &&
+        !verdicts_.coverage.LacksAny(Unseen::kUnreadableTable)) {
+      plan_.next = command;
+      plan_.next_does_all = replay == Replay::kNone;
+    }
+    return "\"" + command + "\".";
+  }
+
+  void LeaveAftermath(const Aftermath& aftermath) {
+    for (const auto& [table, pruned, revived] : aftermath.tables) {
+      std::vector<std::string> deeds;
+      if (pruned > 0) deeds.push_back("pruned " + Counted(pruned, "live row"));
+      if (revived > 0) deeds.push_back("changed, locked or frozen " + Counted(revived, "dead row"));
+      plan_.leftovers.push_back(
+          {table.file,
+           fmt::format("a server that read a wrong page has {} of {}", fmt::join(deeds, ", and "),
+                       table.Text()),
+           "No repair undoes that, so their transactions are no longer whole. Compare with a "
+           "backup."});
+    }
+    if (aftermath.is_complete || verdicts_.is_blocked || !plan_.next.empty()) return;
+    const bool awaits_replay = inputs_.replay == Replay::kOfACrash;
+    plan_.doubts.push_back(
+        {"base", "cannot tell whether a server has read the wrong pages, and pruned rows by them",
+         awaits_replay
+             ? "If one may have, apply the rest, let no client in, and run " + GoOnToHints()
+             : "If one may have, compare with a backup."});
   }
 
   static const SegmentVerdict* Find(const std::vector<SegmentVerdict>& among, SegmentId segment) {
@@ -106,6 +155,10 @@ class Planner {
     } else if (finding.kind == FindingKind::kOldNotification && Has(FindingKind::kRemoved)) {
       plan_.leftovers.push_back(
           as_found);  // Whoever asks for such a segment may need only a restart.
+    } else if (finding.kind == FindingKind::kLostWal ||
+               finding.kind == FindingKind::kWrongCounters) {
+      plan_.leftovers.push_back(
+          {finding.file, finding.message, "Do not start the server, or run pg_resetwal."});
     } else if (finding.IsError() && !(finding.verdict && IsAnswered(*finding.verdict))) {
       plan_.leftovers.push_back(finding.verdict ? Unmended(finding) : as_found);
     }
@@ -178,18 +231,16 @@ class Planner {
                                              Counted(count, "XID"), file),
                                  hint});
     };
-    leave(inputs_.hints ? 0 : one.wrong_hints, "are wrong",
-          inputs_.has_crashed
-              ? "A server has read a wrong page, and then crashed. Apply the rest, start the "
-                "server with no clients and with autovacuum off, stop it, and then use --hints: " +
-                    Command("--hints --apply")
-              : "A server has read a wrong page, and goes on believing it for those rows. Add "
-                "--hints before you start the server: " +
-                    Command("--hints --apply"));
+    if (!inputs_.hints && one.wrong_hints > 0) {
+      leave(one.wrong_hints, "are wrong",
+            fmt::format(
+                "A server has read a wrong page, and goes on believing it for those rows. {}: {}",
+                kWaysToHints.at(static_cast<size_t>(inputs_.replay)), GoOnToHints()));
+    }
     leave(one.doubted_hints, "differ from the file",
-          fmt::format("Nothing proves either side. {}. If you know the file to be right, use "
-                      "--hints --allow-stale.",
-                      kMoreEvidence));
+          fmt::format("Nothing proves either side. {}. If you know the file to be right, run "
+                      "\"{} --hints --allow-stale --apply\".",
+                      kMoreEvidence, RepairInvocation(inputs_.data)));
     if (one.by_hints == 0 || verdicts_.is_blocked) return;
     std::vector<std::string> tables;
     for (const AffectedRelation& table : verdicts_.rows.by_hints) {
@@ -216,7 +267,8 @@ class Planner {
                        one.held.rows == 1 ? "it" : "them", one.held.Text(),
                        ReasonsText(one.held_for)),
            "The repair makes that final, and first writes out the rows that cannot come back. "
-           "Merge them by hand, or restore the table from a backup."});
+           "A transaction of which the server saw other rows rightly is then not whole. Merge them "
+           "by hand, or restore the table from a backup."});
     }
     for (const Unseen& one : verdicts_.coverage.unseen) {
       if (one.cause != Unseen::kUncheckedTable || relations.empty()) continue;
@@ -240,6 +292,13 @@ bool RepairPlan::IsCertain() const {
   };
   return !steps.empty() && leftovers.empty() && earlier == Earlier::kNone &&
          std::ranges::all_of(steps, is_certain);
+}
+
+Replay ReplayOf(const Bounds& bounds) {
+  return bounds.is_backup                         ? Replay::kOfABackup
+         : bounds.start.may_stop_early            ? Replay::kOfAStandby
+         : bounds.shut_down || bounds.server_runs ? Replay::kNone
+                                                  : Replay::kOfACrash;
 }
 
 RepairPlan PlanRepair(const PlanInputs& inputs) { return Planner(inputs).Run(); }

@@ -33,12 +33,22 @@ struct RepairPlan {
   Earlier earlier = Earlier::kNone;
   std::vector<Leftover> leftovers;
   std::vector<Leftover> doubts;
+  // The command that goes on from here. Empty if none does, or the user must choose.
+  std::string next;
+  bool next_does_all = false;  // So it can be run in place of this plan.
 };
+
+// What must be replayed before a table's page may be edited.
+enum class Replay { kNone, kOfACrash, kOfAStandby, kOfABackup };
+Replay ReplayOf(const Bounds& bounds);
 
 struct PlanInputs {
   const DataDirectory& data;
   const Verdicts& verdicts;
-  bool has_crashed = false;
+  Replay replay = Replay::kNone;
+  std::string replay_command;
+  bool is_fresh_from_a_reset = false;
+  const Aftermath* aftermath = nullptr;
   std::optional<std::vector<HintedRelation>> hints;  // Empty unless they are to be mended.
   std::set<std::string> interrupted_tables;
   std::set<std::string> linked_folders;  // All that may be links, whether written or not.

@@ -16,7 +16,8 @@ HoldReason ReasonFor(const Objection& objection) {
 }  // namespace
 
 Rehearsal::Rehearsal(Judge& judge, const ServerPrograms& programs, const RepairPlan& plan,
-                     HintRepair* hints, const std::set<std::string>& interrupted)
+                     const Misreading& misreading, HintRepair* hints,
+                     const std::set<std::string>& interrupted)
     : judge_(judge), programs_(programs), hints_(hints) {
   for (const SegmentVerdict& step : plan.steps) segments_.push_back(step.segment);
   std::set<std::string> edited = interrupted;
@@ -27,7 +28,7 @@ Rehearsal::Rehearsal(Judge& judge, const ServerPrograms& programs, const RepairP
     if (hints != nullptr && table.IsListed() && edited.contains(table.file))
       changed_.insert(&checks_.SubjectFor(table));
   }
-  FindMisreadValues(plan);
+  FindMisreadValues(misreading);
   if (changed_.empty() && only_read_.empty()) return;
 
   answer_ = Try(Holding::kAsDecided);
@@ -46,26 +47,11 @@ Rehearsal::Rehearsal(Judge& judge, const ServerPrograms& programs, const RepairP
 }
 
 // A server sets no hints on long values, so VACUUM may have taken them from rows that look sound.
-void Rehearsal::FindMisreadValues(const RepairPlan& plan) {
+void Rehearsal::FindMisreadValues(const Misreading& misreading) {
   if (!judge_.verdicts().coverage.HasAllRows()) return;
-  const Xid next = judge_.bounds().Of(Slru::kXact).next;
-  const int32_t per_page = static_cast<int32_t>(EntriesPerPage(Slru::kXact));
-  std::set<int64_t> firsts;  // Of each page that a server may have misread, from the next XID.
-  const auto add = [&](SegmentId segment, const PageSet& pages) {
-    for (const PageNumber page : Numbers(segment.slru == Slru::kXact ? pages : PageSet())) {
-      if (!judge_.view().survey->Read(segment, page * kPageBytes, 1).empty())
-        firsts.insert(Distance(next, EntriesOf(segment).first + uint64_t{page} * per_page));
-    }
-  };
-  for (const SegmentVerdict& step : plan.steps) add(step.segment, step.rebuilt);
-  for (const SegmentVerdict& one : judge_.verdicts().segments) {
-    if (hints_ != nullptr) add(one.segment, one.hinted);
-  }
   for (size_t i = 0; i < tables_.size(); ++i) {
-    if (!tables_[i].has_toast || tables_[i].oid < kFirstUserOid) continue;
-    const RowEvidence::Span span = judge_.evidence().rows().SpansOf(i).xids;
-    const auto page = firsts.upper_bound(int64_t{span.oldest} - per_page);
-    if (page != firsts.end() && *page <= span.newest)
+    if (tables_[i].has_toast && tables_[i].oid >= kFirstUserOid &&
+        misreading.Meets(judge_.evidence().rows().SpansOf(i).xids))
       only_read_.insert(&checks_.SubjectFor(tables_[i]));
   }
 }

@@ -12,7 +12,8 @@ class Rehearsal {
  public:
   // `hints` is null unless the plan edits tables. `interrupted` are the files of those that an
   // earlier run has edited. Throws a Problem if it needs a trial server, and can have none.
-  Rehearsal(Judge& judge, const ServerPrograms& programs, const RepairPlan& plan, HintRepair* hints,
+  Rehearsal(Judge& judge, const ServerPrograms& programs, const RepairPlan& plan,
+            const Misreading& misreading, HintRepair* hints,
             const std::set<std::string>& interrupted);
 
   // A sentence. Empty if there was nothing to ask.
@@ -27,7 +28,7 @@ class Rehearsal {
  private:
   using Holding = HintRepair::Holding;
 
-  void FindMisreadValues(const RepairPlan& plan);
+  void FindMisreadValues(const Misreading& misreading);
   std::unique_ptr<TrialServer> Prepare(Holding holding) const;
   TrialAnswer Try(Holding holding) const;
   bool FailedBefore(const Objection& one);

@@ -48,6 +48,7 @@ class Repairer {
   // Those whose hints an interrupted repair has begun on.
   std::set<std::string> InterruptedTables() const { return tables_.Interrupted(); }
   const PageEditor& page_editor() const { return tables_; }
+  const UndoFolder& undo_folder() const { return undo_; }
   Disk& disk() { return disk_; }
   const LinkTest& links() const { return links_; }
   void Apply(const RepairPlan& plan, const std::function<Bytes(SegmentId)>& image_of,

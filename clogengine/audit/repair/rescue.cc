@@ -10,7 +10,6 @@ namespace clogfs {
 Rescue::Rescue(const std::function<ClusterView()>& look, const RescueOptions& options,
                Repairer& repairer)
     : repairer_(repairer) {
-  const std::set<std::string> interrupted = repairer.InterruptedTables();
   JudgeOptions how{.evidence = {.time = std::chrono::seconds(0),
                                 .allow_stale = options.allow_stale,
                                 .meter = options.meter},
@@ -18,41 +17,57 @@ Rescue::Rescue(const std::function<ClusterView()>& look, const RescueOptions& op
                    .wanted = options.wanted};
   // Checksums alone can show that the copy mends everything. A doubt calls for all the evidence.
   judge_ = JudgeUntilSure(look, how);
-  Plan(interrupted);
+  programs_.emplace(judge_->view().data, options.bindir);
+  Plan();
   const bool has_doubt = judge_->verdicts().coverage.Has(Unseen::kOutOfTime);
   if (plan_.IsCertain() && !has_doubt && options.sources.Empty() && !options.hints) return;
 
-  const bool server_runs = judge_->view().server_runs;
-  const bool hints = options.hints || (!interrupted.empty() && judge_->bounds().shut_down);
-  if (hints && !judge_->bounds().shut_down) {
-    throw Problem("--hints needs a server that was stopped cleanly",
-                  server_runs ? "A server is running in this data directory."
-                              : "It has WAL to replay, which would overwrite table pages.",
-                  server_runs ? "Stop it first."
-                              : "Repair without --hints, start the server with no clients and with "
-                                "autovacuum off, stop it, and then use --hints.");
-  }
+  const bool hints = MayMendHints(options);
   how.evidence = {{}, options.sources, options.allow_stale, hints, options.meter};
   how.needs = {options.assume, hints, hints && options.allow_stale};
   judge_ = JudgeUntilSure(look, how);
-  // With a table unseen, a transaction could not be put right whole.
   const Verdicts& verdicts = judge_->verdicts();
+  const Misreading misreading(*judge_, hints ? &repairer.undo_folder() : nullptr);
+  if (!verdicts.is_blocked && interrupted_.empty()) aftermath_ = FindAftermath(*judge_, misreading);
+  // With a table unseen, a transaction could not be put right whole.
   if (hints && !verdicts.is_blocked && !verdicts.coverage.LacksAny(Unseen::kUnreadableTable))
-    hints_.emplace(*judge_, repairer.page_editor());
-  Plan(interrupted);
+    hints_.emplace(*judge_, misreading, aftermath_, repairer.page_editor());
+  Plan();
   const DataDirectory& data = judge_->view().data;
   salvage_folder_ = options.salvage.empty() ? data.PathOf(kSalvageFolder) : options.salvage;
-  Rehearse({data, options.bindir}, interrupted);
+  Rehearse(misreading);
 }
 
-void Rescue::Rehearse(const ServerPrograms& programs, const std::set<std::string>& interrupted) {
+// With no WAL to start from there can be no trial server, so that is cured first.
+bool Rescue::MayMendHints(const RescueOptions& options) const {
+  const Bounds& bounds = judge_->bounds();
+  if (std::ranges::count(judge_->verdicts().findings, FindingKind::kLostWal, &Finding::kind) > 0)
+    return false;
+  if (bounds.shut_down || !options.hints)
+    return bounds.shut_down && (options.hints || !interrupted_.empty());
+  throw Problem("--hints needs a primary that was stopped cleanly",
+                bounds.server_runs ? "A server is running in this data directory."
+                                   : "It has WAL to replay, which would overwrite table pages.",
+                fmt::format("{}\"{}\" shows the next step.", bounds.server_runs ? "Stop it. " : "",
+                            RepairInvocation(judge_->view().data)));
+}
+
+bool Rescue::HasServedWrongAnswers() const {
+  return !aftermath_.tables.empty() || (rehearsal_ && !rehearsal_->Damage().empty()) ||
+         std::ranges::any_of(judge_->verdicts().segments, &SegmentVerdict::wrong_hints);
+}
+
+void Rescue::Rehearse(const Misreading& misreading) {
   const bool edits_tables =
       !plan_.tables.empty() ||
-      (hints_ && !interrupted.empty() && plan_.earlier == RepairPlan::Earlier::kFinished);
+      (hints_ && !interrupted_.empty() && plan_.earlier == RepairPlan::Earlier::kFinished);
   // Until all else is mended, PostgreSQL would only stumble over that.
-  if (!edits_tables && (!judge_->bounds().shut_down || !plan_.leftovers.empty())) return;
+  if (!edits_tables &&
+      (!judge_->bounds().shut_down || plan_.leftovers.size() > aftermath_.tables.size()))
+    return;
   try {
-    rehearsal_.emplace(*judge_, programs, plan_, edits_tables ? &*hints_ : nullptr, interrupted);
+    rehearsal_.emplace(*judge_, *programs_, plan_, misreading, edits_tables ? &*hints_ : nullptr,
+                       interrupted_);
   } catch (const Problem& problem) {
     if (edits_tables) throw;
     return plan_.doubts.push_back(
@@ -60,7 +75,7 @@ void Rescue::Rehearse(const ServerPrograms& programs, const std::set<std::string
          fmt::format("Dump each table to see. clogfs could not: {}. {}", problem.what(),
                      problem.detail())});
   }
-  Plan(interrupted);
+  Plan();
   std::ranges::copy(rehearsal_->Damage(), std::back_inserter(plan_.leftovers));
   for (const auto& [table, rows] : rehearsal_->left_out()) {
     salvaged_.push_back({*table, rows.size(), salvage_folder_});
@@ -94,22 +109,15 @@ void Rescue::Apply() {
                   [this](const EditTaker& take) { hints_->ForEachEdit(take); });
 }
 
-void Rescue::Plan(const std::set<std::string>& interrupted) {
+void Rescue::Plan() {
   const ClusterView& view = judge_->view();
   std::set<std::string> linked = {"base", wal::Folder(view.data.version)};
   for (const DirectoryEntry& link : ListIfPossible(*view.folder, "pg_tblspc"))
     linked.insert("pg_tblspc/" + link.name);
-  plan_ =
-      PlanRepair({view.data, judge_->verdicts(), !judge_->bounds().shut_down && !view.server_runs,
-                  hints_ ? std::optional(hints_->relations()) : std::nullopt, interrupted, linked,
-                  repairer_.links()});
-  const auto& reset = judge_->bounds().last_reset;
-  if (!reset || reset->checkpoint != view.control.checkpoint) return;
-  plan_.doubts.push_back(
-      {kControlFilePath, "cannot tell whether pg_resetwal has thrown away WAL that replay needed",
-       "It has not, if the server had stopped cleanly. If it had crashed, commits are lost and "
-       "tables may be inconsistent, and no repair shows or mends that. Then promote a standby, or "
-       "restore from a backup."});
+  plan_ = PlanRepair({view.data, judge_->verdicts(), ReplayOf(judge_->bounds()),
+                      programs_->ReplayCommand(), judge_->bounds().IsFreshFromAReset(), &aftermath_,
+                      hints_ ? std::optional(hints_->relations()) : std::nullopt, interrupted_,
+                      linked, repairer_.links()});
 }
 
 }  // namespace clogfs

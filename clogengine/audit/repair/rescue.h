@@ -33,6 +33,9 @@ class Rescue {
 
   const RepairPlan& plan() const { return plan_; }
   Judge& judge() { return *judge_; }
+  const Aftermath& aftermath() const { return aftermath_; }
+  // As far as the rows and the WAL show.
+  bool HasServedWrongAnswers() const;
   // What PostgreSQL has checked. Empty if nothing.
   std::string Verified() const { return rehearsal_ ? rehearsal_->Verified() : ""; }
   const std::vector<SalvagedRows>& salvaged() const { return salvaged_; }
@@ -40,12 +43,16 @@ class Rescue {
   void Apply();
 
  private:
-  void Plan(const std::set<std::string>& interrupted);
-  void Rehearse(const ServerPrograms& programs, const std::set<std::string>& interrupted);
+  bool MayMendHints(const RescueOptions& options) const;
+  void Plan();
+  void Rehearse(const Misreading& misreading);
   void SaveWhatRemains();
 
   Repairer& repairer_;
+  const std::set<std::string> interrupted_ = repairer_.InterruptedTables();
   std::unique_ptr<Judge> judge_;
+  std::optional<ServerPrograms> programs_;
+  Aftermath aftermath_;
   std::optional<HintRepair> hints_;
   std::optional<Rehearsal> rehearsal_;
   RepairPlan plan_;

@@ -41,8 +41,8 @@ struct Checkpoint {
 // The last stretch of the WAL that has no break, and the checkpoints that can be replayed from
 // there.
 struct LastStretch {
-  LastStretch(const WalArchives& own, const ControlFile& identity, PostgresVersion version) {
-    WalReader reader(own, identity, identity.timeline);
+  LastStretch(const WalArchives& archives, const ControlFile& identity, PostgresVersion version) {
+    WalReader reader(archives, identity, identity.timeline);
     const WalLocation newest = reader.OutermostSegment(true).value_or(0);
     for (WalLocation from = reader.OutermostSegment(false).value_or(1); from <= newest;
          from = (std::max(from, reader.position()) / reader.segment_bytes() + 1) *
@@ -99,14 +99,24 @@ ClusterView ViewWithControl(const ClusterView& view, const Bytes& image) {
   return ViewNativeFiles(view.data, view.folder, view.open_store, false, image);
 }
 
-RemadeControl RemakeControl(const ClusterView& view, const ServerPrograms& programs,
-                            const Budget& budget) {
+RemadeControl RemakeControl(const ClusterView& view, const std::vector<std::string>& source_paths,
+                            const ServerPrograms& programs, const Budget& budget) {
   const PostgresVersion version = view.data.version;
-  const WalArchives own = OwnWal(*view.folder, version);
-  const std::optional<ControlFile> identity = own.empty() ? std::nullopt : IdentityOf(*own.front());
+  WalArchives archives = OwnWal(*view.folder, version);
+  std::optional<ControlFile> identity =
+      archives.empty() ? std::nullopt : IdentityOf(*archives.front());
   const Bytes recorded = RecordedImage(view, identity);
-  const std::optional<LastStretch> wal =
-      identity ? std::optional<LastStretch>(std::in_place, own, *identity, version) : std::nullopt;
+  std::optional<LastStretch> wal;
+  if (identity) wal.emplace(archives, *identity, version);
+  if (!archives.empty() && recorded.empty() && (!wal || wal->checkpoints.empty())) {
+    for (const std::string& path : source_paths) {
+      const bool is_a_cluster = std::filesystem::exists(path + "/PG_VERSION");
+      archives.push_back(
+          OpenWalFolder(*OpenLinuxDirectory(path), is_a_cluster ? wal::Folder(version) : "."));
+      if (!identity) identity = IdentityOf(*archives.back());
+    }
+    if (identity) wal.emplace(archives, *identity, version);
+  }
   const bool has_checkpoint = wal && !wal->checkpoints.empty();
   const bool is_primary = IsSurelyAPrimary(*view.folder);
   if (!recorded.empty()) {
@@ -150,7 +160,7 @@ RemadeControl RemakeControl(const ClusterView& view, const ServerPrograms& progr
                    : recovers    ? ClusterState::kInArchiveRecovery
                                  : ClusterState::kInProduction;
     fields.min_recovery_point = recovers ? std::max(census.highest_lsn, fields.checkpoint) : 0;
-    fields.min_recovery_timeline = recovers ? WalReader(own, *identity, identity->timeline)
+    fields.min_recovery_timeline = recovers ? WalReader(archives, *identity, identity->timeline)
                                                   .TimelineAt(fields.min_recovery_point - 1)
                                             : 0;
     fields.tracks_commit_ts = fields.oldest_commit_ts_xid != 0;

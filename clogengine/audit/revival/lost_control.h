@@ -19,9 +19,9 @@ struct RemadeControl {
   std::string source;
 };
 
-// `view` has no pg_control, and no survey.
-RemadeControl RemakeControl(const ClusterView& view, const ServerPrograms& programs,
-                            const Budget& budget);
+// `view` has no pg_control, and no survey. The sources count only if the own WAL has no checkpoint.
+RemadeControl RemakeControl(const ClusterView& view, const std::vector<std::string>& source_paths,
+                            const ServerPrograms& programs, const Budget& budget);
 
 // The view that this pg_control would give.
 ClusterView ViewWithControl(const ClusterView& view, const Bytes& image);

@@ -1,12 +1,11 @@
 #include "clogengine/audit/revival/revival.h"
 
-#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "clogengine/audit/evidence/replayable_wal.h"
 #include "clogengine/audit/judge/counter_rules.h"
 #include "clogengine/audit/revival/lost_control.h"
-#include "clogengine/audit/revival/replayable_wal.h"
 #include "clogengine/audit/trial/trial_server.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/wal/wal_layout.h"
@@ -19,12 +18,6 @@ constexpr uint64_t kMostPagesAdded = 4096;
 constexpr const char* kAfterAReset =
     "Make each standby anew, and take a new backup: older ones cannot follow the new WAL.";
 
-std::string TimeText(uint64_t commit_time) {
-  constexpr time_t kPostgresEpoch = 946'684'800;
-  return fmt::format("{:%F %T} UTC",
-                     fmt::gmtime(kPostgresEpoch + static_cast<time_t>(commit_time / 1'000'000)));
-}
-
 std::function<Bytes()> Holding(Bytes content) {
   return [shared = Share(std::move(content))] { return *shared; };
 }
@@ -35,14 +28,15 @@ class Reviver {
       : programs_(programs),
         options_(options),
         data_(found.data),
-        remade_(found.control_image.empty() ? std::optional(RemakeControl(found, programs, budget_))
-                                            : std::nullopt),
+        remade_(found.control_image.empty()
+                    ? std::optional(RemakeControl(found, options.sources.paths, programs, budget_))
+                    : std::nullopt),
         view_(ViewWithControl(found, remade_ ? remade_->image : found.control_image)) {}
 
   Revival Plan() {
     // A standby or a backup fetches its WAL by itself, and must not be given new WAL.
     const bool follows = bounds_.start.may_stop_early;
-    if (follows && remade_ && remade_->source.empty()) {
+    if (follows && IsOfNothing()) {
       return Leave(kControlFilePath, "there is no checkpoint from which to make pg_control again",
                    "Make this standby anew, or restore from a backup.");
     }
@@ -60,6 +54,8 @@ class Reviver {
   }
 
  private:
+  bool IsOfNothing() const { return remade_ && remade_->source.empty(); }
+
   // A failure does not stop the cure, since damaged pages can be mended only after it.
   void Rehearse() try {
     const bool replays = !bounds_.shut_down && !plan_.files.reset;
@@ -95,14 +91,16 @@ class Reviver {
     const Census census = TakeCensus(view_, budget_);
     if (!census.is_complete) {
       Leave("base", "not every table can be read, so nothing tells how far the cluster had got",
-            fmt::format("\"clogfs check --deep -D {}\" names those.", ShellWord(data_.path)));
+            fmt::format("\"{}\" names those.", Invocation(data_, "check --deep")));
       return false;
     }
     const bool stopped_cleanly = bounds_.shut_down && census.highest_lsn <= control_.checkpoint;
     if (!wal.has_checkpoint) {
       return (stopped_cleanly ||
-              MayLose(fmt::format("no source has the WAL from {} on, which replay needs",
-                                  wal::LocationText(control_.redo)),
+              MayLose(IsOfNothing()
+                          ? "pg_control is lost, and no folder has WAL to make it from"
+                          : fmt::format("no source has the WAL from {} on, which replay needs",
+                                        wal::LocationText(control_.redo)),
                       census)) &&
              Reset(census);
     }
@@ -117,10 +115,8 @@ class Reviver {
       return true;
     }
     // Whoever ran pg_resetwal has given up the WAL already.
-    const bool was_reset =
-        bounds_.last_reset && bounds_.last_reset->checkpoint == control_.checkpoint;
     if (!stopped_cleanly || census.right != NextEntries::Of(control_))
-      return (was_reset || MayLose(shortfall, census)) && Reset(census);
+      return (bounds_.IsFreshFromAReset() || MayLose(shortfall, census)) && Reset(census);
     PutBack(wal, true);
     return true;
   }
@@ -144,25 +140,24 @@ class Reviver {
   }
 
   bool MayLose(const std::string& why, const Census& census) {
-    loss_ = fmt::format("Commits are lost. {}.", ChangedTables(census));
+    loss_ = IsOfNothing()
+                ? "If the server had crashed, commits are lost, and any table may be inconsistent."
+                : fmt::format("Commits are lost. {}.", ChangedTables(census));
     if (options_.accepts_loss) return true;
-    Leave(
-        wal_folder_, why,
-        fmt::format(
-            "Name any archive, standby or backup that has more, with --from or --restore-command, "
-            "or restore from a backup. If there is none, \"{} --accept-loss --apply\" goes on "
-            "without it. {}",
-            RepairInvocation(data_), loss_));
+    Leave(wal_folder_, why,
+          fmt::format(
+              "Name any archive, standby or backup that has more, with --from{}, "
+              "or restore from a backup. If there is none, \"{} --accept-loss --apply\" goes on "
+              "without it. {}",
+              IsOfNothing() ? "" : " or --restore-command", RepairInvocation(data_), loss_));
     return false;
   }
 
   void LeaveReplay() {
-    Leave(
-        wal_folder_, "the counters can be set only once the WAL has been replayed",
-        fmt::format(
-            "Let no client in. As the data directory's owner, run \"{} --single -D {} template1 "
-            "</dev/null\". Then run \"{} --accept-loss --apply\" again.",
-            ShellWord(programs_.ServerProgram()), ShellWord(data_.path), RepairInvocation(data_)));
+    plan_.next = fmt::format("{} && {} --accept-loss --apply", programs_.ReplayCommand(),
+                             RepairInvocation(data_));
+    Leave(wal_folder_, "the counters can be set only once the WAL has been replayed",
+          fmt::format("Let no client in, and run \"{}\".", plan_.next));
   }
 
   void MakeWalFolder() {
@@ -186,15 +181,16 @@ class Reviver {
       };
       plan_.files.edits.push_back({wal_folder_ + "/" + name, read});
     }
-    plan_.steps.push_back({"wal", wal_folder_,
-                           fmt::format("put {} of WAL back, from {}. It is sound up to {}{}{}",
-                                       Counted(wal.borrowed.size(), "file"),
-                                       fmt::join(from, " and "), wal::LocationText(wal.end),
-                                       wal.last_commit_time ? ", with a last commit at " +
-                                                                  TimeText(*wal.last_commit_time)
-                                                            : "",
-                                       bounds_.shut_down ? "" : ". Any later commit is lost"),
-                           is_whole ? "" : loss_});
+    plan_.steps.push_back(
+        {"wal", wal_folder_,
+         fmt::format("put {} of WAL back, from {}. It is sound up to {}{}{}",
+                     Counted(wal.borrowed.size(), "file"), fmt::join(from, " and "),
+                     wal::LocationText(wal.end),
+                     wal.last_commit_time
+                         ? ", with a last commit at " + wal::TimeText(*wal.last_commit_time)
+                         : "",
+                     bounds_.shut_down ? "" : ". Any later commit is lost"),
+         is_whole ? "" : loss_});
   }
 
   // The server reads the page of its next entry, and rows may name those before it.
@@ -267,13 +263,12 @@ class Reviver {
       for (const std::string& name : one.archive->SegmentNames())
         highest = std::max(highest, wal::StartOf(name.substr(0, 24), control_.wal_segment_bytes));
     }
-    const ServerPrograms::Reset reset = programs_.ResetWal(
-        WithFields(view_.control_image, data_.version, fields),
-        wal::SegmentName(
-            std::max(TimelineOf(control_), NewestTimeline(*sources_.archives.front().archive)),
-            highest + control_.wal_segment_bytes, control_.wal_segment_bytes));
-
     const bool was_guessed = control_.next_xid == kFirstNormalXid;
+    const ServerPrograms::Reset reset = programs_.ResetWal(
+        WithFields(view_.control_image, data_.version, fields), was_guessed,
+        std::max(TimelineOf(control_), NewestTimeline(*sources_.archives.front().archive)),
+        highest);
+    plan_.has_new_identity = was_guessed;
     for (const Slru slru : {Slru::kXact, OffsetsSlru(data_.version), MembersSlru(data_.version)}) {
       const WideEntry before = NextEntry(control_, slru);
       const WideEntry next = NextEntry(fields, slru);
@@ -293,13 +288,13 @@ class Reviver {
     plan_.files.reset = ParseControlFile(reset.control, data_.version);
 
     const std::string counters = CountersText(NextEntries::Of(control_), census.right);
-    const bool is_new = remade_ && remade_->source.empty();
     plan_.steps.push_back(
         {"counters", kControlFilePath,
          fmt::format("begin new WAL at {} with pg_resetwal, {}", reset.segment_name,
-                     is_new ? fmt::format("and make {:?} from the files and rows. The next XID is "
-                                          "{}, and its epoch is unknown",
-                                          kControlFilePath, fields.next_xid)
+                     IsOfNothing()
+                         ? fmt::format("and make {:?} from the files and rows. The next XID is "
+                                       "{}, and its epoch is unknown",
+                                       kControlFilePath, fields.next_xid)
                      : counters.empty() ? "with the counters as they are"
                                         : "since " + counters),
          loss_.empty() ? kAfterAReset : loss_ + " Dump the cluster, and load it into a new one."});
@@ -324,25 +319,24 @@ class Reviver {
 
 }  // namespace
 
+// A pg_control that was guessed has another system ID, and so every source fails.
 bool NeedsRevival(const Judge& judge) {
-  bool is_behind = false;
-  bool lacks_wal = false;
-  bool has_other_errors = false;
-  for (const Finding& one : judge.verdicts().findings) {
-    if (one.kind == FindingKind::kOldWal || one.kind == FindingKind::kWrongCounters) {
-      is_behind = true;
-    } else if (one.kind == FindingKind::kLostWal ||
-               (one.kind == FindingKind::kLostFolder &&
-                one.file == wal::Folder(judge.view().data.version))) {
-      lacks_wal = true;
-    } else {
-      has_other_errors |= one.IsError();
-    }
-  }
-  // After a clean stop the pages can be mended without WAL, and new WAL would put clogfs's copy in
-  // doubt.
-  return !judge.verdicts().coverage.Has(Unseen::kFailedSource) &&
-         (is_behind || (lacks_wal && !(judge.bounds().shut_down && has_other_errors)));
+  const std::string folder = wal::Folder(judge.view().data.version);
+  const bool has_sources = !judge.verdicts().coverage.Has(Unseen::kFailedSource);
+  return !judge.view().server_runs &&
+         std::ranges::any_of(judge.verdicts().findings, [&](const Finding& one) {
+           return one.kind == FindingKind::kWrongCounters ||
+                  (has_sources &&
+                   (one.kind == FindingKind::kOldWal || one.kind == FindingKind::kLostWal ||
+                    (one.kind == FindingKind::kLostFolder && one.file == folder)));
+         });
+}
+
+bool WaitsForPages(const Revival& revival, const Judge& judge, const RepairPlan& plan) {
+  const Bounds& bounds = judge.bounds();
+  const bool may_find_more =
+      judge.verdicts().is_blocked && bounds.shut_down && !bounds.wal_has_checkpoint;
+  return revival.files.reset && (!plan.steps.empty() || may_find_more);
 }
 
 Revival PlanRevival(const ClusterView& view, const ServerPrograms& programs,

@@ -31,11 +31,16 @@ struct Revival {
   WholeFiles files;
   std::vector<Leftover> leftovers;
   std::vector<Leftover> doubts;
-  std::string verified;  // What PostgreSQL has checked. Empty if nothing.
+  std::string verified;           // What PostgreSQL has checked. Empty if nothing.
+  bool has_new_identity = false;  // So no source is of this cluster any more.
+  std::string next;               // The command that must follow. Empty if there is none.
 };
 
-// Whether it has found such a thing, and that is the next to be cured.
+// Whether it has found such a thing.
 bool NeedsRevival(const Judge& judge);
+// New WAL would put clogfs's copy in doubt, and cut off every source, so those have their say
+// first.
+bool WaitsForPages(const Revival& revival, const Judge& judge, const RepairPlan& plan);
 
 // If pg_control is lost, `view` has no image of it, and no survey. Throws a Problem.
 Revival PlanRevival(const ClusterView& view, const ServerPrograms& programs,

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "clogengine/base/problem.h"
+#include "clogengine/pg/heap/catalogs.h"
 #include "clogengine/pg/wal/wal_layout.h"
 #include "rig/process.h"
 #include "rig/sandbox.h"
@@ -31,14 +32,21 @@ class BareCluster {
   const rig::Path wal_;
 };
 
+// The server's program, and then its arguments. With no postmaster.opts, it has no name.
+std::vector<std::string> LastCommandOf(const DataDirectory& data) {
+  std::string line;
+  std::getline(std::ifstream(data.PathOf("postmaster.opts")), line);
+  std::vector<std::string> words = {line.substr(0, line.find(" \""))};
+  for (size_t at = words.front().size() + 2; at < line.size(); at += words.back().size() + 3)
+    words.push_back(line.substr(at, std::min(line.find("\" \"", at), line.size() - 1) - at));
+  return words;
+}
+
 }  // namespace
 
 std::filesystem::path ServerPrograms::Find(const std::string& name) const {
-  std::string server;
-  std::getline(std::ifstream(data_.PathOf("postmaster.opts")), server);
-  const rig::Path folder = bindir_.empty()
-                               ? rig::Path(server.substr(0, server.find(" \""))).parent_path()
-                               : rig::Path(bindir_);
+  const rig::Path folder =
+      bindir_.empty() ? rig::Path(LastCommandOf(data_).front()).parent_path() : rig::Path(bindir_);
   const rig::Path program = folder / name;
   const std::string said = folder.empty() ? "" : rig::Run({{program, "--version"}}).out;
   const std::string wanted = "(PostgreSQL) " + data_.version.Name();
@@ -52,10 +60,22 @@ std::filesystem::path ServerPrograms::Find(const std::string& name) const {
       fmt::format("Name the folder that holds it: {} --bindir DIR", RepairInvocation(data_)));
 }
 
-std::string ServerPrograms::ServerProgram() const try {
-  return Find("postgres");
-} catch (const Problem&) {
-  return "postgres";
+// Debian keeps the settings elsewhere, and names them in an argument.
+std::string ServerPrograms::ReplayCommand() const {
+  const std::vector<std::string> last = LastCommandOf(data_);
+  std::string command =
+      fmt::format("{}{} --single -D {}", data_.call.as_owner,
+                  ShellWord(bindir_.empty() ? rig::Path(last.front()).replace_filename("postgres")
+                                            : absolute(rig::Path(bindir_)) / "postgres"),
+                  ShellWord(data_.path));
+  if (!exists(rig::Path(data_.PathOf("postgresql.conf")))) {
+    for (const std::string& word : last) {
+      if (const size_t at = word.find("config_file="); at != std::string::npos)
+        command += fmt::format(" -c {} -c {}", ShellWord(word.substr(at)),
+                               ShellWord("data_directory=" + data_.path));
+    }
+  }
+  return command + " template1 </dev/null >/dev/null";
 }
 
 ServerPrograms::Reset ServerPrograms::RunResetwal(ByteView control,
@@ -75,9 +95,25 @@ ServerPrograms::Reset ServerPrograms::RunResetwal(ByteView control,
   return reset;
 }
 
-ServerPrograms::Reset ServerPrograms::ResetWal(ByteView control,
-                                               const std::string& segment_name) const {
-  return RunResetwal(control, {"-l", segment_name});
+// initdb sets min_wal_size to five segments, and no server starts with less than two.
+uint32_t ServerPrograms::FittingSegmentBytes(uint32_t guess) const {
+  const uint64_t least_mib = LeadingNumber<uint32_t>(
+      rig::Run({{Find("postgres"), "-C", "min_wal_size", "-D", data_.path}}).out);
+  const bool fits = least_mib == 0 || least_mib * kMiB >= 2 * uint64_t{guess};
+  return fits ? guess : std::bit_floor(std::max<uint64_t>(least_mib / 5, 1)) * kMiB;
+}
+
+ServerPrograms::Reset ServerPrograms::ResetWal(ByteView control, bool is_guessed, uint32_t timeline,
+                                               WalLocation after) const {
+  std::vector<std::string> options;
+  if (is_guessed) options = {"-o", std::to_string(kFirstUserOid)};
+  uint32_t bytes = RequireUsableControlFile(data_, control).wal_segment_bytes;
+  if (is_guessed && data_.version >= kPostgres11) {
+    bytes = FittingSegmentBytes(bytes);
+    options.push_back(fmt::format("--wal-segsize={}", bytes / kMiB));
+  }
+  options.insert(options.end(), {"-l", wal::SegmentName(timeline, after + bytes, bytes)});
+  return RunResetwal(control, options);
 }
 
 Bytes ServerPrograms::GuessControl(uint32_t wal_segment_bytes) const {

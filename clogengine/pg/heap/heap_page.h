@@ -113,8 +113,6 @@ class HeapPage {
   explicit HeapPage(ByteView page);
 
   uint16_t items() const { return items_; }
-  // Whether pruning has removed the row, and an index may still point here.
-  bool IsPruned(uint16_t item) const { return (Pointer(item) >> 15 & 3) == 3; }
 
   // Where it leads, if pruning has left it as the start of a chain. Else 0.
   uint16_t RedirectOf(uint16_t item) const {

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 #include <string>
 
@@ -49,6 +49,14 @@ inline std::string Folder(PostgresVersion version) {
 // As PostgreSQL prints it.
 inline std::string LocationText(WalLocation location) {
   return fmt::format("{:X}/{:X}", location >> 32, static_cast<uint32_t>(location));
+}
+
+// Of a commit, as recovery_target_time takes it.
+inline std::string TimeText(uint64_t microseconds) {
+  constexpr time_t kPostgresEpoch = 946'684'800;
+  return fmt::format("{:%F %T}.{:06} UTC",
+                     fmt::gmtime(kPostgresEpoch + static_cast<time_t>(microseconds / 1'000'000)),
+                     microseconds % 1'000'000);
 }
 
 inline bool IsSegmentName(const std::string& name) {

@@ -26,8 +26,18 @@ enum RecordKind : unsigned {
   kMultixactCreation = 0x0620,
   kMultixactTruncation = 0x0630,
   kRunningTransactions = 0x0810,
+  kFirstPruning = 0x0910,
+  kLastPruning = 0x0930,
+  kMultiInsert = 0x0950,
+  kInsert = 0x0A00,
+  kDelete = 0x0A10,
+  kUpdate = 0x0A20,
+  kHotUpdate = 0x0A40,
   kCommitTsTruncation = 0x1210,
 };
+
+// In a row's record, this bit of the info says that the page was empty.
+constexpr unsigned kBeginsPage = 0x80;
 
 // In a transaction's record, this bit of the info says that flags follow the time.
 constexpr unsigned kHasFlags = 0x80;
@@ -107,13 +117,20 @@ FileChange ChangeOfFile(ByteView name) {
   return {GetAt<uint32_t>(name, 4), GetAt<uint32_t>(name, 8)};
 }
 
-void ForEachBlock(const WalRecord& record, PostgresVersion version,
-                  const std::function<void(const FileChange&)>& take) {
+// Returns the main data, which comes after that of the blocks.
+template <typename Take>
+BodyReader ForEachBlock(const WalRecord& record, PostgresVersion version, const Take& take) {
   enum : uint8_t { kForkMask = 0x0F, kHasImage = 0x10, kSameFile = 0x80, kImageHasHole = 0x01 };
   const uint8_t compressed = version < kPostgres15 ? 0x02 : 0x1C;
   BodyReader body(record);
   FileChange change;
-  for (uint64_t data_bytes = 0; body.Left() > data_bytes && body.Get<uint8_t>() < kTopLevelXid;) {
+  uint64_t data_bytes = 0;
+  while (body.Left() > data_bytes) {
+    if (const auto tag = body.Get<uint8_t>(); tag >= kTopLevelXid) {
+      body.Skip(tag == kShortLength ? 1 : tag == kOrigin ? 2 : 4);
+      if (tag >= kLongLength) break;
+      continue;
+    }
     const auto flags = body.Get<uint8_t>();
     data_bytes += body.Get<uint16_t>();
     if ((flags & kHasImage) != 0) {
@@ -125,6 +142,8 @@ void ForEachBlock(const WalRecord& record, PostgresVersion version,
     change.block = body.Get<uint32_t>();
     if ((flags & kForkMask) == 0) take(change);
   }
+  body.Skip(data_bytes);
+  return body;
 }
 
 std::vector<Xid> XidsIn(ByteView list) {
@@ -305,11 +324,10 @@ std::optional<WideEntry> DecodeTruncation(const WalRecord& record, Slru slru) {
 void ForEachFileChange(const WalRecord& record, PostgresVersion version,
                        const std::function<void(const FileChange&)>& take) {
   enum : uint8_t { kOfDatabases = 4, kOfTablespaces = 5 };
-  const unsigned kind = KindOf(record);
-  if (kind == kFileCreation || kind == kFileTruncation) {
-    BodyReader data = MainDataOf(record);
-    data.Skip(kind == kFileTruncation ? 4 : 0);
-    take(ChangeOfFile(data.Take(kFileNameBytes)));
+  if (KindOf(record) == kFileCreation) {
+    take(ChangeOfFile(MainDataOf(record).Take(kFileNameBytes)));
+  } else if (const std::optional<FileChange> cut = DecodeFileTruncation(record)) {
+    take(*cut);
   } else if (record.resource_manager == kOfDatabases) {
     take({MainDataOf(record).Get<uint32_t>()});
   } else if (record.resource_manager == kOfTablespaces) {
@@ -320,6 +338,36 @@ void ForEachFileChange(const WalRecord& record, PostgresVersion version,
   } else {
     ForEachBlock(record, version, take);
   }
+}
+
+std::optional<FileChange> DecodeFileTruncation(const WalRecord& record) {
+  if (KindOf(record) != kFileTruncation) return std::nullopt;
+  BodyReader data = MainDataOf(record);
+  data.Skip(4);
+  return ChangeOfFile(data.Take(kFileNameBytes));
+}
+
+// An update names the block of the new version first, and that of the old only if it is another.
+std::optional<RowChange> DecodeRowChange(const WalRecord& record, PostgresVersion version) {
+  const unsigned kind = KindOf(record) & ~kBeginsPage;
+  const bool is_update = kind == kUpdate || kind == kHotUpdate;
+  if (!is_update && kind != kInsert && kind != kDelete && kind != kMultiInsert) return std::nullopt;
+  RowChange change;
+  BodyReader data = ForEachBlock(record, version, [&](const FileChange& one) {
+    if (change.file == 0) change = {one.database, one.file, {}, one.block.value()};
+    change.ended.block = one.block.value();
+  });
+  if (is_update || kind == kDelete) change.ended.item = GetAt<uint16_t>(data.Take(8), 4);
+  if (is_update) data.Skip(4);
+  if (is_update || kind == kInsert) change.new_items = {data.Get<uint16_t>()};
+  const uint32_t rows = kind == kMultiInsert ? GetAt<uint16_t>(data.Take(4), 2) : 0;
+  for (uint32_t item = 1; item <= rows; ++item)
+    change.new_items.push_back((record.info & kBeginsPage) != 0 ? item : data.Get<uint16_t>());
+  return change;
+}
+
+bool RemovesRows(const WalRecord& record) {
+  return KindOf(record) >= kFirstPruning && KindOf(record) <= kLastPruning;
 }
 
 }  // namespace clogfs

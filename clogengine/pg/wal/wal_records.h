@@ -1,4 +1,4 @@
-// The few kinds of WAL record that tell of the SLRUs. Each decoder gives nothing for a record of
+// The few kinds of WAL record that clogfs needs. Each decoder gives nothing for a record of
 // another kind, and throws Malformed for one of its kind that it cannot read.
 
 #pragma once
@@ -94,5 +94,26 @@ struct FileChange {
 };
 void ForEachFileChange(const WalRecord& record, PostgresVersion version,
                        const std::function<void(const FileChange&)>& take);
+
+std::optional<FileChange> DecodeFileTruncation(const WalRecord& record);
+
+// An insert, an update or a delete in a table.
+struct RowChange {
+  struct Place {
+    uint32_t block = 0;
+    uint16_t item = 0;  // 0 if there is none.
+  };
+
+  uint32_t database = 0;
+  uint32_t file = 0;
+  Place ended;
+  uint32_t new_block = 0;
+  std::vector<uint16_t> new_items;
+};
+
+std::optional<RowChange> DecodeRowChange(const WalRecord& record, PostgresVersion version);
+
+// Whether it prunes or freezes rows.
+bool RemovesRows(const WalRecord& record);
 
 }  // namespace clogfs

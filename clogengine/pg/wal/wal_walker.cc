@@ -15,13 +15,18 @@ constexpr uint64_t kMostRunBytesHeld = 16 * kMiB;
 // A restore command cannot be asked what it has, so only so many absent segments are looked past.
 constexpr int kLongestWalGap = 16;
 
-void Pass(const WalRecord& record, WalOrigin origin, WalListener& listener) try {
-  listener.Take(record, origin);
+template <typename Take>
+void Pass(const WalRecord& record, const Take& take) try {
+  take(record);
 } catch (const Malformed& error) {
   // Its CRC holds, so this is no damage. To go on would take a commit for a crash.
   throw Problem("cannot understand the WAL record at " + wal::LocationText(record.start),
                 fmt::format("It is sound, but {}.", error.what()),
                 "The server may be a fork of PostgreSQL, with a WAL of its own.");
+}
+
+void Pass(const WalRecord& record, WalOrigin origin, WalListener& listener) {
+  Pass(record, [&](const WalRecord& one) { listener.Take(one, origin); });
 }
 
 }  // namespace
@@ -288,6 +293,16 @@ void WalWalker::WalkBeyondGap(WalListener& listener) {
       }
     }
   }
+}
+
+bool WalWalker::Reread(WalLocation from, const std::function<void(const WalRecord&)>& take) {
+  if (!chain_.Anchored() || from < chain_.start) return false;
+  for (reader_.Seek(from); reader_.position() < chain_.end;) {
+    const std::optional<WalRecord> record = Next(reader_);
+    if (!record) return false;
+    Pass(*record, take);
+  }
+  return true;
 }
 
 std::optional<ControlFile> WalWalker::CheckpointAt(WalLocation location) {

@@ -77,6 +77,8 @@ class WalWalker {
   // Lengthens the chain, a segment at a time.
   void WalkBack(WalListener& listener, const std::function<bool()>& wants_more);
   void WalkBeyondGap(WalListener& listener);
+  // The chain once more, in order, from the end of one of its records. False if it stops early.
+  bool Reread(WalLocation from, const std::function<void(const WalRecord&)>& take);
   const WalChain& chain() const { return chain_; }
   uint32_t TimelineAt(WalLocation location) const { return reader_.TimelineAt(location); }
 

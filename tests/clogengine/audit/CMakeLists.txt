@@ -10,7 +10,7 @@ add_suite(coverage_tests
           long_records_test.cc sound_clusters_test.cc unfinished_repair_test.cc unread_tables_test.cc
   LIBRARIES sandboxed_test_main workload)
 add_suite(revival_tests
-  SOURCES rehearsal_test.cc revival_test.cc
+  SOURCES choices_test.cc rehearsal_test.cc revival_test.cc
   LIBRARIES sandboxed_test_main workload)
 add_suite(agreement_tests
   SOURCES agreement_test.cc

@@ -2,62 +2,12 @@
 
 #include <csignal>
 
-#include "tests/clogengine/audit/coverage_fixture.h"
+#include "tests/clogengine/audit/misjudging_fixture.h"
 
 namespace clogfs::test {
 namespace {
 
-class Rehearsing : public Covering {
- protected:
-  // Leaves the server running, and taking each of the transactions for aborted.
-  void CommitAndForget(const std::string& tables, const Names& transactions) {
-    if (!cluster().Running()) cluster().Start();
-    Sql(tables);
-    Sql("vacuum freeze");
-    cluster().Stop();
-    const Bytes old_file = ReadFile(XactSegment());
-    cluster().Start();
-    for (const std::string& one : transactions) Sql("begin; " + one + "; commit");
-    cluster().Stop();
-    WriteFile(XactSegment(), old_file);
-    cluster().Start();
-  }
-
-  json Mend(int exit_code, Names options = {}) {
-    cluster().Stop();
-    options.insert(options.begin(), {"repair", "--hints"});
-    const Listing before = ListTree(data());
-    Report(options, exit_code);
-    EXPECT_EQ(Differences(before, ListTree(data())), "") << "the trial has changed the cluster";
-    options.emplace_back("--apply");
-    return Report(options, exit_code);
-  }
-
-  void ExpectASoundCluster(const json& report, const std::string& database = "postgres") {
-    ExpectNoAlarm("after the repair");
-    EXPECT_EQ(Actions(Report({"repair", "--hints"}, 0)), Names());
-    cluster().Start();
-    rig::RunOrThrow(cluster().Tool("psql", {"-X", "-f", TextAt(report, "/sql_file")}));
-    rig::RunOrThrow(cluster().Tool("pg_dump", {database}));
-    Sql("reindex database postgres");
-    Sql("vacuum freeze");
-  }
-
-  static std::string Salvaged(const json& report, const std::string& table) {
-    for (const json& step : report.at("steps")) {
-      if (step.at("action") == "salvage" && Mentions(step.at("table"), "\"" + table + "\""))
-        return ReadFile(step.at("file").get<std::string>());
-    }
-    return "nothing";
-  }
-
-  std::string Ids(const std::string& table) {
-    return Value("select string_agg(id::text, ' ' order by id) from " + table);
-  }
-
-  static constexpr const char* kLongValues =
-      "create table docs (id int, body text); alter table docs alter body set storage external";
-};
+class Rehearsing : public Misjudging {};
 
 TEST_P(Rehearsing, ARowWhoseLongValueIsGoneIsHeldBackAndWrittenOut) {
   CommitAndForget(kLongValues, {"insert into docs values (1, repeat('x', 10000))",
@@ -174,6 +124,33 @@ TEST_P(Rehearsing, UpdatesThatTheServerWroteOverDoNotComeBackBesideTheNewRow) {
   ExpectASoundCluster(report);
   EXPECT_EQ(Value("select string_agg(n::text, ' ') from t") + " " + Ids("other") + Ids("log"),
             "100 1");
+}
+
+TEST_P(Rehearsing, WithNoWalToNameItsPartsATransactionStillComesBackWholeOrNotAtAll) {
+  cluster().KeepWal();
+  cluster().Start();
+  Sql("create table t (id int primary key); create table log (id int)");
+  Sql("vacuum freeze");
+  cluster().Stop();
+  const Bytes old_file = ReadFile(XactSegment());
+  cluster().Start();
+  Sql("begin; insert into t values (1); savepoint s; insert into log values (1); commit");
+  const std::string last_old = SwitchWal();
+  cluster().Stop();
+  rig::Cluster backup(cluster().postgres(), scratch_ / "backup");
+  backup.InitializeAsCopyOf(cluster());
+  for (const Path& folder : {cluster().WalFolder(), backup.WalFolder()}) {
+    for (const std::string& name : NamesIn(folder)) {
+      if (name.size() == 24 && name <= last_old) remove(folder / name);
+    }
+  }
+  WriteFile(XactSegment(), old_file);
+  cluster().Start();
+  Sql("insert into t values (1)");
+  const json report = Mend(1, {"--from", backup.data()});
+  EXPECT_EQ(Salvaged(report, "t") + Salvaged(report, "log"), "1\n1\n");
+  ExpectASoundCluster(report);
+  EXPECT_EQ(Ids("t") + "/" + Ids("log"), "1/");
 }
 
 TEST_P(Rehearsing, NamesOfAnyBytesReachTheTrialAndTheSqlFile) {

@@ -234,6 +234,22 @@ TEST_P(Reviving, WithNeitherWalNorPgControlTheFilesAndRowsGiveTheCounters) {
   ExpectRows("100");
 }
 
+TEST_P(Reviving, AnArchiveGivesBothBackThoughPgXactIsMadeUp) {
+  const Path archive = Archive("archive");
+  StartAndWrite();
+  Sql("checkpoint");
+  const std::string last = SwitchWal();
+  ASSERT_TRUE(Eventually(
+      [&] { return exists(cluster().WalFolder() / "archive_status" / (last + ".done")); }));
+  cluster().StopImmediately();
+  EmptyWal();
+  remove(Control());
+  WriteFile(XactSegment(), Bytes(kSegmentBytes, kFourCommits));
+  EXPECT_EQ(Actions(Report({"repair", "--apply", "--from", archive}, 1)).size(), 2U);
+  Report({"repair", "--apply"}, 0);
+  ExpectRows("100");
+}
+
 TEST_P(Reviving, AGuessedPgControlIsRefusedAndItsCountersAreSet) {
   StartAndWrite();
   cluster().Stop();

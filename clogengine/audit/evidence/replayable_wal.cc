@@ -1,4 +1,4 @@
-#include "clogengine/audit/revival/replayable_wal.h"
+#include "clogengine/audit/evidence/replayable_wal.h"
 
 #include <fmt/core.h>
 
