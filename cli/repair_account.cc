@@ -198,7 +198,8 @@ void RepairAccount::AddLeftovers(const std::vector<Leftover>& all, const char* k
 
 void RepairAccount::AddVerified(const std::string& sentence) {
   if (sentence.empty()) return;
-  json["verified"] = sentence;
+  json["verified"] =
+      json["verified"].is_null() ? sentence : json["verified"].get<std::string>() + " " + sentence;
   closing += "verified: " + sentence + "\n";
 }
 
@@ -212,26 +213,16 @@ void RepairAccount::AddRevival(const Revival& revival) {
   if (!revival.next.empty()) next = revival.next;
 }
 
-void RepairAccount::AddLater(const Verdicts& verdicts) {
+void RepairAccount::AddLater(const Verdicts& verdicts, bool is_revived) {
   for (const Finding& one : verdicts.findings) {
-    if (one.IsError() && one.verdict && one.kind != FindingKind::kStale) {
-      AddLeftovers({{one.file, one.message, "That takes a second repair, which this one names."}},
-                   "leftovers", "still wrong");
+    if (one.IsError() && (is_revived || (one.verdict && one.kind != FindingKind::kStale))) {
+      AddLeftovers(
+          {{one.file, one.message,
+            is_revived ? one.hint : "That is judged, and mended if it can be, after this."}},
+          "leftovers", "still wrong");
     }
   }
-}
-
-void RepairAccount::AddStillWrong(const RepairAccount& again) {
-  for (const Json& step : again.json["steps"]) {
-    AddLeftovers({{step["file"],
-                   fmt::format("the next repair is to {} {}", step["action"].get<std::string>(),
-                               step["message"].get<std::string>()),
-                   "Keep the server stopped until then."}},
-                 "leftovers", "still wrong");
-  }
-  for (const Json& left : again.json["leftovers"])
-    AddLeftovers({{left["file"], left["message"], left["hint"]}}, "leftovers", "still wrong");
-  coverage = again.coverage;
+  if (is_revived) coverage = verdicts.coverage;
 }
 
 void RepairAccount::AddChoices(const std::vector<Choice>& choices) {
@@ -268,6 +259,12 @@ void RepairAccount::AddRescue(Rescue& rescue, const std::set<std::string>& inter
     AddHintsStep(*this, one.table, one.cleared.rows, message);
     unnamed.erase(one.table.file);
   }
+  if (plan.tables.empty() && interrupted.empty() && rescue.TablesToReindex() > 0) {
+    AddStep("hints", "base",
+            fmt::format("no hint is wrong, but a server may have misjudged rows of {}",
+                        Counted(rescue.TablesToReindex(), "table")),
+            {}, kAfterHints);
+  }
   for (const auto& [table, rows, file] : rescue.salvaged()) {
     AddStep("salvage", file,
             fmt::format("write {} of {} to {:?}", Counted(rows, "row"), table.Text(), file),
@@ -289,7 +286,7 @@ void RepairAccount::AddRescue(Rescue& rescue, const std::set<std::string>& inter
     if (json["steps"].empty())
       AddStep("finish", "global", "the repair that was cut off has nothing more to write");
   }
-  can_be_undone =
+  can_be_undone |=
       !plan.steps.empty() || !plan.tables.empty() || plan.earlier == RepairPlan::Earlier::kFinished;
   next = plan.next;
   next_does_all = plan.next_does_all;

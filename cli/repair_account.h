@@ -18,9 +18,8 @@ struct RepairAccount {
   // afterwards.
   void AddRescue(Rescue& rescue, const std::set<std::string>& interrupted, bool allows_stale);
   void AddRevival(const Revival& revival);
-  // What a revival leaves for the next repair: before it is applied, and after.
-  void AddLater(const Verdicts& verdicts);
-  void AddStillWrong(const RepairAccount& again);
+  // What a revival does not mend. Before it, only the findings on pages can be trusted.
+  void AddLater(const Verdicts& verdicts, bool is_revived = false);
   void AddChoices(const std::vector<Choice>& choices);
 
   void AddVerified(const std::string& sentence);
@@ -35,7 +34,6 @@ struct RepairAccount {
       {"verified", nullptr},       {"sql_file", nullptr},        {"choices", Json::array()}};
   std::string next;  // As a plan has these two.
   bool next_does_all = false;
-  bool must_look_again = false;
   std::string preamble;
   HintedLines lines;
   std::string tables;

@@ -83,8 +83,7 @@ class RepairCommand final : public Command {
     const bool state_was_valid = repairer.StateIsValid();
     RepairAccount account = undo_     ? Undo(view, repairer)
                             : accept_ ? Accept(view, repairer)
-                                      : Restore(view, repairer, apply_, console);
-    if (apply_ && account.must_look_again) LookAgain(data, repairer, account, console);
+                                      : Restore(view, repairer, console);
     account.voids_state &= state_was_valid;
     const bool acts = account.Acts();
     const std::string next = NextCommand(data, account, apply_);
@@ -139,6 +138,7 @@ class RepairCommand final : public Command {
     }
   }
 
+  // Reading the evidence can take hours, and a supervisor may have started the server since.
   void RequireUnchanged(const ClusterView& view) const {
     const ClusterView now = ViewEvenWithoutControl(view.data);
     if (!now.server_runs && now.control_image == view.control_image) return;
@@ -147,10 +147,9 @@ class RepairCommand final : public Command {
                   "Stop it, keep it from being restarted, and run this again.");
   }
 
-  RepairAccount Restore(const ClusterView& view, Repairer& repairer, bool applies,
-                        Console console) {
+  RepairAccount Restore(const ClusterView& view, Repairer& repairer, Console console) {
     const std::set<std::string> interrupted = repairer.InterruptedTables();
-    if (applies) repairer.CompleteTablePages();
+    if (apply_) repairer.CompleteTablePages();
     ProgressLine progress(console);
     options_.meter = MeterOn(progress);
     std::optional<Rescue> rescue;
@@ -162,34 +161,46 @@ class RepairCommand final : public Command {
                             {options_.sources, accepts_loss_, options_.meter}, repairer.links());
     }
     const bool waits = rescue && WaitsForPages(revival, rescue->judge(), rescue->plan());
-    const bool revives = !waits && !revival.steps.empty();
-    const std::vector<Choice> choices =
-        rescue && !revives ? WeighChoices(*rescue, options_, ViewCluster) : std::vector<Choice>();
-    // Reading the evidence can take hours, and a supervisor may have started the server since.
-    if (applies) RequireUnchanged(view);
     RepairAccount account;
-    if (revives) {
-      if (applies) repairer.Apply(revival.files);
-      if (rescue && !applies) account.AddLater(rescue->judge().verdicts());
-    } else if (rescue) {
-      if (applies) rescue->Apply();
-      account.AddRescue(*rescue, interrupted, options_.allow_stale);
-      account.AddChoices(choices);
-    }
-    if (!waits) account.AddRevival(revival);
+    if (rescue && (waits || revival.steps.empty())) MendPages(view, *rescue, interrupted, account);
     if (waits && account.Acts()) account.next = ThisCommand(view.data);
-    if (applies && revives && revival.has_new_identity) options_.sources = {};
-    account.must_look_again = revives && revival.leftovers.empty();
+    if (waits) return account;
+    account.AddRevival(revival);
+    if (revival.steps.empty()) return account;
+    if (!apply_) {
+      if (rescue) account.AddLater(rescue->judge().verdicts());
+      return account;
+    }
+    RequireUnchanged(view);
+    rescue.reset();
+    repairer.Apply(revival.files);
+    if (revival.leftovers.empty()) GoOnToPages(view.data, revival, repairer, account);
     return account;
   }
 
-  // The pages can be judged only now. To mend them is a repair of its own, with a plan of its own.
-  void LookAgain(DataDirectory data, Repairer& repairer, RepairAccount& account, Console console) {
+  void MendPages(const ClusterView& view, Rescue& rescue, const std::set<std::string>& interrupted,
+                 RepairAccount& account) const {
+    const std::vector<Choice> choices = WeighChoices(rescue, options_, ViewCluster);
+    if (apply_) {
+      RequireUnchanged(view);
+      rescue.Apply();
+    }
+    account.AddRescue(rescue, interrupted, options_.allow_stale);
+    account.AddChoices(choices);
+  }
+
+  // They can be judged only now. After a reset that is a repair of its own, since both write them.
+  void GoOnToPages(DataDirectory data, const Revival& revival, Repairer& repairer,
+                   RepairAccount& account) {
     options_.hints = false;
-    if (options_.sources.Empty()) data.call.sources.clear();
-    const RepairAccount again = Restore(ViewCluster(data), repairer, false, console);
-    account.AddStillWrong(again);
-    account.next = NextCommand(data, again, false);
+    if (revival.has_new_identity) {
+      options_.sources = {};
+      data.call.sources.clear();
+    }
+    Rescue rescue([&] { return ViewCluster(data); }, options_, repairer);
+    if (!revival.files.reset) return MendPages(rescue.judge().view(), rescue, {}, account);
+    account.AddLater(rescue.judge().verdicts(), true);
+    if (!rescue.plan().steps.empty()) account.next = ThisCommand(data);
   }
 
   RepairAccount Undo(const ClusterView& view, Repairer& repairer) const {

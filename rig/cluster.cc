@@ -118,6 +118,7 @@ void Cluster::Follow(const Cluster& primary) const {
       {"primary_conninfo",
        fmt::format("host={} port={} user={}", Quoted(primary.home_), kPort, kSuperuser)},
       {"recovery_target_timeline", "latest"}};
+  Configure({{"wal_retrieve_retry_interval", "50ms"}});
   if (postgres_.version < kPostgres12) {
     ConfigureRecovery(source);
     ConfigureRecovery({{"standby_mode", "on"}});
@@ -134,6 +135,10 @@ void Cluster::KeepWal() const {
 
 void Cluster::Launch(const std::vector<std::string>& wrapper, const Settings& overrides) {
   log_start_ = exists(LogFile()) ? file_size(LogFile()) : 0;
+  // After a quick restart, 9.5's collector takes its old figures for new ones, and writes none. The
+  // first VACUUM would wait ten seconds for them.
+  std::error_code absent;
+  if (postgres_.version < kPostgres96) remove(data_ / "pg_stat/global.stat", absent);
   rig::Launch launch = Tool("postgres", {"-D", data_, "-k", home_});
   for (const auto& [name, value] : overrides)
     launch.command.insert(launch.command.end(), {"-c", name + "=" + value});
@@ -166,12 +171,20 @@ void Cluster::Start() {
 void Cluster::CatchUpWith(const Cluster& primary) const {
   const bool old_names = postgres_.version < kPostgres10;
   Connection session = primary.Connect();
-  const std::string caught_up =
-      fmt::format("select count(*) from pg_stat_replication where {} >= '{}'",
-                  old_names ? "replay_location" : "replay_lsn",
-                  session.Value(old_names ? "select pg_current_xlog_location()"
-                                          : "select pg_current_wal_lsn()"));
-  if (!Eventually([&] { return !Running() || session.Number(caught_up) > 0; }) || !Running())
+  const std::string end = session.Value(old_names ? "select pg_current_xlog_location()"
+                                                  : "select pg_current_wal_lsn()");
+  // It tells the primary only now and then.
+  const auto has_caught_up = [&] {
+    if (TakesConnections(home_)) {
+      return Connect().Value(fmt::format(
+                 "select {} >= '{}'",
+                 old_names ? "pg_last_xlog_replay_location()" : "pg_last_wal_replay_lsn()", end)) ==
+             "t";
+    }
+    return session.Number(fmt::format("select count(*) from pg_stat_replication where {} >= '{}'",
+                                      old_names ? "replay_location" : "replay_lsn", end)) > 0;
+  };
+  if (!Eventually([&] { return !Running() || has_caught_up(); }) || !Running())
     throw Problem("the standby does not catch up", LogTail());
 }
 

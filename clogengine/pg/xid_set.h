@@ -17,6 +17,15 @@ class XidSet {
     return page != pages_.end() && page->second[xid % kXidsPerPage];
   }
 
+  template <typename Take>
+  void ForEach(const Take& take) const {
+    for (const auto& [page, bits] : pages_) {
+      for (uint32_t place = 0; place < kXidsPerPage; ++place) {
+        if (bits[place]) take(page * kXidsPerPage + place);
+      }
+    }
+  }
+
   bool AnyOnPageOf(Xid xid) const { return pages_.contains(xid / kXidsPerPage); }
   bool Empty() const { return pages_.empty(); }
 

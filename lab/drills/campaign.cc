@@ -22,8 +22,7 @@ std::unique_ptr<Cluster> MakeBase(const Installation& postgres, const Path& home
                    {"autovacuum", "off"},
                    {"shared_buffers", "16MB"},
                    {"bgwriter_lru_maxpages", "0"},
-                   {"max_connections", "20"},
-                   {"wal_retrieve_retry_interval", "20ms"}});
+                   {"max_connections", "20"}});
   base->KeepWal();
   base->Start();
   MakeBooks(*base);

@@ -24,11 +24,12 @@ std::string CheckLine(const Scene& scene, bool with_sources = true) {
          (with_sources ? scene.sources : "");
 }
 
-void RunSql(Cluster& cluster, const std::string& line) {
+void RunSql(Cluster& cluster, const std::string& line, bool may_fail) {
   cluster.Start();
   Launch launch = cluster.Tool("psql", {});
   launch.command = {"sh", "-c", "PATH=$0:$PATH; " + line, cluster.postgres().bindir};
-  RunOrThrow(launch);
+  const Outcome outcome = Run(launch);
+  if (outcome.exit_code != 0 && !may_fail) throw Problem("the SQL file fails", outcome.err);
   cluster.Stop();
 }
 
@@ -49,7 +50,7 @@ void FollowHints(const Scene& scene, bool accepts_loss, Transcript& transcript) 
   for (; !line.empty() && transcript.commands <= kMostCommands; ++transcript.commands) {
     if (line.starts_with("psql")) {
       transcript.text += "$ " + line + "\n";
-      RunSql(*scene.primary, std::exchange(line, ""));
+      RunSql(*scene.primary, std::exchange(line, ""), transcript.Has("PostgreSQL finds"));
       continue;
     }
     const std::string said = paste(line);

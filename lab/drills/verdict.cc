@@ -122,7 +122,8 @@ std::string JudgeRescue(const Accident& accident, const Scene& scene, const Book
   const bool has_harm = transcript.exit_code != 0 || transcript.Has("are no longer whole");
   // Only the WAL tells what was pruned.
   const bool cannot_tell = accident.standby == Accident::Standby::kOnlyProof &&
-                           transcript.Has("cannot tell whether a server has read the wrong pages");
+                           (transcript.Has("whether a server has read the wrong pages") ||
+                            transcript.Has("rows unseen"));
   const bool is_right = live == books.RightRows();
   if (has_harm && accident.service == Accident::Service::kNone)
     throw Problem("a repair fails, though no server has misjudged a row");
@@ -136,8 +137,11 @@ std::string JudgeRescue(const Accident& accident, const Scene& scene, const Book
   cluster.Kill();
   return transcript.has_accepted_loss ? "the rows of the last checkpoint, with --accept-loss"
          : is_right                   ? "the ledger's rows"
-         : has_harm                   ? "exit status 1, and each other row accounted for"
-                                      : "other rows, where it said that it could not tell";
+         : transcript.Has("PostgreSQL finds")
+             ? "exit status 1, and a table that PostgreSQL finds damaged"
+         : !cannot_tell ? "exit status 1, and each other row accounted for"
+         : has_harm     ? "exit status 1, and rows that only the lost WAL would account for"
+                        : "exit status 0 and other rows, where it said that it could not tell";
 }
 
 bool TryPromotion(const Scene& scene, const Books& books, const Transcript& transcript) {

@@ -224,7 +224,7 @@ inline constexpr const char* kRepairKeys = R"(
   verified              string null
   sql_file              string null
   next_command          string null
-  choices[].action      "repair" "promote" "recover"
+  choices[].action      "repair" "recover"
   choices[].target      string null
   choices[].sound       boolean
   choices[].commits_lost   integer null

@@ -140,9 +140,18 @@ void UndoFolder::Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& 
               before.value_or(""), StateFileMode(*global_));
 }
 
-void UndoFolder::Finish(Disk& disk) const {
-  ReplaceFile(disk, *global_->OpenDirectory(Path()), kFinishedFile, "", StateFileMode(*global_));
+Bytes UndoFolder::Misread() const {
+  return Progress() == RepairProgress::kFinished
+             ? ReadIfPresent(*global_, Inside(kFinishedFile)).value()
+             : "";
 }
+
+void UndoFolder::Finish(Disk& disk, ByteView misread) const {
+  ReplaceFile(disk, *global_->OpenDirectory(Path()), kFinishedFile, misread,
+              StateFileMode(*global_));
+}
+
+void UndoFolder::Reopen() const { global_->Unlink(Inside(kFinishedFile)); }
 
 void UndoFolder::BeginUndo(Disk& disk) const {
   ReplaceFile(disk, *global_->OpenDirectory(Path()), kUndoingFile, "", StateFileMode(*global_));

@@ -50,16 +50,20 @@ class UndoFolder {
   size_t PageBatches() const;
   Bytes PageBatch(size_t number) const;
 
+  // As it was given when the repair finished.
+  Bytes Misread() const;
+
   // Each of these is durable when it returns.
   void Make(Disk& disk) const;
   void Add(Disk& disk, SegmentId segment, const std::optional<Bytes>& before, ByteView after) const;
   void AddFile(Disk& disk, const std::string& path, const std::optional<Bytes>& before,
                const std::optional<Bytes>& after) const;
   void AddPageBatch(Disk& disk, ByteView batch) const;
-  void Finish(Disk& disk) const;
+  void Finish(Disk& disk, ByteView misread = {}) const;
   void BeginUndo(Disk& disk) const;
   // Durable with the next of those.
   void Drop(const UndoEntry& entry) const;
+  void Reopen() const;
 
  private:
   std::string Inside(const std::string& name) const { return Path() + "/" + name; }

@@ -8,7 +8,14 @@ constexpr uint64_t kMostRowsFollowed = 12'000'000;
 constexpr uint64_t kWeightOfABlock = 12;
 
 struct Expected {
-  enum State : uint8_t { kLive, kEnded, kUnborn };
+  enum State : uint8_t {
+    kLive,
+    kOnlyVersion,  // The new one of an update that committed, or the old one of one that aborted.
+    kEnded,
+    kUnborn
+  };
+
+  bool IsLive() const { return state <= kOnlyVersion; }
 
   Xid by = 0;
   uint16_t item = 0;
@@ -18,7 +25,13 @@ struct Expected {
 struct FollowedFile {
   std::map<uint32_t, std::vector<Expected>> blocks;
   uint64_t pruned = 0;
+  std::vector<Xid> without_a_version;
   std::vector<Xid> overruled;  // One for each row.
+
+  void NoteGone(const Expected& row) {
+    pruned += row.IsLive();
+    if (row.state == Expected::kOnlyVersion) without_a_version.push_back(row.by);
+  }
 };
 
 class RowFollower {
@@ -41,14 +54,18 @@ class RowFollower {
   void Take(const WalRecord& record) {
     if (const std::optional<TransactionEnd> end = DecodeTransactionEnd(record, version_)) {
       ForEachXid(record, *end, [&](Xid xid) {
-        if (misreading_.IsLost(xid)) found_.last_sound = {record.end, end->commit_time.main};
+        if (!misreading_.lost().Contains(xid)) return;
+        found_.last_sound = {record.end, end->xid, end->commit_time.main};
+        found_.has_made_rows = found_.has_ended_rows = false;
       });
     } else if (const std::optional<FileChange> cut = DecodeFileTruncation(record)) {
       Forget(*cut, record.xid);
-    } else if (follows_rows_ && (!files_.empty() || misreading_.HasPageOf(record.xid))) {
-      if (const std::optional<RowChange> change = DecodeRowChange(record, version_))
-        Follow(*change, record.xid);
+    } else if (const std::optional<RowChange> change = DecodeRowChange(record, version_)) {
+      found_.has_made_rows |= !change->new_items.empty();
+      found_.has_ended_rows |= change->ended.item != 0;
+      if (follows_rows_) Follow(*change, record.xid);
     }
+    found_.has_ended_rows |= RemovesRows(record);
   }
 
   // TRUNCATE keeps the file of a table that its own transaction has made.
@@ -62,27 +79,33 @@ class RowFollower {
   void Follow(const RowChange& change, Xid xid) {
     const Claim claim = wal_.Of(Slru::kXact, xid);
     const bool committed = claim.Value() == kCommittedValue;
-    const bool is_followed = claim.IsFinal() && misreading_.HasPageOf(xid);
+    const bool is_followed = claim.IsFinal() && misreading_.lost().Contains(xid);
     if (!is_followed && !files_.contains({change.database, change.file})) return;
     FollowedFile& file = files_[{change.database, change.file}];
     if (change.ended.item != 0) {
       const std::optional<Expected> was = TakeOut(file, change.ended.block, change.ended.item);
-      const bool was_dead = was && was->state != Expected::kLive && was->by != xid;
+      const bool was_dead = was && !was->IsLive() && was->by != xid;
       if (committed && was_dead) {
         file.overruled.push_back(was->by);
       } else if (was && !committed) {
         Expect(file, change.ended.block, *was);
       } else if (is_followed) {
         Expect(file, change.ended.block,
-               {xid, change.ended.item, committed ? Expected::kEnded : Expected::kLive});
+               {xid, change.ended.item,
+                committed                  ? Expected::kEnded
+                : change.new_items.empty() ? Expected::kLive
+                                           : Expected::kOnlyVersion});
       }
     }
     for (const uint16_t item : change.new_items) {
       const std::optional<Expected> was = TakeOut(file, change.new_block, item);
-      file.pruned += was && was->state == Expected::kLive;
+      if (was) file.NoteGone(*was);
       if (is_followed)
         Expect(file, change.new_block,
-               {xid, item, committed ? Expected::kLive : Expected::kUnborn});
+               {xid, item,
+                !committed               ? Expected::kUnborn
+                : change.ended.item == 0 ? Expected::kLive
+                                         : Expected::kOnlyVersion});
     }
   }
 
@@ -128,11 +151,12 @@ class RowFollower {
       const Bytes page = tables.files().ReadPage(table.file, block);
       for (const Expected& one : rows) {
         const std::optional<HeapRow> row = HeapPage(page).Row(one.item);
-        file.pruned += !row && one.state == Expected::kLive;
+        if (!row) file.NoteGone(one);
         if (row && IsRevived(*row, one)) file.overruled.push_back(one.by);
       }
     }
-    found_.overruled.insert(file.overruled.begin(), file.overruled.end());
+    found_.forked.insert(file.overruled.begin(), file.overruled.end());
+    found_.without_a_version.insert(file.without_a_version.begin(), file.without_a_version.end());
     if (file.pruned + file.overruled.size() > 0)
       found_.tables.push_back({table, file.pruned, file.overruled.size()});
   }
@@ -153,7 +177,7 @@ class RowFollower {
 }  // namespace
 
 Aftermath FindAftermath(Judge& judge, const Misreading& misreading) {
-  return misreading.Empty() ? Aftermath() : RowFollower(judge, misreading).Run();
+  return misreading.lost().Empty() ? Aftermath() : RowFollower(judge, misreading).Run();
 }
 
 }  // namespace clogfs

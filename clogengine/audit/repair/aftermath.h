@@ -19,15 +19,21 @@ struct HarmedTable {
 // more than one.
 struct LastSoundPoint {
   WalLocation location = 0;
+  Xid xid = 0;
   uint64_t commit_time = 0;
 };
 
 struct Aftermath {
   std::optional<LastSoundPoint> last_sound;
   std::vector<HarmedTable> tables;
-  std::set<Xid> overruled;  // Those whose rows were revived. They cannot come back whole.
+  // With their true outcome, these would double a row or take away its only version.
+  std::set<Xid> forked;
+  std::set<Xid> without_a_version;
   // Otherwise the WAL lacks some of those transactions, or their pages await replay.
   bool is_complete = true;
+  // These two are of any row at all, since the last sound point.
+  bool has_made_rows = false;
+  bool has_ended_rows = false;
 };
 
 Aftermath FindAftermath(Judge& judge, const Misreading& misreading);

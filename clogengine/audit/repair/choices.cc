@@ -126,6 +126,7 @@ Choice Promote(const Standby& standby, const std::optional<LastSoundPoint>& soun
   return choice;
 }
 
+// A target time would let in all that comes before the next commit.
 Choice Recover(const LastSoundPoint& sound, uint64_t commits_lost, PostgresVersion version) {
   const std::string location = wal::LocationText(sound.location);
   const std::string time = wal::TimeText(sound.commit_time);
@@ -134,7 +135,7 @@ Choice Recover(const LastSoundPoint& sound, uint64_t commits_lost, PostgresVersi
                       "has no wrong answer if the files were damaged only once.",
                       time,
                       version < kPostgres10
-                          ? fmt::format("recovery_target_time = '{}'", time)
+                          ? fmt::format("recovery_target_xid = '{}'", sound.xid)
                           : fmt::format("recovery_target_lsn = '{}' and recovery_target_inclusive "
                                         "= off",
                                         location),

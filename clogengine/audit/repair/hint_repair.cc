@@ -27,22 +27,28 @@ HintRepair::HintRepair(Judge& judge, const Misreading& misreading, const Afterma
       tables_(judge.evidence().tables()),
       notes_(judge.evidence().scratch()) {
   const RowEvidence& rows = judge.evidence().rows();
+  const bool was_begun = !earlier.Interrupted().empty();
   Pool(misreading, rows);
   needs_.fates().ForEach([&](Xid xid, uint8_t fate) {
     if ((fate & kWronglyHinted) == 0) return;
-    notes_.At(TopOf(xid)).misjudged = true;
+    TransactionNote& note = notes_.At(TopOf(xid));
+    note.misjudged = true;
+    note.goes_by_chains = !aftermath.is_complete || was_begun;
     knows_touched_ = false;
   });
-  for (const Xid xid : aftermath.overruled) HoldUnnoticed(xid, HoldReason::kForked);
-  bool was_begun = false;
-  earlier.ForEachInterruptedEdit([&](const PageEdit& edit) {
-    HoldBegun(edit);
-    was_begun = true;
-  });
+  // A crash loses hints, and not what the server did by them.
+  if (aftermath.has_made_rows || aftermath.has_ended_rows) {
+    misreading.lost().ForEach([&](Xid xid) { notes_.At(TopOf(xid)).misjudged = true; });
+    knows_touched_ = false;
+  }
+  for (const Xid xid : aftermath.forked) HoldUnnoticed(xid, HoldReason::kForked);
+  for (const Xid xid : aftermath.without_a_version) HoldUnnoticed(xid, HoldReason::kVersionGone);
+  earlier.ForEachInterruptedEdit([&](const PageEdit& edit) { HoldBegun(edit); });
   if (knows_touched_) return;
   for (size_t i = 0; i < tables_.all().size(); ++i) {
     const auto& [xids, multixacts, last_change] = rows.SpansOf(i);
-    if (was_begun || multixacts.oldest <= multixacts.newest || misreading.Meets(xids, true))
+    if (was_begun || multixacts.oldest <= multixacts.newest ||
+        misreading.Meets({INT32_MIN, xids.newest}))
       candidates_.push_back(&tables_.all()[i]);
   }
   for (const Table* table : candidates_) HoldStrays(*table);
@@ -55,7 +61,7 @@ void HintRepair::Pool(const Misreading& misreading, const RowEvidence& rows) {
   needs_.fates().ForEach([&](Xid xid, uint8_t fate) {
     const bool committed = (fate & kCommitted) != 0;
     const bool was_known = (rows.OfXid(xid) & (committed ? kHintedCommitted : kHintedAborted)) != 0;
-    if ((fate & (kCommitted | kNotCommitted)) == 0 || !misreading.HasPageOf(xid) ||
+    if ((fate & (kCommitted | kNotCommitted)) == 0 || !misreading.lost().AnyOnPageOf(xid) ||
         !wal_.Of(Slru::kXact, xid).Value().Empty() ||
         ((fate & kWronglyHinted) == 0 && (was_known || misreading.IsSpared(xid))))
       return;
@@ -189,7 +195,8 @@ std::optional<HintRepair::Party> HintRepair::PartyOf(Mention mention, bool if_un
 bool HintRepair::IsHeld(const Party& party, Holding holding) const {
   if (holding != Holding::kAsDecided) return party.misjudged && holding == Holding::kAll;
   const TransactionNote note = notes_.Get(party.top);
-  return party.misjudged && (note.reason != HoldReason::kNone || note.unlinked != 0);
+  return party.misjudged &&
+         (note.reason != HoldReason::kNone || (note.goes_by_chains && note.unlinked != 0));
 }
 
 // Whether the server will count it as committed. With all held, that is as it did.
@@ -233,7 +240,8 @@ void HintRepair::FollowChains(const Table& table) {
       other = {next.block, tables_.files().ReadPage(table.file, next.block)};
     const std::optional<HeapRow> newer = HeapPage(other.second).Row(next.item);
     if (!newer || newer->xmin != deleter->xid || (newer->flags & HeapRow::kMadeByUpdate) == 0) {
-      if (deleter->Changes()) Hold(*deleter, HoldReason::kVersionGone);
+      if (deleter->Changes() && notes_.Get(deleter->top).goes_by_chains)
+        Hold(*deleter, HoldReason::kVersionGone);
     } else if (const auto its = PartiesOf(*newer).inserter; its && its->Changes()) {
       if (needs_link(*newer, *its)) --notes_.At(deleter->top).unlinked;
     } else if (!its && !deleter->committed) {

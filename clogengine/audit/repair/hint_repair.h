@@ -72,7 +72,7 @@ class HintRepair {
     Xid top = 0;
     Hint hint = Hint::kNone;
     bool committed = false;
-    // Some row has a wrong hint for its top transaction, or any part of it.
+    // The server has, or may have, misjudged its top transaction or any part of it.
     bool misjudged = false;
 
     bool IsHintedRight() const { return hint == (committed ? Hint::kCommitted : Hint::kAborted); }
@@ -88,6 +88,9 @@ class HintRepair {
     int32_t unlinked = 0;  // New versions of rows, less the old ones that lead to them.
     HoldReason reason = HoldReason::kNone;
     bool misjudged = false;
+    // It has wrong hints, and the WAL does not tell what became of its rows. A chain that is
+    // broken then counts against it, though the server may have had every right to prune there.
+    bool goes_by_chains = false;
     bool is_pooled = false;  // This one is by XID: nothing tells its top transaction.
   };
 

@@ -3,38 +3,33 @@
 
 #pragma once
 
-#include "clogengine/audit/cluster/undo_folder.h"
 #include "clogengine/audit/judge/judge.h"
 
 namespace clogfs {
 
 class Misreading {
  public:
-  // `earlier` may be the record of a repair that has mended the pages already.
-  Misreading(Judge& judge, const UndoFolder* earlier);
+  // `earlier` is the record of a repair that has mended such pages already.
+  Misreading(Judge& judge, ByteView earlier);
 
-  bool Empty() const { return pages_.empty(); }
-  // The first whose entry was wrong. Not if it is empty.
+  Bytes Record() const;
+  // Rows have the wrong hint for these, or the file has lost the outcome that it once had.
+  const XidSet& lost() const { return lost_; }
   Xid oldest() const { return oldest_; }
-  bool HasPageOf(Xid xid) const { return pages_.contains(xid / kXidsOnAPage); }
-  // Whether such a page has an XID of the span, or with `or_later`, one before its end.
-  bool Meets(RowEvidence::Span xids, bool or_later = false) const;
-  // A row has the wrong hint for it, or the file has lost the outcome that it once had.
-  bool IsLost(Xid xid) const { return lost_.Contains(xid); }
-  // The wrong page is still there, and has this outcome right.
-  bool IsSpared(Xid xid) const { return unmended_.contains(xid / kXidsOnAPage) && !IsLost(xid); }
+  // Whether a page with one of those has an XID of the span.
+  bool Meets(RowEvidence::Span xids) const;
+  // The file was seen to have this outcome right, beside others that it had lost.
+  bool IsSpared(Xid xid) const { return of_the_files_.AnyOnPageOf(xid) && !lost_.Contains(xid); }
 
  private:
-  static constexpr uint32_t kXidsOnAPage = EntriesPerPage(Slru::kXact);
-
-  void Note(Xid xid);
   void Compare(Judge& judge, SegmentId segment);
+  void Add(Xid xid);
 
   const Xid next_;
   Xid oldest_ = next_;
-  std::set<uint32_t> pages_;
-  std::set<uint32_t> unmended_;
+  XidSet of_the_files_;
   XidSet lost_;
+  std::set<int32_t> page_starts_;  // As distances from the next XID.
 };
 
 }  // namespace clogfs

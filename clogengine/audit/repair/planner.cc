@@ -86,6 +86,7 @@ class Planner {
     const std::vector<Leftover> foreign = ForeignAmong(written, inputs_.links);
     plan_.leftovers.insert(plan_.leftovers.begin(), foreign.begin(), foreign.end());
     if (!foreign.empty() || !may_write) return {.leftovers = plan_.leftovers};
+    plan_.may_write = true;
     for (const Leftover& link : ForeignAmong(inputs_.linked_folders, inputs_.links)) {
       plan_.doubts.push_back(
           {link.file, link.message, "The repair writes nothing there, but a server would."});
@@ -124,13 +125,28 @@ class Planner {
            "No repair undoes that, so their transactions are no longer whole. Compare with a "
            "backup."});
     }
-    if (aftermath.is_complete || verdicts_.is_blocked || !plan_.next.empty()) return;
-    const bool awaits_replay = inputs_.replay == Replay::kOfACrash;
+    if (verdicts_.is_blocked || !plan_.next.empty()) return;
+    if (!inputs_.hints && !(aftermath.forked.empty() && aftermath.without_a_version.empty())) {
+      return plan_.leftovers.push_back(
+          {"base",
+           "some transactions would double a row, or take its only version, if they came back",
+           fmt::format("{}: {}", kWaysToHints.at(static_cast<size_t>(inputs_.replay)),
+                       GoOnToHints())});
+    }
+    if (aftermath.is_complete) return;
+    if (inputs_.hints && aftermath.has_ended_rows &&
+        std::ranges::any_of(verdicts_.segments, &SegmentVerdict::wrong_hints)) {
+      return plan_.leftovers.push_back(
+          {"base", "a server that read a wrong page may have pruned or overwritten rows unseen",
+           "Only the WAL of the misjudged transactions would tell which. Compare with a backup."});
+    }
+    const bool may_be_tried = !inputs_.hints && inputs_.replay <= Replay::kOfACrash &&
+                              (aftermath.has_made_rows || aftermath.has_ended_rows ||
+                               inputs_.replay == Replay::kOfACrash);
     plan_.doubts.push_back(
         {"base", "cannot tell whether a server has read the wrong pages, and pruned rows by them",
-         awaits_replay
-             ? "If one may have, apply the rest, let no client in, and run " + GoOnToHints()
-             : "If one may have, compare with a backup."});
+         may_be_tried ? "If one may have, let no client in before you have run " + GoOnToHints()
+                      : "If one may have, compare with a backup."});
   }
 
   static const SegmentVerdict* Find(const std::vector<SegmentVerdict>& among, SegmentId segment) {

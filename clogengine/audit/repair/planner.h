@@ -31,6 +31,7 @@ struct RepairPlan {
   std::vector<SegmentVerdict> steps;
   std::vector<HintedRelation> tables;  // Those whose pages are edited.
   Earlier earlier = Earlier::kNone;
+  bool may_write = false;
   std::vector<Leftover> leftovers;
   std::vector<Leftover> doubts;
   // The command that goes on from here. Empty if none does, or the user must choose.

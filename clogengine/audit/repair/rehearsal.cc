@@ -36,9 +36,16 @@ Rehearsal::Rehearsal(Judge& judge, const ServerPrograms& programs, const RepairP
     hints->Settle();
     answer_ = Try(Holding::kAsDecided);
   }
+  std::set<const Table*> reindexed;
   for (const Table* table : answer_.present) {
-    if (changed_.contains(table)) to_reindex_.insert(table);
+    if (changed_.contains(table)) reindexed.insert(table);
   }
+  std::set<const Table*> failing;
+  for (const Objection& one : answer_.objections) {
+    if (one.kind == Kind::kKeys) failing.insert(reindexed.extract(one.table));
+  }
+  to_reindex_ = InOrderOfReindexing(reindexed);
+  std::ranges::copy(InOrderOfReindexing(failing), std::back_inserter(to_reindex_));
   for (const Table* table : changed_) {
     if (table->oid < kFirstUserOid || table->name.toast_of) continue;
     if (std::vector<RowPlace> rows = hints->RowsLeftOut(*table); !rows.empty())

@@ -20,7 +20,8 @@ class Rehearsal {
   std::string Verified() const;
   // What no holding back mends.
   std::vector<Leftover> Damage() const;
-  const std::set<const Table*>& to_reindex() const { return to_reindex_; }
+  // Those for which that will fail come last.
+  const std::vector<const Table*>& to_reindex() const { return to_reindex_; }
   // The rows that are held back, by table.
   const std::map<const Table*, std::vector<RowPlace>>& left_out() const { return left_out_; }
   std::map<const Table*, Bytes> CopyOutHeldRows() const;
@@ -45,7 +46,7 @@ class Rehearsal {
 
   std::optional<TrialAnswer> as_found_;  // With every misjudged transaction held back.
   TrialAnswer answer_;
-  std::set<const Table*> to_reindex_;
+  std::vector<const Table*> to_reindex_;
   std::map<const Table*, std::vector<RowPlace>> left_out_;
 };
 

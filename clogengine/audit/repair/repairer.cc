@@ -57,7 +57,7 @@ void Repairer::CompleteTablePages() {
 }
 
 void Repairer::Apply(const RepairPlan& plan, const std::function<Bytes(SegmentId)>& image_of,
-                     const std::function<void(const EditTaker&)>& edit_tables) {
+                     const std::function<void(const EditTaker&)>& edit_tables, ByteView misread) {
   for (const std::string& path : plan.directories) MakeDirectory(path);
   const bool writes = !plan.steps.empty() || !plan.tables.empty();
   if (writes) BeginUndoFolder(plan);
@@ -75,7 +75,7 @@ void Repairer::Apply(const RepairPlan& plan, const std::function<Bytes(SegmentId
   tables_.Flush();
   if (plan.earlier == RepairPlan::Earlier::kNone ? writes
                                                  : plan.earlier == RepairPlan::Earlier::kFinished)
-    undo_.Finish(disk_);
+    undo_.Finish(disk_, misread);
 }
 
 // A second run after a cut plans afresh, from what the first has left.
@@ -90,10 +90,12 @@ void Repairer::Apply(const WholeFiles& files) {
     Put(path, after);
   }
   undo_.Finish(disk_);
+  goes_on_ = !files.reset;
 }
 
 // A run that completes an interrupted repair adds to its record, so that one undo reverses both.
 void Repairer::BeginUndoFolder(const RepairPlan& plan) {
+  if (std::exchange(goes_on_, false)) undo_.Reopen();
   std::set<SegmentId> planned;
   for (const SegmentVerdict& step : plan.steps) planned.insert(step.segment);
   std::vector<UndoEntry> again = undo_.Entries();

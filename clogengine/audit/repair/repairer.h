@@ -52,7 +52,8 @@ class Repairer {
   Disk& disk() { return disk_; }
   const LinkTest& links() const { return links_; }
   void Apply(const RepairPlan& plan, const std::function<Bytes(SegmentId)>& image_of,
-             const std::function<void(const EditTaker&)>& edit_tables);
+             const std::function<void(const EditTaker&)>& edit_tables, ByteView misread = {});
+  // Unless new WAL begins, a plan that is applied next adds to its record, for one undo.
   void Apply(const WholeFiles& files);
 
   UndoPlan PlanUndo() const;
@@ -78,6 +79,7 @@ class Repairer {
   const std::shared_ptr<Directory> global_;
   const UndoFolder undo_;
   PageEditor tables_;
+  bool goes_on_ = false;
 };
 
 }  // namespace clogfs

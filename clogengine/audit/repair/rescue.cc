@@ -27,8 +27,10 @@ Rescue::Rescue(const std::function<ClusterView()>& look, const RescueOptions& op
   how.needs = {options.assume, hints, hints && options.allow_stale};
   judge_ = JudgeUntilSure(look, how);
   const Verdicts& verdicts = judge_->verdicts();
-  const Misreading misreading(*judge_, hints ? &repairer.undo_folder() : nullptr);
+  const Misreading misreading(*judge_, hints ? repairer.undo_folder().Misread() : "");
   if (!verdicts.is_blocked && interrupted_.empty()) aftermath_ = FindAftermath(*judge_, misreading);
+  // Once hints have been mended, the rows are as a repair has decided.
+  if (!hints) misread_ = misreading.Record();
   // With a table unseen, a transaction could not be put right whole.
   if (hints && !verdicts.is_blocked && !verdicts.coverage.LacksAny(Unseen::kUnreadableTable))
     hints_.emplace(*judge_, misreading, aftermath_, repairer.page_editor());
@@ -59,8 +61,9 @@ bool Rescue::HasServedWrongAnswers() const {
 
 void Rescue::Rehearse(const Misreading& misreading) {
   const bool edits_tables =
-      !plan_.tables.empty() ||
-      (hints_ && !interrupted_.empty() && plan_.earlier == RepairPlan::Earlier::kFinished);
+      hints_ && plan_.may_write &&
+      (!hints_->relations().empty() ||
+       (!interrupted_.empty() && plan_.earlier == RepairPlan::Earlier::kFinished));
   // Until all else is mended, PostgreSQL would only stumble over that.
   if (!edits_tables &&
       (!judge_->bounds().shut_down || plan_.leftovers.size() > aftermath_.tables.size()))
@@ -100,13 +103,14 @@ void Rescue::SaveWhatRemains() {
     }
     *told++ = {*table, written, salvage.SaveRows(*table, rows)};
   }
-  sql_file_ = salvage.SaveReindexing(InOrderOfReindexing(rehearsal_->to_reindex()));
+  sql_file_ = salvage.SaveReindexing(rehearsal_->to_reindex());
 }
 
 void Rescue::Apply() {
   SaveWhatRemains();
-  repairer_.Apply(plan_, std::bind_front(&Judge::ImageOf, judge_.get()),
-                  [this](const EditTaker& take) { hints_->ForEachEdit(take); });
+  repairer_.Apply(
+      plan_, std::bind_front(&Judge::ImageOf, judge_.get()),
+      [this](const EditTaker& take) { hints_->ForEachEdit(take); }, misread_);
 }
 
 void Rescue::Plan() {

@@ -39,6 +39,7 @@ class Rescue {
   // What PostgreSQL has checked. Empty if nothing.
   std::string Verified() const { return rehearsal_ ? rehearsal_->Verified() : ""; }
   const std::vector<SalvagedRows>& salvaged() const { return salvaged_; }
+  size_t TablesToReindex() const { return rehearsal_ ? rehearsal_->to_reindex().size() : 0; }
   const std::string& sql_file() const { return sql_file_; }  // Empty until it is written.
   void Apply();
 
@@ -53,6 +54,7 @@ class Rescue {
   std::unique_ptr<Judge> judge_;
   std::optional<ServerPrograms> programs_;
   Aftermath aftermath_;
+  Bytes misread_;  // For a later --hints.
   std::optional<HintRepair> hints_;
   std::optional<Rehearsal> rehearsal_;
   RepairPlan plan_;

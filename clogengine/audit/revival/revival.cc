@@ -161,8 +161,12 @@ class Reviver {
   }
 
   void MakeWalFolder() {
-    if (!view_.folder->Stat(wal_folder_) || !view_.folder->Stat(wal_folder_ + "/archive_status"))
-      plan_.files.directories.push_back(wal_folder_ + "/archive_status");
+    for (const std::string name : {"/archive_status", "/summaries"}) {
+      const bool is_wanted = name != "/summaries" || data_.version >= kPostgres17;
+      if (is_wanted &&
+          (!view_.folder->Stat(wal_folder_) || !view_.folder->Stat(wal_folder_ + name)))
+        plan_.files.directories.push_back(wal_folder_ + name);
+    }
   }
 
   void PutBack(const ReplayableWal& wal, bool is_whole) {

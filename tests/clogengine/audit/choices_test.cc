@@ -48,11 +48,11 @@ class Choosing : public Misjudging {
 
 TEST_P(Choosing, RowsThatWerePrunedAreCountedThoughNoHintIsLeft) {
   CommitAndForget("create table t (n int)",
-                  {"insert into t select generate_series(1, 1000)", "delete from t where n <= 14",
+                  {"insert into t select generate_series(1, 1000); delete from t where n <= 14",
                    "create table cut as select 1; truncate cut"});
   Sql("vacuum t");
   cluster().Stop();
-  const json report = Report({"repair", "--apply"}, 1);
+  const json report = Report({"repair", "--hints", "--apply"}, 1);
   EXPECT_TRUE(Mentions(TextAt(report, "/leftovers/0/message"), R"(986 live rows of "public"."t")"));
   EXPECT_EQ(At(report, "/leftovers").size(), 1U);
   EXPECT_TRUE(Mentions(TextAt(ChoiceIn(report, "repair"), "/message"), "loses 986 rows"));
@@ -134,6 +134,16 @@ TEST_P(Choosing, AfterACrashTheNextCommandsLeadToTheRowsWithTheSettingsElsewhere
   EXPECT_EQ(mended.exit_code, 0) << mended.out << mended.err;
   rename(settings, data() / "postgresql.conf");
   EXPECT_EQ(Answer(kCountRows), "100");
+}
+
+TEST_P(Choosing, AKeyThatWasTakenAgainIsFoundThoughTheCrashHasLostTheHint) {
+  DisableDataChecksums();
+  CommitAndForget("create table t (id int primary key, n int); create table log (id int)",
+                  {"insert into t values (1, 1)", "insert into t values (2, 1)"});
+  Sql("insert into t values (1, 2)");
+  cluster().Kill();
+  Paste(TextAt(Report({"repair", "--apply"}, 0), "/next_command"));
+  EXPECT_EQ(Answer("select string_agg(id || ':' || n, ' ' order by id) from t"), "1:2 2:1");
 }
 
 CLOGFS_ON_EACH_VERSION(Choosing);

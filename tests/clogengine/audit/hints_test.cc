@@ -60,7 +60,7 @@ TEST_P(Rescuing, RowsComeBackUnlessThatWouldLoseOneOrDoubleAKey) {
   EXPECT_TRUE(Mentions(Clogfs({"repair"}).out, "Add --hints"));
   const Listing before = ListTree(data() / "base");
   const json report = Ask({"repair", "--hints", "--apply"}, 1);
-  EXPECT_EQ(report.at("leftovers").size(), 7U) << report.at("leftovers");
+  EXPECT_EQ(report.at("leftovers").size(), 10U) << "seven are held, and three harmed" << report;
   const Listing after = ListTree(data() / "base");
   EXPECT_EQ(Actions(Ask({"repair", "--hints", "--apply"}, 0)), Names{});
   Ask({"check", "--deep"}, 0);

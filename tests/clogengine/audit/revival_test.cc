@@ -245,8 +245,11 @@ TEST_P(Reviving, AnArchiveGivesBothBackThoughPgXactIsMadeUp) {
   EmptyWal();
   remove(Control());
   WriteFile(XactSegment(), Bytes(kSegmentBytes, kFourCommits));
-  EXPECT_EQ(Actions(Report({"repair", "--apply", "--from", archive}, 1)).size(), 2U);
-  Report({"repair", "--apply"}, 0);
+  const Listing before = Files();
+  EXPECT_EQ(Actions(Report({"repair", "--apply", "--from", archive}, 0)).size(), 3U);
+  Report({"repair", "--undo", "--apply"}, 0);
+  EXPECT_EQ(Differences(before, Files()), "");
+  Report({"repair", "--apply", "--from", archive}, 0);
   ExpectRows("100");
 }
 
