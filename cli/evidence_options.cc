@@ -7,12 +7,14 @@
 #include <CLI/CLI.hpp>
 
 #include "clogengine/audit/judge/references.h"
+#include "clogengine/base/jobs.h"
 #include "clogengine/base/numbers.h"
 #include "fusefs/mounts/owner.h"
 
 namespace clogfs {
 
 void SourceFlags::AddTo(CLI::App& app) {
+  constexpr uint64_t kMostJobs = 1024;
   app.add_option(
          "--from", paths_,
          "A standby's data directory, an unpacked backup or a folder of WAL; may be repeated")
@@ -24,6 +26,7 @@ void SourceFlags::AddTo(CLI::App& app) {
       ->type_name("CMD");
   AddNumber(app, "--restore-timeout", timeout_seconds_, 1, 86400,
             "How long that command may take for one file (default: 60)", "SECONDS");
+  AddNumber(app, "--jobs", Jobs(), 1, kMostJobs, "How many cores may read (default: all)");
 }
 
 SourceOptions SourceFlags::Read(DataDirectory& data) const {

@@ -8,7 +8,7 @@
 
 namespace clogfs {
 
-// --from, --restore-command and --restore-timeout.
+// --from, --restore-command, --restore-timeout and --jobs.
 class SourceFlags {
  public:
   void AddTo(CLI::App& app);

@@ -11,7 +11,7 @@ using Trust = EvidenceSource::Trust;
 constexpr size_t kMostTablesShown = 20;
 constexpr const char* kAfterHints =
     "The repair writes an SQL file to REINDEX these tables, since their indexes may "
-    "have dropped the rows. Hints do not travel in the WAL, so make each standby anew, and take a "
+    "have dropped the rows. No repair reaches a standby, so make each standby anew, and take a "
     "new backup.";
 
 const Finding* FindingOn(const Verdicts& verdicts, const std::string& file, FindingKind kind) {
@@ -200,7 +200,7 @@ void RepairAccount::AddVerified(const std::string& sentence) {
   if (sentence.empty()) return;
   json["verified"] =
       json["verified"].is_null() ? sentence : json["verified"].get<std::string>() + " " + sentence;
-  closing += "verified: " + sentence + "\n";
+  verified += "verified: " + sentence + "\n";
 }
 
 void RepairAccount::AddRevival(const Revival& revival) {
@@ -225,15 +225,15 @@ void RepairAccount::AddLater(const Verdicts& verdicts, bool is_revived) {
   if (is_revived) coverage = verdicts.coverage;
 }
 
-void RepairAccount::AddChoices(const std::vector<Choice>& choices) {
-  if (!choices.empty()) closing += "A server has given wrong answers. The choices are:\n";
-  for (const auto& [action, target, is_sound, commits_lost, message] : choices) {
+void RepairAccount::AddChoices(const std::vector<Choice>& all) {
+  if (!all.empty()) choices = "A server has given wrong answers. The choices are:\n";
+  for (const auto& [action, target, is_sound, commits_lost, message] : all) {
     json["choices"].push_back({{"action", action},
                                {"target", OrNull(target)},
                                {"sound", is_sound},
                                {"commits_lost", OrNull(commits_lost)},
                                {"message", message}});
-    closing += "choice: " + message + "\n";
+    choices += "choice: " + message + "\n";
   }
 }
 
@@ -272,11 +272,7 @@ void RepairAccount::AddRescue(Rescue& rescue, const std::set<std::string>& inter
             "COPY can load that. A value that is gone is NULL there.");
   }
   AddVerified(rescue.Verified());
-  if (!rescue.sql_file().empty()) {
-    json["sql_file"] = rescue.sql_file();
-    closing += "Start the server with no clients, and run this as its superuser:\n    psql -X -f " +
-               ShellWord(rescue.sql_file()) + "\n";
-  }
+  json["sql_file"] = OrNull(rescue.sql_file());
   if (plan.earlier == RepairPlan::Earlier::kFinished) {
     for (const Table& table : judge.evidence().tables().all()) {
       if (unnamed.contains(table.file))

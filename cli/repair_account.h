@@ -20,12 +20,12 @@ struct RepairAccount {
   void AddRevival(const Revival& revival);
   // What a revival does not mend. Before it, only the findings on pages can be trusted.
   void AddLater(const Verdicts& verdicts, bool is_revived = false);
-  void AddChoices(const std::vector<Choice>& choices);
+  void AddChoices(const std::vector<Choice>& all);
 
   void AddVerified(const std::string& sentence);
 
   bool Acts() const { return !json["steps"].empty() || voids_state; }
-  std::string Text() const { return preamble + lines.Text() + tables + closing; }
+  std::string Text() const { return preamble + lines.Text() + tables + verified; }
 
   Json json = {
       {"steps", Json::array()},    {"leftovers", Json::array()}, {"doubts", Json::array()},
@@ -37,7 +37,8 @@ struct RepairAccount {
   std::string preamble;
   HintedLines lines;
   std::string tables;
-  std::string closing;
+  std::string verified;
+  std::string choices;
   std::optional<Coverage> coverage;
   bool voids_state = false;
   bool can_be_undone = false;

@@ -92,9 +92,9 @@ class RepairCommand final : public Command {
                  {"voids_state", account.voids_state},
                  {"next_command", OrNull(next)}};
     json.update(account.json);
-    const std::string text = account.Text() + Conclusion(account, next);
-    account.coverage ? format_.Print(console, json, text, *account.coverage, data.version)
-                     : format_.Print(console, json, text);
+    std::string text = account.Text();
+    if (account.coverage) text += AddCoverage(json, *account.coverage, data.version);
+    format_.Print(console, json, text + Conclusion(account, next));
     return json["leftovers"].empty() ? ExitCode::kDone : ExitCode::kFailed;
   }
 
@@ -265,7 +265,7 @@ class RepairCommand final : public Command {
 
   std::string Conclusion(const RepairAccount& account, const std::string& next) const {
     const bool leaves = !account.json["leftovers"].empty();
-    std::string text(account.voids_state ? kAdoption : "");
+    std::string text = account.choices + std::string(account.voids_state ? kAdoption : "");
     if (account.Acts() && apply_) {
       text += leaves ? "Done, except for what it cannot repair." : "Done.";
       text += account.can_be_undone ? " \"--undo --apply\" reverses it.\n" : "\n";
@@ -282,9 +282,13 @@ class RepairCommand final : public Command {
                                            : "go on",
           next);
     }
-    const bool is_stuck = leaves && !undo_ && !accept_;
+    if (leaves && !undo_ && !accept_)
+      text += "For the rest, take the advice above, or restore from a backup.\n";
+    const Json& sql_file = account.json["sql_file"];
+    if (sql_file.is_null()) return text;
     return text +
-           (is_stuck ? "For the rest, do as the hints say, or restore from a backup.\n" : "");
+           "Start the server with no clients, and run this as its superuser:\n    psql -X -f " +
+           ShellWord(sql_file) + "\n";
   }
 
   // Those that every later step of the same repair needs too.

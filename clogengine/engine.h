@@ -43,7 +43,7 @@ class Engine {
   void ObserveBarriers(BatchObserver observer) { journal_.group().Observe(std::move(observer)); }
 
   // Each needs a thread that calls it in a loop, and waits on the doorbell for as long as it says.
-  std::chrono::milliseconds Maintain() { return maintenance_.Step(); }
+  Maintenance::Pause Maintain() { return maintenance_.Step(); }
   std::chrono::milliseconds Pace() { return pacer_.Step(); }
   // Null, or long work for a thread of its own.
   std::function<void()> TakeSearch() { return recovery_.TakeSearch(); }

@@ -12,6 +12,13 @@ void SyncOrThrow(Disk& disk, std::initializer_list<SyncTarget> targets, std::str
 
 Bytes ReadWhole(File& file) { return file.Read(0, file.Stat().st_size); }
 
+void ReadAhead(File& file, uint64_t offset, uint64_t size) {
+  constexpr uint64_t kStepBytes = 128 * kKiB;
+  if (size == 0 || file.IsCached(offset + size - 1)) return;
+  for (uint64_t at = 0; at < size; at += kStepBytes)
+    file.StartReading(offset + at, std::min(kStepBytes, size - at));
+}
+
 std::optional<Bytes> ReadIfPresent(Directory& folder, const std::string& path) {
   if (!folder.Stat(path)) return std::nullopt;
   return ReadWhole(*folder.Open(path, Access::kRead));

@@ -50,6 +50,10 @@ class File : public Handle {
  public:
   // Returns fewer bytes than asked for only at the end of the file.
   virtual Bytes Read(uint64_t offset, size_t size) = 0;
+  // The same, for many reads in a row.
+  virtual void ReadInto(uint64_t offset, size_t size, Bytes& buffer) {
+    buffer = Read(offset, size);
+  }
   // Writes everything. After a failure, any part may have been written.
   virtual void Write(uint64_t offset, ByteView data) = 0;
   virtual void Truncate(uint64_t size) = 0;
@@ -59,6 +63,8 @@ class File : public Handle {
   virtual void StartWriteback() = 0;
   // Asks the kernel to fetch these bytes, without waiting for them. It may stop after 128 KiB.
   virtual void StartReading(uint64_t /*offset*/, uint64_t /*size*/) {}
+  // False if a read there would wait for the device.
+  virtual bool IsCached(uint64_t /*offset*/) { return true; }
   // Asks the kernel to forget its clean pages, so that the next read comes from the device.
   virtual void DropCachedPages() = 0;
 };
@@ -122,6 +128,8 @@ inline std::chrono::system_clock::time_point ChangeTimeOf(const FileStatus& stat
 }
 
 Bytes ReadWhole(File& file);
+// Has all the reads of that range in flight at once, unless it is cached.
+void ReadAhead(File& file, uint64_t offset, uint64_t size);
 // Empty if the file is missing.
 std::optional<Bytes> ReadIfPresent(Directory& folder, const std::string& path);
 // These two give nothing for whatever cannot be read. The folder may be a link.

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <climits>
@@ -20,7 +21,13 @@ class LinuxFile final : public File {
   int fd() const { return fd_.get(); }
 
   Bytes Read(uint64_t offset, size_t size) override {
-    Bytes data(size, '\0');
+    Bytes data;
+    ReadInto(offset, size, data);
+    return data;
+  }
+
+  void ReadInto(uint64_t offset, size_t size, Bytes& data) override {
+    data.resize(size);
     size_t done = 0;
     while (done < size) {
       const auto at = static_cast<off_t>(offset + done);
@@ -29,7 +36,6 @@ class LinuxFile final : public File {
       done += count;
     }
     data.resize(done);
-    return data;
   }
 
   void Write(uint64_t offset, ByteView data) override {
@@ -66,6 +72,12 @@ class LinuxFile final : public File {
 
   void StartReading(uint64_t offset, uint64_t size) override {
     posix_fadvise(fd(), static_cast<off_t>(offset), static_cast<off_t>(size), POSIX_FADV_WILLNEED);
+  }
+
+  bool IsCached(uint64_t offset) override {
+    char byte = 0;
+    const iovec one{&byte, 1};
+    return preadv2(fd(), &one, 1, static_cast<off_t>(offset), RWF_NOWAIT) >= 0 || errno != EAGAIN;
   }
 
   void DropCachedPages() override { posix_fadvise(fd(), 0, 0, POSIX_FADV_DONTNEED); }

@@ -10,8 +10,11 @@ target_link_libraries(lab_rig PUBLIC rig nlohmann_json::nlohmann_json)
 add_library(lab STATIC
   bench/check_workload.cc
   bench/crash_workload.cc
+  bench/daemon_workloads.cc
+  bench/growth_workload.cc
   bench/large_slrus.cc
   bench/pgbench.cc
+  bench/race.cc
   bench/rescue_workload.cc
   bench/results.cc
   bench/scale_workload.cc

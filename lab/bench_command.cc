@@ -24,7 +24,7 @@ struct Benchmark {
   bool on_one_cpu_too = false;  // Where waking an idle one would swamp the figures.
 };
 
-constexpr std::array<Benchmark, 18> kWorkloads = {{
+constexpr std::array<Benchmark, 21> kWorkloads = {{
     {.name = "evict", .run = Evictions, .on_one_cpu_too = true},
     {.name = "read", .run = CachedReads, .on_one_cpu_too = true},
     {.name = "checkpoint", .run = CheckpointSync, .on_one_cpu_too = true},
@@ -40,7 +40,10 @@ constexpr std::array<Benchmark, 18> kWorkloads = {{
     {"updates", ManyClients, Wants::kOldestAndNewest},
     {"tpcb", FastDisk},
     {"footprint", Footprint},
+    {"subxacts", HugeCommit},
+    {"idle", IdleClusters},
     {"crash", CrashTester},
+    {"growth", OfflineGrowth, Wants::kNewest, false},
     {"rescue", RescueSpeed, Wants::kNewest, false},
     {"scale", Scale, Wants::kNewest, false},
 }};

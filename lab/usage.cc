@@ -29,6 +29,19 @@ double DescriptorCount(pid_t process) {
   return std::distance(begin(descriptors), end(descriptors));
 }
 
+double CpuSeconds(const std::vector<pid_t>& processes) {
+  double seconds = 0;
+  for (const pid_t process : processes) {
+    clockid_t clock = 0;
+    timespec used{};
+    const int error = clock_getcpuclockid(process, &clock);
+    if (error != 0) ThrowErrno(error, "find a process's CPU time");
+    Checked(clock_gettime(clock, &used), "read a process's CPU time");
+    seconds += static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+  }
+  return seconds;
+}
+
 double DiskMib(const Path& folder, const Path& left_out) {
   if (!exists(folder)) return 0;
   double bytes = 0;

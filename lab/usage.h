@@ -9,6 +9,7 @@ namespace clogfs::lab {
 double ResidentMib(pid_t process);
 double PeakResidentMib(pid_t process);
 double ThreadCount(pid_t process);
+double CpuSeconds(const std::vector<pid_t>& processes);
 double DescriptorCount(pid_t process);
 
 // The blocks of the files in and beneath a folder. Files may come and go meanwhile, and a folder

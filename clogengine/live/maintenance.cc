@@ -12,17 +12,19 @@ using std::chrono::seconds;
 
 constexpr milliseconds kIdleStep(250);
 constexpr milliseconds kBusyStep(50);
+constexpr uint64_t kMostBytesFilledPerMs = 2 * kMiB;  // By a server, with no request to us.
 constexpr seconds kFlushInterval(60);
 constexpr seconds kAdoptionInterval(5);
 constexpr int kMostDoublings = 4;
 
 }  // namespace
 
-milliseconds Maintenance::Step() {
+Maintenance::Pause Maintenance::Step() {
   const bool owed = owes_a_step_;
   const bool busy = Attempt([this] { return Work(); });
   if (owed) owes_a_step_ = false;
-  return busy ? kBusyStep : kIdleStep;
+  if (busy) return {kBusyStep, kBusyStep};
+  return {kIdleStep, kIdleStep + milliseconds(1 + room_.SpareBytes() / kMostBytesFilledPerMs)};
 }
 
 void Maintenance::AwaitRest() {

@@ -27,8 +27,14 @@ class Maintenance {
         recovery_(recovery),
         scrubber_(scrubber) {}
 
-  // Does what is due, and returns how long the next call may wait. Failures are logged.
-  std::chrono::milliseconds Step();
+  // How long the next step may wait.
+  struct Pause {
+    std::chrono::milliseconds usual;
+    std::chrono::milliseconds longest;  // If no request comes and nothing changes meanwhile.
+  };
+
+  // Does what is due. Failures are logged.
+  Pause Step();
   // Waits for the step under way. While unmounting, a step only keeps the log moving.
   void AwaitStep() { const std::lock_guard lock(step_mutex_); }
 

@@ -38,6 +38,7 @@ Room::Supplies Room::Measure(uint64_t headway_bytes) {
     state_ = MeasureTree(*global_, kStateFolder);
   }
   reserve_bytes_ = supplies().bytes.reserve;
+  spare_bytes_ = free - std::min<uint64_t>(free, reserve_bytes_);
   return supplies();
 }
 

@@ -22,6 +22,7 @@ class Room {
 
   // As of the last Keep.
   bool MayGrow() const { return may_grow_; }
+  uint64_t SpareBytes() const { return spare_bytes_; }  // Beyond the reserve.
   uint64_t ReserveBytes() const { return reserve_bytes_; }
 
   // Throws ENOSPC if so many more bytes would take the last of the room, without which no server
@@ -55,6 +56,7 @@ class Room {
 
   std::atomic<bool> may_grow_ = true;
   std::atomic<uint64_t> reserve_bytes_ = 0;
+  std::atomic<uint64_t> spare_bytes_ = 0;
   bool is_close_ = false;
   TreeSize state_;
   Clock::Instant next_measuring_;

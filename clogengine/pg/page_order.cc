@@ -1,6 +1,7 @@
 #include "clogengine/pg/page_order.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 namespace clogfs {
@@ -57,6 +58,22 @@ std::vector<Difference> Differences(PageId page, ByteView one, ByteView other) {
     bit = place.bit + place.bits;
   }
   return differences;
+}
+
+uint64_t EndedAmong(ByteView page, uint32_t index) {
+  std::array<uint64_t, 2> words{};
+  page.substr(std::min<size_t>(index / 4, page.size()))
+      .copy(reinterpret_cast<char*>(words.data()), sizeof words);
+  for (uint64_t& word : words) {
+    // One bit of each pair is set. Those then move together.
+    word = (word ^ word >> 1) & 0x5555555555555555;
+    word = (word | word >> 1) & 0x3333333333333333;
+    word = (word | word >> 2) & 0x0F0F0F0F0F0F0F0F;
+    word = (word | word >> 4) & 0x00FF00FF00FF00FF;
+    word = (word | word >> 8) & 0x0000FFFF0000FFFF;
+    word = (word | word >> 16) & 0x00000000FFFFFFFF;
+  }
+  return words[0] | words[1] << 32;
 }
 
 void TakePlace(const Difference& place, ByteView source, Bytes& image) {

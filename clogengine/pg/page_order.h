@@ -30,6 +30,10 @@ struct Difference {
 // What an image lacks at its end counts as zeros.
 std::vector<Difference> Differences(PageId page, ByteView one, ByteView other);
 
+// For a page of pg_xact: a bit for each of the 64 transactions from `index` on that has committed
+// or aborted.
+uint64_t EndedAmong(ByteView page, uint32_t index);
+
 // Gives `image` the place as `source` has it.
 void TakePlace(const Difference& place, ByteView source, Bytes& image);
 

@@ -88,16 +88,20 @@ CopyCheck CheckCopy(const Witness& witness, SecondCopy& copy) {
 void NoteLateXids(const ControlFile& control, PageId page, ByteView before, ByteView after,
                   Provenance& provenance) {
   const LateXids* known = provenance.LateSince(control.checkpoint);
-  LateXids late = known != nullptr ? *known : LateXids{control.checkpoint};
+  std::optional<LateXids> late;
   // Most of the page may have changed, but only in new transactions.
-  const Entry old_xids = control.next_xid - EntriesOf(page.segment, page.page).first;
-  const size_t bytes = std::min<size_t>(old_xids / 4 + 1, kPageBytes);
-  for (const Difference& place :
-       Differences(page, before.substr(0, bytes), after.substr(0, bytes))) {
-    if (Precedes(place.entry, control.next_xid) && place.OnlyInOther()) late.Add(place.entry);
+  const Xid first = EntriesOf(page.segment, page.page).first;
+  const uint32_t old_xids =
+      std::min<uint32_t>(control.next_xid - first, EntriesPerPage(Slru::kXact));
+  for (uint32_t i = 0; i < old_xids; i += LateXids::kXidsPerMask) {
+    LateXids::Mask ended = EndedAmong(after, i) & ~EndedAmong(before, i);
+    if (old_xids - i < LateXids::kXidsPerMask) ended &= (LateXids::Mask{1} << (old_xids - i)) - 1;
+    if (ended == 0) continue;
+    if (!late) late = known != nullptr ? *known : LateXids{control.checkpoint};
+    late->Add(first + i, ended);
   }
-  provenance.late =
-      late.masks.empty() ? nullptr : std::make_shared<const LateXids>(std::move(late));
+  if (late) provenance.late = std::make_shared<const LateXids>(std::move(*late));
+  if (!late && known == nullptr) provenance.late = nullptr;
 }
 
 }  // namespace clogfs

@@ -42,9 +42,12 @@ void EncodeProvenance(const Provenance& provenance, Bytes& out) {
   Put<uint32_t>(out, late != nullptr ? late->masks.size() : 0);
   if (late == nullptr) return;
   Put(out, late->checkpoint);
+  size_t at = out.size();
+  out.resize(at + late->masks.size() * (sizeof(Xid) + sizeof(LateXids::Mask)));
   for (const auto& [first, mask] : late->masks) {
-    Put(out, first);
-    Put(out, mask);
+    std::memcpy(&out[at], &first, sizeof first);
+    std::memcpy(&out[at + sizeof first], &mask, sizeof mask);
+    at += sizeof first + sizeof mask;
   }
 }
 
@@ -57,7 +60,7 @@ Provenance DecodeProvenance(Decoder& input) {
   LateXids late{input.Get<WalLocation>()};
   for (uint32_t i = 0; i < masks; ++i) {
     const auto first = input.Get<Xid>();
-    late.masks[first] = input.Get<LateXids::Mask>();
+    late.Add(first, input.Get<LateXids::Mask>());
   }
   provenance.late = std::make_shared<const LateXids>(std::move(late));
   return provenance;

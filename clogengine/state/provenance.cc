@@ -16,11 +16,23 @@ FileStamp StampOf(const FileStatus& status) {
   return FileStamp{Crc32c(identity)} << 32 | FileStamp{1} << 31 | status.st_ctim.tv_nsec;
 }
 
-void LateXids::Add(Xid xid) { masks[xid - xid % kXidsPerMask] |= Mask{1} << xid % kXidsPerMask; }
+void LateXids::Add(Xid first, Mask mask) {
+  if (mask == 0) return;
+  if (masks.empty() || masks.back().first < first) {
+    masks.emplace_back(first, mask);
+    return;
+  }
+  const auto at = std::ranges::lower_bound(masks, std::pair(first, Mask{0}));
+  if (at->first == first) {
+    at->second |= mask;
+  } else {
+    masks.emplace(at, first, mask);
+  }
+}
 
-bool LateXids::Contains(Xid xid) const {
-  const auto mask = masks.find(xid - xid % kXidsPerMask);
-  return mask != masks.end() && (mask->second >> xid % kXidsPerMask & 1) != 0;
+LateXids::Mask LateXids::MaskAt(Xid first) const {
+  const auto at = std::ranges::lower_bound(masks, std::pair(first, Mask{0}));
+  return at != masks.end() && at->first == first ? at->second : 0;
 }
 
 void Provenance::NoteFound(SegmentId segment, uint64_t offset, ByteView bytes) {

@@ -23,12 +23,16 @@ struct LateXids {
   using Mask = uint64_t;
   static constexpr Xid kXidsPerMask = 64;
 
-  void Add(Xid xid);
-  bool Contains(Xid xid) const;
+  // `first` is a multiple of 64.
+  void Add(Xid first, Mask mask);
+  Mask MaskAt(Xid first) const;
+  bool Contains(Xid xid) const {
+    return (MaskAt(xid - xid % kXidsPerMask) >> xid % kXidsPerMask & 1) != 0;
+  }
 
   WalLocation checkpoint = 0;
-  // By the XID of each one's lowest bit. Only those that are not 0.
-  std::map<Xid, Mask> masks;
+  // By the XID of each one's lowest bit, in order. Only those that are not 0.
+  std::vector<std::pair<Xid, Mask>> masks;
 };
 
 struct Provenance {

@@ -1,5 +1,7 @@
 #include "fusefs/daemon/mounted_engine.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -35,7 +37,8 @@ MountedEngine::MountedEngine(const DaemonOptions& options, const KeeperState& ke
                   options.data, files_,
                   {*disk_, clock_, *kept.servers, kernel_cache_, *watch_, kept.shared->handover}),
               options.settings),
-      warden_(engine_, *watch_, kernel_cache_, kept.shared->handover),
+      doze_(engine_.maintenance_doorbell()),
+      warden_(engine_, *watch_, kernel_cache_, doze_, kept.shared->handover),
       fsyncs_(engine_),
       gate_(engine_.gate(), listener, files_.global, activity_) {
   engine_.ObserveBarriers([this](auto start, uint64_t synced, std::error_code result) {
@@ -51,20 +54,53 @@ MountedEngine& MountedEngine::Start(const KeeperState& kept, GateListener& liste
   auto* mounted = new MountedEngine(kept.options, kept, listener);
   for (const Connection& connection : kept.connections) mounted->Connect(connection);
   for (size_t i = 0; i < mounted->sessions_.size(); ++i) {
-    mounted->sessions_[i]->Start(kept.connections[i].slru ? "directory" : "gate");
+    mounted->sessions_[i]->Start(kept.connections[i].slru ? "directory" : "gate", &mounted->doze_);
   }
   // The last worker may have died before it had done this.
   if (takes_over) mounted->kernel_cache_.StartDropping();
-  for (const auto step : {&Engine::Maintain, &Engine::Pace}) {
-    std::thread([&engine = mounted->engine_, step] {
-      while (true) {
-        const uint64_t rings = engine.maintenance_doorbell().Rings();
-        engine.maintenance_doorbell().Wait(rings, std::invoke(step, engine));
-      }
-    }).detach();
-  }
+  for (const auto loop : {&MountedEngine::Maintain, &MountedEngine::Pace})
+    std::thread(loop, mounted).detach();
   std::thread(&CacheWarden::Run, &mounted->warden_).detach();
   return *mounted;
+}
+
+void MountedEngine::Maintain() {
+  for (Doorbell& doorbell = engine_.maintenance_doorbell();;) {
+    const uint64_t rings = doorbell.Rings();
+    const EngineState before = engine_.State();
+    const Maintenance::Pause pause = engine_.Maintain();
+    if (pause.longest == pause.usual || engine_.State() != before) doze_.Wake();
+    doorbell.Wait(rings, doze_.IsOn() ? std::min(pause.longest, Doze::kTick) : pause.usual);
+  }
+}
+
+// Each ring of the doorbell is for some work, and so counts as a request does.
+void MountedEngine::Pace() {
+  uint64_t last_seen = 0;
+  Clock::Instant quiet_since = clock_.Now();
+  for (Doorbell& doorbell = engine_.maintenance_doorbell();;) {
+    const uint64_t rings = doorbell.Rings();
+    const uint64_t seen = rings + Requests();
+    if (std::exchange(last_seen, seen) != seen || Busy()) {
+      quiet_since = clock_.Now();
+      doze_.Wake();
+    }
+    const std::chrono::milliseconds pause = engine_.Pace();
+    if (!doze_.IsOn() && clock_.Now() - quiet_since >= Doze::kAfter) {
+      quiet_since = clock_.Now();
+      TryToDoze(seen - rings);
+    }
+    doorbell.Wait(rings, doze_.IsOn() ? std::chrono::hours(1) : pause);
+  }
+}
+
+void MountedEngine::TryToDoze(uint64_t requests) try {
+  if (!engine_.IsDurable(SyncAction::kBarrier)) engine_.Barrier();
+  doze_.Begin();
+  if (Requests() != requests) return doze_.Wake();
+  for (Session* session : sessions_) session->Thin();
+} catch (const std::runtime_error& error) {
+  spdlog::error("background work failed: {}", error.what());
 }
 
 void MountedEngine::Connect(const Connection& connection) {

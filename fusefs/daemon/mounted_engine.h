@@ -35,6 +35,7 @@ class MountedEngine {
   // After detaching: serves the files that are still open, until they have been quiet so long.
   void Drain(std::chrono::seconds quiet_time, std::chrono::seconds longest);
 
+  Doze& doze() { return doze_; }
   Engine& engine() { return engine_; }
   Activity& activity() { return activity_; }
   const NativeFiles& files() const { return files_; }
@@ -45,6 +46,9 @@ class MountedEngine {
  private:
   MountedEngine(const DaemonOptions& options, const KeeperState& kept, GateListener& listener);
 
+  [[noreturn]] void Maintain();
+  [[noreturn]] void Pace();
+  void TryToDoze(uint64_t requests);
   void Connect(const Connection& connection);
   // Whether a request waits for its answer.
   bool Busy() const;
@@ -59,6 +63,7 @@ class MountedEngine {
   std::vector<Session*> sessions_;
   CacheDropper kernel_cache_;
   Engine engine_;
+  Doze doze_;
   CacheWarden warden_;
   FsyncQueue fsyncs_;
   GateFs gate_;

@@ -30,7 +30,7 @@ namespace {
 
 using std::chrono::seconds;
 
-constexpr int kTickMs = 1000;
+constexpr seconds kWorkerTick(1);
 constexpr seconds kClientTimeout(1);
 // After detaching, files that are still open are served until they have been quiet for this long.
 constexpr seconds kQuietTime(2);
@@ -81,11 +81,15 @@ class Worker {
                  ModeName(options_.settings.mode));
     Logged([this] { WatchMounts(); });
     while (true) {
-      std::array<pollfd, 4> events = {{{signals_.fd(), POLLIN, 0},
+      const auto [woken, timeout] = mounted_.doze().PollFor(kWorkerTick);
+      std::array<pollfd, 5> events = {{{signals_.fd(), POLLIN, 0},
                                        {table_.fd(), POLLPRI, 0},
                                        {listener_.fds()[0], POLLIN, 0},
-                                       {listener_.fds()[1], POLLIN, 0}}};
-      poll(events.data(), events.size(), kTickMs);
+                                       {listener_.fds()[1], POLLIN, 0},
+                                       {woken, POLLIN, 0}}};
+      poll(events.data(), events.size(),
+           lost_a_mount_ ? static_cast<int>(std::chrono::milliseconds(kWorkerTick).count())
+                         : timeout);
       const pollfd& mounts = events[1];
       if (events[0].revents != 0) Logged([this] { ObeySignal(); });
       Logged([this] { keeper_.FollowFolders(); });

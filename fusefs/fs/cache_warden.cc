@@ -14,9 +14,9 @@ constexpr std::chrono::milliseconds kWardenTick(250);
 
 }  // namespace
 
-CacheWarden::CacheWarden(Engine& engine, LinuxNativeWatch& watch, CacheDropper& dropper,
+CacheWarden::CacheWarden(Engine& engine, LinuxNativeWatch& watch, CacheDropper& dropper, Doze& doze,
                          const Handover& handover)
-    : engine_(engine), watch_(watch), dropper_(dropper), handover_(handover) {
+    : engine_(engine), watch_(watch), dropper_(dropper), doze_(doze), handover_(handover) {
   for (auto& [slru, native] : engine_.natives()) {
     native.WrapCloses([&watch, slru = slru](const std::string& path, const auto& close) {
       watch.AsOwn(slru, {path}, LinuxNativeWatch::Act::kClose, close);
@@ -90,10 +90,12 @@ void CacheWarden::Wait() const {
   if (allowed_caching_ && gated_server_ > 0) server.emplace(gated_server_);
   if (allowed_caching_ != Situation().AllowsCaching()) return;
   const auto [inotify, news] = watch_.Descriptors();
-  std::array<pollfd, 3> events = {{{inotify, POLLIN, 0},
+  const auto [woken, timeout] = doze_.PollFor(kWardenTick);
+  std::array<pollfd, 4> events = {{{inotify, POLLIN, 0},
                                    {news, POLLIN, 0},
+                                   {woken, POLLIN, 0},
                                    {server ? server->descriptor().get() : -1, POLLIN, 0}}};
-  poll(events.data(), events.size(), static_cast<int>(kWardenTick.count()));
+  if (poll(events.data(), events.size(), timeout) > 0) doze_.Wake();
 }
 
 }  // namespace clogfs

@@ -9,13 +9,14 @@
 #include "clogengine/host/linux_native_watch.h"
 #include "fusefs/fs/cache_dropper.h"
 #include "fusefs/fs/cache_policy.h"
+#include "fusefs/fs/doze.h"
 
 namespace clogfs {
 
 class CacheWarden {
  public:
   // Make it before the first request is served.
-  CacheWarden(Engine& engine, LinuxNativeWatch& watch, CacheDropper& dropper,
+  CacheWarden(Engine& engine, LinuxNativeWatch& watch, CacheDropper& dropper, Doze& doze,
               const Handover& handover);
 
   // For a thread of its own.
@@ -35,6 +36,7 @@ class CacheWarden {
   Engine& engine_;
   LinuxNativeWatch& watch_;
   CacheDropper& dropper_;
+  Doze& doze_;
   const Handover& handover_;
   std::atomic<bool> changed_from_outside_ = false;
   // As of the last step.

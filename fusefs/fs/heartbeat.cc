@@ -18,13 +18,28 @@ constexpr int kHangsInAStuckRequest = 30;
 std::mutex threads_mutex;
 auto& answering_since = *new std::list<std::atomic<Instant>>;
 
-std::atomic<Instant>& ThisThreadsEntry() {
-  thread_local std::atomic<Instant>& entry = []() -> auto& {
+class ThreadsEntry {
+ public:
+  ThreadsEntry() {
     const std::lock_guard lock(threads_mutex);
-    return answering_since.emplace_back(Instant::max());
+    at_ = answering_since.emplace(answering_since.end(), Instant::max());
   }
-  ();
-  return entry;
+  ThreadsEntry(const ThreadsEntry&) = delete;
+  ThreadsEntry& operator=(const ThreadsEntry&) = delete;
+  ~ThreadsEntry() {
+    const std::lock_guard lock(threads_mutex);
+    answering_since.erase(at_);
+  }
+
+  std::atomic<Instant>& since() const { return *at_; }
+
+ private:
+  std::list<std::atomic<Instant>>::iterator at_;
+};
+
+std::atomic<Instant>& ThisThreadsEntry() {
+  thread_local const ThreadsEntry entry;
+  return entry.since();
 }
 
 bool AnyAnswerBeganBefore(Instant limit) {

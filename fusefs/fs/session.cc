@@ -54,49 +54,85 @@ void Session::Greet(File& init_request) {
   fuse_session_process_buf(session_, &buffer);
 }
 
-void Session::Start(const char* thread_name) {
+void Session::Start(const char* thread_name, Doze* doze) {
+  thread_name_ = thread_name;
+  doze_ = doze;
   const RequestSlots::Unanswered unanswered = slots_.FindUnanswered(device_);
-  for (size_t i = 0; i < RequestSlots::kThreads; ++i) {
-    ++threads_;
-    std::thread thread(&Session::Serve, this, i, unanswered.in_slot.at(i));
-    pthread_setname_np(thread.native_handle(), thread_name);
-    thread.detach();
+  {
+    const std::lock_guard lock(threads_mutex_);
+    for (size_t i = 0; i < RequestSlots::kThreads; ++i) StartThread(i, unanswered.in_slot.at(i));
   }
   for (const auto& [request, ticket] : unanswered.parked) Handle(request, true);
 }
 
-bool Session::Stop() {
+void Session::StartThread(size_t thread, bool slot_is_unanswered) {
+  std::thread started(&Session::Serve, this, thread, slot_is_unanswered);
+  pthread_setname_np(started.native_handle(), thread_name_);
+  started.detach();
+  threads_.set(thread);
+}
+
+void Session::Refill() try {
+  const std::lock_guard lock(threads_mutex_);
+  is_thin_ = false;
+  for (size_t i = 0; i < RequestSlots::kThreads; ++i) {
+    if (!threads_[i]) StartThread(i, false);
+  }
+} catch (const std::system_error&) {
+  is_thin_ = true;  // One is enough to serve, and the next request tries again.
+}
+
+void Session::InterruptReaders(size_t from) const {
   struct sigaction wake {};
   wake.sa_handler = [](int /*signal*/) {};
   sigaction(kWakeSignal, &wake, nullptr);
-  stopping_ = true;
-  for (const pid_t reader : readers_) {
+  for (const pid_t reader : std::span(readers_).subspan(from)) {
     if (reader != 0) tgkill(getpid(), reader, kWakeSignal);
   }
-  return threads_ == 0;
+}
+
+void Session::Thin() {
+  is_thin_ = true;
+  InterruptReaders(1);
+}
+
+bool Session::Stop() {
+  stopping_ = true;
+  InterruptReaders(0);
+  const std::lock_guard lock(threads_mutex_);
+  return threads_.none();
+}
+
+bool Session::MustEnd(size_t thread) {
+  const auto is_spare = [&] { return stopping_ || ended_ || (is_thin_ && thread > 0); };
+  if (!is_spare()) return false;
+  const std::lock_guard lock(threads_mutex_);
+  threads_[thread] = !is_spare();
+  return !threads_[thread];
 }
 
 void Session::Serve(size_t thread, bool slot_is_unanswered) {
   const std::span<char> slot = slots_.Slot(thread);
   if (slot_is_unanswered) Handle(RequestIn(slot), true);
   const pid_t self = gettid();
-  while (!stopping_ && !ended_) {
+  while (!MustEnd(thread)) {
     readers_.at(thread).store(self, std::memory_order_relaxed);
     const ssize_t size = read(device_, slot.data(), slot.size());
     readers_.at(thread).store(0, std::memory_order_relaxed);
     if (size > 0) {
+      if (is_thin_) Refill();
       Handle({slot.data(), static_cast<size_t>(size)}, false);
     } else if (size == 0 || (errno != EINTR && errno != EAGAIN && errno != ENOENT)) {
       ended_ = true;
     }
   }
-  --threads_;
   ends_.Ring();
 }
 
 void Session::Handle(ByteView request, bool repeated) {
   ++requests_;
   ++answering_;
+  if (doze_ != nullptr) doze_->Wake();
   const Answering watched;
   in_hand = {&slots_, request, repeated};
   const fuse_buf buffer{.size = request.size(), .mem = const_cast<char*>(request.data())};

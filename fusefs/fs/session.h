@@ -5,9 +5,11 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <bitset>
 #include <string>
 
 #include "clogengine/base/doorbell.h"
+#include "fusefs/fs/doze.h"
 #include "fusefs/fs/request_slots.h"
 #include "iosched/disk.h"
 
@@ -27,7 +29,9 @@ class Session {
   // later worker takes it from there. Call this before Start, or not at all.
   void Greet(File& init_request);
   // Begins with the requests that the last worker left. The name is for ps, top and debuggers.
-  void Start(const char* thread_name);
+  void Start(const char* thread_name, Doze* doze = nullptr);
+  // Has all threads but one end, until the next request.
+  void Thin();
   // Has the threads end, each once it has answered. Call it again until it returns true.
   bool Stop();
 
@@ -44,6 +48,10 @@ class Session {
   static RequestSlots::Ticket ParkRequest();
 
  private:
+  void StartThread(size_t thread, bool slot_is_unanswered);
+  void Refill();
+  void InterruptReaders(size_t from) const;
+  bool MustEnd(size_t thread);
   void Serve(size_t thread, bool slot_is_unanswered);
   void Handle(ByteView request, bool repeated);
 
@@ -53,7 +61,11 @@ class Session {
   fuse_session* session_;
 
   std::array<std::atomic<pid_t>, RequestSlots::kThreads> readers_{};  // 0 unless it is in a read.
-  std::atomic<size_t> threads_ = 0;
+  const char* thread_name_ = "";
+  Doze* doze_ = nullptr;
+  std::mutex threads_mutex_;
+  std::bitset<RequestSlots::kThreads> threads_;
+  std::atomic<bool> is_thin_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> ended_ = false;
   std::atomic<uint64_t> requests_ = 0;

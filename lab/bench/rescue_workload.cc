@@ -1,10 +1,12 @@
 #include <fmt/core.h>
-#include <sys/resource.h>
 
+#include "clogengine/base/jobs.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/data_directory.h"
 #include "clogengine/pg/wal/wal_layout.h"
-#include "lab/bench/workloads.h"
+#include "iosched/linux_disk.h"
+#include "lab/bench/race.h"
+#include "lab/bench/stage.h"
 #include "lab/clogfs_program.h"
 #include "lab/rig.h"
 #include "lab/stand_in.h"
@@ -15,31 +17,34 @@ namespace {
 constexpr int kRescueScale = 30;  // pgbench's, for 3 million rows.
 constexpr int kRescueTransactions = 100'000;
 
-// It runs in a child of its own, whose only child it is, so that the peak is its alone.
-double PeakMibOf(const Launch& launch, const Path& folder) {
-  const Path note = folder / "peak";
-  remove(note);
-  Process([&] {
-    RunOrThrow(launch);
-    rusage usage{};
-    getrusage(RUSAGE_CHILDREN, &usage);
-    AppendToFile(note, std::to_string(usage.ru_maxrss));
-  }).Wait();
-  return std::stod(ReadFile(note)) / 1024;
+constexpr std::chrono::milliseconds kReadLatency(1);
+
+void RaceTheTool(
+    Results& results, const BenchSetup& setup, const std::string& what, const Runner& ours,
+    const Launch& tool, double target, const std::function<void()>& prepare = [] {}) {
+  const Runner theirs{Path(tool.command[0]).filename(), tool};
+  results.AtLeast(fmt::format("speed of {} / {}", what, theirs.name),
+                  Race(results, setup, what, ours, theirs, prepare), target);
+  results.AtMost("memory of " + what + ", MiB", results.MedianOf(what + ", MiB", ours.name), 256);
 }
 
-void Race(Results& results, const BenchSetup& setup, const std::string& what, const Launch& ours,
-          const Launch& theirs) {
-  const std::string rival = Path(theirs.command[0]).filename();
-  const std::string metric = what + ", ms";
-  for (uint64_t turn = 0; turn < 2 * setup.rounds; ++turn) {
-    const bool is_ours = (turn + turn / 2) % 2 == 0;  // Each goes first in every other round.
-    results.Add(metric, is_ours ? "clogfs" : rival,
-                MicrosecondsFor([&] { RunOrThrow(is_ours ? ours : theirs); }) / 1000);
+void ForgetCachedFiles(const Path& folder) {
+  const std::unique_ptr<Directory> top = OpenLinuxDirectory(folder);
+  top->SyncFilesystem();
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file()) top->Open(entry.path(), Access::kRead)->DropCachedPages();
   }
-  results.AtLeast(fmt::format("speed of {} / {}", what, rival),
-                  results.MedianOf(metric, rival) / results.MedianOf(metric, "clogfs"), 1);
-  results.AtMost("memory of " + what + ", MiB", PeakMibOf(ours, setup.folder), 256);
+}
+
+// With no WAL but the last segment, a deep check is all about the tables.
+void MoveOldWal(const Cluster& cluster, const ControlFile& control, const Path& to) {
+  MakeClusterFolder(to);
+  for (const auto& entry : std::filesystem::directory_iterator(cluster.WalFolder())) {
+    const std::string name = entry.path().filename();
+    if (wal::IsSegmentName(name) &&
+        wal::StartOf(name, control.wal_segment_bytes) + control.wal_segment_bytes <= control.redo)
+      rename(entry.path(), to / name);
+  }
 }
 
 }  // namespace
@@ -77,32 +82,39 @@ Results RescueSpeed(const BenchSetup& setup) {
     }
     return bytes / kMiB;
   };
-  Results results(
-      "rescue",
-      fmt::format(
-          "{} MiB of WAL and {} MiB of tables and indexes, all cached; the whole of each command",
-          control.checkpoint / kMiB - 16, mib_in(cluster.data() / "base")));
-  const auto clogfs = [&](std::vector<std::string> words) {
-    words.insert(words.begin(), ClogfsBinary());
-    words.insert(words.end(), {"-D", cluster.data()});
-    return Launch{words};
-  };
-  // The oldest XID takes it through all the WAL, and no table.
-  Race(results, setup, "explain", clogfs({"explain", "3"}),
-       cluster.Tool("pg_waldump", {"--stats", "-p", cluster.WalFolder(), "-s", "0/1000028", "-e",
-                                   fmt::format("{:X}/{:X}", control.checkpoint >> 32,
-                                               static_cast<uint32_t>(control.checkpoint))}));
-  // With no WAL but the last segment, a deep check is all about the tables.
-  for (const auto& entry : std::filesystem::directory_iterator(cluster.WalFolder())) {
-    const std::string name = entry.path().filename();
-    if (wal::IsSegmentName(name) &&
-        wal::StartOf(name, control.wal_segment_bytes) + control.wal_segment_bytes <= control.redo) {
-      remove(entry.path());
-    }
+  Results results("rescue",
+                  fmt::format("{} MiB of WAL and {} MiB of tables and indexes, cached, and cold "
+                              "with 1 ms for a read; the whole of each command",
+                              control.checkpoint / kMiB - 16, mib_in(cluster.data() / "base")));
+  Stage cold(kNative, cluster, setup.folder / "cold", {{}, true});
+  cold.disk().Command(fmt::format("read-us {}", std::chrono::microseconds(kReadLatency).count()));
+  for (const Cluster* one : {&cluster, &cold.cluster()}) {
+    const bool is_cold = one != &cluster;
+    const std::string how = is_cold ? ", cold" : "";
+    const auto prepare = [&] {
+      if (is_cold) ForgetCachedFiles(one->data());
+    };
+    // The oldest XID takes it through all the WAL, and no table.
+    RaceTheTool(results, setup, "explain" + how, ClogfsOn(*one, {"explain", "3"}),
+                one->Tool("pg_waldump", {"--stats", "-p", one->WalFolder(), "-s", "0/1000028", "-e",
+                                         wal::LocationText(control.checkpoint)}),
+                is_cold ? 3 : 2, prepare);
+    MoveOldWal(*one, control, one->data().parent_path() / "archive");
+    const Launch checksums = one->Tool("pg_checksums", {"--check", "-D", one->data()});
+    const double target = is_cold ? 3 : Jobs() > 2 ? 2 : 1.8;
+    RaceTheTool(results, setup, "check --deep" + how, ClogfsOn(*one, {"check", "--deep"}),
+                checksums, target, prepare);
+    if (!is_cold)
+      RaceTheTool(results, setup, "impact", ClogfsOn(*one, {"impact"}), checksums, target);
   }
-  const Launch checksums = cluster.Tool("pg_checksums", {"--check", "-D", cluster.data()});
-  Race(results, setup, "check --deep", clogfs({"check", "--deep"}), checksums);
-  Race(results, setup, "impact", clogfs({"impact"}), checksums);
+  const std::string slow =
+      fmt::format("sleep 0.05; cp {}/%f %p", ShellWord(setup.folder / "archive"));
+  results.AtLeast("speed with a slow restore command, all jobs / one",
+                  Race(results, setup, "a slow restore command",
+                       ClogfsOn(cluster, {"explain", "3", "--restore-command", slow}),
+                       ClogfsOn(cluster, {"explain", "3", "--restore-command", slow, "--jobs", "1"},
+                                "--jobs 1")),
+                  2);
   return results;
 }
 

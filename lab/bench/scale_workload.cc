@@ -159,7 +159,7 @@ void NoteScaleTargets(Results& results, double size_ratio) {
     return Quantile(results.SamplesOf(metric, kFull), 1);
   };
   for (const std::string what : {"first mount", "later mount"}) {
-    results.AtMost(what + ", full / a tenth", ratio(what), 2);
+    results.AtMost(what + ", full / a tenth", ratio(what), 1.5);
   }
   for (const std::string what : {"filling", "scrubbing", "check, mounted", "check, unmounted"}) {
     results.AtMost(what + ", time per MiB, full / a tenth", ratio(what) / size_ratio, 1.5);

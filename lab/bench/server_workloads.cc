@@ -56,19 +56,6 @@ CheckpointTimes TakeCheckpoints(const Cluster& cluster, int count, milliseconds 
   return times;
 }
 
-double CpuSeconds(const std::vector<uint64_t>& processes) {
-  double seconds = 0;
-  for (const uint64_t process : processes) {
-    clockid_t clock = 0;
-    timespec used{};
-    const int error = clock_getcpuclockid(static_cast<pid_t>(process), &clock);
-    if (error != 0) ThrowErrno(error, "find the daemon's CPU time");
-    Checked(clock_gettime(clock, &used), "read the daemon's CPU time");
-    seconds += static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
-  }
-  return seconds;
-}
-
 }  // namespace
 
 Results XidStall(const BenchSetup& setup) {
@@ -192,9 +179,8 @@ Results FastDisk(const BenchSetup& setup) {
 }
 
 Results Footprint(const BenchSetup& setup) {
-  constexpr std::chrono::seconds kIdleTime(3);
   Results results("footprint", On(setup,
-                                  "the daemon under a server that is idle, and then after "
+                                  "the daemon under a server, before and after "
                                   "512 MiB have been written to pg_xact"));
   Contender clogfs = Clogfs();
   // On the lab's small disk, the default reserve would keep part of that out of the copy.
@@ -202,15 +188,8 @@ Results Footprint(const BenchSetup& setup) {
   Servers servers(setup, {}, 0, Storage{}, {clogfs});
   Stage& stage = servers->all().front();
   const uint64_t worker = stage.clogfs().Count("worker_pid");
-  const std::vector<uint64_t> daemon = {stage.clogfs().Count("keeper_pid"), worker};
   const Path state = stage.cluster().data() / "global/pgsql_tmp.clogfs";
   results.Add("state of a new cluster, MiB", "clogfs", DiskMib(state));
-  servers->Interleave(setup.rounds, [&](Stage& /*stage*/) {
-    const double before = CpuSeconds(daemon);
-    std::this_thread::sleep_for(kIdleTime);
-    results.Add("idle, % of a core", "clogfs",
-                100 * (CpuSeconds(daemon) - before) / kIdleTime.count());
-  });
   // Random bytes are the worst case, since the catalog cannot compress them.
   Bytes content(kSegmentBytes, '\0');
   for (uint32_t number = 1; number <= 2048; ++number) {
@@ -219,7 +198,6 @@ Results Footprint(const BenchSetup& setup) {
   }
   results.Add("worker's peak resident memory, MiB", "clogfs", PeakResidentMib(worker));
   results.Add("pages left unprotected", "clogfs", stage.clogfs().Count("pages_unprotected"));
-  results.AtMost("idle, % of a core", results.MedianOf("idle, % of a core", "clogfs"), 0.5);
   results.AtMost("memory, MiB", results.MedianOf("worker's peak resident memory, MiB", "clogfs"),
                  64);
   results.AtMost("state, MiB", results.MedianOf("state of a new cluster, MiB", "clogfs"), 48);

@@ -43,6 +43,7 @@ class Stage {
 
   const std::string& name() const { return contender_.name; }
   bool fsyncs() const { return contender_.kind != Contender::Kind::kFsyncOff; }
+  LabDisk& disk() { return disk_; }
   Cluster& cluster() { return cluster_; }
   Mount& clogfs() { return clogfs_.value(); }
   void Remount();

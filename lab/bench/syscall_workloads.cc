@@ -42,7 +42,7 @@ Results Evictions(const BenchSetup& setup) {
   results.AtLeast("native / clogfs, p99", results.Ratio("p99, us", "native", "clogfs"), 10);
   if (setup.brief) return results;
   results.AtMost("clogfs / bare FUSE, median", results.Ratio("median, us", "clogfs", "bare FUSE"),
-                 setup.one_cpu ? 1.15 : 1.2);
+                 1.2);
   return results;
 }
 

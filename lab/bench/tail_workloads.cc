@@ -86,7 +86,7 @@ Results WorstWrites(const BenchSetup& setup) {
     });
   }
   results.AtMost("worst write at 2000/s in checkpoint mode, ms",
-                 results.MedianOf("2000/s: worst, ms", "checkpoint"), 5);
+                 results.MedianOf("2000/s: worst, ms", "checkpoint"), 2);
   return results;
 }
 

@@ -36,6 +36,12 @@ Results CheckSpeed(const BenchSetup& setup);
 // Reading the WAL beside pg_waldump, and tables beside pg_checksums. It needs 12 or later.
 Results RescueSpeed(const BenchSetup& setup);
 
+// repair and check at two sizes.
+Results OfflineGrowth(const BenchSetup& setup);
+
+Results HugeCommit(const BenchSetup& setup);
+Results IdleClusters(const BenchSetup& setup);
+
 // Mounting, filling, scrubbing and checking at two sizes. Any version's data directory will do.
 Results Scale(const BenchSetup& setup);
 

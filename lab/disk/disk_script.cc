@@ -116,6 +116,8 @@ std::string RunDiskCommand(VolatileDisk& disk, const std::string& line) try {
     disk.Fail(kind, words.Number());
   } else if (command == "flush-us") {
     disk.SetFlushTime(std::chrono::microseconds(words.Number()));
+  } else if (command == "read-us") {
+    disk.SetReadTime(std::chrono::microseconds(words.Number()));
   } else if (command == "count") {
     return std::to_string(disk.Count(RequestNamed(words.Next())));
   } else if (!command.empty()) {

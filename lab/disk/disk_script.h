@@ -17,6 +17,7 @@ inline constexpr const char* kDiskCommands =
     "      while-syncing PID         counting only while that process waits for a sync\n"
     "  fail read|write|flush N     answer the next N such requests with EIO\n"
     "  flush-us N                  set how long a flush takes\n"
+    "  read-us N                   set how long a read takes\n"
     "  count read|write|flush      print how many such requests there have been\n"
     "Each is answered with \"ok\", a number, or \"error: ...\". A cut prints \"power off\".";
 

@@ -23,6 +23,7 @@ void VolatileDisk::Admit(Request kind) {
 }
 
 Bytes VolatileDisk::Read(uint64_t offset, size_t size) {
+  std::this_thread::sleep_for(read_time_.load());
   const std::lock_guard lock(mutex_);
   Admit(Request::kRead);
   return {image_.data() + offset, size};

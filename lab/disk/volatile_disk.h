@@ -46,6 +46,7 @@ class VolatileDisk final : public FileContent {
   void Flush() override;
 
   void SetFlushTime(std::chrono::microseconds time);
+  void SetReadTime(std::chrono::microseconds time) { read_time_ = time; }
   void Arm(CutTrigger trigger);
   void Cut();
   // The next `count` requests of this kind fail with EIO, and have no effect.
@@ -72,6 +73,7 @@ class VolatileDisk final : public FileContent {
   const std::function<void()> on_cut_;
   bool powered_ = true;
   std::chrono::microseconds flush_time_{};
+  std::atomic<std::chrono::microseconds> read_time_{};
   std::deque<CachedWrite> cache_;  // Oldest first.
   uint64_t cached_bytes_ = 0;
   std::optional<CutTrigger> trigger_;

@@ -160,7 +160,7 @@ bool Cluster::Scrub() {
   const uint64_t passes = engine_->Status().scrub.passes;
   if (passes > 0) clock_.Advance(EngineSettings().scrub_interval);
   for (int step = 0; step < kMostStepsInAScrub; ++step) {
-    clock_.Advance(engine_->Maintain());
+    clock_.Advance(engine_->Maintain().usual);
     if (engine_->Status().scrub.passes > passes) return true;
   }
   return false;

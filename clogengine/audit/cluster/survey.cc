@@ -1,14 +1,12 @@
 #include "clogengine/audit/cluster/survey.h"
 
-#include <future>
-
+#include "clogengine/base/jobs.h"
 #include "clogengine/rules/diagnosis.h"
 
 namespace clogfs {
 namespace {
 
 constexpr size_t kMostStraysNamed = 16;
-constexpr size_t kLeastSegmentsForTwoThreads = 32;
 // By SLRU: the last four transactions, or the last entry with the unused bytes that follow it.
 constexpr std::array<size_t, 6> kBlankEndBytes = {1, 12, 4, 16, 8, 16};
 
@@ -114,14 +112,12 @@ SegmentFacts FactsOfSegment(SegmentId segment, const std::optional<FileStatus>& 
 std::vector<SegmentFacts> InspectEach(Slru slru, std::span<const SegmentNumber> numbers,
                                       const std::function<SegmentFacts(SegmentId)>& inspect) {
   std::vector<SegmentFacts> facts(numbers.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < numbers.size(); i = next++) facts[i] = inspect({slru, numbers[i]});
-  };
-  const bool share = numbers.size() >= kLeastSegmentsForTwoThreads;
-  std::future<void> other = std::async(share ? std::launch::async : std::launch::deferred, work);
-  work();
-  other.get();
+  constexpr size_t kInATask = 16;
+  Ahead<void> tasks((numbers.size() + kInATask - 1) / kInATask, SIZE_MAX, [&](size_t task) {
+    for (size_t i = task * kInATask; i < std::min((task + 1) * kInATask, numbers.size()); ++i)
+      facts[i] = inspect({slru, numbers[i]});
+  });
+  while (!tasks.Done()) tasks.Take();
   return facts;
 }
 

@@ -97,7 +97,7 @@ FolderFacts FactsOfFolder(Slru slru, const FileStatus& status,
 SegmentFacts FactsOfSegment(SegmentId segment, const std::optional<FileStatus>& status,
                             const std::function<Bytes()>& read, SecondCopy* copy,
                             const Witness* witness = nullptr);
-// Checksumming costs about as much as reading from the cache, so two threads share a large batch.
+// Checksumming costs about as much as reading from the cache, so all cores share a batch.
 std::vector<SegmentFacts> InspectEach(Slru slru, std::span<const SegmentNumber> numbers,
                                       const std::function<SegmentFacts(SegmentId)>& inspect);
 

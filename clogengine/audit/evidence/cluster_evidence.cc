@@ -4,6 +4,7 @@
 
 #include "clogengine/base/encoding.h"
 #include "clogengine/base/problem.h"
+#include "clogengine/pg/wal/wal_layout.h"
 
 namespace clogfs {
 namespace {
@@ -56,6 +57,8 @@ void ClusterEvidence::StartClock() {
 
 void ClusterEvidence::Complain(const WalFileId& file, const std::string& matter, bool io_error) {
   const NamedArchive& place = sources_.archives.at(file.archive);
+  const uint64_t size = view_.control.wal_segment_bytes;
+  if (!io_error && wal::StartOf(file.name.substr(0, 24), size) + size > place.ends_after) return;
   const bool is_fetched = place.kind == NamedArchive::Kind::kCommand;
   const std::string path = is_fetched ? file.name : place.name + "/" + file.name;
   coverage_.Add(

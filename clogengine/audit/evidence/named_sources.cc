@@ -77,7 +77,9 @@ void AddPath(const ClusterView& view, const std::string& path, NamedSources& sou
   if (!sources.backups.back().why_foreign.empty()) return;
   const std::string wal = wal::Folder(view.data.version);
   if (folder->Stat(wal + "/.")) folder->List(wal + "/.");  // It must not be closed to us.
-  sources.archives.push_back({path + "/" + wal, OpenWalFolder(*folder, wal)});
+  sources.archives.push_back({path + "/" + wal, OpenWalFolder(*folder, wal),
+                              NamedArchive::Kind::kOfADataDirectory,
+                              sources.backups.back().control.checkpoint});
 }
 
 // One that the server has yet to fill may be an old one under a new name.

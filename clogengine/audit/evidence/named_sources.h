@@ -29,6 +29,7 @@ struct NamedArchive {
   std::string name;
   std::shared_ptr<WalArchive> archive;
   Kind kind = Kind::kOfADataDirectory;
+  WalLocation ends_after = ~WalLocation{0};  // For a standby's or a backup's, which ends anywhere.
 };
 
 struct NamedSources {

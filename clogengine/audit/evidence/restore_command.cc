@@ -13,6 +13,7 @@
 #include <map>
 #include <utility>
 
+#include "clogengine/base/jobs.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/wal/wal_layout.h"
 #include "iosched/linux_disk.h"
@@ -21,6 +22,7 @@ namespace clogfs {
 namespace {
 
 constexpr size_t kRestoredFilesKept = 6;
+constexpr uint64_t kMostBytesFetchedAhead = 256 * kMiB;
 constexpr size_t kMostCommandBytesQuoted = 400;
 // As for the server, a higher status means that the command is broken, and not that a file is
 // absent.
@@ -66,11 +68,11 @@ int AwaitChild(pid_t child) {
   return status;
 }
 
-// A shell that outlives us, however we end. It is told which command runs, and once its input
-// ends, it kills that and removes the folder.
+// A shell that outlives us, however we end. It is told which commands run, and once its input
+// ends, it kills those and removes the folder.
 constexpr const char* kSweeperScript =
-    R"(trap '' HUP INT TERM; while read -r line; do group=$line; done
-       [ -z "$group" ] || kill -s KILL -- "-$group"; rm -rf -- "$1")";
+    R"(trap '' HUP INT TERM; while read -r line; do groups=$line; done
+       for group in $groups; do kill -s KILL -- "-$group"; done; rm -rf -- "$1")";
 constexpr std::array kEndingSignals = {SIGHUP, SIGINT, SIGTERM};
 
 struct Sweeper {
@@ -160,6 +162,7 @@ RestoreCommand::RestoreCommand(std::string command, std::string directory,
 RestoreCommand::~RestoreCommand() {
   sweepers[this].Sweep();
   sweepers.erase(this);
+  for (const auto& [name, one] : under_way_) AwaitChild(one.child);
 }
 
 std::shared_ptr<File> RestoreCommand::Open(const std::string& name) {
@@ -170,28 +173,56 @@ std::shared_ptr<File> RestoreCommand::Open(const std::string& name) {
   return recent_.emplace_back(name, Fetch(name)).second;
 }
 
-std::shared_ptr<File> RestoreCommand::Fetch(const std::string& name) {
-  if (!breakdown_.empty()) return nullptr;
-  const std::string path = folder_ + "/" + name;
+void RestoreCommand::TellSweeper() const {
+  std::string groups;
+  for (const auto& [name, one] : under_way_) groups += fmt::format("{} ", one.child);
+  sweepers[this].Tell(groups);
+}
+
+void RestoreCommand::Begin(const std::string& name) {
+  if (under_way_.contains(name)) return;
   Descriptor output = NewMemoryFile("restore-command");
   // posix_spawn can change the directory only from glibc 2.29.
   constexpr const char* kInDirectory = R"(cd -P -- "$1" || exit 126; exec /bin/sh -c "$2" sh)";
-  const pid_t child = StartShell(
-      {kInDirectory, "sh", directory_.c_str(), ExpandRestoreCommand(command_, name, path).c_str()},
-      NewMemoryFile("nothing").get(), output.get());
-  sweepers[this].Tell(std::to_string(child));
+  const std::string line = ExpandRestoreCommand(command_, name, folder_ + "/" + name);
+  under_way_[name] = {StartShell({kInDirectory, "sh", directory_.c_str(), line.c_str()},
+                                 NewMemoryFile("nothing").get(), output.get()),
+                      std::move(output)};
+  TellSweeper();
+}
+
+// A command mostly waits, so each job gets two.
+void RestoreCommand::FetchAhead(const std::string& name, File& file) {
+  const uint64_t size = file.Stat().st_size;
+  const WalLocation start = wal::StartOf(name, size);
+  const uint64_t step = start - std::exchange(last_fetched_, start);
+  if (Jobs() == 1 || (step != size && step != -size)) return;
+  const size_t count = std::min(2 * Jobs(), kMostBytesFetchedAhead / std::max(size, 16 * kMiB));
+  const auto timeline = LeadingNumber<uint32_t>(name.substr(0, 8), 16);
+  for (size_t i = 1; i <= count && start + i * step != 0 && under_way_.size() < 2 * count; ++i)
+    Begin(wal::SegmentName(timeline, start + i * step, size));
+}
+
+std::shared_ptr<File> RestoreCommand::Fetch(const std::string& name) {
+  if (!breakdown_.empty()) return nullptr;
+  const std::string path = folder_ + "/" + name;
+  Begin(name);
+  const pid_t child = under_way_.at(name).child;
   std::future<int> ending = std::async(std::launch::async, AwaitChild, child);
   const bool hangs = ending.wait_for(timeout_) == std::future_status::timeout;
   if (hangs) kill(-child, SIGKILL);
   const int status = ending.get();
-  sweepers[this].Tell("");
+  Descriptor output = std::move(under_way_.extract(name).mapped().output);
+  TellSweeper();
 
   // It may have made a link.
   Descriptor restored(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   unlink(path.c_str());
   if (status == 0 && restored) {
     if (first_delivered_.empty() && wal::IsSegmentName(name)) first_delivered_ = name;
-    return LinuxFileFrom(std::move(restored), name);
+    std::shared_ptr<File> file = LinuxFileFrom(std::move(restored), name);
+    if (wal::IsSegmentName(name)) FetchAhead(name, *file);
+    return file;
   }
   const std::string words = LastWordsIn(*LinuxFileFrom(std::move(output), "its output"));
   const std::string account = fmt::format(

@@ -4,7 +4,9 @@
 
 #include <chrono>
 
+#include "clogengine/pg/control_file.h"
 #include "clogengine/pg/wal/wal_archive.h"
+#include "iosched/descriptor.h"
 
 namespace clogfs {
 
@@ -29,6 +31,14 @@ class RestoreCommand final : public WalArchive {
   const std::string& breakdown() const { return breakdown_; }
 
  private:
+  struct Fetching {
+    pid_t child = 0;
+    Descriptor output;
+  };
+
+  void Begin(const std::string& name);
+  void FetchAhead(const std::string& name, File& file);
+  void TellSweeper() const;
   std::shared_ptr<File> Fetch(const std::string& name);
 
   const std::string command_;
@@ -37,6 +47,9 @@ class RestoreCommand final : public WalArchive {
   const std::string folder_;  // Temporary.
   // The last few answers, since a record that spans two files has the later one opened again.
   std::vector<std::pair<std::string, std::shared_ptr<File>>> recent_;
+  // Once two segments in a row have been wanted, the next few are fetched meanwhile.
+  std::map<std::string, Fetching> under_way_;
+  WalLocation last_fetched_ = 0;
   std::string first_delivered_;
   std::string first_refusal_;
   std::string breakdown_;

@@ -7,6 +7,20 @@ namespace {
 
 constexpr uint32_t kXidsOnAPage = EntriesPerPage(Slru::kXact);
 
+// All that a row says of its transactions. Rows that follow each other often say the same.
+struct RowHeader {
+  bool operator==(const RowHeader&) const = default;
+
+  Xid xmin = 0;
+  Xid xmax = 0;
+  uint16_t flags = 0;
+};
+
+struct RowHeaders {
+  std::vector<RowHeader> rows;
+  WalLocation last_change = 0;
+};
+
 bool IsInUse(Entry entry, const SlruBounds& of) {
   return static_cast<Entry>(entry - of.oldest_in_use) <
          static_cast<Entry>(of.next - of.oldest_in_use);
@@ -78,18 +92,21 @@ bool RowEvidence::ShowsUse(PageId page) const {
 
 bool RowEvidence::Read(Tables& tables, const RecentWal& recent,
                        const std::function<bool()>& has_enough) {
-  while (spans_.size() < tables.all().size()) {
-    const Table& table = tables.all()[spans_.size()];
-    Spans spans;
-    const auto take = [&](uint32_t, ByteView page) {
-      spans.last_change = std::max(spans.last_change, ChangedAt(page));
-      return HeapPage(page).ForEachRow(
-          [&](const HeapRow& row) { Take(row, table, recent, spans); });
-    };
-    if (!tables.ForEachPage(table, take, has_enough)) return false;
-    spans_.push_back(spans);
-  }
-  return true;
+  const auto digest = [](ByteView page, RowHeaders& of) {
+    of.last_change = std::max(of.last_change, ChangedAt(page));
+    RowHeader last = of.rows.empty() ? RowHeader() : of.rows.back();
+    return HeapPage(page).ForEachRow([&](const HeapRow& row) {
+      const RowHeader header{row.xmin, row.xmax, row.flags};
+      if (std::exchange(last, header) != header) of.rows.push_back(header);
+    });
+  };
+  Spans spans;
+  const auto take = [&](const Table& table, const RowHeaders& of, bool is_last) {
+    spans.last_change = std::max(spans.last_change, of.last_change);
+    for (const auto& [xmin, xmax, flags] : of.rows) Take({xmin, xmax, flags}, table, recent, spans);
+    if (is_last) spans_.push_back(std::exchange(spans, {}));
+  };
+  return tables.DigestAll<RowHeaders>(spans_.size(), digest, take, has_enough);
 }
 
 }  // namespace clogfs

@@ -7,6 +7,8 @@
 namespace clogfs {
 namespace {
 
+constexpr uint64_t kStretchBytes = 8 * kMiB;
+
 std::string QuotedIdentifier(const std::string& name) {
   std::string quoted = "\"";
   for (const char letter : name) quoted.append(letter == '"' ? 2 : 1, letter);
@@ -208,31 +210,87 @@ void Tables::Add(Table table, const Relation& relation, const std::string& acces
   empty_ones_.push_back(std::move(table));
 }
 
+void Tables::Reading::Add(const Reading& later) {
+  if (index_at || error) return;
+  for (size_t kind = 0; kind < bad.size(); ++kind) {
+    if (bad.at(kind).second == 0) bad.at(kind).first = later.bad.at(kind).first;
+    bad.at(kind).second += later.bad.at(kind).second;
+  }
+  if (!has_rows) index_at = later.index_at;
+  if (has_rows && later.index_at && bad[0].second++ == 0) bad[0].first = *later.index_at;
+  blank += later.blank;
+  has_rows |= later.has_rows;
+  error = later.error;
+}
+
+Tables::Reading Tables::Read(const Stretch& stretch, const PageTaker& take) const {
+  const Table& table = *stretch.table;
+  Reading found;
+  const auto take_page = [&](uint32_t block, ByteView page, PageKind kind) {
+    found.has_rows |= kind == PageKind::kHeap;
+    found.blank += kind == PageKind::kNew;
+    if (kind == PageKind::kNew || (kind == PageKind::kHeap && take(block, page))) return true;
+    if (kind == PageKind::kOther && !table.IsListed() && !found.has_rows) {
+      found.index_at = block;
+      return false;
+    }
+    auto& [first, count] = found.bad.at(AwaitsReplay(table, block));
+    if (count++ == 0) first = block;
+    return true;
+  };
+  try {
+    files_.ForEachPage(table.file, take_page, stretch.first, stretch.end);
+  } catch (const std::system_error& error) {
+    found.error = error;
+  }
+  return found;
+}
+
+// The last goes on to the table's end, wherever that now is.
+Tables::Stretch Tables::StretchOf(const Table& table, uint32_t first) {
+  const uint64_t end = uint64_t{first} + kStretchBytes / kPageBytes;
+  return {&table, first, end * kPageBytes < table.bytes ? static_cast<uint32_t>(end) : UINT32_MAX};
+}
+
+std::vector<std::vector<Tables::Stretch>> Tables::TasksFrom(size_t first) const {
+  constexpr uint64_t kCostOfAFile = 64 * kKiB;
+  std::vector<std::vector<Stretch>> tasks;
+  uint64_t bytes = kStretchBytes;
+  for (const Table& table : std::span(tables_).subspan(first)) {
+    for (uint32_t block = 0; block != UINT32_MAX; block = tasks.back().back().end) {
+      const uint64_t cost = std::min(table.bytes + kCostOfAFile, kStretchBytes);
+      if (bytes + cost > kStretchBytes) tasks.emplace_back();
+      bytes = (tasks.back().empty() ? 0 : bytes) + cost;
+      tasks.back().push_back(StretchOf(table, block));
+    }
+  }
+  return tasks;
+}
+
+bool Tables::GoesOn(const std::function<bool()>& has_enough) {
+  budget_.Show("tables", bytes_done_ % total_bytes_, total_bytes_);
+  return !budget_.IsSpent() && !(has_enough && has_enough());
+}
+
 bool Tables::ForEachPage(const Table& table, const PageTaker& take,
                          const std::function<bool()>& has_enough) {
-  // The first, and how many, of those that replay will not mend, and of those that it may.
-  std::array<std::pair<uint32_t, uint64_t>, 2> bad{};
-  uint64_t blank = 0;
-  bool has_rows = false;
-  bool goes_on = true;
-  const uint64_t before = bytes_done_;
-  try {
-    files_.ForEachPage(table.file, [&](uint32_t block, ByteView page, PageKind kind) {
-      if (block % 32 == 0) {
-        budget_.Show("tables", std::min(before + block * kPageBytes, total_bytes_), total_bytes_);
-        if (budget_.IsSpent() || (has_enough && has_enough())) return goes_on = false;
-      }
-      has_rows |= kind == PageKind::kHeap;
-      blank += kind == PageKind::kNew;
-      if (kind == PageKind::kNew || (kind == PageKind::kHeap && take(block, page))) return true;
-      if (kind == PageKind::kOther && !table.IsListed() && !has_rows) return false;  // An index.
-      auto& [first, count] = bad.at(AwaitsReplay(table, block));
-      if (count++ == 0) first = block;
-      return true;
-    });
-  } catch (const std::system_error& error) {
+  Reading reading;
+  uint32_t block = 0;
+  while (block != UINT32_MAX && GoesOn(has_enough)) {
+    const Stretch stretch = StretchOf(table, block);
+    reading.Add(Read(stretch, take));
+    bytes_done_ += std::min(table.bytes, stretch.end * kPageBytes) - block * kPageBytes;
+    block = reading.index_at || reading.error ? UINT32_MAX : stretch.end;
+  }
+  Conclude(table, reading, block == UINT32_MAX);
+  return block == UINT32_MAX;
+}
+
+void Tables::Conclude(const Table& table, const Reading& reading, bool is_whole) {
+  const auto& [bad, blank, has_rows, index_at, error] = reading;
+  if (error) {
     // A server may have dropped it just now.
-    if (!bounds_.server_runs || error.code().value() != ENOENT) Miss(error, table.id, table.file);
+    if (!bounds_.server_runs || error->code().value() != ENOENT) Miss(*error, table.id, table.file);
     read_.insert(table.file);
   }
   for (const auto& [first, count] : bad) {
@@ -250,12 +308,10 @@ bool Tables::ForEachPage(const Table& table, const PageTaker& take,
          fmt::format("{:?}, which is {}, has only zeros, and had rows", table.file, table.Text()));
     read_.insert(table.file);
   }
-  if (goes_on && read_.insert(table.file).second) {
+  if (is_whole && read_.insert(table.file).second) {
     ++coverage_.tables_read;
     if (blank > 0) coverage_.with_blank_pages.push_back(table.Text());
   }
-  bytes_done_ = (before + table.bytes) % total_bytes_;
-  return goes_on;
 }
 
 }  // namespace clogfs

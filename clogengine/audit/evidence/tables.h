@@ -10,6 +10,7 @@
 
 #include "clogengine/audit/cluster/bounds.h"
 #include "clogengine/audit/evidence/coverage.h"
+#include "clogengine/base/jobs.h"
 
 namespace clogfs {
 
@@ -59,6 +60,13 @@ class Tables {
   // Passes on the pages that look sound. False if it stopped, for lack of time or by `has_enough`.
   bool ForEachPage(const Table& table, const PageTaker& take,
                    const std::function<bool()>& has_enough = {});
+  // The same for all from `first` on, on all cores. A page goes to `digest` on any thread, together
+  // with the Digest of its stretch. Those come to `take` in order, and the last of a table with
+  // true.
+  template <typename Digest>
+  bool DigestAll(size_t first, const std::function<bool(ByteView, Digest&)>& digest,
+                 const std::function<void(const Table&, const Digest&, bool is_last)>& take,
+                 const std::function<bool()>& has_enough);
   bool AwaitsReplay(const Table& table, uint32_t block) const {
     return awaits_replay_({table.id.database, table.id.file, block});
   }
@@ -70,6 +78,30 @@ class Tables {
     std::map<uint32_t, uint64_t> sizes;  // By the number of the file.
     bool logged = true;
   };
+
+  // What the reading of some of a table's pages has met.
+  struct Reading {
+    void Add(const Reading& later);
+
+    // The first, and how many, of those that replay will not mend, and of those that it may.
+    std::array<std::pair<uint32_t, uint64_t>, 2> bad{};
+    uint64_t blank = 0;
+    bool has_rows = false;
+    std::optional<uint32_t> index_at;  // No catalog lists it, and that page came before any row.
+    std::optional<std::system_error> error;
+  };
+  struct Stretch {
+    const Table* table = nullptr;
+    uint32_t first = 0;
+    uint32_t end = UINT32_MAX;
+  };
+
+  // Thread-safe.
+  Reading Read(const Stretch& stretch, const PageTaker& take) const;
+  std::vector<std::vector<Stretch>> TasksFrom(size_t first) const;
+  void Conclude(const Table& table, const Reading& reading, bool is_whole);
+  bool GoesOn(const std::function<bool()>& has_enough);
+  static Stretch StretchOf(const Table& table, uint32_t first);
 
   void ListParent(const std::string& parent, const FileChange& id);
   void ListFolder(const std::string& folder, uint32_t database);
@@ -100,5 +132,40 @@ class Tables {
   uint64_t total_bytes_ = 0;
   uint64_t bytes_done_ = 0;
 };
+
+template <typename Digest>
+bool Tables::DigestAll(size_t first, const std::function<bool(ByteView, Digest&)>& digest,
+                       const std::function<void(const Table&, const Digest&, bool)>& take,
+                       const std::function<bool()>& has_enough) {
+  constexpr size_t kMostTasksHeld = 32;
+  const std::vector<std::vector<Stretch>> tasks = TasksFrom(first);
+  Ahead<std::vector<std::pair<Reading, Digest>>> results(
+      tasks.size(), kMostTasksHeld, [&](size_t i) {
+        if (tasks[i].size() > 1 && !files_.IsCached(tasks[i].back().table->file)) {
+          for (const Stretch& one : tasks[i]) files_.ReadAhead(one.table->file, one.table->bytes);
+        }
+        std::vector<std::pair<Reading, Digest>> all;
+        for (const Stretch& one : tasks[i]) {
+          Digest of{};
+          Reading reading = Read(one, [&](uint32_t, ByteView page) { return digest(page, of); });
+          all.emplace_back(std::move(reading), std::move(of));
+        }
+        return all;
+      });
+  Reading so_far;
+  for (const std::vector<Stretch>& task : tasks) {
+    if (!GoesOn(has_enough)) return false;
+    for (auto stretch = task.begin(); const auto& [reading, of] : results.Take()) {
+      const auto& [table, from, end] = *stretch++;
+      const bool is_an_index = so_far.index_at.has_value();
+      so_far.Add(reading);
+      const Digest none{};
+      take(*table, is_an_index ? none : of, end == UINT32_MAX);
+      bytes_done_ += std::min(table->bytes, end * kPageBytes) - from * kPageBytes;
+      if (end == UINT32_MAX) Conclude(*table, std::exchange(so_far, {}), true);
+    }
+  }
+  return true;
+}
 
 }  // namespace clogfs

@@ -89,14 +89,23 @@ Choice RepairInPlace(const Rescue& rescue) {
   uint64_t held = 0;
   for (const SalvagedRows& one : rescue.salvaged()) held += one.rows;
   const bool is_whole = rescue.plan().leftovers.empty() && rescue.aftermath().is_complete;
-  std::string loss =
-      pruned > 0 ? fmt::format("It loses {} that the server has pruned. ", Counted(pruned, "row"))
-                 : "";
-  if (!rescue.aftermath().is_complete) loss += "Nothing tells whether more rows were pruned. ";
+  const bool is_counted = rescue.aftermath().is_complete;
+  std::string loss;
+  if (pruned > 0) {
+    loss = fmt::format("It loses {}{} that the server has pruned. ", is_counted ? "" : "at least ",
+                       Counted(pruned, "row"));
+  }
+  if (!is_counted) {
+    loss += rescue.plan().next.empty() || rescue.plan().next_does_all
+                ? "The WAL at hand does not tell all that was pruned. "
+                : "All that was pruned shows only after replay, which you can try on a copy. ";
+  }
   if (held > 0)
     loss += fmt::format("It holds back {}, and writes them out. ", Counted(held, "row"));
   if (!rescue.plan().next.empty())
-    loss += "Rows that clash with later changes are written out, and --hints shows which. ";
+    loss +=
+        "Rows that clash with later changes are written out. --hints, without --apply, shows "
+        "which. ";
   return {"repair", "", is_whole, 0,
           fmt::format("repair in place. {}Later commits stay, even those that rest on a wrong "
                       "answer.",
@@ -113,16 +122,19 @@ Choice Promote(const Standby& standby, const std::optional<LastSoundPoint>& soun
     return choice;
   }
   choice.is_sound = sound && sequel && sequel->first_act.value_or(standby.end) >= standby.end;
-  choice.message = fmt::format(
-      "promote {:?}. {}: promoting it loses {} after {}. {}", standby.path,
-      choice.is_sound ? "This standby is sound" : "Its files and hint bits are right",
-      !choice.commits_lost       ? "all commits"
-      : choice.commits_lost == 0 ? "nothing, as there is no commit"
-                                 : Counted(*choice.commits_lost, "commit"),
-      wal::LocationText(standby.end),
-      choice.is_sound ? "Let it replay nothing more of this primary."
-                      : "But it may have replayed what this primary pruned or wrote by a wrong "
-                        "answer.");
+  const std::string lacks = fmt::format(
+      "{} after {}", choice.commits_lost ? Counted(*choice.commits_lost, "commit") : "all commits",
+      wal::LocationText(standby.end));
+  choice.message =
+      choice.is_sound
+          ? fmt::format(
+                "promote {:?}. This standby is sound: promoting it loses {}. Keep this "
+                "primary stopped, or the standby replays the damage.",
+                standby.path, lacks)
+          : fmt::format(
+                "the standby {:?} {} received what this primary did by wrong answers, so "
+                "it may be as damaged, and need the same repair. It lacks {}.",
+                standby.path, sound && sequel ? "has" : "may have", lacks);
   return choice;
 }
 

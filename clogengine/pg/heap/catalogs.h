@@ -75,7 +75,6 @@ class Catalogs {
 
   // Or else the map that should have named it.
   std::string FileOf(const std::string& folder, uint32_t catalog);
-  VersionRank RankOf(const HeapRow& row) const;
   // Where a tablespace has its databases. pg_global has none.
   std::string FolderOfTablespace(uint32_t tablespace) const;
   PostgresVersion version() const { return version_; }
@@ -83,6 +82,7 @@ class Catalogs {
  private:
   using ColumnsTaker = std::function<void(uint32_t oid, ByteView columns, VersionRank)>;
 
+  VersionRank RankOf(const HeapRow& row) const;
   bool ForEachUndead(const std::string& folder, uint32_t catalog, size_t least_bytes,
                      const ColumnsTaker& take);
   std::map<uint32_t, uint32_t>& CatalogFiles(const std::string& folder);

@@ -8,16 +8,21 @@
 
 namespace clogfs {
 
-void TableFiles::ForEachPage(const std::string& path, const PageTaker& take) const {
+void TableFiles::ForEachPage(const std::string& path, const PageTaker& take, uint32_t first,
+                             uint32_t end) const {
   constexpr uint64_t kReadBytes = 32 * kPageBytes;
-  uint32_t block = 0;
-  for (uint64_t size = file_bytes_; size == file_bytes_;) {
-    const std::string name = PlaceOf(path, block).first;
-    if (block > 0 && !data_.Stat(name)) return;
+  constexpr uint64_t kAheadBytes = 4 * kMiB;
+  Bytes pages;
+  uint32_t block = first;
+  for (uint64_t size = file_bytes_; size == file_bytes_ && block < end;) {
+    const auto [name, start] = PlaceOf(path, block);
+    if (name != path && !data_.Stat(name)) return;
     const std::unique_ptr<File> file = data_.Open(name, Access::kRead);
-    size = file->Stat().st_size;
-    for (uint64_t offset = 0; offset < size; offset += kReadBytes) {
-      const Bytes pages = file->Read(offset, std::min(kReadBytes, size - offset));
+    size = std::min<uint64_t>(file->Stat().st_size, start + uint64_t{end - block} * kPageBytes);
+    for (uint64_t offset = start; offset < size; offset += kReadBytes) {
+      if ((offset - start) % kAheadBytes == 0 && size - offset > kReadBytes)
+        clogfs::ReadAhead(*file, offset, std::min(2 * kAheadBytes, size - offset));
+      file->ReadInto(offset, std::min(kReadBytes, size - offset), pages);
       if (pages.empty()) return;  // The server has just cut it.
       for (PageNumber index = 0; index < PagesIn(pages.size()); ++index, ++block) {
         ByteView page = PageOf(pages, index);
@@ -31,6 +36,18 @@ void TableFiles::ForEachPage(const std::string& path, const PageTaker& take) con
       }
     }
   }
+}
+
+void TableFiles::ReadAhead(const std::string& path, uint64_t bytes) const try {
+  clogfs::ReadAhead(*data_.Open(path, Access::kRead), 0, bytes);
+} catch (const std::system_error&) {
+  // The read itself will tell.
+}
+
+bool TableFiles::IsCached(const std::string& path) const try {
+  return data_.Open(path, Access::kRead)->IsCached(0);
+} catch (const std::system_error&) {
+  return true;
 }
 
 PageKind TableFiles::KindOf(ByteView page, uint32_t block) const {

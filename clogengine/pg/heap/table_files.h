@@ -21,7 +21,11 @@ class TableFiles {
         has_checksums_(control.has_data_checksums) {}
 
   // As the server does, it ends with the first file that is not full. Throws std::system_error.
-  void ForEachPage(const std::string& path, const PageTaker& take) const;
+  void ForEachPage(const std::string& path, const PageTaker& take, uint32_t first = 0,
+                   uint32_t end = UINT32_MAX) const;
+  // For a table that is about to be read with many others.
+  void ReadAhead(const std::string& path, uint64_t bytes) const;
+  bool IsCached(const std::string& path) const;
   // Empty unless it is there, and sound. `path` may be that of a visibility map.
   Bytes ReadPage(const std::string& path, uint32_t block) const;
   // The file and the offset.

@@ -29,6 +29,8 @@ class WalFolder final : public WalArchive {
     return names;
   }
 
+  bool IsThreadSafe() const override { return true; }
+
  private:
   std::unique_ptr<Directory> folder_;
 };

@@ -19,6 +19,7 @@ class WalArchive {
   virtual std::shared_ptr<File> Open(const std::string& name) = 0;
   // The names that begin as a segment's. None if the place cannot be listed.
   virtual std::vector<std::string> SegmentNames() = 0;
+  virtual bool IsThreadSafe() const { return false; }
 };
 
 using WalArchives = std::vector<std::shared_ptr<WalArchive>>;

@@ -14,6 +14,7 @@ namespace clogfs {
 namespace {
 
 constexpr uint64_t kWalReadBytes = 256 * kKiB;
+constexpr uint64_t kMostWalReadAhead = 16 * kMiB;
 constexpr uint64_t kMostRecordBytesKept = kMiB;
 constexpr uint64_t kMostHistoryBytes = 4 * kMiB;
 constexpr WalLocation kNoEnd = ~WalLocation{0};
@@ -58,6 +59,17 @@ WalReader::WalReader(WalArchives archives, const ControlFile& control, uint32_t 
   if (!archives_.empty() && AreSaneSizes(segment_bytes_, page_bytes_)) return;
   archives_.clear();
   segment_bytes_ = page_bytes_ = 0;
+}
+
+// Its files keep their archives' places.
+WalReader WalReader::ForAnotherThread() const {
+  WalReader other({}, {.system_id = system_id_}, 0);
+  other.archives_.assign(archives_.begin(),
+                         std::ranges::find_if_not(archives_, &WalArchive::IsThreadSafe));
+  other.segment_bytes_ = segment_bytes_;
+  other.page_bytes_ = page_bytes_;
+  other.history_ = history_;
+  return other;
 }
 
 // Each line of a history file names an ancestor, and where it was left.
@@ -159,12 +171,20 @@ void WalReader::Reconsider(WalLocation segment) {
 // Empty unless the page was written for this address, and is not left from an older one.
 ByteView WalReader::PageAt(WalLocation address) {
   if (address < buffer_start_ || address - buffer_start_ + page_bytes_ > buffer_.size()) {
-    buffer_.clear();
+    Bytes buffer = std::exchange(buffer_, {});
+    const bool goes_on = !buffer.empty() && address == buffer_start_ + buffer.size();
     buffer_start_ = address;
     if (!OpenSegment(address - address % segment_bytes_)) return {};
     const uint64_t offset = address - file_start_;
     try {
-      buffer_ = file_->Read(offset, std::min(kWalReadBytes, segment_bytes_ - offset));
+      // The first read may be for one record, such as the last of the segment before.
+      const bool is_a_peek = !goes_on || offset == 0;
+      if (!is_a_peek && std::exchange(read_ahead_in_, file_start_) != file_start_)
+        ReadAhead(*file_, offset, std::min(kMostWalReadAhead, segment_bytes_ - offset));
+      file_->ReadInto(
+          offset, std::min(is_a_peek ? 2 * page_bytes_ : kWalReadBytes, segment_bytes_ - offset),
+          buffer);
+      buffer_ = std::move(buffer);
     } catch (const std::system_error& error) {
       if (complain_) complain_(file_id_, "cannot be read: " + error.code().message(), true);
       return {};

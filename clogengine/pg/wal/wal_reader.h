@@ -49,6 +49,9 @@ class WalReader {
   WalReader(WalArchives archives, const ControlFile& control, uint32_t timeline,
             Complaint complain = {});
 
+  // One for another thread, which reads only the archives that allow that, and complains to no one.
+  WalReader ForAnotherThread() const;
+
   // Begins a chain at a record. Given the start of a page, it takes the first that begins there
   // or later.
   void Seek(WalLocation location);
@@ -109,6 +112,7 @@ class WalReader {
   WalLocation file_end_ = 0;  // Where its timeline was left, which may be within it.
   Bytes buffer_;
   WalLocation buffer_start_ = 0;
+  std::optional<WalLocation> read_ahead_in_;  // That segment.
 
   WalLocation position_ = 0;
   std::optional<WalLocation> previous_;

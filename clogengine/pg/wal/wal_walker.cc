@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "clogengine/base/encoding.h"
+#include "clogengine/base/jobs.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/wal/wal_layout.h"
 #include "clogengine/pg/wal/wal_seam.h"
@@ -12,6 +13,7 @@ namespace {
 
 // A run that has more to tell than this is read twice instead.
 constexpr uint64_t kMostRunBytesHeld = 16 * kMiB;
+constexpr size_t kMostEarlyRuns = 5;
 // A restore command cannot be asked what it has, so only so many absent segments are looked past.
 constexpr int kLongestWalGap = 16;
 
@@ -60,6 +62,14 @@ struct WalWalker::Run {
   std::vector<WalRecord> records;  // Only the sizes of their bodies count.
   Bytes bodies;
   std::vector<Xid> active;
+};
+
+// The records that begin in a segment, read before the chain has come down to it.
+struct WalWalker::EarlyRun {
+  Run run;
+  std::array<std::optional<WalFileId>, 2> files;  // Its own, and that of the next segment.
+  WalLocation next = 0;                           // The record that follows them. 0 if none does.
+  WalLocation last = 0;
 };
 
 // A standby keeps the next XID in its pg_control ahead of the checkpoint's.
@@ -154,6 +164,8 @@ void WalWalker::Follow(uint32_t timeline, WalLocation from, WalListener& listene
 }
 
 void WalWalker::WalkBack(WalListener& listener, const std::function<bool()>& wants_more) {
+  std::optional<Ahead<EarlyRun>> early;
+  WalLocation early_segment = 0;  // The one that it gives next.
   while (reader_.segment_bytes() != 0 && chain_.gap.empty() &&
          (!chain_.Anchored() || (chain_.link != 0 && wants_more()))) {
     // One record can fill many segments, and each must be there.
@@ -161,10 +173,55 @@ void WalWalker::WalkBack(WalListener& listener, const std::function<bool()>& wan
         SegmentOf(chain_.Anchored() ? chain_.link : start_.control.checkpoint);
     WalLocation segment = SegmentOf(LinkTarget());
     while (segment > first && reader_.FileFor(segment)) segment -= reader_.segment_bytes();
-    const bool linked = segment == first && LinkSegment(segment, listener);
+    if (segment == first && segment < SegmentOf(LinkTarget()) && chain_.Anchored() && Jobs() > 1) {
+      const uint64_t size = reader_.segment_bytes();
+      if (!early || early_segment != segment) {
+        early.emplace(segment / size + 1, kMostEarlyRuns,
+                      [=, this, reader = reader_.ForAnotherThread()](size_t back) {
+                        return ReadEarly(reader, segment - back * size);
+                      });
+      }
+      early_segment = segment - size;
+      if (LinkEarly(early->Take(), segment, listener)) continue;
+    }
+    const bool linked = segment == first && !chain_.out_of_time && LinkSegment(segment, listener);
     if (chain_.out_of_time) return;
     if (!linked) BreakOffAt(segment, listener);
   }
+}
+
+WalWalker::EarlyRun WalWalker::ReadEarly(WalReader reader, WalLocation segment) const {
+  const WalLocation end = segment + reader.segment_bytes();
+  EarlyRun early{.files = {reader.FileFor(segment)}};
+  reader.Seek(segment);
+  while (early.next == 0 && !early.run.overflowed) {
+    const std::optional<WalRecord> record = reader.Next();
+    if (!record) break;
+    if (record->start < end) {
+      early.run.Hold(*record, start_.version);
+    } else if (record->start < end + reader.segment_bytes()) {
+      early.next = record->start;
+      early.last = record->previous;
+    } else {
+      break;
+    }
+  }
+  early.files[1] = reader.FileFor(end);
+  return early;
+}
+
+// Only if it is just what a reading now would give. All else, and each complaint, is left to that.
+bool WalWalker::LinkEarly(EarlyRun early, WalLocation segment, WalListener& listener) {
+  const uint64_t size = reader_.segment_bytes();
+  chain_.out_of_time |= budget_.IsSpent();
+  if (chain_.out_of_time || early.next != chain_.start || early.last != chain_.link ||
+      chain_.start == start_.control.checkpoint || early.run.first == 0 ||
+      early.files[1] != reader_.FileFor(segment + size) ||
+      early.files[0] != reader_.FileFor(segment) || !MayJoin(early.run, early.files[0]->archive))
+    return false;
+  budget_.Show("WAL", bytes_read_ += size);
+  Join(early.run, early.files[0]->archive, listener);
+  return true;
 }
 
 // Tries each file for the segment in turn.
@@ -226,21 +283,25 @@ bool WalWalker::Link(WalLocation from, size_t archive, WalListener& listener) {
       if (chain_.out_of_time) return false;
       throw Problem("the WAL changed while it was read", "", "Run the command again.");
     }
-  } else {
-    ByteView bodies = run.bodies;
-    for (WalRecord& record : run.records) {
-      record.body = bodies.substr(0, record.body.size());
-      bodies.remove_prefix(record.body.size());
-      Pass(record, origin, listener);
-    }
-    for (const Xid xid : run.active) listener.TakeActive(xid, archive);
+    run = {run.first, run.link};
   }
   if (!chain_.Anchored()) chain_.end = reader_.position();
+  Join(run, archive, listener);
+  return true;
+}
+
+void WalWalker::Join(Run& run, size_t archive, WalListener& listener) {
+  ByteView bodies = run.bodies;
+  for (WalRecord& record : run.records) {
+    record.body = bodies.substr(0, record.body.size());
+    bodies.remove_prefix(record.body.size());
+    Pass(record, {WalOrigin::kEarlier, archive}, listener);
+  }
+  for (const Xid xid : run.active) listener.TakeActive(xid, archive);
   chain_.start = run.first;
   chain_.link = run.link;
   first_archive_ = archive;
   listener.ChainBeginsAt(chain_.start, archive);
-  return true;
 }
 
 // A record that spans the seam ties both sides with its CRC.

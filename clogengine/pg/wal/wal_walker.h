@@ -91,6 +91,7 @@ class WalWalker {
 
  private:
   struct Run;
+  struct EarlyRun;
 
   WalReader OwnReader(uint32_t timeline) const;
   std::optional<ControlFile> CheckpointIn(const std::optional<WalRecord>& record) const;
@@ -99,6 +100,9 @@ class WalWalker {
   void Follow(uint32_t timeline, WalLocation from, WalListener& listener, bool only_what_is_sure);
   bool LinkSegment(WalLocation segment, WalListener& listener);
   void BreakOffAt(WalLocation segment, WalListener& listener);
+  EarlyRun ReadEarly(WalReader reader, WalLocation segment) const;
+  bool LinkEarly(EarlyRun early, WalLocation segment, WalListener& listener);
+  void Join(Run& run, size_t archive, WalListener& listener);
   bool Link(WalLocation from, size_t archive, WalListener& listener);
   bool MayJoin(const Run& run, size_t archive) const;
   bool ReadRun(WalLocation from, const std::function<void(const WalRecord&)>& take);

@@ -62,7 +62,7 @@ TEST_F(Log, HoldsAWholeSegmentWhoseEveryOtherTransactionEndedLate) {
   const SegmentId segment{Slru::kXact, 0xFFF};
   const EntryRange xids = EntriesOf(segment);
   LateXids late{.checkpoint = 1};
-  for (uint64_t xid = xids.first + 1; xid <= xids.last; xid += 2) late.Add(xid);
+  for (uint64_t xid = xids.first; xid <= xids.last; xid += 64) late.Add(xid, 0xAAAAAAAAAAAAAAAA);
   PagesRecord record{segment, {kSegmentBytes}};
   record.images.assign(kPagesPerSegment, Share(Noise(kPageBytes, 1)));
   record.summary.provenance.late = std::make_shared<const LateXids>(late);
