@@ -10,7 +10,7 @@
 
 namespace clogfs {
 
-// How many threads a long read of this process may keep busy. Set it before any begins.
+// How many cores a long read of this process may keep busy. Set it before any begins.
 inline size_t& Jobs() {
   static size_t jobs = [] {
     cpu_set_t allowed;
@@ -27,23 +27,29 @@ class Ahead {
   // No more than `most_held` results are in memory at a time.
   Ahead(size_t count, size_t most_held, std::function<Result(size_t)> work)
       : count_(count),
-        window_(Jobs() == 1 || count == 1 ? 1 : std::min(Jobs() + 1, most_held)),
-        work_(std::move(work)) {}
+        window_(Jobs() == 1 || count == 1 ? 1 : std::min(2 * Jobs(), most_held)),
+        work_(std::move(work)) {
+    Begin();
+  }
 
   bool Done() const { return begun_ == count_ && pending_.empty(); }
 
   // Throws what its work has thrown.
   Result Take() {
-    const std::launch how =
-        window_ == 1 ? std::launch::deferred : std::launch::async | std::launch::deferred;
-    while (pending_.size() < window_ && begun_ < count_)
-      pending_.push_back(std::async(how, std::cref(work_), begun_++));
+    Begin();
     std::future<Result> first = std::move(pending_.front());
     pending_.pop_front();
     return first.get();
   }
 
  private:
+  void Begin() {
+    const std::launch how =
+        window_ == 1 ? std::launch::deferred : std::launch::async | std::launch::deferred;
+    while (pending_.size() < window_ && begun_ < count_)
+      pending_.push_back(std::async(how, std::cref(work_), begun_++));
+  }
+
   const size_t count_;
   const size_t window_;
   const std::function<Result(size_t)> work_;

@@ -114,9 +114,15 @@ std::string BareRepairInvocation(const DataDirectory& data) {
 }
 
 std::string ChownCommand(const DataDirectory& data, const std::string& file) {
-  const passwd* user = getpwuid(data.owner);
-  const std::string owner = user != nullptr ? ShellWord(user->pw_name) + ":"
-                                            : fmt::format("{}:{}", data.owner, data.group);
+  // Every segment may need one.
+  thread_local std::map<uid_t, std::string> names;
+  if (!names.contains(data.owner)) {
+    const passwd* user = getpwuid(data.owner);
+    names[data.owner] = user != nullptr ? ShellWord(user->pw_name) : "";
+  }
+  const std::string& name = names[data.owner];
+  const std::string owner =
+      name.empty() ? fmt::format("{}:{}", data.owner, data.group) : name + ":";
   return fmt::format("chown {} {}", owner, ShellWord(data.PathOf(file)));
 }
 

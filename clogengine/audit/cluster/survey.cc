@@ -65,18 +65,19 @@ bool HasPageOf(const ClusterView& view, Slru slru, WideEntry entry) {
 FolderFacts FactsOfFolder(Slru slru, const FileStatus& status,
                           const std::vector<DirectoryEntry>& entries, const SecondCopy* copy) {
   FolderFacts facts{{status.st_mode, status.st_uid}};
-  std::set<SegmentNumber> numbers;
+  std::vector<SegmentNumber>& numbers = facts.segments;
   for (const DirectoryEntry& entry : entries) {
     if (const std::optional<SegmentId> segment = ParseSegmentName(slru, entry.name)) {
-      numbers.insert(segment->number);
+      numbers.push_back(segment->number);
     } else {
       facts.strays.push_back(entry.name);
     }
   }
   for (const SegmentId segment : copy ? copy->Segments() : std::vector<SegmentId>()) {
-    if (segment.slru == slru) numbers.insert(segment.number);
+    if (segment.slru == slru) numbers.push_back(segment.number);
   }
-  facts.segments.assign(numbers.begin(), numbers.end());
+  std::ranges::sort(numbers);
+  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
   facts.stray_count = facts.strays.size();
   std::sort(facts.strays.begin(), facts.strays.end());
   facts.strays.resize(std::min(facts.strays.size(), kMostStraysNamed));

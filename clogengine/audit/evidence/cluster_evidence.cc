@@ -76,21 +76,41 @@ void ClusterEvidence::Walk(const std::function<void()>& walk) try {
                  std::string("clogfs ") + problem.what()});
 }
 
+void ClusterEvidence::ReadPrepared() {
+  constexpr size_t kFilesInATask = 256;
+  const std::vector<std::pair<Xid, std::string>> files(bounds_.prepared.begin(),
+                                                       bounds_.prepared.end());
+  using Found = std::pair<std::vector<Xid>, std::vector<Unseen>>;
+  Ahead<Found> tasks(
+      (files.size() + kFilesInATask - 1) / kFilesInATask, SIZE_MAX, [&](size_t task) {
+        Found found;
+        for (size_t i = task * kFilesInATask;
+             i < std::min((task + 1) * kFilesInATask, files.size()); ++i) {
+          const auto& [top, path] = files[i];
+          found.first.push_back(top);
+          try {
+            const Bytes content = ReadWhole(*view_.folder->Open(path, Access::kRead));
+            std::ranges::copy(DecodeTwoPhaseFile(content, view_.data.version),
+                              std::back_inserter(found.first));
+          } catch (const std::runtime_error& error) {
+            if (view_.server_runs) continue;
+            found.second.push_back({Unseen::kUnusedFile, path,
+                                    fmt::format("{:?} cannot be used: {}", path, error.what())});
+          }
+        }
+        return found;
+      });
+  while (!tasks.Done()) {
+    const auto [xids, unseen] = tasks.Take();
+    for (const Xid xid : xids) wal_.TakePrepared(xid);
+    for (const Unseen& one : unseen) coverage_.Add(one);
+  }
+}
+
 const RecentWal& ClusterEvidence::Recent() {
   RecentWal& recent = wal_.recent();
   if (std::exchange(has_replayed_, true)) return recent;
-  for (const auto& [top, path] :
-       options_.IsQuick() ? std::map<Xid, std::string>() : bounds_.prepared) {
-    wal_.TakePrepared(top);
-    try {
-      const Bytes content = ReadIfPresent(*view_.folder, path).value_or("");
-      for (const Xid xid : DecodeTwoPhaseFile(content, view_.data.version)) wal_.TakePrepared(xid);
-    } catch (const std::runtime_error& error) {
-      if (!view_.server_runs)
-        coverage_.Add({Unseen::kUnusedFile, path,
-                       fmt::format("{:?} cannot be used: {}", path, error.what())});
-    }
-  }
+  if (!options_.IsQuick()) ReadPrepared();
   Walk([this] { walker_.Replay(wal_); });
   recent.complete = bounds_.shut_down || chain().has_all_recent;
   // A truncation does not move a standby's minRecoveryPoint.

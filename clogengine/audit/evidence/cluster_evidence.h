@@ -64,6 +64,7 @@ class ClusterEvidence final : public Evidence {
 
  private:
   void StartClock();
+  void ReadPrepared();
   void Walk(const std::function<void()>& walk);
   void Complain(const WalFileId& file, const std::string& matter, bool io_error);
   OwnCopies& Copies();

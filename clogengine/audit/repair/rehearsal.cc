@@ -81,7 +81,16 @@ std::unique_ptr<TrialServer> Rehearsal::Prepare(Holding holding) const {
 }
 
 TrialAnswer Rehearsal::Try(Holding holding) const {
-  return checks_.Examine(*Prepare(holding), changed_, only_read_);
+  using enum TrialChecks::Freezing;
+  constexpr size_t kMostFrozenOneByOne = 100;
+  if (changed_.size() > kMostFrozenOneByOne && judge_.view().data.version >= kPostgres11) {
+    TrialAnswer answer = checks_.Examine(*Prepare(holding), changed_, only_read_, kAtOnce);
+    const std::set<const Table*> present(answer.present.begin(), answer.present.end());
+    if (std::ranges::includes(present, changed_) &&
+        std::ranges::count(answer.objections, Kind::kFreezing, &Objection::kind) == 0)
+      return answer;
+  }
+  return checks_.Examine(*Prepare(holding), changed_, only_read_, kOneByOne);
 }
 
 bool Rehearsal::FailedBefore(const Objection& one) {

@@ -16,7 +16,7 @@ using Kind = Objection::Kind;
 // The answers come as warnings, so that they stand in order with the errors of REINDEX and VACUUM,
 // which no function may run. to_json reads a catalog's column that only some versions have.
 constexpr std::array kFunctions = {
-    R"(create temp table reindexed (rel oid))",
+    R"(create temp table reindexed (rel oid primary key))",
     R"(create function pg_temp.step(rel oid, kind int) returns void language plpgsql as $f$ begin
   raise warning '@step|%|%|%', rel, kind, exists (select 1 from pg_class where oid = rel);
 end $f$)",
@@ -74,7 +74,8 @@ end $f$)",
   from pg_index i, lateral (
     select string_agg('(' || pg_get_indexdef(indexrelid, k, false) || ')', ',') keys
     from generate_series(1, coalesce((to_json(i)->>'indnkeyatts')::int, indnatts)) k) s
-  where indrelid = rel and indisunique and rel not in (table pg_temp.reindexed);
+  where indrelid = rel and indisunique
+    and not exists (select 1 from pg_temp.reindexed r where r.rel = indrelid);
 end $f$)",
     R"(create function pg_temp.check_rules(rel oid) returns void language plpgsql as $f$
 declare
@@ -155,8 +156,11 @@ begin
                  listed, rel::regclass, places, path);
 end $f$)"};
 
+constexpr size_t kMostFrozenAtOnce = 500;
+constexpr const char* kStep = "select pg_temp.step";
+
 std::string Step(const Table& table, Kind kind) {
-  return fmt::format("select pg_temp.step({}, {})", table.oid, static_cast<int>(kind));
+  return fmt::format("{}({}, {})", kStep, table.oid, static_cast<int>(kind));
 }
 
 std::string Call(const char* function, const Table& table) {
@@ -217,7 +221,7 @@ const Table& TrialChecks::SubjectFor(const Table& table) const {
 }
 
 TrialAnswer TrialChecks::Examine(TrialServer& server, const std::set<const Table*>& changed,
-                                 const std::set<const Table*>& only_read) const {
+                                 const std::set<const Table*>& only_read, Freezing freezing) const {
   Scripts scripts;
   std::map<std::string, std::vector<const Table*>> by_home;
   const auto add = [&](const Table& table, Kind kind, const std::vector<std::string>& statements) {
@@ -239,8 +243,14 @@ TrialAnswer TrialChecks::Examine(TrialServer& server, const std::set<const Table
     for (const Table* table : tables) oids.push_back(table->oid);
     add(*tables.front(), Kind::kConstraints,
         {fmt::format("select pg_temp.check_references('{{{}}}')", fmt::join(oids, ","))});
-    for (const Table* table : tables)
-      add(*table, Kind::kFreezing, {"vacuum freeze " + NameOf(*table)});
+    const size_t at_once = freezing == Freezing::kAtOnce ? kMostFrozenAtOnce : 1;
+    for (size_t first = 0; first < tables.size(); first += at_once) {
+      std::vector<std::string> names;
+      for (size_t i = first; i < std::min(first + at_once, tables.size()); ++i)
+        names.push_back(NameOf(*tables[i]));
+      add(*tables[first], Kind::kFreezing,
+          {fmt::format("vacuum freeze {}", fmt::join(names, ","))});
+    }
   }
   return Run(server, scripts);
 }
@@ -272,13 +282,25 @@ std::map<const Table*, Bytes> TrialChecks::CopyOut(
 
 TrialAnswer TrialChecks::Run(TrialServer& server, const Scripts& scripts) const {
   std::vector<TrialServer::Session> sessions;
+  std::vector<std::string> homes;
+  // A session takes longer for each transaction, the more tables it has opened.
+  constexpr size_t kMostBytesInASession = 64 * kKiB;
   for (const auto& [home, script] : scripts) {
-    sessions.push_back({databases_.at(home), {kFunctions.begin(), kFunctions.end()}});
-    std::ranges::copy(script, std::back_inserter(sessions.back().statements));
+    size_t bytes = kMostBytesInASession;
+    for (const std::string& statement : script) {
+      if (bytes >= kMostBytesInASession &&
+          (statement.starts_with(kStep) || &statement == script.data())) {
+        sessions.push_back({databases_.at(home), {kFunctions.begin(), kFunctions.end()}});
+        homes.push_back(home);
+        bytes = 0;
+      }
+      sessions.back().statements.push_back(statement);
+      bytes += statement.size();
+    }
   }
   const std::vector<std::vector<std::string>> logs = server.Run(sessions);
   TrialAnswer answer;
-  for (auto log = logs.begin(); const auto& [home, script] : scripts) Take(home, *log++, answer);
+  for (size_t i = 0; i < logs.size(); ++i) Take(homes[i], logs[i], answer);
   return answer;
 }
 

@@ -30,10 +30,13 @@ class TrialChecks {
   // The table that SQL knows it by: its owner, if it holds long values.
   const Table& SubjectFor(const Table& table) const;
 
+  // Each VACUUM reads all of pg_class. One for many tables cannot say which has failed.
+  enum class Freezing { kOneByOne, kAtOnce };
+
   // Reads every value. For the `changed` it also rebuilds the indexes, checks the constraints, and
   // freezes the rows.
   TrialAnswer Examine(TrialServer& server, const std::set<const Table*>& changed,
-                      const std::set<const Table*>& only_read) const;
+                      const std::set<const Table*>& only_read, Freezing freezing) const;
   // In the text form of COPY, with NULL for a value that is gone. A table that fails gets nothing.
   std::map<const Table*, Bytes> CopyOut(
       TrialServer& server, const std::set<const Table*>& changed,

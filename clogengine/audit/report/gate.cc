@@ -26,12 +26,16 @@ class ServedSurvey final : public Survey {
     Directory& folder = *of_.files.slrus.at(slru);
     FolderFacts facts = FactsOfFolder(slru, folder.Stat(".").value(), folder.List("."), of_.copy);
     listed_[slru] = facts.segments;
+    served_file_ = {S_IFREG | S_IRUSR | S_IWUSR, facts.file.owner};
     return facts;
   }
 
   std::vector<SegmentFacts> Inspect(Slru slru, std::span<const SegmentNumber> numbers) override {
+    listed_.try_emplace(slru);
+    const auto inspect = [this](SegmentId segment) { return FactsOf(segment); };
+    if (of_.copy == nullptr) return InspectEach(slru, numbers, inspect);
     std::vector<SegmentFacts> all;
-    for (const SegmentNumber number : numbers) all.push_back(FactsOf({slru, number}));
+    for (const SegmentNumber number : numbers) all.push_back(inspect({slru, number}));
     return all;
   }
 
@@ -84,7 +88,7 @@ class ServedSurvey final : public Survey {
 
   bool RecordSaysAll(const Recorded& recorded) {
     const auto& [copy, segment, summary] = recorded;
-    const std::vector<SegmentNumber>& listed = listed_[segment.slru];
+    const std::vector<SegmentNumber>& listed = listed_.at(segment.slru);
     // How the file ends matters if a gap follows.
     if (summary.size < kSegmentBytes || !std::ranges::binary_search(listed, segment.number + 1)) {
       return false;
@@ -102,7 +106,7 @@ class ServedSurvey final : public Survey {
       facts = FactsOfSegment(segment, Stat(segment), read, of_.copy);
     }
     // The server may have better luck, and one that has not gets an error, and no wrong answer.
-    if (facts.file.error != 0) facts = {{S_IFREG}, kSegmentBytes};
+    if (facts.file.error != 0) facts = {served_file_, kSegmentBytes};
     if (recorded && facts.recorded.any()) ShowAsServed(recorded->summary, facts);
 
     facts.disputed = Listed(of_.suspicions.disputed, segment);
@@ -114,7 +118,7 @@ class ServedSurvey final : public Survey {
 
   void ShowAsServed(const SegmentSummary& summary, SegmentFacts& facts) const {
     const PageSet served = facts.recorded;
-    if (!facts.Exists()) facts.file.mode = S_IFREG;
+    if (!facts.Exists()) facts.file = served_file_;
     facts.size = std::max<uint64_t>(facts.size, (Numbers(served).back() + 1) * kPageBytes);
     facts.blank = (facts.blank & ~served) | (BlankIn(summary) & served);
     PageSet vouched = served;
@@ -130,6 +134,7 @@ class ServedSurvey final : public Survey {
 
   const Inspection& of_;
   std::map<Slru, std::vector<SegmentNumber>> listed_;
+  FileFacts served_file_{S_IFREG};
 };
 
 // One look at the files, in the time that the inspection has left.

@@ -23,8 +23,8 @@ full_page_writes = off
 wal_level = minimal
 max_wal_senders = 0
 max_replication_slots = 0
-max_prepared_transactions = 1000
 shared_buffers = 16MB
+max_locks_per_transaction = 1000
 work_mem = 32MB
 extra_float_digits = 3
 search_path = pg_catalog
@@ -144,6 +144,9 @@ void TrialServer::MakeDataDirectory() {
   fs::create_directories(trial_ / wal / "archive_status");
   rig::AppendToFile(trial_ / "PG_VERSION", data_.version.Name() + "\n");
   rig::AppendToFile(trial_ / "postgresql.conf", kTrialSettings);
+  if (replays_)
+    rig::AppendToFile(trial_ / "postgresql.conf",
+                      "max_prepared_transactions = 1000\nmax_locks_per_transaction = 64\n");
 }
 
 // Follows links. An overlay fails on a folder with a mount in it, and may yet work further down.

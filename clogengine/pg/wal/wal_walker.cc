@@ -41,6 +41,7 @@ struct WalWalker::Run {
     if (first == 0) {
       first = record.start;
       link = record.previous;
+      records.reserve(kMostRunBytesHeld / sizeof record);  // Only what is used takes memory.
     }
     if (overflowed) return;
     if (MayTellOfSlrus(record)) {
@@ -173,16 +174,17 @@ void WalWalker::WalkBack(WalListener& listener, const std::function<bool()>& wan
         SegmentOf(chain_.Anchored() ? chain_.link : start_.control.checkpoint);
     WalLocation segment = SegmentOf(LinkTarget());
     while (segment > first && reader_.FileFor(segment)) segment -= reader_.segment_bytes();
-    if (segment == first && segment < SegmentOf(LinkTarget()) && chain_.Anchored() && Jobs() > 1) {
+    if (segment == first && chain_.Anchored() && Jobs() > 1) {
       const uint64_t size = reader_.segment_bytes();
-      if (!early || early_segment != segment) {
-        early.emplace(segment / size + 1, kMostEarlyRuns,
+      const WalLocation top = std::min(segment, SegmentOf(chain_.start) - size);
+      if (!early || early_segment != top) {
+        early.emplace(top / size + 1, kMostEarlyRuns,
                       [=, this, reader = reader_.ForAnotherThread()](size_t back) {
-                        return ReadEarly(reader, segment - back * size);
+                        return ReadEarly(reader, top - back * size);
                       });
       }
-      early_segment = segment - size;
-      if (LinkEarly(early->Take(), segment, listener)) continue;
+      early_segment = top == segment ? top - size : top;
+      if (top == segment && LinkEarly(early->Take(), segment, listener)) continue;
     }
     const bool linked = segment == first && !chain_.out_of_time && LinkSegment(segment, listener);
     if (chain_.out_of_time) return;

@@ -7,7 +7,7 @@ add_suite(rescue_tests
   LIBRARIES sandboxed_test_main workload)
 add_suite(coverage_tests
   SOURCES damaged_rows_test.cc doubts_test.cc failed_sources_test.cc foreign_links_test.cc
-          long_records_test.cc sound_clusters_test.cc unfinished_repair_test.cc unread_tables_test.cc
+          jobs_test.cc long_records_test.cc sound_clusters_test.cc unfinished_repair_test.cc unread_tables_test.cc
   LIBRARIES sandboxed_test_main workload)
 add_suite(revival_tests
   SOURCES choices_test.cc rehearsal_test.cc revival_test.cc

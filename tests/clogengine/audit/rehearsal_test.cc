@@ -204,6 +204,19 @@ TEST_P(RehearsingOnce, ARepairThatIsCutOffStillHoldsBackAllOfATransaction) {
   EXPECT_EQ(Ids("t"), "1");
 }
 
+TEST_P(RehearsingOnce, AmongManyTablesEachIsTriedAndTheOneThatFailsIsHeld) {
+  const auto each = [](const char* sql) {
+    return fmt::format("do $$ begin for i in 1..300 loop execute format('{}', i); end loop; end $$",
+                       sql);
+  };
+  CommitAndForget(each("create table t%s (id int primary key)"),
+                  {each("insert into t%s values (1)"), "insert into t299 values (2)"});
+  Sql(each("table t%s") + "; insert into t299 values (2)");
+  const json report = Mend(1);
+  EXPECT_TRUE(Mentions(TextAt(report, "/verified"), "rows of 300 tables"));
+  EXPECT_EQ(Salvaged(report, "t299"), "2\n");
+}
+
 TEST_P(RehearsingOnce, WithNoOverlayItRehearsesOnACopyAndLeavesNothing) {
   LeaveAHeldTransaction();
   const ScratchFolder temporary(scratch_.path());
