@@ -46,6 +46,7 @@ add_subdirectory(clogengine/audit)
 add_subdirectory(fusefs)
 add_subdirectory(cli)
 add_subdirectory(cli/doctor)
+add_subdirectory(cli/setup)
 add_subdirectory(rig)
 add_subdirectory(crash)
 # The lab is for developers.

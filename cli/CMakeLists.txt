@@ -15,6 +15,7 @@ add_library(cli STATIC
   repair_account.cc
   repair_command.cc
   run_command.cc
+  setup_commands.cc
   status_command.cc
   status_text.cc
   terminal_text.cc

@@ -42,8 +42,8 @@ void DaemonFlags::AddTo(CLI::App& app) {
                "one filesystem then leave out pg_xact");
 }
 
-DaemonOptions DaemonFlags::Resolve() const {
-  DaemonOptions options{data_.Find()};
+DaemonOptions DaemonFlags::For(const DataDirectory& data) const {
+  DaemonOptions options{data};
   options.settings.mode = mode_ == ModeName(Mode::kStrict) ? Mode::kStrict : Mode::kCheckpoint;
   options.settings.allow_damage = allow_damage_;
   options.settings.cache_bytes = cache_mib_ * kMiB;

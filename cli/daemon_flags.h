@@ -11,7 +11,8 @@ class DaemonFlags {
  public:
   void AddTo(CLI::App& app);
   // Call once the options have their values.
-  DaemonOptions Resolve() const;
+  DaemonOptions Resolve() const { return For(data_.Find()); }
+  DaemonOptions For(const DataDirectory& data) const;
 
   // Calls `mount`. With `optional`, a failure is only a warning, unless the files are damaged or a
   // server runs. Returns the data directory, of which the version may then be unknown.

@@ -34,6 +34,7 @@ add_library(clogengine STATIC
   pg/page_content.cc
   pg/page_order.cc
   pg/postmaster_file.cc
+  pg/postmaster_opts.cc
   pg/process_title.cc
   pg/segment.cc
   pg/slru_entry.cc

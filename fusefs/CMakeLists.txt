@@ -36,6 +36,7 @@ add_library(fusefs STATIC
   mounts/daemon_lock.cc
   mounts/depot.cc
   mounts/host_volumes.cc
+  mounts/kernel_needs.cc
   mounts/mount_calls.cc
   mounts/mount_namespace.cc
   mounts/mount_rows.cc

@@ -6,6 +6,5 @@ add_library(doctor STATIC
   machine_checks.cc
   room.cc
   server_settings.cc
-  setup_signs.cc
   verdict.cc)
-target_link_libraries(doctor PUBLIC fusefs)
+target_link_libraries(doctor PUBLIC fusefs setup)

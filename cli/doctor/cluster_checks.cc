@@ -76,7 +76,7 @@ Finding JudgeSpace(const char* check, const char* noun, const Json& share, const
 }
 
 // For when nothing is mounted, and no state shows that a server bypasses clogfs.
-Finding JudgeAbsence(const Json& status, const SetupSigns& signs) {
+Finding JudgeAbsence(const Json& status, const setup::SetupSigns& signs) {
   constexpr const char* kProtectIt =
       "To protect it, use \"clogfs attach\", or restart it under \"clogfs run\".";
   if (DaemonIsDead(status)) {
@@ -122,7 +122,7 @@ Finding CheckFiles(const DataDirectory& data) {
   }
 }
 
-Finding JudgeDaemon(const Json& status, const SetupSigns& signs) {
+Finding JudgeDaemon(const Json& status, const setup::SetupSigns& signs) {
   if (status.at("dead_mounts")) {
     return {"daemon", Level::kProblem,
             "The daemon has died, and its mounts answer \"Transport endpoint is not connected\".",

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/doctor/finding.h"
-#include "cli/doctor/setup_signs.h"
+#include "cli/setup/setup_signs.h"
 #include "clogengine/pg/data_directory.h"
 #include "fusefs/ipc/channel.h"
 
@@ -13,7 +13,7 @@ namespace clogfs::doctor {
 Finding CheckFiles(const DataDirectory& data);
 
 // These two take a report as `clogfs status` has it.
-Finding JudgeDaemon(const Json& status, const SetupSigns& signs);
+Finding JudgeDaemon(const Json& status, const setup::SetupSigns& signs);
 Findings JudgeHeadroom(const Json& status);
 
 }  // namespace clogfs::doctor

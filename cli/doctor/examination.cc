@@ -51,7 +51,7 @@ class Examiner {
     try {
       status_ = FetchStatus(data_);
       asked_at_ = std::chrono::steady_clock::now();
-      Add(JudgeDaemon(status_, FindSetupSigns(data_)));
+      Add(JudgeDaemon(status_, setup::FindSetupSigns({data_})));
     } catch (const std::exception& error) {
       const Problem problem = Problem::From(error);
       Add({"daemon", Level::kProblem,
@@ -80,7 +80,8 @@ class Examiner {
 
   void ReadSettings() {
     ServerSettings& settings = evidence_.settings;
-    if (std::optional<ServerSettings> read = ReadServerSettings(data_)) {
+    auto [read, rejection] = ReadServerSettings(data_);
+    if (read) {
       // A standby records commit times whenever its primary does.
       read->track_commit_timestamp |= evidence_.standby && settings.track_commit_timestamp;
       settings = *read;
@@ -89,7 +90,12 @@ class Examiner {
         fmt::format("fsync is {}, shared_buffers is {} MiB, track_commit_timestamp is {}",
                     settings.fsync ? "on" : "off", settings.shared_buffer_pages * kPageBytes / kMiB,
                     settings.track_commit_timestamp ? "on" : "off");
-    if (settings.config_file.empty()) {
+    if (!rejection.empty()) {
+      Add({"settings", Level::kWarning,
+           fmt::format("PostgreSQL rejects them, so this assumes that {}. It says: {}", values,
+                       rejection),
+           "Put that right before the server's next start, which would fail."});
+    } else if (settings.config_file.empty()) {
       Add({"settings", Level::kNote,
            fmt::format("\"postgres -C\" could not read them, so this assumes that {}.", values),
            "postmaster.opts names the program and its configuration once the server has run "

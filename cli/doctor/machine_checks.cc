@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "clogengine/base/problem.h"
+#include "fusefs/mounts/kernel_needs.h"
 #include "fusefs/mounts/mounting.h"
 #include "iosched/linux_disk.h"
 
@@ -43,21 +44,18 @@ std::optional<FileStatus> FindFusermount() {
 
 }  // namespace
 
-Finding JudgeKernel(const std::string& release) {
-  std::pair version{0, 0};
-  char dot = 0;
-  std::istringstream(release) >> version.first >> dot >> version.second;
-  if (version < std::pair{5, 9}) {
-    return {"kernel", Level::kProblem, fmt::format("Linux {} is too old.", release),
-            "clogfs needs Linux 5.9 or later."};
-  }
-  return {"kernel", Level::kOk, fmt::format("Linux {} has all that clogfs needs.", release)};
-}
-
 Finding CheckKernel() {
   utsname system{};
   Checked(uname(&system), "read the kernel's version");
-  return JudgeKernel(system.release);
+  try {
+    RequireCapableKernel();
+  } catch (const Problem& problem) {
+    return {"kernel", Level::kProblem,
+            fmt::format("clogfs cannot mount on Linux {}. {}", system.release, problem.detail()),
+            problem.hint()};
+  }
+  return {"kernel", Level::kOk,
+          fmt::format("Linux {} has each system call that clogfs needs.", system.release)};
 }
 
 // clogfs asks for no timeout, so it gets the lesser of those that are set.

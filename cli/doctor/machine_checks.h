@@ -8,8 +8,6 @@
 
 namespace clogfs::doctor {
 
-// `release` is as `uname -r` prints it.
-Finding JudgeKernel(const std::string& release);
 // Takes the two settings in fs.fuse, for each of which 0 is none.
 Finding JudgeRequestTimeout(std::chrono::seconds by_default, std::chrono::seconds at_most);
 

@@ -7,8 +7,10 @@
 
 #include <csignal>
 #include <filesystem>
+#include <regex>
 
 #include "clogengine/host/process_watch.h"
+#include "clogengine/pg/postmaster_opts.h"
 #include "iosched/linux_disk.h"
 
 namespace clogfs::doctor {
@@ -20,9 +22,15 @@ using std::filesystem::path;
 constexpr std::chrono::seconds kAnswerTimeout(10);
 constexpr size_t kMostTextBytes = 64 * kKiB;
 
-// Runs a program away from our terminal and our descriptors. Empty unless it succeeds in time.
-std::optional<std::string> OutputOf(Words command, std::string variable) {
+struct Answer {
+  std::string value;  // Empty unless the program succeeds in time.
+  std::string complaint;
+};
+
+// Runs a program away from our terminal and our descriptors.
+Answer OutputOf(Words command, std::string variable) try {
   Descriptor output(Checked(memfd_create("output", MFD_CLOEXEC), "create a file in memory"));
+  Descriptor errors(Checked(memfd_create("errors", MFD_CLOEXEC), "create a file in memory"));
   const Descriptor nothing(Checked(open("/dev/null", O_RDWR | O_CLOEXEC), "open", "/dev/null"));
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
@@ -31,13 +39,14 @@ std::optional<std::string> OutputOf(Words command, std::string variable) {
 
   // posix_spawn can change the directory and close the rest only from glibc 2.34.
   const pid_t child = fork();
-  if (child < 0) return std::nullopt;
+  if (child < 0) return {};
   if (child == 0) {
-    // Copies, since either may have the number of a standard stream that was closed.
+    // Copies, since each may have the number of a standard stream that was closed.
     const int out = fcntl(output.get(), F_DUPFD, STDERR_FILENO + 1);
+    const int err = fcntl(errors.get(), F_DUPFD, STDERR_FILENO + 1);
     const int null = fcntl(nothing.get(), F_DUPFD, STDERR_FILENO + 1);
     if (dup2(null, STDIN_FILENO) < 0 || dup2(out, STDOUT_FILENO) < 0 ||
-        dup2(null, STDERR_FILENO) < 0 || setsid() < 0 || chdir("/") != 0) {
+        dup2(err, STDERR_FILENO) < 0 || setsid() < 0 || chdir("/") != 0) {
       _exit(1);
     }
     closefrom(STDERR_FILENO + 1);
@@ -46,17 +55,12 @@ std::optional<std::string> OutputOf(Words command, std::string variable) {
   }
   if (!ProcessWatch(child).WaitForExit(kAnswerTimeout)) kill(child, SIGKILL);
   int status = 0;
-  if (waitpid(child, &status, 0) < 0 || status != 0) return std::nullopt;
-  return LinuxFileFrom(std::move(output), "output")->Read(0, kMostTextBytes);
-}
-
-Words LastCommandLine(const DataDirectory& data) {
-  try {
-    const auto file = OpenLinuxDirectory(data.path)->Open("postmaster.opts", Access::kRead);
-    return ParsePostmasterOpts(file->Read(0, kMostTextBytes));
-  } catch (const std::system_error&) {
-    return {};  // The cluster has never run.
-  }
+  const bool succeeded = waitpid(child, &status, 0) == child && status == 0;
+  const std::string said =
+      LinuxFileFrom(std::move(succeeded ? output : errors), "output")->Read(0, kMostTextBytes);
+  return succeeded ? Answer{said} : Answer{"", said};
+} catch (const std::system_error&) {
+  return {};  // The kernel's check names what is missing.
 }
 
 // The ways in which this cluster may be started, the likeliest first.
@@ -65,7 +69,7 @@ std::vector<Words> CommandLinesToTry(const DataDirectory& data) {
   Words programs = {"/usr/lib/postgresql/" + version + "/bin/postgres",
                     "/usr/pgsql-" + version + "/bin/postgres"};
   std::vector<Words> option_lists;
-  if (const Words last = LastCommandLine(data); !last.empty()) {
+  if (const Words last = LastServerCommand(data.path); !last.empty()) {
     const path name = path(last[0]).filename();
     if (name == "postgres" || name == "postmaster") programs.insert(programs.begin(), last[0]);
     Words options(last.begin() + 1, last.end());
@@ -91,38 +95,35 @@ std::vector<Words> CommandLinesToTry(const DataDirectory& data) {
   return commands;
 }
 
-// Empty on failure.
-std::string Ask(const DataDirectory& data, Words command, const char* setting) {
+Answer Ask(const DataDirectory& data, Words command, const char* setting) {
   command.insert(command.begin() + 1, {"-C", setting});
-  std::string value = OutputOf(std::move(command), "PGDATA=" + data.path).value_or("");
-  if (value.ends_with('\n')) value.pop_back();
-  return value;
+  Answer answer = OutputOf(std::move(command), "PGDATA=" + data.path);
+  if (answer.value.ends_with('\n')) answer.value.pop_back();
+  return answer;
+}
+
+// In one line, without the times and process IDs. Empty unless the server has given up on a file.
+std::string RejectionIn(const std::string& complaint) {
+  static const std::regex message("(LOG|FATAL|DETAIL|HINT): +([^\n]{0,500}[^.\n])");
+  std::string rejection;
+  if (complaint.find("FATAL:") == std::string::npos) return rejection;
+  for (std::sregex_iterator line(complaint.begin(), complaint.end(), message), end; line != end;
+       ++line)
+    rejection += (rejection.empty() ? "" : " ") + line->str(2) + ".";
+  return rejection;
 }
 
 }  // namespace
 
-Words ParsePostmasterOpts(std::string_view content) {
-  // The server puts each argument in double quotes, and escapes nothing.
-  content = content.substr(0, content.find_last_not_of("\r\n") + 1);
-  const size_t program_end = content.find(" \"");
-  if (content.empty() || (program_end != std::string_view::npos && !content.ends_with('"'))) {
-    return {};
-  }
-  Words words = {std::string(content.substr(0, program_end))};
-  for (size_t start = program_end; start < content.size() - 2;) {
-    const size_t end = std::min(content.find("\" \"", start + 2), content.size() - 1);
-    words.emplace_back(content.substr(start + 2, end - start - 2));
-    start = end + 1;
-  }
-  return words;
-}
-
-std::optional<ServerSettings> ReadServerSettings(const DataDirectory& data) {
+SettingsReading ReadServerSettings(const DataDirectory& data) {
+  SettingsReading reading;
   for (const Words& command : CommandLinesToTry(data)) {
-    const auto ask = [&](const char* setting) { return Ask(data, command, setting); };
+    const auto ask = [&](const char* setting) { return Ask(data, command, setting).value; };
+    const Answer folder = Ask(data, command, "data_directory");
+    if (reading.rejection.empty()) reading.rejection = RejectionIn(folder.complaint);
     // A copy of a cluster inherits the original's postmaster.opts.
     std::error_code missing;
-    if (!std::filesystem::equivalent(ask("data_directory"), data.path, missing)) continue;
+    if (!std::filesystem::equivalent(folder.value, data.path, missing)) continue;
     const auto number = [&](const char* name) { return std::atoll(ask(name).c_str()); };
     ServerSettings settings{
         .fsync = ask("fsync") != "off",
@@ -131,9 +132,9 @@ std::optional<ServerSettings> ReadServerSettings(const DataDirectory& data) {
         .shared_buffer_pages = static_cast<uint64_t>(number("shared_buffers")),
         .checkpoint_timeout = std::chrono::seconds(number("checkpoint_timeout")),
         .config_file = ask("config_file")};
-    if (settings.checkpoint_timeout.count() > 0 && !settings.config_file.empty()) return settings;
+    if (settings.checkpoint_timeout.count() > 0 && !settings.config_file.empty()) return {settings};
   }
-  return std::nullopt;
+  return reading;
 }
 
 }  // namespace clogfs::doctor

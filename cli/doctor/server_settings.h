@@ -5,7 +5,6 @@
 #include <chrono>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "clogengine/pg/data_directory.h"
 
@@ -21,10 +20,12 @@ struct ServerSettings {
   std::string config_file;  // Empty if the settings could not be read.
 };
 
-// The program and its arguments, from the content of postmaster.opts.
-std::vector<std::string> ParsePostmasterOpts(std::string_view content);
+struct SettingsReading {
+  std::optional<ServerSettings> settings;
+  std::string rejection;  // Without them: PostgreSQL's words, if it found fault with the files.
+};
 
 // This runs a program that the owner can name, so the caller must have become the owner for good.
-std::optional<ServerSettings> ReadServerSettings(const DataDirectory& data);
+SettingsReading ReadServerSettings(const DataDirectory& data);
 
 }  // namespace clogfs::doctor

@@ -18,6 +18,7 @@
 #include "fusefs/daemon/pid_one.h"
 #include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/daemon_lock.h"
+#include "fusefs/mounts/kernel_needs.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/mounting.h"
 #include "fusefs/mounts/owner.h"
@@ -37,14 +38,6 @@ void FillClosedStandardStreams() {
     null.Release();
     null = Descriptor(Checked(open("/dev/null", O_RDWR), "open", "/dev/null"));
   } while (null.get() <= STDERR_FILENO);
-}
-
-// close_range is the newest call that the daemon cannot do without.
-void RequireRecentKernel() {
-  if (close_range(~0U, ~0U, 0) == 0) return;
-  const std::string reason = strerror(errno);
-  throw Problem("cannot run on this kernel", "It refuses close_range: " + reason + ".",
-                "clogfs needs Linux 5.9 or later. In a container, update the seccomp profile.");
 }
 
 // A daemon that `clogfs run` started ends a moment after its server.
@@ -76,7 +69,7 @@ KeeperState Claim(const DaemonOptions& options, bool with_no_server) {
     throw Problem(fmt::format("cannot hide the mounts over \"{}\" from other programs", data.path),
                   "That takes root.", std::string("Run this as root. ") + kWhatVisibleMeans);
   }
-  RequireRecentKernel();
+  RequireCapableKernel();
   FillClosedStandardStreams();
   Descriptor lock;
   const auto start = std::chrono::steady_clock::now();
@@ -186,7 +179,7 @@ Descriptor MountForCommand(const DaemonOptions& options, const ReadyCallback& re
   return inherited;
 }
 
-std::vector<std::string> AttachToServer(const DaemonOptions& options) {
+std::vector<std::string> AttachToServer(const DaemonOptions& options, bool outlasts_it) {
   const DataDirectory& data = options.data;
   const std::string refusal = fmt::format("cannot attach to \"{}\"", data.path);
   if (geteuid() != 0) throw Problem(refusal, "That takes root.", "Run this with sudo.");
@@ -200,8 +193,8 @@ std::vector<std::string> AttachToServer(const DaemonOptions& options) {
     throw Problem(refusal, "Its server is in a PID namespace that cannot be seen from here.",
                   "Run this on the host, or in the server's container.");
   }
-  kept.options.ends_with_its_server = true;
-  kept.launched = {ProcessWatch(server->Pid())};
+  kept.options.ends_with_its_server = !outlasts_it;
+  if (!outlasts_it) kept.launched = {ProcessWatch(server->Pid())};
   return StartInBackground(std::move(kept), server->Pid());
 }
 

@@ -18,7 +18,8 @@ void MountAndServe(const DaemonOptions& options, const ReadyCallback& ready);
 [[noreturn]] void ExecuteAsOwner(const DataDirectory& data,
                                  const std::vector<std::string>& command);
 
-// Returns what recovery had to say, once the mounts are under the running server.
-std::vector<std::string> AttachToServer(const DaemonOptions& options);
+// Returns what recovery had to say, once the mounts are under the running server. With
+// `outlasts_it`, the daemon then waits for later servers, as after MountAndServe.
+std::vector<std::string> AttachToServer(const DaemonOptions& options, bool outlasts_it = false);
 
 }  // namespace clogfs

@@ -14,7 +14,7 @@ services:
       - /dev/fuse
     cap_drop: [ALL]
     # The official image needs the first five. clogfs adds the rest.
-    cap_add: [CHOWN, DAC_READ_SEARCH, FOWNER, SETGID, SETUID, KILL, SYS_ADMIN, SYS_CHROOT]
+    cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, SETGID, SETUID, KILL, SYS_ADMIN, SYS_CHROOT]
     security_opt:
       - apparmor=unconfined  # Docker's own profile forbids every mount.
       - no-new-privileges=true

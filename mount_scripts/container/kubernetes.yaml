@@ -32,7 +32,7 @@ spec:
             capabilities:
               drop: [ALL]
               # The official image needs the first five. clogfs adds the rest.
-              add: [CHOWN, DAC_READ_SEARCH, FOWNER, SETGID, SETUID, KILL, SYS_ADMIN, SYS_CHROOT]
+              add: [CHOWN, DAC_OVERRIDE, FOWNER, SETGID, SETUID, KILL, SYS_ADMIN, SYS_CHROOT]
             seccompProfile: {type: RuntimeDefault}
             appArmorProfile: {type: Unconfined}  # The runtime's own profile forbids every mount.
   volumeClaimTemplates:

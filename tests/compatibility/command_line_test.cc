@@ -69,6 +69,8 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
   std::map<std::string, Options> pinned = {
       {"run", daemon_options_and("-- COMMAND...")},
       {"mount", daemon_options_and("--foreground")},
+      {"enable", {data, "--dry-run", "--patroni TEXT", "--visible"}},
+      {"disable", {data, "--dry-run"}},
       {"unmount", {data}},
       {"status", {data, "--format text|json|prometheus = text"}},
       {"trace", {data, format}},
@@ -86,7 +88,8 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
 
   pinned["impact"] = {data, format, "--xid TEXT...", "--segment TEXT..."};
   for (const char* name : {"check", "explain", "impact", "repair"}) {
-    pinned[name].insert({"--from TEXT...", "--restore-command TEXT", "--restore-timeout TEXT"});
+    pinned[name].insert(
+        {"--from TEXT...", "--restore-command TEXT", "--restore-timeout TEXT", "--jobs 1..1024"});
   }
   pinned["check"].insert("--deep");
   pinned["explain"].insert("--multixact TEXT");

@@ -117,7 +117,8 @@ class RandomHistory {
   void BesideMaintenance(Run& run, const std::vector<std::function<void()>>& callers) {
     size_t at_work = callers.size();
     std::vector<std::function<void()>> tasks;
-    for (const auto step : {&Engine::Maintain, &Engine::Pace}) {
+    using Chore = std::function<void(Engine&)>;
+    for (const Chore& step : {Chore(&Engine::Maintain), Chore(&Engine::Pace)}) {
       tasks.emplace_back([&, step] {
         while (at_work > 0) {
           run.keeper().Serve([&] { std::invoke(step, run.cluster().engine()); });

@@ -6,7 +6,7 @@ target_compile_definitions(tools_fixture PUBLIC CLOGFS_BUILD_DIR="${PROJECT_BINA
 add_dependencies(tools_fixture clogfs-lab man_pages)
 
 add_suite(tools_tests
-  SOURCES data_tools_test.cc installed_files_test.cc systemd_test.cc
+  SOURCES data_tools_test.cc enable_test.cc installed_files_test.cc systemd_test.cc
   LIBRARIES tools_fixture)
 target_compile_definitions(tools_tests PRIVATE CLOGFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

@@ -191,6 +191,15 @@ TEST_F(Container, AnEmptyVolumeIsSetUpAndTheNextContainerHealsFromItsState) {
   EXPECT_EQ(Stop(SIGTERM), 0) << Log();
 }
 
+TEST_F(Container, AFolderOfTheHostServesAsTheVolume) {
+  UseEmptyVolume();
+  permissions(Path("/var/lib/postgresql"), std::filesystem::perms(0755));
+  environment_.emplace_back("POSTGRES_PASSWORD=secret");
+  ASSERT_TRUE(Starts());
+  EXPECT_TRUE(IsProtected());
+  EXPECT_EQ(Stop(SIGINT), 0) << Log();
+}
+
 TEST_F(Container, AFailedSetUpEndsTheContainer) {
   UseEmptyVolume();
   LaunchServer();

@@ -13,6 +13,7 @@ namespace clogfs::test {
 namespace {
 
 constexpr std::chrono::seconds kPatience(180);
+constexpr const char* kVisible = "CLOGFS_OPTIONS=--visible";
 
 constexpr const char* kConfiguration = R"(
 scope: test
@@ -71,8 +72,7 @@ class Node {
   }
 
   // Kills this node's Patroni first, if one runs.
-  void Start(Words environment = {}) {
-    environment.emplace_back("CLOGFS_OPTIONS=--visible");
+  void Start(const Words& environment = {kVisible}) {
     patroni_.emplace(rig::Launch{{"patroni", Configuration()}, rig::ClusterUser(), environment},
                      server_.LogFile());
   }
@@ -155,6 +155,13 @@ class Patroni : public InstalledFixture {
  protected:
   Words Packages() const override { return {"etcd-server", "patroni", "python3-etcd"}; }
 
+  rig::Launch Etcd() const {
+    return {{"etcd", "--enable-v2", "--data-dir", scratch_ / "etcd",
+             "--listen-client-urls=http://127.0.0.1:2379",
+             "--advertise-client-urls=http://127.0.0.1:2379",
+             "--listen-peer-urls=http://127.0.0.1:2380"}};
+  }
+
   static testing::AssertionResult Follows(const Node& standby, const Node& primary) {
     const auto follows = [&] {
       std::this_thread::sleep_for(std::chrono::milliseconds(500));
@@ -201,13 +208,38 @@ class Patroni : public InstalledFixture {
   }
 };
 
+TEST_F(Patroni, EnableAndDisableLeaveARunningPatroniAbleToStartItsServer) {
+  create_directory_symlink(cluster().postgres().bindir, scratch_ / "bin");
+  const rig::Process etcd(Etcd(), scratch_ / "etcd.log");
+  Node a("a", "127.0.0.1", cluster().postgres(), scratch_.path());
+  served_ = {a.data()};
+  const auto restart_server = [&] {
+    const pid_t old = PostmasterOf(a.data());
+    EXPECT_TRUE(Eventually([&] {
+      return rig::Run(a.Patronictl({"restart", "test", "--force"})).exit_code == 0 &&
+             PostmasterOf(a.data()) != old && Ask(a.server(), "select 1") == "1";
+    })) << a.server().LogTail();
+  };
+  a.Start({"CLOGFS_OPTIONS="});
+  ASSERT_TRUE(Eventually([&] { return Ask(a.server(), "select 1") == "1"; }, kPatience));
+  const std::string before = ReadFile(a.data().parent_path() / "patroni.yml");
+
+  ASSERT_TRUE(Succeeds({{"clogfs", "enable", "--visible", "-D", a.data()}}));
+  EXPECT_EQ(StatusOf(a.data()).at("mounted"), true);
+  a.Start({"CLOGFS_OPTIONS="});
+  restart_server();
+  EXPECT_TRUE(ServedByClogfs(a.data()));
+
+  ASSERT_TRUE(Succeeds({{"clogfs", "disable", "-D", a.data()}}));
+  EXPECT_EQ(ReadFile(a.data().parent_path() / "patroni.yml"), before);
+  std::filesystem::remove_all("/usr/share/clogfs");
+  restart_server();
+  EXPECT_EQ(StatusOf(a.data()).at("mounted"), false);
+}
+
 TEST_F(Patroni, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit) {
   MakePatroniBinDir(cluster().postgres().bindir, scratch_ / "bin");
-  const rig::Process etcd({{"etcd", "--enable-v2", "--data-dir", scratch_ / "etcd",
-                            "--listen-client-urls=http://127.0.0.1:2379",
-                            "--advertise-client-urls=http://127.0.0.1:2379",
-                            "--listen-peer-urls=http://127.0.0.1:2380"}},
-                          scratch_ / "etcd.log");
+  const rig::Process etcd(Etcd(), scratch_ / "etcd.log");
   Node a("a", "127.0.0.1", cluster().postgres(), scratch_.path());
   Node b("b", "127.0.0.2", cluster().postgres(), scratch_.path());
   served_ = {a.data(), b.data()};
@@ -217,7 +249,7 @@ TEST_F(Patroni, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit
   };
   a.Start();
   ASSERT_TRUE(leads(a)) << a.server().LogTail();
-  b.Start({PathWithSlowMounting(scratch_ / "slow")});
+  b.Start({kVisible, PathWithSlowMounting(scratch_ / "slow")});
   ASSERT_TRUE(Follows(b, a));
   a.server().Connect().Query("create table entries (id bigint)");
   const Clients clients({&a, &b});

@@ -1,5 +1,5 @@
 // The drop-ins under a real systemd. This takes over the machine, so it runs only in the guest of
-// scripts/test-systemd.sh, one test in each boot. The four servers run side by side to save boots.
+// scripts/test-systemd.sh, one test in each boot. The servers run side by side to save boots.
 
 #include <fmt/format.h>
 
@@ -19,6 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* kInstallation = "/usr/lib/postgresql/15";
+constexpr const char* kStartedByHand = "/var/lib/postgresql/pristine";
 
 // The settings of the PGDG RPMs' unit that bear on clogfs.
 constexpr const char* kUnitLikePgdgs = R"([Service]
@@ -91,8 +92,12 @@ struct Server {
   }
 };
 
-const std::array<Server, 4> kServers = {
-    {{"debian-run", "run"}, {"debian-mount", "mount"}, {"pgdg-run", "14"}, {"pgdg-mount", "15"}}};
+// The last has a unit that is not PGDG's, since the number in its name is not its version.
+const std::array<Server, 5> kServers = {{{"debian-run", "run"},
+                                         {"debian-mount", "mount"},
+                                         {"pgdg-run", "15"},
+                                         {"pgdg-mount", "14"},
+                                         {"own-mount", "16"}}};
 
 // One session that commits rows 1, 2, 3 and so on, with checkpoints between, until its first error.
 class Client {
@@ -190,10 +195,13 @@ class SystemdGuest : public testing::Test {
       create_directories(folder);
       return folder;
     };
-    std::filesystem::create_symlink("/usr/share/clogfs/systemd/" + server.drop_in + ".conf",
-                                    folder_for(server.Unit()) / "clogfs.conf");
+    if (server.IsMounted() && server.drop_in != "own-mount") {
+      std::filesystem::create_symlink("/usr/share/clogfs/systemd/" + server.drop_in + ".conf",
+                                      folder_for(server.Unit()) / "clogfs.conf");
+    }
     WriteFile(folder_for(server.DaemonsUnit()) / "override.conf",
               "[Service]\nEnvironment=\"CLOGFS_OPTIONS=--mode checkpoint --log-mib 4\"\n");
+    std::cout << rig::RunOrThrow({{"clogfs", "enable", "-D", server.Data()}});
   }
 
   void StartClients(const std::string& table) {
@@ -215,13 +223,15 @@ TEST_F(SystemdGuest, FirstBootNoClientNoticesKillsOrAnUpgrade) {
   Step("installing");
   InstallPackage();
   MakeRoomForClusters();
-  const Path pristine = "/var/lib/postgresql/pristine";
+  const Path pristine = kStartedByHand;
   rig::RunOrThrow({{Path(kInstallation) / "bin/initdb", "--no-sync", "--wal-segsize=1", pristine},
                    rig::ClusterUser()});
   for (const Server& server : kServers) {
     MakeCluster(server, pristine);
     LinkDropIn(server);
   }
+
+  rig::RunOrThrow({{"clogfs", "enable", "-D", pristine}});
 
   Step("starting");
   ForAllUnits("enable");
@@ -268,6 +278,9 @@ TEST_F(SystemdGuest, SecondBootNoRowIsLostToTheRebootADeadDaemonOrADeletedSegmen
     EXPECT_EQ(status.at("last_stop"), "clean") << server.drop_in;
     EXPECT_EQ(status.at("adoptions"), 0) << server.drop_in;
   }
+  EXPECT_TRUE(InTime([] {
+    return rig::Run({{"clogfs", "status", "-D", kStartedByHand}}).out.starts_with("Resting");
+  }));
   ForAllUnits("start");  // This only waits for the boot's own start.
   const std::string shutdown =
       rig::RunOrThrow({{"journalctl", "--boot=-1", "--output=cat", "_PID=1"}});
@@ -305,6 +318,16 @@ TEST_F(SystemdGuest, SecondBootNoRowIsLostToTheRebootADeadDaemonOrADeletedSegmen
   ForAllUnits("start");
   for (const Client& client : clients_) {
     EXPECT_GT(client.server.AwaitProtection().at("pages_healed"), 0) << client.server.drop_in;
+    client.server.ExpectRows("after_reboot", client.acknowledged);
+  }
+
+  Step("disabling");
+  for (const Server& server : kServers)
+    std::cout << rig::RunOrThrow({{"clogfs", "disable", "-D", server.Data()}});
+  ForAllUnits("restart");
+  for (const Client& client : clients_) {
+    EXPECT_EQ(client.server.Status().at("mounted"), false) << client.server.drop_in;
+    EXPECT_FALSE(exists(client.server.Data() / "global/pgsql_tmp.clogfs"));
     client.server.ExpectRows("after_reboot", client.acknowledged);
   }
 }

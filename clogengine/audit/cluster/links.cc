@@ -8,6 +8,8 @@
 #include <fstream>
 #include <set>
 
+#include "clogengine/pg/postmaster_opts.h"
+
 namespace clogfs {
 namespace {
 
@@ -42,13 +44,9 @@ std::vector<Path> Matching(const std::string& pattern) {
 
 // Where its last server ran. Empty if that cannot be told.
 Path OriginOf(const Path& cluster) {
-  std::string options;
-  std::getline(std::ifstream(cluster / "postmaster.opts"), options);
-  constexpr std::string_view kOption = R"("-D" ")";
-  const size_t at = options.find(kOption);
-  if (at == std::string::npos) return {};
-  const Path origin = options.substr(at + kOption.size(),
-                                     options.find('"', at + kOption.size()) - at - kOption.size());
+  const std::vector<std::string> command = LastServerCommand(cluster);
+  const auto option = std::ranges::find(command, "-D");
+  const Path origin = command.end() - option > 1 ? *(option + 1) : "";
   return origin.is_absolute() ? RealPath(origin) : Path();
 }
 

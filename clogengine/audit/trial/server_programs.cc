@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <fstream>
-
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/heap/catalogs.h"
+#include "clogengine/pg/postmaster_opts.h"
 #include "clogengine/pg/wal/wal_layout.h"
 #include "rig/process.h"
 #include "rig/sandbox.h"
@@ -32,21 +31,10 @@ class BareCluster {
   const rig::Path wal_;
 };
 
-// The server's program, and then its arguments. With no postmaster.opts, it has no name.
-std::vector<std::string> LastCommandOf(const DataDirectory& data) {
-  std::string line;
-  std::getline(std::ifstream(data.PathOf("postmaster.opts")), line);
-  std::vector<std::string> words = {line.substr(0, line.find(" \""))};
-  for (size_t at = words.front().size() + 2; at < line.size(); at += words.back().size() + 3)
-    words.push_back(line.substr(at, std::min(line.find("\" \"", at), line.size() - 1) - at));
-  return words;
-}
-
 }  // namespace
 
 std::filesystem::path ServerPrograms::Find(const std::string& name) const {
-  const rig::Path folder =
-      bindir_.empty() ? rig::Path(LastCommandOf(data_).front()).parent_path() : rig::Path(bindir_);
+  const rig::Path folder = bindir_.empty() ? LastServerBindir(data_.path) : rig::Path(bindir_);
   const rig::Path program = folder / name;
   const std::string said = folder.empty() ? "" : rig::Run({{program, "--version"}}).out;
   const std::string wanted = "(PostgreSQL) " + data_.version.Name();
@@ -62,10 +50,10 @@ std::filesystem::path ServerPrograms::Find(const std::string& name) const {
 
 // Debian keeps the settings elsewhere, and names them in an argument.
 std::string ServerPrograms::ReplayCommand() const {
-  const std::vector<std::string> last = LastCommandOf(data_);
+  const std::vector<std::string> last = LastServerCommand(data_.path);
   std::string command =
       fmt::format("{}{} --single -D {}", data_.call.as_owner,
-                  ShellWord(bindir_.empty() ? rig::Path(last.front()).replace_filename("postgres")
+                  ShellWord(bindir_.empty() ? LastServerBindir(data_.path) / "postgres"
                                             : absolute(rig::Path(bindir_)) / "postgres"),
                   ShellWord(data_.path));
   if (!exists(rig::Path(data_.PathOf("postgresql.conf")))) {

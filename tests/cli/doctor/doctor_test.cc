@@ -11,10 +11,12 @@
 
 #include "cli/doctor/machine_checks.h"
 #include "cli/doctor/room.h"
-#include "cli/doctor/setup_signs.h"
 #include "cli/doctor/verdict.h"
+#include "cli/setup/setup_signs.h"
+#include "clogengine/pg/postmaster_opts.h"
 #include "clogengine/pg/wal/wal_tail.h"
 #include "iosched/linux_disk.h"
+#include "rig/call_filter.h"
 #include "tests/cluster_fixture.h"
 
 namespace clogfs::test {
@@ -76,14 +78,6 @@ TEST(Verdict, DoesNotBlameLocksForTheQueueBehindAnFsync) {
   EXPECT_EQ(level(microseconds(500)), Level::kWarning);
 }
 
-TEST(Kernel, IsJudgedByWhatItCanDo) {
-  EXPECT_EQ(doctor::JudgeKernel("4.18.0-553.el8_10.x86_64").level, Level::kProblem);
-  EXPECT_EQ(doctor::JudgeKernel("5.8.18").level, Level::kProblem);
-  EXPECT_EQ(doctor::JudgeKernel("5.9-rc1").level, Level::kOk);
-  EXPECT_EQ(doctor::JudgeKernel("5.10.0-33-amd64").level, Level::kOk);
-  EXPECT_EQ(doctor::JudgeKernel("6.12.9+bpo-amd64").level, Level::kOk);
-}
-
 TEST(RequestTimeout, IsTheLesserOfThoseSetAndMustOutlastASlowBarrier) {
   const auto judge = [](int by_default, int at_most) {
     return doctor::JudgeRequestTimeout(std::chrono::seconds(by_default),
@@ -122,10 +116,11 @@ TEST(SetupSigns, AreOnlyThoseThatNameThisCluster) {
       create_directories((root / name).parent_path());
       WriteFile(root / name, content);
     }
-    const Path file = doctor::FindSetupSigns({root / cluster, kPostgres13}, root.path()).file;
+    const Path file = setup::FindSetupSigns({{root / cluster, kPostgres13}, root.path()}).file;
     return !file.empty() && file == root / files.front().first;
   };
   EXPECT_TRUE(found({{"etc/fstab", R"(clogfs /srv/my\040pg-1/pg_xact clogfs nofail 0 0)"}}));
+  EXPECT_TRUE(found({{"etc/fstab", R"(clogfs /srv/my\040pg-1/global/pg_control clogfs 0 0)"}}));
   EXPECT_FALSE(found({{"etc/fstab", R"(#clogfs /srv/my\040pg-1/pg_xact clogfs nofail 0 0)"}}));
   EXPECT_FALSE(found({{"etc/fstab", R"(/dev/vdb /srv/my\040pg-1 ext4 defaults 0 0)"}}));
   EXPECT_FALSE(found({{"etc/fstab", "clogfs /srv/other/pg_xact clogfs nofail 0 0"}}));
@@ -152,11 +147,11 @@ TEST(SetupSigns, AreOnlyThoseThatNameThisCluster) {
 
 TEST(PostmasterOpts, AreSplitAsTheServerJoinedThem) {
   using Words = std::vector<std::string>;
-  EXPECT_EQ(doctor::ParsePostmasterOpts("/my pg/postgres \"-D\" \"a \"b\" c\" \"\" \"-i\"\r\n"),
+  EXPECT_EQ(ParsePostmasterOpts("/my pg/postgres \"-D\" \"a \"b\" c\" \"\" \"-i\"\r\n"),
             (Words{"/my pg/postgres", "-D", "a \"b\" c", "", "-i"}));
-  EXPECT_EQ(doctor::ParsePostmasterOpts("postgres\n"), Words{"postgres"});
-  EXPECT_EQ(doctor::ParsePostmasterOpts("postgres \"-D"), Words{});
-  EXPECT_EQ(doctor::ParsePostmasterOpts("\n"), Words{});
+  EXPECT_EQ(ParsePostmasterOpts("postgres\n"), Words{"postgres"});
+  EXPECT_EQ(ParsePostmasterOpts("postgres \"-D"), Words{});
+  EXPECT_EQ(ParsePostmasterOpts("\n"), Words{});
 }
 
 // Runs a statement over and over in each of several sessions.
@@ -255,6 +250,40 @@ TEST_F(Doctor, NamesWhatStandsInTheWay) {
 
   FlipBit(Control(), 40);
   EXPECT_TRUE(Mentions(Said(Examine(), "files"), "does not verify"));
+}
+
+TEST_F(Doctor, NamesEachCallThatTheKernelRefusesAndSoDoesMount) {
+  EXPECT_TRUE(Said(Examine(), "kernel").starts_with("ok"));
+  const std::map<std::string, int> calls = {{"close_range", SYS_close_range},
+                                            {"fsconfig", SYS_fsconfig},
+                                            {"fsmount", SYS_fsmount},
+                                            {"fsopen", SYS_fsopen},
+                                            {"move_mount", SYS_move_mount},
+                                            {"open_tree", SYS_open_tree},
+                                            {"openat2", SYS_openat2},
+                                            {"pidfd_open", SYS_pidfd_open},
+                                            {"pidfd_send_signal", SYS_pidfd_send_signal},
+                                            {"statx with mount IDs", SYS_statx}};
+  for (const auto& call : calls) {
+    const std::string words = "It lacks or forbids " + call.first + ".";
+    rig::WithForbidden(call.second, ENOSYS, [&] {
+      const std::string said = Said(Examine(), "kernel");
+      EXPECT_TRUE(said.starts_with("problem") && Mentions(said, words)) << said;
+      EXPECT_TRUE(Mentions(Clogfs({"mount"}).err, words));
+    });
+    EXPECT_EQ(MountPoints().size(), 0);
+  }
+  const json report = rig::WithForbidden(SYS_pidfd_open, EPERM, [&] { return Examine(); });
+  EXPECT_TRUE(Mentions(Said(report, "kernel"), "pidfd_open"));
+}
+
+TEST_F(Doctor, RepeatsWhyPostgresqlRejectsItsSettings) {
+  cluster().Start();
+  cluster().Stop();
+  rig::AppendToFile(data() / "postgresql.conf", "shared_bufers = 1GB\n");
+  const std::string said = Said(Examine(), "settings");
+  EXPECT_TRUE(said.starts_with("warning")) << said;
+  EXPECT_TRUE(Mentions(said, R"(unrecognized configuration parameter "shared_bufers" in file)"));
 }
 
 TEST_F(Doctor, ReadsTheKernelsRequestTimeout) {

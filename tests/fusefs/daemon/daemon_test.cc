@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <future>
 
 #include "clogengine/host/process_watch.h"
@@ -122,11 +123,36 @@ TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatUnmountClears) {
   ExpectNothingLeft();
 }
 
-TEST_F(Daemon, ItRefusesAKernelThatIsTooOld) {
-  const Outcome outcome =
-      rig::WithForbidden(SYS_close_range, ENOSYS, [&] { return Clogfs({"mount"}); });
-  EXPECT_TRUE(Mentions(outcome.err, "Linux 5.9"));
-  ExpectNothingLeft();
+using Dozing = ClusterFixture;
+
+TEST_F(Dozing, AnIdleDaemonShedsThreadsAndStillHealsAndServes) {
+  const Mount mount(data());
+  cluster().Start();
+  ASSERT_TRUE(BecomesProtected(mount));
+  const Workload workload(cluster(), "a");
+  cluster().Connect().Query("checkpoint");
+  const Path tasks = fmt::format("/proc/{}/task", PidOf(mount, "worker"));
+  const auto serving_threads = [&] {
+    int count = 0;
+    for (const Path& task : std::filesystem::directory_iterator(tasks)) {
+      std::string name;
+      std::ifstream(task / "comm") >> name;
+      count += name == "directory" || name == "gate" ? 1 : 0;
+    }
+    return count;
+  };
+  constexpr int kConnections = 5;
+  ASSERT_GT(serving_threads(), kConnections);
+  ASSERT_TRUE(Eventually([&] { return serving_threads() == kConnections; }));
+
+  ASSERT_TRUE(remove(Xact() / "0000"));
+  EXPECT_TRUE(Eventually([&] { return exists(Xact() / "0000"); }));
+  const Workload later(cluster(), "b");
+  cluster().Stop();
+  cluster().Start();
+  workload.Verify(cluster());
+  later.Verify(cluster());
+  EXPECT_EQ(mount.Count("worker_restarts"), 0U);
 }
 
 TEST_F(Daemon, AKilledDaemonLeavesDeadMountsThatMountReplaces) {

@@ -1,0 +1,8 @@
+add_library(setup STATIC
+  changes.cc
+  host_files.cc
+  patroni.cc
+  setup_plan.cc
+  setup_signs.cc
+  units.cc)
+target_link_libraries(setup PUBLIC fusefs)

@@ -1,0 +1,177 @@
+// enable and disable.
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/daemon_flags.h"
+#include "cli/program.h"
+#include "cli/setup/setup_plan.h"
+#include "clogengine/state/state_paths.h"
+#include "fusefs/client/status.h"
+#include "fusefs/client/unmount.h"
+#include "fusefs/daemon/daemon_start.h"
+#include "fusefs/mounts/kernel_needs.h"
+#include "fusefs/mounts/mounting.h"
+#include "rig/process.h"
+
+namespace clogfs {
+namespace {
+
+class SetupCommand : public Command {
+ public:
+  void AddOptions(CLI::App& app) override {
+    data_.AddTo(app);
+    app.add_flag("--dry-run", dry_run_, "Say what would change, and change nothing");
+  }
+
+ protected:
+  setup::Host Begin(const std::string& name) const {
+    setup::Host host{data_.Find()};
+    if (geteuid() != 0 && !dry_run_) {
+      throw Problem(fmt::format("cannot {} clogfs", name), "That takes root.",
+                    "Run this with sudo.");
+    }
+    umask(022);  // The server's user must read what is made here.
+    return host;
+  }
+
+  void Make(const setup::Change& change, Console console) {
+    if (!dry_run_) change.make();
+    console.out << fmt::format("clogfs: {} {}",
+                               dry_run_ ? "would " + change.verb : change.past_tense, change.object)
+                << std::endl;
+    has_changed_ = true;
+  }
+
+  void Follow(const setup::Plan& plan, Console console) {
+    for (const setup::Change& change : plan.changes) Make(change, console);
+    for (const std::string& hint : plan.hints) console.out << "clogfs: hint: " << hint << "\n";
+  }
+
+  void End(const std::string& outcome, Console console) const {
+    if (!has_changed_) console.out << "clogfs: nothing needs changing\n";
+    if (!dry_run_) console.out << "clogfs: " << outcome << "\n";
+  }
+
+  static setup::Path OwnProgram() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+ private:
+  DataDirectoryOption data_;
+  bool dry_run_ = false;
+  bool has_changed_ = false;
+};
+
+class EnableCommand final : public SetupCommand {
+ public:
+  Description Describe() override {
+    return {"enable", "Protect a cluster from now on, through restarts and reboots",
+            "  sudo clogfs enable -D /var/lib/postgresql/15/main"};
+  }
+
+  void AddOptions(CLI::App& app) override {
+    SetupCommand::AddOptions(app);
+    app.add_option("--patroni", wishes_.patroni_file, "Patroni's settings, if they are not found")
+        ->type_name("FILE");
+    app.add_flag("--visible", wishes_.visible,
+                 "Under Patroni: accept that every program sees the mounts");
+  }
+
+  ExitCode Run(Console console) override {
+    const setup::Host host = Begin("enable");
+    const setup::Enabling plan =
+        PlanEnabling(host, OwnProgram().parent_path().parent_path(), wishes_);
+    RequireCapableKernel();
+    if (geteuid() == 0) RequireFuseDevice();
+    console.out << "clogfs: " << plan.found << std::endl;
+    try {
+      StartNow(host, plan.stays_mounted, console);
+    } catch (const Problem& problem) {
+      // The next start goes another way, which may well work.
+      if (plan.stays_mounted) throw;
+      console.err << problem.Report("clogfs", "warning");
+    }
+    Follow(plan, console);
+    End("enabled. " + Outlook(FetchStatus(host.data)), console);
+    return ExitCode::kDone;
+  }
+
+ private:
+  static std::string Outlook(const Json& status) {
+    if (!status.at("mounted") || !status.at("server_running"))
+      return "Protection begins when the server next starts.";
+    return status.at("protected") ? "Protection is on."
+                                  : "Protection begins after two checkpoints. To hurry, run "
+                                    "CHECKPOINT twice. \"clogfs status\" shows it.";
+  }
+
+  void StartNow(const setup::Host& host, bool stays_mounted, Console console) {
+    const Json status = FetchStatus(host.data);
+    if (status.at("mounted")) return;
+    const DaemonOptions options = DaemonFlags().For(host.data);
+    const auto tell = [&](const std::vector<std::string>& messages) {
+      for (const std::string& said : messages) console.out << "clogfs: " << said << "\n";
+      SayWhatBackupsNeed(options, console.out);
+    };
+    if (status.at("server_running")) {
+      const auto attach = [&] { tell(AttachToServer(options, stays_mounted)); };
+      Make({"attach", "attached", "to the running server", attach}, console);
+    } else if (stays_mounted) {
+      const auto mount = [&] { MountAndServe(options, tell); };
+      Make({"mount", "mounted", "on " + ShellWord(host.data.path), mount}, console);
+    }
+  }
+
+  setup::Wishes wishes_;
+};
+
+class DisableCommand final : public SetupCommand {
+ public:
+  Description Describe() override {
+    return {"disable", "Take back all that enable did; safe under a running server",
+            "  sudo clogfs disable -D /var/lib/postgresql/15/main"};
+  }
+
+  ExitCode Run(Console console) override {
+    const setup::Host host = Begin("disable");
+    const DataDirectory& data = host.data;
+    const setup::Disabling plan = PlanDisabling(host);
+    Follow(plan, console);
+    const Json status = FetchStatus(data);
+    if (status.at("mounted") || status.at("dead_mounts"))
+      Make({"unmount", "unmounted", ShellWord(data.path), [&] { Unmount(data); }}, console);
+    if (!plan.not_ours.empty()) {
+      throw Problem(fmt::format("{} still starts clogfs", ShellWord(plan.not_ours.front())),
+                    "\"clogfs enable\" did not write that.",
+                    "Take clogfs out of it, and run this again.");
+    }
+    RemoveState(data, console);
+    End("disabled", console);
+    return ExitCode::kDone;
+  }
+
+ private:
+  // Unless a repair, or its undoing, may still need what is in there.
+  void RemoveState(const DataDirectory& data, Console console) {
+    const std::string state = data.PathOf(std::string("global/") + kStateFolder);
+    if (std::error_code unseen; !exists(std::filesystem::symlink_status(state, unseen))) return;
+    const std::string undo = Locate(*OpenLinuxDirectory(data.PathOf("global")), StatePart::kUndo);
+    const bool holds_a_repair = !setup::Within(data.PathOf("global/" + undo)).empty();
+    if (holds_a_repair || rig::Run({{OwnProgram(), "check", "-D", data.path}}).exit_code != 0) {
+      console.out << fmt::format(
+          "clogfs: hint: {} stays, since {}. Delete it once the cluster is sound.\n",
+          ShellWord(state),
+          holds_a_repair ? "it can undo the last repair" : "\"clogfs check\" finds damage");
+      return;
+    }
+    const rig::Launch removal{{"rm", "-r", "--", state}, rig::User{data.owner, data.group}};
+    Make({"remove", "removed", ShellWord(state), [&] { rig::RunOrThrow(removal); }}, console);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeEnableCommand() { return std::make_unique<EnableCommand>(); }
+std::unique_ptr<Command> MakeDisableCommand() { return std::make_unique<DisableCommand>(); }
+
+}  // namespace clogfs
