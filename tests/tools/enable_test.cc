@@ -168,12 +168,12 @@ TEST_F(Enabling, PatroniGetsAWrappedBinDirOnlyWithConsentToVisibleMounts) {
     });
   }
 
-  rename(file, scratch_ / "elsewhere.yml");
+  rename(file, "/etc/elsewhere.yml");
   WriteFile(data() / "patroni.dynamic.json", "{}");
   EXPECT_TRUE(FailsSaying(Call({"enable", "--visible"}, data()), "--patroni FILE"));
-  const std::string before = ReadFile(scratch_ / "elsewhere.yml");
-  ThereAndBack(data(), {"enable", "--visible", "--patroni", scratch_ / "elsewhere.yml"}, [] {});
-  EXPECT_EQ(ReadFile(scratch_ / "elsewhere.yml"), before);
+  const std::string before = ReadFile("/etc/elsewhere.yml");
+  ThereAndBack(data(), {"enable", "--visible", "--patroni", "/etc/elsewhere.yml"}, [] {});
+  EXPECT_EQ(ReadFile("/etc/elsewhere.yml"), before);
 }
 
 TEST_F(Enabling, DisableKeepsTheOnlyGoodCopyAndNamesWhatItDidNotWrite) {
