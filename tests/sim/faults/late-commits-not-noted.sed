@@ -2,4 +2,4 @@
 # file: clogengine/rules/witness.cc
 # test: Promises.HoldWhateverIsRestored
 # says: promise 7
-s/late->Add(first + i, ended);/late.reset();/
+s/late->Add\(first \+ i, ended\);/late.reset();/
