@@ -41,6 +41,8 @@ class DataDirectoryOption {
     return *remains;
   }
 
+  const std::string& given() const { return path_; }
+
   // Only its path and its owner. Empty if it is no folder.
   std::optional<DataDirectory> FindWhateverItHolds() const {
     FileStatus status{};

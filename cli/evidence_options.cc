@@ -7,7 +7,6 @@
 #include <CLI/CLI.hpp>
 
 #include "clogengine/audit/judge/references.h"
-#include "clogengine/base/jobs.h"
 #include "clogengine/base/numbers.h"
 #include "fusefs/mounts/owner.h"
 
@@ -45,6 +44,7 @@ SourceOptions SourceFlags::Read(DataDirectory& data) const {
   if (command_) data.call.sources += " --restore-command " + ShellWord(*command_);
   if (std::chrono::seconds(timeout_seconds_) != SourceOptions().restore_timeout)
     data.call.sources += fmt::format(" --restore-timeout {}", timeout_seconds_);
+  if (Jobs() != all_jobs_) data.call.sources += fmt::format(" --jobs {}", Jobs());
   if (command_) RequireRestoreCommand(*command_);
   // Backup tools look for their settings and keys in the home of the server's user.
   if (command_) TakeOwnersEnvironment(data);

@@ -5,6 +5,7 @@
 #include "cli/command_line.h"
 #include "clogengine/audit/evidence/named_sources.h"
 #include "clogengine/audit/judge/verdicts.h"
+#include "clogengine/base/jobs.h"
 
 namespace clogfs {
 
@@ -22,6 +23,7 @@ class SourceFlags {
   std::vector<std::string> paths_;
   std::optional<std::string> command_;
   uint64_t timeout_seconds_ = SourceOptions().restore_timeout.count();
+  size_t all_jobs_ = Jobs();
 };
 
 // --xid and --segment.

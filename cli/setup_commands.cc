@@ -26,14 +26,12 @@ class SetupCommand : public Command {
   }
 
  protected:
-  setup::Host Begin(const std::string& name) const {
-    setup::Host host{data_.Find()};
+  void Begin(const std::string& name) const {
     if (geteuid() != 0 && !dry_run_) {
       throw Problem(fmt::format("cannot {} clogfs", name), "That takes root.",
                     "Run this with sudo.");
     }
     umask(022);  // The server's user must read what is made here.
-    return host;
   }
 
   void Make(const setup::Change& change, Console console) {
@@ -55,6 +53,8 @@ class SetupCommand : public Command {
   }
 
   static setup::Path OwnProgram() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+  const DataDirectoryOption& folder() const { return data_; }
 
  private:
   DataDirectoryOption data_;
@@ -78,7 +78,8 @@ class EnableCommand final : public SetupCommand {
   }
 
   ExitCode Run(Console console) override {
-    const setup::Host host = Begin("enable");
+    const setup::Host host{folder().Find()};
+    Begin("enable");
     const setup::Enabling plan =
         PlanEnabling(host, OwnProgram().parent_path().parent_path(), wishes_);
     RequireCapableKernel();
@@ -133,12 +134,12 @@ class DisableCommand final : public SetupCommand {
   }
 
   ExitCode Run(Console console) override {
-    const setup::Host host = Begin("disable");
+    const setup::Host host{FindOrRemains()};
     const DataDirectory& data = host.data;
+    Begin("disable");
     const setup::Disabling plan = PlanDisabling(host);
     Follow(plan, console);
-    const Json status = FetchStatus(data);
-    if (status.at("mounted") || status.at("dead_mounts"))
+    if (IsMounted(data))
       Make({"unmount", "unmounted", ShellWord(data.path), [&] { Unmount(data); }}, console);
     if (!plan.not_ours.empty()) {
       throw Problem(fmt::format("{} still starts clogfs", ShellWord(plan.not_ours.front())),
@@ -151,6 +152,24 @@ class DisableCommand final : public SetupCommand {
   }
 
  private:
+  static bool IsMounted(const DataDirectory& data) {
+    if (!exists(setup::Path(data.PathOf("PG_VERSION"))))
+      return exists(setup::Path(data.path)) && !MountTable(data).Holders().empty();
+    const Json status = FetchStatus(data);
+    return status.at("mounted") || status.at("dead_mounts");
+  }
+
+  // A cluster may have been dropped first.
+  DataDirectory FindOrRemains() const try {
+    return folder().FindEvenIfDeleted();
+  } catch (const Problem& problem) {
+    if (problem.kind() != Problem::Kind::kNoDataDirectory) throw;
+    const setup::Path path = weakly_canonical(std::filesystem::absolute(folder().given())) / "";
+    DataDirectory gone{path.parent_path()};
+    if (PlanDisabling(setup::Host{gone}).changes.empty()) throw;
+    return gone;
+  }
+
   // Unless a repair, or its undoing, may still need what is in there.
   void RemoveState(const DataDirectory& data, Console console) {
     const std::string state = data.PathOf(std::string("global/") + kStateFolder);

@@ -78,7 +78,7 @@ Finding JudgeSpace(const char* check, const char* noun, const Json& share, const
 // For when nothing is mounted, and no state shows that a server bypasses clogfs.
 Finding JudgeAbsence(const Json& status, const setup::SetupSigns& signs) {
   constexpr const char* kProtectIt =
-      "To protect it, use \"clogfs attach\", or restart it under \"clogfs run\".";
+      R"(To protect it, use "clogfs enable", or "clogfs attach" until it stops.)";
   if (DaemonIsDead(status)) {
     return {"daemon", Level::kWarning, "The last daemon died, and clogfs is not mounted.",
             fmt::format("Its log is {:?}.", status.value("log_file", ""))};

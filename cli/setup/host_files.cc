@@ -59,7 +59,9 @@ std::string Unescaped(const std::string& text, int base) {
 
 bool Host::IsCluster(const Path& folder) const {
   std::error_code missing;
-  return folder.is_absolute() && equivalent(Rooted(folder), data.path, missing);
+  return folder.is_absolute() &&
+         (equivalent(Rooted(folder), data.path, missing) ||
+          weakly_canonical(Rooted(folder), missing) / "" == Path(data.path) / "");
 }
 
 bool Host::IsMountedBy(const std::string& line) const {

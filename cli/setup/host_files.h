@@ -23,7 +23,7 @@ std::string Setting(const Path& file, std::string_view name);
 // Undoes fstab's "\040" for base 8, and systemd's "\x2d" for base 16.
 std::string Unescaped(const std::string& text, int base);
 
-// One cluster, on the machine whose files are under `root`.
+// One cluster, which may have been deleted, on the machine whose files are under `root`.
 struct Host {
   DataDirectory data;
   Path root = "/";

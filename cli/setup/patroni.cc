@@ -96,9 +96,13 @@ void Wrap(const Host& host, const Path& file, const Path& shared, Plan& plan) {
 }
 
 bool Unwrap(const Host& host, const Path& file, Plan& plan) {
-  if (!Mentions(file, kNewLine) || Setting(file, "bin_dir") != WrappersOf(host)) return false;
-  const auto edit = [](const std::string& line) -> std::string {
-    if (line.starts_with(kOldLine)) return line.substr(kOldLine.size());
+  if (Setting(file, "bin_dir") != WrappersOf(host)) return false;
+  const bool has_lost_comments = !Mentions(file, kNewLine);
+  const Path real = read_symlink(host.Rooted(WrappersOf(host)) / "pg_ctl").parent_path();
+  const auto edit = [=](const std::string& line) -> std::string {
+    if (has_lost_comments && Sets(line, "bin_dir"))
+      return fmt::format("{}bin_dir: {:?}\n", line.substr(0, IndentOf(line)), real.native());
+    if (!has_lost_comments && line.starts_with(kOldLine)) return line.substr(kOldLine.size());
     return line.find(kNewLine) == std::string::npos ? line : "";
   };
   plan.changes.push_back(EditAt(file, "bin_dir is as it was", edit));

@@ -19,8 +19,8 @@ Path PatroniFileFor(const Host& host, const Wishes& wishes) {
   if (host.IsCluster(Setting(wishes.patroni_file, "data_dir"))) return wishes.patroni_file;
   throw Problem(
       fmt::format("{} is not Patroni's file for this cluster", ShellWord(wishes.patroni_file)),
-      "It cannot be read, or has no \"data_dir:\" line that names the cluster.", "",
-      Problem::Kind::kUsage);
+      "It cannot be read, or has no \"data_dir:\" line that names the cluster by its full path.",
+      "Write that line so, or set bin_dir yourself: see clogfs-setup(7).", Problem::Kind::kUsage);
 }
 
 void RequireConsentToVisibleMounts(const Host& host, const Wishes& wishes) {
@@ -83,7 +83,9 @@ Enabling PlanEnabling(const Host& host, const Path& prefix, const Wishes& wishes
                               "patroni.dynamic.json.",
                               Invocation(host.data, "enable")));
   } else if (wishes.visible) {
-    throw Problem("--visible is only for a server that Patroni starts", "", "Leave it out.",
+    throw Problem("--visible is only for a server that Patroni starts",
+                  "No settings of Patroni's were found that name this cluster.",
+                  "Name them with --patroni FILE. Without Patroni, leave --visible out.",
                   Problem::Kind::kUsage);
   } else if (unit) {
     plan.found = fmt::format("systemd starts the server, as {}", unit->name);

@@ -1,8 +1,7 @@
 #include "cli/setup/setup_signs.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <regex>
 
 #include "cli/setup/patroni.h"
 #include "cli/setup/units.h"
@@ -16,12 +15,16 @@ bool IsItsDropIn(const Host& host, const Path& file, const std::string& unit) {
   const auto names_it = [&](const std::string& line) { return NamesItsService(host, line); };
   if (std::ranges::any_of(LinesOf(file), names_it)) return true;
 
-  const std::string version = host.data.version.Name();
   const std::string folder = file.parent_path().filename();
-  return folder == unit + ".d" ||
-         (folder == "postgresql@.service.d" && unit.starts_with("postgresql@")) ||
-         (folder == fmt::format("postgresql-{}.service.d", version) &&
-          host.IsCluster(fmt::format("/var/lib/pgsql/{}/data", version)));
+  if (folder == unit + ".d" ||
+      (folder == "postgresql@.service.d" && unit.starts_with("postgresql@")))
+    return true;
+  // With the unit or its settings gone, only the packages' usual places tell.
+  static const std::regex packaged(R"(postgresql(@|-)([\d.]+)(?:-(.*))?\.service\.d)");
+  std::smatch name;
+  return unit.empty() && std::regex_match(folder, name, packaged) &&
+         host.IsCluster(
+             name.format(name[1] == "@" ? "/var/lib/postgresql/$2/$3" : "/var/lib/pgsql/$2/data"));
 }
 
 }  // namespace

@@ -70,8 +70,11 @@ class UnitText {
 };
 
 std::optional<ServerUnit> DebiansUnit(const Host& host) {
-  const std::string version = host.data.version.Name();
-  for (const Path& folder : Within(host.Rooted("/etc/postgresql") / version)) {
+  std::vector<Path> folders;
+  for (const Path& version : Within(host.Rooted("/etc/postgresql")))
+    std::ranges::copy(Within(version), std::back_inserter(folders));
+  for (const Path& folder : folders) {
+    const std::string version = folder.parent_path().filename();
     if (!host.IsCluster(Setting(folder / "postgresql.conf", "data_directory"))) continue;
     const std::string name =
         fmt::format("postgresql@{}-{}.service", version, folder.filename().native());

@@ -60,6 +60,8 @@ void RunDrills(const Installation& postgres, uint64_t seed, uint64_t count, cons
                std::ostream& out) {
   Counts counts;
   std::array<std::unique_ptr<Cluster>, 2> bases;
+  MakeClusterFolder(scratch / "trials");
+  setenv("TMPDIR", (scratch / "trials").c_str(), 1);
   for (const uint64_t end = seed + count; seed < end; ++seed) {
     std::unique_ptr<Cluster>& base = bases.at(seed % 2);
     if (!base) base = MakeBase(postgres, scratch / fmt::format("base{}", seed % 2), seed % 2 == 1);

@@ -80,6 +80,7 @@ TEST_P(Server, TransactionsEndAsTheyShouldOnTheMountsAndOnTheNativeFiles) {
 TEST_P(Server, DamageToAnyOneSlruChangesTheAnswersUnlessClogfsHealsIt) {
   std::optional<Mount> mount(data());
   cluster().Start();
+  ASSERT_TRUE(BecomesProtected(*mount));
   const Workload workload(cluster(), "a");
   rig::Connection session = cluster().Connect();
   const bool forgets_commit_times = !lab::RecoversCommitTimes(session);

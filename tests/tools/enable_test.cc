@@ -117,6 +117,21 @@ TEST_F(Enabling, DebiansUnitGetsThePackagedDropInUnlessItsCommandIsTheAdministra
   });
 }
 
+TEST_F(Enabling, DisableCleansUpAfterAClusterThatWasDroppedFirst) {
+  const Path folder = "/var/lib/postgresql/" + DebianVersion() + "/main";
+  const std::string before = Etc();
+  for (const bool is_unmounted : {false, true}) {
+    rig::RunOrThrow({{"pg_createcluster", DebianVersion(), "main", "--", "--no-sync"}});
+    Says({"enable"}, folder);
+    if (is_unmounted) Says({"unmount"}, folder);
+    rig::Run({{"pg_dropcluster", DebianVersion(), "main"}});
+    Says({"disable"}, folder / "");
+    EXPECT_EQ(Etc(), before);
+    remove_all(folder);
+    EXPECT_EQ(rig::Run(Call({"disable"}, folder)).exit_code, 4);
+  }
+}
+
 TEST_F(Enabling, OtherUnitsAreFoundByTheirDataDirectory) {
   const std::string major = DebianVersion();
   const std::string pgdg = "postgresql-" + major + ".service";

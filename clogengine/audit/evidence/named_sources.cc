@@ -77,9 +77,10 @@ void AddPath(const ClusterView& view, const std::string& path, NamedSources& sou
   if (!sources.backups.back().why_foreign.empty()) return;
   const std::string wal = wal::Folder(view.data.version);
   if (folder->Stat(wal + "/.")) folder->List(wal + "/.");  // It must not be closed to us.
-  sources.archives.push_back({path + "/" + wal, OpenWalFolder(*folder, wal),
-                              NamedArchive::Kind::kOfADataDirectory,
-                              sources.backups.back().control.checkpoint});
+  sources.archives.push_back(
+      {path + "/" + wal, OpenWalFolder(*folder, wal), NamedArchive::Kind::kOfADataDirectory});
+  if (const Backup& backup = sources.backups.back(); !backup.shut_down)
+    sources.archives.back().ends_after = backup.control.checkpoint;
 }
 
 // One that the server has yet to fill may be an old one under a new name.

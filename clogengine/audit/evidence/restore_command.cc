@@ -13,6 +13,7 @@
 #include <map>
 #include <utility>
 
+#include "clogengine/base/encoding.h"
 #include "clogengine/base/jobs.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/pg/wal/wal_layout.h"
@@ -106,6 +107,23 @@ std::string LastWordsIn(File& output) {
   return words.substr(0, words.find_last_not_of(' ') + 1);
 }
 
+// Whether it is whole, and no page is another segment's. Those after a switch are zeros.
+bool IsAllOfSegment(File& file, const std::string& name) {
+  const Bytes header = file.Read(0, wal::kLongHeaderBytes);
+  const uint64_t size = file.Stat().st_size;
+  if (header.size() < wal::kLongHeaderBytes ||
+      GetAt<uint32_t>(header, wal::kSegmentBytesAt) != size)
+    return false;
+  const uint64_t step = std::max<uint64_t>(GetAt<uint32_t>(header, wal::kPageBytesAt), kKiB);
+  for (uint64_t at = 0; at < size; at += step) {
+    const Bytes field = file.Read(at + wal::kPageAddressAt, sizeof(WalLocation));
+    if (field.size() < sizeof(WalLocation)) return false;
+    const auto address = GetAt<WalLocation>(field, 0);
+    if (address != 0 && address != wal::StartOf(name, size) + at) return false;
+  }
+  return true;
+}
+
 // With %f, %p, %r and %% replaced, once each, as the server does it.
 std::string ExpandRestoreCommand(const std::string& command, const std::string& name,
                                  const std::string& path) {
@@ -188,6 +206,7 @@ void RestoreCommand::Begin(const std::string& name) {
   under_way_[name] = {StartShell({kInDirectory, "sh", directory_.c_str(), line.c_str()},
                                  NewMemoryFile("nothing").get(), output.get()),
                       std::move(output)};
+  for (auto& [other, one] : under_way_) one.had_company |= under_way_.size() > 1;
   TellSweeper();
 }
 
@@ -196,45 +215,59 @@ void RestoreCommand::FetchAhead(const std::string& name, File& file) {
   const uint64_t size = file.Stat().st_size;
   const WalLocation start = wal::StartOf(name, size);
   const uint64_t step = start - std::exchange(last_fetched_, start);
-  if (Jobs() == 1 || (step != size && step != -size)) return;
+  if (Jobs() == 1 || must_run_alone_ || (step != size && step != -size)) return;
   const size_t count = std::min(2 * Jobs(), kMostBytesFetchedAhead / std::max(size, 16 * kMiB));
   const auto timeline = LeadingNumber<uint32_t>(name.substr(0, 8), 16);
   for (size_t i = 1; i <= count && start + i * step != 0 && under_way_.size() < 2 * count; ++i)
     Begin(wal::SegmentName(timeline, start + i * step, size));
 }
 
-std::shared_ptr<File> RestoreCommand::Fetch(const std::string& name) {
-  if (!breakdown_.empty()) return nullptr;
-  const std::string path = folder_ + "/" + name;
-  Begin(name);
+RestoreCommand::Fetched RestoreCommand::Await(const std::string& name) {
   const pid_t child = under_way_.at(name).child;
   std::future<int> ending = std::async(std::launch::async, AwaitChild, child);
-  const bool hangs = ending.wait_for(timeout_) == std::future_status::timeout;
-  if (hangs) kill(-child, SIGKILL);
-  const int status = ending.get();
-  Descriptor output = std::move(under_way_.extract(name).mapped().output);
+  const bool hung = ending.wait_for(timeout_) == std::future_status::timeout;
+  if (hung) kill(-child, SIGKILL);
+  Fetched fetched{ending.get(), hung, std::move(under_way_.extract(name).mapped())};
   TellSweeper();
 
   // It may have made a link.
+  const std::string path = folder_ + "/" + name;
   Descriptor restored(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   unlink(path.c_str());
-  if (status == 0 && restored) {
-    if (first_delivered_.empty() && wal::IsSegmentName(name)) first_delivered_ = name;
-    std::shared_ptr<File> file = LinuxFileFrom(std::move(restored), name);
-    if (wal::IsSegmentName(name)) FetchAhead(name, *file);
-    return file;
+  if (fetched.status == 0 && restored) fetched.file = LinuxFileFrom(std::move(restored), name);
+  return fetched;
+}
+
+std::shared_ptr<File> RestoreCommand::Fetch(const std::string& name) {
+  if (!breakdown_.empty()) return nullptr;
+  Begin(name);
+  Fetched fetched = Await(name);
+  const bool is_segment = wal::IsSegmentName(name);
+  if (fetched.how.had_company && !fetched.hung &&
+      (!fetched.file || (is_segment && !IsAllOfSegment(*fetched.file, name)))) {
+    while (!under_way_.empty()) Await(std::string(under_way_.begin()->first));
+    Begin(name);
+    fetched = Await(name);
+    must_run_alone_ = fetched.file != nullptr;
   }
-  const std::string words = LastWordsIn(*LinuxFileFrom(std::move(output), "its output"));
+  if (fetched.file && is_segment) {
+    if (first_delivered_.empty()) first_delivered_ = name;
+    FetchAhead(name, *fetched.file);
+  }
+  if (fetched.file) return fetched.file;
+  const int status = fetched.status;
+  const std::string words =
+      LastWordsIn(*LinuxFileFrom(std::move(fetched.how.output), "its output"));
   const std::string account = fmt::format(
       "For {} it {}{}", name,
-      hangs
+      fetched.hung
           ? fmt::format("did not end within {} s, the limit of --restore-timeout", timeout_.count())
       : status == 0       ? "wrote no file"
       : WIFEXITED(status) ? fmt::format("exited with {}", WEXITSTATUS(status))
                           : fmt::format("was ended by signal {}", WTERMSIG(status)),
       words.empty() ? "." : ": " + words);
   if (!WIFEXITED(status) || WEXITSTATUS(status) > kHighestOrdinaryStatus) breakdown_ = account;
-  if (first_refusal_.empty() && wal::IsSegmentName(name)) first_refusal_ = account;
+  if (first_refusal_.empty() && is_segment) first_refusal_ = account;
   return nullptr;
 }
 

@@ -34,11 +34,19 @@ class RestoreCommand final : public WalArchive {
   struct Fetching {
     pid_t child = 0;
     Descriptor output;
+    bool had_company = false;
+  };
+  struct Fetched {
+    int status = 0;
+    bool hung = false;
+    Fetching how;
+    std::shared_ptr<File> file;  // Null unless it succeeded.
   };
 
   void Begin(const std::string& name);
   void FetchAhead(const std::string& name, File& file);
   void TellSweeper() const;
+  Fetched Await(const std::string& name);
   std::shared_ptr<File> Fetch(const std::string& name);
 
   const std::string command_;
@@ -50,6 +58,8 @@ class RestoreCommand final : public WalArchive {
   // Once two segments in a row have been wanted, the next few are fetched meanwhile.
   std::map<std::string, Fetching> under_way_;
   WalLocation last_fetched_ = 0;
+  // The server runs one at a time, so a command may well count on that.
+  bool must_run_alone_ = false;
   std::string first_delivered_;
   std::string first_refusal_;
   std::string breakdown_;

@@ -327,7 +327,14 @@ class Reviver {
 bool NeedsRevival(const Judge& judge) {
   const std::string folder = wal::Folder(judge.view().data.version);
   const bool has_sources = !judge.verdicts().coverage.Has(Unseen::kFailedSource);
+  // A link that leads nowhere shows that a volume is not mounted, and the WAL may be on it.
+  const auto is_elsewhere = [&](const Finding& one) {
+    std::error_code absent;
+    return one.kind == FindingKind::kLostFolder && one.file != folder &&
+           std::filesystem::is_symlink(judge.view().data.PathOf(one.file), absent);
+  };
   return !judge.view().server_runs &&
+         std::ranges::none_of(judge.verdicts().findings, is_elsewhere) &&
          std::ranges::any_of(judge.verdicts().findings, [&](const Finding& one) {
            return one.kind == FindingKind::kWrongCounters ||
                   (has_sources &&

@@ -1,5 +1,7 @@
 // Reading on all cores gives what reading on one does.
 
+#include <regex>
+
 #include "tests/clogengine/audit/coverage_fixture.h"
 
 namespace clogfs::test {
@@ -11,7 +13,9 @@ class ManyJobs : public Covering {
     const auto with = [&](const char* jobs) {
       Names words = command;
       words.insert(words.end(), {"--jobs", jobs});
-      return Report(words, exit_code);
+      // Only the hints may differ, since they repeat the option.
+      const std::string report = Report(words, exit_code).dump();
+      return json::parse(std::regex_replace(report, std::regex(" --jobs \\d+"), ""));
     };
     json serial = with("1");
     EXPECT_EQ(with("5"), serial);
@@ -52,6 +56,25 @@ TEST_P(ManyJobs, ARestoreCommandFetchesAheadAndLeavesNothing) {
   EXPECT_TRUE(ReadFile(calls).starts_with("begin\nend\nbegin\nend\nbegin\nend\nbegin\nend\n"));
   EXPECT_TRUE(Mentions(ReadFile(calls), "begin\nbegin\n"));
   for (const pid_t process : rig::AllProcesses()) EXPECT_NE(rig::NameOfProcess(process), "sleep");
+}
+
+TEST_P(ManyJobs, ARestoreCommandThatWorksOnlyAloneProvesAsMuch) {
+  const Path archive = Archive("archive");
+  StartWithAnEmptyTable();
+  Commit100Rows();
+  for (int i = 0; i < 6; ++i) SwitchWal();
+  StopAndDropOldWal();
+  remove(XactSegment());
+  for (const char* command : {"cp {0}/%f {0}/one && sleep 0.05 && mv {0}/one %p",
+                              "cp {0}/%f {0}/one && sleep 0.05 && cp {0}/one %p",
+                              "flock -n {0}/lock sh -c 'sleep 0.05; cp {0}/%f %p'"}) {
+    const Names words = {"repair", "--restore-command",
+                         fmt::format(fmt::runtime(command), archive.native())};
+    EXPECT_EQ(At(ExpectTheSame(words, 0), "/entries/unknown"), 0) << command;
+  }
+  EXPECT_TRUE(
+      Mentions(Report({"repair", "--from", archive, "--jobs", "7"}, 0).at("next_command").dump(),
+               "--jobs 7"));
 }
 
 CLOGFS_ON_ONE_VERSION(ManyJobs);
