@@ -127,6 +127,7 @@ TEST_F(Enabling, DisableCleansUpAfterAClusterThatWasDroppedFirst) {
     rig::Run({{"pg_dropcluster", DebianVersion(), "main"}});
     Says({"disable"}, folder / "");
     EXPECT_EQ(Etc(), before);
+    rig::Run({{"pg_dropcluster", DebianVersion(), "main"}});
     remove_all(folder);
     EXPECT_EQ(rig::Run(Call({"disable"}, folder)).exit_code, 4);
   }

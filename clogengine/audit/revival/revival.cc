@@ -329,9 +329,7 @@ bool NeedsRevival(const Judge& judge) {
   const bool has_sources = !judge.verdicts().coverage.Has(Unseen::kFailedSource);
   // A link that leads nowhere shows that a volume is not mounted, and the WAL may be on it.
   const auto is_elsewhere = [&](const Finding& one) {
-    std::error_code absent;
-    return one.kind == FindingKind::kLostFolder && one.file != folder &&
-           std::filesystem::is_symlink(judge.view().data.PathOf(one.file), absent);
+    return one.kind == FindingKind::kBrokenLink && one.file != folder;
   };
   return !judge.view().server_runs &&
          std::ranges::none_of(judge.verdicts().findings, is_elsewhere) &&
