@@ -6,9 +6,10 @@ add_library(fuzz_targets STATIC
   postgres_targets.cc
   socket_targets.cc
   state_targets.cc
+  trace_targets.cc
   ${PROJECT_SOURCE_DIR}/cli/prometheus.cc
   ${PROJECT_SOURCE_DIR}/cli/status_text.cc)
-target_link_libraries(fuzz_targets PUBLIC clogfs_sim fusefs)
+target_link_libraries(fuzz_targets PUBLIC clogfs_sim crash_states fusefs)
 
 add_suite(fuzz_tests
   SOURCES targets_test.cc
@@ -16,6 +17,6 @@ add_suite(fuzz_tests
 
 if(CLOGFS_FUZZER)
   add_executable(clogfs-fuzz $<TARGET_OBJECTS:fuzz_targets>)
-  target_link_libraries(clogfs-fuzz PRIVATE clogfs_sim fusefs)
+  target_link_libraries(clogfs-fuzz PRIVATE clogfs_sim crash_states fusefs)
   target_link_options(clogfs-fuzz PRIVATE -fsanitize=fuzzer)
 endif()

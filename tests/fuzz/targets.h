@@ -39,12 +39,13 @@ Target HeapPageTarget();
 Target RequestTarget();
 Target StatusReplyTarget();
 Target SurveyReplyTarget();
+Target CrashTraceTarget();
 
 inline std::vector<Target> AllTargets() {
   return {LogRecordTarget(),     IntentLogTarget(), CatalogTarget(),     ControlFileTarget(),
           PostmasterPidTarget(), RequestTarget(),   StatusReplyTarget(), SurveyReplyTarget(),
           WalTarget(),           HeapPageTarget(),  WalHistoryTarget(),  TwoPhaseTarget(),
-          PageBatchTarget()};
+          PageBatchTarget(),     CrashTraceTarget()};
 }
 
 }  // namespace clogfs::fuzz
