@@ -7,6 +7,7 @@
 #include "cli/daemon_flags.h"
 #include "cli/program.h"
 #include "cli/setup/setup_plan.h"
+#include "cli/setup/units.h"
 #include "clogengine/state/state_paths.h"
 #include "fusefs/client/status.h"
 #include "fusefs/client/unmount.h"
@@ -117,6 +118,15 @@ class EnableCommand final : public SetupCommand {
     if (status.at("server_running")) {
       const auto attach = [&] { tell(AttachToServer(options, stays_mounted)); };
       Make({"attach", "attached", "to the running server", attach}, console);
+    } else if (stays_mounted && SystemdRuns(host)) {
+      setup::Change start = setup::RunAsRoot({"systemctl", "start", ServiceOf(host)});
+      start.make = [&, run = start.make] {
+        run();
+        // The service does not fail if it merely cannot mount.
+        RequireMounted(host.data, "\"journalctl -t clogfs\" says why.");
+        tell({});
+      };
+      Make(start, console);
     } else if (stays_mounted) {
       const auto mount = [&] { MountAndServe(options, tell); };
       Make({"mount", "mounted", "on " + ShellWord(host.data.path), mount}, console);
