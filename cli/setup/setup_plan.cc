@@ -56,9 +56,10 @@ bool SystemdRuns(const Host& host) { return exists(host.Rooted("/run/systemd/sys
 Enabling PlanEnabling(const Host& host, const Path& prefix, const Wishes& wishes) {
   const Path shared = prefix / "share/clogfs";
   const Path service = prefix / "lib/systemd/system/clogfs@.service";
-  if (!exists(shared) || !exists(service)) {
-    throw Problem("clogfs is not installed", fmt::format("There is no {}.", ShellWord(service)),
-                  "Install the package, and run its clogfs.");
+  // The units name the program without a path, so from elsewhere they would keep the server down.
+  if ((prefix != "/usr" && prefix != "/usr/local") || !exists(shared) || !exists(service)) {
+    throw Problem("this clogfs is not installed", "systemd finds it only in /usr or /usr/local.",
+                  "Install the package, or unpack the tarball in /usr/local, and run that clogfs.");
   }
   if (ServiceOf(host).size() > kLongestUnitName) {
     throw Problem("the data directory's path is too long for the name of a unit", "",

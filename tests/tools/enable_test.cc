@@ -133,6 +133,14 @@ TEST_F(Enabling, DisableCleansUpAfterAClusterThatWasDroppedFirst) {
   }
 }
 
+TEST_F(Enabling, AnUnpackedTreeThatSystemdWouldNotFindIsRefused) {
+  rig::RunOrThrow({{"cp", "-r", "--parents", "/usr/bin/clogfs", "/usr/share/clogfs",
+                    "/usr/lib/systemd/system/clogfs@.service", scratch_.path()}});
+  const std::string before = Etc();
+  EXPECT_TRUE(FailsSaying({{scratch_ / "usr/bin/clogfs", "enable", "-D", data()}}, "/usr/local"));
+  EXPECT_EQ(Etc(), before);
+}
+
 TEST_F(Enabling, OtherUnitsAreFoundByTheirDataDirectory) {
   const std::string major = DebianVersion();
   const std::string pgdg = "postgresql-" + major + ".service";
