@@ -1,7 +1,6 @@
 #include "cli/doctor/server_settings.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,8 +28,8 @@ struct Answer {
 
 // Runs a program away from our terminal and our descriptors.
 Answer OutputOf(Words command, std::string variable) try {
-  Descriptor output(Checked(memfd_create("output", MFD_CLOEXEC), "create a file in memory"));
-  Descriptor errors(Checked(memfd_create("errors", MFD_CLOEXEC), "create a file in memory"));
+  Descriptor output = NewMemoryFile("output");
+  Descriptor errors = NewMemoryFile("errors");
   const Descriptor nothing(Checked(open("/dev/null", O_RDWR | O_CLOEXEC), "open", "/dev/null"));
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());

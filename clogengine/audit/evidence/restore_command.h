@@ -15,7 +15,7 @@ void RequireRestoreCommand(const std::string& command);
 
 class RestoreCommand final : public WalArchive {
  public:
-  // A shell runs it in `directory`. There can be only one at a time.
+  // A shell runs it in `directory`.
   RestoreCommand(std::string command, std::string directory, std::chrono::seconds timeout);
   RestoreCommand(const RestoreCommand&) = delete;
   RestoreCommand& operator=(const RestoreCommand&) = delete;
