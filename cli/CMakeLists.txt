@@ -21,7 +21,8 @@ add_library(cli STATIC
   terminal_text.cc
   trace_command.cc
   unmount_command.cc
-  upgrade_command.cc)
+  upgrade_command.cc
+  watch_command.cc)
 target_link_libraries(cli PUBLIC doctor fusefs CLI11::CLI11)
 
 add_executable(clogfs main.cc)

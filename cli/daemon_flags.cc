@@ -19,11 +19,11 @@ void DaemonFlags::AddTo(CLI::App& app) {
             fmt::format("The page cache's size, in MiB (default: {})", cache_mib_));
   AddNumber(app, "--log-mib", log_mib_, 4, 1024,
             fmt::format("The size of a new intent log, in MiB (default: {})", log_mib_));
-  AddNumber(app, "--scrub-mib-per-second", scrub_mib_per_second_, 1, 4096,
-            fmt::format("How fast the scrubber reads, in MiB a second (default: {})",
-                        scrub_mib_per_second_));
+  AddNumber(
+      app, "--scrub-mib-per-second", scrub_mib_per_second_, 1, 4096,
+      fmt::format("How fast a scrub reads, in MiB a second (default: {})", scrub_mib_per_second_));
   AddNumber(app, "--scrub-hours", scrub_hours_, 1, 8760,
-            fmt::format("Hours between the scrubber's passes (default: {})", scrub_hours_));
+            fmt::format("Hours between two scrubs (default: {})", scrub_hours_));
   AddNumber(
       app, "--reserve-mib", reserve_mib_, 1, 1 << 30,
       "The free space that the state leaves alone, in MiB (default: the larger of 1024 and 5% "

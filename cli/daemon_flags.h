@@ -10,6 +10,8 @@ namespace clogfs {
 class DaemonFlags {
  public:
   void AddTo(CLI::App& app);
+  const DataDirectoryOption& folder() const { return data_; }
+  void Aim(const std::string& data_path) { data_ = DataDirectoryOption({data_path}); }
   // Call once the options have their values.
   DaemonOptions Resolve() const { return For(data_.Find()); }
   DaemonOptions For(const DataDirectory& data) const;

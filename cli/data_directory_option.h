@@ -27,11 +27,11 @@ class DataDirectoryOption {
     app.add_option("-D,--pgdata", path_, "The data directory (default: PGDATA)")->type_name("DIR");
   }
 
-  DataDirectory Find() const {
-    if (!path_.empty()) return FindDataDirectory(path_);
-    throw Problem("no data directory was given", "",
-                  "Use -D DIR, or set PGDATA. Note that sudo does not pass PGDATA on.",
-                  Problem::Kind::kUsage);
+  DataDirectory Find() const { return FindDataDirectory(Given()); }
+
+  // As Find would have it, for a folder that need not exist.
+  std::string AbsolutePath() const {
+    return (weakly_canonical(std::filesystem::absolute(Given())) / "").parent_path();
   }
 
   // For unmounting. An "rm -r" of a mounted cluster leaves little but the mounts.
@@ -40,8 +40,6 @@ class DataDirectoryOption {
     if (!remains || MountTable(*remains).Holders().empty()) throw;
     return *remains;
   }
-
-  const std::string& given() const { return path_; }
 
   // Only its path and its owner. Empty if it is no folder.
   std::optional<DataDirectory> FindWhateverItHolds() const {
@@ -53,6 +51,13 @@ class DataDirectoryOption {
   }
 
  private:
+  const std::string& Given() const {
+    if (!path_.empty()) return path_;
+    throw Problem("no data directory was given", "",
+                  "Use -D DIR, or set PGDATA. Note that sudo does not pass PGDATA on.",
+                  Problem::Kind::kUsage);
+  }
+
   std::string path_;
 };
 

@@ -17,10 +17,10 @@ Program ClogfsProgram() {
       "Exit codes: 0 done, 1 failed or damage found, 2 wrong usage, 3 not mounted,\n"
       "4 no usable data directory."};
   for (const auto make :
-       {MakeEnableCommand, MakeDisableCommand, MakeRunCommand, MakeMountCommand, MakeAttachCommand,
-        MakeUpgradeCommand, MakeTakeOverCommand, MakeUnmountCommand, MakeStatusCommand,
-        MakeTraceCommand, MakeCheckCommand, MakeExplainCommand, MakeImpactCommand,
-        MakeRepairCommand, MakeDoctorCommand}) {
+       {MakeEnableCommand, MakeDisableCommand, MakeRunCommand, MakeWatchCommand, MakeMountCommand,
+        MakeAttachCommand, MakeUpgradeCommand, MakeTakeOverCommand, MakeUnmountCommand,
+        MakeStatusCommand, MakeTraceCommand, MakeCheckCommand, MakeExplainCommand,
+        MakeImpactCommand, MakeRepairCommand, MakeDoctorCommand}) {
     program.commands.push_back(make());
   }
   return program;

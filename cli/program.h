@@ -10,6 +10,7 @@ namespace clogfs {
 
 std::unique_ptr<Command> MakeEnableCommand();
 std::unique_ptr<Command> MakeDisableCommand();
+std::unique_ptr<Command> MakeWatchCommand();
 std::unique_ptr<Command> MakeMountCommand();
 std::unique_ptr<Command> MakeRunCommand();
 std::unique_ptr<Command> MakeAttachCommand();

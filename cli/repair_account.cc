@@ -34,7 +34,7 @@ void AddRestore(RepairAccount& account, const SegmentVerdict& step, const Judge&
       "restore", file,
       fmt::format("{} from \"{}\", which {}", PagesText(step.segment, from.pages, version),
                   fmt::join(from.sources, "\" and \""),
-                  certain ? "has the recorded checksums"
+                  certain ? "has the copy's checksums"
                   : stale ? "is out of date"
                           : "may be out of date"),
       {{"page_numbers", Numbers(from.pages)},

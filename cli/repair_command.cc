@@ -18,7 +18,7 @@ namespace clogfs {
 namespace {
 
 constexpr std::string_view kAdoption =
-    "The next mount takes all native files as right, and moves the copy to the trash.\n";
+    "The next mount takes all the files as right, and moves the copy to the trash.\n";
 // The mounts of "clogfs run" go with the server.
 constexpr const char* kStopAndUnmount =
     "Stop the server. Unless \"clogfs run\" started it, run \"clogfs unmount\" too.";
@@ -58,7 +58,7 @@ class RepairCommand final : public Command {
         ->type_name("DIR");
     app.add_flag("--own-links", own_links_,
                  "Write through links even if they seem to lead into another cluster");
-    app.add_flag("--accept", accept_, "Instead, take the native files as right");
+    app.add_flag("--accept", accept_, "Instead, take the files as right");
     app.add_flag("--undo", undo_, "Instead, reverse the last repair");
     format_.AddTo(app);
   }

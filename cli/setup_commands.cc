@@ -7,13 +7,14 @@
 #include "cli/daemon_flags.h"
 #include "cli/program.h"
 #include "cli/setup/setup_plan.h"
-#include "cli/setup/units.h"
 #include "clogengine/state/state_paths.h"
 #include "fusefs/client/status.h"
 #include "fusefs/client/unmount.h"
 #include "fusefs/daemon/daemon_start.h"
 #include "fusefs/mounts/kernel_needs.h"
+#include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/mounting.h"
+#include "fusefs/watch/start_trap.h"
 #include "rig/process.h"
 
 namespace clogfs {
@@ -70,27 +71,21 @@ class EnableCommand final : public SetupCommand {
             "  sudo clogfs enable -D /var/lib/postgresql/15/main"};
   }
 
-  void AddOptions(CLI::App& app) override {
-    SetupCommand::AddOptions(app);
-    app.add_option("--patroni", wishes_.patroni_file, "Patroni's settings, if they are not found")
-        ->type_name("FILE");
-    app.add_flag("--visible", wishes_.visible,
-                 "Under Patroni: accept that every program sees the mounts");
-  }
-
   ExitCode Run(Console console) override {
     const setup::Host host{folder().Find()};
     Begin("enable");
-    const setup::Enabling plan =
-        PlanEnabling(host, OwnProgram().parent_path().parent_path(), wishes_);
+    const setup::Enabling plan = PlanEnabling(host, OwnProgram().parent_path().parent_path());
     RequireCapableKernel();
-    if (geteuid() == 0) RequireFuseDevice();
+    if (geteuid() == 0) {
+      RequireFuseDevice();
+      StartTrap(host.data.path).Follow();
+    }
     console.out << "clogfs: " << plan.found << std::endl;
     try {
-      StartNow(host, plan.stays_mounted, console);
+      StartNow(host.data, console);
     } catch (const Problem& problem) {
       // The next start goes another way, which may well work.
-      if (plan.stays_mounted) throw;
+      if (!plan.starts_under_run) throw;
       console.err << problem.Report("clogfs", "warning");
     }
     Follow(plan, console);
@@ -107,33 +102,19 @@ class EnableCommand final : public SetupCommand {
                                     "CHECKPOINT twice. \"clogfs status\" shows it.";
   }
 
-  void StartNow(const setup::Host& host, bool stays_mounted, Console console) {
-    const Json status = FetchStatus(host.data);
+  void StartNow(const DataDirectory& data, Console console) {
+    const Json status = FetchStatus(data);
     if (status.at("mounted")) return;
-    const DaemonOptions options = DaemonFlags().For(host.data);
-    const auto tell = [&](const std::vector<std::string>& messages) {
-      for (const std::string& said : messages) console.out << "clogfs: " << said << "\n";
+    if (!status.at("server_running"))
+      return RequireHideable(data, DuplicateOf(*OpenLinuxDirectory(data.path)));
+    const auto attach = [&] {
+      const DaemonOptions options = DaemonFlags().For(data);
+      for (const std::string& said : AttachToServer(options))
+        console.out << "clogfs: " << said << "\n";
       SayWhatBackupsNeed(options, console.out);
     };
-    if (status.at("server_running")) {
-      const auto attach = [&] { tell(AttachToServer(options, stays_mounted)); };
-      Make({"attach", "attached", "to the running server", attach}, console);
-    } else if (stays_mounted && SystemdRuns(host)) {
-      setup::Change start = setup::RunAsRoot({"systemctl", "start", ServiceOf(host)});
-      start.make = [&, run = start.make] {
-        run();
-        // The service does not fail if it merely cannot mount.
-        RequireMounted(host.data, "\"journalctl -t clogfs\" says why.");
-        tell({});
-      };
-      Make(start, console);
-    } else if (stays_mounted) {
-      const auto mount = [&] { MountAndServe(options, tell); };
-      Make({"mount", "mounted", "on " + ShellWord(host.data.path), mount}, console);
-    }
+    Make({"attach", "attached", "to the running server", attach}, console);
   }
-
-  setup::Wishes wishes_;
 };
 
 class DisableCommand final : public SetupCommand {
@@ -174,8 +155,7 @@ class DisableCommand final : public SetupCommand {
     return folder().FindEvenIfDeleted();
   } catch (const Problem& problem) {
     if (problem.kind() != Problem::Kind::kNoDataDirectory) throw;
-    const setup::Path path = weakly_canonical(std::filesystem::absolute(folder().given())) / "";
-    DataDirectory gone{path.parent_path()};
+    DataDirectory gone{folder().AbsolutePath()};
     if (PlanDisabling(setup::Host{gone}).changes.empty()) throw;
     return gone;
   }

@@ -22,12 +22,12 @@ std::string Row(const char* label, const std::string& value) {
 std::string ServerRow(const Json& report) {
   if (report.at("server_running") == false) {
     return Row("server",
-               report.at("resting") == true ? "stopped; the daemon rests" : "not running");
+               report.at("resting") == true ? "stopped; clogfs waits for the next" : "not running");
   }
   std::string text = report.at("server_pid").is_null() ? "one in another PID namespace"
                                                        : "PID " + Shown(report.at("server_pid"));
   if (report.at("server_bypassing")) {
-    return Row("server", text + " is BYPASSING clogfs: it works on the native files, unprotected") +
+    return Row("server", text + " is BYPASSING clogfs: it uses the files directly, unprotected") +
            Row("", "To protect it, " + WayToProtect(report));
   }
   if (report.at("mounted")) {
@@ -119,8 +119,8 @@ std::string DamageRows(const Json& report) {
 std::string ScrubberRow(const Json& report) {
   const Json& ended = report.at("last_scrub_timestamp_seconds");
   return Row(
-      "scrubber",
-      fmt::format("{} of {} segments checked; {}; {} page(s) of the copy mended",
+      "scrub",
+      fmt::format("{} of {} segments checked; {}; {} page(s) of the copy rewritten",
                   Shown(report.at("scrub_segments_done")), Shown(report.at("scrub_segments")),
                   ended.is_null() ? "no pass has ended" : "last pass ended " + LocalTime(ended),
                   Shown(report.at("copies_mended"))));
@@ -177,16 +177,16 @@ std::string StatusText(const Json& report) {
   if (const std::string exposure = ExposureWarning(report); !exposure.empty()) row("", exposure);
   text += DaemonRows(report);
   row("protection", report.at("protected") ? "on" : "OFF: " + get("unprotected_reason"));
-  row("pages", fmt::format("{} recorded, {} unprotected, {} healed, {} lost", get("pages_recorded"),
+  row("pages", fmt::format("{} copied, {} unprotected, {} healed, {} lost", get("pages_recorded"),
                            get("pages_unprotected"), get("pages_healed"), get("pages_lost")));
   text += DamageRows(report) + HistoryRows(report) + ScrubberRow(report) + ReserveRow(report);
   row("writes",
       fmt::format("{} of SLRU pages, {} of pg_control", get("page_writes"), get("control_writes")));
   row("fsyncs",
       fmt::format("{} received, {} deferred", get("fsyncs_received"), get("fsyncs_deferred")));
-  row("barriers", fmt::format("{} through {}, {} failed; {} files synced, at most {} in one",
-                              get("barriers"), get("sync_method"), get("barriers_failed"),
-                              get("files_synced"), get("largest_barrier_files")));
+  row("syncs", fmt::format("{} through {}, {} failed; {} files synced, at most {} in one",
+                           get("barriers"), get("sync_method"), get("barriers_failed"),
+                           get("files_synced"), get("largest_barrier_files")));
   text += LatencyRows(report.at("latencies")) + SpaceRow(report);
   row("log", get("log_file"));
   return text;

@@ -74,7 +74,7 @@ Channel AwaitWorker(const DataDirectory& data) {
 class TraceCommand final : public Command {
  public:
   Description Describe() override {
-    return {"trace", "Print a live line for each SLRU write, fsync and barrier",
+    return {"trace", "Print a live line for each SLRU write and fsync, and each batch of syncs",
             "  clogfs trace -D /var/lib/postgresql/13/main\n"
             "  clogfs trace --format json | jq 'select(.duration_us > 1000)'"};
   }

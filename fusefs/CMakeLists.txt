@@ -4,6 +4,7 @@ add_library(fusefs STATIC
   client/status.cc
   client/unmount.cc
   client/upgrade.cc
+  daemon/background.cc
   daemon/daemon_start.cc
   daemon/first_mounts.cc
   daemon/keeper.cc
@@ -52,7 +53,10 @@ add_library(fusefs STATIC
   report/survey_request.cc
   report/system_log.cc
   report/trace_feed.cc
-  report/trace_line.cc)
+  report/trace_line.cc
+  watch/start_trap.cc
+  watch/watch_lock.cc
+  watch/watcher.cc)
 target_link_libraries(fusefs
   PUBLIC audit clogengine nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::fuse3 PkgConfig::mount)

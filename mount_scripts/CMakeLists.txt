@@ -1,5 +1,5 @@
 install(PROGRAMS mount.clogfs TYPE SBIN)
-install(FILES systemd/clogfs@.service DESTINATION lib/systemd/system)
+install(FILES systemd/clogfs@.service systemd/clogfs-watch@.service DESTINATION lib/systemd/system)
 
 # These take effect only once an administrator links to them.
 set(shared ${CMAKE_INSTALL_DATADIR}/clogfs)

@@ -7,7 +7,7 @@ layers=(
   iosched
   clogengine/{base,pg,pg/wal,pg/heap,host,state,rules,live} clogengine rig
   clogengine/audit/{cluster,evidence,judge,trial,repair,revival,report}
-  fusefs/{mounts,ipc,report,client,fs,daemon}
+  fusefs/{mounts,ipc,report,client,fs,daemon,watch}
   cli crash/{trace,states,stage,postgres,record,search,report} crash lab
 )
 

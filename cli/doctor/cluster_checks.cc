@@ -131,7 +131,7 @@ Finding JudgeDaemon(const Json& status, const setup::SetupSigns& signs) {
   if (status.at("server_bypassing")) {
     return {
         "daemon", Level::kProblem,
-        fmt::format("{}The server ({}) is bypassing clogfs: it works on the native files, so "
+        fmt::format("{}The server ({}) is bypassing clogfs: it uses the files directly, so "
                     "nothing is deferred or protected.",
                     DaemonIsDead(status) ? "The daemon has died. " : "",
                     status.at("server_pid").is_null() ? "in another PID namespace"
@@ -143,7 +143,7 @@ Finding JudgeDaemon(const Json& status, const setup::SetupSigns& signs) {
   if (!status.at("mounted")) return JudgeAbsence(status, signs);
   if (status.at("pages_lost") > 0) {
     return {"daemon", Level::kProblem,
-            fmt::format("Pages damaged in both the native file and the copy: {}.",
+            fmt::format("Pages damaged in both the file and its copy: {}.",
                         status.at("pages_lost").dump()),
             "\"clogfs check\" names them."};
   }

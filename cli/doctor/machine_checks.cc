@@ -75,7 +75,7 @@ Finding JudgeRequestTimeout(seconds by_default, seconds at_most) {
   }
   return {
       "fuse_timeout", timeout < kLeastTimeout ? Level::kProblem : Level::kWarning,
-      fmt::format("{} A frozen worker is replaced after {} s, and a barrier on a slow disk is "
+      fmt::format("{} A frozen worker is replaced after {} s, and a sync on a slow disk is "
                   "given {} s.",
                   limit, kFrozenTime.count(), kStuckTime.count()),
       fmt::format("Set fs.fuse.default_request_timeout and fs.fuse.max_request_timeout to 0, or "
@@ -107,9 +107,9 @@ Finding CheckFuse() {
 }
 
 Finding CheckIoUring() {
-  if (MakeUringDisk()) return {"io_uring", Level::kOk, "Barriers can use io_uring."};
+  if (MakeUringDisk()) return {"io_uring", Level::kOk, "Syncs can use io_uring."};
   return {"io_uring", Level::kNote,
-          "io_uring is forbidden here, so barriers use threads. They are just as safe.",
+          "io_uring is forbidden here, so syncs use threads. They are just as safe.",
           "The cause is usually a container's seccomp profile, or kernel.io_uring_disabled."};
 }
 

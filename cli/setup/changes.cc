@@ -1,6 +1,5 @@
 #include "cli/setup/changes.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/stat.h>
@@ -9,57 +8,33 @@
 
 #include <sstream>
 
+#include "clogengine/audit/cluster/undo_folder.h"
 #include "iosched/linux_disk.h"
 #include "rig/process.h"
 
 namespace clogfs::setup {
 namespace {
 
-Path Beside(const Path& file) { return file.native() + ".clogfs-new"; }
-
-void CopyAttributes(const Path& from, const Descriptor& to) {
+void CopyAttributes(const Path& from, const Path& to) {
   FileStatus status{};
   Checked(stat(from.c_str(), &status), "stat", from.native());
-  Checked(fchown(to.get(), status.st_uid, status.st_gid), "set the owner of", from.native());
-  Checked(fchmod(to.get(), status.st_mode & ALLPERMS), "set the mode of", from.native());
+  Checked(chown(to.c_str(), status.st_uid, status.st_gid), "set the owner of", from.native());
+  Checked(chmod(to.c_str(), status.st_mode & ALLPERMS), "set the mode of", from.native());
   for (const char* name : {"system.posix_acl_access", "security.selinux"}) {
     std::array<char, 4096> value{};
     const ssize_t size = getxattr(from.c_str(), name, value.data(), value.size());
-    if (size > 0) Checked(fsetxattr(to.get(), name, value.data(), size, 0), "label", from.native());
+    if (size > 0)
+      Checked(setxattr(to.c_str(), name, value.data(), size, 0), "label", from.native());
   }
-}
-
-void ReplaceFile(const Path& file, const std::string& text) {
-  const Path fresh = Beside(file);
-  remove(fresh);
-  const bool replaces = exists(file);
-  const Descriptor written(
-      Checked(open(fresh.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0644),
-              "create", fresh.native()));
-  LinuxFileFrom(written.Duplicate(), fresh)->Write(0, text);
-  if (replaces) CopyAttributes(file, written);
-  Checked(fsync(written.get()), "sync", fresh.native());
-  rename(fresh, file);
 }
 
 }  // namespace
 
-void ReplaceLink(const Path& link, const Path& target) {
-  create_directories(link.parent_path());
-  remove(Beside(link));
-  create_symlink(target, Beside(link));
-  rename(Beside(link), link);
-}
-
 Change LinkAt(const Path& link, const Path& target) {
-  return {"link", "linked", fmt::format("{} to {}", ShellWord(link), ShellWord(target)),
-          [=] { ReplaceLink(link, target); }};
-}
-
-Change WriteAt(const Path& file, const std::string& text) {
-  return {"write", "wrote", ShellWord(file), [=] {
-            create_directories(file.parent_path());
-            ReplaceFile(file, text);
+  return {"link", "linked", fmt::format("{} to {}", ShellWord(link), ShellWord(target)), [=] {
+            create_directories(link.parent_path());
+            remove(link);  // It may dangle.
+            create_symlink(target, link);
           }};
 }
 
@@ -70,14 +45,19 @@ Change RemoveAt(const Path& path) {
           }};
 }
 
-Change EditAt(const Path& file, const std::string& how,
-              const std::function<std::string(const std::string&)>& edit) {
-  return {"edit", "edited", fmt::format("{}: {}", ShellWord(file), how), [=] {
+Change DropLinesAt(const Path& file, const std::string& which,
+                   const std::function<bool(const std::string&)>& is_dropped) {
+  return {"remove", "removed", fmt::format("{} from {}", which, ShellWord(file)), [=] {
             std::istringstream old(rig::ReadFile(file));
             std::string text;
-            for (std::string line; std::getline(old, line);)
-              text += edit(old.eof() ? line : line + "\n");
-            ReplaceFile(canonical(file), text);
+            for (std::string line; std::getline(old, line);) {
+              if (!is_dropped(line)) text += old.eof() ? line : line + "\n";
+            }
+            const Path real = canonical(file);
+            ReplaceFile(*MakePoolDisk(), *OpenLinuxDirectory(real.parent_path()), real.filename(),
+                        text, 0600, [&](const std::string& fresh) {
+                          CopyAttributes(real, real.parent_path() / fresh);
+                        });
           }};
 }
 

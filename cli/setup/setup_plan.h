@@ -9,24 +9,16 @@ namespace clogfs::setup {
 
 struct Enabling : Plan {
   std::string found;  // How the server is started, as a clause.
-  // Whether clogfs is to wait for servers, as after "clogfs mount". Otherwise each start brings it.
-  bool stays_mounted = false;
-};
-
-struct Wishes {
-  Path patroni_file;
-  bool visible = false;
+  bool starts_under_run = false;
 };
 
 // `prefix` is where clogfs is installed, such as /usr. Throws a Problem if it sees no safe way.
-Enabling PlanEnabling(const Host& host, const Path& prefix, const Wishes& wishes);
+Enabling PlanEnabling(const Host& host, const Path& prefix);
 
 struct Disabling : Plan {
   std::vector<Path> not_ours;  // They start clogfs too, and an administrator wrote them.
 };
 
 Disabling PlanDisabling(const Host& host);
-
-bool SystemdRuns(const Host& host);
 
 }  // namespace clogfs::setup

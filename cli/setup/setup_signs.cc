@@ -10,10 +10,10 @@ namespace clogfs::setup {
 namespace {
 
 bool IsItsDropIn(const Host& host, const Path& file, const std::string& unit) {
-  if (file.extension() != ".conf" || (!Mentions(file, "clogfs run") && !Mentions(file, "clogfs@")))
-    return false;
+  if (file.extension() != ".conf" || !Mentions(file, "clogfs")) return false;
   const auto names_it = [&](const std::string& line) { return NamesItsService(host, line); };
   if (std::ranges::any_of(LinesOf(file), names_it)) return true;
+  if (!Mentions(file, "clogfs run") && !Mentions(file, "clogfs@")) return false;
 
   const std::string folder = file.parent_path().filename();
   if (folder == unit + ".d" ||

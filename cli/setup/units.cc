@@ -112,6 +112,21 @@ std::optional<ServerUnit> AsServerUnit(const Host& host, const std::string& name
   return ServerUnit{name, is_pgdgs ? "pgdg-run.conf" : ""};
 }
 
+// As "systemd-escape --path" has it.
+std::string EscapedPath(const std::string& path) {
+  std::string escaped;
+  for (const unsigned char letter : path.substr(1)) {
+    const bool is_plain = (letter < 0x80 && std::isalnum(letter) != 0) || letter == ':' ||
+                          letter == '_' || (letter == '.' && !escaped.empty());
+    if (is_plain || letter == '/') {
+      escaped += is_plain ? static_cast<char>(letter) : '-';
+    } else {
+      escaped += fmt::format("\\x{:02x}", letter);
+    }
+  }
+  return escaped;
+}
+
 }  // namespace
 
 std::optional<ServerUnit> FindServerUnit(const Host& host) {
@@ -133,41 +148,17 @@ Path DropInOf(const Host& host, const std::string& unit) {
   return host.Rooted(kLocalUnits) / (unit + ".d") / kDropInName;
 }
 
-std::string EscapedPath(const std::string& path) {
-  std::string escaped;
-  for (const unsigned char letter : path.substr(1)) {
-    const bool is_plain = (letter < 0x80 && std::isalnum(letter) != 0) || letter == ':' ||
-                          letter == '_' || (letter == '.' && !escaped.empty());
-    if (is_plain || letter == '/') {
-      escaped += is_plain ? static_cast<char>(letter) : '-';
-    } else {
-      escaped += fmt::format("\\x{:02x}", letter);
-    }
-  }
-  return escaped;
-}
-
-std::string ServiceOf(const Host& host) {
-  return fmt::format("clogfs@{}.service", EscapedPath(host.data.path));
+std::string WatchServiceOf(const Host& host) {
+  return fmt::format("clogfs-watch@{}.service", EscapedPath(host.data.path));
 }
 
 bool NamesItsService(const Host& host, const std::string& text) {
-  constexpr std::string_view kPrefix = "clogfs@";
-  const size_t start = text.find(kPrefix);
-  if (start == std::string::npos) return false;
-  std::string instance =
-      text.substr(0, text.find(".service", start)).substr(start + kPrefix.size());
+  static const std::regex service(R"(clogfs(?:-watch)?@(\S*?)\.service)");
+  std::smatch match;
+  if (!std::regex_search(text, match, service)) return false;
+  std::string instance = match[1];
   std::ranges::replace(instance, '-', '/');
   return host.IsCluster("/" + Unescaped(instance, 16));
-}
-
-std::string MountDropInText(const Host& host) {
-  const std::string service = ServiceOf(host);
-  return fmt::format(
-      "# Made by \"clogfs enable\". The server starts unless clogfs refuses, as on known damage.\n"
-      "[Unit]\nWants={0}\nAfter={0}\n\n[Service]\n"
-      "ExecStartPre=/bin/sh -c '! systemctl --quiet is-failed \"$$0\"' {1}\n",
-      service, std::regex_replace(service, std::regex(R"(\\)"), R"(\\)"));
 }
 
 }  // namespace clogfs::setup

@@ -21,13 +21,10 @@ struct ServerUnit {
 std::optional<ServerUnit> FindServerUnit(const Host& host);
 Path DropInOf(const Host& host, const std::string& unit);
 
-// As "systemd-escape --path" has it.
-std::string EscapedPath(const std::string& path);
-// The instance of clogfs@.service.
-std::string ServiceOf(const Host& host);
-// Whether the text has the name of an instance for this cluster, by whatever path.
+// The instance of clogfs-watch@.service.
+std::string WatchServiceOf(const Host& host);
+// Whether the text has the name of an instance of that, or of clogfs@.service, for this cluster, by
+// whatever path.
 bool NamesItsService(const Host& host, const std::string& text);
-// What ties a server's unit to that instance.
-std::string MountDropInText(const Host& host);
 
 }  // namespace clogfs::setup

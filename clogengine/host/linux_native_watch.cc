@@ -30,7 +30,7 @@ std::string LinuxNativeWatch::Mend() {
   for (const auto& [slru, directory] : files_.slrus) {
     const int watch = inotify_ ? Watch(slru, hears_writes_ ? kEvents | IN_MODIFY : kEvents) : -1;
     if (watch < 0) {
-      return std::string("inotify cannot watch the native files (") + strerror(errno) +
+      return std::string("inotify cannot watch the files (") + strerror(errno) +
              "); raise the sysctl fs.inotify.max_user_instances or fs.inotify.max_user_watches";
     }
     slrus_[watch] = slru;

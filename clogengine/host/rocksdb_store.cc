@@ -77,7 +77,7 @@ class RepairedFolder {
       const std::filesystem::path& table = entry.path();
       if (table.extension() == ".sst") create_symlink(table, path_ / table.filename());
     }
-    Check(rocksdb::RepairDB(path_, options), "salvage the catalog");
+    Check(rocksdb::RepairDB(path_, options), "salvage the copy");
   }
 
   const std::string& path() const { return path_; }
@@ -109,7 +109,7 @@ class RocksDbStore final : public Store {
     Check(access >= StoreAccess::kRead
               ? rocksdb::DB::OpenForReadOnly(options, repaired_ ? repaired_->path() : path, &db)
               : rocksdb::DB::Open(options, path, &db),
-          "open the catalog");
+          "open the copy");
     db_ = std::unique_ptr<rocksdb::DB>(std::move(db));  // NOLINT(performance-move-const-arg)
   }
 
@@ -117,7 +117,7 @@ class RocksDbStore final : public Store {
     Bytes value;
     const rocksdb::Status status = db_->Get({}, key, &value);
     if (status.IsNotFound()) return std::nullopt;
-    Check(status, "read the catalog");
+    Check(status, "read the copy");
     return value;
   }
 
@@ -126,7 +126,7 @@ class RocksDbStore final : public Store {
     for (row->Seek(prefix); row->Valid() && row->key().starts_with(prefix); row->Next()) {
       visit(row->key().ToStringView(), row->value().ToStringView());
     }
-    Check(row->status(), "read the catalog");
+    Check(row->status(), "read the copy");
   }
 
   // There is no telling where a bad block ends, so the scan goes on ever further behind it.
@@ -152,19 +152,19 @@ class RocksDbStore final : public Store {
   void Write(const StoreBatch& batch) override {
     rocksdb::WriteBatch rows;
     for (const auto& [key, value] : batch) {
-      Check(value ? rows.Put(key, *value) : rows.Delete(key), "write the catalog");
+      Check(value ? rows.Put(key, *value) : rows.Delete(key), "write the copy");
     }
     // The intent log is this database's write-ahead log. A batch lands in one memtable, and a
     // flush installs that memtable whole or not at all.
     rocksdb::WriteOptions write;
     write.disableWAL = true;
-    Check(db_->Write(write, &rows), "write the catalog");
-    Check(db_->Flush({}), "flush the catalog");
+    Check(db_->Write(write, &rows), "write the copy");
+    Check(db_->Flush({}), "flush the copy");
   }
 
   void SetPaused(bool paused) override {
     if (paused == paused_) return;
-    Check(paused ? db_->PauseBackgroundWork() : db_->ContinueBackgroundWork(), "pause the catalog");
+    Check(paused ? db_->PauseBackgroundWork() : db_->ContinueBackgroundWork(), "pause the copy");
     paused_ = paused;
   }
 

@@ -117,7 +117,7 @@ void Maintenance::Rest() {
   if (std::exchange(paused_, true)) return;
   lifecycle_.CloseVoidedCopy();
   if (const std::shared_ptr<SecondCopy> copy = lifecycle_.Copy()) copy->SetPaused(true);
-  spdlog::info("resting until a server starts");
+  spdlog::info("waiting for a server to start");
   journal_.SyncAll();
 }
 

@@ -140,7 +140,7 @@ Protection::Adoption Protection::Adopt(bool ungated_server_runs) {
   healer_.RecordDamage();
   world_.handover.damage_unrecorded = false;
   ++counters_.adoptions;
-  spdlog::info("adopted the native files as they are ({})", reason);
+  spdlog::info("started a new copy of the files as they are ({})", reason);
   return Adoption::kDone;
 }
 
@@ -156,7 +156,7 @@ void Protection::TrashOldCatalog() {
   try {
     lifecycle_.folder().Open(StoreAccess::kReadWrite)->StartEpoch();
   } catch (const std::runtime_error& error) {
-    spdlog::debug("the old catalog goes to the trash without its log: {}", error.what());
+    spdlog::debug("the old copy goes to the trash without its log: {}", error.what());
   }
   trash_.KeepCatalog();
 }

@@ -37,7 +37,7 @@ constexpr RecoveryPlan PlanRecovery(StateCondition state, const LineageFacts& li
     case StateCondition::kUnreadable:
       return {Action::kAdopt, "the state could not be read"};
     case StateCondition::kVoid:
-      return {Action::kAdopt, "the state was void"};
+      return {Action::kAdopt, "the copy was no longer trusted"};
     case StateCondition::kValid:
       break;
   }
@@ -61,7 +61,7 @@ struct AdoptionFacts {
 constexpr std::optional<std::string_view> ObstacleToAdopting(const AdoptionFacts& facts) {
   // Our directories may no longer be the cluster's, and their record would roll the real ones back.
   if (!facts.mounts_in_place) return "an SLRU directory's path no longer leads into its mount";
-  if (facts.ungated_server_runs) return "a server has not come through the gate";
+  if (facts.ungated_server_runs) return "a server has not read pg_control through clogfs";
   // Whatever took the lost segment's place would pass for it.
   if (facts.server_lost_writes) return "a segment that the server was writing is lost";
   // The files of a restore that is half done would pass for a cluster.

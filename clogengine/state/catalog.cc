@@ -77,7 +77,7 @@ void CatalogUpdate::Add(const LogRecord& record) {
 
 CatalogHead Catalog::Head() const {
   const std::optional<Bytes> value = store_->Get(kHeadKey);
-  if (!value) throw Malformed("the catalog has no head");
+  if (!value) throw Malformed("the copy has no head");
   Decoder input(*value);
   return {input.Get<Epoch>(), input.Get<LogPosition>()};
 }

@@ -40,7 +40,7 @@ void EncodeProvenance(const Provenance& provenance, Bytes& out) {
   Put(out, provenance.stamp);
   const LateXids* late = provenance.late.get();
   Put<uint32_t>(out, late != nullptr ? late->masks.size() : 0);
-  if (late == nullptr) return;
+  if (late == nullptr || late->masks.empty()) return;
   Put(out, late->checkpoint);
   size_t at = out.size();
   out.resize(at + late->masks.size() * (sizeof(Xid) + sizeof(LateXids::Mask)));

@@ -15,7 +15,7 @@ class EmptyStore final : public Store {
   std::optional<Bytes> Get(ByteView /*key*/) override { return std::nullopt; }
   void Scan(ByteView /*prefix*/, const Visit& /*visit*/) override {}
   bool Salvage(ByteView /*prefix*/, const Visit& /*visit*/) override { return false; }
-  void Write(const StoreBatch& /*batch*/) override { throw Malformed("there is no catalog"); }
+  void Write(const StoreBatch& /*batch*/) override { throw Malformed("there is no copy"); }
   void SetPaused(bool /*paused*/) override {}
 };
 

@@ -116,7 +116,7 @@ std::shared_ptr<SecondCopy> StateFolder::Open(StoreAccess access) const {
   auto copy = std::make_shared<SecondCopy>(open_store_(CatalogPath(), access), std::move(log),
                                            settings_.cache_bytes);
   if (copy->replayed_end() < synced) {
-    throw Malformed("the intent log or the catalog has lost records that were synced");
+    throw Malformed("the copy has lost records that were synced");
   }
   return copy;
 }

@@ -97,7 +97,7 @@ Unmounted Unmount(const DataDirectory& data) {
   const bool cleared = lock && ClearDeadMounts(data);
   if (lock) RemoveStaleSocket(data);
   if (reply && !reply->failure.empty()) {
-    throw Problem("unmounted, but the last barrier failed", reply->failure + ".",
+    throw Problem("unmounted, but the last sync failed", reply->failure + ".",
                   "Check the disk. The server will replay the missing changes from its WAL.");
   }
   if (lock) RequireNoMountsLeft(data);

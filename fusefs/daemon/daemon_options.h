@@ -16,7 +16,8 @@ struct DaemonOptions {
   DataDirectory data;
   EngineSettings settings;
   bool foreground = false;
-  bool ends_with_its_server = false;  // Started by `clogfs run` or `clogfs attach`.
+  bool ends_with_its_server = false;  // Unlike the daemon of `clogfs mount`.
+  bool serves_one_server = false;     // The command of `clogfs run` may start several.
   // The directories are mounted only under a server, beneath a cover. Otherwise they are visible.
   bool hides = false;
   // No mount namespace keeps other programs away, so a mount that no cover hides will not do.
@@ -47,6 +48,7 @@ void Fields(DaemonOptions& options, const auto& field) {
   field("trash_seconds", options.settings.trash_age);
   field("foreground", options.foreground);
   field("ends_with_its_server", options.ends_with_its_server);
+  field("serves_one_server", options.serves_one_server);
   field("hides", options.hides);
   field("hides_from_all", options.hides_from_all);
   field("hang_seconds", options.hang_timeout);

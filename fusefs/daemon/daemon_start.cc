@@ -15,10 +15,12 @@
 #include "clogengine/pg/postmaster_file.h"
 #include "fusefs/client/daemon_client.h"
 #include "fusefs/client/unmount.h"
+#include "fusefs/daemon/background.h"
 #include "fusefs/daemon/pid_one.h"
 #include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/kernel_needs.h"
+#include "fusefs/mounts/mount_namespace.h"
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/mounting.h"
 #include "fusefs/mounts/owner.h"
@@ -31,21 +33,14 @@ constexpr std::chrono::seconds kLongestEnding(20);
 constexpr std::chrono::seconds kLongestLook(1);
 constexpr std::chrono::seconds kQuietStart(10);
 
-// Otherwise one of our own descriptors would take a closed stream's number, and be silenced.
-void FillClosedStandardStreams() {
-  Descriptor null;
-  do {
-    null.Release();
-    null = Descriptor(Checked(open("/dev/null", O_RDWR), "open", "/dev/null"));
-  } while (null.get() <= STDERR_FILENO);
-}
+// For a daemon that does not answer, as a moment after its server.
+constexpr Lifetime kEnding{.ends_with_its_server = true, .serves_one_server = true};
 
-// A daemon that `clogfs run` started ends a moment after its server.
-bool DaemonMayBeEnding(const DataDirectory& data) try {
+Lifetime LifetimeOfDaemon(const DataDirectory& data) try {
   const auto reply = AskDaemon(data, ToJson(Request{Request::kLifetime}), std::chrono::seconds(1));
-  return !reply || FromJson<Lifetime>(*reply).ends_with_its_server;
+  return reply ? FromJson<Lifetime>(*reply) : kEnding;
 } catch (const Problem&) {
-  return true;
+  return kEnding;
 }
 
 // PostgreSQL does not start while any process or thread of the owner has the number in a stale
@@ -78,7 +73,7 @@ KeeperState Claim(const DaemonOptions& options, bool with_no_server) {
     // Other commands hold the lock for a moment, to see whether a daemon does.
     if (!DaemonIsAnnounced(data) && std::chrono::steady_clock::now() < start + kLongestLook)
       return false;
-    return MakeLinuxServers(data)->Find() || !DaemonMayBeEnding(data);
+    return MakeLinuxServers(data)->Find() || !LifetimeOfDaemon(data).ends_with_its_server;
   });
   if (!lock) {
     throw Problem(fmt::format("clogfs is already mounted on \"{}\"", data.path), "",
@@ -127,6 +122,12 @@ std::vector<std::string> StartInBackground(KeeperState kept, pid_t running_serve
   if (message) return FromJson<WorkerMessage>(*message).said;
   throw Problem("the daemon died while it was starting", "",
                 fmt::format("Its log is \"{}\".", DaemonLogPath(data)));
+}
+
+std::vector<std::string> ServeOnly(KeeperState kept, pid_t server, pid_t running_server) {
+  kept.options.ends_with_its_server = kept.options.serves_one_server = true;
+  kept.launched = {ProcessWatch(server)};
+  return StartInBackground(std::move(kept), running_server);
 }
 
 // As a slave, it still gets the mounts that the host makes later, such as a new tablespace's.
@@ -179,7 +180,17 @@ Descriptor MountForCommand(const DaemonOptions& options, const ReadyCallback& re
   return inherited;
 }
 
-std::vector<std::string> AttachToServer(const DaemonOptions& options, bool outlasts_it) {
+std::vector<std::string> MountForStartingServer(const DaemonOptions& options, pid_t server) {
+  const DataDirectory& data = options.data;
+  if (DaemonIsAnnounced(data) && !LifetimeOfDaemon(data).serves_one_server &&
+      MountTable(MountSourceOf(data), data.owner, OpenMountNamespaceOf(server)).HasAny())
+    return {};
+  KeeperState kept = Claim(options, true);
+  kept.options.starters.push_back(server);
+  return ServeOnly(std::move(kept), server, 0);
+}
+
+std::vector<std::string> AttachToServer(const DaemonOptions& options) {
   const DataDirectory& data = options.data;
   const std::string refusal = fmt::format("cannot attach to \"{}\"", data.path);
   if (geteuid() != 0) throw Problem(refusal, "That takes root.", "Run this with sudo.");
@@ -193,9 +204,7 @@ std::vector<std::string> AttachToServer(const DaemonOptions& options, bool outla
     throw Problem(refusal, "Its server is in a PID namespace that cannot be seen from here.",
                   "Run this on the host, or in the server's container.");
   }
-  kept.options.ends_with_its_server = !outlasts_it;
-  if (!outlasts_it) kept.launched = {ProcessWatch(server->Pid())};
-  return StartInBackground(std::move(kept), server->Pid());
+  return ServeOnly(std::move(kept), server->Pid(), server->Pid());
 }
 
 }  // namespace clogfs

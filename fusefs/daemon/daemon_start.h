@@ -1,4 +1,4 @@
-// The three ways to start the daemon. If one cannot mount, it throws with nothing mounted. The
+// The ways to start the daemon. If one cannot mount, it throws with nothing mounted. The
 // process must have only one thread.
 
 #pragma once
@@ -18,8 +18,9 @@ void MountAndServe(const DaemonOptions& options, const ReadyCallback& ready);
 [[noreturn]] void ExecuteAsOwner(const DataDirectory& data,
                                  const std::vector<std::string>& command);
 
-// Returns what recovery had to say, once the mounts are under the running server. With
-// `outlasts_it`, the daemon then waits for later servers, as after MountAndServe.
-std::vector<std::string> AttachToServer(const DaemonOptions& options, bool outlasts_it = false);
+// These return what recovery had to say. The first is for a postmaster that is being held before it
+// has touched the data directory, and does nothing if another daemon will serve that one.
+std::vector<std::string> MountForStartingServer(const DaemonOptions& options, pid_t server);
+std::vector<std::string> AttachToServer(const DaemonOptions& options);
 
 }  // namespace clogfs

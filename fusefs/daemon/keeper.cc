@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <fstream>
 
+#include "fusefs/daemon/background.h"
 #include "fusefs/daemon/first_mounts.h"
 #include "fusefs/daemon/placement.h"
 #include "fusefs/daemon/program_swap.h"
@@ -31,14 +31,6 @@ constexpr int kMostFailures = 10;
 // Times the failures so far. For a worker that says what it lacks, which may pass.
 constexpr std::chrono::milliseconds kPauseAfterARefusal(500);
 constexpr std::chrono::seconds kLongestUpgrade(20);
-
-void SilenceStandardStreams() {
-  const Descriptor null(Checked(open("/dev/null", O_RDWR | O_CLOEXEC), "open", "/dev/null"));
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), fd);
-}
-
-// The others inherit this. Without CAP_SYS_RESOURCE the kernel says no, and nothing changes.
-void AskToBeSparedByTheOomKiller() { std::ofstream("/proc/self/oom_score_adj") << "-1000"; }
 
 class Keeper {
  public:

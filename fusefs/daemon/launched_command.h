@@ -1,5 +1,5 @@
 // What a daemon ends with: the command of `clogfs run` and the server that it starts, or the server
-// that `clogfs attach` found.
+// that `clogfs attach` or `clogfs watch` found.
 #pragma once
 
 #include <chrono>

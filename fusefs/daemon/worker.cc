@@ -141,7 +141,8 @@ class Worker {
         return client->Send(AnswerSurvey(mounted_.engine(), request));
       if (command == Request::kTrace) return mounted_.activity().trace().AddReader(*client);
       if (command == Request::kLifetime) {
-        return client->Send(ToJson(Lifetime{options_.ends_with_its_server}));
+        return client->Send(
+            ToJson(Lifetime{options_.ends_with_its_server, options_.serves_one_server}));
       }
       throw Problem("the daemon does not know this command", "It is older than this program.",
                     "\"clogfs upgrade\" has this program take its place.");
@@ -185,7 +186,8 @@ class Worker {
     return connections.size() == mounted_.Connections();
   }
 
-  // With no server, the keeper may just be lifting a cover, whose gate goes first.
+  // With no server, the keeper may just be lifting a cover, whose gate goes first. If no other
+  // server is to come, it has taken every gate.
   bool HasGate() const {
     const auto server_runs = [this] {
       const EngineState state = mounted_.engine().State();
@@ -194,6 +196,7 @@ class Worker {
     const bool server_ran = server_runs();
     const MountRows rows = table_.Rows();
     const bool must_be_on_top = server_ran && server_runs();
+    if (options_.serves_one_server && !must_be_on_top) return true;
     return std::ranges::any_of(rows.all(), [&](const MountRow& mount) {
       return mount.device == gate_device_ && (!must_be_on_top || rows.CoverOf(mount) == nullptr);
     });
@@ -254,7 +257,7 @@ class Worker {
     try {
       mounted_.engine().PrepareUnmount();
     } catch (const std::exception& error) {
-      spdlog::error("the last barrier failed: {}", error.what());
+      spdlog::error("the last sync failed: {}", error.what());
       reply.failure = error.what();
     }
     mounted_.engine().LeaveRoom();
@@ -274,7 +277,7 @@ class Worker {
       // With no server, pg_control stays where it is, and replay makes up for what was not synced.
       if (!mounted_.engine().ServerRuns()) return;
       throw Problem(fmt::format("cannot unmount \"{}\"", data_.path),
-                    fmt::format("The barrier failed ({}), so without clogfs the server's next "
+                    fmt::format("The sync failed ({}), so without clogfs the server's next "
                                 "checkpoint would pass pages that are not on disk.",
                                 error.what()),
                     "Mend the disk, or stop the server first.");

@@ -188,9 +188,9 @@ void RemoveStaleSocket(const DataDirectory& data) {
   if (SocketFile(global) != 0) unlinkat(global.get(), kSocketName, 0);
 }
 
-bool DaemonIsAnnounced(const DataDirectory& data) {
-  return ReadAnnouncement(OpenGlobal(data)).has_value();
-}
+bool DaemonIsAnnounced(const Descriptor& global) { return ReadAnnouncement(global).has_value(); }
+
+bool DaemonIsAnnounced(const DataDirectory& data) { return DaemonIsAnnounced(OpenGlobal(data)); }
 
 void MoveNextToDaemon(const DataDirectory& data) {
   if (const auto announced = ReadAnnouncement(OpenGlobal(data))) EnterNetwork(announced->network);

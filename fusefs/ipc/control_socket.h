@@ -42,6 +42,7 @@ class ControlListener {
 void RemoveStaleSocket(const DataDirectory& data);
 
 bool DaemonIsAnnounced(const DataDirectory& data);
+bool DaemonIsAnnounced(const Descriptor& global);
 // Enters the daemon's network namespace if it may. For a command that is about to give up root, and
 // has no other use for the network.
 void MoveNextToDaemon(const DataDirectory& data);

@@ -26,9 +26,11 @@ void Fields(Request& request, const auto& field) { field("command", request.comm
 
 struct Lifetime {
   bool ends_with_its_server = false;
+  bool serves_one_server = false;
 };
 void Fields(Lifetime& lifetime, const auto& field) {
   field("ends_with_its_server", lifetime.ends_with_its_server);
+  field("serves_one_server", lifetime.serves_one_server);
 }
 
 struct UnmountReply {

@@ -46,7 +46,7 @@ std::string WithoutDaemon(const Json& report) {
 std::string WithDaemon(const Json& report) {
   if (const uint64_t lost = CountOf(report, "pages_lost"); lost > 0) {
     return fmt::format(
-        "DAMAGED: {} page(s) are lost, in both the native files and the copy. Run \"clogfs "
+        "DAMAGED: {} page(s) are lost, in both the files and their copy. Run \"clogfs "
         "check\".",
         lost);
   }
@@ -90,7 +90,7 @@ std::string WithDaemon(const Json& report) {
           : fmt::format("Protected, but for {} page(s) that are yet to be copied.", unrecorded);
   if (!report.at("server_running")) verdict += " No server runs.";
   if (const uint64_t failed = CountOf(report, "barriers_failed"); failed > 0) {
-    verdict = fmt::format("CHECK THE DISK: {} barrier(s) have failed. {}", failed, verdict);
+    verdict = fmt::format("CHECK THE DISK: {} sync(s) have failed. {}", failed, verdict);
   }
   if (const uint64_t healed = CountOf(report, "pages_healed"); healed > 0) {
     verdict += fmt::format(" {} page(s) were healed.", healed);

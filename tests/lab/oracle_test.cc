@@ -87,7 +87,7 @@ TEST(Harm, ANewWorkerAHealingAnAdoptionAndARefusalAreEachASign) {
       {"keeper_pid", 7},           {"worker_pid", 8},    {"protected", true},
       {"server_bypassing", false}, {"adoptions", 1},     {"pages_healed", 0},
       {"pages_lost", 0},           {"copies_mended", 0}, {"barriers_failed", 0}};
-  EXPECT_TRUE(SignsOfHarm(sound, sound, "12:00 info: adopted the native files\n").empty());
+  EXPECT_TRUE(SignsOfHarm(sound, sound, "12:00 info: started a new copy\n").empty());
   EXPECT_EQ(SignsOfHarm(sound, sound, "12:00 warning: refused to let rm remove\n").size(), 1);
   for (const char* key : {"worker_pid", "pages_healed", "adoptions"}) {
     nlohmann::json later = sound;

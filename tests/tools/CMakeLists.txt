@@ -1,12 +1,12 @@
 add_library(tools_fixture STATIC scratch_system.cc tools_fixture.cc)
-target_link_libraries(tools_fixture PUBLIC sandboxed_test_main workload)
+target_link_libraries(tools_fixture PUBLIC sandboxed_test_main workload fusefs)
 target_compile_options(tools_fixture PRIVATE -O0)
 target_compile_definitions(tools_fixture PUBLIC CLOGFS_BUILD_DIR="${PROJECT_BINARY_DIR}"
   CLOGFS_CMAKE="${CMAKE_COMMAND}" CLOGFS_CPACK="${CMAKE_CPACK_COMMAND}")
 add_dependencies(tools_fixture clogfs-lab man_pages)
 
 add_suite(tools_tests
-  SOURCES data_tools_test.cc enable_test.cc installed_files_test.cc systemd_test.cc
+  SOURCES data_tools_test.cc enable_test.cc installed_files_test.cc systemd_test.cc watch_test.cc
   LIBRARIES tools_fixture)
 target_compile_definitions(tools_tests PRIVATE CLOGFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

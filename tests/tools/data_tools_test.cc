@@ -197,13 +197,17 @@ TEST_P(Upgrade, CopyingWorksWhateverIsMountedOnTheOldCluster) {
   ExpectTheRowsIn(cluster());
 }
 
-TEST_P(Upgrade, LinkingNeedsAnUnmountAndHarmsNothingWithoutOne) {
+TEST_P(Upgrade, LinkingWorksOrAfterAMountHarmsNothing) {
   if (Standing()) {
     EXPECT_TRUE(FailsSaying(PgUpgrade("--link"), "could not rename file"));
     Start(cluster());
     StopServer(data());
     Clogfs({"unmount"});
     MakeNewCluster();
+  }
+  if (GetParam() == Way::kEnable) {
+    served_.insert(new_->data());
+    rig::RunOrThrow({{"clogfs", "enable", "-D", new_->data()}});
   }
   if (Standing()) {
     Mount over_the_new_cluster(new_->data());

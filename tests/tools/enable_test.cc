@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "fusefs/watch/watch_lock.h"
 #include "tests/postgres/workload.h"
 #include "tests/tools/tools_fixture.h"
 
@@ -31,25 +32,25 @@ class Enabling : public InstalledFixture {
   }
 
   // Each command twice, and first as a dry run. Returns what enable said.
-  std::string ThereAndBack(const Path& folder, const Words& enable,
-                           const std::function<void()>& meanwhile) {
+  std::string ThereAndBack(const Path& folder, const std::function<void()>& meanwhile) {
     served_.insert(folder);
     const auto dry = [](Words words) { return words.emplace_back("--dry-run"), words; };
     const std::string before = Etc();
-    EXPECT_TRUE(Mentions(Says(dry(enable), folder), "clogfs: would "));
+    EXPECT_TRUE(Mentions(Says(dry({"enable"}), folder), "clogfs: would "));
     EXPECT_EQ(Etc(), before);
     EXPECT_EQ(StatusOf(folder).at("mounted"), false);
 
-    std::string said = Says(enable, folder);
+    std::string said = Says({"enable"}, folder);
     const std::string enabled = Etc();
     EXPECT_NE(enabled, before);
-    EXPECT_TRUE(Mentions(Says(enable, folder), "nothing needs changing"));
+    EXPECT_TRUE(Mentions(Says({"enable"}, folder), "nothing needs changing"));
     meanwhile();
     EXPECT_TRUE(Mentions(Says(dry({"disable"}), folder), "clogfs: would "));
     EXPECT_EQ(Etc(), enabled);
 
     Says({"disable"}, folder);
     EXPECT_EQ(Etc(), before);
+    EXPECT_EQ(FindWatcher(folder), 0);
     EXPECT_EQ(StatusOf(folder).at("mounted"), false);
     EXPECT_FALSE(exists(folder / "global/pgsql_tmp.clogfs"));
     EXPECT_TRUE(Mentions(Says({"disable"}, folder), "nothing needs changing"));
@@ -65,8 +66,8 @@ class Enabling : public InstalledFixture {
   }
 
   static std::string ServiceFor(const Path& folder) {
-    const std::string line =
-        rig::RunOrThrow({{"systemd-escape", "--path", "--template", "clogfs@.service", folder}});
+    const std::string line = rig::RunOrThrow(
+        {{"systemd-escape", "--path", "--template", "clogfs-watch@.service", folder}});
     return line.substr(0, line.size() - 1);
   }
 
@@ -84,14 +85,14 @@ class Enabling : public InstalledFixture {
 TEST_F(Enabling, AServerThatIsStartedByHandIsProtectedNowAndAfterARestart) {
   cluster().Start();
   const Workload workload(cluster(), "a");
-  const std::string said = ThereAndBack(data(), {"enable"}, [&] {
-    EXPECT_TRUE(exists("/etc/systemd/system/multi-user.target.wants" / Path(ServiceFor(data()))));
+  const std::string said = ThereAndBack(data(), [&] {
+    EXPECT_TRUE(exists("/etc/systemd/system/basic.target.wants" / Path(ServiceFor(data()))));
     EXPECT_TRUE(
         Eventually([&] { return Checkpoints(), StatusOf(data()).at("protected") == true; }));
     EXPECT_TRUE(ServedByClogfs(data()));
     EXPECT_EQ(StatusOf(data()).at("mode"), "checkpoint");
     cluster().Stop();
-    EXPECT_TRUE(Eventually([&] { return remove(Xact() / "0000"); }));
+    EXPECT_TRUE(remove(Xact() / "0000"));
     cluster().Start();
     EXPECT_GT(StatusOf(data()).at("pages_healed"), 0);
   });
@@ -104,38 +105,56 @@ TEST_F(Enabling, DebiansUnitGetsThePackagedDropInUnlessItsCommandIsTheAdministra
   rig::RunOrThrow(
       {{"pg_createcluster", DebianVersion(), "main", "--datadir", folder, "--", "--no-sync"}});
   const std::string unit = "postgresql@" + DebianVersion() + "-main.service";
-  ThereAndBack(folder / "", {"enable"},
-               [&] { EXPECT_TRUE(Mentions(AsSystemdSees(unit), "exec clogfs run")); });
+  ThereAndBack(folder / "", [&] { EXPECT_TRUE(Mentions(AsSystemdSees(unit), "exec clogfs run")); });
 
   const Path own = "/etc/systemd/system/postgresql@.service.d/a.conf";
   create_directory(own.parent_path());
   WriteFile(own, "[Service]\r\nExecStart=\r\nExecStart=/bin/nice pg_ctlcluster %i start\r\n");
-  ThereAndBack(folder, {"enable"}, [&] {
+  ThereAndBack(folder, [&] {
     const std::string seen = AsSystemdSees(unit);
     EXPECT_TRUE(Mentions(seen, "/bin/nice"));
-    EXPECT_TRUE(Mentions(seen, "After: " + ServiceFor(folder)));
+    EXPECT_FALSE(Mentions(seen, "clogfs run"));
+    EXPECT_TRUE(Mentions(AsSystemdSees(ServiceFor(folder)), "Before: basic.target"));
   });
+}
+
+TEST_F(Enabling, UnderAPackagedUnitAFailedAttachOnlyWarnsSinceTheNextStartGoesAnotherWay) {
+  const Path folder = scratch_ / "debian";
+  rig::RunOrThrow(
+      {{"pg_createcluster", DebianVersion(), "main", "--datadir", folder, "--", "--no-sync"}});
+  rig::MakeClusterFolder(scratch_ / "elsewhere");
+  rename(folder / "pg_xact", scratch_ / "elsewhere/xact");
+  create_directory_symlink(scratch_ / "elsewhere/xact", folder / "pg_xact");
+  served_.insert(folder);
+  rig::RunOrThrow({{"pg_ctlcluster", DebianVersion(), "main", "start"}});
+  create_directories(Path("/run/systemd/system"));
+  WriteFile("/usr/bin/systemctl", "#!/bin/sh\n");
+
+  const Outcome outcome = rig::Run(Call({"enable"}, folder));
+  EXPECT_EQ(outcome.exit_code, 0);
+  EXPECT_TRUE(Mentions(outcome.err, "warning: cannot hide"));
+  EXPECT_TRUE(Mentions(outcome.out, "debian-run.conf"));
+  EXPECT_TRUE(Mentions(outcome.out, "when the server next starts"));
 }
 
 TEST_F(Enabling, DisableCleansUpAfterAClusterThatWasDroppedFirst) {
   const Path folder = "/var/lib/postgresql/" + DebianVersion() + "/main";
   const std::string before = Etc();
-  for (const bool is_unmounted : {false, true}) {
-    rig::RunOrThrow({{"pg_createcluster", DebianVersion(), "main", "--", "--no-sync"}});
-    Says({"enable"}, folder);
-    if (is_unmounted) Says({"unmount"}, folder);
-    rig::Run({{"pg_dropcluster", DebianVersion(), "main"}});
-    Says({"disable"}, folder / "");
-    EXPECT_EQ(Etc(), before);
-    rig::Run({{"pg_dropcluster", DebianVersion(), "main"}});
-    remove_all(folder);
-    EXPECT_EQ(rig::Run(Call({"disable"}, folder)).exit_code, 4);
-  }
+  rig::RunOrThrow({{"pg_createcluster", DebianVersion(), "main", "--", "--no-sync"}});
+  Says({"enable"}, folder);
+  EXPECT_TRUE(Succeeds({{"pg_ctlcluster", DebianVersion(), "main", "start"}}));
+  EXPECT_TRUE(ServedByClogfs(folder));
+  EXPECT_TRUE(Succeeds({{"pg_dropcluster", "--stop", DebianVersion(), "main"}}));
+  EXPECT_FALSE(exists(folder));
+  Says({"disable"}, folder / "");
+  EXPECT_EQ(Etc(), before);
+  EXPECT_EQ(FindWatcher(folder), 0);
+  EXPECT_EQ(rig::Run(Call({"disable"}, folder)).exit_code, 4);
 }
 
 TEST_F(Enabling, AnUnpackedTreeThatSystemdWouldNotFindIsRefused) {
   rig::RunOrThrow({{"cp", "-r", "--parents", "/usr/bin/clogfs", "/usr/share/clogfs",
-                    "/usr/lib/systemd/system/clogfs@.service", scratch_.path()}});
+                    "/usr/lib/systemd/system/clogfs-watch@.service", scratch_.path()}});
   const std::string before = Etc();
   EXPECT_TRUE(FailsSaying({{scratch_ / "usr/bin/clogfs", "enable", "-D", data()}}, "/usr/local"));
   EXPECT_EQ(Etc(), before);
@@ -154,7 +173,7 @@ TEST_F(Enabling, OtherUnitsAreFoundByTheirDataDirectory) {
             "[Service]\nEnvironment=PGDATA=" + data().native() + "\n");
   WriteFile("/etc/systemd/system/backup.service",
             "[Service]\nExecStart=/bin/echo postgresql -D " + data().native() + "\n");
-  ThereAndBack(data(), {"enable"},
+  ThereAndBack(data(),
                [&] { EXPECT_TRUE(Mentions(AsSystemdSees(pgdg), "clogfs run --optional")); });
 
   const Path odd = OddlyNamedCopy();
@@ -162,48 +181,40 @@ TEST_F(Enabling, OtherUnitsAreFoundByTheirDataDirectory) {
   WriteFile("/etc/systemd/system/db.service",
             fmt::format("[Service]\nExecStart={}/pg_ctl start -D \"{}\"\n", Bindir(),
                         (scratch_ / "a link").native()));
-  ThereAndBack(odd, {"enable"}, [&] {
-    const std::string seen = AsSystemdSees("db.service");
-    EXPECT_TRUE(Mentions(seen, "After: " + ServiceFor(odd)));
-    EXPECT_TRUE(Mentions(seen, "50\\\\x25"));  // The check's argument has kept its escapes.
+  const std::string said = ThereAndBack(odd, [&] {
+    EXPECT_TRUE(exists("/etc/systemd/system/basic.target.wants" / Path(ServiceFor(odd))));
+    EXPECT_TRUE(Mentions(AsSystemdSees(ServiceFor(odd)), "clogfs watch"));
   });
+  EXPECT_TRUE(Mentions(said, "as db.service"));
 }
 
-TEST_F(Enabling, PatroniGetsAWrappedBinDirOnlyWithConsentToVisibleMounts) {
-  cluster().Start();
-  cluster().Stop();
+TEST_F(Enabling, PatronisSettingsAreFoundAndLeftAsTheyAre) {
   const Path file = "/etc/patroni/a.yml";
   create_directory(file.parent_path());
-  for (const std::string& bin_dir :
-       {"    bin_dir: \"" + Bindir() + "\" # here\r\n", std::string()}) {
-    WriteFile(file, "postgresql:\r\n" + bin_dir + "    data_dir: " + data().native());
-    permissions(file, std::filesystem::perms(0600));
-    rig::GiveToClusterUser(file);
-    EXPECT_TRUE(FailsSaying(Call({"enable"}, data()), "--visible"));
-    ThereAndBack(data(), {"enable", "--visible"}, [&] {
-      const std::string text = ReadFile(file);
-      const size_t start = text.find("\n    bin_dir: '") + 15;
-      const Path wrapped = text.substr(start, text.find('\'', start) - start);
-      const rig::Process server(
-          {{wrapped / "postgres", "-D", data(), "-k", data().parent_path()}, rig::ClusterUser()},
-          cluster().LogFile());
-      EXPECT_TRUE(ServedByClogfs(data())) << cluster().LogTail();
-      StopServer(data());
-    });
-  }
+  const std::string settings = "postgresql:\r\n    data_dir: " + data().native();
+  WriteFile(file, settings);
+  const std::string said = ThereAndBack(data(), [&] { EXPECT_EQ(ReadFile(file), settings); });
+  EXPECT_TRUE(Mentions(said, "Patroni starts the server"));
+}
 
-  rename(file, "/etc/elsewhere.yml");
-  WriteFile(data() / "patroni.dynamic.json", "{}");
-  EXPECT_TRUE(FailsSaying(Call({"enable", "--visible"}, data()), "--patroni FILE"));
-  const std::string before = ReadFile("/etc/elsewhere.yml");
-  ThereAndBack(data(), {"enable", "--visible", "--patroni", "/etc/elsewhere.yml"}, [] {});
-  EXPECT_EQ(ReadFile("/etc/elsewhere.yml"), before);
+TEST_F(Enabling, AClusterThatCannotBeMountedIsRefusedWithNothingChanged) {
+  rig::MakeClusterFolder(scratch_ / "elsewhere");
+  rename(Xact(), scratch_ / "elsewhere/xact");
+  create_directory_symlink(scratch_ / "elsewhere/xact", Xact());
+  const std::string before = Etc();
+  for (const bool runs : {false, true}) {
+    if (runs) cluster().Start();
+    EXPECT_TRUE(FailsSaying(Call({"enable"}, data()), "leads it out of the data directory"));
+    EXPECT_EQ(Etc(), before);
+    EXPECT_EQ(FindWatcher(data()), 0);
+  }
 }
 
 TEST_F(Enabling, DisableKeepsTheOnlyGoodCopyAndNamesWhatItDidNotWrite) {
   const std::string others = "/dev/vdb /srv ext4 defaults 0 0\n";
   WriteFile("/etc/fstab", "clogfs " + Control().native() + " clogfs nofail 0 0\n" + others);
-  EXPECT_TRUE(Mentions(Says({"enable"}, data()), "/etc/fstab starts clogfs already"));
+  permissions("/etc/fstab", std::filesystem::perms(0640));
+  Says({"enable"}, data());
   served_.insert(data());
   cluster().Start();
   EXPECT_TRUE(ServedByClogfs(data()));
@@ -214,6 +225,7 @@ TEST_F(Enabling, DisableKeepsTheOnlyGoodCopyAndNamesWhatItDidNotWrite) {
   WriteFile(own, "[Unit]\nWants=" + ServiceFor(data()) + "\n");
   EXPECT_TRUE(FailsSaying(Call({"disable"}, data()), own.native() + " still starts clogfs"));
   EXPECT_EQ(ReadFile("/etc/fstab"), others);
+  EXPECT_EQ(status(Path("/etc/fstab")).permissions(), std::filesystem::perms(0640));
   ASSERT_TRUE(remove(own));
 
   ASSERT_TRUE(remove(Xact() / "0000"));

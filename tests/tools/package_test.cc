@@ -37,8 +37,8 @@ TEST_F(Package, InstallingUpgradingAndRemovingItDisturbNoCluster) {
   EXPECT_EQ(rig::RunOrThrow({{"dpkg-query", "--control-list", "clogfs"}}), "md5sums\n");
   const std::string contents = rig::RunOrThrow({{"dpkg", "--listfiles", "clogfs"}});
   EXPECT_FALSE(Mentions(contents, ".service.d"));
-  for (const char* name : {"/clogfs@.service", "/debian-run.conf", "/patroni/bin/postgres",
-                           "/clogfs-alerts.yml", "/completions/clogfs"}) {
+  for (const char* name : {"/clogfs@.service", "/clogfs-watch@.service", "/debian-run.conf",
+                           "/patroni/bin/postgres", "/clogfs-alerts.yml", "/completions/clogfs"}) {
     EXPECT_TRUE(Mentions(contents, name));
   }
   for (const char* page :

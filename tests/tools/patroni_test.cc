@@ -220,25 +220,31 @@ TEST_F(Patroni, EnableAndDisableLeaveARunningPatroniAbleToStartItsServer) {
              PostmasterOf(a.data()) != old && Ask(a.server(), "select 1") == "1";
     })) << a.server().LogTail();
   };
-  a.Start({"CLOGFS_OPTIONS="});
+  a.Start();
   ASSERT_TRUE(Eventually([&] { return Ask(a.server(), "select 1") == "1"; }, kPatience));
-  const std::string before = ReadFile(a.data().parent_path() / "patroni.yml");
 
-  ASSERT_TRUE(Succeeds({{"clogfs", "enable", "--visible", "-D", a.data()}}));
+  EXPECT_TRUE(Mentions(rig::RunOrThrow({{"clogfs", "enable", "-D", a.data()}}), "Patroni starts"));
   EXPECT_EQ(StatusOf(a.data()).at("mounted"), true);
-  a.Start({"CLOGFS_OPTIONS="});
   restart_server();
   EXPECT_TRUE(ServedByClogfs(a.data()));
 
   ASSERT_TRUE(Succeeds({{"clogfs", "disable", "-D", a.data()}}));
-  EXPECT_EQ(ReadFile(a.data().parent_path() / "patroni.yml"), before);
   std::filesystem::remove_all("/usr/share/clogfs");
   restart_server();
   EXPECT_EQ(StatusOf(a.data()).at("mounted"), false);
 }
 
-TEST_F(Patroni, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit) {
-  MakePatroniBinDir(cluster().postgres().bindir, scratch_ / "bin");
+// With the wrappers, which start servers under `clogfs run`, or after `clogfs enable`.
+class TwoPatronis : public Patroni, public testing::WithParamInterface<Way> {};
+INSTANTIATE_TEST_SUITE_P(, TwoPatronis, testing::Values(Way::kRun, Way::kEnable), NameOfWay);
+
+TEST_P(TwoPatronis, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit) {
+  const bool is_wrapped = GetParam() == Way::kRun;
+  if (is_wrapped) {
+    MakePatroniBinDir(cluster().postgres().bindir, scratch_ / "bin");
+  } else {
+    create_directory_symlink(cluster().postgres().bindir, scratch_ / "bin");
+  }
   const rig::Process etcd(Etcd(), scratch_ / "etcd.log");
   Node a("a", "127.0.0.1", cluster().postgres(), scratch_.path());
   Node b("b", "127.0.0.2", cluster().postgres(), scratch_.path());
@@ -251,6 +257,15 @@ TEST_F(Patroni, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit
   ASSERT_TRUE(leads(a)) << a.server().LogTail();
   b.Start({kVisible, PathWithSlowMounting(scratch_ / "slow")});
   ASSERT_TRUE(Follows(b, a));
+  for (const Path& data : served_) {
+    if (is_wrapped) break;
+    ASSERT_TRUE(Succeeds({{"clogfs", "enable", "-D", data}}));
+    ASSERT_TRUE(Eventually([&] {
+      Ask(a.server(), "select txid_current(); checkpoint");
+      Ask(b.server(), "checkpoint");
+      return StatusOf(data).at("protected") == true;
+    }));
+  }
   a.server().Connect().Query("create table entries (id bigint)");
   const Clients clients({&a, &b});
   ASSERT_NO_FATAL_FAILURE(ExpectNothingLost(clients, a, b));
@@ -273,7 +288,7 @@ TEST_F(Patroni, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit
   Diverge(b);
   b.Kill();
   ASSERT_TRUE(leads(a)) << a.server().LogTail();
-  EXPECT_EQ(StatusOf(b.data()).at("dead_mounts"), true);
+  EXPECT_EQ(StatusOf(b.data()).at("dead_mounts"), is_wrapped);
   b.Start();
   ASSERT_NO_FATAL_FAILURE(ExpectNothingLost(clients, a, b));
   EXPECT_TRUE(Mentions(ReadFile(b.server().LogFile()), "rewinding from last common checkpoint"));
@@ -281,20 +296,21 @@ TEST_F(Patroni, NoAcknowledgedCommitIsLostInASwitchoverAFailoverARewindOrAReinit
 
   // Patroni deletes the data directory the moment that the server has stopped. The second time, the
   // daemon has certainly not ended by then.
+  const size_t mounts = is_wrapped ? 10 : MountPoints().size();
   for (const bool daemon_lingers : {false, true}) {
     WriteFile(b.data() / "old", "");
     const pid_t keeper = StatusOf(b.data()).at("keeper_pid");
     const ProcessWatch old_daemon(keeper);
     if (daemon_lingers) kill(keeper, SIGSTOP);
     ASSERT_TRUE(Succeeds(a.Patronictl({"reinit", "test", "b", "--force"})));
-    if (daemon_lingers) {
+    if (daemon_lingers && is_wrapped) {
       EXPECT_TRUE(Eventually([&] { return exists(b.data().parent_path() / "data.failed"); }));
       kill(keeper, SIGCONT);
     }
     EXPECT_TRUE(old_daemon.WaitForExit(kPatience));
     ASSERT_NO_FATAL_FAILURE(ExpectNothingLost(clients, a, b));
     EXPECT_FALSE(exists(b.data() / "old"));
-    EXPECT_EQ(MountPoints().size(), 10);
+    EXPECT_EQ(MountPoints().size(), mounts);
     remove_all(b.data().parent_path() / "data.failed");
   }
 

@@ -45,12 +45,21 @@ bool InTime(const std::function<bool()>& condition) {
 
 void Step(const char* what) { std::cout << "-- " << what << std::endl; }
 
+void ByHand(const std::string& verb) {
+  const std::string options =
+      fmt::format("-k /var/lib/postgresql -p {} -h '' -c shared_buffers=4MB", rig::kPort);
+  rig::RunOrThrow(
+      {{Path(kInstallation) / "bin/pg_ctl", verb, "-t", "600", "-D", kStartedByHand, "-o", options},
+       rig::ClusterUser()});
+}
+
 struct Server {
   std::string drop_in;
   std::string name;  // Debian's for the cluster, or the NN of the PGDG unit.
 
   bool IsDebians() const { return drop_in.starts_with("debian"); }
   bool IsMounted() const { return drop_in.ends_with("mount"); }
+  bool IsWatched() const { return drop_in == "none"; }
   Path Data() const {
     return IsDebians() ? "/var/lib/postgresql/15/" + name : "/var/lib/pgsql/" + name + "/data";
   }
@@ -58,6 +67,7 @@ struct Server {
   std::string DaemonsUnit() const {
     std::string path = Data().relative_path();
     std::ranges::replace(path, '/', '-');
+    if (IsWatched()) return "clogfs-watch@" + path;
     return IsMounted() ? "clogfs@" + path : Unit();
   }
   Path Sockets() const { return "/var/lib/postgresql/" + drop_in; }
@@ -97,7 +107,7 @@ const std::array<Server, 5> kServers = {{{"debian-run", "run"},
                                          {"debian-mount", "mount"},
                                          {"pgdg-run", "15"},
                                          {"pgdg-mount", "14"},
-                                         {"own-mount", "16"}}};
+                                         {"none", "16"}}};
 
 // One session that commits rows 1, 2, 3 and so on, with checkpoints between, until its first error.
 class Client {
@@ -195,7 +205,7 @@ class SystemdGuest : public testing::Test {
       create_directories(folder);
       return folder;
     };
-    if (server.IsMounted() && server.drop_in != "own-mount") {
+    if (server.IsMounted()) {
       std::filesystem::create_symlink("/usr/share/clogfs/systemd/" + server.drop_in + ".conf",
                                       folder_for(server.Unit()) / "clogfs.conf");
     }
@@ -231,7 +241,16 @@ TEST_F(SystemdGuest, FirstBootNoClientNoticesKillsOrAnUpgrade) {
     LinkDropIn(server);
   }
 
-  rig::RunOrThrow({{"clogfs", "enable", "-D", pristine}});
+  Step("enabling under a server that was started by hand");
+  ByHand("start");
+  EXPECT_TRUE(Mentions(rig::RunOrThrow({{"clogfs", "enable", "-D", pristine}}), "attached"));
+  rig::Connection session("/var/lib/postgresql", "postgres");
+  session.Query("create table t as select 1 as n");
+  EXPECT_TRUE(InTime([&] {
+    session.Query("select txid_current(); checkpoint");
+    return Mentions(rig::Run({{"clogfs", "status", "-D", pristine}}).out, "Protected");
+  }));
+  ByHand("stop");
 
   Step("starting");
   ForAllUnits("enable");
@@ -278,9 +297,10 @@ TEST_F(SystemdGuest, SecondBootNoRowIsLostToTheRebootADeadDaemonOrADeletedSegmen
     EXPECT_EQ(status.at("last_stop"), "clean") << server.drop_in;
     EXPECT_EQ(status.at("adoptions"), 0) << server.drop_in;
   }
-  EXPECT_TRUE(InTime([] {
-    return rig::Run({{"clogfs", "status", "-D", kStartedByHand}}).out.starts_with("Resting");
-  }));
+  EXPECT_TRUE(remove(Path(kStartedByHand) / "pg_xact/0000"));
+  ByHand("start");
+  EXPECT_EQ(rig::Connection("/var/lib/postgresql", "postgres").Number("select n from t"), 1);
+  ByHand("stop");
   ForAllUnits("start");  // This only waits for the boot's own start.
   const std::string shutdown =
       rig::RunOrThrow({{"journalctl", "--boot=-1", "--output=cat", "_PID=1"}});
@@ -295,7 +315,6 @@ TEST_F(SystemdGuest, SecondBootNoRowIsLostToTheRebootADeadDaemonOrADeletedSegmen
   ASSERT_TRUE(ClientsGoOn());
   for (const Server& server : kServers) {
     rig::KillTogether(lab::DaemonProcesses(server.Status()));
-    if (!server.IsMounted()) rig::Run({{"clogfs", "unmount", "-D", server.Data()}});
   }
   for (const Server& server : kServers) {
     EXPECT_TRUE(InTime([&] { return server.Status()["dead_mounts"] == false; })) << server.drop_in;

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "clogengine/host/process_watch.h"
+#include "fusefs/watch/watch_lock.h"
 #include "rig/sandbox.h"
 
 namespace clogfs::test {
@@ -111,6 +112,7 @@ void InstalledFixture::Install() {
 
 void InstalledFixture::TearDown() {
   for (const Path& served : served_) {
+    StopWatcher(served);
     if (PostmasterOf(served) > 0) StopServer(served, SIGQUIT);
     rig::Run({{rig::ClogfsBinary(), "unmount", "-D", served}});
   }
@@ -118,12 +120,18 @@ void InstalledFixture::TearDown() {
   umount2(scratch_.path().c_str(), MNT_DETACH);
 }
 
+std::string NameOfWay(const testing::TestParamInfo<Way>& way) {
+  return std::array{"run", "mount", "enable"}.at(static_cast<size_t>(way.param));
+}
+
 void EachWayFixture::Start(const rig::Cluster& cluster) {
   const Path& data = cluster.data();
   served_.insert(data);
   cluster.Configure({{"unix_socket_directories", cluster.LogFile().parent_path()}});
   rig::Launch start = cluster.Tool("pg_ctl", {"start", "-w", "-D", data, "-l", cluster.LogFile()});
-  if (!Standing()) {
+  if (GetParam() == Way::kEnable) {
+    if (FindWatcher(data) == 0) rig::RunOrThrow({{"clogfs", "enable", "-D", data}});
+  } else if (!Standing()) {
     start.command.insert(start.command.begin(), {"clogfs", "run", "-D", data, "--"});
     start.user.reset();
   } else if (StatusOf(data).at("mounted") == false) {

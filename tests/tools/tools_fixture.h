@@ -45,19 +45,20 @@ class InstalledFixture : public ClusterFixture {
   std::set<Path> served_;
 };
 
-enum class Way { kRun, kMount };
+enum class Way { kRun, kMount, kEnable };
 
-// Runs once with its servers under `clogfs run`, and once on visible mounts that outlast them.
+// Runs with its servers under `clogfs run`, after `clogfs mount`, and after `clogfs enable`.
 class EachWayFixture : public InstalledFixture, public testing::WithParamInterface<Way> {
  protected:
   bool Standing() const { return GetParam() == Way::kMount; }
-  // Mounts first, unless the mounts are there.
+  // Mounts or enables first, unless that is done.
   void Start(const rig::Cluster& cluster);
 };
 
-#define CLOGFS_EACH_WAY(suite)                                                                     \
-  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Way::kRun, Way::kMount), [](const auto& way) { \
-    return way.param == Way::kRun ? "run" : "mount";                                               \
-  })
+std::string NameOfWay(const testing::TestParamInfo<Way>& way);
+
+#define CLOGFS_EACH_WAY(suite)                                                             \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Way::kRun, Way::kMount, Way::kEnable), \
+                           NameOfWay)
 
 }  // namespace clogfs::test

@@ -12,7 +12,8 @@ class EngineSurvey final : public Survey {
   std::string WhyUnverified() override {
     if (engine_.TrustedCopy()) return "";
     const std::string why_off = engine_.Status().why_unprotected;
-    return why_off.empty() ? "lineage is not certain" : "protection is off: " + why_off;
+    return why_off.empty() ? "the cluster may have changed without clogfs"
+                           : "protection is off: " + why_off;
   }
 
   FolderFacts List(Slru slru) override {

@@ -138,8 +138,8 @@ StoredCopy OpenStoredCopy(const ClusterView& view) {
     const LineageFacts lineage{
         stored.copy->salvaged() || std::ranges::count(images, view.control_image) > 0,
         view.server_runs, data.Stat("backup_label").has_value()};
-    stored.doubt =
-        condition == StateCondition::kVoid ? "the state is void" : DoubtAbout(lineage).value_or("");
+    stored.doubt = condition == StateCondition::kVoid ? "the copy is no longer trusted"
+                                                      : DoubtAbout(lineage).value_or("");
     if (stored.doubt.empty()) CompareWithWal(view, stored);
   } catch (const Problem& problem) {
     stored.doubt = std::string(problem.what()) + " (" + problem.detail() + ")";

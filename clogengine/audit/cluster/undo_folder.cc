@@ -33,11 +33,12 @@ std::string FileName(UndoFile file) {
 }  // namespace
 
 void ReplaceFile(Disk& disk, Directory& folder, const std::string& name, ByteView content,
-                 mode_t mode) {
+                 mode_t mode, const std::function<void(const std::string&)>& before_it_shows) {
   RemoveTree(folder, kNewFile);
   const std::unique_ptr<File> file = folder.Create(kNewFile, mode);
   try {
     file->Write(0, content);
+    if (before_it_shows) before_it_shows(kNewFile);
     SyncOrThrow(disk, {{file.get()}}, name);
   } catch (const std::system_error&) {
     folder.Unlink(kNewFile);

@@ -3,13 +3,16 @@
 
 #pragma once
 
+#include <functional>
+
 #include "clogengine/audit/cluster/survey.h"
 
 namespace clogfs {
 
 // After a crash the name has its old content or the new, in full. Durable when this returns.
 void ReplaceFile(Disk& disk, Directory& folder, const std::string& name, ByteView content,
-                 mode_t mode);
+                 mode_t mode,
+                 const std::function<void(const std::string& its_name)>& before_it_shows = {});
 
 struct UndoEntry {
   std::string name;

@@ -13,6 +13,7 @@
 #include <map>
 #include <utility>
 
+#include "clogengine/audit/evidence/scratch.h"
 #include "clogengine/base/encoding.h"
 #include "clogengine/base/jobs.h"
 #include "clogengine/base/problem.h"
@@ -31,12 +32,11 @@ constexpr int kHighestOrdinaryStatus = 125;
 
 // People write %p with quotes and without, so it must mean the same to a shell either way.
 std::string MakePlainFolder() {
-  const char* chosen = std::getenv("TMPDIR");
-  const std::string_view given = chosen != nullptr ? chosen : "";
+  const std::string given = TemporaryFolder();
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) || std::strchr("/._-", c); };
   const bool usable = given.starts_with('/') && std::ranges::all_of(given, is_plain) &&
-                      eaccess(chosen, W_OK | X_OK) == 0;
-  std::string path = std::string(usable ? given : "/tmp") + "/clogfs-wal-XXXXXX";
+                      eaccess(given.c_str(), W_OK | X_OK) == 0;
+  std::string path = (usable ? given : "/tmp") + "/clogfs-wal-XXXXXX";
   if (mkdtemp(path.data()) == nullptr) ThrowErrno(errno, "create", path);
   return path;
 }

@@ -28,9 +28,9 @@ constexpr std::array kFindings = std::to_array<FindingRow>({
     {kMissing, "missing", kError, "{file} is missing", kRebuild},
     {kShort, "short", kError, "{file} is too short, and lacks {what}", kRebuild},
     {kChecksum, "checksum", kError, "{file} has the wrong checksum in {what}", kRebuild},
-    {kDisputed, "checksum", kError, "{file} differs from what was recorded, in {what}",
+    {kDisputed, "checksum", kError, "{file} differs from clogfs's copy, in {what}",
      "Either could be right. If you put this file there on purpose, keep it with \"{bare_repair} "
-     "--accept --apply\". If not, \"{repair} --apply\" puts the recorded bytes back."},
+     "--accept --apply\". If not, \"{repair} --apply\" puts the copy back."},
     {kImpossible, "impossible", kError, "{file} has contents that no server writes, in {what}",
      kRebuild},
     {kZeroed, "zeroed", kError,
@@ -222,7 +222,7 @@ Finding Describe(const Verdict& verdict, const ClusterView& view) {
   const char* hint =
       !verdict.copy_has_them || verdict.kind == kDisputed ? RowOf(verdict.kind).hint
       : view.mounted
-          ? "The copy is good. clogfs heals the file when a server or the scrubber next reads it."
+          ? "The copy is good. clogfs heals the file when a server or a scrub next reads it."
           : "The copy is good. Before starting the server, mount clogfs or run \"{repair} "
             "--apply\".";
   const std::string cure = verdict.kind != kRemoved              ? file
@@ -238,8 +238,8 @@ void Arrange(std::vector<Finding>& findings) {
   std::ranges::stable_sort(findings, {}, [](const Finding& one) { return SeverityOf(one.kind); });
   const auto disputed = std::ranges::find(findings, kDisputed, &Finding::kind);
   if (disputed == findings.end()) return;
-  const std::string first = fmt::format(
-      "Decide about \"{}\" first: a repair also puts its recorded bytes back.", disputed->file);
+  const std::string first =
+      fmt::format("Decide about \"{}\" first: a repair also puts its copy back.", disputed->file);
   for (Finding& one : findings) {
     if (one.verdict && one.verdict->copy_has_them && one.kind != kDisputed)
       one.hint = "The copy has these pages. " + first;

@@ -190,7 +190,8 @@ void Repairer::Accept() {
 // The next mount adopts the native files, and the catalog goes to the trash.
 void Repairer::VoidState() {
   const StateFolder state(global_, disk_, {}, kSettings);
-  if (!state.Void()) ThrowErrno(EACCES, "void the state in", std::string("global/") + kStateFolder);
+  if (!state.Void())
+    ThrowErrno(EACCES, "discard the copy in", std::string("global/") + kStateFolder);
   state.SyncVoid();
 }
 

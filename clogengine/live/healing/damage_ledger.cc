@@ -53,7 +53,7 @@ void DamageLedger::NoteReplaced(SegmentId segment, PageSet pages) {
 }
 
 void DamageLedger::NoteMendedCopy(PageId page) {
-  spdlog::warn("mended the copy of page {} of \"{}\"", page.page, PathOf(page.segment, version_));
+  spdlog::warn("rewrote the copy of page {} of \"{}\"", page.page, PathOf(page.segment, version_));
   const std::lock_guard lock(mutex_);
   ++copies_mended_;
 }

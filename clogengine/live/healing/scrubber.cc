@@ -55,7 +55,7 @@ bool Scrubber::RecordWhatWasLeftOut(const SecondCopy& copy) {
     const std::optional<SegmentId> segment = left_out_.Take();
     if (!segment) {
       if (const uint64_t count = std::exchange(caught_up_with_, 0); count > 0) {
-        spdlog::info("recorded {} segments that were written faster than the copy could follow",
+        spdlog::info("copied {} segments that were written faster than the copy could follow",
                      count);
       }
       return false;

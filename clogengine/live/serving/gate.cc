@@ -120,7 +120,7 @@ void Gate::NoticeBypass() {
       control->checkpoint)
     return;
   lifecycle_.On(EngineEvent::kServerLeftMounts);
-  lifecycle_.VoidUntilServer("a checkpoint has gone round the gate");
+  lifecycle_.VoidUntilServer("a checkpoint has written pg_control past clogfs");
   barriers_.Barrier();
 }
 

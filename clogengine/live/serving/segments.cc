@@ -266,7 +266,7 @@ void Segments::Replace(pid_t caller, std::vector<SegmentId> segments,
   try {
     for (const SegmentId segment : segments) healer_.RecordWhole(*copy, segment);
   } catch (const std::system_error& error) {
-    spdlog::warn("left a segment for the scrubber: {}", error.what());
+    spdlog::warn("left a segment for the next scrub: {}", error.what());
   }
 }
 

@@ -39,7 +39,7 @@ bool Barriers::Mend(Suspects& suspects, size_t most) {
     try {
       std::invoke(suspects.remedy, healer_, segment);
     } catch (const std::system_error& error) {
-      spdlog::error("a segment that changed beneath the mounts is not mended: {}", error.what());
+      spdlog::error("a segment that changed beneath the mounts is not healed: {}", error.what());
     }
     if (journal_.SyncDue()) journal_.SyncAll();
     lock.lock();

@@ -132,5 +132,15 @@ TEST_F(Log, ASyncCoversOnlyWhatCameBeforeItAndNothingAfterAFailure) {
   }
 }
 
+TEST(Provenance, WithNoLateXidIsEncodedAsWithNoList) {
+  SegmentSummary summary;
+  Bytes without;
+  Encode(summary, without);
+  summary.provenance.late = std::make_shared<const LateXids>(LateXids{.checkpoint = 7});
+  Bytes with;
+  Encode(summary, with);
+  EXPECT_EQ(with, without);
+}
+
 }  // namespace
 }  // namespace clogfs::test

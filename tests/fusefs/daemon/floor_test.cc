@@ -264,7 +264,7 @@ TEST_F(FloorWithServer, AStateThatIsTakenAwayUnderLoadIsVoidedAndTheServerCarrie
     rig::RunOrThrow({{"chmod", "-R", "u+w", State()}});
     rig::RunOrThrow({{"chown", "-R", std::to_string(rig::ClusterUser().uid), State()}});
     const VisibleMount again(data());
-    EXPECT_TRUE(Mentions(again.said(), "the state was void"));
+    EXPECT_TRUE(Mentions(again.said(), "the copy was no longer trusted"));
     EXPECT_TRUE(workload.HoldsOnceStarted(cluster()));
     cluster().Stop();
   }

@@ -52,7 +52,8 @@ class Hiding : public ClusterFixture {
     EXPECT_TRUE(Eventually([&] { return Status().at("protected") == true; }));
     const nlohmann::json status = Status();
     EXPECT_EQ(status.at("deferring"), true);
-    EXPECT_GT(status.at("control_writes"), writes) << "a checkpoint has gone round the gate";
+    EXPECT_GT(status.at("control_writes"), writes)
+        << "a checkpoint has written pg_control past clogfs";
     for (const Slru slru : SlrusOf(version())) {
       EXPECT_EQ(DeviceAt(Folder(slru)), DeviceAt(data()));
       EXPECT_NE(DeviceAt(AsTheServerHasIt(SlruPath(slru, version()))), DeviceAt(data()));
@@ -162,7 +163,7 @@ TEST_P(HidingOnEach, ACheckpointThatGoesRoundTheGateEndsDeferring) {
   Add100Rows();
   EXPECT_TRUE(
       Eventually([&] { return Status().at("deferring") == false; }, std::chrono::seconds(10)));
-  EXPECT_TRUE(Mentions(mount.StatusText(), "a checkpoint has gone round the gate"));
+  EXPECT_TRUE(Mentions(mount.StatusText(), "a checkpoint has written pg_control past clogfs"));
 }
 
 CLOGFS_ON_EACH_VERSION(HidingOnEach);

@@ -126,7 +126,7 @@ TEST_F(Remount, AnyChangeToPgControlMakesItAdopt) {
 
 TEST_F(Remount, VoidStateMakesItAdopt) {
   remove(Parts() / "valid");
-  ExpectAdoption("the state was void");
+  ExpectAdoption("the copy was no longer trusted");
 }
 
 TEST_F(Remount, WithAnUnreadableCatalogTheLogStillHeals) {

@@ -1,0 +1,103 @@
+#include "fusefs/watch/start_trap.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/fanotify.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "clogengine/base/problem.h"
+#include "iosched/disk.h"
+
+namespace clogfs {
+namespace {
+
+Descriptor NewFanotifyGroup() {
+  Descriptor group(fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC | FAN_NONBLOCK,
+                                 O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (group) return group;
+  throw Problem("cannot wait for a server's start",
+                fmt::format("fanotify is refused: {}.", std::strerror(errno)),
+                "It takes root outside any container. Elsewhere start the server with \"clogfs "
+                "run\": see clogfs-setup(7).");
+}
+
+// A server's children have titles such as "postgres: walsender". Single-user mode, initdb's helpers
+// and -C serve no clients, and the tools that run them go straight on to change the files.
+bool IsPostmaster(pid_t process) {
+  std::ifstream command(fmt::format("/proc/{}/cmdline", process));
+  std::string word;
+  std::getline(command, word, '\0');
+  const std::string name = std::filesystem::path(word).filename();
+  if (name != "postgres" && name != "postmaster") return false;
+  while (std::getline(command, word, '\0')) {
+    if (word == "--single" || word == "--boot" || word == "--check" || word.starts_with("-C"))
+      return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+StartTrap::StartTrap(std::string data_path)
+    : data_path_(std::move(data_path)), group_(NewFanotifyGroup()) {}
+
+bool StartTrap::Follow() {
+  struct statx status {};
+  if (statx(AT_FDCWD, data_path_.c_str(), 0, STATX_INO | STATX_BTIME, &status) != 0 ||
+      fanotify_mark(fd(), FAN_MARK_ADD | FAN_MARK_ONLYDIR, FAN_OPEN_PERM | FAN_EVENT_ON_CHILD,
+                    AT_FDCWD, data_path_.c_str()) != 0) {
+    if (errno == EINVAL) ThrowErrno(ENOTSUP, "hold a server's start with fanotify in", data_path_);
+    folder_ = {};
+    return false;  // A restore may be under way, or its volume yet to come.
+  }
+  const decltype(folder_) now = {makedev(status.stx_dev_major, status.stx_dev_minor),
+                                 status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
+  return std::exchange(folder_, now) != now;
+}
+
+void StartTrap::Collect() {
+  for (fanotify_event_metadata event{}; read(fd(), &event, sizeof event) == sizeof event;) {
+    Open open{event.pid, Descriptor(event.fd)};
+    if (IsAStart(open)) {
+      held_.push_back(std::move(open));
+    } else {
+      Answer(open, true);
+    }
+  }
+}
+
+// The open may also have come through an overlay, as a trial server's does, or by another path.
+bool StartTrap::IsAStart(const Open& open) const {
+  const std::string path = data_path_ + "/PG_VERSION";
+  const std::string proc = fmt::format("/proc/{}", open.process);
+  std::error_code gone;
+  FileStatus file{};
+  FileStatus opener{};
+  return std::filesystem::read_symlink(open.file.ProcPath(), gone) == path &&
+         fstat(open.file.get(), &file) == 0 && stat(proc.c_str(), &opener) == 0 &&
+         opener.st_uid == file.st_uid && IsPostmaster(open.process) &&
+         std::filesystem::equivalent(open.file.ProcPath(), proc + "/root" + path, gone);
+}
+
+void StartTrap::Answer(const Open& open, bool allows) const {
+  const fanotify_response answer{open.file.get(), allows ? uint32_t{FAN_ALLOW} : FAN_DENY};
+  // This fails only if the opener has been killed meanwhile.
+  std::ignore = write(fd(), &answer, sizeof answer);
+}
+
+std::optional<pid_t> StartTrap::Held() const {
+  return held_.empty() ? std::nullopt : std::optional(held_.front().process);
+}
+
+void StartTrap::Release(bool may_start) {
+  Answer(held_.front(), may_start);
+  held_.pop_front();
+}
+
+}  // namespace clogfs

@@ -1,0 +1,182 @@
+// A cluster whose servers are started by hand, under `clogfs watch`.
+
+#include <sys/stat.h>
+
+#include "clogengine/host/process_watch.h"
+#include "fusefs/watch/watch_lock.h"
+#include "iosched/disk.h"
+#include "lab/clogfs_program.h"
+#include "tests/postgres/workload.h"
+#include "tests/tools/tools_fixture.h"
+
+namespace clogfs::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Watching : public InstalledFixture {
+ protected:
+  std::string Bindir() const override { return "/usr/lib/postgresql/" + DebianVersion() + "/bin"; }
+  Words Packages() const override { return {"rsync"}; }
+
+  void SetUp() override {
+    InstalledFixture::SetUp();
+    if (!system_) return;
+    served_.insert(data());
+    cluster().Configure({{"unix_socket_directories", cluster().LogFile().parent_path()}});
+    // As people type it.
+    rig::RunOrThrow({.command = {"clogfs", "watch", "-D", data().filename() / "", "--mode=strict"},
+                     .directory = data().parent_path()});
+  }
+
+  rig::Launch PgCtl(const std::string& verb, const std::string& mode = "fast") {
+    return cluster().Tool("pg_ctl",
+                          {verb, "-w", "-m", mode, "-D", data(), "-l", cluster().LogFile()});
+  }
+  void Start() {
+    ASSERT_TRUE(Succeeds(PgCtl("start"))) << cluster().LogTail();
+    EXPECT_TRUE(ServedByClogfs(data()));
+  }
+  void Shell(const std::string& script) {
+    EXPECT_TRUE(Succeeds({{"sh", "-ec", script, data(), scratch_ / "backup"}}));
+  }
+  void Sql(const std::string& sql) { cluster().Connect().Query(sql); }
+
+  // Under a daemon that was there from the start, or has attached since.
+  bool BecomesProtected() {
+    return Eventually([&] {
+      Sql("select txid_current(); checkpoint");
+      return StatusOf(data()).at("protected") == true;
+    });
+  }
+
+  // What restic asks of each file.
+  bool ControlIsOrdinary() const {
+    FileStatus file{};
+    FileStatus folder{};
+    return stat(Control().c_str(), &file) == 0 && stat(data().c_str(), &folder) == 0 &&
+           file.st_dev == folder.st_dev;
+  }
+};
+
+TEST_F(Watching, EachWayOfRestoringWorksTheMomentThatTheServerHasStopped) {
+  Start();
+  const Workload workload(cluster(), "a");
+  StopServer(data());
+  Shell(R"(cp -a "$0" "$1")");
+  for (const char* restore :
+       {R"(rsync -aI --delete "$1/" "$0")", R"(rm -r "$0"/*; cp -a "$1/." "$0")",
+        R"(rm -r "$0"; cp -a "$1" "$0")",
+        R"(cp -a "$1" "$0.new"; mv "$0" "$0.old"; mv "$0.new" "$0")"}) {
+    SCOPED_TRACE(restore);
+    ASSERT_TRUE(Succeeds(PgCtl("start"))) << cluster().LogTail();
+    EXPECT_TRUE(BecomesProtected());
+    workload.Verify(cluster());
+    Sql("create table later (n int)");  // It would fail if the last one had stayed.
+    StopServer(data());
+    EXPECT_TRUE(ControlIsOrdinary());
+    Shell(restore);
+  }
+  ASSERT_TRUE(Succeeds(PgCtl("start"))) << cluster().LogTail();
+  EXPECT_TRUE(BecomesProtected());
+  workload.Verify(cluster());
+}
+
+// restic --one-file-system makes such a backup, since a running server's pg_control is a mount.
+TEST_F(Watching, AHotBackupThatLacksPgControlIsRepairedWithEveryRow) {
+  Start();
+  const Workload workload(cluster(), "a");
+  rig::Cluster restored(cluster().postgres(), scratch_ / "restored");
+  ASSERT_TRUE(Succeeds(cluster().Tool("pg_basebackup", {"-D", restored.data(), "-c", "fast"})));
+  ASSERT_TRUE(remove(restored.data() / "global/pg_control"));
+  EXPECT_TRUE(
+      Succeeds({{"clogfs", "repair", "--apply", "--bindir", Bindir(), "-D", restored.data()}}));
+  restored.Start();
+  workload.Verify(restored);
+}
+
+TEST_F(Watching, ARestartKeepsTheCopyAndTheOptionsHoweverTheServerEnded) {
+  Start();
+  const Workload workload(cluster(), "a");
+  for (const char* mode : {"fast", "immediate", "fast", "immediate"}) {
+    ASSERT_TRUE(Succeeds(PgCtl("restart", mode))) << cluster().LogTail();
+    EXPECT_TRUE(ServedByClogfs(data()));
+    EXPECT_EQ(StatusOf(data()).at("adoptions"), 0);
+    EXPECT_EQ(StatusOf(data()).at("mode"), "strict");
+  }
+  EXPECT_TRUE(FailsSaying(PgCtl("start"), "might be running"));
+  EXPECT_TRUE(ServedByClogfs(data()));
+  workload.Verify(cluster());
+}
+
+TEST_F(Watching, KnownDamageRefusesAStartInTheServersOwnLogAndRepairIsLeftAlone) {
+  Start();
+  Sql("create table t (n int)");
+  Sql("insert into t values (1)");
+  StopServer(data());
+  Clogfs({"unmount"});
+  remove_all(State());
+  WriteFile(Xact() / "0000", "");
+  EXPECT_NE(rig::Run(PgCtl("start")).exit_code, 0);
+  EXPECT_TRUE(Mentions(cluster().LogTail(), "clogfs: error: "));
+  EXPECT_TRUE(Mentions(cluster().LogTail(), "clogfs repair"));
+  EXPECT_EQ(file_size(Xact() / "0000"), 0);
+
+  // Its trial server opens the same files, through an overlay.
+  EXPECT_TRUE(Succeeds({{"clogfs", "repair", "--hints", "--apply", "-D", data()}}));
+  Start();
+  EXPECT_EQ(cluster().Connect().Number("select count(*) from t"), 1);
+}
+
+TEST_F(Watching, AnotherDaemonIsLeftToServeItsServersWithoutDelay) {
+  const std::string pg_ctl = Path(Bindir()) / "pg_ctl";
+  ASSERT_TRUE(
+      Succeeds({{"clogfs", "run", "-D", data(), "--", "sh", "-ec",
+                 R"("$0" -l "$1" start; "$0" -l "$1" restart)", pg_ctl, cluster().LogFile()}}));
+  EXPECT_TRUE(ServedByClogfs(data()));
+  EXPECT_TRUE(ControlIsOrdinary());
+  EXPECT_FALSE(Mentions(ReadFile(cluster().LogFile()), "clogfs: "));
+
+  // From outside, where that daemon's mounts are not.
+  ASSERT_TRUE(Succeeds(PgCtl("restart")));
+  EXPECT_TRUE(ServedByClogfs(data()));
+  EXPECT_EQ(StatusOf(data()).at("mode"), "strict");
+}
+
+TEST_F(Watching, AnUnmountLastsUntilTheNextStartAndDeadMountsAreCleared) {
+  Start();
+  const Workload workload(cluster(), "a");
+  Clogfs({"unmount"});
+  EXPECT_TRUE(
+      Succeeds(cluster().Tool("pg_basebackup", {"-D", data().native() + "2", "-c", "fast"})));
+  EXPECT_FALSE(Eventually([&] { return StatusOf(data()).at("mounted") == true; }, 1500ms));
+
+  ASSERT_TRUE(Succeeds(PgCtl("restart")));
+  EXPECT_TRUE(ServedByClogfs(data()));
+  rig::KillTogether(lab::DaemonProcesses(StatusOf(data())));
+  EXPECT_TRUE(Eventually([&] { return StatusOf(data()).at("dead_mounts") == false; }, 20s));
+  Sql("checkpoint");
+  workload.Verify(cluster());
+}
+
+TEST_F(Watching, NoFaultOfTheWatcherKeepsAServerDown) {
+  EXPECT_TRUE(FailsSaying({{"clogfs", "watch", "-D", data()}}, "already watching"));
+  const auto starts_natively = [&] {
+    ASSERT_TRUE(Succeeds(PgCtl("start"))) << cluster().LogTail();
+    EXPECT_TRUE(ControlIsOrdinary());
+    StopServer(data());
+  };
+  rename(Path("/usr/bin/clogfs"), Path("/usr/bin/clogfs.gone"));
+  starts_natively();
+
+  // Patroni and pg_ctl would wait for it for ever.
+  const ProcessWatch watcher(FindWatcher(data()));
+  watcher.Signal(SIGSTOP);
+  rig::Process start(PgCtl("start"), scratch_ / "start.log");
+  EXPECT_TRUE(start.WaitFor(40s));
+  watcher.Signal(SIGKILL);
+  EXPECT_EQ(start.Wait(), 0);
+}
+
+}  // namespace
+}  // namespace clogfs::test
