@@ -33,5 +33,5 @@ export CLOGFS_TEST_BINDIRS CLOGFS_TEST_RELEASES
 
 "$top/scripts/build.sh"
 # The suites spend part of their time waiting for servers.
-ctest --test-dir "${BUILD_DIR:-$top/build}" --parallel $(($(nproc) + 1)) --output-on-failure \
+ctest --test-dir "${BUILD_DIR:-$top/build}" --parallel $(($(nproc) + 2)) --output-on-failure \
   --no-tests=error "$@"

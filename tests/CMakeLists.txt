@@ -13,6 +13,15 @@ add_dependencies(sandboxed_test_main clogfs)
 add_library(workload STATIC postgres/workload.cc)
 target_link_libraries(workload PUBLIC lab_rig GTest::gtest)
 
+# ctest starts the dearest first, so that no long suite is left to run alone at the end.
+set(short_to_long fusefs keeper postgres monitoring cli tools coverage twin crash sim revival audit lab)
+function(start_early_if_long name)
+  string(REPLACE _tests "" suite ${name})
+  list(FIND short_to_long ${suite} rank)
+  math(EXPR cost "100 * (${rank} + 1) + 1")
+  set_tests_properties(${name} PROPERTIES COST ${cost})
+endfunction()
+
 # add_suite(NAME SOURCES file... LIBRARIES target...)
 function(add_suite name)
   cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LIBRARIES")
@@ -22,6 +31,7 @@ function(add_suite name)
   target_compile_options(${name} PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1500)
+  start_early_if_long(${name})
 endfunction()
 
 add_suite(unit_tests

@@ -27,8 +27,9 @@ Descriptor NewFanotifyGroup() {
                 "run\": see clogfs-setup(7).");
 }
 
-// A server's children have titles such as "postgres: walsender". Single-user mode, initdb's helpers
-// and -C serve no clients, and the tools that run them go straight on to change the files.
+// A server's children have titles such as "postgres: walsender". Single-user mode, initdb's
+// helpers, pg_upgrade's -b and -C serve no clients, and the tools that run them work on the files
+// meanwhile.
 bool IsPostmaster(pid_t process) {
   std::ifstream command(fmt::format("/proc/{}/cmdline", process));
   std::string word;
@@ -36,7 +37,8 @@ bool IsPostmaster(pid_t process) {
   const std::string name = std::filesystem::path(word).filename();
   if (name != "postgres" && name != "postmaster") return false;
   while (std::getline(command, word, '\0')) {
-    if (word == "--single" || word == "--boot" || word == "--check" || word.starts_with("-C"))
+    if (word == "--single" || word == "--boot" || word == "--check" || word == "-b" ||
+        word.starts_with("-C"))
       return false;
   }
   return true;

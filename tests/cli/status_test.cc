@@ -295,7 +295,7 @@ TEST_F(FirstLine, NamesTheGravestThing) {
   Json report = Json::parse(VisibleMount(data()).Status().dump());
   const std::vector<std::pair<Json, std::string>> ever_worse = {
       {{{"pages_unprotected", 7}}, "Protected, but for 7 page(s)"},
-      {{{"barriers_failed", 2}}, "CHECK THE DISK: 2 barrier(s)"},
+      {{{"barriers_failed", 2}}, "CHECK THE DISK: 2 sync(s)"},
       {{{"copy_may_grow", false}}, "SHORT OF ROOM"},
       {{{"protected", false}, {"unprotected_reason", "a\nb"}},
        "NOT PROTECTED: protection is off: a\\x0ab.\n"},

@@ -69,7 +69,8 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
   std::map<std::string, Options> pinned = {
       {"run", daemon_options_and("-- COMMAND...")},
       {"mount", daemon_options_and("--foreground")},
-      {"enable", {data, "--dry-run", "--patroni TEXT", "--visible"}},
+      {"watch", daemon_options_and("--foreground")},
+      {"enable", {data, "--dry-run"}},
       {"disable", {data, "--dry-run"}},
       {"unmount", {data}},
       {"status", {data, "--format text|json|prometheus = text"}},
@@ -82,6 +83,7 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
       {"doctor", {data, format, "--seconds 1..3600", "--xid-rate 1..100000000"}},
       {"attach", daemon_options_and("--reserve-mib 1..1073741824")},
       {"upgrade", {data}}};
+  pinned["watch"].insert("--reserve-mib 1..1073741824");
   for (const char* name : {"run", "mount"}) {
     pinned[name].insert({"--optional", "--reserve-mib 1..1073741824"});
   }

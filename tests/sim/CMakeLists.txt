@@ -47,4 +47,5 @@ add_executable(sim_tests
 target_link_libraries(sim_tests PRIVATE clogfs_sim_checks GTest::gtest_main)
 add_test(NAME sim_tests COMMAND sim_tests)
 # Sanitizers make it ten times as slow.
-set_tests_properties(sim_tests PROPERTIES LABELS sim TIMEOUT 3600 COST 200)
+set_tests_properties(sim_tests PROPERTIES LABELS sim TIMEOUT 3600)
+start_early_if_long(sim_tests)

@@ -20,4 +20,3 @@ add_suite(audit_sim_tests
           ../pg/page_content_test.cc ../pg/postgres19_test.cc page_edits_test.cc planner_test.cc
           repair_decisions_test.cc
   LIBRARIES audit clogfs_sim GTest::gtest_main)
-set_tests_properties(audit_tests PROPERTIES COST 300)  # The longest start first.
