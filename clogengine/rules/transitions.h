@@ -1,4 +1,4 @@
-// The engine's states, and how each event changes them. See docs/internals/architecture.md.
+// The engine's states, and how each event changes them.
 
 #pragma once
 
