@@ -87,6 +87,10 @@ DataDirectory DaemonFlags::TryToMount(bool optional, Console console,
   }
 }
 
+bool DirectoriesAreVisible(const DataDirectory& data, const Json& status) {
+  return status.at("mounts_hidden") != true && !MountTable(data).List().empty();
+}
+
 void SayWhatBackupsNeed(const DaemonOptions& options, std::ostream& stream) {
   if (options.hides) {
     stream << "clogfs: hint: pg_control is now on a device of its own. With \"restic "

@@ -4,6 +4,7 @@
 
 #include "cli/data_directory_option.h"
 #include "fusefs/daemon/daemon_options.h"
+#include "fusefs/ipc/fields.h"
 
 namespace clogfs {
 
@@ -35,6 +36,9 @@ class DaemonFlags {
   uint64_t trash_days_ = EngineSettings().trash_age / std::chrono::days(1);
   uint64_t hang_seconds_ = DaemonOptions().hang_timeout.count();
 };
+
+// Whether programs in our namespace see more than the gate.
+bool DirectoriesAreVisible(const DataDirectory& data, const Json& status);
 
 // For mounts that no namespace keeps from other programs.
 void SayWhatBackupsNeed(const DaemonOptions& options, std::ostream& stream);

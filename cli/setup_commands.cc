@@ -82,7 +82,7 @@ class EnableCommand final : public SetupCommand {
     }
     console.out << "clogfs: " << plan.found << std::endl;
     try {
-      StartNow(host.data, console);
+      StartNow(host.data, plan.has_other_setup, console);
     } catch (const Problem& problem) {
       // The next start goes another way, which may well work.
       if (!plan.starts_under_run) throw;
@@ -102,9 +102,15 @@ class EnableCommand final : public SetupCommand {
                                     "CHECKPOINT twice. \"clogfs status\" shows it.";
   }
 
-  void StartNow(const DataDirectory& data, Console console) {
+  void StartNow(const DataDirectory& data, bool has_other_setup, Console console) {
     const Json status = FetchStatus(data);
-    if (status.at("mounted")) return;
+    if (status.at("mounted")) {
+      const bool is_visible = DirectoriesAreVisible(data, status);
+      if (has_other_setup && is_visible) SayWhatBackupsNeed({data}, console.out);
+      if (has_other_setup || (!is_visible && !DaemonOutlastsServers(data))) return;
+      Make({"unmount", "unmounted", "the mounts that were made by hand", [&] { Unmount(data); }},
+           console);
+    }
     if (!status.at("server_running"))
       return RequireHideable(data, DuplicateOf(*OpenLinuxDirectory(data.path)));
     const auto attach = [&] {

@@ -1,5 +1,6 @@
-#include "cli/data_directory_option.h"
+#include "cli/daemon_flags.h"
 #include "cli/program.h"
+#include "fusefs/client/status.h"
 #include "fusefs/client/upgrade.h"
 #include "fusefs/daemon/keeper.h"
 #include "fusefs/daemon/program_swap.h"
@@ -21,6 +22,7 @@ class UpgradeCommand final : public Command {
     const Upgraded upgraded = UpgradeDaemon(data);
     console.out << "clogfs: " CLOGFS_VERSION " has taken over \"" << data.path << "\" from "
                 << upgraded.from_version << "\n";
+    if (DirectoriesAreVisible(data, FetchStatus(data))) SayWhatBackupsNeed({data}, console.out);
     return ExitCode::kDone;
   }
 

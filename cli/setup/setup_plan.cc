@@ -30,13 +30,10 @@ void PlanStarts(const Host& host, const Path& shared, Enabling& plan) {
   } else if (!unit) {
     plan.found = "no unit starts the server, so it is taken to be started by hand";
   } else {
-    plan.found = fmt::format("systemd starts the server, as {}", unit->name);
+    plan.found = fmt::format("systemd is set up to start the server, as {}", unit->name);
     if (unit->run_drop_in.empty()) return;
     plan.starts_under_run = SystemdRuns(host);
-    const auto is_the_watchers = [&](const Path& file) {
-      return file.filename() == WatchServiceOf(host);
-    };
-    if (!std::ranges::all_of(SetupFiles(host), is_the_watchers)) return;
+    if (plan.has_other_setup) return;
     const Path drop_in = DropInOf(host, unit->name);
     if (exists(drop_in)) {
       throw Problem(fmt::format("{} is in the way", ShellWord(drop_in)),
@@ -61,6 +58,8 @@ Enabling PlanEnabling(const Host& host, const Path& prefix) {
                   "Start the server with \"clogfs run\".");
   }
   Enabling plan;
+  plan.has_other_setup = std::ranges::any_of(
+      SetupFiles(host), [&](const Path& file) { return file.filename() != WatchServiceOf(host); });
   PlanStarts(host, shared, plan);
   const Path at_boot = host.Rooted(kLocalUnits) / "basic.target.wants" / WatchServiceOf(host);
   if (!exists(at_boot)) plan.changes.push_back(LinkAt(at_boot, service));

@@ -10,6 +10,7 @@ namespace clogfs::setup {
 struct Enabling : Plan {
   std::string found;  // How the server is started, as a clause.
   bool starts_under_run = false;
+  bool has_other_setup = false;  // A drop-in, fstab or Patroni's bin_dir starts clogfs already.
 };
 
 // `prefix` is where clogfs is installed, such as /usr. Throws a Problem if it sees no safe way.

@@ -73,7 +73,7 @@ KeeperState Claim(const DaemonOptions& options, bool with_no_server) {
     // Other commands hold the lock for a moment, to see whether a daemon does.
     if (!DaemonIsAnnounced(data) && std::chrono::steady_clock::now() < start + kLongestLook)
       return false;
-    return MakeLinuxServers(data)->Find() || !LifetimeOfDaemon(data).ends_with_its_server;
+    return MakeLinuxServers(data)->Find() || DaemonOutlastsServers(data);
   });
   if (!lock) {
     throw Problem(fmt::format("clogfs is already mounted on \"{}\"", data.path), "",
@@ -144,6 +144,10 @@ Descriptor EnterOwnMountNamespace() {
 }
 
 }  // namespace
+
+bool DaemonOutlastsServers(const DataDirectory& data) {
+  return !LifetimeOfDaemon(data).ends_with_its_server;
+}
 
 void ExecuteAsOwner(const DataDirectory& data, const std::vector<std::string>& command) {
   TakeOwnersEnvironment(data);

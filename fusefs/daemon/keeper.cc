@@ -113,16 +113,18 @@ class Keeper {
     if (events[5].revents != 0) Logged([this] { volumes_->Follow(); });
     Logged([&] { placement_.Step(events.back().revents != 0); });
     if (events[0].revents != 0) signals_.Take();
-    if (events[0].revents != 0 || CommandHasJustLeft()) {
-      kept_.shared->told_to_stop = true;
-      kill(worker_->pid(), SIGTERM);
-    }
+    if (events[0].revents != 0 || CommandHasJustLeft()) TellWorkerToStop();
     if (events[1].revents != 0) {
       HearWorker();
     } else {
       worker_->Look();
     }
     return true;
+  }
+
+  void TellWorkerToStop() {
+    kept_.shared->told_to_stop = true;
+    kill(worker_->pid(), SIGTERM);
   }
 
   void StartWorker() try {
@@ -260,6 +262,7 @@ class Keeper {
       } catch (const std::runtime_error& error) {
         // The server may be using the others already. The worker takes them back with care.
         failure_to_attach_ = Problem::From(error);
+        TellWorkerToStop();
       }
       worker_->channel().Send(Json::object());
     }

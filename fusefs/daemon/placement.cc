@@ -21,11 +21,6 @@ MountTable Placement::OwnTable() const {
   return {kept_.mount_source, kept_.options.data.owner, kept_.mount_namespace};
 }
 
-std::optional<dev_t> Placement::GateThatStays() const {
-  if (kept_.options.serves_one_server) return std::nullopt;
-  return kept_.connections.back().device_number;
-}
-
 // Root needs CAP_SYS_PTRACE to look into the server, which the owner does not.
 Placement::Served Placement::Open(pid_t server) const {
   const std::string path = fmt::format("/proc/{}/cwd", server);
@@ -100,9 +95,10 @@ void Placement::Mirror() {
 }
 
 void Placement::Withdraw() {
+  if (kept_.options.serves_one_server) return DetachFromAllNamespaces();
   if (std::optional<Served> last = std::exchange(served_, std::nullopt)) {
     last->gate.Close();
-    last->table.DetachAllBut(GateThatStays(), std::array{last->layer.get()});
+    last->table.DetachAllBut(kept_.connections.back().device_number, std::array{last->layer.get()});
     if (last->table.mount_namespace()) uncleared_.push_back(std::move(last->table));
   }
   std::erase_if(uncleared_, [](const MountTable& table) { return !table.mount_namespace(); });
@@ -117,11 +113,17 @@ void Placement::LiftCovers() {
   // One that has just started may be in a cover, on its way to the gate.
   if (kept_.servers->Find()) return;
   std::erase_if(uncleared_, [this](const MountTable& table) {
-    return table.DetachAllBut(GateThatStays(), std::array{kept_.data_as_mounted.get()});
+    return table.DetachAllBut(kept_.connections.back().device_number,
+                              std::array{kept_.data_as_mounted.get()});
   });
 }
 
 void Placement::DetachEverywhere() {
+  DetachFromAllNamespaces();
+  if (kept_.depot) EmptyDepot(kept_.depot);
+}
+
+void Placement::DetachFromAllNamespaces() {
   std::vector<int> layers = {kept_.data_as_mounted.get()};
   if (served_) {
     layers.push_back(served_->layer.get());
@@ -132,7 +134,6 @@ void Placement::DetachEverywhere() {
   OwnTable().ForEachNamespace(detach);
   served_.reset();
   uncleared_.clear();
-  if (kept_.depot) EmptyDepot(kept_.depot);
 }
 
 std::array<int, 2> Placement::fds() const {

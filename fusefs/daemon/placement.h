@@ -53,7 +53,8 @@ class Placement {
 
   Served Open(pid_t server) const;
   MountTable OwnTable() const;
-  std::optional<dev_t> GateThatStays() const;
+  // The depot keeps the connections, so the worker goes on.
+  void DetachFromAllNamespaces();
   void Mirror();
   void LiftCovers();
 

@@ -237,7 +237,7 @@ bool MountTable::Detach(const Job& job) const {
   return is_done;
 }
 
-bool MountTable::DetachAllBut(std::optional<dev_t> gate, Layers layers) const {
+bool MountTable::DetachAllBut(dev_t gate, Layers layers) const {
   Job job{.layers = layers, .spared = gate};
   Survey(job);
   return Detach(job);

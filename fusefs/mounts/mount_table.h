@@ -52,7 +52,7 @@ class MountTable {
   // this also fails the requests that still wait on them.
   void SyncAndAbortAll() const;
   // Leaves only the gate. False if a cover is in use, and stays.
-  bool DetachAllBut(std::optional<dev_t> gate, Layers layers) const;
+  bool DetachAllBut(dev_t gate, Layers layers) const;
 
  private:
   struct Job {

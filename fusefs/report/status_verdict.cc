@@ -76,6 +76,7 @@ std::string WithDaemon(const Json& report) {
                              why);
   }
   if (why == kWhileStarting) return "Starting: protection begins in a moment.";
+  if (why == kWhileAttaching) return "Attaching: protection begins in a moment.";
   if (!report.at("protected")) return fmt::format("NOT PROTECTED: protection is off: {}.", why);
 
   const uint64_t unrecorded = CountOf(report, "pages_unprotected");

@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/fanotify.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -47,13 +49,19 @@ bool IsPostmaster(pid_t process) {
 }  // namespace
 
 StartTrap::StartTrap(std::string data_path)
-    : data_path_(std::move(data_path)), group_(NewFanotifyGroup()) {}
+    : data_path_(std::move(data_path)),
+      group_(NewFanotifyGroup()),
+      names_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) {}
 
 bool StartTrap::Follow() {
+  for (std::array<char, 4096> events{}; read(names_.get(), events.data(), events.size()) > 0;) {
+  }
+  inotify_add_watch(names_.get(), std::filesystem::path(data_path_).parent_path().c_str(),
+                    IN_CREATE | IN_MOVED_TO);
   struct statx status {};
   if (statx(AT_FDCWD, data_path_.c_str(), 0, STATX_INO | STATX_BTIME, &status) != 0 ||
-      fanotify_mark(fd(), FAN_MARK_ADD | FAN_MARK_ONLYDIR, FAN_OPEN_PERM | FAN_EVENT_ON_CHILD,
-                    AT_FDCWD, data_path_.c_str()) != 0) {
+      fanotify_mark(group_.get(), FAN_MARK_ADD | FAN_MARK_ONLYDIR,
+                    FAN_OPEN_PERM | FAN_EVENT_ON_CHILD, AT_FDCWD, data_path_.c_str()) != 0) {
     if (errno == EINVAL) ThrowErrno(ENOTSUP, "hold a server's start with fanotify in", data_path_);
     folder_ = {};
     return false;  // A restore may be under way, or its volume yet to come.
@@ -64,7 +72,7 @@ bool StartTrap::Follow() {
 }
 
 void StartTrap::Collect() {
-  for (fanotify_event_metadata event{}; read(fd(), &event, sizeof event) == sizeof event;) {
+  for (fanotify_event_metadata event{}; read(group_.get(), &event, sizeof event) == sizeof event;) {
     Open open{event.pid, Descriptor(event.fd)};
     if (IsAStart(open)) {
       held_.push_back(std::move(open));
@@ -90,7 +98,7 @@ bool StartTrap::IsAStart(const Open& open) const {
 void StartTrap::Answer(const Open& open, bool allows) const {
   const fanotify_response answer{open.file.get(), allows ? uint32_t{FAN_ALLOW} : FAN_DENY};
   // This fails only if the opener has been killed meanwhile.
-  std::ignore = write(fd(), &answer, sizeof answer);
+  std::ignore = write(group_.get(), &answer, sizeof answer);
 }
 
 std::optional<pid_t> StartTrap::Held() const {

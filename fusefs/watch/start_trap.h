@@ -26,8 +26,9 @@ class StartTrap {
   // Sets the trap on whatever folder the path leads to now. True if that is another than before.
   bool Follow();
 
-  // Readable when Collect has work to do.
-  int fd() const { return group_.get(); }
+  // Readable when Collect has work to do, and when Follow may have.
+  int opens_fd() const { return group_.get(); }
+  int names_fd() const { return names_.get(); }
   // Lets every waiting open go on, but for those of starting servers.
   void Collect();
 
@@ -46,6 +47,7 @@ class StartTrap {
 
   const std::string data_path_;
   const Descriptor group_;
+  const Descriptor names_;  // inotify, on the folder above. None if there was none to be had.
   // Its device, inode and birth. A folder that is made anew often gets the old one's number.
   std::tuple<dev_t, ino_t, int64_t, uint32_t> folder_;
   std::deque<Open> held_;

@@ -2,39 +2,45 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <csignal>
 
 #include "clogengine/base/encoding.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/host/process_watch.h"
+#include "iosched/disk.h"
 
 namespace clogfs {
 namespace {
 
-constexpr const char* kWatchLocks = "/run/clogfs-watch.lock";
 // It first finishes a mount that it has begun, which syncs the whole filesystem.
 constexpr std::chrono::minutes kLongestWatcherExit(5);
 
-struct flock ByteOf(const std::string& data_path) {
-  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = Crc32c(data_path), .l_len = 1};
+std::string WatchLockPath(const std::string& data_path) {
+  return fmt::format("/run/clogfs-watch-{:08x}.lock", Crc32c(data_path));
 }
 
 }  // namespace
 
-Descriptor TakeWatchLock(const std::string& data_path) {
-  Descriptor file(
-      Checked(open(kWatchLocks, O_RDWR | O_CREAT | O_CLOEXEC, 0600), "open", kWatchLocks));
-  struct flock byte = ByteOf(data_path);
-  if (fcntl(file.get(), F_SETLK, &byte) == 0) return file;
+WatchLock::WatchLock(const std::string& data_path)
+    : path_(WatchLockPath(data_path)),
+      file_(Checked(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600), "open", path_)) {
+  // The last holder may have removed the file between our open and our lock.
+  FileStatus status{};
+  if (lockf(file_.get(), F_TLOCK, 0) == 0 && fstat(file_.get(), &status) == 0 &&
+      status.st_nlink > 0)
+    return;
   throw Problem(fmt::format("clogfs is already watching \"{}\"", data_path), "",
                 "\"clogfs disable\" ends that.");
 }
 
+WatchLock::~WatchLock() { unlink(path_.c_str()); }
+
 pid_t FindWatcher(const std::string& data_path) {
-  const Descriptor file(open(kWatchLocks, O_RDONLY | O_CLOEXEC));
-  struct flock byte = ByteOf(data_path);
-  return file && fcntl(file.get(), F_GETLK, &byte) == 0 && byte.l_type != F_UNLCK ? byte.l_pid : 0;
+  const Descriptor file(open(WatchLockPath(data_path).c_str(), O_RDONLY | O_CLOEXEC));
+  struct flock lock = {.l_type = F_WRLCK};
+  return file && fcntl(file.get(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : 0;
 }
 
 void StopWatcher(const std::string& data_path) {

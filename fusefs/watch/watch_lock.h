@@ -10,8 +10,19 @@
 
 namespace clogfs {
 
-// For this process alone. Throws a Problem if another has it.
-Descriptor TakeWatchLock(const std::string& data_path);
+class WatchLock {
+ public:
+  // For this process alone. Throws a Problem if another has it.
+  explicit WatchLock(const std::string& data_path);
+  WatchLock(const WatchLock&) = delete;
+  WatchLock& operator=(const WatchLock&) = delete;
+  ~WatchLock();
+
+ private:
+  const std::string path_;
+  const Descriptor file_;
+};
+
 // 0 if there is none. Only root can tell.
 pid_t FindWatcher(const std::string& data_path);
 // Returns once it has gone. A daemon that it has started goes on.

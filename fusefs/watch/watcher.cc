@@ -51,10 +51,7 @@ class DeadMansSwitch {
 class Watcher {
  public:
   Watcher(const std::string& data_path, const StepCommand& command)
-      : global_(data_path + "/global"),
-        command_(command),
-        trap_(data_path),
-        lock_(TakeWatchLock(data_path)) {}
+      : global_(data_path + "/global"), command_(command), trap_(data_path), lock_(data_path) {}
 
   void Run(std::function<void()> ready) {
     for (bool is_ending = false; !is_ending || step_; is_ending |= AwaitEvents()) {
@@ -79,8 +76,9 @@ class Watcher {
 
   // True if told to end. A change of the mounts may have brought the data directory's volume.
   bool AwaitEvents() const {
-    std::array<pollfd, 4> events = {{{signals_.fd(), POLLIN, 0},
-                                     {trap_.fd(), POLLIN, 0},
+    std::array<pollfd, 5> events = {{{signals_.fd(), POLLIN, 0},
+                                     {trap_.opens_fd(), POLLIN, 0},
+                                     {trap_.names_fd(), POLLIN, 0},
                                      {step_ ? step_->end.descriptor().get() : -1, POLLIN, 0},
                                      {mounts_.get(), POLLPRI, 0}}};
     poll(events.data(), events.size(), kWatchTickMs);
@@ -122,7 +120,7 @@ class Watcher {
   const DaemonSignals signals_;
   const DeadMansSwitch switch_;
   StartTrap trap_;
-  const Descriptor lock_;
+  const WatchLock lock_;
   const Descriptor mounts_{open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC)};
 
   std::optional<Step> step_;

@@ -100,6 +100,20 @@ TEST_F(Enabling, AServerThatIsStartedByHandIsProtectedNowAndAfterARestart) {
   workload.Verify(cluster());
 }
 
+TEST_F(Enabling, MountsThatWereMadeByHandGiveWay) {
+  served_.insert(data());
+  for (const Words& mount : {Words{"mount"}, Words{"mount", "--visible"}}) {
+    Says(mount, data());
+    cluster().Start();
+    EXPECT_EQ(bool{Mentions(Says({"upgrade"}, data()), "are visible")}, mount.size() == 2);
+    EXPECT_TRUE(Mentions(Says({"enable"}, data()), "attached to the running server"));
+    EXPECT_EQ(StatusOf(data()).at("mounts_hidden"), true);
+    cluster().Stop();
+    EXPECT_TRUE(Eventually([&] { return StatusOf(data()).at("mounted") == false; }));
+    Says({"disable"}, data());
+  }
+}
+
 TEST_F(Enabling, DebiansUnitGetsThePackagedDropInUnlessItsCommandIsTheAdministrators) {
   const Path folder = scratch_ / "debian";
   rig::RunOrThrow(

@@ -1,8 +1,10 @@
 // A cluster whose servers are started by hand, under `clogfs watch`.
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "clogengine/host/process_watch.h"
+#include "fusefs/ipc/control_socket.h"
 #include "fusefs/watch/watch_lock.h"
 #include "iosched/disk.h"
 #include "lab/clogfs_program.h"
@@ -17,7 +19,7 @@ using namespace std::chrono_literals;
 class Watching : public InstalledFixture {
  protected:
   std::string Bindir() const override { return "/usr/lib/postgresql/" + DebianVersion() + "/bin"; }
-  Words Packages() const override { return {"rsync"}; }
+  Words Packages() const override { return {"rsync", "strace"}; }
 
   void SetUp() override {
     InstalledFixture::SetUp();
@@ -42,7 +44,6 @@ class Watching : public InstalledFixture {
   }
   void Sql(const std::string& sql) { cluster().Connect().Query(sql); }
 
-  // Under a daemon that was there from the start, or has attached since.
   bool BecomesProtected() {
     return Eventually([&] {
       Sql("select txid_current(); checkpoint");
@@ -69,17 +70,46 @@ TEST_F(Watching, EachWayOfRestoringWorksTheMomentThatTheServerHasStopped) {
         R"(rm -r "$0"; cp -a "$1" "$0")",
         R"(cp -a "$1" "$0.new"; mv "$0" "$0.old"; mv "$0.new" "$0")"}) {
     SCOPED_TRACE(restore);
-    ASSERT_TRUE(Succeeds(PgCtl("start"))) << cluster().LogTail();
-    EXPECT_TRUE(BecomesProtected());
+    Start();
     workload.Verify(cluster());
     Sql("create table later (n int)");  // It would fail if the last one had stayed.
     StopServer(data());
     EXPECT_TRUE(ControlIsOrdinary());
     Shell(restore);
+    ASSERT_TRUE(Eventually([&] { return rig::IsBlocked(FindWatcher(data())); }));
   }
-  ASSERT_TRUE(Succeeds(PgCtl("start"))) << cluster().LogTail();
-  EXPECT_TRUE(BecomesProtected());
+  Start();
   workload.Verify(cluster());
+}
+
+TEST_F(Watching, AServerThatStartedUnseenIsAttachedTo) {
+  StopWatcher(data());
+  ASSERT_TRUE(Succeeds(PgCtl("start")));
+  rig::RunOrThrow({{"clogfs", "watch", "-D", data()}});
+  EXPECT_TRUE(BecomesProtected());
+}
+
+TEST_F(Watching, NoMountStaysOnceWhoeverUsedTheFolderAtTheStopHasLeft) {
+  const size_t mounts = ReadFile("/proc/self/mountinfo").size();
+  Start();
+  Descriptor visitor(open(data().c_str(), O_RDONLY | O_CLOEXEC));
+  StopServer(data());
+  ASSERT_TRUE(Eventually([&] { return StatusOf(data()).at("mounted") == false; }));
+  visitor.Close();
+  EXPECT_TRUE(Eventually([&] { return ReadFile("/proc/self/mountinfo").size() == mounts; }, 20s));
+}
+
+TEST_F(Watching, AnAttachEndsIfTheServerGoesBeforeTheMountsAreInPlace) {
+  StopWatcher(data());
+  ASSERT_TRUE(Succeeds(PgCtl("start")));
+  // The keeper holds the daemon's lock before it starts a worker, and places the mounts only after.
+  rig::Process attach({{"strace", "-f", "-o", "/dev/null", "--trace=setresuid,setuid",
+                        "--inject=setuid:delay_enter=2s", "clogfs", "attach", "-D", data()}},
+                      scratch_ / "attach.log");
+  ASSERT_TRUE(Eventually([&] { return DaemonIsAnnounced(FindDataDirectory(data())); }));
+  StopServer(data());
+  ASSERT_TRUE(attach.WaitFor(30s));
+  EXPECT_TRUE(Mentions(ReadFile(scratch_ / "attach.log"), "no server can be seen"));
 }
 
 // restic --one-file-system makes such a backup, since a running server's pg_control is a mount.
