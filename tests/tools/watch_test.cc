@@ -152,8 +152,15 @@ TEST_F(Watching, KnownDamageRefusesAStartInTheServersOwnLogAndRepairIsLeftAlone)
   EXPECT_TRUE(Mentions(cluster().LogTail(), "clogfs repair"));
   EXPECT_EQ(file_size(Xact() / "0000"), 0);
 
-  // Its trial server opens the same files, through an overlay.
-  EXPECT_TRUE(Succeeds({{"clogfs", "repair", "--hints", "--apply", "-D", data()}}));
+  // A trial server opens the same files, through an overlay. This one gets as far as pg_hba.conf.
+  const char* trial = R"sh(
+      mkdir "$1" "$1/upper" "$1/work"; chown --reference "$0" "$1/upper"; chmod 700 "$1/upper"
+      mount -t overlay -o "lowerdir=$0,upperdir=$1/upper,workdir=$1/work" none "$0"
+      runuser -u "$(stat -c %U "$0")" -- "$2" -D "$0" -c hba_file=/absent)sh";
+  EXPECT_TRUE(FailsSaying({{"unshare", "--mount", "sh", "-ec", trial, data(), scratch_ / "trial",
+                            Path(Bindir()) / "postgres"}},
+                          "/absent"));
+  EXPECT_TRUE(Succeeds({{"clogfs", "repair", "--apply", "-D", data()}}));
   Start();
   EXPECT_EQ(cluster().Connect().Number("select count(*) from t"), 1);
 }
