@@ -127,7 +127,8 @@ TEST_F(OneCrashedServer, AnErrorInTheScriptStopsItUnlessItIsMeant) {
   WriteFile(scratch_ / "sql/one.sql", script);
   WriteFile(scratch_ / "expected/one.out", "");
   permissions(scratch_ / "sql", std::filesystem::perms::owner_all);
-  ExpectNoFault({"--pg", TestBindirs().front() + "/", "--sql", "sql/one.sql", "--states", "3"});
+  ExpectNoFault({"--pg", rig::Installation::Find(TestBindirs().front()).bindir / "", "--sql",
+                 "sql/one.sql", "--states", "3"});
 }
 
 TEST_F(OneCrashedServer, TheScriptMayRestartTheServerAndDropDatabases) {
