@@ -13,7 +13,7 @@ namespace {
 class Enabling : public InstalledFixture {
  protected:
   std::string Bindir() const override { return "/usr/lib/postgresql/" + DebianVersion() + "/bin"; }
-  Words Packages() const override { return {"systemd", "postgresql-common"}; }
+  Words Packages() const override { return {"systemd", "postgresql-common", "strace"}; }
 
   static rig::Launch Call(Words words, const Path& folder) {
     words.insert(words.begin(), "clogfs");
@@ -172,6 +172,18 @@ TEST_F(Enabling, AnUnpackedTreeThatSystemdWouldNotFindIsRefused) {
   const std::string before = Etc();
   EXPECT_TRUE(FailsSaying({{scratch_ / "usr/bin/clogfs", "enable", "-D", data()}}, "/usr/local"));
   EXPECT_EQ(Etc(), before);
+}
+
+TEST_F(Enabling, AKernelThatCannotHoldAStartIsNamed) {
+  const std::string before = Etc();
+  for (const std::string fault : {"fanotify_init:error=ENOSYS", "fanotify_mark:error=EINVAL"}) {
+    const Words enable = {"strace", "-o",     "/dev/null", "--inject=" + fault,
+                          "clogfs", "enable", "-D",        data()};
+    const Outcome outcome = rig::Run({enable});
+    EXPECT_EQ(outcome.exit_code, 1);
+    EXPECT_TRUE(Mentions(outcome.err, "fanotify"));
+    EXPECT_EQ(Etc(), before);
+  }
 }
 
 TEST_F(Enabling, OtherUnitsAreFoundByTheirDataDirectory) {
