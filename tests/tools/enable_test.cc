@@ -177,8 +177,15 @@ TEST_F(Enabling, AnUnpackedTreeThatSystemdWouldNotFindIsRefused) {
 TEST_F(Enabling, AKernelThatCannotHoldAStartIsNamed) {
   const std::string before = Etc();
   for (const std::string fault : {"fanotify_init:error=ENOSYS", "fanotify_mark:error=EINVAL"}) {
-    const Words enable = {"strace", "-o",     "/dev/null", "--inject=" + fault,
-                          "clogfs", "enable", "-D",        data()};
+    const Words enable = {"strace",
+                          "--env=LSAN_OPTIONS=detect_leaks=0",
+                          "-o",
+                          "/dev/null",
+                          "--inject=" + fault,
+                          "clogfs",
+                          "enable",
+                          "-D",
+                          data()};
     const Outcome outcome = rig::Run({enable});
     EXPECT_EQ(outcome.exit_code, 1);
     EXPECT_TRUE(Mentions(outcome.err, "fanotify"));

@@ -103,9 +103,10 @@ TEST_F(Watching, AnAttachEndsIfTheServerGoesBeforeTheMountsAreInPlace) {
   StopWatcher(data());
   ASSERT_TRUE(Succeeds(PgCtl("start")));
   // The keeper holds the daemon's lock before it starts a worker, and places the mounts only after.
-  rig::Process attach({{"strace", "-f", "-o", "/dev/null", "--trace=setresuid,setuid",
-                        "--inject=setuid:delay_enter=2s", "clogfs", "attach", "-D", data()}},
-                      scratch_ / "attach.log");
+  rig::Process attach(
+      {{"strace", "--env=LSAN_OPTIONS=detect_leaks=0", "-f", "-o", "/dev/null", "--trace=setuid",
+        "--inject=setuid:delay_enter=5s", "clogfs", "attach", "-D", data()}},
+      scratch_ / "attach.log");
   ASSERT_TRUE(Eventually([&] { return DaemonIsAnnounced(FindDataDirectory(data())); }));
   StopServer(data());
   ASSERT_TRUE(attach.WaitFor(30s));

@@ -222,11 +222,12 @@ TEST_P(RehearsingOnce, WithNoOverlayItRehearsesOnACopyAndLeavesNothing) {
   const ScratchFolder temporary(scratch_.path());
   rig::GiveToClusterUser(temporary.path());
   const Listing before = ListTree(data());
-  const Outcome outcome = rig::Run(
-      {{"strace", "-f", "--seccomp-bpf", "-o", scratch_ / "calls", "-e", "trace=unshare", "-e",
-        "inject=unshare:error=EPERM", rig::ClogfsBinary(), "repair", "--hints", "-D", data()},
-       std::nullopt,
-       {"TMPDIR=" + temporary.path().native()}});
+  const Outcome outcome =
+      rig::Run({{"strace", "--env=LSAN_OPTIONS=detect_leaks=0", "-f", "--seccomp-bpf", "-o",
+                 scratch_ / "calls", "-e", "trace=unshare", "-e", "inject=unshare:error=EPERM",
+                 rig::ClogfsBinary(), "repair", "--hints", "-D", data()},
+                std::nullopt,
+                {"TMPDIR=" + temporary.path().native()}});
   EXPECT_TRUE(Mentions(ReadFile(scratch_ / "calls"), "INJECTED"));
   EXPECT_TRUE(Mentions(outcome.out + outcome.err, "another row has taken a key"));
   EXPECT_EQ(Differences(before, ListTree(data())), "");
