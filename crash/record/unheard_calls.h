@@ -5,6 +5,7 @@
 #include <semaphore>
 
 #include "crash/trace/trace_writer.h"
+#include "iosched/descriptor.h"
 
 namespace clogfs::crash {
 

@@ -1,5 +1,7 @@
 #include "crash/search/faults.h"
 
+#include <algorithm>
+
 #include "crash/states/kinds.h"
 #include "crash/states/shrink.h"
 

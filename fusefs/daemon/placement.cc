@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "clogengine/base/problem.h"
 #include "fusefs/mounts/depot.h"
 #include "fusefs/mounts/mount_namespace.h"
 #include "fusefs/mounts/mounting.h"

@@ -1,5 +1,6 @@
 #include "fusefs/mounts/kernel_needs.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/syscall.h>

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <set>
+#include <utility>
 
 #include "clogengine/audit/cluster/bounds.h"
 #include "clogengine/audit/evidence/coverage.h"

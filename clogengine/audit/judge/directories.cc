@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "clogengine/pg/wal/wal_layout.h"
+
 namespace clogfs {
 namespace {
 

@@ -9,6 +9,7 @@
 #include "clogengine/audit/judge/directories.h"
 #include "clogengine/audit/judge/references.h"
 #include "clogengine/audit/judge/row_rules.h"
+#include "clogengine/pg/wal/wal_layout.h"
 
 namespace clogfs {
 namespace {

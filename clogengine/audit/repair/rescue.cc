@@ -4,6 +4,7 @@
 
 #include "clogengine/audit/repair/salvage.h"
 #include "clogengine/base/problem.h"
+#include "clogengine/pg/wal/wal_layout.h"
 
 namespace clogfs {
 

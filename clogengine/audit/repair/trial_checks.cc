@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "clogengine/base/numbers.h"
+#include "clogengine/base/problem.h"
 #include "rig/connection.h"
 
 namespace clogfs {

@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "clogengine/pg/wal/wal_layout.h"
+
 namespace clogfs {
 
 CoverageInWords AccountOf(const Coverage& coverage, PostgresVersion version) {

@@ -1,5 +1,7 @@
 #include "clogengine/pg/wal/wal_records.h"
 
+#include <utility>
+
 #include "clogengine/base/encoding.h"
 
 namespace clogfs {
