@@ -45,7 +45,7 @@ constexpr Metric kMetrics[] = {
     {"adoptions", "adoptions_total", "Times that a new copy was started from the files as they were."},
     {"scrub_passes", "scrub_passes_total", "Scrubs that have finished."},
     {"scrub_segments", "scrub_segments", "Segments in the present or last scrub."},
-    {"scrub_segments_done", "scrub_segments_done", "Segments that it has checked in that pass."},
+    {"scrub_segments_done", "scrub_segments_done", "Segments that the present or last scrub has checked."},
     {"last_scrub_timestamp_seconds", "last_scrub_timestamp_seconds", "When the last scrub finished."},
     {"copies_mended", "copies_mended_total", "Pages of the copy that were put right from PostgreSQL's files."},
     {"worker_restarts", "worker_restarts_total", "Times that the keeper has replaced the worker."},

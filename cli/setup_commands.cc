@@ -104,15 +104,18 @@ class EnableCommand final : public SetupCommand {
 
   void StartNow(const DataDirectory& data, bool has_other_setup, Console console) {
     const Json status = FetchStatus(data);
-    if (status.at("mounted")) {
+    const bool is_mounted = status.at("mounted");
+    if (is_mounted) {
       const bool is_visible = DirectoriesAreVisible(data, status);
       if (has_other_setup && is_visible) SayWhatBackupsNeed({data}, console.out);
       if (has_other_setup || (!is_visible && !DaemonOutlastsServers(data))) return;
+    }
+    RequireHideable(data, DuplicateOf(*OpenLinuxDirectory(data.path)));
+    if (is_mounted) {
       Make({"unmount", "unmounted", "the mounts that were made by hand", [&] { Unmount(data); }},
            console);
     }
-    if (!status.at("server_running"))
-      return RequireHideable(data, DuplicateOf(*OpenLinuxDirectory(data.path)));
+    if (!status.at("server_running")) return;
     const auto attach = [&] {
       const DaemonOptions options = DaemonFlags().For(data);
       for (const std::string& said : AttachToServer(options))

@@ -241,6 +241,12 @@ TEST_F(Enabling, AClusterThatCannotBeMountedIsRefusedWithNothingChanged) {
     EXPECT_EQ(Etc(), before);
     EXPECT_EQ(FindWatcher(data()), 0);
   }
+
+  cluster().Stop();
+  served_.insert(data());
+  Says({"mount", "--visible"}, data());
+  EXPECT_TRUE(FailsSaying(Call({"enable"}, data()), "leads it out of the data directory"));
+  EXPECT_EQ(StatusOf(data()).at("mounted"), true);
 }
 
 TEST_F(Enabling, DisableKeepsTheOnlyGoodCopyAndNamesWhatItDidNotWrite) {
