@@ -20,6 +20,7 @@ add_library(cli STATIC
   status_text.cc
   terminal_text.cc
   trace_command.cc
+  tuning.cc
   unmount_command.cc
   upgrade_command.cc
   watch_command.cc)

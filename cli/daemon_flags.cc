@@ -1,7 +1,5 @@
 #include "cli/daemon_flags.h"
 
-#include <fmt/core.h>
-
 #include <CLI/CLI.hpp>
 
 #include "fusefs/daemon/native_start.h"
@@ -11,30 +9,7 @@ namespace clogfs {
 
 void DaemonFlags::AddTo(CLI::App& app) {
   data_.AddTo(app);
-  AddChoice(app, "--mode", mode_, {"auto", "checkpoint", "strict"},
-            "checkpoint defers the server's segment fsyncs, and strict defers nothing. auto is "
-            "checkpoint",
-            "MODE");
-  AddNumber(app, "--cache-mib", cache_mib_, 1, 1024,
-            fmt::format("The page cache's size, in MiB (default: {})", cache_mib_));
-  AddNumber(app, "--log-mib", log_mib_, 4, 1024,
-            fmt::format("The size of a new intent log, in MiB (default: {})", log_mib_));
-  AddNumber(
-      app, "--scrub-mib-per-second", scrub_mib_per_second_, 1, 4096,
-      fmt::format("How fast a scrub reads, in MiB a second (default: {})", scrub_mib_per_second_));
-  AddNumber(app, "--scrub-hours", scrub_hours_, 1, 8760,
-            fmt::format("Hours between two scrubs (default: {})", scrub_hours_));
-  AddNumber(
-      app, "--reserve-mib", reserve_mib_, 1, 1 << 30,
-      "The free space that the state leaves alone, in MiB (default: the larger of 1024 and 5% "
-      "of the disk, but at most three quarters of what is free)");
-  AddNumber(app, "--trash-mib", trash_mib_, 1, 1 << 20,
-            fmt::format("The trash's size, in MiB (default: {})", trash_mib_));
-  AddNumber(app, "--trash-days", trash_days_, 1, 3650,
-            fmt::format("Days for which the trash keeps an entry (default: {})", trash_days_));
-  AddNumber(
-      app, "--hang-seconds", hang_seconds_, 1, 3600,
-      fmt::format("Seconds after which a frozen worker is replaced (default: {})", hang_seconds_));
+  tuning_.AddTo(app);
   app.add_flag("--allow-damage", allow_damage_,
                "Let a server start on files that are known to be damaged");
   app.add_flag("--visible", visible_,
@@ -44,20 +19,9 @@ void DaemonFlags::AddTo(CLI::App& app) {
 
 DaemonOptions DaemonFlags::For(const DataDirectory& data) const {
   DaemonOptions options{data};
-  options.settings.mode = mode_ == ModeName(Mode::kStrict) ? Mode::kStrict : Mode::kCheckpoint;
+  tuning_.ApplyTo(options);
   options.settings.allow_damage = allow_damage_;
-  options.settings.cache_bytes = cache_mib_ * kMiB;
-  // Unsynced images are mostly the cache's own, so a larger cache can hold more of them.
-  options.settings.most_unsynced_bytes =
-      std::max(options.settings.most_unsynced_bytes, options.settings.cache_bytes);
-  options.settings.log_bytes = log_mib_ * kMiB;
-  options.settings.scrub_bytes_per_second = scrub_mib_per_second_ * kMiB;
-  options.settings.scrub_interval = std::chrono::hours(scrub_hours_);
-  if (reserve_mib_ != 0) options.settings.reserve_bytes = reserve_mib_ * kMiB;
-  options.settings.trash_bytes = trash_mib_ * kMiB;
-  options.settings.trash_age = std::chrono::days(trash_days_);
   options.hides = options.hides_from_all = !visible_;
-  options.hang_timeout = std::chrono::seconds(hang_seconds_);
   return options;
 }
 

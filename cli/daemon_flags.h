@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/data_directory_option.h"
-#include "fusefs/daemon/daemon_options.h"
+#include "cli/tuning.h"
 #include "fusefs/ipc/fields.h"
 
 namespace clogfs {
@@ -24,17 +24,9 @@ class DaemonFlags {
 
  private:
   DataDirectoryOption data_;
-  std::string mode_ = "auto";
+  Tuning tuning_;
   bool allow_damage_ = false;
   bool visible_ = false;
-  uint64_t cache_mib_ = EngineSettings().cache_bytes / kMiB;
-  uint64_t log_mib_ = EngineSettings().log_bytes / kMiB;
-  uint64_t scrub_mib_per_second_ = EngineSettings().scrub_bytes_per_second / kMiB;
-  uint64_t scrub_hours_ = EngineSettings().scrub_interval / std::chrono::hours(1);
-  uint64_t reserve_mib_ = 0;  // For the default.
-  uint64_t trash_mib_ = EngineSettings().trash_bytes / kMiB;
-  uint64_t trash_days_ = EngineSettings().trash_age / std::chrono::days(1);
-  uint64_t hang_seconds_ = DaemonOptions().hang_timeout.count();
 };
 
 // Whether programs in our namespace see more than the gate.

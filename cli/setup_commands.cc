@@ -7,14 +7,17 @@
 #include "cli/daemon_flags.h"
 #include "cli/program.h"
 #include "cli/setup/setup_plan.h"
+#include "cli/setup/stored_tuning.h"
 #include "clogengine/state/state_paths.h"
 #include "fusefs/client/status.h"
 #include "fusefs/client/unmount.h"
+#include "fusefs/client/upgrade.h"
 #include "fusefs/daemon/daemon_start.h"
 #include "fusefs/mounts/kernel_needs.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/mounting.h"
 #include "fusefs/watch/start_trap.h"
+#include "fusefs/watch/watch_lock.h"
 #include "rig/process.h"
 
 namespace clogfs {
@@ -71,29 +74,80 @@ class EnableCommand final : public SetupCommand {
             "  sudo clogfs enable -D /var/lib/postgresql/15/main"};
   }
 
+  void AddOptions(CLI::App& app) override {
+    SetupCommand::AddOptions(app);
+    tuning_.AddTo(app);
+  }
+
   ExitCode Run(Console console) override {
     const setup::Host host{folder().Find()};
+    const DataDirectory& data = host.data;
     Begin("enable");
-    const setup::Enabling plan = PlanEnabling(host, OwnProgram().parent_path().parent_path());
-    RequireCapableKernel();
-    if (geteuid() == 0) {
-      RequireFuseDevice();
-      StartTrap(host.data.path).Follow();
-    }
+    const setup::Path prefix = OwnProgram().parent_path().parent_path();
+    RequireServiceable(host, prefix);
+    RequireWatchable(data);
+
+    const Json before = FetchStatus(data);
+    const bool is_mounted = before.at("mounted");
+    const bool is_visible = is_mounted && DirectoriesAreVisible(data, before);
+    if (is_mounted && before.at("clogfs_version") != CLOGFS_VERSION)
+      Make({"upgrade", "upgraded", "the daemon", [&] { UpgradeDaemon(data); }}, console);
+    const std::optional<DaemonOptions> old = OptionsOfDaemon(data);
+    const bool is_standing = old && !old->ends_with_its_server;
+    // In a dry run, an older daemon has not been upgraded, and tells nothing but its lifetime.
+    const bool inherits =
+        old && !old->data.path.empty() && (is_visible || is_standing || !IsEnabled(host));
+    const setup::Lines inherited = inherits ? Tuning::Of(*old) : setup::Lines();
+    const setup::Enabling plan =
+        PlanEnabling(host, prefix, setup::Overlaid(inherited, tuning_.Given()));
     console.out << "clogfs: " << plan.found << std::endl;
-    try {
-      StartNow(host.data, plan.has_other_setup, console);
-    } catch (const Problem& problem) {
-      // The next start goes another way, which may well work.
-      if (!plan.starts_under_run) throw;
-      console.err << problem.Report("clogfs", "warning");
-    }
+
+    const bool mounts_anew =
+        (!is_mounted || is_visible || (is_standing && !plan.has_other_setup)) &&
+        CanHide(data, plan, console);
+    const bool attaches = mounts_anew && before.at("server_running");
     Follow(plan, console);
-    End("enabled. " + Outlook(FetchStatus(host.data)), console);
+    if (mounts_anew && is_mounted) Make(UnmountForGood(host, before.at("worker_pid")), console);
+    if (attaches || plan.changes_tuning || FindWatcher(data.path) == 0)
+      Follow(plan.watching, console);
+    if (attaches) {
+      Make({"attach", "attached", "to the running server", [&] { ConfirmAttach(data, console); }},
+           console);
+    } else if (is_mounted && !mounts_anew && plan.changes_tuning && !tuning_.Given().empty()) {
+      console.out << "clogfs: hint: The new options count from the server's next start.\n";
+    }
+    End("enabled. " + Outlook(FetchStatus(data)), console);
     return ExitCode::kDone;
   }
 
  private:
+  static void RequireWatchable(const DataDirectory& data) {
+    RequireCapableKernel();
+    if (geteuid() != 0) return;
+    RequireFuseDevice();
+    StartTrap(data.path).Follow();
+  }
+
+  // Throws instead, unless the next start goes another way, which may well work.
+  static bool CanHide(const DataDirectory& data, const setup::Enabling& plan, Console console) try {
+    RequireHideable(data, DuplicateOf(*OpenLinuxDirectory(data.path)));
+    return true;
+  } catch (const Problem& problem) {
+    if (!plan.starts_under_run) throw;
+    console.err << problem.Report("clogfs", "warning");
+    return false;
+  }
+
+  // The watcher attaches, so that the daemon is no part of this login.
+  static void ConfirmAttach(const DataDirectory& data, Console console) {
+    const Json status = FetchStatus(data);
+    if (status.at("server_running") && !status.at("mounted")) {
+      throw Problem("enabled for later starts, but not attached to the running server", "",
+                    fmt::format("\"clogfs attach -D {}\" says why.", ShellWord(data.path)));
+    }
+    SayWhatBackupsNeed(DaemonFlags().For(data), console.out);
+  }
+
   static std::string Outlook(const Json& status) {
     if (!status.at("mounted") || !status.at("server_running"))
       return "Protection begins when the server next starts.";
@@ -102,28 +156,7 @@ class EnableCommand final : public SetupCommand {
                                     "CHECKPOINT twice. \"clogfs status\" shows it.";
   }
 
-  void StartNow(const DataDirectory& data, bool has_other_setup, Console console) {
-    const Json status = FetchStatus(data);
-    const bool is_mounted = status.at("mounted");
-    if (is_mounted) {
-      const bool is_visible = DirectoriesAreVisible(data, status);
-      if (has_other_setup && is_visible) SayWhatBackupsNeed({data}, console.out);
-      if (has_other_setup || (!is_visible && !DaemonOutlastsServers(data))) return;
-    }
-    RequireHideable(data, DuplicateOf(*OpenLinuxDirectory(data.path)));
-    if (is_mounted) {
-      Make({"unmount", "unmounted", "the mounts that were made by hand", [&] { Unmount(data); }},
-           console);
-    }
-    if (!status.at("server_running")) return;
-    const auto attach = [&] {
-      const DaemonOptions options = DaemonFlags().For(data);
-      for (const std::string& said : AttachToServer(options))
-        console.out << "clogfs: " << said << "\n";
-      SayWhatBackupsNeed(options, console.out);
-    };
-    Make({"attach", "attached", "to the running server", attach}, console);
-  }
+  Tuning tuning_;
 };
 
 class DisableCommand final : public SetupCommand {

@@ -22,7 +22,11 @@ class UpgradeCommand final : public Command {
     const Upgraded upgraded = UpgradeDaemon(data);
     console.out << "clogfs: " CLOGFS_VERSION " has taken over \"" << data.path << "\" from "
                 << upgraded.from_version << "\n";
-    if (DirectoriesAreVisible(data, FetchStatus(data))) SayWhatBackupsNeed({data}, console.out);
+    if (DirectoriesAreVisible(data, FetchStatus(data))) {
+      SayWhatBackupsNeed({data}, console.out);
+      console.out << "clogfs: hint: To hide them, with no restart: sudo clogfs enable -D "
+                  << ShellWord(data.path) << "\n";
+    }
     return ExitCode::kDone;
   }
 

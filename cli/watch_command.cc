@@ -2,12 +2,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <fstream>
 #include <sstream>
 
 #include "cli/daemon_flags.h"
 #include "cli/program.h"
 #include "cli/readiness.h"
+#include "clogengine/pg/process_title.h"
 #include "fusefs/client/unmount.h"
 #include "fusefs/daemon/daemon_start.h"
 #include "fusefs/ipc/control_socket.h"
@@ -22,9 +22,7 @@ static_assert(static_cast<int>(ExitCode::kFailed) == kRefusesTheStart);
 
 // This very command, with the step added.
 StepCommand OwnStepCommand(const std::string& data_path) {
-  std::vector<std::string> words;
-  std::ifstream command("/proc/self/cmdline");
-  for (std::string word; std::getline(command, word, '\0');) words.push_back(word);
+  std::vector<std::string> words = ReadCommandLine("/proc/self");
   words.at(0) = std::filesystem::read_symlink("/proc/self/exe");
   return [=](WatchStep step, pid_t server) {
     std::vector<std::string> all = words;

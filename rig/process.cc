@@ -18,6 +18,7 @@
 #include "clogengine/base/numbers.h"
 #include "clogengine/base/problem.h"
 #include "clogengine/host/process_watch.h"
+#include "clogengine/pg/process_title.h"
 
 namespace clogfs::rig {
 namespace {
@@ -79,8 +80,7 @@ std::vector<pid_t> ProcessesOf(const Path& data) {
     std::error_code gone;
     const Path entry = "/proc/" + std::to_string(process);
     bool is_ours = read_symlink(entry / "cwd", gone) == data;
-    std::ifstream command(entry / "cmdline");
-    for (std::string word; std::getline(command, word, '\0');) is_ours |= word == data;
+    for (const std::string& word : ReadCommandLine(entry)) is_ours |= word == data;
     if (is_ours) found.push_back(process);
   }
   return found;

@@ -4,5 +4,6 @@ add_library(setup STATIC
   patroni.cc
   setup_plan.cc
   setup_signs.cc
+  stored_tuning.cc
   units.cc)
 target_link_libraries(setup PUBLIC fusefs)

@@ -38,6 +38,14 @@ Change LinkAt(const Path& link, const Path& target) {
           }};
 }
 
+Change WriteAt(const Path& file, const std::string& what, const std::string& text) {
+  return {"write", "wrote", fmt::format("{} to {}", what, ShellWord(file)), [=] {
+            create_directories(file.parent_path());
+            ReplaceFile(*MakePoolDisk(), *OpenLinuxDirectory(file.parent_path()), file.filename(),
+                        text, 0644);
+          }};
+}
+
 Change RemoveAt(const Path& path) {
   return {"remove", "removed", ShellWord(path), [=] {
             remove_all(path);

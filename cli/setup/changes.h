@@ -20,8 +20,9 @@ struct Plan {
   std::vector<std::string> hints;  // What is left to the administrator.
 };
 
-// It makes the folders on the way.
+// These make the folders on the way.
 Change LinkAt(const Path& link, const Path& target);
+Change WriteAt(const Path& file, const std::string& what, const std::string& text);
 // It takes the folder too, if that is then empty.
 Change RemoveAt(const Path& path);
 // The file is replaced whole, with its owner, mode and labels.

@@ -1,7 +1,8 @@
 #include "cli/setup/patroni.h"
 
 #include <algorithm>
-#include <fstream>
+
+#include "clogengine/pg/process_title.h"
 
 namespace clogfs::setup {
 namespace {
@@ -10,9 +11,8 @@ namespace {
 std::vector<Path> FilesOfRunningPatronis(const Host& host) {
   std::vector<Path> files;
   for (const Path& process : Within(host.Rooted("/proc"))) {
-    std::ifstream command(process / "cmdline");
     bool is_patroni = false;
-    for (std::string word; std::getline(command, word, '\0');) {
+    for (const std::string& word : ReadCommandLine(process)) {
       std::error_code gone;
       if (is_patroni) files.push_back(read_symlink(process / "cwd", gone) / word);
       is_patroni = Path(word).filename() == "patroni";

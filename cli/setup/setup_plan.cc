@@ -6,14 +6,19 @@
 
 #include "cli/setup/patroni.h"
 #include "cli/setup/setup_signs.h"
+#include "cli/setup/stored_tuning.h"
 #include "cli/setup/units.h"
 #include "clogengine/base/problem.h"
+#include "fusefs/client/unmount.h"
 #include "fusefs/watch/watch_lock.h"
+#include "rig/process.h"
 
 namespace clogfs::setup {
 namespace {
 
 constexpr size_t kLongestUnitName = 255;
+constexpr const char* kSharedFolder = "share/clogfs";
+constexpr const char* kWatchTemplate = "lib/systemd/system/clogfs-watch@.service";
 
 bool SystemdRuns(const Host& host) { return exists(host.Rooted("/run/systemd/system")); }
 
@@ -22,83 +27,134 @@ void ReloadSystemd(const Host& host, Plan& plan) {
     plan.changes.push_back(RunAsRoot({"systemctl", "daemon-reload"}));
 }
 
+Path AtBoot(const Host& host) {
+  return host.Rooted(kLocalUnits) / "basic.target.wants" / WatchServiceOf(host);
+}
+
+// For one of SetupFiles. Empty if it is the administrator's own, or serves other clusters too.
+std::optional<Change> Removal(const Host& host, const Path& file) {
+  if (file == host.Rooted("/etc/fstab")) {
+    return DropLinesAt(file, "the clogfs line",
+                       [host](const std::string& line) { return host.IsMountedBy(line); });
+  }
+  if (NamesItsService(host, file.filename()) ||
+      (file.filename() == kDropInName && file.parent_path().filename() != "postgresql@.service.d"))
+    return RemoveAt(file);
+  return std::nullopt;
+}
+
+void PlanToWatchNoLonger(const Host& host, Plan& plan) {
+  if (FindWatcher(host.data.path) == 0) return;
+  plan.changes.push_back({"stop", "stopped", "watching " + ShellWord(host.data.path),
+                          [host] { StopWatcher(host.data.path); }});
+}
+
+// What starts "clogfs mount" gives way, since that leaves a mount on a stopped cluster.
+void PlanForOtherSetups(const Host& host, const std::string& unit, Enabling& plan) {
+  for (const Path& file : SetupFiles(host)) {
+    if (file == AtBoot(host) || (file == DropInOf(host, unit) && Mentions(file, "clogfs run")))
+      continue;
+    if (const std::optional<Change> removal = Removal(host, file)) {
+      plan.changes.push_back(*removal);
+    } else {
+      plan.has_other_setup = true;
+      plan.hints.push_back(
+          fmt::format("{} starts clogfs too, which is no longer needed.", ShellWord(file)));
+    }
+  }
+}
+
 // Under "clogfs run" not even pg_control shows as a mount, so the packaged units start that way.
-void PlanStarts(const Host& host, const Path& shared, Enabling& plan) {
+// Returns the unit, if it is such a one.
+std::string PlanStarts(const Host& host, const Path& shared, Enabling& plan) {
   const std::optional<ServerUnit> unit = FindServerUnit(host);
+  PlanForOtherSetups(host, unit ? unit->name : "", plan);
   if (const Path patroni = FindPatroniFile(host); !patroni.empty()) {
     plan.found = fmt::format("Patroni starts the server, by {}", ShellWord(patroni));
-  } else if (!unit) {
-    plan.found = "no unit starts the server, so it is taken to be started by hand";
-  } else {
-    plan.found = fmt::format("systemd is set up to start the server, as {}", unit->name);
-    if (unit->run_drop_in.empty()) return;
-    plan.starts_under_run = SystemdRuns(host);
-    if (plan.has_other_setup) return;
-    const Path drop_in = DropInOf(host, unit->name);
-    if (exists(drop_in)) {
-      throw Problem(fmt::format("{} is in the way", ShellWord(drop_in)),
-                    "It does not start clogfs for this cluster.", "Give it another name.");
-    }
-    plan.changes.push_back(LinkAt(drop_in, shared / "systemd" / unit->run_drop_in));
+    return "";
   }
+  plan.found = unit ? fmt::format("systemd is set up to start the server, as {}", unit->name)
+                    : "no unit starts the server, so it is taken to be started by hand";
+  if (!unit || unit->run_drop_in.empty()) return "";
+  plan.starts_under_run = SystemdRuns(host);
+  const Path drop_in = DropInOf(host, unit->name);
+  if (plan.has_other_setup || Mentions(drop_in, "clogfs run")) return unit->name;
+  if (exists(drop_in) && std::ranges::count(SetupFiles(host), drop_in) == 0) {
+    throw Problem(fmt::format("{} is in the way", ShellWord(drop_in)),
+                  "It does not start clogfs for this cluster.", "Give it another name.");
+  }
+  plan.changes.push_back(LinkAt(drop_in, shared / "systemd" / unit->run_drop_in));
+  return unit->name;
+}
+
+Plan PlanWatching(const Host& host, const Path& prefix, const Lines& tuning) {
+  Plan plan;
+  PlanToWatchNoLonger(host, plan);
+  if (SystemdRuns(host)) {
+    plan.changes.push_back(RunAsRoot({"systemctl", "restart", WatchServiceOf(host)}));
+    return plan;
+  }
+  Lines watch = {prefix / "bin/clogfs", "watch", "-D", host.data.path};
+  watch.insert(watch.end(), tuning.begin(), tuning.end());
+  plan.changes.push_back(RunAsRoot(watch));
+  plan.hints.push_back(
+      fmt::format("systemd is not running here. If it does not run after a reboot either, have "
+                  "root run this at each boot: {}",
+                  plan.changes.back().object));
+  return plan;
 }
 
 }  // namespace
 
-Enabling PlanEnabling(const Host& host, const Path& prefix) {
-  const Path shared = prefix / "share/clogfs";
-  const Path service = prefix / "lib/systemd/system/clogfs-watch@.service";
+bool IsEnabled(const Host& host) { return exists(AtBoot(host)); }
+
+void RequireServiceable(const Host& host, const Path& prefix) {
   // The units name the program without a path, so from elsewhere they would keep the server down.
-  if ((prefix != "/usr" && prefix != "/usr/local") || !exists(shared) || !exists(service)) {
+  if ((prefix != "/usr" && prefix != "/usr/local") || !exists(prefix / kSharedFolder) ||
+      !exists(prefix / kWatchTemplate)) {
     throw Problem("this clogfs is not installed", "systemd finds it only in /usr or /usr/local.",
                   "Install the package, or unpack the tarball in /usr/local, and run that clogfs.");
   }
-  if (WatchServiceOf(host).size() > kLongestUnitName) {
+  if ((WatchServiceOf(host) + ".d").size() > kLongestUnitName) {
     throw Problem("the data directory's path is too long for the name of a unit", "",
                   "Start the server with \"clogfs run\".");
   }
+}
+
+Enabling PlanEnabling(const Host& host, const Path& prefix, const Lines& tuning) {
   Enabling plan;
-  plan.has_other_setup = std::ranges::any_of(
-      SetupFiles(host), [&](const Path& file) { return file.filename() != WatchServiceOf(host); });
-  PlanStarts(host, shared, plan);
-  const Path at_boot = host.Rooted(kLocalUnits) / "basic.target.wants" / WatchServiceOf(host);
-  if (!exists(at_boot)) plan.changes.push_back(LinkAt(at_boot, service));
+  const std::string unit = PlanStarts(host, prefix / kSharedFolder, plan);
+  const Lines all_tuning = Overlaid(StoredTuning(host), tuning);
+  plan.changes_tuning = all_tuning != StoredTuning(host);
+  PlanToStore(host, all_tuning, unit, plan);
+  if (!IsEnabled(host)) plan.changes.push_back(LinkAt(AtBoot(host), prefix / kWatchTemplate));
   ReloadSystemd(host, plan);
-  const std::vector<std::string> watch = {prefix / "bin/clogfs", "watch", "-D", host.data.path};
-  if (FindWatcher(host.data.path) == 0) {
-    plan.changes.push_back(SystemdRuns(host)
-                               ? RunAsRoot({"systemctl", "start", WatchServiceOf(host)})
-                               : RunAsRoot(watch));
-  }
-  if (!SystemdRuns(host)) {
-    plan.hints.push_back(
-        fmt::format("systemd is not running here. If it does not run after a reboot either, have "
-                    "root run this at each boot: {}",
-                    RunAsRoot(watch).object));
-  }
+  plan.watching = PlanWatching(host, prefix, all_tuning);
   return plan;
+}
+
+// clogfs@.service runs "clogfs unmount" once its processes have gone. "systemctl stop" would wait
+// for that too, but would also stop a server that requires the service.
+Change UnmountForGood(const Host& host, pid_t worker) {
+  return {"unmount", "unmounted", "the old mounts", [host, unit = UnitOfProcess(host, worker)] {
+            Unmount(host.data);
+            if (!unit.starts_with("clogfs@")) return;
+            rig::Eventually([&] {
+              const std::string state = rig::Run({{"systemctl", "is-active", unit}}).out;
+              return state != "active\n" && state != "deactivating\n";
+            });
+          }};
 }
 
 Disabling PlanDisabling(const Host& host) {
   Disabling plan;
   for (const Path& file : SetupFiles(host)) {
-    if (file == host.Rooted("/etc/fstab")) {
-      plan.changes.push_back(DropLinesAt(file, "the clogfs line", [host](const std::string& line) {
-        return host.IsMountedBy(line);
-      }));
-    } else if (NamesItsService(host, file.filename()) ||
-               (file.filename() == kDropInName &&
-                file.parent_path().filename() != "postgresql@.service.d")) {
-      plan.changes.push_back(RemoveAt(file));
-    } else {
-      plan.not_ours.push_back(file);
-    }
+    const std::optional<Change> removal = Removal(host, file);
+    removal ? plan.changes.push_back(*removal) : plan.not_ours.push_back(file);
   }
+  PlanToForgetTuning(host, plan);
   ReloadSystemd(host, plan);
-  if (FindWatcher(host.data.path) != 0) {
-    plan.changes.push_back({"stop", "stopped", "watching " + ShellWord(host.data.path),
-                            [host] { StopWatcher(host.data.path); }});
-  }
+  PlanToWatchNoLonger(host, plan);
   return plan;
 }
 

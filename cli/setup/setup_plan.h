@@ -10,11 +10,19 @@ namespace clogfs::setup {
 struct Enabling : Plan {
   std::string found;  // How the server is started, as a clause.
   bool starts_under_run = false;
-  bool has_other_setup = false;  // A drop-in, fstab or Patroni's bin_dir starts clogfs already.
+  bool has_other_setup = false;  // A file that is the administrator's own starts clogfs too.
+  bool changes_tuning = false;
+  Plan watching;  // Starts the watcher anew, which attaches to a running server.
 };
 
-// `prefix` is where clogfs is installed, such as /usr. Throws a Problem if it sees no safe way.
-Enabling PlanEnabling(const Host& host, const Path& prefix);
+bool IsEnabled(const Host& host);
+// `prefix` is where clogfs is installed, such as /usr. These throw a Problem if they see no safe
+// way.
+void RequireServiceable(const Host& host, const Path& prefix);
+// `tuning` goes on top of what is stored.
+Enabling PlanEnabling(const Host& host, const Path& prefix, const Lines& tuning);
+// Leaves nothing behind that would unmount the next daemon.
+Change UnmountForGood(const Host& host, pid_t worker);
 
 struct Disabling : Plan {
   std::vector<Path> not_ours;  // They start clogfs too, and an administrator wrote them.

@@ -6,6 +6,7 @@
 #include <map>
 #include <regex>
 
+#include "clogengine/base/numbers.h"
 #include "clogengine/pg/postmaster_file.h"
 
 namespace clogfs::setup {
@@ -91,9 +92,7 @@ std::optional<ServerUnit> DebiansUnit(const Host& host) {
 // The unit in which the server runs now, if one does.
 std::string UnitOfServer(const Host& host) {
   const Lines pid = LinesOf(host.data.PathOf(kPostmasterFile));
-  if (pid.empty()) return "";
-  const Lines groups = LinesOf(host.Rooted("/proc") / Path(pid.front()).filename() / "cgroup");
-  return groups.empty() ? "" : Path(groups.back()).filename();
+  return pid.empty() ? "" : UnitOfProcess(host, LeadingNumber<pid_t>(pid.front()));
 }
 
 std::optional<ServerUnit> AsServerUnit(const Host& host, const std::string& name,
@@ -142,6 +141,11 @@ std::optional<ServerUnit> FindServerUnit(const Host& host) {
   }
   const std::string running = UnitOfServer(host);
   return running.ends_with(".service") ? AsServerUnit(host, running, true) : std::nullopt;
+}
+
+std::string UnitOfProcess(const Host& host, pid_t process) {
+  const Lines groups = LinesOf(host.Rooted("/proc") / std::to_string(process) / "cgroup");
+  return groups.empty() ? "" : Path(groups.back()).filename();
 }
 
 Path DropInOf(const Host& host, const std::string& unit) {

@@ -19,6 +19,7 @@ struct ServerUnit {
 };
 
 std::optional<ServerUnit> FindServerUnit(const Host& host);
+std::string UnitOfProcess(const Host& host, pid_t process);
 Path DropInOf(const Host& host, const std::string& unit);
 
 // The instance of clogfs-watch@.service.

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <fstream>
 
 #include "iosched/descriptor.h"
 
@@ -47,6 +48,13 @@ std::string ReadProcessTitle(pid_t process) {
   std::string title = text.data();
   title.erase(title.find_last_not_of(' ') + 1);
   return title;
+}
+
+std::vector<std::string> ReadCommandLine(const std::string& process_folder) {
+  std::vector<std::string> words;
+  std::ifstream command(process_folder + "/cmdline");
+  for (std::string word; std::getline(command, word, '\0');) words.push_back(word);
+  return words;
 }
 
 std::string RoleIn(std::string_view title) {

@@ -27,7 +27,7 @@ Json ExchangeWithDaemon(const DataDirectory& data, const Json& request) {
 
 ClusterView ViewCluster(const DataDirectory& data) {
   // This comes first, since a read of a mount that nobody serves would hang without a word.
-  const bool mounted = AskDaemon(data, ToJson(Request{Request::kLifetime})).has_value();
+  const bool mounted = AskDaemon(data, ToJson(Request{Request::kOptions})).has_value();
   if (!mounted && !MountTable(data).List().empty()) {
     throw Problem(fmt::format("cannot look at the files in \"{}\"", data.path),
                   "clogfs's mounts cover them, and no daemon answers. It has died, or is just "

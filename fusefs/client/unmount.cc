@@ -32,7 +32,7 @@ void DetachEverywhere(const DataDirectory& data) {
 // Empty if no worker answers.
 std::optional<UnmountReply> AskToUnmount(const DataDirectory& data) {
   // The long wait is only for a daemon that is known to be awake.
-  if (!AskDaemon(data, ToJson(Request{Request::kLifetime}))) return std::nullopt;
+  if (!AskDaemon(data, ToJson(Request{Request::kOptions}))) return std::nullopt;
   const std::optional<DaemonClient> daemon = DaemonClient::Connect(data);
   const auto answer = daemon ? daemon->Ask(Request::kUnmount, kUnmountTimeout) : std::nullopt;
   if (!answer) return std::nullopt;

@@ -33,14 +33,9 @@ constexpr std::chrono::seconds kLongestEnding(20);
 constexpr std::chrono::seconds kLongestLook(1);
 constexpr std::chrono::seconds kQuietStart(10);
 
-// For a daemon that does not answer, as a moment after its server.
-constexpr Lifetime kEnding{.ends_with_its_server = true, .serves_one_server = true};
-
-Lifetime LifetimeOfDaemon(const DataDirectory& data) try {
-  const auto reply = AskDaemon(data, ToJson(Request{Request::kLifetime}), std::chrono::seconds(1));
-  return reply ? FromJson<Lifetime>(*reply) : kEnding;
-} catch (const Problem&) {
-  return kEnding;
+bool DaemonOutlastsServers(const DataDirectory& data) {
+  const std::optional<DaemonOptions> options = OptionsOfDaemon(data);
+  return options && !options->ends_with_its_server;
 }
 
 // PostgreSQL does not start while any process or thread of the owner has the number in a stale
@@ -145,8 +140,11 @@ Descriptor EnterOwnMountNamespace() {
 
 }  // namespace
 
-bool DaemonOutlastsServers(const DataDirectory& data) {
-  return !LifetimeOfDaemon(data).ends_with_its_server;
+std::optional<DaemonOptions> OptionsOfDaemon(const DataDirectory& data) try {
+  const auto reply = AskDaemon(data, ToJson(Request{Request::kOptions}), std::chrono::seconds(1));
+  return reply ? std::optional(FromJson<DaemonOptions>(*reply)) : std::nullopt;
+} catch (const Problem&) {
+  return std::nullopt;
 }
 
 void ExecuteAsOwner(const DataDirectory& data, const std::vector<std::string>& command) {
@@ -186,7 +184,8 @@ Descriptor MountForCommand(const DaemonOptions& options, const ReadyCallback& re
 
 std::vector<std::string> MountForStartingServer(const DaemonOptions& options, pid_t server) {
   const DataDirectory& data = options.data;
-  if (DaemonIsAnnounced(data) && !LifetimeOfDaemon(data).serves_one_server &&
+  const auto other = DaemonIsAnnounced(data) ? OptionsOfDaemon(data) : std::nullopt;
+  if (other && !other->serves_one_server &&
       MountTable(MountSourceOf(data), data.owner, OpenMountNamespaceOf(server)).HasAny())
     return {};
   KeeperState kept = Claim(options, true);

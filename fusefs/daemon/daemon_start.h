@@ -23,7 +23,7 @@ void MountAndServe(const DaemonOptions& options, const ReadyCallback& ready);
 std::vector<std::string> MountForStartingServer(const DaemonOptions& options, pid_t server);
 std::vector<std::string> AttachToServer(const DaemonOptions& options);
 
-// Whether the daemon that is there is one of MountAndServe.
-bool DaemonOutlastsServers(const DataDirectory& data);
+// Empty if none answers, as a moment after its server.
+std::optional<DaemonOptions> OptionsOfDaemon(const DataDirectory& data);
 
 }  // namespace clogfs

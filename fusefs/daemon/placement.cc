@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "clogengine/base/problem.h"
+#include "clogengine/pg/postmaster_file.h"
 #include "fusefs/mounts/depot.h"
 #include "fusefs/mounts/mount_namespace.h"
 #include "fusefs/mounts/mounting.h"
@@ -38,11 +39,11 @@ Placement::Served Placement::Open(pid_t server) const {
 void Placement::Resume() try {
   if (!kept_.depot) return;
   const std::shared_ptr<Server> server = kept_.servers->Find();
-  if (!server || server->Pid() == 0) return Withdraw();
+  if (!server || server->Pid() == 0) return WithdrawFromEnded();
   served_ = Open(server->Pid());
   Mirror();
 } catch (const std::system_error&) {
-  Withdraw();  // It has gone meanwhile.
+  WithdrawFromEnded();  // It has gone meanwhile.
 }
 
 bool Placement::RenewFolders(bool for_a_start) {
@@ -96,7 +97,18 @@ void Placement::Mirror() {
 }
 
 void Placement::Withdraw() {
-  if (kept_.options.serves_one_server) return DetachFromAllNamespaces();
+  kept_.options.serves_one_server ? DetachFromAllNamespaces() : LeaveOnlyTheGate();
+}
+
+// A postmaster removes its file once its children have gone. If it was killed, its checkpointer may
+// be about to write pg_control, so the gate stays until the worker has synced and unmounts.
+void Placement::WithdrawFromEnded() {
+  const bool has_no_orphans =
+      faccessat(kept_.data.get(), kPostmasterFile, F_OK, 0) != 0 && errno == ENOENT;
+  has_no_orphans ? Withdraw() : LeaveOnlyTheGate();
+}
+
+void Placement::LeaveOnlyTheGate() {
   if (std::optional<Served> last = std::exchange(served_, std::nullopt)) {
     last->gate.Close();
     last->table.DetachAllBut(kept_.connections.back().device_number, std::array{last->layer.get()});
@@ -143,7 +155,7 @@ std::array<int, 2> Placement::fds() const {
 }
 
 void Placement::WithdrawIfEnded() {
-  if (served_ && !served_->postmaster.Alive()) Withdraw();
+  if (served_ && !served_->postmaster.Alive()) WithdrawFromEnded();
 }
 
 void Placement::Step(bool mounts_have_changed) {

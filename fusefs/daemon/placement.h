@@ -30,7 +30,7 @@ class Placement {
   bool RenewFolders(bool for_a_start);
   // Puts the mounts under the server that runs, the gate last. If this throws, some may be there.
   void Place();
-  // Leaves only the gate, or nothing if no other server is to come.
+  // For a server that is owed no sync. Leaves only the gate, or nothing if no other is to come.
   void Withdraw();
   void WithdrawIfEnded();
   void DetachEverywhere();
@@ -53,6 +53,8 @@ class Placement {
 
   Served Open(pid_t server) const;
   MountTable OwnTable() const;
+  void WithdrawFromEnded();
+  void LeaveOnlyTheGate();
   // The depot keeps the connections, so the worker goes on.
   void DetachFromAllNamespaces();
   void Mirror();

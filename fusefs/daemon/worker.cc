@@ -140,10 +140,7 @@ class Worker {
       if (command == Request::kSurvey)
         return client->Send(AnswerSurvey(mounted_.engine(), request));
       if (command == Request::kTrace) return mounted_.activity().trace().AddReader(*client);
-      if (command == Request::kLifetime) {
-        return client->Send(
-            ToJson(Lifetime{options_.ends_with_its_server, options_.serves_one_server}));
-      }
+      if (command == Request::kOptions) return client->Send(ToJson(options_));
       throw Problem("the daemon does not know this command", "It is older than this program.",
                     "\"clogfs upgrade\" has this program take its place.");
     } catch (const std::exception& error) {

@@ -11,7 +11,7 @@ namespace clogfs {
 
 // From a client. A survey has more fields, which survey_request.h names.
 struct Request {
-  static constexpr const char* kLifetime = "lifetime";
+  static constexpr const char* kOptions = "lifetime";  // Answered with DaemonOptions.
   static constexpr const char* kStatus = "status";
   static constexpr const char* kSurvey = "survey";
   static constexpr const char* kTrace = "trace";
@@ -23,15 +23,6 @@ struct Request {
   std::string command;
 };
 void Fields(Request& request, const auto& field) { field("command", request.command); }
-
-struct Lifetime {
-  bool ends_with_its_server = false;
-  bool serves_one_server = false;
-};
-void Fields(Lifetime& lifetime, const auto& field) {
-  field("ends_with_its_server", lifetime.ends_with_its_server);
-  field("serves_one_server", lifetime.serves_one_server);
-}
 
 struct UnmountReply {
   bool detached = true;  // Otherwise there is no keeper, and the client must do that.

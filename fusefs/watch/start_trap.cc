@@ -8,12 +8,13 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 
 #include "clogengine/base/problem.h"
+#include "clogengine/pg/process_title.h"
 #include "iosched/disk.h"
 
 namespace clogfs {
@@ -33,17 +34,13 @@ Descriptor NewFanotifyGroup() {
 // helpers, pg_upgrade's -b and -C serve no clients, and the tools that run them work on the files
 // meanwhile.
 bool IsPostmaster(pid_t process) {
-  std::ifstream command(fmt::format("/proc/{}/cmdline", process));
-  std::string word;
-  std::getline(command, word, '\0');
-  const std::string name = std::filesystem::path(word).filename();
-  if (name != "postgres" && name != "postmaster") return false;
-  while (std::getline(command, word, '\0')) {
-    if (word == "--single" || word == "--boot" || word == "--check" || word == "-b" ||
-        word.starts_with("-C"))
-      return false;
-  }
-  return true;
+  const std::vector<std::string> words = ReadCommandLine(fmt::format("/proc/{}", process));
+  const std::string name = std::filesystem::path(words.empty() ? "" : words.front()).filename();
+  return (name == "postgres" || name == "postmaster") &&
+         std::ranges::none_of(words, [](const std::string& word) {
+           return word == "--single" || word == "--boot" || word == "--check" || word == "-b" ||
+                  word.starts_with("-C");
+         });
 }
 
 }  // namespace

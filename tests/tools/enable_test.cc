@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/watch/watch_lock.h"
 #include "tests/postgres/workload.h"
 #include "tests/tools/tools_fixture.h"
@@ -100,18 +101,86 @@ TEST_F(Enabling, AServerThatIsStartedByHandIsProtectedNowAndAfterARestart) {
   workload.Verify(cluster());
 }
 
-TEST_F(Enabling, MountsThatWereMadeByHandGiveWay) {
+TEST_F(Enabling, MountsThatWereMadeByHandGiveWayAndTheirOptionsStay) {
   served_.insert(data());
-  for (const Words& mount : {Words{"mount"}, Words{"mount", "--visible"}}) {
+  for (Words mount : {Words{"mount"}, Words{"mount", "--visible"}}) {
+    const bool is_visible = mount.size() == 2;
+    mount.insert(mount.end(), {"--mode", "strict", "--reserve-mib", "7", "--allow-damage"});
     Says(mount, data());
     cluster().Start();
-    EXPECT_EQ(bool{Mentions(Says({"upgrade"}, data()), "are visible")}, mount.size() == 2);
-    EXPECT_TRUE(Mentions(Says({"enable"}, data()), "attached to the running server"));
+    EXPECT_EQ(bool{Mentions(Says({"upgrade"}, data()), "clogfs enable")}, is_visible);
+    const std::string said = Says({"enable"}, data());
+    EXPECT_TRUE(Mentions(said, "attached to the running server"));
+    EXPECT_FALSE(Mentions(said, "allow-damage"));
     EXPECT_EQ(StatusOf(data()).at("mounts_hidden"), true);
+    EXPECT_EQ(StatusOf(data()).at("mode"), "strict");
     cluster().Stop();
     EXPECT_TRUE(Eventually([&] { return StatusOf(data()).at("mounted") == false; }));
+    cluster().Start();
+    EXPECT_EQ(StatusOf(data()).at("mode"), "strict");
+    EXPECT_EQ(StatusOf(data()).at("reserve_bytes"), 7 << 20);
+    cluster().Stop();
     Says({"disable"}, data());
   }
+}
+
+TEST_F(Enabling, AnOptionStaysUntilItIsGivenAgain) {
+  served_.insert(data());
+  const std::string before = Etc();
+  cluster().Start();
+  Says({"enable", "--mode", "STRICT", "--reserve-mib=7"}, data());
+  EXPECT_EQ(StatusOf(data()).at("mode"), "strict");
+  EXPECT_TRUE(Mentions(Says({"enable"}, data()), "nothing needs changing"));
+  Says({"unmount"}, data());
+  EXPECT_TRUE(Mentions(Says({"enable"}, data()), "attached to the running server"));
+  EXPECT_EQ(StatusOf(data()).at("mode"), "strict");
+
+  EXPECT_TRUE(Mentions(Says({"enable", "--mode", "auto"}, data()), "next start"));
+  EXPECT_TRUE(Mentions(Says({"enable"}, data()), "nothing needs changing"));
+  cluster().Stop();
+  cluster().Start();
+  EXPECT_EQ(StatusOf(data()).at("mode"), "checkpoint");
+  EXPECT_EQ(StatusOf(data()).at("reserve_bytes"), 7 << 20);
+  Says({"disable"}, data());
+  EXPECT_EQ(Etc(), before);
+}
+
+TEST_F(Enabling, AnFstabLineAndAMountDropInGiveWayWithTheirVisibleMounts) {
+  const Path folder = "/var/lib/postgresql/" + DebianVersion() + "/main";
+  rig::RunOrThrow({{"pg_createcluster", DebianVersion(), "main", "--", "--no-sync"}});
+  served_.insert(folder);
+  const std::string unit = "postgresql@" + DebianVersion() + "-main.service";
+  const Path drop_in = "/etc/systemd/system" / Path(unit + ".d") / "clogfs.conf";
+  create_directory(drop_in.parent_path());
+  create_symlink("/usr/share/clogfs/systemd/debian-mount.conf", drop_in);
+  WriteFile("/etc/fstab", "clogfs " + folder.native() + "/pg_xact clogfs nofail 0 0\n");
+  Says({"mount", "--visible", "--log-mib", "8"}, folder);
+  rig::RunOrThrow({{"pg_ctlcluster", DebianVersion(), "main", "start"}});
+
+  Says({"enable"}, folder);
+  EXPECT_EQ(StatusOf(folder).at("mounts_hidden"), true);
+  EXPECT_EQ(ReadFile("/etc/fstab"), "");
+  const std::string seen = AsSystemdSees(unit);
+  EXPECT_TRUE(Mentions(seen, "exec clogfs run"));
+  EXPECT_TRUE(Mentions(seen, "CLOGFS_TUNING=--log-mib=8"));
+  EXPECT_TRUE(Mentions(AsSystemdSees(ServiceFor(folder)), "CLOGFS_TUNING=--log-mib=8"));
+
+  EXPECT_TRUE(Succeeds({{"pg_dropcluster", "--stop", DebianVersion(), "main"}}));
+  Says({"disable"}, folder);
+  EXPECT_FALSE(Mentions(Etc(), "clogfs-"));
+  EXPECT_FALSE(exists(drop_in.parent_path()));
+}
+
+TEST_F(Enabling, AnAttachThatFailsIsToldAndTheNextStartIsProtected) {
+  served_.insert(data());
+  cluster().Start();
+  Descriptor lock = TryDaemonLock(FindDataDirectory(data()));
+  ASSERT_TRUE(lock);
+  EXPECT_TRUE(FailsSaying(Call({"enable"}, data()), "not attached"));
+  lock.Close();
+  cluster().Stop();
+  cluster().Start();
+  EXPECT_TRUE(ServedByClogfs(data()));
 }
 
 TEST_F(Enabling, DebiansUnitGetsThePackagedDropInUnlessItsCommandIsTheAdministrators) {
@@ -251,9 +320,9 @@ TEST_F(Enabling, AClusterThatCannotBeMountedIsRefusedWithNothingChanged) {
 
 TEST_F(Enabling, DisableKeepsTheOnlyGoodCopyAndNamesWhatItDidNotWrite) {
   const std::string others = "/dev/vdb /srv ext4 defaults 0 0\n";
+  Says({"enable"}, data());
   WriteFile("/etc/fstab", "clogfs " + Control().native() + " clogfs nofail 0 0\n" + others);
   permissions("/etc/fstab", std::filesystem::perms(0640));
-  Says({"enable"}, data());
   served_.insert(data());
   cluster().Start();
   EXPECT_TRUE(ServedByClogfs(data()));

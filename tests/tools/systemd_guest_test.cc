@@ -209,9 +209,13 @@ class SystemdGuest : public testing::Test {
       std::filesystem::create_symlink("/usr/share/clogfs/systemd/" + server.drop_in + ".conf",
                                       folder_for(server.Unit()) / "clogfs.conf");
     }
-    WriteFile(folder_for(server.DaemonsUnit()) / "override.conf",
-              "[Service]\nEnvironment=\"CLOGFS_OPTIONS=--mode checkpoint --log-mib 4\"\n");
-    std::cout << rig::RunOrThrow({{"clogfs", "enable", "-D", server.Data()}});
+    WriteFile(
+        folder_for(server.DaemonsUnit()) / "override.conf",
+        fmt::format("[Service]\nEnvironment=\"CLOGFS_OPTIONS=--mode checkpoint --log-mib 4{}\"\n",
+                    server.IsMounted() ? " --reserve-mib 7" : ""));
+    if (server.IsMounted()) return;
+    std::cout << rig::RunOrThrow(
+        {{"clogfs", "enable", "--mode=strict", "--reserve-mib=7", "-D", server.Data()}});
   }
 
   void StartClients(const std::string& table) {
@@ -253,10 +257,13 @@ TEST_F(SystemdGuest, FirstBootNoClientNoticesKillsOrAnUpgrade) {
   ByHand("stop");
 
   Step("starting");
+  rig::RunOrThrow({{"systemctl", "daemon-reload"}});
   ForAllUnits("enable");
   ForAllUnits("start");
   for (const Server& server : kServers) {
-    EXPECT_EQ(server.AwaitProtection().at("mode"), "checkpoint") << server.drop_in;
+    const nlohmann::json status = server.AwaitProtection();
+    EXPECT_EQ(status.at("mode"), "checkpoint") << server.drop_in;
+    EXPECT_EQ(status.at("reserve_bytes"), 7 << 20) << server.drop_in;
   }
   StartClients("before_reboot");
   ASSERT_TRUE(ClientsGoOn());
@@ -338,6 +345,18 @@ TEST_F(SystemdGuest, SecondBootNoRowIsLostToTheRebootADeadDaemonOrADeletedSegmen
   for (const Client& client : clients_) {
     EXPECT_GT(client.server.AwaitProtection().at("pages_healed"), 0) << client.server.drop_in;
     client.server.ExpectRows("after_reboot", client.acknowledged);
+  }
+
+  Step("enabling in the place of a mount drop-in");
+  for (const Server& server : kServers) {
+    if (!server.IsMounted()) continue;
+    const Client client(server, "while_enabling");
+    std::cout << rig::RunOrThrow({{"clogfs", "enable", "-D", server.Data()}});
+    const nlohmann::json status = server.AwaitProtection();
+    EXPECT_EQ(status.at("reserve_bytes"), 7 << 20) << server.drop_in;
+    EXPECT_TRUE(Mentions(ReadFile(Path("/proc") / status.at("worker_pid").dump() / "cgroup"),
+                         "clogfs-watch@"));
+    EXPECT_TRUE(client.GoesOn());
   }
 
   Step("disabling");

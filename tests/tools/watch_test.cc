@@ -113,6 +113,46 @@ TEST_F(Watching, AnAttachEndsIfTheServerGoesBeforeTheMountsAreInPlace) {
   EXPECT_TRUE(Mentions(ReadFile(scratch_ / "attach.log"), "no server can be seen"));
 }
 
+// A killed postmaster's checkpointer goes on with its checkpoint, whose fsyncs were deferred.
+TEST_F(Watching, TheGateOutlastsAKilledPostmasterUntilItsPagesAreSynced) {
+  const auto is_gated = [&] {
+    return bool{Mentions(ReadFile("/proc/self/mountinfo"), Control().native() + " ")};
+  };
+  Start();
+  const ProcessWatch worker(StatusOf(data()).at("worker_pid").get<pid_t>());
+  worker.Signal(SIGSTOP);
+  StopServer(data(), SIGKILL);
+  EXPECT_FALSE(Eventually([&] { return !is_gated(); }, 500ms));
+  worker.Signal(SIGCONT);
+  EXPECT_TRUE(Eventually([&] { return !is_gated(); }));
+}
+
+TEST_F(Watching, AServerStartsOnADiskThatHasRoomForItAlone) {
+  const Path volume = scratch_ / "volume";
+  rig::MakeClusterFolder(volume);
+  const Path copy = volume / "data";
+  rig::RunOrThrow({{"mount", "-t", "tmpfs", "-o", "size=200m", "none", volume}});
+  rig::RunOrThrow({{"cp", "-a", data(), copy}});
+  rig::RunOrThrow({{"clogfs", "watch", "-D", copy}});
+  served_.insert(copy);
+  const Words start = {"start", "-w", "-D", copy, "-l", cluster().LogFile()};
+  int rows = 0;
+  // With no copy of the pages yet, then to make one, and then with it.
+  for (const bool is_full : {true, false, true}) {
+    remove(volume / "filler");
+    const std::string filler = std::to_string(space(volume).available - 600'000);
+    if (is_full) rig::RunOrThrow({{"fallocate", "--length", filler, volume / "filler"}});
+    ASSERT_TRUE(Succeeds(cluster().Tool("pg_ctl", start))) << cluster().LogTail();
+    Sql("create table if not exists t (n int); insert into t values (1)");
+    EXPECT_EQ(cluster().Connect().Number("select count(*) from t"), ++rows);
+    if (!is_full) {
+      EXPECT_TRUE(ServedByClogfs(copy));
+    }
+    StopServer(copy);
+    ASSERT_TRUE(Eventually([&] { return StatusOf(copy).at("mounted") == false; }));
+  }
+}
+
 // restic --one-file-system makes such a backup, since a running server's pg_control is a mount.
 TEST_F(Watching, AHotBackupThatLacksPgControlIsRepairedWithEveryRow) {
   Start();
