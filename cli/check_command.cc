@@ -243,8 +243,8 @@ class CheckCommand final : public Command {
       const bool proves = source.trust == EvidenceSource::Trust::kProves;
       if (!proves && source.kind == EvidenceSource::Kind::kWal) continue;
       json["evidence"].push_back(SourceJson(source));
-      text += fmt::format("{}: {}.{}{}\n", proves ? "held against" : "not used", SourceText(source),
-                          source.remark.empty() ? "" : " ", source.remark);
+      text += fmt::format("{}: {}.{}{}\n", proves ? "compared with" : "not used",
+                          SourceText(source), source.remark.empty() ? "" : " ", source.remark);
     }
     text += ReportText(judge->view(), report);
     if (may_start) text += "No row needs the damaged pages, so clogfs lets a server start.\n";

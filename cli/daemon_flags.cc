@@ -18,7 +18,7 @@ void DaemonFlags::AddTo(CLI::App& app) {
 }
 
 DaemonOptions DaemonFlags::For(const DataDirectory& data) const {
-  DaemonOptions options{data};
+  DaemonOptions options = Tuning::Stored(data);
   tuning_.ApplyTo(options);
   options.settings.allow_damage = allow_damage_;
   options.hides = options.hides_from_all = !visible_;

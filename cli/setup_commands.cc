@@ -1,13 +1,13 @@
 // enable and disable.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/daemon_flags.h"
 #include "cli/program.h"
 #include "cli/setup/setup_plan.h"
-#include "cli/setup/stored_tuning.h"
 #include "clogengine/state/state_paths.h"
 #include "fusefs/client/status.h"
 #include "fusefs/client/unmount.h"
@@ -16,6 +16,7 @@
 #include "fusefs/mounts/kernel_needs.h"
 #include "fusefs/mounts/mount_sites.h"
 #include "fusefs/mounts/mounting.h"
+#include "fusefs/mounts/visitors.h"
 #include "fusefs/watch/start_trap.h"
 #include "fusefs/watch/watch_lock.h"
 #include "rig/process.h"
@@ -86,6 +87,7 @@ class EnableCommand final : public SetupCommand {
     const setup::Path prefix = OwnProgram().parent_path().parent_path();
     RequireServiceable(host, prefix);
     RequireWatchable(data);
+    Checked(chdir("/"), "change to", "/");
 
     const Json before = FetchStatus(data);
     const bool is_mounted = before.at("mounted");
@@ -97,9 +99,9 @@ class EnableCommand final : public SetupCommand {
     // In a dry run, an older daemon has not been upgraded, and tells nothing but its lifetime.
     const bool inherits =
         old && !old->data.path.empty() && (is_visible || is_standing || !IsEnabled(host));
-    const setup::Lines inherited = inherits ? Tuning::Of(*old) : setup::Lines();
-    const setup::Enabling plan =
-        PlanEnabling(host, prefix, setup::Overlaid(inherited, tuning_.Given()));
+    DaemonOptions wanted = inherits ? *old : Tuning::Stored(data);
+    tuning_.ApplyTo(wanted);
+    const setup::Enabling plan = PlanEnabling(host, prefix, Tuning::WordsFor(wanted));
     console.out << "clogfs: " << plan.found << std::endl;
 
     const bool mounts_anew =
@@ -108,13 +110,19 @@ class EnableCommand final : public SetupCommand {
     const bool attaches = mounts_anew && before.at("server_running");
     Follow(plan, console);
     if (mounts_anew && is_mounted) Make(UnmountForGood(host, before.at("worker_pid")), console);
-    if (attaches || plan.changes_tuning || FindWatcher(data.path) == 0)
-      Follow(plan.watching, console);
+    if (attaches || FindWatcher(data.path) == 0) Follow(plan.watching, console);
+    if (const std::vector<pid_t> visitors = VisitorsOfServer(data); attaches && !visitors.empty()) {
+      End(fmt::format("enabled. clogfs attaches once PID {} has left the data directory, as with "
+                      "\"cd /\", since a backup from there would lack pg_xact.",
+                      fmt::join(visitors, ", ")),
+          console);
+      return ExitCode::kDone;
+    }
     if (attaches) {
       Make({"attach", "attached", "to the running server", [&] { ConfirmAttach(data, console); }},
            console);
-    } else if (is_mounted && !mounts_anew && plan.changes_tuning && !tuning_.Given().empty()) {
-      console.out << "clogfs: hint: The new options count from the server's next start.\n";
+    } else if (old && !mounts_anew && Tuning::WordsFor(*old) != Tuning::WordsFor(wanted)) {
+      console.out << "clogfs: hint: The options count from the server's next start.\n";
     }
     End("enabled. " + Outlook(FetchStatus(data)), console);
     return ExitCode::kDone;

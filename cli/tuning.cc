@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <array>
+
+#include "cli/setup/stored_tuning.h"
 
 namespace clogfs {
 namespace {
@@ -53,9 +56,7 @@ constexpr std::array kKnobs = {
          [](const DaemonOptions& options) {
            return options.settings.reserve_bytes.value_or(0) / kMiB;
          },
-         [](DaemonOptions& options, uint64_t mib) {
-           if (mib != 0) options.settings.reserve_bytes = mib * kMiB;
-         }},
+         [](DaemonOptions& options, uint64_t mib) { options.settings.reserve_bytes = mib * kMiB; }},
     MiBKnob<&EngineSettings::trash_bytes>("--trash-mib", 1, 1 << 20,
                                           "The trash's size, in MiB (default: {})"),
     TimeKnob<&EngineSettings::trash_age, std::chrono::days>(
@@ -68,48 +69,51 @@ constexpr std::array kKnobs = {
 
 }  // namespace
 
-Tuning::Tuning() {
-  const DaemonOptions defaults;
-  for (const Knob& knob : kKnobs) numbers_.push_back(knob.get(defaults));
-}
-
 void Tuning::AddTo(CLI::App& app) {
-  const auto note = [&](const char* name, const auto& value) {
-    const CLI::Option* option = app.get_option(name)->take_last();
-    given_.emplace_back([option, name, &value] {
-      return option->empty() ? std::string() : fmt::format("{}={}", name, value);
-    });
-  };
+  mode_ = "auto";  // For the help.
   AddChoice(app, "--mode", mode_, {"auto", "checkpoint", "strict"},
             "checkpoint defers the server's segment fsyncs, and strict defers nothing. auto is "
             "checkpoint",
             "MODE");
-  note("--mode", mode_);
+  mode_.clear();
+  numbers_.resize(kKnobs.size());
+  const DaemonOptions defaults;
   for (size_t i = 0; i < kKnobs.size(); ++i) {
     const Knob& knob = kKnobs.at(i);
     AddNumber(app, knob.name, numbers_[i], knob.least, knob.most,
-              fmt::format(fmt::runtime(knob.help), numbers_[i]));
-    note(knob.name, numbers_[i]);
+              fmt::format(fmt::runtime(knob.help), knob.get(defaults)));
   }
 }
 
 void Tuning::ApplyTo(DaemonOptions& options) const {
   EngineSettings& settings = options.settings;
-  settings.mode = mode_ == ModeName(Mode::kStrict) ? Mode::kStrict : Mode::kCheckpoint;
-  for (size_t i = 0; i < kKnobs.size(); ++i) kKnobs.at(i).set(options, numbers_[i]);
+  if (!mode_.empty())
+    settings.mode = mode_ == ModeName(Mode::kStrict) ? Mode::kStrict : Mode::kCheckpoint;
+  for (size_t i = 0; i < numbers_.size(); ++i) {
+    if (numbers_[i] != 0) kKnobs.at(i).set(options, numbers_[i]);
+  }
   // Unsynced images are mostly the cache's own, so a larger cache can hold more of them.
-  settings.most_unsynced_bytes = std::max(settings.most_unsynced_bytes, settings.cache_bytes);
+  settings.most_unsynced_bytes =
+      std::max(EngineSettings().most_unsynced_bytes, settings.cache_bytes);
 }
 
-std::vector<std::string> Tuning::Given() const {
-  std::vector<std::string> words;
-  words.reserve(given_.size());
-  for (const auto& word : given_) words.push_back(word());
-  std::erase(words, "");
-  return words;
+DaemonOptions Tuning::Stored(const DataDirectory& data) try {
+  DaemonOptions options{data};
+  options.settings.mode = Mode::kCheckpoint;
+  std::vector<std::string> words = setup::StoredTuning({data});
+  std::reverse(words.begin(), words.end());  // As CLI11 wants them.
+  Tuning stored;
+  CLI::App app;
+  stored.AddTo(app);
+  app.parse(words);
+  stored.ApplyTo(options);
+  return options;
+} catch (const std::runtime_error& error) {
+  throw Problem(fmt::format("cannot use {}", ShellWord(setup::TuningFile({data}))),
+                fmt::format("{}.", error.what()), "Mend that file, or delete it.");
 }
 
-std::vector<std::string> Tuning::Of(const DaemonOptions& options) {
+std::vector<std::string> Tuning::WordsFor(const DaemonOptions& options) {
   const DaemonOptions defaults;
   std::vector<std::string> words;
   if (options.settings.mode == Mode::kStrict) words.emplace_back("--mode=strict");

@@ -9,20 +9,19 @@ namespace clogfs {
 
 class Tuning {
  public:
-  Tuning();
-
-  // If one is given twice, the last counts.
   void AddTo(CLI::App& app);
+  // Sets only those that were given.
   void ApplyTo(DaemonOptions& options) const;
 
-  // As words such as "--mode=strict": those that were given, and those that make such a daemon.
-  std::vector<std::string> Given() const;
-  static std::vector<std::string> Of(const DaemonOptions& options);
+  // The defaults, and on top of them what enable has kept for this cluster.
+  static DaemonOptions Stored(const DataDirectory& data);
+  // Where they differ from the defaults, as words such as "--mode=strict".
+  static std::vector<std::string> WordsFor(const DaemonOptions& options);
 
  private:
-  std::string mode_ = "auto";
+  // Empty and 0 for those that were not given.
+  std::string mode_;
   std::vector<uint64_t> numbers_;
-  std::vector<std::function<std::string()>> given_;
 };
 
 }  // namespace clogfs

@@ -24,7 +24,8 @@ class UpgradeCommand final : public Command {
                 << upgraded.from_version << "\n";
     if (DirectoriesAreVisible(data, FetchStatus(data))) {
       SayWhatBackupsNeed({data}, console.out);
-      console.out << "clogfs: hint: To hide them, with no restart: sudo clogfs enable -D "
+      console.out << "clogfs: hint: This hides them, and protects again after two checkpoints: "
+                     "sudo clogfs enable -D "
                   << ShellWord(data.path) << "\n";
     }
     return ExitCode::kDone;

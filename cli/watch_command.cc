@@ -13,12 +13,14 @@
 #include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/daemon_lock.h"
 #include "fusefs/mounts/owner.h"
+#include "fusefs/mounts/visitors.h"
 #include "fusefs/watch/watcher.h"
 
 namespace clogfs {
 namespace {
 
 static_assert(static_cast<int>(ExitCode::kFailed) == kRefusesTheStart);
+static_assert(static_cast<int>(ExitCode::kNotMounted) == kAttachesLater);
 
 // This very command, with the step added.
 StepCommand OwnStepCommand(const std::string& data_path) {
@@ -62,7 +64,7 @@ class WatchCommand final : public Command {
     }
     // At a boot its volume may be yet to come, or a restore under way.
     const std::string path =
-        foreground_ ? flags_.folder().AbsolutePath() : flags_.Resolve().data.path;
+        foreground_ ? flags_.folder().AbsolutePath() : flags_.folder().Find().path;
     if (geteuid() != 0)
       throw Problem(fmt::format("cannot watch \"{}\"", path), "That takes root.",
                     "Run this with sudo.");
@@ -80,15 +82,17 @@ class WatchCommand final : public Command {
 
  private:
   ExitCode TakeStep(WatchStep step, Console console) const try {
-    const DaemonOptions options = flags_.Resolve();
-    if (step == WatchStep::kMountForStart) return MountForStart(options, console);
-    const DataDirectory& data = options.data;
+    const DataDirectory data = flags_.folder().Find();
+    if (step == WatchStep::kMountForStart) return MountForStart(data, console);
     if (DaemonIsAnnounced(data)) return ExitCode::kDone;
     if (!MountTable(data).Holders().empty()) {
       const Descriptor lock = TryDaemonLock(data);
       if (lock && ClearDeadMounts(data)) console.err << "clogfs: cleared a dead daemon's mounts\n";
     }
-    if (step == WatchStep::kAttach && MakeLinuxServers(data)->Find()) AttachToServer(options);
+    if (step != WatchStep::kAttach || !MakeLinuxServers(data)->Find()) return ExitCode::kDone;
+    const DaemonOptions options = flags_.For(data);
+    if (options.hides && !VisitorsOfServer(data).empty()) return ExitCode::kNotMounted;
+    AttachToServer(options);
     return ExitCode::kDone;
   } catch (const std::exception& error) {
     const Problem problem = Problem::From(error);
@@ -97,9 +101,9 @@ class WatchCommand final : public Command {
     return ExitCode::kDone;
   }
 
-  ExitCode MountForStart(const DaemonOptions& options, Console console) const {
+  ExitCode MountForStart(const DataDirectory& data, Console console) const {
     // This one will stop at the other's postmaster.pid.
-    if (MakeLinuxServers(options.data)->Find()) return ExitCode::kDone;
+    if (MakeLinuxServers(data)->Find()) return ExitCode::kDone;
     std::ostringstream said;
     bool refuses = false;
     try {
@@ -112,7 +116,7 @@ class WatchCommand final : public Command {
       said << problem.Report("clogfs", refuses ? "error" : "warning");
     }
     console.err << said.str() << std::flush;
-    TellServersLog(options.data, server_, said.str());
+    TellServersLog(data, server_, said.str());
     return refuses ? ExitCode::kFailed : ExitCode::kDone;
   }
 

@@ -45,6 +45,7 @@ add_library(fusefs STATIC
   mounts/mount_table.cc
   mounts/mounting.cc
   mounts/owner.cc
+  mounts/visitors.cc
   report/daemon_history.cc
   report/daemon_log.cc
   report/status_parts.cc

@@ -65,38 +65,34 @@ void PlanForOtherSetups(const Host& host, const std::string& unit, Enabling& pla
 }
 
 // Under "clogfs run" not even pg_control shows as a mount, so the packaged units start that way.
-// Returns the unit, if it is such a one.
-std::string PlanStarts(const Host& host, const Path& shared, Enabling& plan) {
+void PlanStarts(const Host& host, const Path& shared, Enabling& plan) {
   const std::optional<ServerUnit> unit = FindServerUnit(host);
   PlanForOtherSetups(host, unit ? unit->name : "", plan);
   if (const Path patroni = FindPatroniFile(host); !patroni.empty()) {
     plan.found = fmt::format("Patroni starts the server, by {}", ShellWord(patroni));
-    return "";
+    return;
   }
   plan.found = unit ? fmt::format("systemd is set up to start the server, as {}", unit->name)
                     : "no unit starts the server, so it is taken to be started by hand";
-  if (!unit || unit->run_drop_in.empty()) return "";
+  if (!unit || unit->run_drop_in.empty()) return;
   plan.starts_under_run = SystemdRuns(host);
   const Path drop_in = DropInOf(host, unit->name);
-  if (plan.has_other_setup || Mentions(drop_in, "clogfs run")) return unit->name;
+  if (plan.has_other_setup || Mentions(drop_in, "clogfs run")) return;
   if (exists(drop_in) && std::ranges::count(SetupFiles(host), drop_in) == 0) {
     throw Problem(fmt::format("{} is in the way", ShellWord(drop_in)),
                   "It does not start clogfs for this cluster.", "Give it another name.");
   }
   plan.changes.push_back(LinkAt(drop_in, shared / "systemd" / unit->run_drop_in));
-  return unit->name;
 }
 
-Plan PlanWatching(const Host& host, const Path& prefix, const Lines& tuning) {
+Plan PlanWatching(const Host& host, const Path& prefix) {
   Plan plan;
   PlanToWatchNoLonger(host, plan);
   if (SystemdRuns(host)) {
     plan.changes.push_back(RunAsRoot({"systemctl", "restart", WatchServiceOf(host)}));
     return plan;
   }
-  Lines watch = {prefix / "bin/clogfs", "watch", "-D", host.data.path};
-  watch.insert(watch.end(), tuning.begin(), tuning.end());
-  plan.changes.push_back(RunAsRoot(watch));
+  plan.changes.push_back(RunAsRoot({prefix / "bin/clogfs", "watch", "-D", host.data.path}));
   plan.hints.push_back(
       fmt::format("systemd is not running here. If it does not run after a reboot either, have "
                   "root run this at each boot: {}",
@@ -115,7 +111,7 @@ void RequireServiceable(const Host& host, const Path& prefix) {
     throw Problem("this clogfs is not installed", "systemd finds it only in /usr or /usr/local.",
                   "Install the package, or unpack the tarball in /usr/local, and run that clogfs.");
   }
-  if ((WatchServiceOf(host) + ".d").size() > kLongestUnitName) {
+  if (WatchServiceOf(host).size() > kLongestUnitName) {
     throw Problem("the data directory's path is too long for the name of a unit", "",
                   "Start the server with \"clogfs run\".");
   }
@@ -123,13 +119,11 @@ void RequireServiceable(const Host& host, const Path& prefix) {
 
 Enabling PlanEnabling(const Host& host, const Path& prefix, const Lines& tuning) {
   Enabling plan;
-  const std::string unit = PlanStarts(host, prefix / kSharedFolder, plan);
-  const Lines all_tuning = Overlaid(StoredTuning(host), tuning);
-  plan.changes_tuning = all_tuning != StoredTuning(host);
-  PlanToStore(host, all_tuning, unit, plan);
+  PlanStarts(host, prefix / kSharedFolder, plan);
   if (!IsEnabled(host)) plan.changes.push_back(LinkAt(AtBoot(host), prefix / kWatchTemplate));
   ReloadSystemd(host, plan);
-  plan.watching = PlanWatching(host, prefix, all_tuning);
+  PlanToStore(host, tuning, plan);
+  plan.watching = PlanWatching(host, prefix);
   return plan;
 }
 
@@ -152,8 +146,8 @@ Disabling PlanDisabling(const Host& host) {
     const std::optional<Change> removal = Removal(host, file);
     removal ? plan.changes.push_back(*removal) : plan.not_ours.push_back(file);
   }
-  PlanToForgetTuning(host, plan);
   ReloadSystemd(host, plan);
+  PlanToStore(host, {}, plan);
   PlanToWatchNoLonger(host, plan);
   return plan;
 }

@@ -11,15 +11,13 @@ struct Enabling : Plan {
   std::string found;  // How the server is started, as a clause.
   bool starts_under_run = false;
   bool has_other_setup = false;  // A file that is the administrator's own starts clogfs too.
-  bool changes_tuning = false;
-  Plan watching;  // Starts the watcher anew, which attaches to a running server.
+  Plan watching;                 // Starts the watcher anew, which attaches to a running server.
 };
 
 bool IsEnabled(const Host& host);
 // `prefix` is where clogfs is installed, such as /usr. These throw a Problem if they see no safe
 // way.
 void RequireServiceable(const Host& host, const Path& prefix);
-// `tuning` goes on top of what is stored.
 Enabling PlanEnabling(const Host& host, const Path& prefix, const Lines& tuning);
 // Leaves nothing behind that would unmount the next daemon.
 Change UnmountForGood(const Host& host, pid_t worker);

@@ -1,5 +1,4 @@
-// Where enable keeps a cluster's options: in one drop-in of its watcher's service. A server's unit
-// that starts "clogfs run" has a link to that.
+// Where enable keeps a cluster's options. Whatever starts a daemon there reads them.
 
 #pragma once
 
@@ -7,13 +6,10 @@
 
 namespace clogfs::setup {
 
-// Each is a word such as "--mode=strict".
+Path TuningFile(const Host& host);
+// As a command line would have them.
 Lines StoredTuning(const Host& host);
-// Those of `base`, and `more` in the place of any of the same name.
-Lines Overlaid(Lines base, const Lines& more);
-
-// `unit` is empty if none starts "clogfs run".
-void PlanToStore(const Host& host, const Lines& tuning, const std::string& unit, Plan& plan);
-void PlanToForgetTuning(const Host& host, Plan& plan);
+// With no words, the file goes.
+void PlanToStore(const Host& host, const Lines& tuning, Plan& plan);
 
 }  // namespace clogfs::setup

@@ -111,7 +111,8 @@ std::optional<ServerUnit> AsServerUnit(const Host& host, const std::string& name
   return ServerUnit{name, is_pgdgs ? "pgdg-run.conf" : ""};
 }
 
-// As "systemd-escape --path" has it.
+}  // namespace
+
 std::string EscapedPath(const std::string& path) {
   std::string escaped;
   for (const unsigned char letter : path.substr(1)) {
@@ -125,8 +126,6 @@ std::string EscapedPath(const std::string& path) {
   }
   return escaped;
 }
-
-}  // namespace
 
 std::optional<ServerUnit> FindServerUnit(const Host& host) {
   if (auto unit = DebiansUnit(host)) return unit;

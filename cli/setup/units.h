@@ -22,6 +22,8 @@ std::optional<ServerUnit> FindServerUnit(const Host& host);
 std::string UnitOfProcess(const Host& host, pid_t process);
 Path DropInOf(const Host& host, const std::string& unit);
 
+// As "systemd-escape --path" has it.
+std::string EscapedPath(const std::string& path);
 // The instance of clogfs-watch@.service.
 std::string WatchServiceOf(const Host& host);
 // Whether the text has the name of an instance of that, or of clogfs@.service, for this cluster, by

@@ -281,6 +281,12 @@ std::vector<pid_t> OwnAncestry() {
   return {getpid(), getppid(), LeadingNumber<pid_t>(StatusField(getppid(), "PPid:"))};
 }
 
+bool DescendsFrom(pid_t process, pid_t ancestor) {
+  while (process != 0 && process != ancestor)
+    process = LeadingNumber<pid_t>(StatusField(process, "PPid:"));
+  return process != 0;
+}
+
 std::unique_ptr<Servers> MakeLinuxServers(DataDirectory data, const std::vector<pid_t>& starters,
                                           const OwnMounts& mounts) {
   return std::make_unique<LinuxServers>(std::move(data), starters, mounts);

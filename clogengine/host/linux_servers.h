@@ -11,6 +11,9 @@ namespace clogfs {
 // This process, its parent and its grandparent.
 std::vector<pid_t> OwnAncestry();
 
+// Or is that process.
+bool DescendsFrom(pid_t process, pid_t ancestor);
+
 struct OwnMounts {
   std::shared_ptr<Directory> data;  // Opened in the namespace that has them.
   std::map<Slru, dev_t> devices;

@@ -24,6 +24,7 @@
 #include "fusefs/mounts/mount_table.h"
 #include "fusefs/mounts/mounting.h"
 #include "fusefs/mounts/owner.h"
+#include "fusefs/mounts/visitors.h"
 #include "fusefs/report/daemon_log.h"
 
 namespace clogfs {
@@ -190,7 +191,9 @@ std::vector<std::string> MountForStartingServer(const DaemonOptions& options, pi
     return {};
   KeeperState kept = Claim(options, true);
   kept.options.starters.push_back(server);
-  return ServeOnly(std::move(kept), server, 0);
+  std::vector<std::string> said = ServeOnly(std::move(kept), server, 0);
+  if (options.hides) KeepApartFromVisitors(data, server);
+  return said;
 }
 
 std::vector<std::string> AttachToServer(const DaemonOptions& options) {

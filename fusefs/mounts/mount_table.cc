@@ -2,15 +2,16 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <fstream>
-#include <thread>
 
 #include "clogengine/base/problem.h"
 #include "fusefs/mounts/cover.h"
@@ -243,13 +244,28 @@ bool MountTable::DetachAllBut(dev_t gate, Layers layers) const {
   return Detach(job);
 }
 
+// Returns early if a process leaves one of the covers, or if a cover on top of them goes.
+void MountTable::AwaitChange(const Job& job, milliseconds longest) const {
+  const auto is_inside = [&](pid_t process) {
+    return job.covers.contains(MountIdAt(AT_FDCWD, fmt::format("/proc/{}/cwd", process)));
+  };
+  const std::vector<pid_t> inside = ProcessesIn("/proc", job.covers);
+  pollfd change{mountinfo_.get(), POLLPRI, 0};
+  poll(&change, 1, 0);  // The last try may have made one.
+  const milliseconds step = std::clamp(longest / 20, milliseconds(2), kLongestPassingUse);
+  for (milliseconds waited{}; waited < longest && std::ranges::all_of(inside, is_inside);
+       waited += step) {
+    if (poll(&change, 1, static_cast<int>(step.count())) > 0) return;
+  }
+}
+
 void MountTable::DetachForGood(Job job) const {
   Survey(job);
   milliseconds pause(2);
   const auto try_until = [&](milliseconds longest_pause) {
     for (; !Detach(job); pause = std::min(2 * pause, kLongestPauseOverACover)) {
       if (pause > longest_pause) return false;
-      std::this_thread::sleep_for(pause);
+      AwaitChange(job, pause);
     }
     return true;
   };

@@ -1,6 +1,7 @@
 // A data directory's mounts, as one mount namespace has them.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <set>
 #include <span>
@@ -70,6 +71,7 @@ class MountTable {
   void Survey(Job& job) const;
   bool Detach(const Job& job) const;
   bool DetachOne(const std::string& proc, const MountRows& rows, const Job& job) const;
+  void AwaitChange(const Job& job, std::chrono::milliseconds longest) const;
   void DetachForGood(Job job) const;
 
   std::string source_;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <ctime>
 
@@ -23,6 +24,7 @@ namespace clogfs {
 namespace {
 
 constexpr int kWatchTickMs = 1000;
+constexpr std::chrono::seconds kPauseBetweenAttaches(2);
 constexpr time_t kLongestSilenceSeconds = 10;
 
 // A watcher that is stopped or stuck would hold every open in the data directory, so the kernel
@@ -96,7 +98,8 @@ class Watcher {
     if (const std::optional<pid_t> server = trap_.Held()) {
       may_have_missed_a_start_ = false;
       Begin(WatchStep::kMountForStart, *server);
-    } else if (std::exchange(may_have_missed_a_start_, false)) {
+    } else if (may_have_missed_a_start_ && std::chrono::steady_clock::now() >= next_attach_) {
+      may_have_missed_a_start_ = false;
       Begin(WatchStep::kAttach, 0);
     } else if (std::exchange(daemon_has_gone_, false)) {
       Begin(WatchStep::kClearDeadMounts, 0);
@@ -110,8 +113,12 @@ class Watcher {
   }
 
   void EndStep() {
-    if (step_->kind == WatchStep::kMountForStart)
-      trap_.Release(step_->process.Wait() != kRefusesTheStart);
+    const int outcome = step_->process.Wait();
+    if (step_->kind == WatchStep::kMountForStart) trap_.Release(outcome != kRefusesTheStart);
+    if (step_->kind == WatchStep::kAttach && outcome == kAttachesLater) {
+      may_have_missed_a_start_ = true;
+      next_attach_ = std::chrono::steady_clock::now() + kPauseBetweenAttaches;
+    }
     step_.reset();
   }
 
@@ -125,6 +132,7 @@ class Watcher {
 
   std::optional<Step> step_;
   bool may_have_missed_a_start_ = false;
+  std::chrono::steady_clock::time_point next_attach_;
   bool had_daemon_ = false;
   bool daemon_has_gone_ = false;
 };

@@ -23,6 +23,7 @@ enum class WatchStep {
   kClearDeadMounts = 3,
 };
 inline constexpr int kRefusesTheStart = 1;
+inline constexpr int kAttachesLater = 3;  // So that step is taken again.
 
 // The server's PID is 0 but for kMountForStart.
 using StepCommand = std::function<std::vector<std::string>(WatchStep, pid_t server)>;

@@ -141,8 +141,42 @@ TEST_F(Enabling, AnOptionStaysUntilItIsGivenAgain) {
   cluster().Start();
   EXPECT_EQ(StatusOf(data()).at("mode"), "checkpoint");
   EXPECT_EQ(StatusOf(data()).at("reserve_bytes"), 7 << 20);
+
+  cluster().Stop();
+  Says({"mount", "--mode=strict"}, data());
+  EXPECT_EQ(StatusOf(data()).at("mode"), "strict");
+  cluster().Start();
+  EXPECT_EQ(StatusOf(data()).at("reserve_bytes"), 7 << 20);
   Says({"disable"}, data());
   EXPECT_EQ(Etc(), before);
+}
+
+TEST_F(Enabling, AFileOfOptionsThatWasEditedBadlyKeepsNoServerDown) {
+  served_.insert(data());
+  Says({"enable", "--log-mib=8"}, data());
+  const Path file = *std::filesystem::directory_iterator("/etc/clogfs");
+  WriteFile(file, "# Mine.\r\n--mode Strict\r\n");
+  cluster().Start();
+  EXPECT_EQ(StatusOf(data()).at("mode"), "strict");
+  cluster().Stop();
+
+  WriteFile(file, "--mode=quick\n");
+  cluster().Start();
+  EXPECT_TRUE(Mentions(ReadFile(cluster().LogFile()), "cannot use"));
+  EXPECT_TRUE(FailsSaying(Call({"enable"}, data()), "\"quick\" for --mode"));
+}
+
+TEST_F(Enabling, TheAttachWaitsUntilAShellHasLeftTheDataDirectory) {
+  served_.insert(data());
+  cluster().Start();
+  std::optional<rig::Process> shell;
+  shell.emplace(rig::Launch{.command = {"sleep", "600"}, .directory = data()}, scratch_ / "log");
+  rig::Launch enable = Call({"enable"}, ".");
+  enable.directory = data();
+  EXPECT_TRUE(Mentions(rig::RunOrThrow(enable), fmt::format("once PID {} has", shell->pid())));
+  EXPECT_EQ(StatusOf(data()).at("mounted"), false);
+  shell.reset();
+  EXPECT_TRUE(Eventually([&] { return StatusOf(data()).at("mounted") == true; }));
 }
 
 TEST_F(Enabling, AnFstabLineAndAMountDropInGiveWayWithTheirVisibleMounts) {
@@ -154,20 +188,18 @@ TEST_F(Enabling, AnFstabLineAndAMountDropInGiveWayWithTheirVisibleMounts) {
   create_directory(drop_in.parent_path());
   create_symlink("/usr/share/clogfs/systemd/debian-mount.conf", drop_in);
   WriteFile("/etc/fstab", "clogfs " + folder.native() + "/pg_xact clogfs nofail 0 0\n");
-  Says({"mount", "--visible", "--log-mib", "8"}, folder);
+  Says({"mount", "--visible", "--mode", "strict"}, folder);
   rig::RunOrThrow({{"pg_ctlcluster", DebianVersion(), "main", "start"}});
 
   Says({"enable"}, folder);
   EXPECT_EQ(StatusOf(folder).at("mounts_hidden"), true);
   EXPECT_EQ(ReadFile("/etc/fstab"), "");
-  const std::string seen = AsSystemdSees(unit);
-  EXPECT_TRUE(Mentions(seen, "exec clogfs run"));
-  EXPECT_TRUE(Mentions(seen, "CLOGFS_TUNING=--log-mib=8"));
-  EXPECT_TRUE(Mentions(AsSystemdSees(ServiceFor(folder)), "CLOGFS_TUNING=--log-mib=8"));
+  EXPECT_TRUE(Mentions(AsSystemdSees(unit), "exec clogfs run"));
+  EXPECT_EQ(StatusOf(folder).at("mode"), "strict");
 
   EXPECT_TRUE(Succeeds({{"pg_dropcluster", "--stop", DebianVersion(), "main"}}));
   Says({"disable"}, folder);
-  EXPECT_FALSE(Mentions(Etc(), "clogfs-"));
+  EXPECT_FALSE(exists(Path("/etc/clogfs")));
   EXPECT_FALSE(exists(drop_in.parent_path()));
 }
 

@@ -99,6 +99,22 @@ TEST_F(Watching, NoMountStaysOnceWhoeverUsedTheFolderAtTheStopHasLeft) {
   EXPECT_TRUE(Eventually([&] { return ReadFile("/proc/self/mountinfo").size() == mounts; }, 20s));
 }
 
+TEST_F(Watching, AShellThatWasInTheFolderBeforeAStartMakesWholeBackupsAndLeavesNoMount) {
+  const size_t mounts = ReadFile("/proc/self/mountinfo").size();
+  const std::string script = R"sh(
+      for round in 1 2 3; do
+        cd "$0"
+        runuser -u "$(stat -c %U .)" -- "$1" -w -D "$0" -l "$2" $([ $round = 1 ] || echo re)start
+        clogfs status -D . | grep -q ^Protected
+        tar --one-file-system -c . | tar -t | grep -q pg_xact/0000
+      done)sh";
+  EXPECT_TRUE(
+      Succeeds({{"sh", "-exc", script, data(), Path(Bindir()) / "pg_ctl", cluster().LogFile()}}));
+  EXPECT_TRUE(ServedByClogfs(data()));
+  StopServer(data());
+  EXPECT_TRUE(Eventually([&] { return ReadFile("/proc/self/mountinfo").size() == mounts; }, 20s));
+}
+
 TEST_F(Watching, AnAttachEndsIfTheServerGoesBeforeTheMountsAreInPlace) {
   StopWatcher(data());
   ASSERT_TRUE(Succeeds(PgCtl("start")));

@@ -174,7 +174,7 @@ class Planner {
     } else if (finding.kind == FindingKind::kLostWal ||
                finding.kind == FindingKind::kWrongCounters) {
       plan_.leftovers.push_back(
-          {finding.file, finding.message, "Do not start the server, or run pg_resetwal."});
+          {finding.file, finding.message, "Do not start the server, and do not run pg_resetwal."});
     } else if (finding.IsError() && !(finding.verdict && IsAnswered(*finding.verdict))) {
       plan_.leftovers.push_back(finding.verdict ? Unmended(finding) : as_found);
     }
