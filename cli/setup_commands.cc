@@ -1,7 +1,6 @@
 // enable and disable.
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -112,10 +111,7 @@ class EnableCommand final : public SetupCommand {
     if (mounts_anew && is_mounted) Make(UnmountForGood(host, before.at("worker_pid")), console);
     if (attaches || FindWatcher(data.path) == 0) Follow(plan.watching, console);
     if (const std::vector<pid_t> visitors = VisitorsOfServer(data); attaches && !visitors.empty()) {
-      End(fmt::format("enabled. clogfs attaches once PID {} has left the data directory, as with "
-                      "\"cd /\", since a backup from there would lack pg_xact.",
-                      fmt::join(visitors, ", ")),
-          console);
+      End("enabled. " + WaitingFor(visitors), console);
       return ExitCode::kDone;
     }
     if (attaches) {

@@ -7,7 +7,9 @@
 #include "fusefs/client/status.h"
 #include "fusefs/ipc/control_socket.h"
 #include "fusefs/mounts/owner.h"
+#include "fusefs/mounts/visitors.h"
 #include "fusefs/report/status_verdict.h"
+#include "fusefs/watch/watch_lock.h"
 
 namespace clogfs {
 namespace {
@@ -32,6 +34,8 @@ class StatusCommand final : public Command {
     RequireRootOrOwner(data);
     MoveNextToDaemon(data);
     const std::vector<pid_t> exposed = ExposedProcesses(data);
+    const std::vector<pid_t> visitors =
+        FindWatcher(data.path) != 0 ? VisitorsOfServer(data) : std::vector<pid_t>();
     BecomeOwner(data);
     Json report;
     try {
@@ -43,6 +47,8 @@ class StatusCommand final : public Command {
       throw;
     }
     console.out << Formatted(data, report);
+    if (format_ == "text" && !report.at("mounted") && !visitors.empty())
+      console.out << WaitingFor(visitors) << "\n";
     console.Flush();
     return report.at("mounted") ? ExitCode::kDone : ExitCode::kNotMounted;
   }

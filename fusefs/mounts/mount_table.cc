@@ -12,6 +12,7 @@
 #include <array>
 #include <csignal>
 #include <fstream>
+#include <thread>
 
 #include "clogengine/base/problem.h"
 #include "fusefs/mounts/cover.h"
@@ -25,6 +26,7 @@ using std::chrono::milliseconds;
 
 // A command that only looks at the data directory is out of the cover again by then.
 constexpr milliseconds kLongestPassingUse(100);
+constexpr milliseconds kFirstPause(2);
 constexpr milliseconds kLongestPauseOverACover(10'000);
 
 // None if it is beneath a cover, and nothing leads there.
@@ -244,37 +246,55 @@ bool MountTable::DetachAllBut(dev_t gate, Layers layers) const {
   return Detach(job);
 }
 
-// Returns early if a process leaves one of the covers, or if a cover on top of them goes.
-void MountTable::AwaitChange(const Job& job, milliseconds longest) const {
+// The job's covers, and whatever lies on or beneath them.
+std::set<int> MountTable::Stack(const Job& job) const {
+  const MountRows rows = Rows();
+  std::set<int> stack;
+  for (const int id : job.covers) {
+    const MountRow* cover = rows.Find(id);
+    for (const MountRow& mount : rows.all()) {
+      if (cover != nullptr && mount.path == cover->path) stack.insert(mount.id);
+    }
+  }
+  return stack;
+}
+
+// Until one of those processes has left the covers, or the stack is another. False on a timeout.
+bool MountTable::AwaitChange(const Job& job, const std::vector<pid_t>& inside,
+                             const std::set<int>& stack, milliseconds longest) const {
   const auto is_inside = [&](pid_t process) {
     return job.covers.contains(MountIdAt(AT_FDCWD, fmt::format("/proc/{}/cwd", process)));
   };
-  const std::vector<pid_t> inside = ProcessesIn("/proc", job.covers);
-  pollfd change{mountinfo_.get(), POLLPRI, 0};
-  poll(&change, 1, 0);  // The last try may have made one.
-  const milliseconds step = std::clamp(longest / 20, milliseconds(2), kLongestPassingUse);
-  for (milliseconds waited{}; waited < longest && std::ranges::all_of(inside, is_inside);
-       waited += step) {
-    if (poll(&change, 1, static_cast<int>(step.count())) > 0) return;
+  const milliseconds step = std::clamp(longest / 20, milliseconds(1), kLongestPassingUse);
+  for (const auto end = std::chrono::steady_clock::now() + longest;
+       std::chrono::steady_clock::now() < end;) {
+    pollfd change{mountinfo_.get(), POLLPRI, 0};
+    if (!std::ranges::all_of(inside, is_inside) ||
+        (poll(&change, 1, static_cast<int>(step.count())) > 0 && Stack(job) != stack))
+      return true;
   }
+  return false;
 }
 
 void MountTable::DetachForGood(Job job) const {
   Survey(job);
-  milliseconds pause(2);
-  const auto try_until = [&](milliseconds longest_pause) {
-    for (; !Detach(job); pause = std::min(2 * pause, kLongestPauseOverACover)) {
-      if (pause > longest_pause) return false;
-      AwaitChange(job, pause);
-    }
-    return true;
-  };
-  if (try_until(kLongestPassingUse / 2)) return;
+  for (milliseconds pause = kFirstPause; pause <= kLongestPassingUse / 2; pause *= 2) {
+    if (Detach(job)) return;
+    std::this_thread::sleep_for(pause);
+  }
   RunAsOrphan({namespace_.get(), mountinfo_.get()}, [&] {
     // A later daemon's mounts may get the numbers of those that have gone.
     std::erase_if(job.devices, [this](dev_t device) { return !IsClogfs(device); });
     job.layers = {};
-    try_until(kLongestPauseOverACover);
+    // After a change, whoever made it may need a moment to let go.
+    for (milliseconds pause = kFirstPause;;) {
+      const std::vector<pid_t> inside = ProcessesIn("/proc", job.covers);
+      const std::set<int> stack = Stack(job);
+      if (Detach(job)) return;
+      pause = AwaitChange(job, inside, stack, pause)
+                  ? kFirstPause
+                  : std::min(pause + pause / 2, kLongestPauseOverACover);
+    }
   });
 }
 

@@ -71,7 +71,9 @@ class MountTable {
   void Survey(Job& job) const;
   bool Detach(const Job& job) const;
   bool DetachOne(const std::string& proc, const MountRows& rows, const Job& job) const;
-  void AwaitChange(const Job& job, std::chrono::milliseconds longest) const;
+  std::set<int> Stack(const Job& job) const;
+  bool AwaitChange(const Job& job, const std::vector<pid_t>& inside, const std::set<int>& stack,
+                   std::chrono::milliseconds longest) const;
   void DetachForGood(Job job) const;
 
   std::string source_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <filesystem>
 
@@ -29,6 +30,13 @@ std::vector<pid_t> VisitorsOfServer(const DataDirectory& data) {
   const std::shared_ptr<Server> server = MakeLinuxServers(data)->Find();
   if (!server || server->Pid() == 0) return {};
   return VisitorsAt(fmt::format("/proc/{}/cwd", server->Pid()), server->Pid());
+}
+
+std::string WaitingFor(const std::vector<pid_t>& visitors) {
+  return fmt::format(
+      "clogfs does not attach until PID {} has left the data directory, as with \"cd /\", since a "
+      "backup from there would lack pg_xact.",
+      fmt::join(visitors, ", "));
 }
 
 void KeepApartFromVisitors(const DataDirectory& data, pid_t server) {

@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include <string>
 #include <vector>
 
 #include "clogengine/pg/data_directory.h"
@@ -13,6 +14,8 @@ namespace clogfs {
 
 // Those that share the running server's layer.
 std::vector<pid_t> VisitorsOfServer(const DataDirectory& data);
+// A sentence for the administrator.
+std::string WaitingFor(const std::vector<pid_t>& visitors);
 
 // For a postmaster that is yet to enter the data directory, where the gate is mounted. If there are
 // visitors, it gets a cover to work in.

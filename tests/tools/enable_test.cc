@@ -173,7 +173,9 @@ TEST_F(Enabling, TheAttachWaitsUntilAShellHasLeftTheDataDirectory) {
   shell.emplace(rig::Launch{.command = {"sleep", "600"}, .directory = data()}, scratch_ / "log");
   rig::Launch enable = Call({"enable"}, ".");
   enable.directory = data();
-  EXPECT_TRUE(Mentions(rig::RunOrThrow(enable), fmt::format("once PID {} has", shell->pid())));
+  const std::string waits = fmt::format("until PID {} has", shell->pid());
+  EXPECT_TRUE(Mentions(rig::RunOrThrow(enable), waits));
+  EXPECT_TRUE(Mentions(rig::Run(Call({"status"}, data())).out, waits));
   EXPECT_EQ(StatusOf(data()).at("mounted"), false);
   shell.reset();
   EXPECT_TRUE(Eventually([&] { return StatusOf(data()).at("mounted") == true; }));
