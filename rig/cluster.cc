@@ -190,7 +190,7 @@ void Cluster::CatchUpWith(const Cluster& primary) const {
 
 void Cluster::Promote() {
   // As pg_ctl does, but that would read a pg_control that may be mounted over for it alone.
-  AppendSettings(data_ / "promote", {});
+  AppendToFile(data_ / "promote", "");  // The server may delete it at once.
   postmaster_->Signal(SIGUSR1);
   if (!AwaitConnections() ||
       !Eventually([&] { return Connect().Value("select pg_is_in_recovery()") == "f"; }))
