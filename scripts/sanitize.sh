@@ -34,6 +34,8 @@ trap 'rm -rf "$reports"' EXIT
 chmod 1777 "$reports"
 # RocksDB is not instrumented, so the sanitizer cannot see the atomics that order its own accesses.
 echo 'race:librocksdb.so' >"$reports/races"
+# The crash tester's filesystem has its own table of descriptors, whose numbers the sanitizer mixes up.
+echo 'race:crash::RecordedFiles::' >>"$reports/races"
 # libfuse never frees its copy of a mount's options.
 echo 'leak:fuse_opt_add_arg' >"$reports/leaks"
 chmod 644 "$reports/races" "$reports/leaks"

@@ -131,7 +131,7 @@ class Recording {
   TraceWriter trace_{folder_};
   RecordingFs& filesystem_ = *new RecordingFs(trace_, kScratchFiles, UserOf(experiment_.server),
                                               [this] { unheard_.FlushMappings(); });
-  UnheardCalls& unheard_ = *new UnheardCalls(trace_);
+  UnheardCalls& unheard_ = *new UnheardCalls(trace_, [this] { filesystem_.AwaitWriteback(); });
   std::optional<Server> server_;
   std::optional<Bookkeeper> bookkeeper_;
 };

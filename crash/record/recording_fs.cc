@@ -3,7 +3,9 @@
 #include <linux/falloc.h>
 #include <sched.h>
 
+#include <array>
 #include <future>
+#include <thread>
 
 #include "crash/stage/stage.h"
 #include "fusefs/fs/plain_mount.h"
@@ -150,8 +152,9 @@ class RecordingFs::Requests {
 
   void Write(fuse_req_t request, fuse_ino_t node, const char* data, size_t size, off_t offset,
              fuse_file_info* info) {
-    if (node == kMarksNode && info->writepage == 0) filesystem_.before_a_mark_();
+    if (node == kMarksNode && info->writepage == 0) filesystem_.Idle(filesystem_.before_a_mark_);
     Locked(info->writepage != 0 ? 0 : CallerOf(request), [&](RecordedFiles& files) {
+      filesystem_.writebacks_ += info->writepage;
       files.Write(node, offset, {data, size});
     });
     fuse_reply_write(request, size);
@@ -207,6 +210,10 @@ class RecordingFs::Requests {
   }
 
   void StatFilesystem(fuse_req_t request, fuse_ino_t /*node*/) {
+    filesystem_.Idle([this] {
+      std::unique_lock lock(filesystem_.mutex_);
+      filesystem_.meeting_.wait(lock, [this] { return !filesystem_.is_meeting_; });
+    });
     DiskSpace space{};
     Checked(statvfs(".", &space), "measure the scratch folder");
     fuse_reply_statfs(request, &space);
@@ -225,6 +232,46 @@ RecordingFs::RecordingFs(TraceWriter& trace, const rig::Path& scratch, rig::User
     MountAndStart(kRoot, "default_permissions,allow_other,noatime", Requests::Operations(),
                   new Requests(*this));
   }).get();
+}
+
+// The kernel queues only a few such writes at a time, and the next as each is answered.
+void RecordingFs::AwaitWriteback() {
+  const auto count = [this] {
+    const std::lock_guard lock(mutex_);
+    return writebacks_;
+  };
+  uint64_t before = 0;
+  do {
+    before = count();
+    MeetEveryThread();
+  } while (count() != before);
+}
+
+// Requests are read in order. So once every thread is held in a statfs that is made now, or in a
+// mark, all that were queued earlier have been answered.
+void RecordingFs::MeetEveryThread() {
+  std::array<std::jthread, RequestSlots::kThreads> callers;
+  std::unique_lock lock(mutex_);
+  is_meeting_ = true;
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([] {
+      DiskSpace space{};
+      statvfs(kRoot.c_str(), &space);
+    });
+  }
+  meeting_.wait(lock, [this] { return idle_threads_ == RequestSlots::kThreads; });
+  is_meeting_ = false;
+  meeting_.notify_all();
+}
+
+void RecordingFs::Idle(const std::function<void()>& wait) {
+  std::unique_lock lock(mutex_);
+  ++idle_threads_;
+  meeting_.notify_all();
+  lock.unlock();
+  wait();
+  lock.lock();
+  --idle_threads_;
 }
 
 uint64_t RecordingFs::MostBytes() {

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <mutex>
 
@@ -19,12 +20,22 @@ class RecordingFs {
   ~RecordingFs() = delete;
 
   uint64_t MostBytes();
+  // Returns once all that the kernel has begun to write back is recorded. For one caller at a time.
+  void AwaitWriteback();
 
  private:
   class Requests;
 
+  void MeetEveryThread();
+  // The caller counts as being at the meeting meanwhile.
+  void Idle(const std::function<void()>& wait);
+
   std::mutex mutex_;
   RecordedFiles files_;
+  uint64_t writebacks_ = 0;
+  std::condition_variable meeting_;
+  bool is_meeting_ = false;
+  size_t idle_threads_ = 0;
   const std::function<void()> before_a_mark_;
 };
 

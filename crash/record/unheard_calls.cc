@@ -25,7 +25,8 @@ bool IsOnOurFilesystem(pid_t thread, int fd) {
 }  // namespace
 
 // These threads are made before the filter, which would hold up their own calls.
-UnheardCalls::UnheardCalls(TraceWriter& trace) : trace_(trace) {
+UnheardCalls::UnheardCalls(TraceWriter& trace, std::function<void()> await_writeback)
+    : trace_(trace), await_writeback_(std::move(await_writeback)) {
   std::thread(&UnheardCalls::Flush, this).detach();
   std::promise<Descriptor> listener;
   std::thread([this, installed = listener.get_future().share()] {
@@ -51,6 +52,7 @@ void UnheardCalls::Flush() {
   asked_.acquire();
   for (const Descriptor root = OpenRoot();; asked_.acquire()) {
     syncfs(root.get());
+    await_writeback_();
     flushed_.release();
   }
 }

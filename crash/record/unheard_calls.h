@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <semaphore>
 
 #include "crash/trace/trace_writer.h"
@@ -13,7 +14,8 @@ namespace clogfs::crash {
 class UnheardCalls {
  public:
   // From here on, the calling thread and whatever it starts have their sync and syncfs recorded.
-  explicit UnheardCalls(TraceWriter& trace);
+  // syncfs only begins the writeback on FUSE, so `await_writeback` follows each.
+  UnheardCalls(TraceWriter& trace, std::function<void()> await_writeback);
   ~UnheardCalls() = delete;
 
   // Has the kernel write out what was stored to mappings. For any thread, one of the filesystem's
@@ -25,6 +27,7 @@ class UnheardCalls {
   void AnswerSyncs(const Descriptor& listener);
 
   TraceWriter& trace_;
+  const std::function<void()> await_writeback_;
   std::mutex asking_;
   std::binary_semaphore asked_{0};
   std::binary_semaphore flushed_{0};

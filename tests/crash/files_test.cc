@@ -101,6 +101,15 @@ TEST_F(CrashedFiles, AKillKeepsWhatWasStoredToAMappingBeforeAMark) {
                  R"(test ! -s "$CRASH_MARKS" || grep nnn a)"});
 }
 
+// The kernel sends these as many requests, a few at a time, and syncfs waits for none.
+TEST_F(CrashedFiles, AMarkDoesNotOvertakeALargeStoreToAMapping) {
+  const std::string workload =
+      R"(xfs_io a -c 'mmap -w 0 8m' -c 'mwrite -S 110 0 8m' -c "open -a $CRASH_MARKS" -C 'pwrite 0 1')";
+  ExpectNoFault({"--model", "kill", "--states", "20", "--setup", "truncate -s 8M a", "--workload",
+                 workload, "--check",
+                 R"sh(test ! -s "$CRASH_MARKS" || test "$(tr -d n <a | wc -c)" = 0)sh"});
+}
+
 TEST_F(CrashedFiles, ACarefulScriptRaisesNoAlarmInAnyModel) {
   for (const char* model : {"kill", "linux", "posix"}) {
     ExpectNoFault({"--model", model, "--states", "150", "--workload",
