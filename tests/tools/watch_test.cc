@@ -121,7 +121,7 @@ TEST_F(Watching, AnAttachEndsIfTheServerGoesBeforeTheMountsAreInPlace) {
   // The keeper holds the daemon's lock before it starts a worker, and places the mounts only after.
   rig::Process attach(
       {{"strace", "--env=LSAN_OPTIONS=detect_leaks=0", "-f", "-o", "/dev/null", "--trace=setuid",
-        "--inject=setuid:delay_enter=5s", "clogfs", "attach", "-D", data()}},
+        "--inject=setuid:delay_enter=5s", "clogfs", "attach", "--hang-seconds=60", "-D", data()}},
       scratch_ / "attach.log");
   ASSERT_TRUE(Eventually([&] { return DaemonIsAnnounced(FindDataDirectory(data())); }));
   StopServer(data());
