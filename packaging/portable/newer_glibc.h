@@ -15,6 +15,7 @@
 
 // The sysroot's headers lack this number, which is the same on every architecture.
 #define SYS_pidfd_open 434
+#define SYS_pidfd_getfd 438
 #define AT_RECURSIVE 0x8000
 // Linux 5.8 gave the first of these spare words a name.
 #define stx_mnt_id __spare2[0]
