@@ -12,7 +12,8 @@ struct Expected {
     kLive,
     kOnlyVersion,  // The new one of an update that committed, or the old one of one that aborted.
     kEnded,
-    kUnborn
+    kUnborn,
+    kRightlyUnborn  // Its transaction was not misjudged, so nothing is asked of it.
   };
 
   bool IsLive() const { return state <= kOnlyVersion; }
@@ -36,8 +37,13 @@ struct FollowedFile {
 
 class RowFollower {
  public:
-  RowFollower(Judge& judge, const Misreading& misreading)
-      : judge_(judge), misreading_(misreading) {}
+  RowFollower(Judge& judge, const Misreading& misreading) : judge_(judge), misreading_(misreading) {
+    misreading.lost().ForEach([this](Xid xid) {
+      if (has_lost_an_abort_) return;
+      const Claim claim = wal_.Of(Slru::kXact, xid);
+      has_lost_an_abort_ = claim.IsFinal() && claim.Value() != kCommittedValue;
+    });
+  }
 
   Aftermath Run() {
     ClusterEvidence& evidence = judge_.evidence();
@@ -80,11 +86,14 @@ class RowFollower {
     const Claim claim = wal_.Of(Slru::kXact, xid);
     const bool committed = claim.Value() == kCommittedValue;
     const bool is_followed = claim.IsFinal() && misreading_.lost().Contains(xid);
-    if (!is_followed && !files_.contains({change.database, change.file})) return;
+    // A subtransaction that aborted may have ended the row of another, which was never live.
+    const bool is_noted = has_lost_an_abort_ && claim.IsFinal() && !committed;
+    if (!is_followed && !is_noted && !files_.contains({change.database, change.file})) return;
     FollowedFile& file = files_[{change.database, change.file}];
     if (change.ended.item != 0) {
       const std::optional<Expected> was = TakeOut(file, change.ended.block, change.ended.item);
-      const bool was_dead = was && !was->IsLive() && was->by != xid;
+      const bool was_dead =
+          was && !was->IsLive() && was->state != Expected::kRightlyUnborn && was->by != xid;
       if (committed && was_dead) {
         file.overruled.push_back(was->by);
       } else if (was && !committed) {
@@ -106,6 +115,8 @@ class RowFollower {
                 !committed               ? Expected::kUnborn
                 : change.ended.item == 0 ? Expected::kLive
                                          : Expected::kOnlyVersion});
+      if (!is_followed && is_noted)
+        Expect(file, change.new_block, {xid, item, Expected::kRightlyUnborn});
     }
   }
 
@@ -144,6 +155,8 @@ class RowFollower {
     FollowedFile& file = followed->second;
     const Tables& tables = judge_.evidence().tables();
     for (const auto& [block, rows] : file.blocks) {
+      if (std::ranges::count(rows, Expected::kRightlyUnborn, &Expected::state) == std::ssize(rows))
+        continue;
       if (tables.AwaitsReplay(table, block)) {
         found_.is_complete = false;
         continue;
@@ -169,6 +182,7 @@ class RowFollower {
   const bool follows_rows_ = !judge_.view().server_runs && !judge_.bounds().start.may_stop_early &&
                              judge_.verdicts().coverage.HasAllRows();
 
+  bool has_lost_an_abort_ = false;
   std::map<std::pair<uint32_t, uint32_t>, FollowedFile> files_;  // By database and file.
   uint64_t weight_ = 0;
   Aftermath found_{.is_complete = follows_rows_};

@@ -104,6 +104,25 @@ TEST_P(Rescuing, RowsThatAFileOfCommitsRevivedGoAgainEvenFromAnIndexOnlyScan) {
   EXPECT_EQ(cluster().Connect().Value("select count(*) from t"), "2000");
 }
 
+TEST_P(RescuingOnce, ARowThatOnlyItsOwnAbortedTransactionSawIsNotMissed) {
+  cluster().Start();
+  Sql("create table t (n int); insert into t values (0)");
+  rig::Connection session = cluster().Connect();
+  session.Query("begin; update t set n = 1; savepoint s");
+  const auto inner = static_cast<Xid>(session.Number("update t set n = 2 returning xmin::text"));
+  session.Query("rollback");
+  Sql("vacuum t");
+  cluster().Stop();
+  Bytes file = ReadFile(XactSegment());
+  file.at(inner / 4) = static_cast<char>(file.at(inner / 4) ^ 3 << inner % 4 * 2);  // Committed.
+  WriteFile(XactSegment(), file);
+
+  const json report = Ask({"repair", "--apply"}, 0);
+  EXPECT_EQ(Actions(report), Names{"rebuild pg_xact/0000"});
+  cluster().Start();
+  EXPECT_EQ(cluster().Connect().Value("select string_agg(n::text, ' ') from t"), "0");
+}
+
 TEST_P(RescuingOnce, OneCommandMendsAFileOfZerosAndItsHintsEvenIfItIsInterrupted) {
   cluster().Start();
   Sql("create table t (n int)");
