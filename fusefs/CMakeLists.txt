@@ -60,4 +60,4 @@ add_library(fusefs STATIC
   watch/watcher.cc)
 target_link_libraries(fusefs
   PUBLIC audit clogengine nlohmann_json::nlohmann_json
-  PRIVATE PkgConfig::fuse3 PkgConfig::mount)
+  PRIVATE PkgConfig::fuse3 PkgConfig::mount rt)

@@ -70,7 +70,7 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
       {"run", daemon_options_and("-- COMMAND...")},
       {"mount", daemon_options_and("--foreground")},
       {"watch", daemon_options_and("--foreground")},
-      {"enable", {data, "--dry-run"}},
+      {"enable", daemon_options_and("--dry-run")},
       {"disable", {data, "--dry-run"}},
       {"unmount", {data}},
       {"status", {data, "--format text|json|prometheus = text"}},
@@ -83,7 +83,8 @@ TEST(CommandLine, HasTheSubcommandsAndOptionsThatWerePromised) {
       {"doctor", {data, format, "--seconds 1..3600", "--xid-rate 1..100000000"}},
       {"attach", daemon_options_and("--reserve-mib 1..1073741824")},
       {"upgrade", {data}}};
-  pinned["watch"].insert("--reserve-mib 1..1073741824");
+  for (const char* name : {"watch", "enable"}) pinned[name].insert("--reserve-mib 1..1073741824");
+  for (const char* for_once : {"--allow-damage", "--visible"}) pinned["enable"].erase(for_once);
   for (const char* name : {"run", "mount"}) {
     pinned[name].insert({"--optional", "--reserve-mib 1..1073741824"});
   }
