@@ -49,7 +49,7 @@ TEST_P(CrashedServer, RunsUnderClogfsInTheWorkloadAndInEachRecovery) {
   const std::string status = fmt::format("{} status -D data", (scratch_ / "clogfs").native());
   copy_file(rig::ClogfsBinary(), scratch_ / "clogfs");
   ExpectNoFault(Sql("create table t as select 1; checkpoint; insert into t values (2);\n\\! " +
-                        status + " >seen; sync",
+                        status + " >new; sync; mv new seen; sync",
                     12) +
                 Words{"--with-clogfs", "--check",
                       status + " && { test ! -s seen || grep -i -e protect -e starting seen; }"});
