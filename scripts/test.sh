@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the dependencies, builds, and runs every test against Debian's PostgreSQL.
-# With micromamba on PATH they also run against 9.5, 13 and 18.
+# With micromamba on PATH they also run against 13, and with CI set, 9.5 and 18 too.
 #
 #   scripts/test.sh [--all-versions] [CTEST_OPTION...]
 set -euo pipefail
@@ -18,7 +18,9 @@ if [[ ${1:-} == --all-versions ]]; then
     exit 1
   fi
 elif command -v micromamba >/dev/null; then
-  versions=(9.5 13 18)
+  versions=(13)
+  # Each adds over a minute and a half on two cores.
+  [[ -z ${CI:-} ]] || versions=(9.5 13 18)
   releases=(12 13 15.5 15.6 18)
 fi
 
